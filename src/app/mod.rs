@@ -1,0 +1,121 @@
+//! The state machines that a cluster replicates.
+
+pub mod kv;
+pub mod log;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::crypto::PublicKey;
+use crate::message::AppId;
+use crate::types::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
+use crate::types::{Height, Millis};
+
+/// Request ids and other state of the cluster itself.
+pub const SYSTEM: AppId = 0;
+
+/// A deterministic state machine.
+///
+/// Every replica must reach the same result and the same state. So `execute` may depend only on its
+/// arguments: no clock, randomness, file, network or hash-map order. It must not panic on any input,
+/// since every replica would stop at the same block.
+pub trait Application: Send + Sync {
+    /// Runs one operation, which is any bytes that a client signed. An error undoes its changes.
+    fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection>;
+}
+
+/// Why an application refused an operation. The client is given the text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Rejection(String);
+
+impl Rejection {
+    pub fn new(reason: impl fmt::Display) -> Self {
+        Self(reason.to_string())
+    }
+}
+
+/// The applications of one cluster. Every replica must have the same ones.
+#[derive(Clone)]
+pub struct Applications(BTreeMap<AppId, Arc<dyn Application>>);
+
+impl Applications {
+    pub fn built_in() -> Self {
+        Self(BTreeMap::new()).with(kv::ID, kv::Kv).with(log::ID, log::Log)
+    }
+
+    pub fn with(mut self, id: AppId, application: impl Application + 'static) -> Self {
+        self.0.insert(id, Arc::new(application));
+        self
+    }
+
+    pub fn get(&self, id: AppId) -> Option<&dyn Application> {
+        self.0.get(&id).map(AsRef::as_ref)
+    }
+}
+
+/// Called with each entry in key order, until it returns false.
+pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
+
+/// The state of all applications, with the changes of the current block.
+pub trait State {
+    fn get(&mut self, key: &[u8]) -> Option<Vec<u8>>;
+    fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>);
+    fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
+}
+
+/// What an operation may see: who sent it, its block, and its own application's keys.
+pub struct Context<'a> {
+    pub(crate) app: AppId,
+    pub(crate) caller: &'a PublicKey,
+    pub(crate) height: Height,
+    pub(crate) time: Millis,
+    pub(crate) state: &'a mut dyn State,
+}
+
+impl Context<'_> {
+    /// The key that signed the request.
+    pub fn caller(&self) -> &PublicKey {
+        self.caller
+    }
+
+    pub fn height(&self) -> Height {
+        self.height
+    }
+
+    /// The block's time, in milliseconds since the Unix epoch. It never decreases.
+    pub fn time(&self) -> Millis {
+        self.time
+    }
+
+    pub fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
+        self.state.get(&state_key(self.app, key))
+    }
+
+    /// Fails if the key is over 4 KiB or the value over 1 MiB.
+    pub fn put(&mut self, key: &[u8], value: Vec<u8>) -> Result<(), Rejection> {
+        for (what, size, limit) in [("key", key.len(), MAX_KEY_BYTES), ("value", value.len(), MAX_VALUE_BYTES)] {
+            if size > limit {
+                return Err(Rejection::new(format_args!("a {what} of {size} bytes exceeds the limit of {limit}")));
+            }
+        }
+        self.state.set(state_key(self.app, key), Some(value));
+        Ok(())
+    }
+
+    pub fn delete(&mut self, key: &[u8]) {
+        self.state.set(state_key(self.app, key), None);
+    }
+
+    /// Visits the entries from `from` on, in key order, until `visit` returns false.
+    pub fn scan(&mut self, from: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> bool) {
+        let prefix = self.app.to_be_bytes();
+        let mut within_app = |key: &[u8], value: &[u8]| key.strip_prefix(&prefix).is_some_and(|key| visit(key, value));
+        self.state.scan(&state_key(self.app, from), &mut within_app);
+    }
+}
+
+pub fn state_key(app: AppId, key: &[u8]) -> Vec<u8> {
+    [&app.to_be_bytes(), key].concat()
+}

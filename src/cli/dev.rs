@@ -1,0 +1,98 @@
+//! `dev`: a whole cluster in one terminal.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::replica::Shape;
+use super::{Failure, Output, status};
+use crate::config::layout::Layout;
+use crate::config::{Cluster, load_key};
+use crate::testnet::LocalCluster;
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+pub struct Dev {
+    /// The cluster's folder; it is made, as `init` would, if it holds no cluster
+    #[arg(default_value = "quorate-dev")]
+    dir: PathBuf,
+    #[command(flatten)]
+    shape: Shape,
+}
+
+impl Dev {
+    pub async fn run(self, output: Output) -> Result<(), Failure> {
+        let layout = Layout(std::path::absolute(self.dir).map_err(Failure::usage)?);
+        let cluster = match layout.cluster_file().exists() {
+            true => Cluster::load(layout.cluster_file())?,
+            false => layout.create(self.shape.blueprint())?,
+        };
+        let listen = |kind| signal(kind).map_err(Failure::no);
+        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let mut replicas = LocalCluster::new(std::env::current_exe().map_err(Failure::no)?, layout);
+        let outcome = tokio::select! {
+            biased;
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+            outcome = supervise(&mut replicas, &cluster, output) => outcome,
+        };
+        replicas.shut_down();
+        outcome
+    }
+}
+
+async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Output) -> Result<(), Failure> {
+    let key = load_key(replicas.layout().client_key())?;
+    let mut child_ended = signal(SignalKind::child()).map_err(Failure::no)?;
+    for id in cluster.members().voters() {
+        replicas.start(id, &[]).map_err(|error| Failure::usage(format!("cannot start replica {id}: {error}")))?;
+    }
+    let answered = tokio::select! {
+        answers = status::ask(cluster, &key, START_TIMEOUT) => answers.values().flatten().count(),
+        _ = child_ended.recv() => 0,
+    };
+    if let Some(&(id, _)) = replicas.reap().first() {
+        let log = std::fs::read_to_string(replicas.log_file(id)).unwrap_or_default();
+        let last_words = log.lines().rev().find_map(|line| line.strip_prefix("quorate: ")).unwrap_or("see its log");
+        return Err(Failure::usage(format!("replica {id} did not start: {last_words}")));
+    }
+    if answered < cluster.members().faults().quorum() {
+        return Err(Failure::no_quorum(format!("the replicas do not answer; see {}", replicas.log_file(0).display())));
+    }
+    introduce(replicas, cluster, output)?;
+    while child_ended.recv().await.is_some() {
+        for (id, ending) in replicas.reap() {
+            let file = quoted(replicas.layout().node_file(id));
+            tracing::warn!("replica {id} ended ({ending}). To bring it back: quorate run {file}");
+        }
+    }
+    Ok(())
+}
+
+fn introduce(replicas: &LocalCluster, cluster: &Cluster, output: Output) -> Result<(), Failure> {
+    let (layout, members) = (replicas.layout(), cluster.members());
+    let processes = || members.voters().filter_map(|id| Some((id, replicas.pid(id)?, replicas.log_file(id))));
+    let json = json!({
+        "cluster_file": layout.cluster_file().to_string_lossy(),
+        "key_file": layout.client_key().to_string_lossy(),
+        "replicas": processes().map(|(id, pid, log)| json!({"id": id, "pid": pid, "log": log.to_string_lossy()})).collect::<Vec<_>>(),
+    });
+    let list: String =
+        processes().map(|(id, pid, log)| format!("  replica {id}: pid {pid}, log {}\n", log.display())).collect();
+    let plain = format!(
+        "Running {}.\n{list}\nIn another terminal:\n  export QUORATE_CLUSTER={} QUORATE_KEY={}\n  \
+         quorate kv put greeting hello\n  quorate kv get greeting\n  quorate status\n\nCtrl-C stops the cluster, and keeps its data.",
+        members.faults(),
+        quoted(layout.cluster_file()),
+        quoted(layout.client_key()),
+    );
+    output.result(json, plain)
+}
+
+fn quoted(path: PathBuf) -> String {
+    shlex::try_quote(&path.to_string_lossy()).expect("a path holds no NUL").into_owned()
+}

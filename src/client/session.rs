@@ -1,0 +1,160 @@
+//! A client's logic with no socket or clock: whom to send to, when to retry, and what to believe.
+//!
+//! It believes an outcome once f+1 distinct members have signed the same header and proved the same
+//! leaf under it. Leader notices and busy replies affect only speed.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::crypto::{Digest, Membership, Verifier};
+use crate::message::{Leadership, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica};
+use crate::types::{Millis, ReplicaId};
+
+const MIN_RETRY: Millis = 250;
+/// Back-off stops here, so that a cluster which comes back is noticed soon.
+const MAX_BACKOFF: Millis = 1000;
+/// Unless replies usually take longer than that.
+const MAX_RETRY: Millis = 4000;
+const BUSY_PAUSE: Millis = 50;
+
+#[derive(Debug)]
+pub enum Output {
+    Send(Vec<ReplicaId>, ToReplica),
+    Finished(RequestId, Result<Outcome, Refusal>),
+}
+
+pub struct Session {
+    members: Arc<Membership>,
+    verifier: Verifier,
+    /// The replicas that are connected, and whom each says leads.
+    reports: BTreeMap<ReplicaId, Option<Leadership>>,
+    leader: Option<Leadership>,
+    pending: BTreeMap<RequestId, Pending>,
+    usual_latency: Millis,
+    busy_until: Millis,
+    outputs: Vec<Output>,
+}
+
+struct Pending {
+    request: Request,
+    submitted: Millis,
+    retry_at: Millis,
+    backoff: Millis,
+    /// Each member's latest word: a header, and the request's place under it.
+    witnesses: BTreeMap<ReplicaId, (Digest, u32)>,
+    refusers: BTreeSet<ReplicaId>,
+}
+
+impl Session {
+    pub fn new(members: Arc<Membership>, verifier: Verifier) -> Self {
+        let (reports, pending, outputs) = Default::default();
+        Self { members, verifier, reports, leader: None, pending, usual_latency: 0, busy_until: 0, outputs }
+    }
+
+    /// False for a while after the leader has said that it is busy.
+    pub fn may_submit(&self, now: Millis) -> bool {
+        now >= self.busy_until
+    }
+
+    pub fn submit(&mut self, request: Request, now: Millis) {
+        let leader = self.leader.map(|leadership| leadership.leader).filter(|id| self.reports.contains_key(id));
+        let (with_body, without): (Vec<_>, Vec<_>) =
+            self.reports.keys().partition(|&&id| leader.is_none_or(|leader| id == leader));
+        self.outputs.push(Output::Send(with_body, ToReplica::Submit(request.clone())));
+        self.outputs.push(Output::Send(without, ToReplica::Await(request.id())));
+        let backoff = (3 * self.usual_latency).clamp(MIN_RETRY, MAX_RETRY);
+        let (witnesses, refusers) = Default::default();
+        let pending = Pending { request, submitted: now, retry_at: now + backoff, backoff, witnesses, refusers };
+        self.pending.insert(pending.request.id(), pending);
+    }
+
+    pub fn abandon(&mut self, id: RequestId) {
+        self.pending.remove(&id);
+    }
+
+    pub fn connected(&mut self, replica: ReplicaId) {
+        self.reports.insert(replica, None);
+        self.resend_all(replica);
+    }
+
+    pub fn disconnected(&mut self, replica: ReplicaId) {
+        self.reports.remove(&replica);
+    }
+
+    /// A retry carries the body to everyone, which starts the backups' timers.
+    pub fn tick(&mut self, now: Millis) {
+        for pending in self.pending.values_mut().filter(|pending| pending.retry_at <= now) {
+            pending.backoff = (2 * pending.backoff).min(MAX_BACKOFF).max(pending.backoff);
+            pending.retry_at = now + pending.backoff;
+            let everyone = self.reports.keys().copied().collect();
+            self.outputs.push(Output::Send(everyone, ToReplica::Submit(pending.request.clone())));
+        }
+    }
+
+    pub fn receive(&mut self, from: ReplicaId, message: ToClient, now: Millis) {
+        match message {
+            ToClient::Replies(replies) => self.on_replies(replies, now),
+            ToClient::Leader(leadership) => self.on_leader(from, leadership),
+            ToClient::Refused(id, refusal) => self.on_refused(from, id, refusal),
+            ToClient::Busy(id) if self.leader.is_some_and(|leadership| leadership.leader == from) => {
+                if self.pending.contains_key(&id) {
+                    self.busy_until = now + BUSY_PAUSE;
+                }
+            }
+            ToClient::Busy(_) | ToClient::Status(_) | ToClient::Evidence(_) => {}
+        }
+    }
+
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.outputs)
+    }
+
+    fn on_replies(&mut self, mut replies: Replies, now: Millis) {
+        // Replies beyond the f+1 that were needed cost no signature check.
+        replies.answers.retain(|answer| self.pending.contains_key(&answer.id));
+        if replies.answers.is_empty() {
+            return;
+        }
+        let Ok(replies) = self.verifier.verify(&self.members, replies) else { return };
+        let Replies { header, answers } = replies.into_inner();
+        let digest = header.body.digest();
+        for answer in answers {
+            let Some(pending) = self.pending.get_mut(&answer.id) else { continue };
+            let word = (digest, answer.index);
+            pending.witnesses.insert(header.signer, word);
+            if pending.witnesses.values().filter(|&&other| other == word).count() >= self.members.faults().witnesses() {
+                let latency = now.saturating_sub(pending.submitted).min(MAX_RETRY);
+                self.usual_latency = (7 * self.usual_latency + latency) / 8;
+                self.pending.remove(&answer.id);
+                self.outputs.push(Output::Finished(answer.id, Ok(answer.outcome)));
+            }
+        }
+    }
+
+    fn on_refused(&mut self, from: ReplicaId, id: RequestId, refusal: Refusal) {
+        let Some(pending) = self.pending.get_mut(&id) else { return };
+        pending.refusers.insert(from);
+        if pending.refusers.len() >= self.members.faults().witnesses() {
+            self.pending.remove(&id);
+            self.outputs.push(Output::Finished(id, Err(refusal)));
+        }
+    }
+
+    /// The most common report wins, so that f liars cannot steer the client.
+    fn on_leader(&mut self, from: ReplicaId, leadership: Leadership) {
+        self.reports.entry(from).and_modify(|report| *report = Some(leadership));
+        let reports = || self.reports.values().flatten().copied();
+        let support = |report: &Leadership| reports().filter(|other| other.view == report.view).count();
+        let chosen = reports().max_by_key(|report| (support(report), Reverse(report.view)));
+        let previous = std::mem::replace(&mut self.leader, chosen);
+        if let Some((chosen, _)) = chosen.zip(previous).filter(|(chosen, previous)| chosen.view > previous.view) {
+            self.resend_all(chosen.leader);
+        }
+    }
+
+    fn resend_all(&mut self, to: ReplicaId) {
+        let submit = |pending: &Pending| Output::Send(vec![to], ToReplica::Submit(pending.request.clone()));
+        self.outputs.extend(self.pending.values().map(submit));
+    }
+}

@@ -1,0 +1,122 @@
+//! The folder that `init` writes: every file of a cluster on one machine.
+
+use std::collections::BTreeSet;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use super::{Addresses, Cluster, ConfigError};
+use crate::crypto::{ClientPolicy, Genesis, Mode, Rules, SecretKey};
+use crate::store::{self, Owner};
+use crate::system::random_bytes;
+use crate::types::ReplicaId;
+
+pub const DEFAULT_BASE_PORT: u16 = 7100;
+pub const PORTS_PER_REPLICA: u16 = 10;
+const SECRET: u32 = 0o600;
+const PUBLIC: u32 = 0o644;
+
+const NODE_FILE: &str = r#"# Paths are relative to this file.
+cluster = "../cluster.toml"
+key = "key.pem"
+data = "data"
+
+# Uncomment to prune all but this many blocks below the stable checkpoint.
+# retain_blocks = 10000
+"#;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Blueprint {
+    pub replicas: ReplicaId,
+    pub mode: Mode,
+    pub base_port: u16,
+    pub testnet: bool,
+    pub rules: Rules,
+}
+
+impl Blueprint {
+    pub fn new(replicas: ReplicaId, base_port: u16) -> Self {
+        Self { replicas, mode: Mode::Pbft, base_port, testnet: false, rules: Rules::for_voters(replicas.into()) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Layout(pub PathBuf);
+
+impl Layout {
+    pub fn cluster_file(&self) -> PathBuf {
+        self.0.join("cluster.toml")
+    }
+
+    pub fn client_key(&self) -> PathBuf {
+        self.0.join("client.pem")
+    }
+
+    pub fn admin_key(&self) -> PathBuf {
+        self.0.join("admin.pem")
+    }
+
+    pub fn node(&self, id: ReplicaId) -> PathBuf {
+        self.0.join(format!("node-{id}"))
+    }
+
+    pub fn node_file(&self, id: ReplicaId) -> PathBuf {
+        self.node(id).join("node.toml")
+    }
+
+    /// Writes nothing if any of its files is there already.
+    pub fn create(&self, blueprint: Blueprint) -> Result<Cluster, ConfigError> {
+        let Blueprint { replicas, mode, base_port, testnet, rules } = blueprint;
+        let last_port = u32::from(base_port) + u32::from(PORTS_PER_REPLICA) * u32::from(replicas.saturating_sub(1)) + 2;
+        if base_port == 0 || last_port > u16::MAX.into() {
+            return Err(ConfigError::at(
+                &self.0,
+                format!("ports {base_port} to {last_port} are not all from 1 to 65535"),
+            ));
+        }
+        let new_key = || SecretKey::from_seed(random_bytes());
+        let (client, admin) = (new_key(), new_key());
+        let keys: Vec<_> = (0..replicas).map(|id| (id, new_key())).collect();
+        let genesis = Genesis {
+            nonce: random_bytes(),
+            mode,
+            testnet,
+            voters: keys.iter().map(|(id, key)| (*id, key.public())).collect(),
+            admins: BTreeSet::from([admin.public()]),
+            clients: ClientPolicy::Listed(BTreeSet::from([client.public()])),
+            rules,
+        };
+        let address = |id: ReplicaId, offset| format!("127.0.0.1:{}", base_port + PORTS_PER_REPLICA * id + offset);
+        let addresses = (0..replicas).map(|id| (id, Addresses { peers: address(id, 0), clients: address(id, 1) }));
+        let cluster = Cluster::new(genesis, addresses.collect()).map_err(|cause| ConfigError::at(&self.0, cause))?;
+
+        let shared = [self.cluster_file(), self.client_key(), self.admin_key()];
+        let mut paths = shared.into_iter().chain((0..replicas).map(|id| self.node(id)));
+        if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
+            return Err(ConfigError::at(&taken, "it exists already, and is never overwritten"));
+        }
+        for (id, key) in keys {
+            let (folder, data) = (self.node(id), self.node(id).join("data"));
+            fs::create_dir_all(&data).map_err(|error| ConfigError::at(&data, format!("cannot create it: {error}")))?;
+            write_new(&folder.join("key.pem"), &key.to_pem(), SECRET)?;
+            write_new(&self.node_file(id), NODE_FILE, PUBLIC)?;
+            let owner = Owner { cluster: cluster.members().cluster(), key: key.public() };
+            store::create(&data, owner).map_err(|error| ConfigError::at(&folder, error))?;
+        }
+        write_new(&self.client_key(), &client.to_pem(), SECRET)?;
+        write_new(&self.admin_key(), &admin.to_pem(), SECRET)?;
+        // Last, so that a folder with this file is complete.
+        write_new(&self.cluster_file(), &cluster.to_toml(), PUBLIC)?;
+        Ok(cluster)
+    }
+}
+
+fn write_new(path: &Path, text: &str, mode: u32) -> Result<(), ConfigError> {
+    let write = || -> io::Result<()> {
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()
+    };
+    write().map_err(|error| ConfigError::at(path, format!("cannot write it: {error}")))
+}

@@ -1,0 +1,133 @@
+//! Puts batches in one order. A core is pure: inputs go in, and [`Effect`]s come out.
+//!
+//! The caller must keep effects in order, and must not send a message, even to this replica, until
+//! every record before it is synced. It carries out nothing else that safety rests on.
+
+mod evidence;
+pub mod pbft;
+mod record;
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+pub use evidence::Evidence;
+pub use record::Record;
+
+use crate::crypto::{Certificate, Claims, Digest, Invalid, Membership, Mode, Signer, Verifiable, Verified};
+use crate::message::{Batch, Checkpoint, Leadership, RequestId};
+use crate::types::{Event, Height, Millis, ReplicaId};
+
+pub trait Consensus: Send {
+    fn receive(&mut self, from: ReplicaId, message: Verified<Message>, now: Millis);
+    fn tick(&mut self, demand: Demand);
+    fn poll(&mut self) -> Option<Effect>;
+
+    fn leadership(&self) -> Leadership;
+    /// Asks the others to choose another leader, if this replica leads.
+    fn hand_over(&mut self);
+    fn can_propose(&self) -> bool;
+    /// Only when [`Self::can_propose`].
+    fn propose(&mut self, batch: Batch);
+
+    /// Whether [`Self::next_decided`] has something to give.
+    fn can_deliver(&self) -> bool;
+    /// Each slot once, in order.
+    fn next_decided(&mut self) -> Option<CertifiedBatch>;
+    /// Slots up to `height` were obtained by catch-up, and need no delivery.
+    fn skip_to(&mut self, height: Height);
+
+    /// The next few batches that are known only by digest.
+    fn missing_bodies(&self) -> Vec<(Height, Digest)>;
+    /// False if the slot does not lack that batch.
+    fn offer_body(&mut self, slot: Height, batch: Batch) -> bool;
+
+    fn stable(&self) -> Option<&Certificate<Checkpoint>>;
+    /// Frees the slots up to a checkpoint that a quorum has signed. An older one is ignored.
+    fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>);
+    /// The slots and the bytes of batches in memory.
+    fn footprint(&self) -> (usize, usize);
+}
+
+/// The core for a cluster's mode, as its stored records left it.
+pub fn restore(
+    members: Arc<Membership>,
+    signer: Signer,
+    pipeline: Height,
+    executed: Height,
+    records: Vec<Record>,
+) -> Box<dyn Consensus> {
+    match members.genesis().mode {
+        Mode::Pbft => Box::new(pbft::Pbft::restore(members, signer, pipeline, executed, records)),
+    }
+}
+
+/// Refuses a cluster whose largest message could not be sent.
+pub fn check_limits(members: &Membership) -> Result<(), String> {
+    match members.genesis().mode {
+        Mode::Pbft => pbft::check_limits(members),
+    }
+}
+
+/// What this replica is waiting for the leader to do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    pub oldest: Option<RequestId>,
+    /// The delay is this replica's own, so the leader is not to blame.
+    pub stalled_locally: bool,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    Persist(Record),
+    Send(To, Message),
+    Accuse(Evidence),
+    Note(Event),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum To {
+    /// This replica too: its own vote counts only once it is durable.
+    Everyone,
+    Others,
+    One(ReplicaId),
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Message {
+    Pbft(pbft::Message),
+}
+
+impl Verifiable for Message {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        match self {
+            Self::Pbft(message) => message.claims(claims),
+        }
+    }
+}
+
+/// Shows that a slot was decided.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Proof {
+    Pbft(Certificate<pbft::Commit>),
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct CertifiedBatch {
+    pub slot: Height,
+    pub batch: Batch,
+    pub proof: Proof,
+}
+
+impl Verifiable for CertifiedBatch {
+    /// Client signatures are not checked again: an honest voter did that.
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        let Proof::Pbft(commits) = &self.proof;
+        let vote = commits.body.0;
+        Invalid::unless(
+            vote.slot == self.slot && vote.digest == self.batch.digest(),
+            "the proof is for another batch",
+        )?;
+        commits.claims(claims.members().faults().quorum(), claims)
+    }
+}

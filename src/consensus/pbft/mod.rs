@@ -1,0 +1,238 @@
+//! PBFT, after Castro and Liskov (OSDI 1999). `docs/protocol.md` lists each departure from the paper.
+//!
+//! Safety rests on four invariants, each of which holds across restarts:
+//! - A replica accepts one proposal for a view and slot.
+//! - It sends COMMIT only for what it has prepared, and reports that in every later VIEW-CHANGE
+//!   until a stable checkpoint covers it.
+//! - Its view never goes down, and it votes only in that view.
+//! - It enters a view only through a NEW-VIEW whose proposals it has derived itself.
+
+mod log;
+mod message;
+mod normal;
+mod plan;
+mod repair;
+mod restore;
+mod suspicion;
+mod view_change;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use log::{Bodies, Slot};
+pub use message::{
+    Commit, Complaint, Message, NewView, PrePrepare, Prepare, Prepared, Record, Status, ViewChange, Vote, check_limits,
+    largest_new_view,
+};
+pub use plan::Plan;
+use suspicion::Suspicion;
+
+use super::{CertifiedBatch, Consensus, Demand, Effect, Proof, To};
+use crate::crypto::{Certificate, Digest, Membership, Signed, Signer, Verified};
+use crate::message::{Batch, Checkpoint, Leadership};
+use crate::types::{Event, Grievance, Height, Millis, ReplicaId, Ticks, View};
+
+const MAX_MISSING_BODIES: Height = 4;
+
+/// How far above its stable checkpoint a replica votes.
+///
+/// A primary proposes one interval less, so a backup that is a checkpoint behind still follows it.
+pub fn window(members: &Membership) -> Height {
+    3 * members.rules().checkpoint_interval
+}
+
+pub struct Pbft {
+    members: Arc<Membership>,
+    signer: Signer,
+    /// The most slots that a primary has proposed and not delivered.
+    pipeline: Height,
+
+    view: View,
+    /// False from this replica's VIEW-CHANGE until the NEW-VIEW.
+    active: bool,
+    stable: Option<Certificate<Checkpoint>>,
+    log: BTreeMap<Height, Slot>,
+    bodies: Bodies,
+    delivered: Height,
+    /// The last slot that this view's NEW-VIEW settled.
+    carried: Height,
+    /// The last slot for which this replica, as this view's primary, has signed a proposal.
+    proposed: Height,
+
+    /// Each member's highest.
+    complaints: BTreeMap<ReplicaId, Signed<Complaint>>,
+    /// Each member's highest, for views that this replica would lead.
+    view_changes: BTreeMap<ReplicaId, Signed<ViewChange>>,
+    own_view_change: Option<Signed<ViewChange>>,
+    new_view: Option<Signed<NewView>>,
+
+    ticks: Ticks,
+    suspicion: Suspicion,
+    lags: BTreeMap<ReplicaId, repair::Lag>,
+    effects: VecDeque<Effect>,
+}
+
+impl Pbft {
+    fn primary(&self) -> ReplicaId {
+        self.members.primary(self.view)
+    }
+
+    fn leads(&self) -> bool {
+        self.primary() == self.signer.id()
+    }
+
+    fn low(&self) -> Height {
+        self.stable.as_ref().map_or(0, |stable| stable.body.height)
+    }
+
+    fn may_vote(&self, slot: Height) -> bool {
+        slot > self.low() && slot - self.low() <= window(&self.members)
+    }
+
+    /// Undelivered slots outlive their checkpoint by a window, so that a slow replica needs no catch-up.
+    fn floor(&self) -> Height {
+        self.delivered.clamp(self.low().saturating_sub(window(&self.members)), self.low())
+    }
+
+    fn tracks(&self, slot: Height) -> bool {
+        slot > self.floor() && slot <= self.low() + window(&self.members)
+    }
+
+    fn next_slot(&self) -> Height {
+        self.proposed.max(self.low()).max(self.delivered) + 1
+    }
+
+    fn may_propose(&self, slot: Height) -> bool {
+        slot <= self.low() + window(&self.members) - self.members.rules().checkpoint_interval
+    }
+
+    fn slot(&mut self, height: Height) -> &mut Slot {
+        self.log.entry(height).or_insert_with(|| Slot { opened: self.ticks, ..Slot::default() })
+    }
+
+    fn deliverable(&self) -> Option<CertifiedBatch> {
+        let slot = self.delivered + 1;
+        let commits = self.log.get(&slot)?.decided.as_ref()?;
+        let batch = self.bodies.get(slot, commits.body.0.digest)?;
+        Some(CertifiedBatch { slot, batch, proof: Proof::Pbft(commits.clone()) })
+    }
+
+    fn free_old_slots(&mut self) {
+        let floor = self.floor();
+        while let Some(entry) = self.log.first_entry().filter(|entry| *entry.key() <= floor) {
+            entry.remove();
+        }
+        self.bodies.free_through(floor.max(self.delivered));
+    }
+
+    fn send(&mut self, to: To, message: Message) {
+        self.effects.push_back(Effect::Send(to, super::Message::Pbft(message)));
+    }
+
+    fn persist(&mut self, record: Record) {
+        self.effects.push_back(Effect::Persist(super::Record::Pbft(record)));
+    }
+
+    fn note(&mut self, event: Event) {
+        self.effects.push_back(Effect::Note(event));
+    }
+}
+
+impl Consensus for Pbft {
+    fn receive(&mut self, from: ReplicaId, message: Verified<super::Message>, now: Millis) {
+        self.suspicion.heard(from);
+        let super::Message::Pbft(message) = message.into_inner();
+        match message {
+            Message::Proposal(proposal, batch) => self.on_proposal(proposal, batch, now),
+            Message::Prepare(prepare) => self.on_prepare(prepare),
+            Message::Commit(commit) => self.on_commit(commit),
+            Message::Decided(commits) => self.on_decided(commits),
+            Message::Complaints(complaints) => self.on_complaints(complaints),
+            Message::ViewChange(change) => self.on_view_change(change),
+            Message::NewView(new_view) => self.on_new_view(new_view),
+            Message::Status(status) => self.on_status(from, status),
+        }
+    }
+
+    fn tick(&mut self, mut demand: Demand) {
+        self.ticks += 1;
+        // A primary can neither make a checkpoint stable nor catch this replica up.
+        demand.stalled_locally |= self.delivered < self.low() || !self.may_propose(self.delivered + 1);
+        if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand) {
+            self.complain(grievance);
+        }
+        self.send(To::Others, Message::Status(self.status()));
+        self.repair();
+    }
+
+    fn poll(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    fn leadership(&self) -> Leadership {
+        Leadership { view: self.view, leader: self.primary(), active: self.active }
+    }
+
+    fn hand_over(&mut self) {
+        if self.leads() && self.members.faults().voters() > 1 {
+            self.complain(Grievance::HandOver);
+        }
+    }
+
+    fn can_propose(&self) -> bool {
+        let slot = self.next_slot();
+        self.active && self.leads() && self.may_propose(slot) && slot <= self.delivered + self.pipeline
+    }
+
+    fn propose(&mut self, batch: Batch) {
+        assert!(self.can_propose(), "the caller checks for room first");
+        self.send_proposal(batch);
+    }
+
+    fn can_deliver(&self) -> bool {
+        self.deliverable().is_some()
+    }
+
+    fn next_decided(&mut self) -> Option<CertifiedBatch> {
+        let decided = self.deliverable()?;
+        self.skip_to(decided.slot);
+        Some(decided)
+    }
+
+    fn skip_to(&mut self, height: Height) {
+        self.delivered = self.delivered.max(height);
+        self.free_old_slots();
+    }
+
+    fn missing_bodies(&self) -> Vec<(Height, Digest)> {
+        let next = self.log.range(self.delivered + 1..=self.delivered + MAX_MISSING_BODIES);
+        let expected = next.filter_map(|(&height, slot)| Some((height, slot.expected()?)));
+        expected.filter(|&(height, digest)| self.bodies.get(height, digest).is_none()).collect()
+    }
+
+    fn offer_body(&mut self, slot: Height, batch: Batch) -> bool {
+        let missing = self.missing_bodies().contains(&(slot, batch.digest()));
+        if missing {
+            self.bodies.insert(slot, batch);
+        }
+        missing
+    }
+
+    fn stable(&self) -> Option<&Certificate<Checkpoint>> {
+        self.stable.as_ref()
+    }
+
+    fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>) {
+        let height = checkpoint.body.height;
+        if height > self.low() {
+            self.effects.push_back(Effect::Persist(super::Record::Stable(checkpoint.clone())));
+            self.stable = Some(checkpoint);
+            self.note(Event::Stable { height });
+            self.free_old_slots();
+        }
+    }
+
+    fn footprint(&self) -> (usize, usize) {
+        (self.log.len(), self.bodies.bytes())
+    }
+}

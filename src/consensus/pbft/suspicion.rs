@@ -1,0 +1,99 @@
+//! Decides when to complain about the primary. Safety rests on nothing here.
+//!
+//! Timers run only while a quorum is in touch. So an outage neither deposes a primary nor
+//! lengthens the timeout, and recovery does not depend on how long it lasted.
+
+use std::collections::BTreeMap;
+
+use crate::consensus::Demand;
+use crate::crypto::Membership;
+use crate::message::RequestId;
+use crate::types::{FaultModel, Grievance, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+
+const MAX_DOUBLINGS: usize = 5;
+
+pub struct Suspicion {
+    faults: FaultModel,
+    peers: BTreeMap<ReplicaId, Contact>,
+    /// Each f+1 of it doubles the timeout.
+    strain: usize,
+    watched: Option<RequestId>,
+    /// How long the watched request, or the NEW-VIEW, has been awaited.
+    waited: Ticks,
+    calm: Ticks,
+}
+
+struct Contact {
+    since_heard: Ticks,
+    /// The part of that time in which a quorum was in touch.
+    silence: Ticks,
+}
+
+impl Suspicion {
+    pub fn new(members: &Membership, me: ReplicaId) -> Self {
+        let peers = members.others(me).map(|id| (id, Contact { since_heard: Ticks::MAX, silence: 0 })).collect();
+        Self { faults: members.faults(), peers, strain: 0, watched: None, waited: 0, calm: 0 }
+    }
+
+    pub fn timeout(&self) -> Ticks {
+        TICKS_PER_TIMEOUT << (self.strain / self.faults.witnesses())
+    }
+
+    pub fn heard(&mut self, from: ReplicaId) {
+        if let Some(contact) = self.peers.get_mut(&from) {
+            *contact = Contact { since_heard: 0, silence: 0 };
+        }
+    }
+
+    /// Shorter than the least silence that draws a complaint, so a replica that is cut off makes none.
+    pub fn in_touch(&self, peer: ReplicaId) -> bool {
+        self.peers.get(&peer).is_some_and(|contact| contact.since_heard <= self.timeout() * 3 / 10)
+    }
+
+    /// A primary that talks and fails suggests a slow network. Up to f silent ones may just be dead.
+    pub fn view_failed(&mut self, primary: ReplicaId) {
+        let silent = self.peers.contains_key(&primary) && !self.in_touch(primary);
+        let added = if silent { 1 } else { self.faults.witnesses() };
+        self.strain = (self.strain + added).min(MAX_DOUBLINGS * self.faults.witnesses());
+        self.restart_timer();
+    }
+
+    pub fn restart_timer(&mut self) {
+        (self.waited, self.calm) = (0, 0);
+    }
+
+    pub fn tick(&mut self, primary: ReplicaId, active: bool, demand: Demand) -> Option<Grievance> {
+        self.peers.values_mut().for_each(|contact| contact.since_heard = contact.since_heard.saturating_add(1));
+        if 1 + self.peers.keys().filter(|&&peer| self.in_touch(peer)).count() < self.faults.quorum() {
+            self.restart_timer();
+            return None;
+        }
+        self.peers.values_mut().for_each(|contact| contact.silence += 1);
+        if active && self.watched != demand.oldest {
+            (self.watched, self.waited) = (demand.oldest, 0);
+        }
+        if !active || (self.watched.is_some() && !demand.stalled_locally) {
+            self.waited += 1;
+        }
+        self.relax(active);
+
+        // The primary does not time itself.
+        let silence = self.peers.get(&primary)?.silence;
+        let timeout = self.timeout();
+        if silence > if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 } {
+            Some(Grievance::Silence)
+        } else if self.waited > timeout {
+            Some(if active { Grievance::RequestWaiting } else { Grievance::NoNewView })
+        } else {
+            None
+        }
+    }
+
+    /// Halves the timeout after a whole one in which no request came close to the halved value.
+    fn relax(&mut self, active: bool) {
+        self.calm = if active && self.waited <= self.timeout() / 4 { self.calm + 1 } else { 0 };
+        if self.calm >= self.timeout() {
+            (self.strain, self.calm) = (self.strain.saturating_sub(self.faults.witnesses()), 0);
+        }
+    }
+}

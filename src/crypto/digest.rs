@@ -1,0 +1,61 @@
+//! blake3 digests, kept apart by what they are digests of.
+
+use std::fmt;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+pub struct Digest(pub [u8; 32]);
+
+/// The first byte hashed, so that a digest or signature of one thing never passes for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub enum Domain {
+    MerkleLeaf = 0,
+    MerkleNode = 1,
+    MerkleEmpty = 2,
+    Genesis = 3,
+    Request = 4,
+    Batch = 5,
+    Result = 6,
+    StateEntry = 7,
+    State = 8,
+    Block = 9,
+    Header = 16,
+    Checkpoint = 17,
+    PrePrepare = 32,
+    Prepare = 33,
+    Commit = 34,
+    Complaint = 35,
+    ViewChange = 36,
+    NewView = 37,
+}
+
+impl Domain {
+    /// Keyed, so that no other protocol's digests coincide with ours.
+    pub(super) fn hasher(self) -> blake3::Hasher {
+        let mut hasher = blake3::Hasher::new_keyed(b"quorate digests, format 1       ");
+        hasher.update(&[self as u8]);
+        hasher
+    }
+}
+
+impl Digest {
+    pub fn of(domain: Domain, value: &(impl BorshSerialize + ?Sized)) -> Self {
+        let mut hasher = domain.hasher();
+        value.serialize(&mut hasher).expect("a hasher takes any bytes");
+        Self(hasher.finalize().into())
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:.8}")
+    }
+}

@@ -1,0 +1,171 @@
+//! Turns what a stranger sent into [`Verified`] values.
+//!
+//! A type checks its own shape and lists every signature inside it, however deeply nested. The
+//! verifier then checks the whole list at once.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+
+use super::zip215::{self, Equation, Key};
+use super::{Digest, Membership, PublicKey, Signature, Statement};
+use crate::types::{Epoch, ReplicaId};
+
+const MAX_CACHED_KEYS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    #[error("a signature does not verify")]
+    Signature,
+    #[error("the signer is not a member")]
+    UnknownSigner,
+    #[error("it belongs to another cluster")]
+    OtherCluster,
+    #[error("it belongs to another epoch")]
+    OtherEpoch,
+    #[error("a certificate has too few signers")]
+    TooFewSigners,
+    #[error("{0}")]
+    Shape(&'static str),
+}
+
+impl Invalid {
+    pub fn unless(holds: bool, otherwise: &'static str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::Shape(otherwise)) }
+    }
+}
+
+pub trait Verifiable {
+    /// Checks everything but signatures, and adds those to `claims`.
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid>;
+}
+
+/// "This key signed this digest."
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Claim {
+    pub key: PublicKey,
+    pub digest: Digest,
+    pub signature: Signature,
+}
+
+pub struct Claims<'a> {
+    members: &'a Membership,
+    list: Vec<Claim>,
+}
+
+impl<'a> Claims<'a> {
+    pub fn members(&self) -> &'a Membership {
+        self.members
+    }
+
+    pub fn push(&mut self, claim: Claim) {
+        self.list.push(claim);
+    }
+
+    pub(super) fn by_members(
+        &mut self,
+        epoch: Epoch,
+        body: &impl Statement,
+        signatures: impl IntoIterator<Item = (ReplicaId, Signature)>,
+    ) -> Result<(), Invalid> {
+        if epoch != self.members.epoch() {
+            return Err(Invalid::OtherEpoch);
+        }
+        let digest = body.signing_digest(self.members.cluster(), epoch);
+        for (signer, signature) in signatures {
+            let key = self.members.key_of(signer).ok_or(Invalid::UnknownSigner)?;
+            self.list.push(Claim { key, digest, signature });
+        }
+        Ok(())
+    }
+}
+
+/// A value whose shape and signatures are sound.
+#[derive(Clone, Debug)]
+pub struct Verified<T>(T);
+
+impl<T> Verified<T> {
+    /// For what this replica has just made itself, from parts that it had verified.
+    pub(crate) fn own(value: T) -> Self {
+        Self(value)
+    }
+
+    /// Splits off a part that the whole's `claims` covered. Any other whole comes back as the error.
+    pub(crate) fn part<P>(self, take: impl FnOnce(T) -> Result<P, T>) -> Result<Verified<P>, T> {
+        take(self.0).map(Verified)
+    }
+
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+impl<T> Deref for Verified<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+pub struct Verifier {
+    /// Admitting a key costs as much as checking a signature.
+    keys: HashMap<PublicKey, Key>,
+    weights: ChaCha20Rng,
+}
+
+impl Verifier {
+    /// Whoever knows the seed can forge a batch, so it must be secret and random.
+    pub fn new(seed: [u8; 32]) -> Self {
+        Self { keys: HashMap::new(), weights: ChaCha20Rng::from_seed(seed) }
+    }
+
+    pub fn verify<T: Verifiable>(&mut self, members: &Membership, value: T) -> Result<Verified<T>, Invalid> {
+        let claims = claims_of(members, &value)?;
+        if self.all_true(claims) { Ok(Verified(value)) } else { Err(Invalid::Signature) }
+    }
+
+    /// The verdicts of [`Self::verify`] on each value, at a fraction of the cost when all are sound.
+    pub fn verify_all<T: Verifiable>(
+        &mut self,
+        members: &Membership,
+        values: Vec<T>,
+    ) -> Vec<Result<Verified<T>, Invalid>> {
+        let claims: Vec<_> = values.iter().map(|value| claims_of(members, value)).collect();
+        let together = values.len() > 1 && self.all_true(claims.iter().flatten().flatten().copied().collect());
+        let judge = |(value, claims): (T, Result<Vec<Claim>, Invalid>)| {
+            let claims = claims?;
+            if together || self.all_true(claims) { Ok(Verified(value)) } else { Err(Invalid::Signature) }
+        };
+        values.into_iter().zip(claims).map(judge).collect()
+    }
+
+    fn all_true(&mut self, mut claims: Vec<Claim>) -> bool {
+        // The VIEW-CHANGEs inside one NEW-VIEW mostly hold the same signatures.
+        claims.sort_unstable();
+        claims.dedup();
+        let equation = |claim: &Claim| Equation::new(self.key(claim.key)?, &claim.digest.0, &claim.signature.0);
+        let equations: Option<Vec<_>> = claims.iter().map(equation).collect();
+        equations.is_some_and(|equations| zip215::all_hold(&equations, &mut self.weights))
+    }
+
+    fn key(&mut self, public: PublicKey) -> Option<Key> {
+        if let Some(key) = self.keys.get(&public) {
+            return Some(*key);
+        }
+        let key = Key::admit(&public.0)?;
+        if self.keys.len() >= MAX_CACHED_KEYS {
+            self.keys.clear();
+        }
+        self.keys.insert(public, key);
+        Some(key)
+    }
+}
+
+fn claims_of(members: &Membership, value: &impl Verifiable) -> Result<Vec<Claim>, Invalid> {
+    let mut claims = Claims { members, list: Vec::new() };
+    value.claims(&mut claims)?;
+    Ok(claims.list)
+}

@@ -1,0 +1,131 @@
+//! Runs one replica as a process: its threads, timers and signals.
+//!
+//! | Thread | Work |
+//! |---|---|
+//! | tokio | QUIC, and nothing slow |
+//! | `verify-*` | decoding and signatures: one for each peer, and one for clients |
+//! | main | the [`Node`], which never waits for anything |
+//! | `votes` | synced writes to the vote store |
+//! | `worker` | execution and the state store |
+
+mod storage;
+mod turns;
+mod verify;
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
+
+use tokio::signal::unix::{SignalKind, signal};
+use turns::{Turns, Wake};
+
+use crate::app::Applications;
+use crate::config::{ConfigError, NodeConfig};
+use crate::execution::StoreError;
+use crate::net::{ClientPort, PeerPort};
+use crate::replica::{Divergence, Node, Replica, Stored};
+use crate::store::{OpenError, Owner, StateStore, VoteStore};
+
+const MAX_NETWORK_THREADS: usize = 4;
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
+
+#[derive(Debug, thiserror::Error)]
+pub enum DaemonError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error("stopping, because the store failed: {0}")]
+    Store(#[from] StoreError),
+    #[error("stopping, because {0}")]
+    Diverged(#[from] Divergence),
+    #[error("cannot start: {0}")]
+    Runtime(#[from] io::Error),
+}
+
+pub struct Daemon {
+    pub config: NodeConfig,
+    pub applications: Applications,
+    /// For a replica that must not outlive the process that started it.
+    pub stop_on_stdin_close: bool,
+}
+
+impl Daemon {
+    /// Returns after SIGTERM or SIGINT, or at the first failure. `wrap` decides what is driven.
+    pub fn run(self, wrap: impl FnOnce(Replica) -> Box<dyn Node>) -> Result<(), DaemonError> {
+        let Self { config, applications, stop_on_stdin_close } = self;
+        let (members, me) = (config.cluster.members().clone(), config.signer.id());
+        let threads = (thread::available_parallelism()?.get() / 2).clamp(1, MAX_NETWORK_THREADS);
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        let context = runtime.enter();
+        let (wake, wakes) = mpsc::channel();
+        watch_for_stop(&wake, stop_on_stdin_close)?;
+
+        // The ports come first, since a second copy of a running replica is best told by them.
+        let cannot_listen = |whom, address: &str, error| {
+            ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"))
+        };
+        let from_peer = |id| verify::for_peer(id, members.clone(), wake.clone());
+        let peers = PeerPort::open(&config.cluster, me, &config.key, &config.peer_listen, from_peer)
+            .map_err(|error| cannot_listen("peers", &config.peer_listen, error))?;
+        let from_clients = verify::for_clients(members.clone(), wake.clone());
+        let clients = ClientPort::open(&members, &config.key, &config.client_listen, from_clients)
+            .map_err(|error| cannot_listen("clients", &config.client_listen, error))?;
+
+        let owner = Owner { cluster: members.cluster(), key: config.key.public() };
+        let (votes, records) = VoteStore::open(&config.data, owner)?;
+        let state = StateStore::open(&config.data, owner)?;
+        let outcome = thread::scope(|scope| {
+            let writes = storage::start_vote_writer(scope, &votes, wake.clone());
+            let (jobs, head, first_block) = storage::start_worker(scope, &config, applications, &state, &votes, wake)?;
+            announce(&config, head.height);
+            let stored = Stored { records, head, first_block };
+            let node = wrap(Replica::new(Arc::clone(&members), config.signer.clone(), config.settings, stored));
+            Turns::new(node, &peers, writes, jobs).run(&wakes, config.view_timeout)
+        });
+
+        let closing =
+            async { tokio::time::timeout(CLOSE_TIMEOUT, async { tokio::join!(peers.close(), clients.close()) }).await };
+        let _ = runtime.block_on(closing);
+        drop(context);
+        // A lookup of a host name may still be blocked.
+        runtime.shutdown_background();
+        outcome.inspect(|()| tracing::info!("stopped"))
+    }
+}
+
+fn announce(config: &NodeConfig, height: u64) {
+    let members = config.cluster.members();
+    tracing::info!(
+        "replica {} of cluster {:.16} starts at height {height}; peers on {}, clients on {}",
+        config.signer.id(),
+        members.cluster(),
+        config.peer_listen,
+        config.client_listen,
+    );
+    if members.faults().tolerated() == 0 {
+        tracing::warn!("{}", members.faults());
+    }
+}
+
+fn watch_for_stop(wake: &mpsc::Sender<Wake>, on_stdin_close: bool) -> io::Result<()> {
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, wake) = (signal(kind)?, wake.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            wake.send(Wake::Stop)
+        });
+    }
+    if on_stdin_close {
+        let wake = wake.clone();
+        thread::spawn(move || {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            wake.send(Wake::Stop)
+        });
+    }
+    Ok(())
+}
+
+fn named(name: impl Into<String>) -> thread::Builder {
+    thread::Builder::new().name(name.into())
+}

@@ -1,0 +1,61 @@
+//! The two threads that use the disk. Each ends when its sender is dropped, or at its first error.
+
+use std::sync::mpsc::{self, Sender};
+use std::thread::Scope;
+
+use super::{Wake, named};
+use crate::app::Applications;
+use crate::config::NodeConfig;
+use crate::consensus::Record;
+use crate::execution::StoreError;
+use crate::message::Header;
+use crate::replica::{Disk, Input, Job, Worker};
+use crate::store::{StateStore, VoteStore};
+use crate::types::Height;
+
+pub fn start_vote_writer<'s>(
+    scope: &'s Scope<'s, '_>,
+    votes: &'s VoteStore,
+    wake: Sender<Wake>,
+) -> Sender<Vec<Record>> {
+    let (writes, queue) = mpsc::channel::<Vec<Record>>();
+    let thread = move || {
+        let mut writer = votes.writer();
+        serve(queue, &wake, |records| writer.write(&records).map(|()| Input::Synced));
+    };
+    named("votes").spawn_scoped(scope, thread).expect("a thread can be started");
+    writes
+}
+
+/// Returns the worker's queue, the last executed header, and the first block that is held.
+pub fn start_worker<'s>(
+    scope: &'s Scope<'s, '_>,
+    config: &'s NodeConfig,
+    applications: Applications,
+    state: &'s StateStore,
+    votes: &'s VoteStore,
+    wake: Sender<Wake>,
+) -> Result<(Sender<Job>, Header, Height), StoreError> {
+    let (jobs, queue) = mpsc::channel();
+    let (ready, started) = mpsc::channel();
+    let thread = move || {
+        let (members, signer) = (config.cluster.members().clone(), config.signer.clone());
+        let worker = state.disk(votes).and_then(|disk| Worker::new(members, signer, applications, disk));
+        let _ = ready.send(worker.as_ref().map(|w| (w.head(), w.disk().first_block())).map_err(StoreError::clone));
+        if let Ok(mut worker) = worker {
+            serve(queue, &wake, |job| worker.run(job).map(Input::Done));
+        }
+    };
+    named("worker").spawn_scoped(scope, thread).expect("a thread can be started");
+    let (head, first_block) = started.recv().expect("the worker reports before it ends")?;
+    Ok((jobs, head, first_block))
+}
+
+fn serve<T>(queue: mpsc::Receiver<T>, wake: &Sender<Wake>, mut work: impl FnMut(T) -> Result<Input, StoreError>) {
+    for item in queue {
+        match work(item) {
+            Ok(input) => drop(wake.send(Wake::Inputs(vec![input], Vec::new()))),
+            Err(error) => return drop(wake.send(Wake::Failed(error))),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What executing a batch produces. Nothing here can differ between honest replicas.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::RequestId;
+use crate::crypto::{Digest, Domain, Statement, merkle};
+use crate::types::limits::MAX_REQUEST_OPERATIONS;
+use crate::types::{Epoch, Height, Millis, codec};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Header {
+    pub epoch: Epoch,
+    pub height: Height,
+    /// Never less than the previous block's.
+    pub time: Millis,
+    pub batch: Digest,
+    /// The number of requests, which is the number of leaves under `results`.
+    pub requests: u32,
+    /// The Merkle root over each request's id and outcome.
+    pub results: Digest,
+    /// The Merkle root over the digests of all earlier headers.
+    pub history: Digest,
+}
+
+impl Statement for Header {
+    const KIND: Domain = Domain::Header;
+}
+
+impl Header {
+    /// Block 0 names the cluster where other blocks name their batch.
+    pub fn genesis(cluster: Digest) -> Self {
+        let empty = merkle::Frontier::default().root();
+        Self { epoch: 0, height: 0, time: 0, batch: cluster, requests: 0, results: empty, history: empty }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(Domain::Block, self)
+    }
+}
+
+/// The whole replicated state after one block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Checkpoint {
+    pub height: Height,
+    pub header: Digest,
+    pub state: Digest,
+    /// The state's size, which bounds what a lying snapshot source can make a replica download.
+    pub entries: u64,
+    pub bytes: u64,
+}
+
+impl Statement for Checkpoint {
+    const KIND: Domain = Domain::Checkpoint;
+}
+
+/// What one block did with one request.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Outcome {
+    /// It ran at `height`: in this block, or in an earlier one if this is a repeat.
+    Ran {
+        height: Height,
+        #[borsh(deserialize_with = "codec::at_most::<MAX_REQUEST_OPERATIONS, _, _>")]
+        results: Vec<OpResult>,
+    },
+    /// It has not run, and never will.
+    Expired,
+    /// It expired so long ago that nobody remembers whether it ran.
+    TooOld,
+    /// Its expiry is too far ahead. It may run if it is sent again later.
+    TooEarly,
+    /// Its key may not use this cluster.
+    Denied,
+}
+
+impl Outcome {
+    pub fn leaf(&self, id: RequestId) -> Digest {
+        merkle::leaf(&codec::encode(&(id, self)))
+    }
+
+    /// Whether ordering the request again is pointless.
+    pub fn is_final(&self) -> bool {
+        !matches!(self, Self::TooEarly | Self::Denied)
+    }
+}
+
+/// The result of one operation.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub enum OpResult {
+    /// It ran, and returned nothing.
+    Done,
+    /// It ran, and returned these bytes.
+    Value(Vec<u8>),
+    /// The application refused it, for this reason. It changed nothing.
+    Rejected(String),
+    /// It did not run: its result, or an earlier operation's, did not fit the reply.
+    NoRoom,
+    /// It ran, but its result was too large to remember. This is that result's digest.
+    Forgotten(Digest),
+}
+
+impl OpResult {
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Value(bytes) => bytes.len(),
+            Self::Rejected(reason) => reason.len(),
+            Self::Done | Self::NoRoom | Self::Forgotten(_) => 0,
+        }
+    }
+}
+
+/// What became of a request.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub enum Fate {
+    /// It ran once, in the block at `height`, with one result for each of its operations.
+    Ran { height: Height, results: Vec<OpResult> },
+    /// It has not run, and has not expired.
+    MayStillRun,
+    /// It expired without running.
+    NeverRuns,
+    /// It expired so long ago that nobody remembers whether it ran.
+    TooOld,
+}

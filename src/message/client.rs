@@ -1,0 +1,103 @@
+//! What a client and a replica say to each other.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{Header, Outcome, Request, RequestId};
+use crate::crypto::{Claims, Digest, Invalid, Signed, Verifiable, merkle};
+use crate::types::limits::MAX_BATCH_REQUESTS;
+use crate::types::{Epoch, Height, ReplicaId, View, codec};
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum ToReplica {
+    /// Order this request, and tell me its outcome.
+    Submit(Request),
+    /// Tell me the outcome of a request that I sent to another replica.
+    Await(RequestId),
+    Status,
+    Evidence,
+}
+
+impl Verifiable for ToReplica {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        match self {
+            Self::Submit(request) => request.claims(claims),
+            Self::Await(_) | Self::Status | Self::Evidence => Ok(()),
+        }
+    }
+}
+
+/// Only `Replies` is signed. The rest is one replica's word, and rests on TLS.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum ToClient {
+    Replies(Replies),
+    Busy(RequestId),
+    Refused(RequestId, Refusal),
+    Leader(Leadership),
+    Status(ReplicaStatus),
+    /// The encoded proofs of double signing that the replica holds.
+    Evidence(Vec<u8>),
+}
+
+/// Outcomes from one block, under one signature.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Replies {
+    pub header: Signed<Header>,
+    #[borsh(deserialize_with = "codec::at_most::<MAX_BATCH_REQUESTS, _, _>")]
+    pub answers: Vec<Answer>,
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Answer {
+    pub id: RequestId,
+    pub outcome: Outcome,
+    pub index: u32,
+    pub path: Vec<Digest>,
+}
+
+impl Answer {
+    pub fn is_in(&self, header: &Header) -> bool {
+        let leaf = self.outcome.leaf(self.id);
+        merkle::root_from_path(leaf, self.index.into(), header.requests.into(), &self.path) == Some(header.results)
+    }
+}
+
+impl Verifiable for Replies {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        let proven = self.answers.iter().all(|answer| answer.is_in(&self.header.body));
+        Invalid::unless(proven, "an outcome is not in its block")?;
+        self.header.claims(claims)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("this key may not use the cluster")]
+    UnknownKey,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Leadership {
+    pub view: View,
+    pub leader: ReplicaId,
+    /// False while the view is still being set up.
+    pub active: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct ReplicaStatus {
+    pub epoch: Epoch,
+    pub leadership: Leadership,
+    pub height: Height,
+    pub head: Digest,
+    pub stable_checkpoint: Height,
+    pub first_block: Height,
+    pub dropped: Dropped,
+}
+
+/// Frames dropped since the replica started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, serde::Serialize)]
+pub struct Dropped {
+    pub malformed: u64,
+    pub forged: u64,
+    pub stale: u64,
+}

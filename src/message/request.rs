@@ -1,0 +1,235 @@
+//! A client's signed request: some operations that run in order, at most once, before an expiry.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::crypto::{Claim, Claims, Digest, Domain, Invalid, PublicKey, SecretKey, Signature, Verifiable};
+use crate::types::limits::{MAX_OPERATION_BYTES, MAX_REQUEST_BYTES, MAX_REQUEST_OPERATIONS};
+use crate::types::{Millis, codec};
+
+/// Says which application an operation is for.
+pub type AppId = u16;
+
+/// Names one request for good. Its text form is 80 hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+pub struct RequestId {
+    pub(crate) expiry: Millis,
+    pub(crate) digest: Digest,
+}
+
+impl RequestId {
+    /// The expiry comes first and big-endian, so stored ids sort by it.
+    pub(crate) fn to_bytes(self) -> [u8; 40] {
+        let mut bytes = [0; 40];
+        bytes[..8].copy_from_slice(&self.expiry.to_be_bytes());
+        bytes[8..].copy_from_slice(&self.digest.0);
+        bytes
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.to_bytes()))
+    }
+}
+
+impl fmt::Debug for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "request {:?}", self.digest)
+    }
+}
+
+impl FromStr for RequestId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let bytes = hex::decode(text.trim()).ok()?;
+            let (expiry, digest) = bytes.split_first_chunk()?;
+            Some(Self { expiry: Millis::from_be_bytes(*expiry), digest: Digest(digest.try_into().ok()?) })
+        };
+        parse().ok_or("a request id is 80 hexadecimal digits")
+    }
+}
+
+/// An operation for the cluster itself, as application 0.
+#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
+pub enum SystemOp {
+    /// Returns that request's `Fate`.
+    Lookup(RequestId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TooLarge {
+    #[error("an operation of {0} bytes exceeds the limit of {MAX_OPERATION_BYTES}")]
+    Operation(usize),
+    #[error("a request holds at most {MAX_REQUEST_OPERATIONS} operations and {MAX_REQUEST_BYTES} bytes")]
+    Request,
+}
+
+/// A request's operations in one buffer, each as its application, its length and its bytes.
+#[derive(Clone, Default)]
+pub struct Operations {
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl Operations {
+    const FRAMING: usize = size_of::<AppId>() + size_of::<u32>();
+
+    pub fn one(app: AppId, operation: &[u8]) -> Result<Self, TooLarge> {
+        let mut operations = Self::default();
+        operations.push(app, operation)?;
+        Ok(operations)
+    }
+
+    pub fn push(&mut self, app: AppId, operation: &[u8]) -> Result<(), TooLarge> {
+        if operation.len() > MAX_OPERATION_BYTES {
+            return Err(TooLarge::Operation(operation.len()));
+        }
+        if self.count == MAX_REQUEST_OPERATIONS
+            || self.bytes.len() + Self::FRAMING + operation.len() > MAX_REQUEST_BYTES
+        {
+            return Err(TooLarge::Request);
+        }
+        codec::append(&mut self.bytes, &(app, operation));
+        self.count += 1;
+        Ok(())
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Stops at the first operation that is cut short.
+    pub fn iter(&self) -> impl Iterator<Item = (AppId, &[u8])> {
+        let mut rest = self.bytes.as_slice();
+        std::iter::from_fn(move || {
+            let (app, after_app) = rest.split_first_chunk()?;
+            let (length, after_length) = after_app.split_first_chunk()?;
+            let operation;
+            (operation, rest) = after_length.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            Some((AppId::from_le_bytes(*app), operation))
+        })
+    }
+}
+
+impl BorshSerialize for Operations {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        self.bytes.serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Operations {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        let mut operations = Self { bytes: Vec::deserialize_reader(reader)?, count: 0 };
+        let (mut count, mut covered) = (0, 0);
+        for (_, operation) in operations.iter() {
+            if operation.len() > MAX_OPERATION_BYTES {
+                return Err(codec::refuse(TooLarge::Operation(operation.len()).to_string()));
+            }
+            count += 1;
+            covered += Self::FRAMING + operation.len();
+        }
+        if covered != operations.size() {
+            return Err(codec::refuse("an operation is cut short"));
+        }
+        if count > MAX_REQUEST_OPERATIONS || covered > MAX_REQUEST_BYTES {
+            return Err(codec::refuse(TooLarge::Request.to_string()));
+        }
+        operations.count = count;
+        Ok(operations)
+    }
+}
+
+/// What the client signs.
+#[derive(BorshSerialize, BorshDeserialize)]
+struct Content {
+    cluster: Digest,
+    client: PublicKey,
+    nonce: [u8; 16],
+    expiry: Millis,
+    operations: Operations,
+}
+
+struct Sealed {
+    content: Content,
+    signature: Signature,
+    id: RequestId,
+}
+
+/// Cheap to clone. Its id is computed from its content, never taken from the wire.
+#[derive(Clone)]
+pub struct Request(Arc<Sealed>);
+
+impl Request {
+    /// The encoded size of a request with no operations.
+    const OVERHEAD: usize = 32 + 32 + 16 + 8 + 4 + 64;
+
+    pub fn sign(cluster: Digest, key: &SecretKey, nonce: [u8; 16], expiry: Millis, operations: Operations) -> Self {
+        Self::seal(Content { cluster, client: key.public(), nonce, expiry, operations }, |digest| key.sign(digest))
+    }
+
+    fn seal(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
+        let id = RequestId { expiry: content.expiry, digest: Digest::of(Domain::Request, &content) };
+        Self(Arc::new(Sealed { content, signature: signature(&id.digest), id }))
+    }
+
+    pub fn id(&self) -> RequestId {
+        self.0.id
+    }
+
+    pub fn client(&self) -> &PublicKey {
+        &self.0.content.client
+    }
+
+    pub fn signature(&self) -> Signature {
+        self.0.signature
+    }
+
+    pub fn operations(&self) -> &Operations {
+        &self.0.content.operations
+    }
+
+    /// Its encoded length.
+    pub fn size(&self) -> usize {
+        Self::OVERHEAD + self.operations().size()
+    }
+}
+
+impl Verifiable for Request {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        if self.0.content.cluster != claims.members().cluster() {
+            return Err(Invalid::OtherCluster);
+        }
+        claims.push(Claim { key: *self.client(), digest: self.id().digest, signature: self.signature() });
+        Ok(())
+    }
+}
+
+impl BorshSerialize for Request {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        (&self.0.content, self.0.signature).serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Request {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        let (content, signature) = <(Content, Signature)>::deserialize_reader(reader)?;
+        Ok(Self::seal(content, |_| signature))
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id().fmt(f)
+    }
+}

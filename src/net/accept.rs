@@ -1,0 +1,92 @@
+//! Listens on a port, and admits connections at a bounded cost.
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+
+use quinn::crypto::rustls::QuicServerConfig;
+use quinn::{Endpoint, EndpointConfig, Incoming, ServerConfig};
+use quinn_proto::HashedConnectionIdGenerator;
+use rustls::pki_types::CertificateDer;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::dial::{HANDSHAKE_TIMEOUT, Link};
+use super::{Port, Rebuff, endpoint, hello, tls};
+use crate::crypto::{Membership, PublicKey, SecretKey};
+use crate::types::limits::{KIB, MIB};
+
+const MAX_HANDSHAKES: usize = 128;
+const MAX_UNANSWERED_DIALS: usize = 1024;
+
+pub fn listen(port: Port, address: &str, key: &SecretKey, members: &Membership) -> io::Result<Endpoint> {
+    let address: SocketAddr = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let callers = (port == Port::Peers).then(|| members.genesis().voters.values().copied().collect());
+    let tls = QuicServerConfig::try_from(tls::server(port, key, callers)).expect("the provider has QUIC's cipher");
+    let mut server = ServerConfig::with_crypto(Arc::new(tls));
+    server
+        .transport_config(endpoint::transport(port, true))
+        .max_incoming(MAX_UNANSWERED_DIALS)
+        .incoming_buffer_size(16 * KIB as u64)
+        .incoming_buffer_size_total(4 * MIB as u64);
+
+    // With these two keys unchanged, a restarted process resets its old connections at their next packet.
+    let secret = |purpose: &str| key.derive(&format!("{} {purpose}", port.protocol()));
+    let reset_key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, &secret("stateless reset"));
+    let id_key = u64::from_le_bytes(*secret("connection ids").first_chunk().expect("it has 32 bytes"));
+    let mut config = EndpointConfig::new(Arc::new(reset_key));
+    config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
+    endpoint::bind(address, config, Some(server))
+}
+
+/// Runs `serve` for each caller that proves a key which the port admits.
+pub async fn accept<F: Future<Output = ()> + Send>(
+    endpoint: Endpoint,
+    port: Port,
+    members: Arc<Membership>,
+    serve: impl Fn(PublicKey, Link) -> F + Clone + Send + 'static,
+) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    while let Some(incoming) = endpoint.accept().await {
+        // Under load, a caller must first show that its address is not forged.
+        if handshakes.available_permits() < MAX_HANDSHAKES / 2 && !incoming.remote_address_validated() {
+            let _ = incoming.retry();
+            continue;
+        }
+        let Ok(permit) = handshakes.clone().try_acquire_owned() else {
+            incoming.ignore();
+            continue;
+        };
+        let (members, serve) = (members.clone(), serve.clone());
+        tokio::spawn(async move {
+            let admitted = timeout(2 * HANDSHAKE_TIMEOUT, admit(incoming, port, &members)).await;
+            drop(permit);
+            if let Ok(Some((key, link))) = admitted {
+                serve(key, link).await;
+            }
+        });
+    }
+}
+
+async fn admit(incoming: Incoming, port: Port, members: &Membership) -> Option<(PublicKey, Link)> {
+    let connection = incoming.await.ok()?;
+    let identity = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
+    let key = tls::key_in(identity.first()?)?;
+    let known = match port {
+        Port::Peers => members.id_of(&key).is_some(),
+        Port::Clients => members.admits_client(&key),
+    };
+    let mut streams = Vec::new();
+    for _ in 0..port.streams() {
+        let (send, mut receive) = connection.accept_bi().await.ok()?;
+        let greeted = hello::receive(&mut receive, members.cluster()).await?;
+        if let Err(rebuff) = greeted.and(if known { Ok(()) } else { Err(Rebuff::UnknownKey) }) {
+            tracing::debug!("turned away {} with key {key:.8}: {rebuff:?}", connection.remote_address());
+            rebuff.close(&connection, "");
+            return None;
+        }
+        streams.push((send, receive));
+    }
+    hello::send(&mut streams[0].0, members.cluster()).await?;
+    Some((key, Link { connection, streams }))
+}

@@ -1,0 +1,55 @@
+//! UDP sockets and QUIC settings.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use quinn::{Endpoint, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt};
+use socket2::{Domain, Socket, Type};
+
+use super::Port;
+use crate::types::limits::{KIB, MIB};
+
+/// QUIC probes a quiet path less and less often. Giving up early bounds the wait after a partition heals.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+const KEEP_ALIVE: Duration = Duration::from_millis(500);
+const INITIAL_RTT: Duration = Duration::from_millis(25);
+/// Ten packets go to the kernel at once, and it silently drops a group of more than 64 KiB.
+const MAX_PACKET_BYTES: u16 = 6400;
+const SOCKET_BUFFER_BYTES: usize = 4 * MIB;
+
+pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
+    let stream_window = match (port, accepting) {
+        (Port::Peers, _) => 4 * MIB,
+        // A stranger can fill this before its key has been judged.
+        (Port::Clients, true) => 256 * KIB,
+        (Port::Clients, false) => MIB,
+    } as u32;
+    // Room for every stream at once, so that a full bulk stream never blocks the other.
+    let connection_window = stream_window * u32::from(port.streams());
+    let mut discovery = MtuDiscoveryConfig::default();
+    discovery.upper_bound(MAX_PACKET_BYTES);
+    let mut config = TransportConfig::default();
+    config
+        .max_idle_timeout(Some(IDLE_TIMEOUT.try_into().expect("it is short")))
+        .keep_alive_interval(Some(KEEP_ALIVE))
+        .initial_rtt(INITIAL_RTT)
+        .mtu_discovery_config(Some(discovery))
+        .max_concurrent_bidi_streams(VarInt::from(if accepting { port.streams() } else { 0 }))
+        .max_concurrent_uni_streams(VarInt::from(0u8))
+        .datagram_receive_buffer_size(None)
+        .stream_receive_window(stream_window.into())
+        .receive_window(connection_window.into())
+        .send_window(connection_window.into());
+    Arc::new(config)
+}
+
+pub fn bind(address: SocketAddr, mut config: EndpointConfig, server: Option<ServerConfig>) -> io::Result<Endpoint> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+    socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+    socket.bind(&address.into())?;
+    config.max_udp_payload_size(MAX_PACKET_BYTES).expect("it is within QUIC's range");
+    Endpoint::new(config, server, socket.into(), Arc::new(TokioRuntime))
+}

@@ -1,0 +1,136 @@
+//! Length-prefixed frames, and the budgets that bound how many wait in memory.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use borsh::BorshSerialize;
+use bytes::Bytes;
+use quinn::{RecvStream, SendStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::timeout;
+
+use crate::types::codec;
+use crate::types::limits::KIB;
+
+/// A frame that is not read or written within this long ends its connection, and frees its budget.
+const STALL: Duration = Duration::from_secs(30);
+const BUFFER_BYTES: usize = 32 * KIB;
+
+/// An encoded message with its length in front. Cheap to clone.
+#[derive(Clone)]
+pub struct Frame(pub Bytes);
+
+impl Frame {
+    pub fn of(message: &impl BorshSerialize) -> Self {
+        Self(codec::encode(&(codec::encoded_len(message) as u32, message)).into())
+    }
+}
+
+#[derive(Clone)]
+pub struct Budget {
+    own: Arc<Semaphore>,
+    shared: Option<Arc<Semaphore>>,
+    /// The least that a frame costs, which bounds the number of small ones.
+    least_cost: usize,
+}
+
+/// Returns its share of a budget when it is dropped.
+pub struct Permit {
+    _own: OwnedSemaphorePermit,
+    _shared: Option<OwnedSemaphorePermit>,
+}
+
+impl Budget {
+    pub fn new(bytes: usize, frames: usize) -> Self {
+        Self { own: Arc::new(Semaphore::new(bytes)), shared: None, least_cost: bytes / frames }
+    }
+
+    #[cfg(feature = "server")]
+    pub fn within(self, shared: &Arc<Semaphore>) -> Self {
+        Self { shared: Some(shared.clone()), ..self }
+    }
+
+    async fn take(&self, bytes: usize) -> Permit {
+        let cost = bytes.max(self.least_cost) as u32;
+        let acquire = async |from: &Arc<Semaphore>| from.clone().acquire_many_owned(cost).await.expect("never closed");
+        let own = acquire(&self.own).await;
+        let shared = if let Some(shared) = &self.shared { Some(acquire(shared).await) } else { None };
+        Permit { _own: own, _shared: shared }
+    }
+
+    fn try_take(&self, bytes: usize) -> Option<Permit> {
+        let acquire = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(bytes.max(self.least_cost) as u32);
+        Some(Permit { _own: acquire(&self.own).ok()?, _shared: self.shared.as_ref().map(acquire).transpose().ok()? })
+    }
+}
+
+/// A frame's content. Its sender is held back for as long as the permit lives.
+pub struct Received {
+    pub bytes: Vec<u8>,
+    pub permit: Permit,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("a frame of {size} bytes exceeds the limit of {limit}")]
+    TooLarge { size: usize, limit: usize },
+    #[error(transparent)]
+    Closed(#[from] io::Error),
+}
+
+/// Runs until the stream fails.
+pub async fn read_frames(stream: RecvStream, limit: usize, budget: Budget, deliver: impl Fn(Received)) -> ReadError {
+    let mut stream = BufReader::with_capacity(BUFFER_BYTES, stream);
+    loop {
+        match read_frame(&mut stream, limit, &budget).await {
+            Ok(frame) => deliver(frame),
+            Err(error) => return error,
+        }
+    }
+}
+
+async fn read_frame(stream: &mut BufReader<RecvStream>, limit: usize, budget: &Budget) -> Result<Received, ReadError> {
+    let size = stream.read_u32_le().await? as usize;
+    if size > limit {
+        return Err(ReadError::TooLarge { size, limit });
+    }
+    let permit = budget.take(size).await;
+    let mut bytes = vec![0; size];
+    timeout(STALL, stream.read_exact(&mut bytes)).await.map_err(io::Error::from)??;
+    Ok(Received { bytes, permit })
+}
+
+/// The queue in front of one stream.
+#[derive(Clone)]
+pub struct Outbox {
+    frames: mpsc::UnboundedSender<(Frame, Permit)>,
+    budget: Budget,
+}
+
+impl Outbox {
+    /// The future writes what is pushed, until the stream fails or the outbox is dropped.
+    pub fn open(stream: SendStream, budget: Budget) -> (Self, impl Future<Output = io::Result<()>>) {
+        let (frames, mut queue) = mpsc::unbounded_channel::<(Frame, Permit)>();
+        let writer = async move {
+            let mut stream = BufWriter::with_capacity(BUFFER_BYTES, stream);
+            while let Some((frame, _permit)) = queue.recv().await {
+                let write = async {
+                    stream.write_all(&frame.0).await?;
+                    if queue.is_empty() { stream.flush().await } else { Ok(()) }
+                };
+                timeout(STALL, write).await??;
+            }
+            Ok(())
+        };
+        (Self { frames, budget }, writer)
+    }
+
+    /// Never waits. With no room, or no link, the frame is dropped.
+    pub fn push(&self, frame: &Frame) {
+        if let Some(permit) = self.budget.try_take(frame.0.len()) {
+            let _ = self.frames.send((frame.clone(), permit));
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Frames over QUIC, with mutual TLS 1.3 on raw ed25519 keys. Only this module names quinn.
+//!
+//! It moves bytes and knows who sent them. It promises no delivery: when a link is down or its queue
+//! is full, a frame is dropped, and the protocol resends it. Every queue has a budget in bytes.
+
+#[cfg(feature = "server")]
+mod accept;
+#[cfg(feature = "server")]
+mod client_port;
+mod dial;
+mod endpoint;
+mod frame;
+mod hello;
+#[cfg(feature = "server")]
+mod peer_port;
+mod replica_links;
+mod tls;
+
+#[cfg(feature = "server")]
+pub use client_port::{ClientEvent, ClientPort};
+pub use dial::{DialError, Dialer};
+pub use frame::{Frame, Outbox, Permit, Received};
+pub use hello::Rebuff;
+#[cfg(feature = "server")]
+pub use peer_port::{PeerEvent, PeerPort};
+pub use replica_links::{LinkEvent, dial_replicas};
+
+/// A replica has two ports, so that a flood of clients cannot keep its peers from connecting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    Peers,
+    Clients,
+}
+
+impl Port {
+    fn protocol(self) -> &'static str {
+        match self {
+            Self::Peers => "quorate-peer",
+            Self::Clients => "quorate-client",
+        }
+    }
+
+    /// Peers have a second stream, for bulk data.
+    fn streams(self) -> u8 {
+        match self {
+            Self::Peers => 2,
+            Self::Clients => 1,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Fetches the batches and blocks that this replica lacks, and serves them to others.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::{Action, Fetch, Job, PeerMessage, Replica};
+use crate::consensus::CertifiedBatch;
+use crate::message::Batch;
+use crate::types::{Event, Height, ReplicaId};
+
+/// Further behind than this, a snapshot is likely to be quicker than the blocks.
+const MAX_REPLAYED_BLOCKS: Height = 100_000;
+/// The same holds once catch-up has lost this many checkpoint intervals of ground.
+const MAX_LOST_INTERVALS: Height = 16;
+const MAX_SERVED_PER_TICK: usize = 8;
+const MAX_SERVED_AT_ONCE: usize = 4;
+
+#[derive(Default)]
+pub struct CatchUp {
+    pub fetched: VecDeque<CertifiedBatch>,
+    /// The last request brought blocks, so the next need not wait for a tick.
+    flowing: bool,
+    /// The least that this replica has trailed the stable checkpoint since it fell behind it.
+    least_gap: Option<Height>,
+    /// The slots that lacked a batch at the last tick, and those asked for since.
+    bodies_missed: BTreeSet<Height>,
+    bodies_asked: BTreeSet<Height>,
+    served: BTreeMap<ReplicaId, Served>,
+}
+
+#[derive(Default)]
+struct Served {
+    running: usize,
+    this_tick: usize,
+    /// A request over the allowance waits here for the next tick.
+    deferred: Option<Fetch>,
+}
+
+impl Replica {
+    pub(super) fn tick_catch_up(&mut self) {
+        self.tick_serving();
+        for source in self.sources.tick() {
+            self.note(Event::SourceTimedOut { source });
+        }
+        if self.transfer.is_some() {
+            return self.tick_transfer();
+        }
+        self.catch_up.bodies_asked.clear();
+        let missed = std::mem::take(&mut self.catch_up.bodies_missed);
+        // One that has only just gone missing is probably on its way.
+        self.ask_for_bodies(|slot| missed.contains(&slot));
+        if self.needs_snapshot() {
+            self.catch_up.least_gap = None;
+            self.start_transfer();
+        }
+        self.catch_up.flowing = true;
+    }
+
+    fn needs_snapshot(&mut self) -> bool {
+        let gap = self.stable_height().saturating_sub(self.delivered);
+        let least = self.catch_up.least_gap.map_or(gap, |least| least.min(gap));
+        self.catch_up.least_gap = (gap > 0).then_some(least);
+        let losing_ground = gap > least + MAX_LOST_INTERVALS * self.members.rules().checkpoint_interval;
+        let stuck = self.lacks_next_block() && !self.sources.someone_serves(self.delivered + 1);
+        gap > 0 && (stuck || losing_ground || gap > MAX_REPLAYED_BLOCKS)
+    }
+
+    fn lacks_next_block(&self) -> bool {
+        self.catch_up.fetched.is_empty() && !self.core.can_deliver()
+    }
+
+    pub(super) fn fetch_blocks(&mut self) {
+        if self.catch_up.flowing && self.transfer.is_none() && self.lacks_next_block() {
+            self.catch_up.flowing = false;
+            let from = self.delivered + 1;
+            if let Some(source) = self.sources.choose(from) {
+                self.send(source, PeerMessage::Fetch(Fetch::Blocks { from }));
+            }
+        }
+    }
+
+    pub(super) fn on_blocks(&mut self, source: ReplicaId, blocks: Vec<CertifiedBatch>) {
+        let Some(asked) = self.sources.asked_of(source) else { return self.note(Event::Stale) };
+        let span = blocks.first().zip(blocks.last()).map(|(first, last)| first.slot..=last.slot);
+        self.sources.answered(source, span.as_ref().is_some_and(|span| span.contains(&asked)));
+        if let Some(span) = span.filter(|span| span.contains(&(self.delivered + 1)) && self.catch_up.fetched.is_empty())
+        {
+            self.note(Event::BlocksFetched { source, height: *span.end() });
+            (self.catch_up.fetched, self.catch_up.flowing) = (blocks.into(), true);
+        }
+    }
+
+    /// Asks this replica's own vote store, and f+1 peers, so that an honest one is among them.
+    fn ask_for_bodies(&mut self, overdue: impl Fn(Height) -> bool) {
+        let (me, faults) = (self.signer.id(), self.members.faults());
+        for (slot, digest) in self.core.missing_bodies() {
+            self.catch_up.bodies_missed.insert(slot);
+            if overdue(slot) && self.catch_up.bodies_asked.insert(slot) {
+                let fetch = Fetch::Body { slot, digest };
+                let rotation = self.members.others(me).cycle().skip(self.ticks as usize % faults.voters());
+                let peers = rotation.take(faults.witnesses()).collect();
+                self.actions.push(Action::Send(peers, PeerMessage::Fetch(fetch.clone())));
+                self.on_fetch(me, fetch);
+            }
+        }
+    }
+
+    pub(super) fn on_body(&mut self, slot: Height, batch: Batch) {
+        if self.core.offer_body(slot, batch) {
+            self.note(Event::BodyRecovered { slot });
+            self.deliver();
+            self.ask_for_bodies(|_| true);
+        }
+    }
+
+    pub(super) fn on_fetch(&mut self, peer: ReplicaId, fetch: Fetch) {
+        let served = self.catch_up.served.entry(peer).or_default();
+        if served.running >= MAX_SERVED_AT_ONCE || served.this_tick >= MAX_SERVED_PER_TICK {
+            // Bodies are asked for again at every tick, so they must not displace anything else.
+            if !matches!(fetch, Fetch::Body { .. }) {
+                served.deferred = Some(fetch);
+            }
+            return;
+        }
+        served.running += 1;
+        served.this_tick += 1;
+        let offered = self.checkpoints.witnessed.clone().filter(|_| matches!(fetch, Fetch::Offer));
+        self.actions.push(Action::Run(Job::Serve { peer, fetch, offered }));
+    }
+
+    pub(super) fn on_served(&mut self, peer: ReplicaId, answer: Option<PeerMessage>) {
+        self.catch_up.served.entry(peer).and_modify(|served| served.running -= 1);
+        match answer {
+            Some(PeerMessage::Body(slot, batch)) if peer == self.signer.id() => self.on_body(slot, batch),
+            Some(answer) => self.send(peer, answer),
+            None => {}
+        }
+    }
+
+    fn tick_serving(&mut self) {
+        let mut deferred = Vec::new();
+        for (&peer, served) in &mut self.catch_up.served {
+            served.this_tick = 0;
+            deferred.extend(served.deferred.take().map(|fetch| (peer, fetch)));
+        }
+        deferred.into_iter().for_each(|(peer, fetch)| self.on_fetch(peer, fetch));
+    }
+}

@@ -1,0 +1,73 @@
+//! Hands decided batches to the worker, in order and no faster than it runs them.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::{Action, Block, Job, Replica};
+use crate::consensus::CertifiedBatch;
+use crate::message::{Batch, Request, RequestId};
+use crate::types::limits::{MAX_BACKLOG_BLOCKS, MAX_BACKLOG_BYTES};
+
+/// The batches that the worker has yet to finish.
+#[derive(Default)]
+pub struct Backlog {
+    batches: VecDeque<Batch>,
+    requests: BTreeSet<RequestId>,
+    bytes: usize,
+}
+
+impl Backlog {
+    pub fn holds(&self, id: RequestId) -> bool {
+        self.requests.contains(&id)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.batches.len() >= MAX_BACKLOG_BLOCKS || self.bytes >= MAX_BACKLOG_BYTES
+    }
+
+    fn push(&mut self, batch: Batch) {
+        self.requests.extend(batch.requests().iter().map(Request::id));
+        self.bytes += batch.size();
+        self.batches.push_back(batch);
+    }
+
+    fn pop(&mut self) {
+        let batch = self.batches.pop_front().expect("the worker finishes only what it was given");
+        self.bytes -= batch.size();
+        for request in batch.requests() {
+            self.requests.remove(&request.id());
+        }
+    }
+}
+
+impl Replica {
+    pub(super) fn deliver(&mut self) {
+        while !self.is_stalled_locally()
+            && let Some(decided) = self.core.next_decided().or_else(|| self.next_fetched())
+        {
+            self.delivered = decided.slot;
+            decided.batch.requests().iter().for_each(|request| self.pool.remove(request.id()));
+            self.backlog.push(decided.batch.clone());
+            self.actions.push(Action::Run(Job::Execute(decided)));
+            self.checkpoint_if_due();
+        }
+    }
+
+    fn next_fetched(&mut self) -> Option<CertifiedBatch> {
+        let fetched = &mut self.catch_up.fetched;
+        while fetched.pop_front_if(|block| block.slot <= self.delivered).is_some() {}
+        let block = fetched.pop_front()?;
+        self.core.skip_to(block.slot);
+        Some(block)
+    }
+
+    pub(super) fn is_stalled_locally(&self) -> bool {
+        self.backlog.is_full() || self.transfer.is_some()
+    }
+
+    pub(super) fn on_executed(&mut self, block: Arc<Block>) {
+        self.backlog.pop();
+        self.head = block.header.body;
+        self.replies.executed(block);
+    }
+}

@@ -1,0 +1,56 @@
+//! What passes between a replica and whatever drives it: the daemon or the simulator.
+
+use super::{Done, Job, PeerMessage};
+use crate::consensus::Record;
+use crate::crypto::Verified;
+use crate::message::{ToClient, ToReplica};
+use crate::types::{Event, Height, Millis, ReplicaId};
+
+/// The driver's number for a client connection. It is never used twice.
+pub type ConnectionId = u64;
+
+/// A replica, honest or not.
+pub trait Node: Send {
+    fn handle(&mut self, input: Input, now: Millis);
+    /// Ends a run of inputs. Their votes share one sync, and their requests one batch.
+    fn finish_turn(&mut self, now: Millis) -> Vec<Action>;
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Tick,
+    Peer(ReplicaId, Verified<PeerMessage>),
+    Client(ConnectionId, Verified<ToReplica>),
+    Connected(ConnectionId),
+    Disconnected(ConnectionId),
+    /// The last [`Action::Persist`] is durable.
+    Synced,
+    /// Jobs finish in the order in which they were given.
+    Done(Done),
+    /// A frame that did not decode.
+    Malformed,
+    /// A frame that did not verify.
+    Forged,
+    Shutdown,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Send(Vec<ReplicaId>, PeerMessage),
+    Reply(ConnectionId, ToClient),
+    /// Write these to the vote store, all or none, and sync. There is one at a time.
+    Persist(Vec<Record>),
+    Run(Job),
+    Note(Event),
+    /// The replica does nothing more.
+    Halt(Divergence),
+}
+
+/// Execution gave different states on different replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Divergence {
+    #[error("this replica's state at height {0} differs from the one that a quorum signed")]
+    FromQuorum(Height),
+    #[error("no quorum can agree on the state at height {0}: an application is not deterministic, or versions differ")]
+    NoQuorum(Height),
+}

@@ -1,0 +1,314 @@
+//! One whole node, with no socket, file or clock. The daemon and the simulator both drive it.
+//!
+//! Whatever the core sends passes through the durability gate. Each slot goes to the worker once and
+//! in order, whether the core decided it or a peer supplied it with its certificate.
+
+mod catch_up;
+mod checkpoints;
+mod clients;
+mod delivery;
+mod disk;
+mod gate;
+mod interface;
+mod peer;
+mod pool;
+mod replies;
+mod sources;
+mod transfer;
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use disk::Disk;
+pub use interface::{Action, ConnectionId, Divergence, Input, Node};
+pub use peer::{Chunk, ENTRY_FRAMING, Entry, Fetch, Offer, PeerMessage, Progress};
+use pool::Pool;
+pub use replies::Block;
+pub use worker::{Done, Job, Worker};
+
+use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Record, To};
+use crate::crypto::{Domain, Membership, Signer, Verified};
+use crate::message::{Dropped, Header, Leadership, RequestId, ToClient};
+use crate::types::limits::MAX_CHUNK_BYTES;
+use crate::types::{Event, Height, Millis, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+
+/// What each node may choose for itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The most slots that this replica, as leader, has undecided.
+    pub pipeline: Height,
+    /// How many blocks to keep below the stable checkpoint. `None` keeps all.
+    pub retain_blocks: Option<Height>,
+    pub chunk_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { pipeline: 2, retain_blocks: None, chunk_bytes: MAX_CHUNK_BYTES }
+    }
+}
+
+/// What the two stores held at start-up.
+pub struct Stored {
+    pub records: Vec<Record>,
+    pub head: Header,
+    pub first_block: Height,
+}
+
+/// How full the tables are that others can fill.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    pub slots: usize,
+    pub batch_bytes: usize,
+    pub pool_bytes: usize,
+    pub gated_messages: usize,
+    pub waiters: usize,
+    pub evidence: usize,
+}
+
+pub struct Replica {
+    members: Arc<Membership>,
+    signer: Signer,
+    settings: Settings,
+    core: Box<dyn Consensus>,
+    gate: gate::Gate,
+    actions: Vec<Action>,
+    ticks: Ticks,
+    halted: bool,
+    dropped: Dropped,
+    /// One proof for each member and kind of statement.
+    evidence: BTreeMap<(ReplicaId, Domain), Evidence>,
+
+    pool: Pool,
+    replies: replies::ReplyRouter,
+    /// As last told to clients.
+    leadership: Leadership,
+    /// The oldest waiting request, and for how many ticks it has been that.
+    watched: Option<(RequestId, Ticks)>,
+    forwarders: BTreeSet<ReplicaId>,
+
+    /// The last slot handed to the worker.
+    delivered: Height,
+    backlog: delivery::Backlog,
+    /// The last block that the worker finished.
+    head: Header,
+    first_block: Height,
+    tidying: bool,
+
+    checkpoints: checkpoints::Checkpoints,
+    sources: sources::Sources,
+    catch_up: catch_up::CatchUp,
+    transfer: Option<transfer::Transfer>,
+    last_snapshot_source: Option<ReplicaId>,
+}
+
+impl Replica {
+    pub fn new(members: Arc<Membership>, signer: Signer, settings: Settings, stored: Stored) -> Self {
+        let Stored { records, head, first_block } = stored;
+        let evidence = records.iter().filter_map(|record| match record {
+            Record::Evidence(evidence) => Some((evidence.charge(), evidence.clone())),
+            _ => None,
+        });
+        let evidence = evidence.collect();
+        let core = consensus::restore(members.clone(), signer.clone(), settings.pipeline, head.height, records);
+        let mut replica = Self {
+            leadership: core.leadership(),
+            members,
+            signer,
+            settings,
+            core,
+            gate: gate::Gate::default(),
+            actions: Vec::new(),
+            ticks: 0,
+            halted: false,
+            dropped: Dropped::default(),
+            evidence,
+            pool: Pool::default(),
+            replies: replies::ReplyRouter::default(),
+            watched: None,
+            forwarders: BTreeSet::new(),
+            delivered: head.height,
+            backlog: delivery::Backlog::default(),
+            head,
+            first_block,
+            tidying: false,
+            checkpoints: checkpoints::Checkpoints::default(),
+            sources: sources::Sources::default(),
+            catch_up: catch_up::CatchUp::default(),
+            transfer: None,
+            last_snapshot_source: None,
+        };
+        replica.request_checkpoint();
+        replica
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let (slots, batch_bytes) = self.core.footprint();
+        let (pool_bytes, gated_messages, waiters) = (self.pool.bytes(), self.gate.held(), self.replies.waiters());
+        Footprint { slots, batch_bytes, pool_bytes, gated_messages, waiters, evidence: self.evidence.len() }
+    }
+
+    fn on_peer(&mut self, from: ReplicaId, message: Verified<PeerMessage>, now: Millis) {
+        let for_core = |message| match message {
+            PeerMessage::Consensus(message) => Ok(message),
+            other => Err(other),
+        };
+        match message.part(for_core) {
+            Ok(message) if !self.gate.is_congested() => self.core.receive(from, message, now),
+            Ok(_) | Err(PeerMessage::Consensus(_)) => {}
+            Err(PeerMessage::Forward(request)) => self.on_forward(from, request),
+            Err(PeerMessage::Checkpoint(vote)) => self.on_checkpoint(vote),
+            Err(PeerMessage::Stable(certificate)) => self.core.stabilize(certificate),
+            Err(PeerMessage::Progress(claim)) => self.sources.heard(from, claim),
+            Err(PeerMessage::Fetch(fetch)) => self.on_fetch(from, fetch),
+            Err(PeerMessage::Body(slot, batch)) => self.on_body(slot, batch),
+            Err(PeerMessage::Blocks(blocks)) => self.on_blocks(from, blocks),
+            Err(PeerMessage::Offer(offer)) => self.on_offer(from, offer),
+            Err(PeerMessage::Chunk(chunk)) => self.on_chunk(from, chunk),
+            Err(PeerMessage::NoSnapshot) => self.on_no_snapshot(from),
+        }
+    }
+
+    fn on_done(&mut self, done: Done) {
+        match done {
+            Done::Executed(block) => self.on_executed(block),
+            Done::Checkpointed(checkpoint) => self.on_own_checkpoint(checkpoint),
+            Done::Served { peer, answer } => self.on_served(peer, answer),
+            Done::Staged => self.on_staged(),
+            Done::Installed(header) => self.on_installed(header),
+            Done::Tidied { first_block } => (self.first_block, self.tidying) = (first_block, false),
+        }
+    }
+
+    fn tick(&mut self) {
+        self.ticks += 1;
+        self.deliver();
+        self.tick_clients();
+        if !self.gate.is_congested() {
+            let oldest = self.watched.map(|(id, _)| id);
+            self.core.tick(Demand { oldest, stalled_locally: self.is_stalled_locally() });
+        }
+        self.tick_checkpoints();
+        self.tick_catch_up();
+        let (executed, stable) = (self.head.height, self.stable_height());
+        self.send_to_others(PeerMessage::Progress(Progress { first_block: self.first_block, executed, stable }));
+        if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) && !std::mem::replace(&mut self.tidying, true) {
+            let snapshots = self.checkpoints.witnessed.as_ref().map_or(0, |witnessed| witnessed.body.height);
+            // Whoever installs the offered snapshot needs every block after it.
+            let blocks = self.settings.retain_blocks.map_or(0, |kept| (stable.min(snapshots) + 1).saturating_sub(kept));
+            self.actions.push(Action::Run(Job::Tidy { blocks, snapshots }));
+        }
+    }
+
+    /// Moves the core's effects into the gate, and whatever the gate lets through onwards.
+    fn drain_core(&mut self, now: Millis) {
+        loop {
+            match self.core.poll() {
+                Some(Effect::Persist(record)) => {
+                    if matches!(record, Record::Stable(_)) {
+                        self.compare_with_stable();
+                    }
+                    self.gate.persist(record);
+                }
+                Some(Effect::Send(to, message)) => self.gate.send(to, message),
+                Some(Effect::Accuse(evidence)) => self.accuse(evidence),
+                Some(Effect::Note(event)) => self.note(event),
+                None => match self.gate.release() {
+                    Some((to, message)) => self.dispatch(to, message, now),
+                    None => return,
+                },
+            }
+        }
+    }
+
+    fn dispatch(&mut self, to: To, message: consensus::Message, now: Millis) {
+        let me = self.signer.id();
+        if to == To::Everyone || to == To::One(me) {
+            self.core.receive(me, Verified::own(message.clone()), now);
+        }
+        match to {
+            To::One(peer) if peer == me => {}
+            To::One(peer) => self.send(peer, PeerMessage::Consensus(message)),
+            To::Everyone | To::Others => self.send_to_others(PeerMessage::Consensus(message)),
+        }
+    }
+
+    fn leads(&self) -> bool {
+        self.leadership.leader == self.signer.id()
+    }
+
+    fn accuse(&mut self, evidence: Evidence) {
+        let charge = evidence.charge();
+        if !self.evidence.contains_key(&charge) {
+            self.note(Event::Accused { culprit: charge.0 });
+            self.gate.persist(Record::Evidence(evidence.clone()));
+            self.evidence.insert(charge, evidence);
+        }
+    }
+
+    fn halt(&mut self, why: Divergence) {
+        if !std::mem::replace(&mut self.halted, true) {
+            self.actions.push(Action::Halt(why));
+        }
+    }
+
+    fn send(&mut self, to: ReplicaId, message: PeerMessage) {
+        self.actions.push(Action::Send(vec![to], message));
+    }
+
+    fn send_to_others(&mut self, message: PeerMessage) {
+        self.actions.push(Action::Send(self.members.others(self.signer.id()).collect(), message));
+    }
+
+    fn reply(&mut self, connection: ConnectionId, message: ToClient) {
+        self.actions.push(Action::Reply(connection, message));
+    }
+
+    fn note(&mut self, event: Event) {
+        self.dropped.stale += u64::from(event == Event::Stale);
+        self.actions.push(Action::Note(event));
+    }
+}
+
+impl Node for Replica {
+    fn handle(&mut self, input: Input, now: Millis) {
+        if self.halted {
+            return;
+        }
+        match input {
+            Input::Tick => self.tick(),
+            Input::Peer(from, message) => self.on_peer(from, message, now),
+            Input::Client(connection, message) => self.on_client(connection, message.into_inner()),
+            Input::Connected(connection) => {
+                self.replies.connect(connection);
+                self.reply(connection, ToClient::Leader(self.leadership));
+            }
+            Input::Disconnected(connection) => self.replies.disconnect(connection),
+            Input::Synced => self.gate.synced(),
+            Input::Done(done) => self.on_done(done),
+            Input::Malformed => self.dropped.malformed += 1,
+            Input::Forged => self.dropped.forged += 1,
+            Input::Shutdown => self.core.hand_over(),
+        }
+        self.drain_core(now);
+        self.announce_new_leader();
+    }
+
+    fn finish_turn(&mut self, now: Millis) -> Vec<Action> {
+        if !self.halted {
+            self.deliver();
+            while self.core.can_propose()
+                && let Some(batch) = self.pool.next_batch(self.signer.id(), now)
+            {
+                self.core.propose(batch);
+            }
+            self.drain_core(now);
+            self.announce_new_leader();
+            self.fetch_blocks();
+            self.replies.flush(&mut self.actions);
+            self.actions.extend(self.gate.start_write().map(Action::Persist));
+        }
+        std::mem::take(&mut self.actions)
+    }
+}

@@ -1,0 +1,152 @@
+//! Gets each outcome to the connections that await it, even if they ask after it has run.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::{Action, ConnectionId};
+use crate::crypto::Signed;
+use crate::crypto::merkle::Tree;
+use crate::message::{Answer, Header, Outcome, Replies, RequestId, ToClient};
+use crate::types::limits::{MAX_CONNECTION_WAITERS, MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS};
+use crate::types::{Height, Ticks, codec};
+
+/// An executed batch, with what it takes to prove each outcome.
+#[derive(Debug)]
+pub struct Block {
+    pub header: Signed<Header>,
+    pub outcomes: Vec<(RequestId, Outcome)>,
+    pub tree: Tree,
+}
+
+impl Block {
+    /// Roughly what it costs in memory, with its index entries.
+    fn weight(&self) -> usize {
+        let outcome = |(_, outcome): &(RequestId, Outcome)| match outcome {
+            Outcome::Ran { results, .. } => results.iter().map(|result| size_of_val(result) + result.size()).sum(),
+            _ => 0,
+        };
+        512 + self.outcomes.iter().map(|entry| 256 + outcome(entry)).sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+pub struct ReplyRouter {
+    /// Each with the number of ids that it awaits.
+    connections: BTreeMap<ConnectionId, usize>,
+    waiters: BTreeMap<(RequestId, ConnectionId), Ticks>,
+    recent: VecDeque<(Arc<Block>, usize)>,
+    recent_bytes: usize,
+    /// The latest block wins, so that replicas which saw different repeats converge on one header.
+    finished: BTreeMap<RequestId, (Arc<Block>, u32)>,
+    outbox: BTreeMap<(ConnectionId, Height), (Arc<Block>, BTreeSet<u32>)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Awaited {
+    Answered,
+    Waiting,
+    NoRoom,
+}
+
+impl ReplyRouter {
+    pub fn connect(&mut self, connection: ConnectionId) {
+        self.connections.insert(connection, 0);
+    }
+
+    pub fn disconnect(&mut self, connection: ConnectionId) {
+        self.connections.remove(&connection);
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {
+        self.connections.keys().copied()
+    }
+
+    pub fn await_outcome(&mut self, connection: ConnectionId, id: RequestId, now: Ticks) -> Awaited {
+        if let Some((block, index)) = self.finished.get(&id).cloned() {
+            self.queue(connection, block, index);
+            return Awaited::Answered;
+        }
+        if !self.waiters.contains_key(&(id, connection)) {
+            match self.connections.get_mut(&connection) {
+                Some(count) if *count < MAX_CONNECTION_WAITERS && self.waiters.len() < MAX_WAITERS => *count += 1,
+                _ => return Awaited::NoRoom,
+            }
+        }
+        self.waiters.insert((id, connection), now);
+        Awaited::Waiting
+    }
+
+    pub fn executed(&mut self, block: Arc<Block>) {
+        // Backwards, so that a request which is twice in the block is cached with its first, whole result.
+        for (index, (id, outcome)) in block.outcomes.iter().enumerate().rev() {
+            if outcome.is_final() {
+                self.finished.insert(*id, (block.clone(), index as u32));
+            }
+        }
+        for (index, &(id, _)) in block.outcomes.iter().enumerate() {
+            while let Some((&key, _)) = self.waiters.range((id, 0)..=(id, ConnectionId::MAX)).next() {
+                self.waiters.remove(&key);
+                self.connections.entry(key.1).and_modify(|count| *count -= 1);
+                self.queue(key.1, block.clone(), index as u32);
+            }
+        }
+        let weight = block.weight();
+        self.recent_bytes += weight;
+        self.recent.push_back((block, weight));
+        while self.recent_bytes > MAX_REPLY_CACHE_BYTES && self.recent.len() > 1 {
+            self.evict_oldest();
+        }
+    }
+
+    fn evict_oldest(&mut self) {
+        let Some((block, weight)) = self.recent.pop_front() else { return };
+        self.recent_bytes -= weight;
+        for (id, _) in &block.outcomes {
+            if self.finished.get(id).is_some_and(|(latest, _)| Arc::ptr_eq(latest, &block)) {
+                self.finished.remove(id);
+            }
+        }
+    }
+
+    fn queue(&mut self, connection: ConnectionId, block: Arc<Block>, index: u32) {
+        self.outbox.entry((connection, block.header.body.height)).or_insert((block, BTreeSet::new())).1.insert(index);
+    }
+
+    /// One frame for each connection and block, unless that would be too large.
+    pub fn flush(&mut self, actions: &mut Vec<Action>) {
+        for ((connection, _), (block, indices)) in std::mem::take(&mut self.outbox) {
+            let mut reply = |answers| {
+                let replies = Replies { header: block.header.clone(), answers };
+                actions.push(Action::Reply(connection, ToClient::Replies(replies)));
+            };
+            let (mut answers, mut bytes) = (Vec::new(), 0);
+            for index in indices {
+                let (id, outcome) = block.outcomes[index as usize].clone();
+                let answer = Answer { id, outcome, index, path: block.tree.path(index as usize) };
+                let size = codec::encoded_len(&answer);
+                if !answers.is_empty() && bytes + size > MAX_REPLY_FRAME_BYTES / 2 {
+                    reply(std::mem::take(&mut answers));
+                    bytes = 0;
+                }
+                bytes += size;
+                answers.push(answer);
+            }
+            reply(answers);
+        }
+    }
+
+    pub fn drop_abandoned(&mut self, asked_before: Ticks) {
+        self.waiters.retain(|(_, connection), asked| match self.connections.get_mut(connection) {
+            Some(_) if *asked >= asked_before => true,
+            Some(count) => {
+                *count -= 1;
+                false
+            }
+            None => false,
+        });
+    }
+
+    pub fn waiters(&self) -> usize {
+        self.waiters.len()
+    }
+}

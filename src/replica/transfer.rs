@@ -1,0 +1,142 @@
+//! Downloads a snapshot from one peer into the staging area.
+//!
+//! Keys must ascend, the total must stay within the certified size, and each chunk must be full and
+//! on time. So a lying source costs at most one download, and then the next peer is tried.
+
+use super::{Action, Chunk, ENTRY_FRAMING, Fetch, Job, Offer, PeerMessage, Pool, Replica};
+use crate::message::Header;
+use crate::types::{Event, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+
+const DEADLINE: Ticks = 4 * TICKS_PER_TIMEOUT;
+const RETRY_PERIOD: Ticks = TICKS_PER_TIMEOUT;
+
+pub struct Transfer {
+    source: ReplicaId,
+    /// `None` while the worker, and not the source, is being waited for.
+    waited: Option<Ticks>,
+    download: Option<Download>,
+}
+
+struct Download {
+    offer: Box<Offer>,
+    next_key: Vec<u8>,
+    entries_left: u64,
+    bytes_left: u64,
+}
+
+impl Download {
+    fn take(&mut self, chunk: &Chunk, least_bytes: usize) -> Option<()> {
+        let mut size = 0;
+        for (key, value) in &chunk.entries {
+            if *key < self.next_key {
+                return None;
+            }
+            self.next_key = [key, &[0][..]].concat();
+            self.entries_left = self.entries_left.checked_sub(1)?;
+            self.bytes_left = self.bytes_left.checked_sub((key.len() + value.len()) as u64)?;
+            size += key.len() + value.len() + ENTRY_FRAMING;
+        }
+        (self.entries_left == 0 || size >= least_bytes).then_some(())
+    }
+}
+
+impl Replica {
+    pub(super) fn start_transfer(&mut self) {
+        let ahead = self.sources.claims().filter(|(_, claim)| claim.executed > self.delivered).map(|(peer, _)| peer);
+        let next_in_turn = ahead.min_by_key(|&peer| (Some(peer) <= self.last_snapshot_source, peer));
+        if let Some(source) = next_in_turn {
+            self.last_snapshot_source = Some(source);
+            self.transfer = Some(Transfer { source, waited: Some(0), download: None });
+            self.ask_source();
+        }
+    }
+
+    fn ask_source(&mut self) {
+        let Some(Transfer { source, download, .. }) = &self.transfer else { return };
+        let fetch = download.as_ref().map_or(Fetch::Offer, |download| Fetch::Chunk {
+            height: download.offer.header.height,
+            from: download.next_key.clone(),
+            bytes: self.settings.chunk_bytes as u32,
+        });
+        self.send(*source, PeerMessage::Fetch(fetch));
+    }
+
+    pub(super) fn tick_transfer(&mut self) {
+        let Some(Transfer { source, waited: Some(waited), download }) = &mut self.transfer else { return };
+        *waited += 1;
+        if *waited >= if download.is_some() { DEADLINE } else { RETRY_PERIOD } {
+            let source = *source;
+            self.abandon_transfer(Event::SourceTimedOut { source });
+        } else if waited.is_multiple_of(RETRY_PERIOD) {
+            self.ask_source();
+        }
+    }
+
+    fn abandon_transfer(&mut self, why: Event) {
+        self.transfer = None;
+        self.note(why);
+    }
+
+    fn awaiting(&mut self, from: ReplicaId) -> Option<&mut Transfer> {
+        self.transfer.as_mut().filter(|transfer| transfer.source == from && transfer.waited.is_some())
+    }
+
+    pub(super) fn on_no_snapshot(&mut self, source: ReplicaId) {
+        if self.awaiting(source).is_some() {
+            self.transfer = None;
+        }
+    }
+
+    pub(super) fn on_offer(&mut self, source: ReplicaId, offer: Box<Offer>) {
+        let (checkpoint, delivered) = (offer.certificate.body, self.delivered);
+        let Some(transfer) = self.awaiting(source).filter(|transfer| transfer.download.is_none()) else {
+            return self.note(Event::Stale);
+        };
+        if checkpoint.height <= delivered {
+            return self.on_no_snapshot(source);
+        }
+        let (entries_left, bytes_left) = (checkpoint.entries, checkpoint.bytes);
+        transfer.download = Some(Download { offer, next_key: Vec::new(), entries_left, bytes_left });
+        transfer.waited = None;
+        self.note(Event::SnapshotStarted { source, height: checkpoint.height });
+        self.actions.push(Action::Run(Job::ClearStaging));
+    }
+
+    pub(super) fn on_chunk(&mut self, source: ReplicaId, chunk: Chunk) {
+        let least_bytes = self.settings.chunk_bytes;
+        let Some(Transfer { download: Some(download), waited, .. }) = self.awaiting(source) else {
+            return self.note(Event::Stale);
+        };
+        if (chunk.height, &chunk.from) != (download.offer.header.height, &download.next_key) {
+            return self.note(Event::Stale);
+        }
+        if download.take(&chunk, least_bytes).is_none() {
+            return self.abandon_transfer(Event::SnapshotRejected { source });
+        }
+        *waited = None;
+        self.actions.push(Action::Run(Job::Stage(chunk.entries)));
+    }
+
+    pub(super) fn on_staged(&mut self) {
+        let Some(Transfer { download: Some(download), waited, .. }) = &mut self.transfer else { return };
+        if download.entries_left == 0 {
+            self.actions.push(Action::Run(Job::Install(download.offer.clone())));
+        } else {
+            *waited = Some(0);
+            self.ask_source();
+        }
+    }
+
+    /// With no header, what was staged did not match its certificate.
+    pub(super) fn on_installed(&mut self, header: Option<Header>) {
+        let Some(Transfer { source, .. }) = self.transfer.take() else { return };
+        let Some(header) = header else { return self.note(Event::SnapshotRejected { source }) };
+        self.note(Event::SnapshotInstalled { height: header.height });
+        (self.head, self.delivered, self.first_block) = (header, header.height, header.height + 1);
+        self.core.skip_to(header.height);
+        // Which of them ran is unknown. Clients that still care will send them again.
+        self.pool = Pool::default();
+        self.sources.forgive();
+        self.request_checkpoint();
+    }
+}

@@ -1,0 +1,51 @@
+//! The limits of the protocol and of a replica's tables. `docs/limits.md` lists them for users.
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+pub const MAX_VOTERS: usize = 64;
+
+pub const MAX_OPERATION_BYTES: usize = MIB;
+pub const MAX_REQUEST_OPERATIONS: usize = 4096;
+/// All of a request's operations, with their framing.
+pub const MAX_REQUEST_BYTES: usize = MIB + 64 * KIB;
+
+pub const MAX_BATCH_REQUESTS: usize = 4096;
+pub const MAX_BATCH_OPERATIONS: usize = 32_768;
+pub const MAX_BATCH_BYTES: usize = 2 * MIB;
+
+pub const MAX_KEY_BYTES: usize = 4 * KIB;
+pub const MAX_VALUE_BYTES: usize = MIB;
+
+/// A result up to this size is always returned and always remembered whole.
+pub const SMALL_RESULT_BYTES: usize = 128;
+/// Larger results share these budgets. An operation that would exceed one is undone.
+pub const MAX_REQUEST_RESULT_BYTES: usize = 2 * MIB;
+pub const MAX_BLOCK_RESULT_BYTES: usize = 8 * MIB;
+/// Larger results are remembered whole up to this total for a request, and by digest beyond it.
+pub const REMEMBERED_RESULT_BYTES: usize = 4 * KIB;
+
+pub const MAX_PEER_FRAME_BYTES: usize = 8 * MIB;
+pub const MAX_REQUEST_FRAME_BYTES: usize = MAX_REQUEST_BYTES + KIB;
+pub const MAX_REPLY_FRAME_BYTES: usize = 4 * MIB;
+
+/// Far beyond any real view, and far from overflow.
+pub const MAX_VIEW: u64 = 1 << 62;
+
+// The rest bound one replica's memory, and no vote or result depends on them.
+
+/// Batches that are proposed and not yet delivered.
+pub const MAX_HELD_BATCH_BYTES: usize = 64 * MIB;
+/// Records and messages that wait for a sync.
+pub const MAX_GATED_BYTES: usize = 64 * MIB;
+pub const MAX_GATED_MESSAGES: usize = 8192;
+pub const MAX_POOL_REQUESTS: usize = 65_536;
+pub const MAX_POOL_BYTES: usize = 32 * MIB;
+/// Batches that are decided and wait for execution.
+pub const MAX_BACKLOG_BLOCKS: usize = 64;
+pub const MAX_BACKLOG_BYTES: usize = 16 * MIB;
+pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
+pub const MAX_WAITERS: usize = 262_144;
+pub const MAX_CONNECTION_WAITERS: usize = 16_384;
+pub const MAX_FETCHED_BLOCKS: usize = 256;
+pub const MAX_CHUNK_BYTES: usize = MIB;

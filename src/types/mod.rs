@@ -1,0 +1,25 @@
+//! Names and numbers that every other module shares.
+
+pub mod codec;
+mod event;
+mod fault_model;
+pub mod limits;
+
+pub use event::{Event, Grievance};
+pub use fault_model::FaultModel;
+
+/// A member's number in the cluster file.
+pub type ReplicaId = u16;
+/// A period of one membership. The genesis starts epoch 0.
+pub type Epoch = u64;
+/// A period of one primary.
+pub type View = u64;
+/// A block's place in the chain, and the consensus slot that decides it. The genesis is height 0.
+pub type Height = u64;
+/// Milliseconds: since the Unix epoch for a moment, plain for a length of time.
+pub type Millis = u64;
+/// Timers count ticks rather than read a clock, so a clock that jumps cannot fire them.
+pub type Ticks = u64;
+
+/// The number of ticks in one view timeout.
+pub const TICKS_PER_TIMEOUT: Ticks = 10;
