@@ -5,6 +5,8 @@
 // The client shares its modules with the daemon, and uses only part of each.
 #![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "server")]
+mod adversary;
 mod app;
 #[cfg(feature = "server")]
 mod bench;
@@ -22,6 +24,8 @@ mod message;
 mod net;
 #[cfg(feature = "server")]
 mod replica;
+#[cfg(feature = "server")]
+mod sim;
 #[cfg(feature = "server")]
 mod store;
 mod system;
@@ -52,6 +56,7 @@ pub mod internals {
     }
 
     expose!(
-        app, bench, client, config, consensus, crypto, execution, message, net, replica, store, system, testnet, types
+        adversary, app, bench, client, config, consensus, crypto, execution, message, net, replica, sim, store, system,
+        testnet, types
     );
 }

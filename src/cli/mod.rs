@@ -2,9 +2,11 @@
 
 mod data;
 mod dev;
+mod evidence;
 mod kv;
 mod output;
 mod replica;
+mod sim;
 mod status;
 
 use std::io::IsTerminal;
@@ -54,6 +56,12 @@ enum Command {
     Request(data::Lookup),
     /// Measure a running cluster
     Bench(data::Bench),
+    /// List the proofs of double signing that replicas hold
+    Evidence(evidence::List),
+    /// Check exported evidence, offline
+    Verify(evidence::Verify),
+    /// Test the protocol against seeded faults and liars, on virtual time
+    Sim(sim::Sim),
 }
 
 /// Which cluster to talk to, and as whom.
@@ -108,6 +116,9 @@ pub fn main() -> ExitCode {
         Command::Log(log) => on_one_thread(log.run(output)),
         Command::Request(lookup) => on_one_thread(lookup.run(output)),
         Command::Bench(bench) => bench.run(output),
+        Command::Evidence(list) => on_one_thread(list.run(output)),
+        Command::Verify(verify) => verify.run(output),
+        Command::Sim(sim) => sim.run(output),
     };
     outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
 }

@@ -6,11 +6,14 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Failure, Output};
+use crate::adversary::{Byzantine, Kind};
 use crate::app::Applications;
-use crate::config::NodeConfig;
 use crate::config::layout::{Blueprint, DEFAULT_BASE_PORT, Layout};
+use crate::config::{ConfigError, NodeConfig};
 use crate::crypto::Mode;
 use crate::daemon::Daemon;
+use crate::replica::Replica;
+use crate::system::random_bytes;
 use crate::types::ReplicaId;
 use crate::types::limits::MAX_VOTERS;
 
@@ -69,6 +72,9 @@ impl Init {
 pub struct Run {
     /// The replica's node.toml
     config: PathBuf,
+    /// Misbehave on purpose; only in a cluster made with --testnet
+    #[arg(long, value_enum, value_name = "KIND")]
+    byzantine: Option<Kind>,
     #[arg(long, hide = true)]
     stop_on_stdin_close: bool,
 }
@@ -82,8 +88,18 @@ impl Run {
             std::process::abort();
         }));
         let config = NodeConfig::load(&self.config)?;
+        if self.byzantine.is_some() && !config.cluster.members().genesis().testnet {
+            let cause = "--byzantine is refused, because this cluster was not made with --testnet";
+            return Err(ConfigError::at(&self.config, cause).into());
+        }
         let daemon =
             Daemon { config, applications: Applications::built_in(), stop_on_stdin_close: self.stop_on_stdin_close };
-        Ok(daemon.run(|replica| Box::new(replica))?)
+        Ok(daemon.run(|seat, stored| match self.byzantine {
+            Some(kind) => {
+                tracing::warn!("this replica misbehaves on purpose: {kind:?}");
+                Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes())))
+            }
+            None => Box::new(Replica::new(seat, stored)),
+        })?)
     }
 }

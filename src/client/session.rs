@@ -145,10 +145,11 @@ impl Session {
     fn on_leader(&mut self, from: ReplicaId, leadership: Leadership) {
         self.reports.entry(from).and_modify(|report| *report = Some(leadership));
         let reports = || self.reports.values().flatten().copied();
-        let support = |report: &Leadership| reports().filter(|other| other.view == report.view).count();
+        let claim = |report: &Leadership| (report.view, report.leader);
+        let support = |report: &Leadership| reports().filter(|other| claim(other) == claim(report)).count();
         let chosen = reports().max_by_key(|report| (support(report), Reverse(report.view)));
         let previous = std::mem::replace(&mut self.leader, chosen);
-        if let Some((chosen, _)) = chosen.zip(previous).filter(|(chosen, previous)| chosen.view > previous.view) {
+        if let Some((chosen, _)) = chosen.zip(previous).filter(|(chosen, previous)| claim(chosen) != claim(previous)) {
             self.resend_all(chosen.leader);
         }
     }

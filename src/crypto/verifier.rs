@@ -3,7 +3,7 @@
 //! A type checks its own shape and lists every signature inside it, however deeply nested. The
 //! verifier then checks the whole list at once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 
 use rand::SeedableRng;
@@ -114,12 +114,18 @@ pub struct Verifier {
     /// Admitting a key costs as much as checking a signature.
     keys: HashMap<PublicKey, Key>,
     weights: ChaCha20Rng,
+    known_true: Option<HashSet<Claim>>,
 }
 
 impl Verifier {
     /// Whoever knows the seed can forge a batch, so it must be secret and random.
     pub fn new(seed: [u8; 32]) -> Self {
-        Self { keys: HashMap::new(), weights: ChaCha20Rng::from_seed(seed) }
+        Self { keys: HashMap::new(), weights: ChaCha20Rng::from_seed(seed), known_true: None }
+    }
+
+    /// Never checks a true signature twice. Its memory has no bound, so it is for the simulator.
+    pub fn remembering(self) -> Self {
+        Self { known_true: Some(HashSet::new()), ..self }
     }
 
     pub fn verify<T: Verifiable>(&mut self, members: &Membership, value: T) -> Result<Verified<T>, Invalid> {
@@ -146,9 +152,14 @@ impl Verifier {
         // The VIEW-CHANGEs inside one NEW-VIEW mostly hold the same signatures.
         claims.sort_unstable();
         claims.dedup();
+        claims.retain(|claim| self.known_true.as_ref().is_none_or(|known| !known.contains(claim)));
         let equation = |claim: &Claim| Equation::new(self.key(claim.key)?, &claim.digest.0, &claim.signature.0);
         let equations: Option<Vec<_>> = claims.iter().map(equation).collect();
-        equations.is_some_and(|equations| zip215::all_hold(&equations, &mut self.weights))
+        let all_hold = equations.is_some_and(|equations| zip215::all_hold(&equations, &mut self.weights));
+        if let Some(known) = self.known_true.as_mut().filter(|_| all_hold) {
+            known.extend(claims);
+        }
+        all_hold
     }
 
     fn key(&mut self, public: PublicKey) -> Option<Key> {

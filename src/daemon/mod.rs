@@ -12,7 +12,7 @@ mod storage;
 mod turns;
 mod verify;
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -23,7 +23,7 @@ use crate::app::Applications;
 use crate::config::{ConfigError, NodeConfig};
 use crate::execution::StoreError;
 use crate::net::{ClientPort, PeerPort};
-use crate::replica::{Divergence, Node, Replica, Stored};
+use crate::replica::{Divergence, Node, Seat, Stored};
 use crate::store::{OpenError, Owner, StateStore, VoteStore};
 
 const MAX_NETWORK_THREADS: usize = 4;
@@ -51,8 +51,8 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Returns after SIGTERM or SIGINT, or at the first failure. `wrap` decides what is driven.
-    pub fn run(self, wrap: impl FnOnce(Replica) -> Box<dyn Node>) -> Result<(), DaemonError> {
+    /// Returns after SIGTERM or SIGINT, or at the first failure. `make` builds the node to drive.
+    pub fn run(self, make: impl FnOnce(Seat, Stored) -> Box<dyn Node>) -> Result<(), DaemonError> {
         let Self { config, applications, stop_on_stdin_close } = self;
         let (members, me) = (config.cluster.members().clone(), config.signer.id());
         let threads = (thread::available_parallelism()?.get() / 2).clamp(1, MAX_NETWORK_THREADS);
@@ -79,8 +79,8 @@ impl Daemon {
             let writes = storage::start_vote_writer(scope, &votes, wake.clone());
             let (jobs, head, first_block) = storage::start_worker(scope, &config, applications, &state, &votes, wake)?;
             announce(&config, head.height);
-            let stored = Stored { records, head, first_block };
-            let node = wrap(Replica::new(Arc::clone(&members), config.signer.clone(), config.settings, stored));
+            let seat = Seat { members: members.clone(), signer: config.signer.clone(), settings: config.settings };
+            let node = make(seat, Stored { records, head, first_block });
             Turns::new(node, &peers, writes, jobs).run(&wakes, config.view_timeout)
         });
 

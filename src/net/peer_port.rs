@@ -110,9 +110,10 @@ impl PeerPort {
                 tokio::select! { error = reader => Some(error), _ = writer => None }
             }));
         }
-        // Dropping the older connection's outboxes ends it.
-        if peer.current().replace((connection.clone(), outboxes)).is_none() {
-            tracing::info!("connected to replica {id}");
+        let older = peer.current().replace((connection.clone(), outboxes));
+        match older {
+            Some((older, _)) => older.close(VarInt::default(), b""),
+            None => tracing::info!("connected to replica {id}"),
         }
         if let (Some(error @ ReadError::TooLarge { .. }), ..) = select_all(lanes).await {
             (peer.deliver)(PeerEvent::Oversized);

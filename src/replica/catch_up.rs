@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::{Action, Fetch, Job, PeerMessage, Replica};
 use crate::consensus::CertifiedBatch;
 use crate::message::Batch;
+use crate::types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS};
 use crate::types::{Event, Height, ReplicaId};
 
 /// Further behind than this, a snapshot is likely to be quicker than the blocks.
@@ -72,16 +73,20 @@ impl Replica {
         if self.catch_up.flowing && self.transfer.is_none() && self.lacks_next_block() {
             self.catch_up.flowing = false;
             let from = self.delivered + 1;
-            if let Some(source) = self.sources.choose(from) {
+            if let Some(source) = self.sources.choose(from, self.stable_height()) {
                 self.send(source, PeerMessage::Fetch(Fetch::Blocks { from }));
             }
         }
     }
 
     pub(super) fn on_blocks(&mut self, source: ReplicaId, blocks: Vec<CertifiedBatch>) {
-        let Some(asked) = self.sources.asked_of(source) else { return self.note(Event::Stale) };
+        let Some((asked, goal)) = self.sources.asked_of(source) else { return self.note(Event::Stale) };
         let span = blocks.first().zip(blocks.last()).map(|(first, last)| first.slot..=last.slot);
-        self.sources.answered(source, span.as_ref().is_some_and(|span| span.contains(&asked)));
+        // A source that serves in dribs must not keep this replica from a snapshot.
+        let bytes: usize = blocks.iter().map(|block| block.batch.size()).sum();
+        let full = blocks.len() == MAX_FETCHED_BLOCKS || bytes >= MAX_BATCH_BYTES;
+        let served = span.as_ref().is_some_and(|span| span.contains(&asked) && (full || *span.end() >= goal));
+        self.sources.answered(source, served);
         if let Some(span) = span.filter(|span| span.contains(&(self.delivered + 1)) && self.catch_up.fetched.is_empty())
         {
             self.note(Event::BlocksFetched { source, height: *span.end() });

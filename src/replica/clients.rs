@@ -61,7 +61,7 @@ impl Replica {
             _ => oldest.as_ref().map(|request| (request.id(), 0)),
         };
         let due = self.watched.is_some_and(|(_, age)| age % FORWARD_PERIOD == 1);
-        if let Some(request) = oldest.filter(|_| due && !self.leads() && !self.is_stalled_locally()) {
+        if let Some(request) = oldest.filter(|_| due && !self.leads()) {
             self.send(self.leadership.leader, PeerMessage::Forward(request));
         }
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) {

@@ -1,6 +1,6 @@
 //! What passes between a replica and whatever drives it: the daemon or the simulator.
 
-use super::{Done, Job, PeerMessage};
+use super::{Done, Job, PeerMessage, Replica};
 use crate::consensus::Record;
 use crate::crypto::Verified;
 use crate::message::{ToClient, ToReplica};
@@ -14,6 +14,8 @@ pub trait Node: Send {
     fn handle(&mut self, input: Input, now: Millis);
     /// Ends a run of inputs. Their votes share one sync, and their requests one batch.
     fn finish_turn(&mut self, now: Millis) -> Vec<Action>;
+    /// The honest replica inside.
+    fn replica(&self) -> &Replica;
 }
 
 #[derive(Clone, Debug)]

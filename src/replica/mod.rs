@@ -30,7 +30,7 @@ pub use worker::{Done, Job, Worker};
 use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Record, To};
 use crate::crypto::{Domain, Membership, Signer, Verified};
 use crate::message::{Dropped, Header, Leadership, RequestId, ToClient};
-use crate::types::limits::MAX_CHUNK_BYTES;
+use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
 use crate::types::{Event, Height, Millis, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 /// What each node may choose for itself.
@@ -41,12 +41,21 @@ pub struct Settings {
     /// How many blocks to keep below the stable checkpoint. `None` keeps all.
     pub retain_blocks: Option<Height>,
     pub chunk_bytes: usize,
+    pub pool_requests: usize,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { pipeline: 2, retain_blocks: None, chunk_bytes: MAX_CHUNK_BYTES }
+        Self { pipeline: 2, retain_blocks: None, chunk_bytes: MAX_CHUNK_BYTES, pool_requests: MAX_POOL_REQUESTS }
     }
+}
+
+/// Who a replica is, and in which cluster.
+#[derive(Clone)]
+pub struct Seat {
+    pub members: Arc<Membership>,
+    pub signer: Signer,
+    pub settings: Settings,
 }
 
 /// What the two stores held at start-up.
@@ -104,8 +113,7 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn new(members: Arc<Membership>, signer: Signer, settings: Settings, stored: Stored) -> Self {
-        let Stored { records, head, first_block } = stored;
+    pub fn new(Seat { members, signer, settings }: Seat, Stored { records, head, first_block }: Stored) -> Self {
         let evidence = records.iter().filter_map(|record| match record {
             Record::Evidence(evidence) => Some((evidence.charge(), evidence.clone())),
             _ => None,
@@ -124,7 +132,7 @@ impl Replica {
             halted: false,
             dropped: Dropped::default(),
             evidence,
-            pool: Pool::default(),
+            pool: Pool::new(settings.pool_requests),
             replies: replies::ReplyRouter::default(),
             watched: None,
             forwarders: BTreeSet::new(),
@@ -150,6 +158,7 @@ impl Replica {
     }
 
     fn on_peer(&mut self, from: ReplicaId, message: Verified<PeerMessage>, now: Millis) {
+        #[expect(clippy::result_large_err, reason = "it is the message itself, moved once")]
         let for_core = |message| match message {
             PeerMessage::Consensus(message) => Ok(message),
             other => Err(other),
@@ -310,5 +319,9 @@ impl Node for Replica {
             self.actions.extend(self.gate.start_write().map(Action::Persist));
         }
         std::mem::take(&mut self.actions)
+    }
+
+    fn replica(&self) -> &Replica {
+        self
     }
 }

@@ -76,6 +76,10 @@ pub struct Chunk {
 }
 
 impl PeerMessage {
+    pub fn as_pbft(&self) -> Option<&consensus::pbft::Message> {
+        if let Self::Consensus(consensus::Message::Pbft(message)) = self { Some(message) } else { None }
+    }
+
     /// Bulk data has its own stream and queue, so that it never delays a vote.
     pub fn is_bulk(&self) -> bool {
         matches!(self, Self::Body(..) | Self::Blocks(_) | Self::Offer(_) | Self::Chunk(_) | Self::NoSnapshot)

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::message::{Batch, BatchBuilder, Request, RequestId};
-use crate::types::limits::{MAX_POOL_BYTES, MAX_POOL_REQUESTS};
+use crate::types::limits::MAX_POOL_BYTES;
 use crate::types::{Millis, ReplicaId, Ticks};
 
 #[derive(Default)]
 pub struct Pool {
+    capacity: usize,
     by_arrival: BTreeMap<u64, Waiting>,
     arrival_of: BTreeMap<RequestId, u64>,
     /// The arrivals that this replica has not proposed in the current view.
@@ -24,13 +25,17 @@ struct Waiting {
 }
 
 impl Pool {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
     /// False if there is no room.
     pub fn add(&mut self, request: Request, now: Ticks) -> bool {
         if let Some(known) = self.arrival_of.get(&request.id()).and_then(|arrival| self.by_arrival.get_mut(arrival)) {
             known.last_asked = now;
             return true;
         }
-        if self.by_arrival.len() >= MAX_POOL_REQUESTS || self.bytes + request.size() > MAX_POOL_BYTES {
+        if self.by_arrival.len() >= self.capacity || self.bytes + request.size() > MAX_POOL_BYTES {
             return false;
         }
         self.arrivals += 1;

@@ -7,8 +7,13 @@ use super::{Action, ConnectionId};
 use crate::crypto::Signed;
 use crate::crypto::merkle::Tree;
 use crate::message::{Answer, Header, Outcome, Replies, RequestId, ToClient};
-use crate::types::limits::{MAX_CONNECTION_WAITERS, MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS};
+use crate::types::limits::{
+    KIB, MAX_CONNECTION_WAITERS, MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS, MIB,
+};
 use crate::types::{Height, Ticks, codec};
+
+const MAX_REPLY_BYTES_PER_TURN: usize = 32 * MIB;
+const LARGE_ANSWER_BYTES: usize = 8 * KIB;
 
 /// An executed batch, with what it takes to prove each outcome.
 #[derive(Debug)]
@@ -113,25 +118,41 @@ impl ReplyRouter {
     }
 
     /// One frame for each connection and block, unless that would be too large.
+    ///
+    /// Many connections may await one large outcome, so a turn copies only so much. The rest is dropped,
+    /// large outcomes first, and their clients ask again.
     pub fn flush(&mut self, actions: &mut Vec<Action>) {
+        let mut room = MAX_REPLY_BYTES_PER_TURN;
         for ((connection, _), (block, indices)) in std::mem::take(&mut self.outbox) {
-            let mut reply = |answers| {
-                let replies = Replies { header: block.header.clone(), answers };
-                actions.push(Action::Reply(connection, ToClient::Replies(replies)));
+            let mut reply = |answers: Vec<Answer>| {
+                if !answers.is_empty() {
+                    let replies = Replies { header: block.header.clone(), answers };
+                    actions.push(Action::Reply(connection, ToClient::Replies(replies)));
+                }
             };
             let (mut answers, mut bytes) = (Vec::new(), 0);
             for index in indices {
-                let (id, outcome) = block.outcomes[index as usize].clone();
-                let answer = Answer { id, outcome, index, path: block.tree.path(index as usize) };
-                let size = codec::encoded_len(&answer);
-                if !answers.is_empty() && bytes + size > MAX_REPLY_FRAME_BYTES / 2 {
+                let ((id, outcome), path) = (&block.outcomes[index as usize], block.tree.path(index as usize));
+                let size = codec::encoded_len(&(id, outcome, index, &path));
+                let reserved = if size > LARGE_ANSWER_BYTES { MAX_REPLY_BYTES_PER_TURN / 2 } else { 0 };
+                if size + reserved > room {
+                    continue;
+                }
+                if bytes + size > MAX_REPLY_FRAME_BYTES / 2 {
                     reply(std::mem::take(&mut answers));
                     bytes = 0;
                 }
-                bytes += size;
-                answers.push(answer);
+                (bytes, room) = (bytes + size, room - size);
+                answers.push(Answer { id: *id, outcome: outcome.clone(), index, path });
             }
             reply(answers);
+        }
+    }
+
+    /// After a snapshot. A skipped block may have repeated a request, and the others now answer with that.
+    pub fn forget_outcomes(&mut self) {
+        while !self.recent.is_empty() {
+            self.evict_oldest();
         }
     }
 

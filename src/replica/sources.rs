@@ -27,7 +27,7 @@ struct Source {
     /// Its height at the last two ticks, the later first. Only the older shows that this replica is behind.
     settled: [Height; 2],
     asked: Option<Ticks>,
-    asked_for: Height,
+    asked_for: (Height, Height),
     last_request: u64,
     last_took: Option<Ticks>,
     avoid_until: Ticks,
@@ -67,7 +67,7 @@ impl Sources {
     }
 
     /// The peer to ask for `height` now, if any. While a request is young, nobody else is asked.
-    pub fn choose(&mut self, height: Height) -> Option<ReplicaId> {
+    pub fn choose(&mut self, height: Height, goal: Height) -> Option<ReplicaId> {
         let now = self.now;
         let patience = MIN_PATIENCE + 2 * self.peers.values().filter_map(|source| source.last_took).min().unwrap_or(0);
         if self.peers.values().any(|source| !source.failed && source.asked.is_some_and(|at| now - at < patience)) {
@@ -76,21 +76,21 @@ impl Sources {
         let able = self.peers.iter_mut().filter(|(_, source)| source.asked.is_none() && source.holds(height, now));
         let (&peer, source) = able.min_by_key(|(_, source)| (source.avoid_until.max(now), source.last_request))?;
         self.requests += 1;
-        (source.asked, source.asked_for, source.last_request) = (Some(now), height, self.requests);
+        (source.asked, source.asked_for, source.last_request) = (Some(now), (height, goal), self.requests);
         Some(peer)
     }
 
-    /// The first block of the request that a peer has yet to answer.
-    pub fn asked_of(&self, peer: ReplicaId) -> Option<Height> {
+    /// The first block and the goal of the request that a peer has yet to answer.
+    pub fn asked_of(&self, peer: ReplicaId) -> Option<(Height, Height)> {
         self.peers.get(&peer).and_then(|source| source.asked.map(|_| source.asked_for))
     }
 
-    pub fn answered(&mut self, peer: ReplicaId, with_blocks: bool) {
+    pub fn answered(&mut self, peer: ReplicaId, served: bool) {
         let Some(source) = self.peers.get_mut(&peer) else { return };
         let took = self.now - source.asked.take().unwrap_or(self.now);
-        source.failed = !with_blocks;
-        source.last_took = with_blocks.then_some(took);
-        source.avoid_until = self.now + if with_blocks { SLOWNESS_PENALTY * took } else { FAILURE_PENALTY };
+        source.failed = !served;
+        source.last_took = served.then_some(took);
+        source.avoid_until = self.now + if served { SLOWNESS_PENALTY * took } else { FAILURE_PENALTY };
     }
 
     /// Whether a peer claims this block, and did not fail when it was last asked.

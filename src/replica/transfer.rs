@@ -135,7 +135,8 @@ impl Replica {
         (self.head, self.delivered, self.first_block) = (header, header.height, header.height + 1);
         self.core.skip_to(header.height);
         // Which of them ran is unknown. Clients that still care will send them again.
-        self.pool = Pool::default();
+        self.pool = Pool::new(self.settings.pool_requests);
+        self.replies.forget_outcomes();
         self.sources.forgive();
         self.request_checkpoint();
     }

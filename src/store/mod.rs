@@ -10,7 +10,7 @@ mod votes;
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use rocksdb::{DB, DBRecoveryMode, LogLevel, Options, WriteOptions};
+use rocksdb::{DB, LogLevel, Options, WriteOptions};
 pub use state::StateStore;
 pub use votes::VoteStore;
 
@@ -61,8 +61,6 @@ fn decode<T: BorshDeserialize>(bytes: impl AsRef<[u8]>) -> Result<T, StoreError>
 
 fn common_options() -> Options {
     let mut options = Options::default();
-    // The default mode opens a damaged log, and silently drops synced writes after the damage.
-    options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
     options.set_track_and_verify_wals_in_manifest(true);
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(MIB);

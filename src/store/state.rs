@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator, Options,
-    Snapshot, WriteBatch, WriteBufferManager,
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
+    DBRecoveryMode, Options, Snapshot, WriteBatch, WriteBufferManager,
 };
 
 use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claimed};
@@ -37,6 +37,8 @@ impl StateStore {
         let path = data.join(FOLDER);
         let cache = Cache::new_lru_cache(CACHE_BYTES);
         let mut options = common_options();
+        // Writes here are unsynced, so a power cut can tear an older log. What follows a gap must go too.
+        options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
         options.create_if_missing(true);
         options.create_missing_column_families(true);
         options.set_max_total_wal_size(128 * MIB as u64);

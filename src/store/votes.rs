@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rocksdb::{DB, DBCompressionType, Direction, ErrorKind, IteratorMode, Options, WriteBatch};
+use rocksdb::{DB, DBCompressionType, DBRecoveryMode, Direction, ErrorKind, IteratorMode, Options, WriteBatch};
 
 use super::{OpenError, Owner, claim, common_options, decode, is_claimed, synced};
 use crate::consensus::Record;
@@ -20,6 +20,8 @@ pub struct VoteStore(DB);
 
 fn options() -> Options {
     let mut options = common_options();
+    // The default mode opens a damaged log, and silently drops the synced votes after the damage.
+    options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
     options.set_write_buffer_size(32 * MIB);
     options.set_compression_type(DBCompressionType::None);
     options

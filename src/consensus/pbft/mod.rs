@@ -20,9 +20,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use log::{Bodies, Slot};
+#[cfg(feature = "internals")]
+pub use message::largest_new_view;
 pub use message::{
     Commit, Complaint, Message, NewView, PrePrepare, Prepare, Prepared, Record, Status, ViewChange, Vote, check_limits,
-    largest_new_view,
 };
 pub use plan::Plan;
 use suspicion::Suspicion;
@@ -195,6 +196,7 @@ impl Consensus for Pbft {
 
     fn next_decided(&mut self) -> Option<CertifiedBatch> {
         let decided = self.deliverable()?;
+        self.suspicion.delivered(self.ticks - self.log[&decided.slot].opened);
         self.skip_to(decided.slot);
         Some(decided)
     }

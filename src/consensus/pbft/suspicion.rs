@@ -20,6 +20,10 @@ pub struct Suspicion {
     watched: Option<RequestId>,
     /// How long the watched request, or the NEW-VIEW, has been awaited.
     waited: Ticks,
+    /// The same, with the time in which this replica was itself the delay.
+    waited_in_all: Ticks,
+    /// How long ago the last delivered slot was proposed.
+    delivered_age: Ticks,
     calm: Ticks,
 }
 
@@ -32,7 +36,16 @@ struct Contact {
 impl Suspicion {
     pub fn new(members: &Membership, me: ReplicaId) -> Self {
         let peers = members.others(me).map(|id| (id, Contact { since_heard: Ticks::MAX, silence: 0 })).collect();
-        Self { faults: members.faults(), peers, strain: 0, watched: None, waited: 0, calm: 0 }
+        Self {
+            faults: members.faults(),
+            peers,
+            strain: 0,
+            watched: None,
+            waited: 0,
+            waited_in_all: 0,
+            delivered_age: 0,
+            calm: 0,
+        }
     }
 
     pub fn timeout(&self) -> Ticks {
@@ -59,19 +72,25 @@ impl Suspicion {
     }
 
     pub fn restart_timer(&mut self) {
-        (self.waited, self.calm) = (0, 0);
+        (self.waited, self.waited_in_all, self.calm) = (0, 0, 0);
+    }
+
+    pub fn delivered(&mut self, age: Ticks) {
+        self.delivered_age = age;
     }
 
     pub fn tick(&mut self, primary: ReplicaId, active: bool, demand: Demand) -> Option<Grievance> {
         self.peers.values_mut().for_each(|contact| contact.since_heard = contact.since_heard.saturating_add(1));
+        self.delivered_age += 1;
         if 1 + self.peers.keys().filter(|&&peer| self.in_touch(peer)).count() < self.faults.quorum() {
             self.restart_timer();
             return None;
         }
         self.peers.values_mut().for_each(|contact| contact.silence += 1);
         if active && self.watched != demand.oldest {
-            (self.watched, self.waited) = (demand.oldest, 0);
+            (self.watched, self.waited, self.waited_in_all) = (demand.oldest, 0, 0);
         }
+        self.waited_in_all += Ticks::from(self.watched.is_some());
         if !active || (self.watched.is_some() && !demand.stalled_locally) {
             self.waited += 1;
         }
@@ -80,9 +99,12 @@ impl Suspicion {
         // The primary does not time itself.
         let silence = self.peers.get(&primary)?.silence;
         let timeout = self.timeout();
+        // A primary can keep every backup too busy to time it. But it cannot explain a slot that it
+        // proposed a whole timeout after the request was forwarded, and without it.
+        let passed_over = self.waited_in_all > self.delivered_age + timeout;
         if silence > if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 } {
             Some(Grievance::Silence)
-        } else if self.waited > timeout {
+        } else if self.waited > timeout || passed_over {
             Some(if active { Grievance::RequestWaiting } else { Grievance::NoNewView })
         } else {
             None

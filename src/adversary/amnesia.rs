@@ -1,0 +1,41 @@
+//! Stores no votes, and now and then starts afresh with only its executed state.
+
+use rand::Rng;
+
+use super::{Adversary, Rogue};
+use crate::message::Header;
+use crate::replica::{Action, Done, Input, Replica, Stored};
+
+pub struct Amnesia {
+    head: Header,
+    /// Jobs and writes that the old replica began. The new one would not expect their results.
+    unfinished: usize,
+}
+
+impl Amnesia {
+    pub fn new(head: Header) -> Self {
+        Self { head, unfinished: 0 }
+    }
+}
+
+impl Adversary for Amnesia {
+    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
+        match input {
+            Input::Done(Done::Executed(block)) => self.head = block.header.body,
+            Input::Done(Done::Installed(Some(header))) => self.head = *header,
+            Input::Tick if self.unfinished == 0 && rogue.rng.random_ratio(1, 15) => {
+                let first_block = rogue.replica.status().first_block;
+                let stored = Stored { records: Vec::new(), head: self.head, first_block };
+                rogue.replica = Replica::new(rogue.seat.clone(), stored);
+            }
+            _ => {}
+        }
+        self.unfinished -= usize::from(matches!(input, Input::Done(_) | Input::Synced));
+        true
+    }
+
+    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+        self.unfinished += usize::from(matches!(action, Action::Run(_) | Action::Persist(_)));
+        rogue.actions.push(if let Action::Persist(_) = action { Action::Persist(Vec::new()) } else { action });
+    }
+}

@@ -1,0 +1,42 @@
+//! Answers every request at once with a false result, under a header that it really signs.
+
+use super::{Adversary, Rogue};
+use crate::crypto::merkle::Tree;
+use crate::message::{Answer, Header, Leadership, OpResult, Outcome, Replies, RequestId, ToClient, ToReplica};
+use crate::replica::{Action, Input};
+use crate::types::codec;
+
+pub struct Lie;
+
+impl Adversary for Lie {
+    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
+        let Input::Client(connection, message) = input else { return true };
+        let id = match &**message {
+            ToReplica::Submit(request) => request.id(),
+            ToReplica::Await(id) => *id,
+            ToReplica::Status | ToReplica::Evidence => return true,
+        };
+        let replies = false_replies(id, rogue);
+        let mut misattributed = replies.clone();
+        misattributed.header.signer = rogue.others().first().copied().unwrap_or_default();
+        let leader = Leadership { view: u64::MAX, leader: rogue.seat.signer.id(), active: true };
+        let lies = [replies.clone(), replies, misattributed].map(ToClient::Replies);
+        let lies = lies.into_iter().chain([ToClient::Leader(leader)]);
+        rogue.actions.extend(lies.map(|lie| Action::Reply(*connection, lie)));
+        true
+    }
+
+    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+        if !matches!(action, Action::Reply(_, ToClient::Replies(_))) {
+            rogue.actions.push(action);
+        }
+    }
+}
+
+/// The same on every such replica, so that their signatures add up.
+fn false_replies(id: RequestId, rogue: &Rogue) -> Replies {
+    let outcome = Outcome::Ran { height: 1, results: vec![OpResult::Value(codec::encode(&-666i64)); 2] };
+    let results = Tree::new(vec![outcome.leaf(id)]).root();
+    let header = Header { height: 1, requests: 1, results, ..Header::genesis(rogue.seat.members.cluster()) };
+    Replies { header: rogue.sign(header), answers: vec![Answer { id, outcome, index: 0, path: Vec::new() }] }
+}

@@ -1,0 +1,166 @@
+//! Replicas that misbehave on purpose, for the simulator and for testnets.
+//!
+//! Each wraps an honest replica, sees its inputs and rewrites its actions. It holds only its own
+//! key, and is as pure as the replica, so a seed repeats it.
+
+mod amnesia;
+mod bad_snapshot;
+mod censor;
+mod collude;
+mod double_vote;
+mod equivocate;
+mod false_checkpoint;
+mod flood;
+mod forge_new_view;
+mod forge_view_change;
+mod lie;
+mod mutate;
+mod replay;
+mod silent;
+mod slow;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::consensus::{self, pbft};
+use crate::crypto::{Digest, Signed, Statement};
+use crate::replica::{Action, Input, Node, PeerMessage, Replica, Seat, Stored};
+use crate::types::{Millis, ReplicaId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kind {
+    /// As primary, proposes different batches to different backups
+    Equivocate,
+    /// Signs two votes where one is allowed
+    DoubleVote,
+    /// Sends nothing, to everyone or to some
+    Silent,
+    /// As primary, delays each proposal until just inside the timeout
+    Slow,
+    /// Ignores one client
+    Censor,
+    /// Hides, revives and invents prepared certificates
+    ForgeViewChange,
+    /// As primary, opens a view with other proposals than it must
+    ForgeNewView,
+    /// Signs checkpoints of states that never were
+    FalseCheckpoint,
+    /// Gives clients false results, well signed and early
+    Lie,
+    /// Serves damaged snapshots and blocks, or stalls
+    BadSnapshot,
+    /// Sends messages for far-off views and slots
+    Flood,
+    /// Sends old messages again, its own and others'
+    Replay,
+    /// Forgets its votes from time to time
+    Amnesia,
+    /// Makes small changes to its messages, and signs them again
+    Mutate,
+    /// Splits the honest replicas and agrees with each side; f+1 of these fork a cluster
+    Collude,
+}
+
+pub trait Adversary: Send {
+    /// False hides the input from the honest replica.
+    fn hear(&mut self, _input: &Input, _rogue: &mut Rogue) -> bool {
+        true
+    }
+
+    /// Takes what the honest replica wants to do, and does what it likes.
+    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+        rogue.actions.push(action);
+    }
+}
+
+/// What an adversary has to work with.
+pub struct Rogue {
+    pub seat: Seat,
+    pub replica: Replica,
+    pub rng: ChaCha8Rng,
+    pub actions: Vec<Action>,
+}
+
+impl Rogue {
+    fn others(&self) -> Vec<ReplicaId> {
+        self.seat.members.others(self.seat.signer.id()).collect()
+    }
+
+    fn sign<T: Statement>(&self, statement: T) -> Signed<T> {
+        self.seat.signer.sign(statement)
+    }
+
+    fn send(&mut self, to: Vec<ReplicaId>, message: PeerMessage) {
+        self.actions.push(Action::Send(to, message));
+    }
+
+    fn send_pbft(&mut self, to: Vec<ReplicaId>, message: pbft::Message) {
+        self.send(to, PeerMessage::Consensus(consensus::Message::Pbft(message)));
+    }
+
+    fn split(&mut self, peers: &[ReplicaId]) -> (Vec<ReplicaId>, Vec<ReplicaId>) {
+        peers.iter().partition(|_| self.rng.random())
+    }
+
+    fn any_digest(&mut self) -> Digest {
+        Digest(self.rng.random())
+    }
+}
+
+fn pbft_sent(action: &Action) -> Option<(&[ReplicaId], &pbft::Message)> {
+    let Action::Send(to, message) = action else { return None };
+    Some((to, message.as_pbft()?))
+}
+
+fn pbft_heard(input: &Input) -> Option<(ReplicaId, &pbft::Message)> {
+    let Input::Peer(from, message) = input else { return None };
+    Some((*from, message.as_pbft()?))
+}
+
+pub struct Byzantine {
+    adversary: Box<dyn Adversary>,
+    rogue: Rogue,
+}
+
+impl Byzantine {
+    pub fn new(kind: Kind, seat: Seat, stored: Stored, seed: u64) -> Self {
+        let adversary: Box<dyn Adversary> = match kind {
+            Kind::Equivocate => Box::new(equivocate::Equivocate),
+            Kind::DoubleVote => Box::new(double_vote::DoubleVote),
+            Kind::Silent => Box::<silent::Silent>::default(),
+            Kind::Slow => Box::<slow::Slow>::default(),
+            Kind::Censor => Box::<censor::Censor>::default(),
+            Kind::ForgeViewChange => Box::<forge_view_change::ForgeViewChange>::default(),
+            Kind::ForgeNewView => Box::new(forge_new_view::ForgeNewView),
+            Kind::FalseCheckpoint => Box::new(false_checkpoint::FalseCheckpoint),
+            Kind::Lie => Box::new(lie::Lie),
+            Kind::BadSnapshot => Box::new(bad_snapshot::BadSnapshot),
+            Kind::Flood => Box::new(flood::Flood),
+            Kind::Replay => Box::<replay::Replay>::default(),
+            Kind::Amnesia => Box::new(amnesia::Amnesia::new(stored.head)),
+            Kind::Mutate => Box::<mutate::Mutate>::default(),
+            Kind::Collude => Box::<collude::Collude>::default(),
+        };
+        let replica = Replica::new(seat.clone(), stored);
+        Self { adversary, rogue: Rogue { seat, replica, rng: ChaCha8Rng::seed_from_u64(seed), actions: Vec::new() } }
+    }
+}
+
+impl Node for Byzantine {
+    fn handle(&mut self, input: Input, now: Millis) {
+        if self.adversary.hear(&input, &mut self.rogue) {
+            self.rogue.replica.handle(input, now);
+        }
+    }
+
+    fn finish_turn(&mut self, now: Millis) -> Vec<Action> {
+        for action in self.rogue.replica.finish_turn(now) {
+            self.adversary.act(action, &mut self.rogue);
+        }
+        std::mem::take(&mut self.rogue.actions)
+    }
+
+    fn replica(&self) -> &Replica {
+        &self.rogue.replica
+    }
+}

@@ -1,0 +1,79 @@
+//! Moves a vote by one view or one slot, or gives it an earlier digest, and signs it again.
+//!
+//! Such near misses get past the checks that random bytes never reach.
+
+use rand::Rng;
+
+use super::{Adversary, Rogue, pbft_sent};
+use crate::consensus::pbft::{Commit, Complaint, Message, PrePrepare, Prepare, ViewChange, Vote};
+use crate::crypto::Digest;
+use crate::replica::Action;
+
+#[derive(Default)]
+pub struct Mutate {
+    earlier: Digest,
+}
+
+impl Adversary for Mutate {
+    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+        let Some((to, real)) = pbft_sent(&action).filter(|_| rogue.rng.random()) else {
+            return rogue.actions.push(action);
+        };
+        let changed = match real.clone() {
+            Message::Proposal(proposal, batch) => {
+                let vote = self.change(proposal.body.0, rogue);
+                Message::Proposal(rogue.sign(PrePrepare(vote)), batch)
+            }
+            Message::Prepare(prepare) => self.recast(prepare.body.0, rogue),
+            Message::Commit(commit) => self.recast(commit.body.0, rogue),
+            Message::Decided(mut commits) => {
+                commits.body.0 = self.change(commits.body.0, rogue);
+                Message::Decided(commits)
+            }
+            Message::Complaints(complaints) => {
+                let view = nudge(complaints.first().map_or(0, |complaint| complaint.body.view), rogue);
+                Message::Complaints(vec![rogue.sign(Complaint { view })])
+            }
+            Message::ViewChange(change) => {
+                let view = nudge(change.body.view, rogue);
+                Message::ViewChange(rogue.sign(ViewChange { view, ..change.body }))
+            }
+            Message::NewView(mut new_view) => {
+                new_view.body.view_changes.pop();
+                Message::NewView(rogue.sign(new_view.body))
+            }
+            Message::Status(mut status) => {
+                (status.view, status.delivered) = (nudge(status.view, rogue), nudge(status.delivered, rogue));
+                Message::Status(status)
+            }
+        };
+        let (spared, deceived) = rogue.split(to);
+        rogue.send_pbft(spared, real.clone());
+        rogue.send_pbft(deceived, changed);
+    }
+}
+
+impl Mutate {
+    fn change(&mut self, mut vote: Vote, rogue: &mut Rogue) -> Vote {
+        let earlier = std::mem::replace(&mut self.earlier, vote.digest);
+        match rogue.rng.random_range(0..3) {
+            0 => vote.view = nudge(vote.view, rogue),
+            1 => vote.slot = nudge(vote.slot, rogue),
+            _ => vote.digest = earlier,
+        }
+        vote
+    }
+
+    fn recast(&mut self, vote: Vote, rogue: &mut Rogue) -> Message {
+        let vote = self.change(vote, rogue);
+        if rogue.rng.random() {
+            Message::Prepare(rogue.sign(Prepare(vote)))
+        } else {
+            Message::Commit(rogue.sign(Commit(vote)))
+        }
+    }
+}
+
+fn nudge(number: u64, rogue: &mut Rogue) -> u64 {
+    if rogue.rng.random() { number.saturating_add(1) } else { number.saturating_sub(1) }
+}

@@ -1,0 +1,155 @@
+//! `sim`.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Failure, Output};
+use crate::crypto::Mode;
+use crate::sim::{self, Choices, Plan, Role, Summary, diagram};
+
+const MAX_REPLICAS: usize = 31;
+const MAX_SEEDS: u64 = 100_000_000;
+const MAX_LISTED: usize = 20;
+const PROGRESS_PERIOD: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+pub struct Sim {
+    /// The seeds from A up to, but not including, B
+    #[arg(long, value_name = "A..B", default_value = "0..100", value_parser = parse_seeds)]
+    seeds: Range<u64>,
+    #[arg(long, value_enum, default_value = "pbft")]
+    mode: Mode,
+    /// The cluster's size [default: each seed draws from 4 to 10]
+    #[arg(long, value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=MAX_REPLICAS as u64))]
+    replicas: Option<usize>,
+    /// How many replicas misbehave; this may exceed f [default: each seed draws up to f]
+    #[arg(long)]
+    faulty: Option<usize>,
+    /// How they misbehave: twins, or a kind from `run --help` [default: each seed draws]
+    #[arg(long, value_name = "KIND", value_parser = parse_adversary)]
+    adversary: Option<Role>,
+    /// Keep only these faults of the schedule, as --shrink prints them
+    #[arg(long, value_name = "N,N", value_delimiter = ',', num_args = 0..)]
+    only_faults: Option<Vec<usize>>,
+    /// Cut the first failure down to the faults that it needs
+    #[arg(long)]
+    shrink: bool,
+    /// Draw the first failure, or else the first seed, as a message diagram
+    #[arg(long, value_name = "FILE.html")]
+    trace: Option<PathBuf>,
+    /// Stop within 100 seeds of the first failure
+    #[arg(long)]
+    fail_fast: bool,
+    /// [default: one for each core]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+fn parse_seeds(text: &str) -> Result<Range<u64>, String> {
+    let bounds = text.split_once("..").and_then(|(a, b)| Some(a.trim().parse().ok()?..b.trim().parse().ok()?));
+    let fits = |seeds: &Range<u64>| !seeds.is_empty() && seeds.end - seeds.start <= MAX_SEEDS;
+    bounds
+        .filter(fits)
+        .ok_or(format!("give A..B with A below B, such as 0..100 or 7..8, and at most {MAX_SEEDS} seeds"))
+}
+
+fn parse_adversary(text: &str) -> Result<Role, String> {
+    let names = || Role::faulty().iter().map(Role::to_string).collect::<Vec<_>>().join(", ");
+    Role::faulty()
+        .into_iter()
+        .find(|role| role.to_string() == text)
+        .ok_or_else(|| format!("the choices are {}", names()))
+}
+
+impl Sim {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let Mode::Pbft = self.mode;
+        let most = self.replicas.unwrap_or(sim::MAX_DRAWN_REPLICAS);
+        if self.faulty.is_some_and(|faulty| faulty > most) {
+            return Err(Failure::usage(format!("--faulty is from 0 to {most}, the number of replicas")));
+        }
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from));
+        threads.build_global().map_err(Failure::no)?;
+        let (replicas, faulty, adversary, only_faults) =
+            (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
+        let choices = Choices { replicas, faulty, adversary, only_faults };
+
+        let (started, total) = (Instant::now(), self.seeds.end - self.seeds.start);
+        let mut shown = started;
+        let summary = sim::campaign(self.seeds.clone(), &choices, |summary| {
+            if shown.elapsed() >= PROGRESS_PERIOD {
+                shown = Instant::now();
+                let rate = summary.runs as f64 / started.elapsed().as_secs_f64();
+                eprintln!("{} of {total} seeds, {} failed, {rate:.1} a second", summary.runs, summary.violations.len());
+            }
+            !self.fail_fast || summary.violations.is_empty()
+        });
+        self.report(&summary, output)?;
+        self.examine(&summary, &choices)?;
+        match summary.violations.len() {
+            0 => Ok(()),
+            failed => Err(Failure::no(format!("{failed} of {} seeds failed", summary.runs)).after_result()),
+        }
+    }
+
+    fn report(&self, summary: &Summary, output: Output) -> Result<(), Failure> {
+        let command = |seed| self.command_for(seed, self.only_faults.as_deref());
+        let violations = summary.violations.iter().map(|(seed, violation)| {
+            let (property, detail, culprits) = (violation.property.name(), &violation.detail, &violation.culprits);
+            json!({"seed": seed, "property": property, "detail": detail, "culprits": culprits, "command": command(*seed)})
+        });
+        let json = json!({
+            "runs": summary.runs,
+            "violations": violations.collect::<Vec<_>>(),
+            "trace_digest": summary.trace_digest().to_string(),
+            "median_checkpoints": summary.median_checkpoints(),
+            "median_view_changes": summary.median_view_changes(),
+            "marks": summary.marks,
+        });
+        let marks: String = summary.marks.0.iter().map(|(name, count)| format!("{count:>10}  {name}\n")).collect();
+        let listed = summary.violations.iter().take(MAX_LISTED);
+        let failures: String =
+            listed.map(|(seed, why)| format!("Seed {seed}: {why}\n  {}\n", command(*seed))).collect();
+        let plain = format!(
+            "{marks}\n{failures}{} seeds, {} failed. The median seed had {} checkpoints and {} view changes.\nTrace digest {}",
+            summary.runs,
+            summary.violations.len(),
+            summary.median_checkpoints(),
+            summary.median_view_changes(),
+            summary.trace_digest(),
+        );
+        output.result(json, plain)
+    }
+
+    fn examine(&self, summary: &Summary, choices: &Choices) -> Result<(), Failure> {
+        let first = summary.violations.first();
+        let mut plan = Plan::draw(first.map_or(self.seeds.start, |(seed, _)| *seed), choices);
+        if let Some((seed, violation)) = first.filter(|_| self.shrink) {
+            let before = plan.episodes.len();
+            plan = sim::shrink(plan, violation.property);
+            eprintln!("Seed {seed} still fails with {} of its {before} faults:", plan.episodes.len());
+            plan.episodes.iter().for_each(|episode| eprintln!("  {episode}"));
+            let kept: Vec<_> = plan.episodes.iter().map(|episode| episode.number).collect();
+            eprintln!("  {}", self.command_for(*seed, Some(&kept)));
+        }
+        let Some(path) = &self.trace else { return Ok(()) };
+        let cannot_write =
+            |error| Failure::usage(format!("{}: cannot write it: {error}", path.display())).after_result();
+        std::fs::write(path, diagram::page(&sim::run(plan, true))).map_err(cannot_write)
+    }
+
+    fn command_for(&self, seed: u64, only_faults: Option<&[usize]>) -> String {
+        let numbers = |kept: &[usize]| kept.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        let options = [
+            self.replicas.map(|replicas| format!(" --replicas {replicas}")),
+            self.faulty.map(|faulty| format!(" --faulty {faulty}")),
+            self.adversary.map(|adversary| format!(" --adversary {adversary}")),
+            only_faults.map(|kept| format!(" --only-faults {}", numbers(kept)).trim_end().to_owned()),
+        ];
+        format!("quorate sim --seeds {seed}..{}{}", seed + 1, String::from_iter(options.into_iter().flatten()))
+    }
+}

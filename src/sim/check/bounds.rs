@@ -1,0 +1,27 @@
+//! No table that others can fill grows past its limit.
+
+use super::Finding;
+use crate::consensus::pbft;
+use crate::crypto::Membership;
+use crate::replica::Footprint;
+use crate::types::ReplicaId;
+use crate::types::limits::{MAX_GATED_MESSAGES, MAX_HELD_BATCH_BYTES, MAX_POOL_BYTES, MAX_WAITERS};
+
+const KINDS_OF_EVIDENCE: usize = 4;
+
+pub fn check(members: &Membership, replica: ReplicaId, footprint: Footprint) -> Finding {
+    let window = pbft::window(members) as usize;
+    let tables = [
+        ("slots", footprint.slots, 2 * window),
+        ("bytes of batches", footprint.batch_bytes, MAX_HELD_BATCH_BYTES),
+        ("bytes of requests", footprint.pool_bytes, MAX_POOL_BYTES),
+        // The input that fills the gate may itself add a vote for every slot.
+        ("messages behind the gate", footprint.gated_messages, MAX_GATED_MESSAGES + 2 * window),
+        ("waiting clients", footprint.waiters, MAX_WAITERS),
+        ("proofs of double signing", footprint.evidence, KINDS_OF_EVIDENCE * members.faults().voters()),
+    ];
+    match tables.into_iter().find(|(_, size, limit)| size > limit) {
+        Some((what, size, limit)) => Err(format!("replica {replica} holds {size} {what}, and the limit is {limit}")),
+        None => Ok(()),
+    }
+}

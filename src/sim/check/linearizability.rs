@@ -1,0 +1,94 @@
+//! What clients saw could have come from one key-value store. porcupine-rs does the search.
+
+use std::collections::BTreeMap;
+
+use porcupine_rs::{Model, Operation};
+
+use super::Finding;
+use crate::app::kv::Op;
+use crate::message::{OpResult, Outcome, RequestId};
+use crate::types::codec;
+
+#[derive(Default)]
+pub struct History {
+    calls: BTreeMap<RequestId, Call>,
+    clock: i64,
+}
+
+struct Call {
+    op: Op,
+    began: i64,
+    ended: Option<(i64, Outcome)>,
+}
+
+impl History {
+    pub fn called(&mut self, id: RequestId, op: Op) {
+        self.clock += 1;
+        self.calls.insert(id, Call { op, began: self.clock, ended: None });
+    }
+
+    /// Only the first definite answer bounds a call.
+    pub fn returned(&mut self, id: RequestId, outcome: &Outcome) {
+        self.clock += 1;
+        if let Some(call) =
+            self.calls.get_mut(&id).filter(|_| matches!(outcome, Outcome::Ran { .. } | Outcome::Expired))
+        {
+            call.ended.get_or_insert((self.clock, outcome.clone()));
+        }
+    }
+
+    /// A call with no answer takes the result that the replicas gave it, if it ran, and never returns.
+    pub fn check<'a>(&self, executed: impl Fn(RequestId) -> Option<&'a Outcome>) -> Finding {
+        let mut by_key: BTreeMap<&[u8], Vec<Operation<Register>>> = BTreeMap::new();
+        for (&id, Call { op, began, ended }) in &self.calls {
+            let (return_time, outcome) =
+                ended.as_ref().map_or((i64::MAX, executed(id)), |(at, seen)| (*at, Some(seen)));
+            let Some(Outcome::Ran { results, .. }) = outcome else { continue };
+            let (Op::Put { key, .. }
+            | Op::Get { key }
+            | Op::Delete { key }
+            | Op::Add { key, .. }
+            | Op::Cas { key, .. }) = op
+            else {
+                continue;
+            };
+            let op = (op.clone(), results.last().cloned());
+            let operation = Operation { client_id: None, call_time: *began, return_time, op, metadata: None };
+            by_key.entry(key).or_default().push(operation);
+        }
+        match by_key.iter().find(|(_, operations)| !porcupine_rs::check_operations(operations)) {
+            Some((key, _)) => Err(format!("no order explains the results for key {}", key.escape_ascii())),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One key, written from the manual's description of `kv`.
+#[derive(Clone)]
+struct Register;
+
+impl Model for Register {
+    type State = Option<Vec<u8>>;
+    type Op = (Op, Option<OpResult>);
+    type Metadata = ();
+
+    fn init() -> Self::State {
+        None
+    }
+
+    fn step(held: &Self::State, (op, seen): &Self::Op) -> (bool, Self::State) {
+        let (due, next) = match op {
+            Op::Put { value, .. } => (OpResult::Done, Some(value.clone())),
+            Op::Get { .. } => (OpResult::Value(codec::encode(held)), held.clone()),
+            Op::Delete { .. } => (OpResult::Value(codec::encode(&held.is_some())), None),
+            Op::Cas { expected, value, .. } if expected == held => (OpResult::Value(vec![1]), Some(value.clone())),
+            Op::Cas { .. } => (OpResult::Value(vec![0]), held.clone()),
+            Op::Add { amount, .. } => match String::from_utf8_lossy(held.as_deref().unwrap_or(b"0")).parse::<i64>() {
+                Ok(old) => (OpResult::Value(codec::encode(&(old + amount))), Some((old + amount).to_string().into())),
+                Err(_) => return (matches!(seen, Some(OpResult::Rejected(_))), held.clone()),
+            },
+            Op::Scan { .. } => return (true, held.clone()),
+        };
+        (seen.as_ref() == Some(&due), next)
+    }
+}

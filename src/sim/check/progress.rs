@@ -1,0 +1,34 @@
+//! Once the faults have healed, every honest client is answered and every honest replica catches up.
+
+use super::{Property, Violation};
+use crate::sim::World;
+use crate::types::Millis;
+
+/// Room for f faulty primaries in a row, each with the longest timeout.
+const LIMIT: Millis = 120_000;
+
+/// Runs the world until it has settled, and then makes the checks that need a whole history.
+pub fn settle(world: &mut World) -> Result<(), Violation> {
+    let clients = world.plan.clients;
+    let unanswered = |world: &World| world.users[..clients].iter().position(|user| !user.is_finished());
+    world.run_until(LIMIT, |world| unanswered(world).is_none())?;
+    let served = unanswered(world).map_or(Ok(()), |user| Err(format!("client {user} is still waiting")));
+    world.checkers.judge(Property::Progress, served);
+
+    let statuses = || world.honest_hosts().filter_map(|host| host.status());
+    let height = statuses().map(|status| status.height).max().unwrap_or(0);
+    let view = statuses().map(|status| status.leadership.view).max().unwrap_or(0);
+    let lagging = |world: &World| {
+        let level =
+            |s: crate::message::ReplicaStatus| s.height >= height && s.leadership.active && s.leadership.view >= view;
+        world.honest_hosts().find(|host| !host.status().is_some_and(level)).map(|host| host.id())
+    };
+    world.run_until(LIMIT, |world| lagging(world).is_none())?;
+    let behind = |id| Err(format!("replica {id} has not reached height {height} and a vote in view {view}"));
+    let level = lagging(world).map_or(Ok(()), behind);
+    world.checkers.judge(Property::Progress, level);
+
+    let disks: Vec<_> = world.honest_hosts().map(|host| (host.id(), host.disk.clone())).collect();
+    world.checkers.finish(disks.iter().map(|(id, disk)| (*id, disk)));
+    world.run_for(0)
+}

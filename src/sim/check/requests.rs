@@ -1,0 +1,93 @@
+//! Only signed requests run, each at most once, and what a client was told stays true.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ed25519_dalek::{Verifier, VerifyingKey};
+
+use super::Finding;
+use crate::app::{self, kv};
+use crate::crypto::Signature;
+use crate::execution::StateReader;
+use crate::message::{Batch, OpResult, Outcome, Request, RequestId};
+use crate::replica::Block;
+use crate::types::{ReplicaId, codec};
+
+#[derive(Default)]
+pub struct Requests {
+    /// The key in which the application counts each request's runs.
+    counters: BTreeMap<RequestId, Vec<u8>>,
+    checked: BTreeSet<(RequestId, Signature)>,
+    executed: Vec<Request>,
+    ran: BTreeMap<RequestId, Outcome>,
+    /// Whether each client was told that its request ran, or that it never would.
+    told: BTreeMap<RequestId, bool>,
+}
+
+impl Requests {
+    pub fn called(&mut self, id: RequestId, counter: Vec<u8>) {
+        self.counters.insert(id, counter);
+    }
+
+    pub fn executed(&self) -> &[Request] {
+        &self.executed
+    }
+
+    pub fn outcome(&self, id: RequestId) -> Option<&Outcome> {
+        self.ran.get(&id)
+    }
+
+    /// With ed25519-dalek's verifier, and not the replica's.
+    pub fn check_signatures(&mut self, batch: &Batch) -> Finding {
+        for request in
+            batch.requests().iter().filter(|request| self.checked.insert((request.id(), request.signature())))
+        {
+            let verify = |key: VerifyingKey| key.verify(&request.id().digest.0, &request.signature().0.into());
+            VerifyingKey::from_bytes(&request.client().0)
+                .and_then(verify)
+                .map_err(|_| format!("{request:?} is forged"))?;
+            self.executed.push(request.clone());
+        }
+        Ok(())
+    }
+
+    pub fn check_once(&mut self, block: &Block) -> Finding {
+        let first_run = OpResult::Value(codec::encode(&1i64));
+        for (id, outcome) in &block.outcomes {
+            let Outcome::Ran { height, results } = outcome else { continue };
+            if self.counters.contains_key(id) && results.first() != Some(&first_run) {
+                return Err(format!("{id:?} had run before block {height}, by its own count"));
+            }
+            match self.ran.entry(*id).or_insert(outcome.clone()) {
+                Outcome::Ran { height: first, .. } if first != height => {
+                    return Err(format!("{id:?} ran in blocks {first} and {height}"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn acknowledged(&mut self, id: RequestId, outcome: &Outcome) -> Finding {
+        match outcome {
+            Outcome::Ran { .. } if self.ran.get(&id) != Some(outcome) => {
+                return Err(format!("a client accepted a result for {id:?} that no honest replica gave"));
+            }
+            Outcome::Ran { .. } => self.told.insert(id, true),
+            Outcome::Expired | Outcome::Denied => self.told.insert(id, false),
+            Outcome::TooOld | Outcome::TooEarly => None,
+        };
+        Ok(())
+    }
+
+    pub fn check_kept(&self, replica: ReplicaId, state: &dyn StateReader) -> Finding {
+        for (id, &ran) in &self.told {
+            let Some(counter) = self.counters.get(id) else { continue };
+            let runs = state.get(&app::state_key(kv::ID, counter)).map_err(|error| error.to_string())?;
+            if runs.as_deref() != ran.then_some(b"1") {
+                let told = if ran { "ran once" } else { "never runs" };
+                return Err(format!("a client was told that {id:?} {told}, and replica {replica}'s state disagrees"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! A replica's two stores in memory. A crash loses what was not synced, in each separately.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::app::Visitor;
+use crate::consensus::{CertifiedBatch, Record};
+use crate::crypto::Digest;
+use crate::execution::{Change, StateReader, StoreError, Tip};
+use crate::message::Batch;
+use crate::replica::{Disk, Entry};
+use crate::types::Height;
+
+pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+#[derive(Clone, Default)]
+struct Image {
+    state: Entries,
+    staging: Entries,
+    blocks: BTreeMap<Height, CertifiedBatch>,
+    tip: Option<Tip>,
+    pruned: Height,
+}
+
+#[derive(Clone)]
+enum Write {
+    Commit(CertifiedBatch, Vec<Change>, Tip),
+    Prune(Height),
+    ClearStaging,
+    Stage(Vec<Entry>),
+    Install(Tip),
+}
+
+impl Image {
+    fn apply(&mut self, write: Write) {
+        match write {
+            Write::Commit(block, changes, tip) => {
+                for (key, value) in changes {
+                    match value {
+                        Some(value) => self.state.insert(key, value),
+                        None => self.state.remove(&key),
+                    };
+                }
+                self.blocks.insert(block.slot, block);
+                self.tip = Some(tip);
+            }
+            Write::Prune(below) => (self.blocks, self.pruned) = (self.blocks.split_off(&below), below - 1),
+            Write::ClearStaging => self.staging.clear(),
+            Write::Stage(entries) => self.staging.extend(entries),
+            Write::Install(tip) => {
+                (self.state, self.pruned) = (std::mem::take(&mut self.staging), tip.header.height);
+                self.tip = Some(tip);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Stores {
+    votes: BTreeMap<Vec<u8>, Record>,
+    live: Image,
+    durable: Image,
+    unsynced: Vec<Write>,
+    failing: bool,
+}
+
+/// Clones are the same disk.
+#[derive(Clone, Default)]
+pub struct MemoryDisk(Rc<RefCell<Stores>>);
+
+impl MemoryDisk {
+    /// A write to the vote store that has reached the disk.
+    pub fn store_votes(&self, records: Vec<Record>) {
+        let votes = &mut self.0.borrow_mut().votes;
+        for record in records {
+            record.frees().iter().for_each(|range| votes.retain(|key, _| !range.contains(key)));
+            votes.insert(record.key(), record);
+        }
+    }
+
+    pub fn records(&self) -> Vec<Record> {
+        let stores = self.0.borrow();
+        let restored = stores.votes.iter().filter(|(key, _)| Record::RESTORED.contains(&key.as_slice()));
+        restored.map(|(_, record)| record.clone()).collect()
+    }
+
+    pub fn unsynced_writes(&self) -> usize {
+        self.0.borrow().unsynced.len()
+    }
+
+    pub fn synced_height(&self) -> Height {
+        self.0.borrow().durable.tip.as_ref().map_or(0, |tip| tip.header.height)
+    }
+
+    /// Of the state store's unsynced writes, only the first `surviving` are there afterwards.
+    pub fn lose_power(&self, surviving: usize) {
+        let stores = &mut *self.0.borrow_mut();
+        stores.unsynced.drain(..).take(surviving).for_each(|write| stores.durable.apply(write));
+        (stores.live, stores.failing) = (stores.durable.clone(), false);
+    }
+
+    /// The state store's next sync fails.
+    pub fn fail(&self) {
+        self.0.borrow_mut().failing = true;
+    }
+
+    /// Changes a value behind the replica's back.
+    #[cfg(feature = "internals")]
+    pub fn corrupt(&self, key: Vec<u8>, value: Vec<u8>) {
+        let stores = &mut *self.0.borrow_mut();
+        stores.durable.state.insert(key.clone(), value.clone());
+        stores.live.state.insert(key, value);
+    }
+
+    /// As when an operator moves the state store away.
+    #[cfg(feature = "internals")]
+    pub fn discard_state(&self) {
+        let stores = &mut *self.0.borrow_mut();
+        *stores = Stores { votes: std::mem::take(&mut stores.votes), ..Stores::default() };
+    }
+
+    fn write(&self, write: Write) -> Result<(), StoreError> {
+        let mut stores = self.0.borrow_mut();
+        stores.live.apply(write.clone());
+        stores.unsynced.push(write);
+        Ok(())
+    }
+}
+
+fn scan(entries: &Entries, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+    entries.range(from.to_vec()..).take_while(|(key, value)| visit(key, value)).for_each(drop);
+    Ok(())
+}
+
+impl StateReader for MemoryDisk {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.0.borrow().live.state.get(key).cloned())
+    }
+
+    fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+        scan(&self.0.borrow().live.state, from, visit)
+    }
+}
+
+impl Disk for MemoryDisk {
+    type Pin = Entries;
+
+    fn tip(&self) -> Result<Option<Tip>, StoreError> {
+        Ok(self.0.borrow().live.tip.clone())
+    }
+
+    fn commit(&mut self, block: &CertifiedBatch, changes: &[Change], tip: &Tip) -> Result<(), StoreError> {
+        self.write(Write::Commit(block.clone(), changes.to_vec(), tip.clone()))
+    }
+
+    fn sync(&mut self) -> Result<(), StoreError> {
+        let stores = &mut *self.0.borrow_mut();
+        if stores.failing {
+            return Err(StoreError("the sync failed".into()));
+        }
+        stores.unsynced.drain(..).for_each(|write| stores.durable.apply(write));
+        Ok(())
+    }
+
+    fn pin(&self) -> Entries {
+        self.0.borrow().live.state.clone()
+    }
+
+    fn scan_pinned(&self, pin: &Entries, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+        scan(pin, from, visit)
+    }
+
+    fn first_block(&self) -> Height {
+        self.0.borrow().live.pruned + 1
+    }
+
+    fn block(&self, height: Height) -> Result<Option<CertifiedBatch>, StoreError> {
+        Ok(self.0.borrow().live.blocks.get(&height).cloned())
+    }
+
+    fn prune(&mut self, below: Height) -> Result<(), StoreError> {
+        self.write(Write::Prune(below))
+    }
+
+    fn body(&self, slot: Height, digest: Digest) -> Result<Option<Batch>, StoreError> {
+        Ok(match self.0.borrow().votes.get(&Record::body_key(slot, digest)) {
+            Some(Record::Body { batch, .. }) => Some(batch.clone()),
+            _ => None,
+        })
+    }
+
+    fn clear_staging(&mut self) -> Result<(), StoreError> {
+        self.write(Write::ClearStaging)
+    }
+
+    fn stage(&mut self, entries: &[Entry]) -> Result<(), StoreError> {
+        self.write(Write::Stage(entries.to_vec()))
+    }
+
+    fn install(&mut self, tip: &Tip) -> Result<(), StoreError> {
+        self.write(Write::Install(tip.clone()))
+    }
+}

@@ -1,0 +1,227 @@
+//! One simulated machine. It does for a [`Node`] what the daemon's threads do.
+
+use std::collections::VecDeque;
+
+use rand::Rng;
+
+use super::disk::MemoryDisk;
+use super::fault::{Fault, HostId, Traffic};
+use super::plan::Role;
+use super::world::{Happening, START_TIME, TICK, World};
+use crate::adversary::Byzantine;
+use crate::app::Applications;
+use crate::consensus::Record;
+use crate::message::ReplicaStatus;
+use crate::replica::{Action, Disk, Divergence, Done, Input, Job, Node, Replica, Seat, Stored, Worker};
+use crate::types::{Event, Millis, ReplicaId};
+
+pub struct Host {
+    pub seat: Seat,
+    pub role: Role,
+    pub disk: MemoryDisk,
+    /// Everything that it has noted, in all its lives.
+    pub events: Vec<Event>,
+    pub halted: Option<Divergence>,
+    /// How many times it has started.
+    pub(super) life: u64,
+    applications: Applications,
+    process: Option<Process>,
+}
+
+struct Process {
+    node: Box<dyn Node>,
+    worker: Worker<MemoryDisk>,
+    jobs: VecDeque<Job>,
+    write: Option<Vec<Record>>,
+}
+
+impl Host {
+    pub(super) fn new(seat: Seat, role: Role, applications: Applications) -> Self {
+        Self {
+            seat,
+            role,
+            disk: MemoryDisk::default(),
+            events: Vec::new(),
+            halted: None,
+            life: 0,
+            applications,
+            process: None,
+        }
+    }
+
+    pub fn id(&self) -> ReplicaId {
+        self.seat.signer.id()
+    }
+
+    pub(super) fn node(&self) -> Option<&dyn Node> {
+        self.process.as_ref().map(|process| process.node.as_ref())
+    }
+
+    /// `None` while it is down.
+    pub fn status(&self) -> Option<ReplicaStatus> {
+        Some(self.node()?.replica().status())
+    }
+}
+
+impl World {
+    /// Does nothing to a host that is up.
+    pub fn start(&mut self, host: HostId) {
+        let machine = &mut self.hosts[host];
+        if machine.process.is_some() {
+            return;
+        }
+        let (seat, disk) = (machine.seat.clone(), machine.disk.clone());
+        let worker = Worker::new(seat.members.clone(), seat.signer.clone(), machine.applications.clone(), disk.clone());
+        let worker = worker.expect("reads of this disk never fail");
+        let stored = Stored { records: disk.records(), head: worker.head(), first_block: disk.first_block() };
+        let node: Box<dyn Node> = match machine.role {
+            Role::Byzantine(kind) => Box::new(Byzantine::new(kind, seat, stored, self.rng.random())),
+            Role::Honest | Role::Twins => Box::new(Replica::new(seat, stored)),
+        };
+        machine.process = Some(Process { node, worker, jobs: VecDeque::new(), write: None });
+        (machine.life, machine.halted) = (machine.life + 1, None);
+        let life = machine.life;
+        if life > 1 {
+            self.trace.note(self.now, host, "starts".into());
+            let changing = self.hosts[host].status().is_some_and(|status| !status.leadership.active);
+            self.marks.count_if(changing, "restart in mid view change");
+        }
+        let phase = self.rng.random_range(0..TICK);
+        self.after(phase, Happening::Tick { host, life });
+        self.connect_users(host);
+    }
+
+    /// A power cut. A write that was under way may have reached the disk, or not.
+    pub fn crash(&mut self, host: HostId) {
+        let Some(process) = self.hosts[host].process.take() else { return };
+        self.trace.note(self.now, host, "loses power".into());
+        if let Some(records) = process.write {
+            let lands: bool = self.rng.random();
+            self.marks.count_if(!lands, "crash lost unsynced votes");
+            if lands {
+                self.store_votes(host, records);
+            }
+        }
+        let disk = &self.hosts[host].disk;
+        let surviving = self.rng.random_range(0..=disk.unsynced_writes());
+        self.marks.count_if(surviving < disk.unsynced_writes(), "crash lost unsynced state");
+        disk.lose_power(surviving);
+        self.disconnect_users(host);
+    }
+
+    pub(super) fn turn(&mut self, host: HostId, input: Input) {
+        let skew = self.faults.values().find_map(|fault| match *fault {
+            Fault::Clock { host: victim, offset } if victim == host => Some(offset),
+            _ => None,
+        });
+        let clock = (START_TIME + self.now).saturating_add_signed(skew.unwrap_or(0));
+        let machine = &mut self.hosts[host];
+        let Some(process) = &mut machine.process else { return };
+        let ticked = matches!(input, Input::Tick);
+        process.node.handle(input, clock);
+        let actions = process.node.finish_turn(clock);
+        if ticked && machine.role == Role::Honest {
+            self.checkers.measured(machine.seat.signer.id(), process.node.replica().footprint());
+        }
+        for action in actions {
+            if self.hosts[host].process.is_some() {
+                self.carry_out(host, action);
+            }
+        }
+    }
+
+    fn carry_out(&mut self, host: HostId, action: Action) {
+        let machine = &mut self.hosts[host];
+        let (id, life) = (machine.id(), machine.life);
+        let process = machine.process.as_mut().expect("the caller checked");
+        match action {
+            Action::Send(to, message) => {
+                let traffic = Traffic::of(&message);
+                self.send(host, &to, &message);
+                self.crash_if_due(host, traffic);
+            }
+            Action::Reply(connection, message) => {
+                self.reply(host, connection, message);
+                self.crash_if_due(host, Traffic::Reply);
+            }
+            Action::Persist(records) => {
+                assert!(process.write.replace(records).is_none(), "replica {id} began two writes at once");
+                let delay = self.disk_delay(host);
+                self.after(delay, Happening::WriteDone { host, life });
+            }
+            Action::Run(job) => {
+                process.jobs.push_back(job);
+                if process.jobs.len() == 1 {
+                    self.schedule_job(host);
+                }
+            }
+            Action::Note(event) => {
+                machine.events.push(event);
+                if machine.role == Role::Honest {
+                    self.marks.count_event(event);
+                }
+                self.checkers.noted(id, event);
+                self.trace.event(self.now, host, event);
+            }
+            Action::Halt(why) => {
+                machine.halted = Some(why);
+                self.checkers.halted(id, why);
+                self.crash(host);
+            }
+        }
+    }
+
+    fn crash_if_due(&mut self, host: HostId, traffic: Traffic) {
+        if self.suffers(Fault::CrashAfterSending { host, traffic }) {
+            self.crash(host);
+        }
+    }
+
+    fn disk_delay(&mut self, host: HostId) -> Millis {
+        let slow = self.faults.values().find_map(|fault| match *fault {
+            Fault::SlowDisk { host: victim, up_to } if victim == host => Some(up_to),
+            _ => None,
+        });
+        self.rng.random_range(1..=slow.unwrap_or(self.plan.disk_latency))
+    }
+
+    fn schedule_job(&mut self, host: HostId) {
+        let (delay, life) = (self.disk_delay(host), self.hosts[host].life);
+        self.after(delay, Happening::JobDone { host, life });
+    }
+
+    fn store_votes(&mut self, host: HostId, records: Vec<Record>) {
+        self.checkers.stored(self.hosts[host].id(), &records);
+        self.hosts[host].disk.store_votes(records);
+    }
+
+    fn stop_on_failed_sync(&mut self, host: HostId) {
+        self.marks.count("stopped on a failed sync");
+        self.crash(host);
+    }
+
+    pub(super) fn finish_write(&mut self, host: HostId) {
+        if self.suffers(Fault::FailedSync { host, votes: true }) {
+            return self.stop_on_failed_sync(host);
+        }
+        let write = self.hosts[host].process.as_mut().and_then(|process| process.write.take());
+        self.store_votes(host, write.expect("a write is under way"));
+        self.turn(host, Input::Synced);
+    }
+
+    pub(super) fn finish_job(&mut self, host: HostId) {
+        let id = self.hosts[host].id();
+        let process = self.hosts[host].process.as_mut().expect("it is up");
+        let job = process.jobs.pop_front().expect("a job is under way");
+        let batch = if let Job::Execute(decided) = &job { Some(decided.batch.clone()) } else { None };
+        let Ok(done) = process.worker.run(job) else { return self.stop_on_failed_sync(host) };
+        if !process.jobs.is_empty() {
+            self.schedule_job(host);
+        }
+        if let (Done::Executed(block), Some(batch)) = (&done, batch) {
+            self.marks.count_block(block);
+            self.checkers.executed(id, &batch, block);
+        }
+        self.turn(host, Input::Done(done));
+    }
+}

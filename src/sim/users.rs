@@ -1,0 +1,131 @@
+//! Simulated clients: the real [`Session`], and a workload whose every answer can be checked.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rand::Rng;
+
+use super::fault::HostId;
+use super::world::{Happening, START_TIME, World, key};
+use crate::app::kv::{self, Op};
+use crate::client::session::{Output, Session};
+use crate::crypto::{Membership, SecretKey, Verifier};
+use crate::message::{Operations, Outcome, Request, RequestId, ToClient};
+use crate::replica::{ConnectionId, Input};
+use crate::types::{Millis, ReplicaId, codec};
+
+const USER_TICK: Millis = 50;
+const SHARED_KEYS: u8 = 3;
+/// Short enough that requests expire, and that their ids are forgotten, within a run.
+const SHORT_LIFETIME: Millis = 1500;
+
+pub struct User {
+    pub key: SecretKey,
+    /// Every request that it has made, and the outcome that it accepted.
+    pub requests: BTreeMap<RequestId, Option<Outcome>>,
+    /// How many more requests it makes by itself, one at a time.
+    pub quota: usize,
+    pub short_lived: bool,
+    session: Session,
+    unanswered: usize,
+}
+
+impl User {
+    pub(super) fn new(members: &Arc<Membership>, number: usize) -> Self {
+        let session = Session::new(members.clone(), Verifier::new([0; 32]));
+        Self {
+            key: key("client", number),
+            requests: BTreeMap::new(),
+            quota: 0,
+            short_lived: false,
+            session,
+            unanswered: 0,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.quota == 0 && self.unanswered == 0
+    }
+}
+
+impl World {
+    /// Signs a request that first adds 1 to a key of its own, which counts how often it has run.
+    pub fn sign(&mut self, user: usize, op: &Op, lifetime: Millis) -> Request {
+        let nonce: [u8; 16] = self.rng.random();
+        let count_runs = Op::Add { key: nonce[..8].to_vec(), amount: 1 };
+        let mut operations = Operations::one(kv::ID, &codec::encode(&count_runs)).expect("it is small");
+        operations.push(kv::ID, &codec::encode(op)).expect("it is small");
+        let expiry = START_TIME + self.now + lifetime;
+        let request = Request::sign(self.members.cluster(), &self.users[user].key, nonce, expiry, operations);
+        self.checkers.called(request.id(), nonce[..8].to_vec(), op.clone());
+        request
+    }
+
+    pub fn submit(&mut self, user: usize, request: Request) {
+        let client = &mut self.users[user];
+        client.requests.insert(request.id(), None);
+        client.unanswered += 1;
+        client.session.submit(request, self.now);
+        self.flush_user(user);
+    }
+
+    pub(super) fn tick_user(&mut self, user: usize) {
+        self.after(USER_TICK, Happening::UserTick { user });
+        let client = &mut self.users[user];
+        client.session.tick(self.now);
+        let ready = client.quota > 0 && client.unanswered == 0 && client.session.may_submit(self.now);
+        if ready && self.rng.random_ratio(1, 5) {
+            client.quota -= 1;
+            let short = client.short_lived && self.rng.random_ratio(1, 3);
+            let lifetime = if short { SHORT_LIFETIME } else { self.members.rules().usual_lifetime() };
+            let op = self.any_op();
+            let request = self.sign(user, &op, lifetime);
+            if user < self.plan.clients { self.submit(user, request) } else { self.misbehave(user, request) }
+        }
+        self.flush_user(user);
+    }
+
+    fn any_op(&mut self) -> Op {
+        let key = vec![b'a' + self.rng.random_range(0..SHARED_KEYS)];
+        let mut number = || self.rng.random_range(0..4).to_string().into_bytes();
+        let (value, expected) = (number(), Some(number()));
+        match self.rng.random_range(0..8) {
+            0 => Op::Put { key, value },
+            1 => Op::Cas { key, expected, value },
+            2 => Op::Delete { key },
+            3..=5 => Op::Add { key, amount: 1 },
+            _ => Op::Get { key },
+        }
+    }
+
+    pub(super) fn answer_user(&mut self, user: usize, from: ReplicaId, message: ToClient) {
+        self.users[user].session.receive(from, message, self.now);
+        self.flush_user(user);
+    }
+
+    fn flush_user(&mut self, user: usize) {
+        for output in self.users[user].session.take_outputs() {
+            match output {
+                Output::Send(to, message) => self.send_as_user(user, &to, &message),
+                Output::Finished(id, outcome) => {
+                    let outcome = outcome.unwrap_or(Outcome::Denied);
+                    self.checkers.returned(id, &outcome);
+                    self.users[user].unanswered -= 1;
+                    self.users[user].requests.insert(id, Some(outcome));
+                }
+            }
+        }
+    }
+
+    pub(super) fn connect_users(&mut self, host: HostId) {
+        for user in 0..self.users.len() {
+            self.turn(host, Input::Connected(user as ConnectionId));
+            self.users[user].session.connected(self.hosts[host].id());
+        }
+    }
+
+    pub(super) fn disconnect_users(&mut self, host: HostId) {
+        let id = self.hosts[host].id();
+        self.users.iter_mut().for_each(|user| user.session.disconnected(id));
+    }
+}

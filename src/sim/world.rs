@@ -1,0 +1,223 @@
+//! Virtual time, and the hosts and clients that live in it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::check::{Checkers, Violation};
+use super::fault::{Episode, Fault, HostId, Hosts};
+use super::host::Host;
+use super::marks::Marks;
+use super::network::Network;
+use super::plan::{Plan, Role};
+use super::trace::Trace;
+use super::users::User;
+use crate::app::Applications;
+use crate::crypto::{ClientPolicy, Genesis, Membership, Mode, SecretKey, Signer};
+use crate::message::ToClient;
+use crate::replica::{Input, Seat};
+use crate::types::{Millis, ReplicaId};
+
+pub const TICK: Millis = 100;
+/// What every right clock reads when a run starts.
+pub const START_TIME: Millis = 1_800_000_000_000;
+
+/// What happens to a host is tagged with its life, so that nothing reaches across a crash.
+pub(super) enum Happening {
+    Tick { host: HostId, life: u64 },
+    Arrival { host: HostId, life: u64, input: Input },
+    WriteDone { host: HostId, life: u64 },
+    JobDone { host: HostId, life: u64 },
+    Answer { user: usize, from: ReplicaId, message: ToClient },
+    UserTick { user: usize },
+    Begin(Episode),
+    End(usize),
+}
+
+pub struct World {
+    pub plan: Plan,
+    pub members: Arc<Membership>,
+    pub now: Millis,
+    pub hosts: Vec<Host>,
+    pub users: Vec<User>,
+    pub network: Network,
+    pub checkers: Checkers,
+    pub marks: Marks,
+    pub trace: Trace,
+    /// The faults in force, by number.
+    pub(super) faults: BTreeMap<usize, Fault>,
+    pub(super) rng: ChaCha8Rng,
+    agenda: BTreeMap<(Millis, u64), Happening>,
+    scheduled: u64,
+}
+
+/// The same in every world, and no secret.
+pub fn key(purpose: &str, number: usize) -> SecretKey {
+    SecretKey::from_seed(blake3::derive_key(purpose, &(number as u64).to_le_bytes()))
+}
+
+pub fn genesis(plan: &Plan) -> Genesis {
+    Genesis {
+        nonce: blake3::derive_key("nonce", &plan.seed.to_le_bytes()),
+        mode: Mode::Pbft,
+        testnet: true,
+        voters: (0..plan.roles.len()).map(|id| (id as ReplicaId, key("replica", id).public())).collect(),
+        admins: Default::default(),
+        clients: ClientPolicy::Listed((0..=plan.clients).map(|user| key("client", user).public()).collect()),
+        rules: plan.rules,
+    }
+}
+
+impl World {
+    pub fn new(plan: Plan) -> Self {
+        Self::running(plan, |_| Applications::built_in())
+    }
+
+    pub fn running(plan: Plan, applications: impl Fn(HostId) -> Applications) -> Self {
+        let members = Arc::new(Membership::new(genesis(&plan)).expect("a plan's cluster is sound"));
+        let host = |(host, id): (HostId, usize)| {
+            let signer = Signer::new(&members, key("replica", id)).expect("it is a member");
+            Host::new(
+                Seat { members: members.clone(), signer, settings: plan.settings },
+                plan.roles[id],
+                applications(host),
+            )
+        };
+        let honest = (0..plan.roles.len()).filter(|&id| plan.roles[id] == Role::Honest).map(|id| id as ReplicaId);
+        let mut world = Self {
+            now: 0,
+            hosts: plan.hosted().into_iter().enumerate().map(host).collect(),
+            users: (0..plan.clients + usize::from(plan.faulty_client)).map(|user| User::new(&members, user)).collect(),
+            network: Network::new(),
+            checkers: Checkers::new(members.clone(), honest.collect()),
+            marks: Marks::default(),
+            trace: Trace::default(),
+            faults: BTreeMap::new(),
+            rng: ChaCha8Rng::seed_from_u64(!plan.seed),
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            members,
+            plan,
+        };
+        (0..world.hosts.len()).for_each(|host| world.start(host));
+        (0..world.users.len()).for_each(|user| world.after(0, Happening::UserTick { user }));
+        for episode in world.plan.episodes.clone() {
+            world.after(episode.from, Happening::Begin(episode));
+            world.after(episode.until, Happening::End(episode.number));
+        }
+        world
+    }
+
+    pub(super) fn after(&mut self, delay: Millis, happening: Happening) {
+        self.scheduled += 1;
+        self.agenda.insert((self.now + delay, self.scheduled), happening);
+    }
+
+    /// Stops at the first violation.
+    pub fn run_for(&mut self, duration: Millis) -> Result<(), Violation> {
+        let end = self.now + duration;
+        while self.checkers.violation.is_none()
+            && let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end)
+        {
+            let ((at, _), happening) = next.remove_entry();
+            self.now = at;
+            self.happen(happening);
+        }
+        self.checkers.violation.clone().map_or(Ok(()), Err)?;
+        self.now = end;
+        Ok(())
+    }
+
+    /// False if the limit came first.
+    pub fn run_until(&mut self, limit: Millis, mut done: impl FnMut(&Self) -> bool) -> Result<bool, Violation> {
+        const STEP: Millis = 10;
+        for _ in 0..limit / STEP {
+            if done(self) {
+                return Ok(true);
+            }
+            self.run_for(STEP)?;
+        }
+        Ok(done(self))
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        if let Happening::Tick { host, life }
+        | Happening::Arrival { host, life, .. }
+        | Happening::WriteDone { host, life }
+        | Happening::JobDone { host, life } = happening
+        {
+            if life != self.hosts[host].life || self.hosts[host].node().is_none() {
+                return;
+            }
+            if self.suffers(Fault::Pause { host }) {
+                return self.after(TICK, happening);
+            }
+        }
+        match happening {
+            Happening::Tick { host, life } => {
+                self.after(TICK, Happening::Tick { host, life });
+                self.turn(host, Input::Tick);
+            }
+            Happening::Arrival { host, input, .. } => self.turn(host, input),
+            Happening::WriteDone { host, .. } => self.finish_write(host),
+            Happening::JobDone { host, .. } => self.finish_job(host),
+            Happening::Answer { user, from, message } => self.answer_user(user, from, message),
+            Happening::UserTick { user } => self.tick_user(user),
+            Happening::Begin(episode) => {
+                self.trace.fault(self.now, episode.to_string());
+                self.begin(episode.number, episode.fault);
+            }
+            Happening::End(number) => self.end(number),
+        }
+    }
+
+    pub(super) fn suffers(&self, fault: Fault) -> bool {
+        self.faults.values().any(|&active| active == fault)
+    }
+
+    /// The fault lasts until [`Self::end`] is given the same number.
+    pub fn begin(&mut self, number: usize, fault: Fault) {
+        let views = self.hosts.iter().filter_map(|host| Some(host.status()?.leadership.view));
+        let leader = HostId::from(self.members.primary(views.max().unwrap_or(0)));
+        let fault = match fault {
+            Fault::CrashLeader => Fault::Crash { hosts: Hosts::of([leader]) },
+            Fault::IsolateLeader => Fault::Partition { side: Hosts::of([leader]) },
+            Fault::StopLeader => {
+                self.turn(leader, Input::Shutdown);
+                Fault::CrashAfterSending { host: leader, traffic: super::Traffic::Heartbeat }
+            }
+            other => other,
+        };
+        self.faults.insert(number, fault);
+        match fault {
+            Fault::Crash { hosts } => {
+                (0..self.hosts.len()).filter(|&host| hosts.has(host)).for_each(|host| self.crash(host))
+            }
+            Fault::FailedSync { host, votes: false } => self.hosts[host].disk.fail(),
+            _ => {}
+        }
+    }
+
+    pub fn end(&mut self, number: usize) {
+        let Some(fault) = self.faults.remove(&number) else { return };
+        self.trace.fault(self.now, format!("fault {number} ends"));
+        for host in 0..self.hosts.len() {
+            match fault {
+                Fault::Crash { hosts } if hosts.has(host) => {}
+                Fault::CrashAfterSending { host: victim, .. } if victim == host => {}
+                // If the sync that would fail has not come yet, a restart clears it.
+                Fault::FailedSync { host: victim, .. } if victim == host => self.crash(host),
+                _ => continue,
+            }
+            if !self.faults.values().any(|fault| matches!(fault, Fault::Crash { hosts } if hosts.has(host))) {
+                self.start(host);
+            }
+        }
+    }
+
+    pub fn honest_hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.role == Role::Honest)
+    }
+}
