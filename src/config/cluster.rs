@@ -124,6 +124,17 @@ impl TryFrom<String> for Address {
     }
 }
 
+/// A cluster file's text, without the file.
+#[cfg(feature = "internals")]
+pub fn parse_cluster(text: &str) -> Result<Cluster, String> {
+    Cluster::from_file(toml::from_str(text).map_err(|error| error.to_string())?)
+}
+
+#[cfg(feature = "internals")]
+pub fn members_of(cluster: &Cluster) -> Arc<Membership> {
+    cluster.members.clone()
+}
+
 impl Cluster {
     /// Reads a `cluster.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {

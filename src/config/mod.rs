@@ -11,6 +11,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use cluster::{Addresses, Cluster};
+#[cfg(feature = "internals")]
+pub use cluster::{members_of, parse_cluster};
 #[cfg(feature = "server")]
 pub use node::NodeConfig;
 use serde::de::DeserializeOwned;

@@ -97,12 +97,11 @@ impl MemoryDisk {
     pub fn lose_power(&self, surviving: usize) {
         let stores = &mut *self.0.borrow_mut();
         stores.unsynced.drain(..).take(surviving).for_each(|write| stores.durable.apply(write));
-        (stores.live, stores.failing) = (stores.durable.clone(), false);
+        stores.live = stores.durable.clone();
     }
 
-    /// The state store's next sync fails.
-    pub fn fail(&self) {
-        self.0.borrow_mut().failing = true;
+    pub fn fail_state_syncs(&self, failing: bool) {
+        self.0.borrow_mut().failing = failing;
     }
 
     /// Changes a value behind the replica's back.

@@ -211,6 +211,7 @@ impl World {
 
     pub(super) fn finish_job(&mut self, host: HostId) {
         let id = self.hosts[host].id();
+        self.hosts[host].disk.fail_state_syncs(self.suffers(Fault::FailedSync { host, votes: false }));
         let process = self.hosts[host].process.as_mut().expect("it is up");
         let job = process.jobs.pop_front().expect("a job is under way");
         let batch = if let Job::Execute(decided) = &job { Some(decided.batch.clone()) } else { None };

@@ -191,12 +191,8 @@ impl World {
             other => other,
         };
         self.faults.insert(number, fault);
-        match fault {
-            Fault::Crash { hosts } => {
-                (0..self.hosts.len()).filter(|&host| hosts.has(host)).for_each(|host| self.crash(host))
-            }
-            Fault::FailedSync { host, votes: false } => self.hosts[host].disk.fail(),
-            _ => {}
+        if let Fault::Crash { hosts } = fault {
+            (0..self.hosts.len()).filter(|&host| hosts.has(host)).for_each(|host| self.crash(host));
         }
     }
 
@@ -204,14 +200,15 @@ impl World {
         let Some(fault) = self.faults.remove(&number) else { return };
         self.trace.fault(self.now, format!("fault {number} ends"));
         for host in 0..self.hosts.len() {
-            match fault {
-                Fault::Crash { hosts } if hosts.has(host) => {}
-                Fault::CrashAfterSending { host: victim, .. } if victim == host => {}
-                // If the sync that would fail has not come yet, a restart clears it.
-                Fault::FailedSync { host: victim, .. } if victim == host => self.crash(host),
-                _ => continue,
-            }
-            if !self.faults.values().any(|fault| matches!(fault, Fault::Crash { hosts } if hosts.has(host))) {
+            let stopped = match fault {
+                Fault::Crash { hosts } => hosts.has(host),
+                Fault::CrashAfterSending { host: victim, .. } | Fault::FailedSync { host: victim, .. } => {
+                    victim == host
+                }
+                _ => false,
+            };
+            if stopped && !self.faults.values().any(|fault| matches!(fault, Fault::Crash { hosts } if hosts.has(host)))
+            {
                 self.start(host);
             }
         }

@@ -11,6 +11,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 #[cfg(feature = "internals")]
 pub use ports::PortRange;
+#[cfg(feature = "internals")]
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::config::layout::Layout;
@@ -49,12 +50,14 @@ impl LocalCluster {
         self.running.get(&id).map(Child::id)
     }
 
+    #[cfg(feature = "internals")]
     pub fn signal(&self, id: ReplicaId, signal: Signal) -> io::Result<()> {
         let child = self.running.get(&id).ok_or(io::ErrorKind::NotFound)?;
         Ok(kill_process(Pid::from_child(child), signal)?)
     }
 
     /// Sends a signal, and waits for the replica to end.
+    #[cfg(feature = "internals")]
     pub fn stop(&mut self, id: ReplicaId, signal: Signal) -> io::Result<ExitStatus> {
         self.signal(id, signal)?;
         self.running.remove(&id).ok_or(io::ErrorKind::NotFound)?.wait()

@@ -97,6 +97,12 @@ impl Checkers {
         Self { violation: None, members, honest, agreement, requests, history, signatures, write_ahead }
     }
 
+    /// For a script that speaks with this replica's key.
+    #[cfg(feature = "internals")]
+    pub fn distrust(&mut self, replica: ReplicaId) {
+        self.honest.remove(&replica);
+    }
+
     fn judge(&mut self, property: Property, finding: Finding) {
         if let (Err(detail), None) = (finding, &self.violation) {
             self.violation = Some(Violation { property, detail, culprits: self.signatures.double_signers() });
