@@ -1,0 +1,65 @@
+//! What must hold of every decoder on any input. The fuzz targets and the seeded tests both call this.
+
+use std::sync::{Arc, LazyLock};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use quorate::internals::app::Applications;
+use quorate::internals::config::parse_cluster;
+use quorate::internals::consensus::{CertifiedBatch, Evidence, Record};
+use quorate::internals::crypto::{Membership, Verifiable, Verifier};
+use quorate::internals::execution::{Executor, Tip};
+use quorate::internals::message::{BatchBuilder, Operations, Request, ToClient, ToReplica};
+use quorate::internals::replica::PeerMessage;
+use quorate::internals::sim::world::{genesis, key};
+use quorate::internals::sim::{MemoryDisk, Plan};
+use quorate::internals::types::codec;
+use quorate::{Fate, Page, PublicKey, RequestId, SecretKey};
+
+static MEMBERS: LazyLock<Arc<Membership>> =
+    LazyLock::new(|| Arc::new(Membership::new(genesis(&Plan::calm(4))).unwrap()));
+
+/// Signatures and digests rest on each value having exactly one encoding.
+fn canonical<T: BorshDeserialize + BorshSerialize>(bytes: &[u8]) -> Option<T> {
+    let value = codec::decode(bytes).ok()?;
+    assert_eq!(codec::encode(&value), bytes);
+    Some(value)
+}
+
+fn verify(value: impl Verifiable) {
+    let _ = Verifier::new([0; 32]).verify(&MEMBERS, value);
+}
+
+/// Everything that arrives over the network.
+pub fn frames(bytes: &[u8]) {
+    canonical::<PeerMessage>(bytes).into_iter().for_each(verify);
+    canonical::<ToReplica>(bytes).into_iter().for_each(verify);
+    if let Some(ToClient::Replies(replies)) = canonical(bytes) {
+        verify(replies);
+    }
+    canonical::<Evidence>(bytes).into_iter().for_each(verify);
+}
+
+/// Stored values, results, and operations, which are also run.
+pub fn values(bytes: &[u8]) {
+    canonical::<Record>(bytes);
+    canonical::<CertifiedBatch>(bytes);
+    canonical::<Tip>(bytes);
+    canonical::<Fate>(bytes);
+    canonical::<Page>(bytes);
+    let one = || bytes.split_first().and_then(|(app, operation)| Operations::one(u16::from(app % 4), operation).ok());
+    let Some(operations) = canonical::<Operations>(bytes).or_else(one) else { return };
+    let mut batch = BatchBuilder::default();
+    assert!(batch.add(&Request::sign(MEMBERS.cluster(), &key("client", 0), [0; 16], 1, operations)));
+    let mut executor = Executor::new(MEMBERS.clone(), Applications::built_in(), Tip::genesis(&MEMBERS));
+    assert!(executor.execute(&MemoryDisk::default(), &batch.build(0, 0)).is_ok());
+}
+
+/// What people type and edit.
+pub fn text(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let tidy = text.trim().to_ascii_lowercase();
+    assert!(text.parse::<RequestId>().ok().is_none_or(|id| id.to_string() == tidy));
+    assert!(text.parse::<PublicKey>().ok().is_none_or(|key| key.to_string() == tidy));
+    assert!(SecretKey::from_pem(&text).ok().is_none_or(|key| SecretKey::from_pem(&key.to_pem()).is_ok()));
+    assert!(parse_cluster(&text).err().is_none_or(|cause| !cause.is_empty()));
+}

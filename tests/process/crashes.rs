@@ -1,0 +1,174 @@
+//! No acknowledged write is lost, and none runs twice, whoever dies.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use rustix::process::Signal;
+use tokio::task::JoinSet;
+
+use crate::lab::{Lab, edit, eventually};
+
+const WRITERS: usize = 16;
+
+/// Writers that each add 1 to a key of their own, and so know exactly what every answer must be.
+struct Load {
+    writers: JoinSet<(String, i64)>,
+    acknowledged: Arc<AtomicUsize>,
+    stop: Arc<AtomicBool>,
+}
+
+impl Load {
+    fn on(lab: &Lab) -> Self {
+        let mut load = Self { writers: JoinSet::new(), acknowledged: Arc::default(), stop: Arc::default() };
+        let clients = [lab.client(), lab.client()];
+        for writer in 0..WRITERS {
+            let (client, acknowledged, stop) =
+                (clients[writer % 2].clone(), load.acknowledged.clone(), load.stop.clone());
+            load.writers.spawn(async move {
+                let (key, mut count) = (format!("writer {writer}"), 0);
+                while !stop.load(Ordering::Relaxed) {
+                    count += 1;
+                    assert_eq!(client.add(key.as_str(), 1).await, Ok(count));
+                    acknowledged.fetch_add(1, Ordering::Relaxed);
+                }
+                (key, count)
+            });
+        }
+        load
+    }
+
+    /// Waits for enough further writes to pass several checkpoints.
+    async fn progresses(&mut self) {
+        let goal = self.acknowledged.load(Ordering::Relaxed) + 20 * WRITERS;
+        eventually("writes go on", async || {
+            assert!(self.writers.try_join_next().is_none(), "a writer failed");
+            (self.acknowledged.load(Ordering::Relaxed) >= goal).then_some(())
+        })
+        .await;
+    }
+
+    async fn verify(self, lab: &Lab) {
+        self.stop.store(true, Ordering::Relaxed);
+        let client = lab.client();
+        for (key, count) in self.writers.join_all().await {
+            assert_eq!(client.get(key).await, Ok(Some(count.to_string().into_bytes())));
+        }
+        lab.level().await;
+    }
+}
+
+#[tokio::test]
+async fn the_primary_is_killed_under_load() {
+    let mut lab = Lab::running(4);
+    let mut load = Load::on(&lab);
+    load.progresses().await;
+    let primary = lab.leader().await;
+    lab.kill(primary);
+    load.progresses().await;
+    assert_ne!(lab.leader().await, primary);
+    lab.start(primary);
+    load.progresses().await;
+    load.verify(&lab).await;
+}
+
+#[tokio::test]
+async fn two_primaries_in_a_row_are_killed_among_seven() {
+    for wait_between in [true, false] {
+        let mut lab = Lab::running(7);
+        let mut load = Load::on(&lab);
+        load.progresses().await;
+        let first = lab.leader().await;
+        lab.kill(first);
+        if wait_between {
+            load.progresses().await;
+        }
+        let second = if wait_between { lab.leader().await } else { (first + 1) % 7 };
+        lab.kill(second);
+        load.progresses().await;
+        load.verify(&lab).await;
+    }
+}
+
+#[tokio::test]
+async fn every_replica_is_killed_at_once_three_times() {
+    let mut lab = Lab::running(4);
+    let mut load = Load::on(&lab);
+    for _ in 0..3 {
+        load.progresses().await;
+        (0..4).for_each(|id| lab.replicas.signal(id, Signal::KILL).unwrap());
+        (0..4).for_each(|id| lab.kill(id));
+        lab.start_all();
+    }
+    load.progresses().await;
+    load.verify(&lab).await;
+}
+
+#[tokio::test]
+async fn a_replica_returns_by_blocks_and_is_then_needed_for_every_quorum() {
+    let mut lab = Lab::running(4);
+    let mut load = Load::on(&lab);
+    load.progresses().await;
+    lab.kill(3);
+    load.progresses().await;
+    load.progresses().await;
+    lab.start(3);
+    lab.kill(2);
+    load.progresses().await;
+    load.verify(&lab).await;
+    assert!(lab.log(3).contains("fetched blocks") && lab.statuses().await[&3].first_block == 1);
+}
+
+#[tokio::test]
+async fn a_replica_returns_by_snapshot_after_pruning_twice_and_keeps_it_across_a_restart() {
+    let mut lab = Lab::prepared(4, |_| {});
+    (0..4).for_each(|id| edit(&lab.layout.node_file(id), |text| text + "retain_blocks = 2\n"));
+    lab.start_all();
+    let (mut load, client) = (Load::on(&lab), lab.client());
+    for round in 1..=2u8 {
+        load.progresses().await;
+        lab.kill(3);
+        // More than one chunk, and in the second round a key that the old state has and the new must not.
+        client.delete([0, round - 1]).await.unwrap();
+        let mut missed = 0;
+        for key in 0..3 {
+            missed = client.put([key, round], vec![round; 700_000]).await.unwrap();
+        }
+        let pruned = async || lab.statuses().await.into_values().filter(|status| status.first_block > missed).nth(2);
+        eventually("the blocks are pruned", pruned).await;
+        lab.start(3);
+        let installed = async || (lab.log(3).matches("installed snapshot").count() >= round.into()).then_some(());
+        eventually("it installs a snapshot", installed).await;
+    }
+    lab.kill(3);
+    lab.start(3);
+    lab.kill(2);
+    load.progresses().await;
+    assert_eq!((client.get([0, 1]).await, client.get([2, 2]).await), (Ok(None), Ok(Some(vec![2; 700_000]))));
+    load.verify(&lab).await;
+}
+
+#[tokio::test]
+async fn a_replica_whose_state_store_was_moved_away_is_refilled() {
+    let mut lab = Lab::running(4);
+    let mut load = Load::on(&lab);
+    load.progresses().await;
+    lab.kill(1);
+    std::fs::remove_dir_all(lab.layout.node(1).join("data/state")).unwrap();
+    lab.start(1);
+    load.verify(&lab).await;
+}
+
+#[tokio::test]
+async fn sigterm_hands_over_and_stops_cleanly_and_a_frozen_replica_thaws() {
+    let mut lab = Lab::running(4);
+    let mut load = Load::on(&lab);
+    load.progresses().await;
+    lab.replicas.signal(2, Signal::STOP).unwrap();
+    load.progresses().await;
+    lab.replicas.signal(2, Signal::CONT).unwrap();
+    let primary = lab.leader().await;
+    assert!(lab.replicas.stop(primary, Signal::TERM).unwrap().success());
+    assert!(lab.log(primary).contains("handing over") && lab.log(primary).trim_end().ends_with("stopped"));
+    load.progresses().await;
+    load.verify(&lab).await;
+}

@@ -1,0 +1,190 @@
+//! A cluster of replica processes in a temporary folder.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use quorate::internals::client::survey::survey;
+use quorate::internals::config::layout::{Blueprint, Layout};
+use quorate::internals::message::{ReplicaStatus, ToClient, ToReplica};
+use quorate::internals::testnet::{LocalCluster, PortRange};
+use quorate::internals::types::ReplicaId;
+use quorate::{Client, Cluster, SecretKey};
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_quorate");
+/// Only a hang reaches this. No test asserts on speed.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+pub struct Lab {
+    pub replicas: LocalCluster,
+    pub layout: Layout,
+    pub ports: PortRange,
+    size: ReplicaId,
+    folder: TempDir,
+}
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        Self {
+            code: output.status.code(),
+            stdout: output.stdout,
+            stderr: String::from_utf8_lossy(&output.stderr).into(),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn text(&self) -> &str {
+        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        str::from_utf8(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
+    }
+
+    #[track_caller]
+    pub fn fails(&self, code: i32, causes: &[&str]) {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        causes.iter().for_each(|cause| assert!(self.stderr.contains(cause), "no {cause:?} in: {}", self.stderr));
+    }
+}
+
+pub fn quorate(arguments: &[&str]) -> Command {
+    let mut command = Command::new(PROGRAM);
+    command.args(arguments).stdin(Stdio::null()).env_remove("QUORATE_CLUSTER").env_remove("QUORATE_KEY");
+    command
+}
+
+pub async fn finish(mut command: Command) -> Ran {
+    tokio::task::spawn_blocking(move || command.output().unwrap().into()).await.unwrap()
+}
+
+pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Option<T>) -> T {
+    let (deadline, mut polls) = (Instant::now() + PATIENCE, tokio::time::interval(Duration::from_millis(50)));
+    while Instant::now() < deadline {
+        polls.tick().await;
+        if let Some(value) = condition().await {
+            return value;
+        }
+    }
+    panic!("gave up waiting until {what}");
+}
+
+pub fn edit(path: &Path, change: impl FnOnce(String) -> String) {
+    std::fs::write(path, change(std::fs::read_to_string(path).unwrap())).unwrap();
+}
+
+impl Lab {
+    /// Writes the files, and starts nothing.
+    pub fn prepared(size: ReplicaId, change: impl FnOnce(&mut Blueprint)) -> Self {
+        let (folder, ports) = (tempfile::tempdir().unwrap(), PortRange::reserve(size).unwrap());
+        let (layout, mut blueprint) = (Layout(folder.path().join("cluster")), Blueprint::new(size, ports.base));
+        blueprint.rules.checkpoint_interval = 8;
+        change(&mut blueprint);
+        layout.create(blueprint).unwrap();
+        Self { replicas: LocalCluster::new(PROGRAM, layout.clone()), layout, ports, size, folder }
+    }
+
+    pub fn running(size: ReplicaId) -> Self {
+        let mut lab = Self::prepared(size, |_| {});
+        lab.start_all();
+        lab
+    }
+
+    pub fn start(&mut self, id: ReplicaId) {
+        self.replicas.start(id, &["--log", "debug"]).unwrap();
+    }
+
+    pub fn start_all(&mut self) {
+        (0..self.size).rev().for_each(|id| self.start(id));
+    }
+
+    pub fn kill(&mut self, id: ReplicaId) {
+        self.replicas.stop(id, Signal::KILL).unwrap();
+    }
+
+    pub fn scratch(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn cluster(&self) -> Cluster {
+        Cluster::load(self.layout.cluster_file()).unwrap()
+    }
+
+    pub fn key(&self) -> SecretKey {
+        quorate::load_key(self.layout.client_key()).unwrap()
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(&self.cluster(), self.key()).with_timeout(PATIENCE)
+    }
+
+    pub fn log(&self, id: ReplicaId) -> String {
+        std::fs::read_to_string(self.replicas.log_file(id)).unwrap_or_default()
+    }
+
+    /// A client command. Unless it sets a timeout, it gets a patient one.
+    pub async fn cli(&self, arguments: &[&str]) -> Ran {
+        let mut command = quorate(arguments);
+        command.env("QUORATE_CLUSTER", self.layout.cluster_file()).env("QUORATE_KEY", self.layout.client_key());
+        if !arguments.contains(&"--timeout") {
+            command.args(["--timeout", "90s"]);
+        }
+        finish(command).await
+    }
+
+    /// Runs a replica that is expected not to start. If it does start, it stops again at once.
+    pub async fn run_once(&self, id: ReplicaId, arguments: &[&str]) -> Ran {
+        let mut command = quorate(&["run", "--stop-on-stdin-close"]);
+        command.arg(self.layout.node_file(id)).args(arguments);
+        finish(command).await
+    }
+
+    pub async fn statuses(&self) -> BTreeMap<ReplicaId, ReplicaStatus> {
+        let pick = |message| if let ToClient::Status(status) = message { Some(status) } else { None };
+        let answers = survey(&self.cluster(), &self.key(), ToReplica::Status, Duration::from_secs(3), pick).await;
+        answers.into_iter().filter_map(|(id, answer)| Some((id, answer.ok()?))).collect()
+    }
+
+    pub async fn leader(&self) -> ReplicaId {
+        eventually("a running replica leads", async || {
+            let latest = self.statuses().await.into_values().map(|status| status.leadership).max_by_key(|l| l.view)?;
+            Some(latest.leader).filter(|&id| latest.active && self.replicas.pid(id).is_some())
+        })
+        .await
+    }
+
+    /// Waits until every running replica votes, in one view and at one head.
+    pub async fn level(&self) -> ReplicaStatus {
+        eventually("the replicas are level", async || {
+            let statuses = self.statuses().await;
+            let first = *statuses.values().next()?;
+            let same = |id| statuses.get(&id).is_some_and(|s| (s.head, s.leadership) == (first.head, first.leadership));
+            let running = (0..self.size).filter(|&id| self.replicas.pid(id).is_some());
+            (first.leadership.active && running.into_iter().all(same)).then_some(first)
+        })
+        .await
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        for id in (0..self.size).filter(|_| std::thread::panicking()) {
+            let log = self.log(id);
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("Replica {id}'s log ends:\n{}", lines[lines.len().saturating_sub(25)..].join("\n"));
+        }
+    }
+}

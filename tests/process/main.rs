@@ -1,0 +1,9 @@
+//! Tests of the real binary, on QUIC over loopback and on RocksDB.
+
+mod bad_input;
+mod commands;
+mod crashes;
+mod lab;
+mod liars;
+mod simulator;
+mod transport;

@@ -1,0 +1,130 @@
+//! Each checker can fail.
+
+use std::sync::Arc;
+
+use quorate::OpResult;
+use quorate::internals::app::kv::Op;
+use quorate::internals::consensus::pbft::{Message, Vote};
+use quorate::internals::crypto::Digest;
+use quorate::internals::crypto::merkle::Tree;
+use quorate::internals::message::{Header, Outcome, Request, RequestId};
+use quorate::internals::replica::{Block, Footprint};
+use quorate::internals::sim::check::{self, Property};
+use quorate::internals::sim::{MemoryDisk, Traffic};
+use quorate::internals::types::{Event, codec};
+
+use crate::certificates::Keys;
+use crate::stage::Stage;
+
+const VOTE: Vote = Vote { view: 0, slot: 9, digest: Digest([1; 32]) };
+
+fn verdict(misdeed: impl FnOnce(&mut Stage)) -> Property {
+    let mut stage = Stage::new(4);
+    stage.write(1);
+    stage.settle();
+    misdeed(&mut stage);
+    check::settle(&mut stage.world).unwrap_err().property
+}
+
+fn number(value: i64) -> OpResult {
+    OpResult::Value(codec::encode(&value))
+}
+
+/// Tells the checkers that replica 1 executed this.
+fn report(stage: &mut Stage, height: u64, request: &Request, results: Vec<OpResult>) -> (RequestId, Outcome) {
+    let header = stage.sign(1, Header { height, ..Header::genesis(Digest::default()) });
+    let outcome = (request.id(), Outcome::Ran { height, results });
+    let block = Arc::new(Block { header, outcomes: vec![outcome.clone()], tree: Tree::new(vec![]) });
+    let batch = stage.batch_of(0, std::slice::from_ref(request));
+    stage.world.checkers.executed(1, &batch, &block);
+    outcome
+}
+
+#[test]
+fn two_blocks_at_one_height_or_two_commit_quorums_break_agreement() {
+    let other_block = |stage: &mut Stage| {
+        let request = stage.increment(0);
+        report(stage, 1, &request, vec![number(1), number(2)]);
+    };
+    assert_eq!(verdict(other_block), Property::Agreement);
+    let other_quorum = |stage: &mut Stage| {
+        (0..3).for_each(|host| stage.corrupt(host));
+        (0..3).for_each(|host| stage.commit(host, &[], Vote { view: 5, slot: 1, ..VOTE }));
+    };
+    assert_eq!(verdict(other_quorum), Property::Agreement);
+}
+
+#[test]
+fn an_unsigned_request_breaks_authenticity() {
+    let forged = |stage: &mut Stage| {
+        let mut bytes = codec::encode(&stage.increment(0));
+        bytes[70] ^= 1;
+        report(stage, 50, &codec::decode(&bytes).unwrap(), vec![]);
+    };
+    assert_eq!(verdict(forged), Property::Authenticity);
+}
+
+#[test]
+fn a_second_run_breaks_at_most_once() {
+    for (height, count) in [(51, 1), (50, 2)] {
+        let twice = |stage: &mut Stage| {
+            let request = stage.increment(0);
+            report(stage, 50, &request, vec![number(1), number(2)]);
+            report(stage, height, &request, vec![number(count), number(2)]);
+        };
+        assert_eq!(verdict(twice), Property::AtMostOnce);
+    }
+}
+
+#[test]
+fn a_missing_write_breaks_durability() {
+    let lost = |stage: &mut Stage| stage.world.checkers.finish([(1, &MemoryDisk::default())]);
+    assert_eq!(verdict(lost), Property::Durability);
+}
+
+#[test]
+fn a_stale_read_breaks_linearizability() {
+    let stale = |stage: &mut Stage| {
+        let read = stage.world.sign(0, &Op::Get { key: b"n".to_vec() }, 1000);
+        let (id, outcome) = report(stage, 50, &read, vec![number(1), OpResult::Value(codec::encode(&None::<Vec<u8>>))]);
+        stage.world.checkers.returned(id, &outcome);
+        stage.world.checkers.finish([]);
+    };
+    assert_eq!(verdict(stale), Property::Linearizability);
+}
+
+#[test]
+fn an_honest_replica_is_held_to_one_durable_and_valid_vote() {
+    assert_eq!(verdict(|stage| stage.prepare(1, &[], Vote { slot: 1, ..VOTE })), Property::NoDoubleVote);
+    assert_eq!(verdict(|stage| stage.prepare(1, &[], VOTE)), Property::WriteAhead);
+    let short = Keys::four().certificate([1], quorate::internals::consensus::pbft::Commit(VOTE));
+    assert_eq!(verdict(|stage| stage.say(1, &[], Message::Decided(short))), Property::ValidMessages);
+}
+
+#[test]
+fn accusing_an_honest_member_is_caught() {
+    assert_eq!(
+        verdict(|stage| stage.world.checkers.noted(1, Event::Accused { culprit: 2 })),
+        Property::NoFalseAccusation
+    );
+}
+
+#[test]
+fn an_overfull_table_is_caught() {
+    let swollen = Footprint { slots: 1000, batch_bytes: 0, pool_bytes: 0, gated_messages: 0, waiters: 0, evidence: 0 };
+    assert_eq!(verdict(|stage| stage.world.checkers.measured(1, swollen)), Property::BoundedQueues);
+}
+
+#[test]
+fn an_unanswered_client_or_a_stranded_replica_breaks_progress() {
+    let unanswered = |stage: &mut Stage| {
+        stage.block(|_, _, traffic| traffic == Traffic::Commit);
+        stage.submit();
+    };
+    assert_eq!(verdict(unanswered), Property::Progress);
+    let stranded = |stage: &mut Stage| {
+        stage.isolate(3);
+        stage.write(1);
+    };
+    assert_eq!(verdict(stranded), Property::Progress);
+}

@@ -1,0 +1,144 @@
+//! Decoders against seeded damage to real messages.
+
+#[path = "../fuzz/harness.rs"]
+mod harness;
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use quorate::internals::app::kv::Op;
+use quorate::internals::config::parse_cluster;
+use quorate::internals::crypto::Verifier;
+use quorate::internals::message::{Answer, Header, Outcome, Replies, ToClient, ToReplica};
+use quorate::internals::replica::{Disk, PeerMessage};
+use quorate::internals::sim::Plan;
+use quorate::internals::sim::world::key;
+use quorate::internals::types::codec;
+
+use crate::stage::{Stage, T, pruning};
+
+pub fn seeded(cases: u32) -> TestRunner {
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}
+
+/// A cluster that has used every kind of message.
+fn eventful() -> Stage {
+    let mut stage = Stage::planned(pruning(Plan::calm(4)));
+    stage.world.crash(3);
+    stage.write(6);
+    stage.run(2 * T);
+    stage.world.start(3);
+    stage.write(1);
+    stage.world.crash(0);
+    stage.write(2);
+    stage
+}
+
+/// The longest of each kind.
+fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
+    let mut encoded: Vec<_> = stage.all_sent().iter().map(codec::encode).collect();
+    encoded.sort_by_key(Vec::len);
+    let kinds: BTreeMap<_, _> =
+        encoded.into_iter().map(|bytes| ((bytes[0], bytes.get(2).copied().filter(|_| bytes[0] == 0)), bytes)).collect();
+    let request = stage.increment(0);
+    let answers = vec![Answer { id: request.id(), outcome: Outcome::Expired, index: 0, path: vec![] }];
+    let replies = Replies { header: stage.sign(0, Header::genesis(stage.world.members.cluster())), answers };
+    kinds
+        .into_values()
+        .chain([codec::encode(&ToReplica::Submit(request)), codec::encode(&ToClient::Replies(replies))])
+        .collect()
+}
+
+fn values(stage: &mut Stage) -> Vec<Vec<u8>> {
+    let scan = codec::encode(&(1u8, Op::Scan { prefix: vec![1], from: vec![], limit: 3 }));
+    let operations = codec::encode(stage.increment(0).operations());
+    let disk = &stage.world.hosts[1].disk;
+    disk.records()
+        .iter()
+        .map(codec::encode)
+        .chain([codec::encode(&disk.tip().unwrap().unwrap()), scan, operations])
+        .collect()
+}
+
+fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
+    let public = key("replica", 0).public();
+    let cluster = format!(
+        "format = 1\nmode = 'pbft'\nnonce = '{public}'\n[rules]\ncheckpoint_interval = 64\nclock_bound = '30s'\n\
+         max_lifetime = '1day'\nid_retention = '1h'\n[[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
+    );
+    parse_cluster(&cluster).unwrap();
+    [cluster, public.to_string(), key("client", 0).to_pem(), stage.increment(0).id().to_string()].map(Vec::from).into()
+}
+
+fn damaged(samples: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+    (select(samples), prop::collection::vec((0..4u8, any::<Index>(), any::<u8>()), 0..3)).prop_map(
+        |(mut bytes, edits)| {
+            for (edit, place, byte) in edits {
+                let at = place.index(bytes.len());
+                match edit {
+                    0 => bytes[at] = byte,
+                    1 => bytes.insert(at, byte),
+                    2 => bytes.truncate(at + 1),
+                    _ => bytes.iter_mut().skip(at).take(4).for_each(|byte| *byte = 0xff),
+                }
+            }
+            bytes
+        },
+    )
+}
+
+/// With `FUZZ_CORPUS` set, the samples are also saved there, for the fuzzer to start from.
+fn survives(name: &str, samples: Vec<Vec<u8>>, check: fn(&[u8])) {
+    if let Some(corpus) = std::env::var_os("FUZZ_CORPUS") {
+        let folder = std::path::Path::new(&corpus).join(name);
+        std::fs::create_dir_all(&folder).unwrap();
+        (0..)
+            .zip(&samples)
+            .for_each(|(number, bytes)| std::fs::write(folder.join(format!("{number}")), bytes).unwrap());
+    }
+    let property = |bytes: Vec<u8>| {
+        check(&bytes);
+        Ok(())
+    };
+    seeded(3000).run(&damaged(samples), property).unwrap();
+}
+
+#[test]
+fn damaged_frames_never_panic_and_have_one_encoding() {
+    survives("frames", frames(&mut eventful()), harness::frames);
+}
+
+#[test]
+fn damaged_values_and_operations_never_panic_and_have_one_encoding() {
+    survives("values", values(&mut eventful()), harness::values);
+}
+
+#[test]
+fn damaged_text_never_panics() {
+    survives("text", texts(&mut eventful()), harness::text);
+}
+
+#[test]
+fn no_change_of_one_byte_in_a_signed_consensus_message_verifies() {
+    let mut stage = eventful();
+    let signed: Vec<_> = frames(&mut stage)
+        .into_iter()
+        .filter(|bytes| bytes.len() > 64 && matches!(codec::decode(bytes), Ok(PeerMessage::Consensus(_))))
+        .collect();
+    assert!(signed.len() >= 6);
+    let mut verifier = Verifier::new([0; 32]).remembering();
+    let mut passes = |bytes: &[u8]| {
+        codec::decode::<PeerMessage>(bytes).is_ok_and(|m| verifier.verify(&stage.world.members, m).is_ok())
+    };
+    for mut bytes in signed {
+        assert!(passes(&bytes));
+        for at in 0..bytes.len() {
+            bytes[at] ^= 1;
+            assert!(!passes(&bytes), "byte {at} of kind {}", bytes[2]);
+            bytes[at] ^= 1;
+        }
+    }
+}

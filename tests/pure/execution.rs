@@ -1,0 +1,216 @@
+//! Batches against a state, with no consensus around them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use quorate::internals::app::kv::{self, Op};
+use quorate::internals::app::{self, Applications, Visitor};
+use quorate::internals::crypto::Membership;
+use quorate::internals::crypto::lattice::StateSum;
+use quorate::internals::execution::{Executor, StateReader, StoreError, Tip};
+use quorate::internals::message::{BatchBuilder, Operations, Outcome, Request, SystemOp};
+use quorate::internals::sim::Plan;
+use quorate::internals::sim::world::{genesis, key};
+use quorate::internals::types::limits::{MAX_KEY_BYTES, MAX_OPERATION_BYTES, MAX_REQUEST_OPERATIONS};
+use quorate::internals::types::{Millis, codec};
+use quorate::{Application, Context, Fate, OpResult, Page, Rejection};
+
+use crate::decoders::seeded;
+
+const HOUR: Millis = 3_600_000;
+
+#[derive(Default)]
+struct State(BTreeMap<Vec<u8>, Vec<u8>>, bool);
+
+impl StateReader for State {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        if self.1 { Err(StoreError("unreadable".into())) } else { Ok(self.0.get(key).cloned()) }
+    }
+
+    fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+        self.0.range(from.to_vec()..).take_while(|(key, value)| visit(key, value)).for_each(drop);
+        Ok(())
+    }
+}
+
+struct Chain {
+    members: Arc<Membership>,
+    executor: Executor,
+    state: State,
+    signed: u128,
+}
+
+/// Writes a key, and then refuses.
+struct Regretful;
+
+impl Application for Regretful {
+    fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
+        context.put(b"k", operation.to_vec())?;
+        if operation == b"keep" { Ok(Vec::new()) } else { Err(Rejection::new("no")) }
+    }
+}
+
+impl Chain {
+    fn new() -> Self {
+        let members = Arc::new(Membership::new(genesis(&Plan::calm(1))).unwrap());
+        let executor =
+            Executor::new(members.clone(), Applications::built_in().with(9, Regretful), Tip::genesis(&members));
+        Self { members, executor, state: State::default(), signed: 0 }
+    }
+
+    fn request(&mut self, expiry: Millis, list: &[(u16, Vec<u8>)]) -> Request {
+        let mut operations = Operations::default();
+        list.iter().for_each(|(app, operation)| operations.push(*app, operation).unwrap());
+        self.signed += 1;
+        Request::sign(self.members.cluster(), &key("client", 0), self.signed.to_le_bytes(), expiry, operations)
+    }
+
+    fn block(&mut self, time: Millis, request: &Request) -> Outcome {
+        let mut builder = BatchBuilder::default();
+        assert!(builder.add(request));
+        let mut executed = self.executor.execute(&self.state, &builder.build(0, time)).unwrap();
+        for (key, value) in executed.changes {
+            match value {
+                Some(value) => self.state.0.insert(key, value),
+                None => self.state.0.remove(&key),
+            };
+        }
+        executed.outcomes.remove(0).1
+    }
+
+    fn run(&mut self, time: Millis, list: &[(u16, Vec<u8>)]) -> Vec<OpResult> {
+        let request = self.request(time + 1000, list);
+        let Outcome::Ran { results, .. } = self.block(time, &request) else { panic!("it did not run") };
+        results
+    }
+
+    fn kv(&mut self, ops: &[Op]) -> Vec<OpResult> {
+        self.run(0, &Vec::from_iter(ops.iter().map(|op| (kv::ID, codec::encode(op)))))
+    }
+
+    fn fate(&mut self, time: Millis, request: &Request) -> Fate {
+        let results = self.run(time, &[(app::SYSTEM, codec::encode(&SystemOp::Lookup(request.id())))]);
+        let [OpResult::Value(fate)] = &results[..] else { panic!("{results:?}") };
+        codec::decode(fate).unwrap()
+    }
+}
+
+fn put(key: &[u8], value: &[u8]) -> Op {
+    Op::Put { key: key.into(), value: value.into() }
+}
+
+#[test]
+fn a_lookup_follows_a_request_from_pending_to_forgotten() {
+    let mut chain = Chain::new();
+    let [ran, missed] = [(); 2].map(|()| chain.request(5000, &[(app::log::ID, vec![1])]));
+    assert_eq!(chain.fate(1000, &ran), Fate::MayStillRun);
+    assert!(matches!(chain.block(5000, &ran), Outcome::Ran { height: 2, .. }));
+    assert_eq!(chain.fate(5000, &missed), Fate::MayStillRun);
+    assert_eq!(chain.fate(5001, &missed), Fate::NeverRuns);
+    assert_eq!(chain.block(0, &missed), Outcome::Expired, "block time never goes back");
+    assert_eq!(chain.fate(5000 + HOUR, &ran), Fate::Ran { height: 2, results: vec![OpResult::Done] });
+    assert_eq!(chain.fate(5001 + HOUR, &ran), Fate::TooOld);
+    assert_eq!(chain.block(5001 + HOUR, &ran), Outcome::TooOld);
+    chain.fate(3 * HOUR, &ran);
+    assert_eq!(chain.state.0.len(), 1, "only the last lookup is remembered");
+}
+
+#[test]
+fn a_request_dated_too_far_ahead_is_skipped_and_may_run_later() {
+    let mut chain = Chain::new();
+    let request = chain.request(25 * HOUR, &[]);
+    assert_eq!(chain.block(0, &request), Outcome::TooEarly);
+    assert!(matches!(chain.block(HOUR, &request), Outcome::Ran { .. }));
+}
+
+#[test]
+fn operations_that_cannot_run_get_an_error_that_names_the_cause_and_spoil_nothing() {
+    let mut chain = Chain::new();
+    let add = |amount| (kv::ID, codec::encode(&Op::Add { key: b"n".to_vec(), amount }));
+    let long_key = (kv::ID, codec::encode(&put(&[0; MAX_KEY_BYTES + 1], b"")));
+    let list = [(kv::ID, vec![0xff]), (77, vec![]), (app::SYSTEM, vec![]), long_key, add(i64::MAX), add(1)];
+    let results = format!("{:?}", chain.run(0, &list));
+    for cause in ["not a kv operation", "no application 77", "not a system operation", "limit of 4096", "64 bits"] {
+        assert!(results.contains(cause), "{cause} in {results}");
+    }
+    chain.run(0, &[(9, b"undo".to_vec()), (9, b"keep".to_vec()), (9, b"undo".to_vec())]);
+    assert_eq!(chain.state.0[&app::state_key(9, b"k")], b"keep");
+    assert_eq!(chain.state.0[&app::state_key(kv::ID, b"n")], i64::MAX.to_string().as_bytes());
+}
+
+#[test]
+fn results_beyond_the_reply_limit_stop_the_request_and_large_ones_are_remembered_by_digest() {
+    let mut chain = Chain::new();
+    chain.kv(&[put(b"big", &[7; 900_000])]);
+    let ops = [vec![Op::Get { key: b"big".to_vec() }; 3], vec![put(b"after", b"")]].concat();
+    let request = chain.request(1000, &Vec::from_iter(ops.iter().map(|op| (kv::ID, codec::encode(op)))));
+    let [Outcome::Ran { results: first, .. }, Outcome::Ran { results: again, .. }] =
+        [(); 2].map(|()| chain.block(0, &request))
+    else {
+        panic!("it did not run");
+    };
+    assert!(matches!(first[..], [OpResult::Value(_), OpResult::Value(_), OpResult::NoRoom, OpResult::NoRoom]));
+    assert!(matches!(again[..], [OpResult::Forgotten(_), OpResult::Forgotten(_), OpResult::NoRoom, OpResult::NoRoom]));
+    assert!(!chain.state.0.contains_key(&app::state_key(kv::ID, b"after")));
+}
+
+#[test]
+fn a_failed_read_fails_the_block_and_never_becomes_a_result() {
+    let mut chain = Chain::new();
+    let mut builder = BatchBuilder::default();
+    assert!(builder.add(&chain.request(1000, &[])));
+    chain.state.1 = true;
+    assert!(chain.executor.execute(&chain.state, &builder.build(0, 0)).is_err());
+}
+
+#[test]
+fn a_request_one_byte_or_one_operation_over_its_limit_is_refused_with_that_limit() {
+    assert!(Operations::one(1, &vec![0; MAX_OPERATION_BYTES]).is_ok());
+    let error = Operations::one(1, &vec![0; MAX_OPERATION_BYTES + 1]).err().unwrap();
+    assert!(error.to_string().contains("1048576"));
+    let on_the_wire = |count| codec::decode::<Operations>(&codec::encode(&vec![0u8; 6 * count])).map(drop);
+    assert!(on_the_wire(MAX_REQUEST_OPERATIONS).is_ok());
+    assert!(on_the_wire(MAX_REQUEST_OPERATIONS + 1).unwrap_err().to_string().contains("4096"));
+}
+
+fn any_op() -> impl Strategy<Value = Op> {
+    let key = || prop::collection::vec(0..3u8, 0..3);
+    prop_oneof![
+        3 => (key(), key()).prop_map(|(key, value)| Op::Put { key, value }),
+        2 => key().prop_map(|key| Op::Delete { key }),
+        2 => (key(), key(), 1..5u32).prop_map(|(prefix, from, limit)| Op::Scan { prefix, from, limit }),
+    ]
+}
+
+#[test]
+fn scans_and_the_state_digest_match_a_plain_map_across_blocks() {
+    let blocks = prop::collection::vec(prop::collection::vec(any_op(), 0..12), 1..6);
+    let property = |blocks: Vec<Vec<Op>>| {
+        let (mut chain, mut model) = (Chain::new(), BTreeMap::new());
+        chain.run(0, &[(9, b"keep".to_vec())]);
+        for ops in blocks {
+            for (result, op) in chain.kv(&ops).into_iter().zip(ops) {
+                match (op, result) {
+                    (Op::Put { key, value }, _) => drop(model.insert(key, value)),
+                    (Op::Delete { key }, result) => {
+                        prop_assert_eq!(result, OpResult::Value(codec::encode(&model.remove(&key).is_some())));
+                    }
+                    (Op::Scan { prefix, from, limit }, OpResult::Value(page)) => {
+                        let page: Page = codec::decode(&page).unwrap();
+                        let mut due =
+                            model.clone().into_iter().filter(|(key, _)| key.starts_with(&prefix) && *key >= from);
+                        prop_assert_eq!(page.entries, Vec::from_iter(due.by_ref().take(limit as usize)));
+                        prop_assert_eq!(page.next, due.next().map(|(key, _)| key));
+                    }
+                    other => prop_assert!(false, "{other:?}"),
+                }
+            }
+        }
+        let mut afresh = StateSum::default();
+        chain.state.0.iter().rev().for_each(|(key, value)| afresh.add(key, value));
+        prop_assert_eq!(afresh.digest(), chain.executor.tip().sum.digest());
+        Ok(())
+    };
+    seeded(200).run(&blocks, property).unwrap();
+}

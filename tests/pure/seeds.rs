@@ -1,0 +1,47 @@
+//! Random seeds, and each seed that has ever failed.
+
+use quorate::internals::adversary::Kind;
+use quorate::internals::sim::check::Property;
+use quorate::internals::sim::{self, Choices, Plan, Role, Summary, diagram};
+
+const ONCE_FAILED: &[u64] = &[86];
+
+fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
+    let summary = sim::campaign(seeds, choices, |_| true);
+    assert!(summary.violations.is_empty(), "{:#?}", summary.violations);
+    summary
+}
+
+#[test]
+fn three_hundred_seeds_pass_and_reach_every_marked_branch() {
+    let summary = passing(0..300, &Choices::default());
+    assert_eq!(Vec::from_iter(summary.marks.0.iter().filter(|(_, count)| **count == 0)), []);
+    assert!(summary.median_checkpoints() >= 2 && summary.median_view_changes() >= 1);
+}
+
+#[test]
+fn each_seed_that_once_failed_passes() {
+    ONCE_FAILED.iter().for_each(|&seed| drop(passing(seed..seed + 1, &Choices::default())));
+}
+
+#[test]
+fn clusters_below_four_survive_everything_but_lies() {
+    (1..4).for_each(|replicas| drop(passing(0..10, &Choices { replicas: Some(replicas), ..Choices::default() })));
+}
+
+#[test]
+fn colluders_beyond_f_fork_the_cluster_are_named_and_the_failure_shrinks() {
+    let adversary = Some(Role::Byzantine(Kind::Collude));
+    let choices = Choices { replicas: Some(4), faulty: Some(2), adversary, only_faults: None };
+    let violations = sim::campaign(0..20, &choices, |_| true).violations;
+    let (seed, fork) =
+        violations.iter().find(|(_, v)| v.property == Property::Agreement && v.culprits.len() == 2).unwrap();
+    let plan = Plan::draw(*seed, &choices);
+    assert!(fork.culprits.iter().all(|&id| plan.roles[usize::from(id)] != Role::Honest));
+
+    let shrunk = sim::shrink(plan.clone(), Property::Agreement);
+    assert!(shrunk.episodes.len() < plan.episodes.len());
+    let only_faults = Some(shrunk.episodes.iter().map(|episode| episode.number).collect());
+    let again = sim::run(Plan::draw(*seed, &Choices { only_faults, ..choices }), true);
+    assert!(diagram::page(&again).contains("agreement is violated"));
+}
