@@ -24,3 +24,15 @@ bench:
 
 mutants:
 	deploy/with-rocksdb tests/mutants/run
+
+# Needs cargo-fuzz. The crate has no unsafe code, so it runs on stable Rust, with no sanitizer.
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= frames values text
+CORPUS := $(CURDIR)/target/corpus
+fuzz:
+	FUZZ_CORPUS=$(CORPUS) $(CARGO) test --locked --test pure decoders::damaged
+	cp Cargo.lock tests/fuzz/
+	for target in $(FUZZ_TARGETS); do \
+		$(CARGO) fuzz run --fuzz-dir tests/fuzz --sanitizer none $$target $(CORPUS)/$$target \
+			-- -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done

@@ -101,6 +101,8 @@ pub enum Fault {
     IsolateLeader,
     /// As on SIGTERM, with a hand-over.
     StopLeader,
+    /// It hands over, and carries on as a backup.
+    HandOver,
     /// The next sync fails, in the vote store or else the state store.
     FailedSync {
         host: HostId,

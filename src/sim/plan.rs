@@ -94,17 +94,21 @@ impl Plan {
             disk_latency: pick(rng, &[1, 3, 15]),
             ..Self::calm(replicas)
         };
-        plan.rules.checkpoint_interval = pick(rng, &[1, 2, 3, 5, 8, 16]);
+        plan.rules.checkpoint_interval = pick(rng, &[1, 2, 3, 5, 8, 16, 32]);
         plan.rules.id_retention = pick(rng, &[0, 2000, 3_600_000]);
         plan.settings = Settings {
             pipeline: rng.random_range(1..=4),
-            retain_blocks: pick(rng, &[None, Some(0), Some(0), Some(4)]),
+            retain_blocks: if plan.has_bad_source() { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
             chunk_bytes: pick(rng, &[300, 2000, plan.settings.chunk_bytes]),
             pool_requests: pick(rng, &[2, 64, plan.settings.pool_requests]),
         };
         plan.episodes = plan.draw_episodes(rng);
         plan.episodes.retain(|episode| choices.only_faults.as_ref().is_none_or(|kept| kept.contains(&episode.number)));
         plan
+    }
+
+    fn has_bad_source(&self) -> bool {
+        self.roles.contains(&Role::Byzantine(Kind::BadSnapshot))
     }
 
     /// The replica that each host runs.
@@ -131,6 +135,24 @@ impl Plan {
             }
             let fault = pick(rng, &[Fault::CrashLeader, Fault::CrashLeader, Fault::IsolateLeader, Fault::StopLeader]);
             add(from, rng.random_range(800..4000), fault);
+        }
+        // One replica prepares alone, misses the next view, and is heard again in the one after.
+        for _ in 0..rng.random_range(0..=2) {
+            let (from, lone) = (rng.random_range(0..HEALED - 2000), Hosts::of([rng.random_range(0..hosted.len())]));
+            let [alone, away] = [(); 2].map(|()| rng.random_range(150..700));
+            let rest = Hosts(Hosts::of(0..hosted.len()).0 & !lone.0);
+            add(from, alone, Fault::Cut { from: Hosts::ALL, to: rest, traffic: Some(Traffic::Prepare) });
+            add(from + alone, away, Fault::Partition { side: lone });
+            add(from + alone, 0, Fault::HandOver);
+            add(from + alone + away, 0, Fault::HandOver);
+        }
+        // Long enough away to need a snapshot, if blocks are pruned.
+        if self.has_bad_source() || rng.random_ratio(1, 5) {
+            add(
+                rng.random_range(0..2000),
+                6000,
+                Fault::Crash { hosts: Hosts::of([rng.random_range(0..hosted.len())]) },
+            );
         }
         for twin in self.roles.len()..hosted.len() {
             for from in (0..HEALED).step_by(1500).filter(|_| rng.random()).collect::<Vec<_>>() {

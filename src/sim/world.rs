@@ -188,6 +188,10 @@ impl World {
                 self.turn(leader, Input::Shutdown);
                 Fault::CrashAfterSending { host: leader, traffic: super::Traffic::Heartbeat }
             }
+            Fault::HandOver => {
+                self.turn(leader, Input::Shutdown);
+                fault
+            }
             other => other,
         };
         self.faults.insert(number, fault);
