@@ -1,21 +1,16 @@
 //! Runs one replica as a process: its threads, timers and signals.
 //!
-//! | Thread | Work |
-//! |---|---|
-//! | tokio | QUIC, and nothing slow |
-//! | `verify-*` | decoding and signatures: one for each peer, and one for clients |
-//! | main | the [`Node`], which never waits for anything |
-//! | `votes` | synced writes to the vote store |
-//! | `worker` | execution and the state store |
+//! The threads that drive QUIC do nothing slow, and nothing waits for a disk while it holds the [`Node`].
 
+mod desk;
 mod storage;
 mod turns;
 mod verify;
 
-use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
 
+use desk::Desk;
 use tokio::signal::unix::{SignalKind, signal};
 use turns::{Turns, Wake};
 
@@ -25,6 +20,7 @@ use crate::execution::StoreError;
 use crate::net::{ClientPort, PeerPort};
 use crate::replica::{Divergence, Node, Seat, Stored};
 use crate::store::{OpenError, Owner, StateStore, VoteStore};
+use crate::types::TICKS_PER_TIMEOUT;
 
 const MAX_NETWORK_THREADS: usize = 4;
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
@@ -58,17 +54,17 @@ impl Daemon {
         let threads = (thread::available_parallelism()?.get() / 2).clamp(1, MAX_NETWORK_THREADS);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
         let context = runtime.enter();
-        let (wake, wakes) = mpsc::channel();
-        watch_for_stop(&wake, stop_on_stdin_close)?;
+        let (desk, endings) = Desk::new();
+        watch_for_stop(&desk, stop_on_stdin_close)?;
 
         // The ports come first, since a second copy of a running replica is best told by them.
         let cannot_listen = |whom, address: &str, error| {
             ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"))
         };
-        let from_peer = |id| verify::for_peer(id, members.clone(), wake.clone());
+        let from_peer = |id| verify::for_peer(id, members.clone(), desk.clone());
         let peers = PeerPort::open(&config.cluster, me, &config.key, &config.peer_listen, from_peer)
             .map_err(|error| cannot_listen("peers", &config.peer_listen, error))?;
-        let from_clients = verify::for_clients(members.clone(), wake.clone());
+        let from_clients = verify::for_clients(members.clone(), desk.clone());
         let clients = ClientPort::open(&members, &config.key, &config.client_listen, from_clients)
             .map_err(|error| cannot_listen("clients", &config.client_listen, error))?;
 
@@ -76,12 +72,14 @@ impl Daemon {
         let (votes, records) = VoteStore::open(&config.data, owner)?;
         let state = StateStore::open(&config.data, owner)?;
         let outcome = thread::scope(|scope| {
-            let writes = storage::start_vote_writer(scope, &votes, wake.clone());
-            let (jobs, head, first_block) = storage::start_worker(scope, &config, applications, &state, &votes, wake)?;
+            let writes = storage::start_vote_writer(scope, &votes, desk.clone());
+            let (jobs, head, first_block) =
+                storage::start_worker(scope, &config, applications, &state, &votes, desk.clone())?;
             announce(&config, head.height);
             let seat = Seat { members: members.clone(), signer: config.signer.clone(), settings: config.settings };
             let node = make(seat, Stored { records, head, first_block });
-            Turns::new(node, &peers, writes, jobs).run(&wakes, config.view_timeout)
+            let tick = config.view_timeout / TICKS_PER_TIMEOUT as u32;
+            desk.run(Turns::new(node, peers.clone(), writes, jobs), tick, &endings)
         });
 
         let closing =
@@ -108,19 +106,19 @@ fn announce(config: &NodeConfig, height: u64) {
     }
 }
 
-fn watch_for_stop(wake: &mpsc::Sender<Wake>, on_stdin_close: bool) -> io::Result<()> {
+fn watch_for_stop(desk: &Desk, on_stdin_close: bool) -> io::Result<()> {
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, wake) = (signal(kind)?, wake.clone());
+        let (mut signals, desk) = (signal(kind)?, desk.clone());
         tokio::spawn(async move {
             signals.recv().await;
-            wake.send(Wake::Stop)
+            desk.ask_to_stop();
         });
     }
     if on_stdin_close {
-        let wake = wake.clone();
+        let desk = desk.clone();
         thread::spawn(move || {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
-            wake.send(Wake::Stop)
+            desk.ask_to_stop();
         });
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Sender};
 use std::thread::Scope;
 
-use super::{Wake, named};
+use super::{Desk, Wake, named};
 use crate::app::Applications;
 use crate::config::NodeConfig;
 use crate::consensus::Record;
@@ -13,15 +13,11 @@ use crate::replica::{Disk, Input, Job, Worker};
 use crate::store::{StateStore, VoteStore};
 use crate::types::Height;
 
-pub fn start_vote_writer<'s>(
-    scope: &'s Scope<'s, '_>,
-    votes: &'s VoteStore,
-    wake: Sender<Wake>,
-) -> Sender<Vec<Record>> {
+pub fn start_vote_writer<'s>(scope: &'s Scope<'s, '_>, votes: &'s VoteStore, desk: Desk) -> Sender<Vec<Record>> {
     let (writes, queue) = mpsc::channel::<Vec<Record>>();
     let thread = move || {
         let mut writer = votes.writer();
-        serve(queue, &wake, |records| writer.write(&records).map(|()| Input::Synced));
+        serve(queue, &desk, |records| writer.write(&records).map(|()| Input::Synced));
     };
     named("votes").spawn_scoped(scope, thread).expect("a thread can be started");
     writes
@@ -34,7 +30,7 @@ pub fn start_worker<'s>(
     applications: Applications,
     state: &'s StateStore,
     votes: &'s VoteStore,
-    wake: Sender<Wake>,
+    desk: Desk,
 ) -> Result<(Sender<Job>, Header, Height), StoreError> {
     let (jobs, queue) = mpsc::channel();
     let (ready, started) = mpsc::channel();
@@ -43,7 +39,7 @@ pub fn start_worker<'s>(
         let worker = state.disk(votes).and_then(|disk| Worker::new(members, signer, applications, disk));
         let _ = ready.send(worker.as_ref().map(|w| (w.head(), w.disk().first_block())).map_err(StoreError::clone));
         if let Ok(mut worker) = worker {
-            serve(queue, &wake, |job| worker.run(job).map(Input::Done));
+            serve(queue, &desk, |job| worker.run(job).map(Input::Done));
         }
     };
     named("worker").spawn_scoped(scope, thread).expect("a thread can be started");
@@ -51,11 +47,11 @@ pub fn start_worker<'s>(
     Ok((jobs, head, first_block))
 }
 
-fn serve<T>(queue: mpsc::Receiver<T>, wake: &Sender<Wake>, mut work: impl FnMut(T) -> Result<Input, StoreError>) {
+fn serve<T>(queue: mpsc::Receiver<T>, desk: &Desk, mut work: impl FnMut(T) -> Result<Input, StoreError>) {
     for item in queue {
         match work(item) {
-            Ok(input) => drop(wake.send(Wake::Inputs(vec![input], Vec::new()))),
-            Err(error) => return drop(wake.send(Wake::Failed(error))),
+            Ok(input) => desk.take_turn(Wake::Inputs(vec![input])),
+            Err(error) => return desk.take_turn(Wake::Failed(error)),
         }
     }
 }

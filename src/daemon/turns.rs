@@ -1,70 +1,49 @@
-//! The main loop: gathers inputs, gives the node a turn, and carries out its actions.
+//! One turn of the node: gives it inputs, and carries out its actions. Nothing here waits.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{Receiver, Sender};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
 use super::DaemonError;
 use crate::consensus::Record;
 use crate::execution::StoreError;
-use crate::net::{Frame, Outbox, PeerPort, Permit};
+use crate::net::{Frame, Outbox, PeerPort};
 use crate::replica::{Action, ConnectionId, Input, Job, Node};
 use crate::system::unix_time;
-use crate::types::{Event, Grievance, TICKS_PER_TIMEOUT};
-
-const MAX_WAKES_PER_TURN: usize = 64;
-const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::types::{Event, Grievance};
 
 pub enum Wake {
-    /// The permits hold their senders back until the inputs have been handled.
-    Inputs(Vec<Input>, Vec<Permit>),
+    Inputs(Vec<Input>),
     Connected(ConnectionId, Outbox),
     Disconnected(ConnectionId),
     Failed(StoreError),
     Stop,
 }
 
-pub struct Turns<'a> {
+pub struct Turns {
     node: Box<dyn Node>,
-    peers: &'a PeerPort,
+    peers: Arc<PeerPort>,
     clients: HashMap<ConnectionId, Outbox>,
     writes: Sender<Vec<Record>>,
     jobs: Sender<Job>,
-    stop_by: Option<Instant>,
     handing_over: bool,
     /// A primary with a wrong clock would fill the log, so only the first in each view is a warning.
     warned_of_clock: bool,
 }
 
-impl<'a> Turns<'a> {
-    pub fn new(node: Box<dyn Node>, peers: &'a PeerPort, writes: Sender<Vec<Record>>, jobs: Sender<Job>) -> Self {
-        let clients = HashMap::new();
-        Self { node, peers, clients, writes, jobs, stop_by: None, handing_over: false, warned_of_clock: false }
+impl Turns {
+    pub fn new(node: Box<dyn Node>, peers: Arc<PeerPort>, writes: Sender<Vec<Record>>, jobs: Sender<Job>) -> Self {
+        Self { node, peers, clients: HashMap::new(), writes, jobs, handing_over: false, warned_of_clock: false }
     }
 
-    pub fn run(mut self, wakes: &Receiver<Wake>, view_timeout: Duration) -> Result<(), DaemonError> {
-        let mut next_tick = Instant::now();
-        while self.stop_by.is_none_or(|deadline| self.handing_over && Instant::now() < deadline) {
-            let first = wakes.recv_timeout(next_tick.saturating_duration_since(Instant::now()));
-            let now = unix_time();
-            for wake in first.into_iter().chain(wakes.try_iter()).take(MAX_WAKES_PER_TURN) {
-                self.on_wake(wake, now)?;
-            }
-            // Missed ticks are not made up: after a pause of this process, nobody else has been slow.
-            if Instant::now() >= next_tick {
-                next_tick = Instant::now() + view_timeout / TICKS_PER_TIMEOUT as u32;
-                self.node.handle(Input::Tick, now);
-            }
-            for action in self.node.finish_turn(now) {
-                self.carry_out(action)?;
-            }
-        }
-        Ok(())
+    pub fn is_handing_over(&self) -> bool {
+        self.handing_over
     }
 
-    fn on_wake(&mut self, wake: Wake, now: u64) -> Result<(), StoreError> {
+    pub fn take(&mut self, wake: Wake) -> Result<(), DaemonError> {
+        let now = unix_time();
         match wake {
-            Wake::Inputs(inputs, _permits) => inputs.into_iter().for_each(|input| self.node.handle(input, now)),
+            Wake::Inputs(inputs) => inputs.into_iter().for_each(|input| self.node.handle(input, now)),
             Wake::Connected(connection, outbox) => {
                 self.clients.insert(connection, outbox);
                 self.node.handle(Input::Connected(connection), now);
@@ -73,15 +52,13 @@ impl<'a> Turns<'a> {
                 self.clients.remove(&connection);
                 self.node.handle(Input::Disconnected(connection), now);
             }
-            Wake::Failed(error) => return Err(error),
-            Wake::Stop if self.stop_by.is_none() => {
-                self.stop_by = Some(Instant::now() + HAND_OVER_TIMEOUT);
+            Wake::Failed(error) => return Err(error.into()),
+            Wake::Stop => {
                 self.handing_over = false;
                 self.node.handle(Input::Shutdown, now);
             }
-            Wake::Stop => {}
         }
-        Ok(())
+        self.node.finish_turn(now).into_iter().try_for_each(|action| self.carry_out(action))
     }
 
     /// A send to a disk thread fails only after that thread has reported why.

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use borsh::BorshDeserialize;
 
-use super::{Wake, named};
+use super::{Desk, Wake, named};
 use crate::crypto::{Membership, Verifiable, Verified, Verifier};
 use crate::net::{ClientEvent, PeerEvent, Received};
 use crate::replica::{ConnectionId, Input};
@@ -23,22 +23,22 @@ enum Arrival<From> {
     Other(Wake),
 }
 
-pub fn for_peer(id: ReplicaId, members: Arc<Membership>, wake: Sender<Wake>) -> impl Fn(PeerEvent) {
-    let arrivals = start(format!("verify-{id}"), members, wake, Input::Peer);
+pub fn for_peer(id: ReplicaId, members: Arc<Membership>, desk: Desk) -> impl Fn(PeerEvent) {
+    let arrivals = start(format!("verify-{id}"), members, desk, Input::Peer);
     move |event| {
         let _ = arrivals.send(match event {
             PeerEvent::Frame(frame) => Arrival::Frame(id, frame),
-            PeerEvent::Oversized => Arrival::Other(Wake::Inputs(vec![Input::Malformed], Vec::new())),
+            PeerEvent::Oversized => Arrival::Other(Wake::Inputs(vec![Input::Malformed])),
         });
     }
 }
 
-pub fn for_clients(members: Arc<Membership>, wake: Sender<Wake>) -> impl Fn(ConnectionId, ClientEvent) {
-    let arrivals = start("verify-clients".into(), members, wake, Input::Client);
+pub fn for_clients(members: Arc<Membership>, desk: Desk) -> impl Fn(ConnectionId, ClientEvent) {
+    let arrivals = start("verify-clients".into(), members, desk, Input::Client);
     move |connection, event| {
         let _ = arrivals.send(match event {
             ClientEvent::Frame(frame) => Arrival::Frame(connection, frame),
-            ClientEvent::Oversized => Arrival::Other(Wake::Inputs(vec![Input::Malformed], Vec::new())),
+            ClientEvent::Oversized => Arrival::Other(Wake::Inputs(vec![Input::Malformed])),
             ClientEvent::Connected(outbox) => Arrival::Other(Wake::Connected(connection, outbox)),
             ClientEvent::Disconnected => Arrival::Other(Wake::Disconnected(connection)),
         });
@@ -48,18 +48,18 @@ pub fn for_clients(members: Arc<Membership>, wake: Sender<Wake>) -> impl Fn(Conn
 fn start<From: Send + 'static, T: BorshDeserialize + Verifiable + 'static>(
     name: String,
     members: Arc<Membership>,
-    wake: Sender<Wake>,
+    desk: Desk,
     input: fn(From, Verified<T>) -> Input,
 ) -> Sender<Arrival<From>> {
     let (arrivals, queue) = mpsc::channel();
-    named(name).spawn(move || verify(&queue, &members, &wake, input)).expect("a thread can be started");
+    named(name).spawn(move || verify(&queue, &members, &desk, input)).expect("a thread can be started");
     arrivals
 }
 
 fn verify<From, T: BorshDeserialize + Verifiable>(
     queue: &Receiver<Arrival<From>>,
     members: &Membership,
-    wake: &Sender<Wake>,
+    desk: &Desk,
     input: fn(From, Verified<T>) -> Input,
 ) {
     let mut verifier = Verifier::new(random_bytes());
@@ -85,8 +85,10 @@ fn verify<From, T: BorshDeserialize + Verifiable>(
         }
         let verdicts = senders.into_iter().zip(verifier.verify_all(members, messages));
         inputs.extend(verdicts.map(|(from, verdict)| verdict.map_or(Input::Forged, |message| input(from, message))));
-        for event in std::iter::once(Wake::Inputs(inputs, permits)).chain(other) {
-            let _ = wake.send(event);
+        for event in std::iter::once(Wake::Inputs(inputs)).chain(other) {
+            desk.take_turn(event);
         }
+        // Only now may their senders send more.
+        drop(permits);
     }
 }

@@ -5,7 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quinn::{Endpoint, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt};
+use quinn::{
+    AckFrequencyConfig, Endpoint, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig,
+    VarInt,
+};
 use socket2::{Domain, Socket, Type};
 
 use super::Port;
@@ -17,6 +20,7 @@ const KEEP_ALIVE: Duration = Duration::from_millis(500);
 const INITIAL_RTT: Duration = Duration::from_millis(25);
 /// Ten packets go to the kernel at once, and it silently drops a group of more than 64 KiB.
 const MAX_PACKET_BYTES: u16 = 6400;
+const PACKETS_PER_ACK: u8 = 4;
 const SOCKET_BUFFER_BYTES: usize = 4 * MIB;
 
 pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
@@ -30,10 +34,14 @@ pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
     let connection_window = stream_window * u32::from(port.streams());
     let mut discovery = MtuDiscoveryConfig::default();
     discovery.upper_bound(MAX_PACKET_BYTES);
+    // Votes answer each other soon enough to carry most acknowledgements.
+    let mut acknowledgements = AckFrequencyConfig::default();
+    acknowledgements.ack_eliciting_threshold(PACKETS_PER_ACK.into());
     let mut config = TransportConfig::default();
     config
         .max_idle_timeout(Some(IDLE_TIMEOUT.try_into().expect("it is short")))
         .keep_alive_interval(Some(KEEP_ALIVE))
+        .ack_frequency_config(Some(acknowledgements))
         .initial_rtt(INITIAL_RTT)
         .mtu_discovery_config(Some(discovery))
         .max_concurrent_bidi_streams(VarInt::from(if accepting { port.streams() } else { 0 }))

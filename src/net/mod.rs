@@ -19,7 +19,7 @@ mod tls;
 #[cfg(feature = "server")]
 pub use client_port::{ClientEvent, ClientPort};
 pub use dial::{DialError, Dialer};
-pub use frame::{Frame, Outbox, Permit, Received};
+pub use frame::{Frame, Outbox, Received};
 pub use hello::Rebuff;
 #[cfg(feature = "server")]
 pub use peer_port::{PeerEvent, PeerPort};

@@ -1,0 +1,69 @@
+//! Lets whichever thread has an input take the node's next turn itself.
+//!
+//! A request passes through the node about ten times on each replica, and waking a thread of its own
+//! each time would cost more than the turns do.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::DaemonError;
+use super::turns::{Turns, Wake};
+use crate::replica::Input;
+
+/// How often to look whether a hand-over has finished.
+const STOPPING_POLL: Duration = Duration::from_millis(5);
+const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(1);
+
+type Ending = Result<(), DaemonError>;
+
+#[derive(Clone)]
+pub struct Desk {
+    /// Unset until the stores are open, and empty once the node has stopped.
+    turns: Arc<OnceLock<Mutex<Option<Turns>>>>,
+    endings: Sender<Ending>,
+}
+
+impl Desk {
+    pub fn new() -> (Self, Receiver<Ending>) {
+        let (endings, receiver) = mpsc::channel();
+        (Self { turns: Arc::default(), endings }, receiver)
+    }
+
+    /// It waits for the turn before, so it is not for the threads that drive QUIC.
+    pub fn take_turn(&self, wake: Wake) {
+        let mut turns = self.lock();
+        if let Some(Err(error)) = turns.as_mut().map(|turns| turns.take(wake)) {
+            *turns = None;
+            let _ = self.endings.send(Err(error));
+        }
+    }
+
+    pub fn ask_to_stop(&self) {
+        let _ = self.endings.send(Ok(()));
+    }
+
+    /// Seats the node, and keeps its time until it is asked to stop or fails.
+    pub fn run(&self, turns: Turns, tick: Duration, endings: &Receiver<Ending>) -> Ending {
+        self.turns.get_or_init(|| Mutex::new(Some(turns)));
+        let ending = loop {
+            // Missed ticks are not made up: after a pause of this process, nobody else has been slow.
+            self.take_turn(Wake::Inputs(vec![Input::Tick]));
+            match endings.recv_timeout(tick) {
+                Err(RecvTimeoutError::Timeout) => {}
+                ending => break ending.unwrap_or(Ok(())),
+            }
+        };
+        self.take_turn(Wake::Stop);
+        let deadline = Instant::now() + HAND_OVER_TIMEOUT;
+        while self.lock().as_ref().is_some_and(Turns::is_handing_over) && Instant::now() < deadline {
+            std::thread::sleep(STOPPING_POLL);
+        }
+        *self.lock() = None;
+        ending
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Turns>> {
+        self.turns.wait().lock().expect("a panic ends the process")
+    }
+}
