@@ -1,20 +1,23 @@
 //! Stores no votes, and now and then starts afresh with only its executed state.
 
+use std::collections::BTreeSet;
+
 use rand::Rng;
 
 use super::{Adversary, Rogue};
 use crate::message::Header;
-use crate::replica::{Action, Done, Input, Replica, Stored};
+use crate::replica::{Action, ConnectionId, Done, Input, Node, Replica, Stored};
 
 pub struct Amnesia {
     head: Header,
     /// Jobs and writes that the old replica began. The new one would not expect their results.
     unfinished: usize,
+    connections: BTreeSet<ConnectionId>,
 }
 
 impl Amnesia {
     pub fn new(head: Header) -> Self {
-        Self { head, unfinished: 0 }
+        Self { head, unfinished: 0, connections: BTreeSet::new() }
     }
 }
 
@@ -23,10 +26,13 @@ impl Adversary for Amnesia {
         match input {
             Input::Done(Done::Executed(block)) => self.head = block.header.body,
             Input::Done(Done::Installed(Some(header))) => self.head = *header,
+            Input::Connected(connection) => drop(self.connections.insert(*connection)),
+            Input::Disconnected(connection) => drop(self.connections.remove(connection)),
             Input::Tick if self.unfinished == 0 && rogue.rng.random_ratio(1, 15) => {
                 let first_block = rogue.replica.status().first_block;
                 let stored = Stored { records: Vec::new(), head: self.head, first_block };
                 rogue.replica = Replica::new(rogue.seat.clone(), stored);
+                self.connections.iter().for_each(|&connection| rogue.replica.handle(Input::Connected(connection), 0));
             }
             _ => {}
         }

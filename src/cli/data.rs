@@ -16,9 +16,9 @@ use crate::message::{Fate, OpResult, RequestId};
 use crate::types::limits::MAX_OPERATION_BYTES;
 
 #[derive(Args)]
-#[group(required = true, multiple = false)]
 pub struct Payload {
-    #[arg(allow_negative_numbers = true)]
+    /// Any bytes; put -- before one that starts with a dash
+    #[arg(allow_negative_numbers = true, required_unless_present = "file", conflicts_with = "file")]
     value: Option<OsString>,
     /// Take the value from a file, or from /dev/stdin
     #[arg(long)]

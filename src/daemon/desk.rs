@@ -60,7 +60,7 @@ impl Desk {
             std::thread::sleep(STOPPING_POLL);
         }
         *self.lock() = None;
-        ending
+        ending.and(endings.try_iter().collect())
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Turns>> {

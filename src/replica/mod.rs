@@ -70,6 +70,7 @@ pub struct Stored {
 pub struct Footprint {
     pub slots: usize,
     pub batch_bytes: usize,
+    pub pool_requests: usize,
     pub pool_bytes: usize,
     pub gated_messages: usize,
     pub waiters: usize,
@@ -153,8 +154,9 @@ impl Replica {
 
     pub fn footprint(&self) -> Footprint {
         let (slots, batch_bytes) = self.core.footprint();
-        let (pool_bytes, gated_messages, waiters) = (self.pool.bytes(), self.gate.held(), self.replies.waiters());
-        Footprint { slots, batch_bytes, pool_bytes, gated_messages, waiters, evidence: self.evidence.len() }
+        let (pool_requests, pool_bytes) = self.pool.size();
+        let (gated_messages, waiters, evidence) = (self.gate.held(), self.replies.waiters(), self.evidence.len());
+        Footprint { slots, batch_bytes, pool_requests, pool_bytes, gated_messages, waiters, evidence }
     }
 
     fn on_peer(&mut self, from: ReplicaId, message: Verified<PeerMessage>, now: Millis) {

@@ -97,7 +97,8 @@ impl Pool {
         }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    /// In requests and in bytes.
+    pub fn size(&self) -> (usize, usize) {
+        (self.by_arrival.len(), self.bytes)
     }
 }

@@ -117,6 +117,10 @@ pub enum Fault {
         host: HostId,
         offset: i64,
     },
+    /// Its clients lose their connections, and make new ones.
+    Reconnect {
+        host: HostId,
+    },
     Pause {
         host: HostId,
     },

@@ -24,6 +24,8 @@ pub struct Host {
     pub halted: Option<Divergence>,
     /// How many times it has started.
     pub(super) life: u64,
+    /// How many times its clients have had to connect again.
+    pub(super) reconnections: u64,
     applications: Applications,
     process: Option<Process>,
 }
@@ -44,6 +46,7 @@ impl Host {
             events: Vec::new(),
             halted: None,
             life: 0,
+            reconnections: 0,
             applications,
             process: None,
         }
@@ -115,13 +118,17 @@ impl World {
             _ => None,
         });
         let clock = (START_TIME + self.now).saturating_add_signed(skew.unwrap_or(0));
+        let shares_turn = matches!(input, Input::Peer(..) | Input::Client(..)) && self.arrives_now(host);
         let machine = &mut self.hosts[host];
         let Some(process) = &mut machine.process else { return };
         let ticked = matches!(input, Input::Tick);
         process.node.handle(input, clock);
+        if shares_turn {
+            return;
+        }
         let actions = process.node.finish_turn(clock);
         if ticked && machine.role == Role::Honest {
-            self.checkers.measured(machine.seat.signer.id(), process.node.replica().footprint());
+            self.checkers.measured(&machine.seat, process.node.replica().footprint());
         }
         for action in actions {
             if self.hosts[host].process.is_some() {

@@ -51,6 +51,10 @@ fn live(world: &mut World) -> Result<(), Violation> {
     world.run_for(plan::HEALED)?;
     let honest = &mut world.users[..world.plan.clients];
     honest.iter_mut().for_each(|user| (user.quota, user.short_lived) = (REQUESTS_AFTER_HEALING, false));
+    // One client stays busy, so that a primary which serves only that one does not pass.
+    honest[0].quota = usize::MAX;
+    check::serve(world, 1..world.plan.clients)?;
+    world.users[0].quota = 1;
     check::settle(world)
 }
 

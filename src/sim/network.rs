@@ -37,10 +37,15 @@ impl World {
     /// Returns the message's bytes, and dice that depend on nothing else that has happened.
     ///
     /// So taking one fault out of a schedule changes little else, which is what lets it shrink.
-    fn launch(&mut self, from: HostId, message: &impl BorshSerialize) -> (Vec<u8>, ChaCha8Rng) {
+    fn launch(
+        &mut self,
+        from: HostId,
+        to: impl BorshSerialize,
+        message: &impl BorshSerialize,
+    ) -> (Vec<u8>, ChaCha8Rng) {
         let bytes = codec::encode(message);
-        let stamp = [self.plan.seed, self.now, from as u64].map(u64::to_le_bytes);
-        let digest = blake3::Hasher::new().update(stamp.as_flattened()).update(&bytes).finalize();
+        let stamp = codec::encode(&(self.plan.seed, self.now, from as u64, to));
+        let digest = blake3::Hasher::new().update(&stamp).update(&bytes).finalize();
         self.network.history.update(digest.as_bytes());
         (bytes, ChaCha8Rng::from_seed(digest.into()))
     }
@@ -66,7 +71,7 @@ impl World {
 
     /// Sends as that host, whether or not it is up. A script speaks for a faulty replica with this.
     pub fn send(&mut self, from: HostId, to: &[ReplicaId], message: &PeerMessage) {
-        let (bytes, mut dice) = self.launch(from, message);
+        let (bytes, mut dice) = self.launch(from, to, message);
         let (sender, verdict) = (self.hosts[from].id(), self.receive::<PeerMessage>(&bytes));
         self.checkers.sent(sender, message, verdict.as_ref().err(), &self.hosts[from].disk);
         self.marks.count_if(verdict.is_err(), "forged message dropped");
@@ -85,14 +90,16 @@ impl World {
 
     pub fn send_as_user(&mut self, user: usize, to: &[ReplicaId], message: &ToReplica) {
         let from = self.hosts.len() + user;
-        let (bytes, mut dice) = self.launch(from, message);
-        let input = self.receive(&bytes).map_or(Input::Forged, |message| Input::Client(user as ConnectionId, message));
+        let (bytes, mut dice) = self.launch(from, to, message);
+        let verdict = self.receive::<ToReplica>(&bytes);
         for host in 0..self.hosts.len() {
             if to.contains(&self.hosts[host].id()) {
                 let delays = self.route(from, host, Traffic::Request, &mut dice);
                 if let ToReplica::Submit(request) = message {
                     self.trace.message(self.now, (from, host), Traffic::Request, &delays, || format!("{request:?}"));
                 }
+                let input =
+                    verdict.clone().map_or(Input::Forged, |sound| Input::Client(self.connection(user, host), sound));
                 self.deliver(host, &input, delays);
             }
         }
@@ -105,8 +112,8 @@ impl World {
     }
 
     pub fn reply(&mut self, host: HostId, connection: ConnectionId, message: ToClient) {
-        let (user, from) = (connection as usize, self.hosts[host].id());
-        let (bytes, mut dice) = self.launch(host, &message);
+        let (user, from) = (connection as usize % self.users.len(), self.hosts[host].id());
+        let (bytes, mut dice) = self.launch(host, connection, &message);
         let to = self.hosts.len() + user;
         let delays = self.route(host, to, Traffic::Reply, &mut dice);
         if let ToClient::Replies(replies) = &message {

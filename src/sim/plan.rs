@@ -172,7 +172,7 @@ impl Plan {
         let (host, everyone) = (rng.random_range(0..hosts), hosts + self.clients);
         let traffic =
             pick(rng, &[Proposal, Prepare, Commit, Complaint, ViewChange, NewView, Checkpoint, CatchUp, Reply]);
-        match rng.random_range(0..16) {
+        match rng.random_range(0..17) {
             0 => Fault::Loss { percent: pick(rng, &[5, 20, 50]) },
             1 => Fault::Duplication { percent: 30 },
             2 => Fault::Delay { up_to: pick(rng, &[50, 400, 2500]) },
@@ -186,6 +186,7 @@ impl Plan {
             12 => Fault::FailedSync { host, votes: rng.random() },
             13 => Fault::SlowDisk { host, up_to: pick(rng, &[100, 1500]) },
             14 => Fault::Clock { host, offset: pick(rng, &[-45_000, -5000, 5000, 45_000]) },
+            15 => Fault::Reconnect { host },
             _ => Fault::Pause { host },
         }
     }

@@ -117,9 +117,22 @@ impl World {
         }
     }
 
+    /// The user's number is its remainder.
+    pub(super) fn connection(&self, user: usize, host: HostId) -> ConnectionId {
+        self.hosts[host].reconnections * self.users.len() as u64 + user as u64
+    }
+
+    pub(super) fn reconnect_users(&mut self, host: HostId) {
+        if self.hosts[host].status().is_some() {
+            (0..self.users.len()).for_each(|user| self.turn(host, Input::Disconnected(self.connection(user, host))));
+            self.hosts[host].reconnections += 1;
+            self.connect_users(host);
+        }
+    }
+
     pub(super) fn connect_users(&mut self, host: HostId) {
         for user in 0..self.users.len() {
-            self.turn(host, Input::Connected(user as ConnectionId));
+            self.turn(host, Input::Connected(self.connection(user, host)));
             self.users[user].session.connected(self.hosts[host].id());
         }
     }

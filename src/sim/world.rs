@@ -115,6 +115,12 @@ impl World {
         self.agenda.insert((self.now + delay, self.scheduled), happening);
     }
 
+    /// Whether the very next thing to happen is another message for this host.
+    pub(super) fn arrives_now(&self, to: HostId) -> bool {
+        let next = self.agenda.first_key_value().filter(|((at, _), _)| *at == self.now);
+        matches!(next, Some((_, &Happening::Arrival { host, life, .. })) if host == to && life == self.hosts[to].life)
+    }
+
     /// Stops at the first violation.
     pub fn run_for(&mut self, duration: Millis) -> Result<(), Violation> {
         let end = self.now + duration;
@@ -190,6 +196,10 @@ impl World {
             }
             Fault::HandOver => {
                 self.turn(leader, Input::Shutdown);
+                fault
+            }
+            Fault::Reconnect { host } => {
+                self.reconnect_users(host);
                 fault
             }
             other => other,

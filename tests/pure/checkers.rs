@@ -111,8 +111,19 @@ fn accusing_an_honest_member_is_caught() {
 
 #[test]
 fn an_overfull_table_is_caught() {
-    let swollen = Footprint { slots: 1000, batch_bytes: 0, pool_bytes: 0, gated_messages: 0, waiters: 0, evidence: 0 };
-    assert_eq!(verdict(|stage| stage.world.checkers.measured(1, swollen)), Property::BoundedQueues);
+    let swollen = Footprint {
+        slots: 1000,
+        batch_bytes: 0,
+        pool_requests: 0,
+        pool_bytes: 0,
+        gated_messages: 0,
+        waiters: 0,
+        evidence: 0,
+    };
+    assert_eq!(
+        verdict(|stage| stage.world.checkers.measured(&stage.world.hosts[1].seat, swollen)),
+        Property::BoundedQueues
+    );
 }
 
 #[test]

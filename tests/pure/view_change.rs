@@ -384,3 +384,16 @@ fn a_primary_cannot_censor_by_keeping_the_backups_busy() {
     (0..60).for_each(|_| keep_busy(&mut stage));
     assert!(stage.status(1).leadership.view > 0);
 }
+
+#[test]
+fn a_primary_cannot_reset_the_timer_by_breaking_the_quorum_for_a_moment() {
+    let mut stage = Stage::planned(with_liar(4, 0, Kind::Censor));
+    let censored = stage.submit();
+    for _ in 0..5 {
+        stage.block(|_, _, traffic| traffic == Traffic::Heartbeat || traffic == Traffic::Request);
+        stage.run(45 * T / 100);
+        stage.heal();
+        stage.run(25 * T / 100);
+    }
+    assert!(stage.world.users[0].requests[&censored].is_some());
+}

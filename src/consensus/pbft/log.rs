@@ -58,6 +58,7 @@ impl<T: AsRef<Vote> + Clone> Tally<T> {
 pub struct Slot {
     /// The one proposal that this replica stands behind in the current view.
     pub accepted: Option<Signed<PrePrepare>>,
+    pub accepted_at: Ticks,
     pub prepares: Tally<Prepare>,
     /// From the latest view in which this replica sent a COMMIT.
     pub prepared: Option<Prepared>,

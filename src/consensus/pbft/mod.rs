@@ -196,7 +196,10 @@ impl Consensus for Pbft {
 
     fn next_decided(&mut self) -> Option<CertifiedBatch> {
         let decided = self.deliverable()?;
-        self.suspicion.delivered(self.ticks - self.log[&decided.slot].opened);
+        let slot = &self.log[&decided.slot];
+        if slot.accepted.is_some() {
+            self.suspicion.delivered(self.ticks - slot.accepted_at);
+        }
         self.skip_to(decided.slot);
         Some(decided)
     }

@@ -50,6 +50,7 @@ impl Pbft {
     /// Stands behind a proposal of the current view. A record of it must already be on its way to disk.
     pub(super) fn accept(&mut self, proposal: Signed<PrePrepare>) {
         let vote = proposal.body.0;
+        self.slot(vote.slot).accepted_at = self.ticks;
         self.slot(vote.slot).accepted = Some(proposal);
         if !self.leads() {
             self.send(To::Everyone, Message::Prepare(self.signer.sign(Prepare(vote))));

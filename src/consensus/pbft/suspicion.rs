@@ -22,8 +22,9 @@ pub struct Suspicion {
     waited: Ticks,
     /// The same, with the time in which this replica was itself the delay.
     waited_in_all: Ticks,
-    /// How long ago the last delivered slot was proposed.
-    delivered_age: Ticks,
+    /// Slots that came a whole timeout after the watched request, and were delivered without it.
+    passed_over: usize,
+    without_quorum: Ticks,
     calm: Ticks,
 }
 
@@ -43,7 +44,8 @@ impl Suspicion {
             watched: None,
             waited: 0,
             waited_in_all: 0,
-            delivered_age: 0,
+            passed_over: 0,
+            without_quorum: 0,
             calm: 0,
         }
     }
@@ -72,23 +74,30 @@ impl Suspicion {
     }
 
     pub fn restart_timer(&mut self) {
-        (self.waited, self.waited_in_all, self.calm) = (0, 0, 0);
+        (self.waited, self.waited_in_all, self.passed_over, self.calm) = (0, 0, 0, 0);
     }
 
+    /// A slot was delivered whose proposal this replica had accepted `age` ago.
+    ///
+    /// A primary can keep every backup too busy to time it, but it cannot explain such slots.
     pub fn delivered(&mut self, age: Ticks) {
-        self.delivered_age = age;
+        self.passed_over += usize::from(self.waited_in_all > age + self.timeout());
     }
 
     pub fn tick(&mut self, primary: ReplicaId, active: bool, demand: Demand) -> Option<Grievance> {
         self.peers.values_mut().for_each(|contact| contact.since_heard = contact.since_heard.saturating_add(1));
-        self.delivered_age += 1;
         if 1 + self.peers.keys().filter(|&&peer| self.in_touch(peer)).count() < self.faults.quorum() {
-            self.restart_timer();
+            // A short gap only pauses the timer, or a primary could reset it by falling silent in bursts.
+            self.without_quorum += 1;
+            if self.without_quorum > self.timeout() {
+                self.restart_timer();
+            }
             return None;
         }
+        self.without_quorum = 0;
         self.peers.values_mut().for_each(|contact| contact.silence += 1);
         if active && self.watched != demand.oldest {
-            (self.watched, self.waited, self.waited_in_all) = (demand.oldest, 0, 0);
+            (self.watched, self.waited, self.waited_in_all, self.passed_over) = (demand.oldest, 0, 0, 0);
         }
         self.waited_in_all += Ticks::from(self.watched.is_some());
         if !active || (self.watched.is_some() && !demand.stalled_locally) {
@@ -99,9 +108,8 @@ impl Suspicion {
         // The primary does not time itself.
         let silence = self.peers.get(&primary)?.silence;
         let timeout = self.timeout();
-        // A primary can keep every backup too busy to time it. But it cannot explain a slot that it
-        // proposed a whole timeout after the request was forwarded, and without it.
-        let passed_over = self.waited_in_all > self.delivered_age + timeout;
+        // Each other backup's forwarded request may rightly take a slot first.
+        let passed_over = self.passed_over > self.faults.voters();
         if silence > if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 } {
             Some(Grievance::Silence)
         } else if self.waited > timeout || passed_over {

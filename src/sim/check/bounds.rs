@@ -2,18 +2,18 @@
 
 use super::Finding;
 use crate::consensus::pbft;
-use crate::crypto::Membership;
-use crate::replica::Footprint;
-use crate::types::ReplicaId;
+use crate::replica::{Footprint, Seat};
 use crate::types::limits::{MAX_GATED_MESSAGES, MAX_HELD_BATCH_BYTES, MAX_POOL_BYTES, MAX_WAITERS};
 
 const KINDS_OF_EVIDENCE: usize = 4;
 
-pub fn check(members: &Membership, replica: ReplicaId, footprint: Footprint) -> Finding {
+pub fn check(Seat { members, signer, settings }: &Seat, footprint: Footprint) -> Finding {
+    let replica = signer.id();
     let window = pbft::window(members) as usize;
     let tables = [
         ("slots", footprint.slots, 2 * window),
         ("bytes of batches", footprint.batch_bytes, MAX_HELD_BATCH_BYTES),
+        ("requests", footprint.pool_requests, settings.pool_requests),
         ("bytes of requests", footprint.pool_bytes, MAX_POOL_BYTES),
         // The input that fills the gate may itself add a vote for every slot.
         ("messages behind the gate", footprint.gated_messages, MAX_GATED_MESSAGES + 2 * window),

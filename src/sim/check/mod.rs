@@ -13,14 +13,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-pub use progress::settle;
+pub use progress::{serve, settle};
 
 use super::disk::MemoryDisk;
 use crate::app::kv::Op;
 use crate::consensus::Record;
 use crate::crypto::{Invalid, Membership};
 use crate::message::{Batch, Outcome, Request, RequestId};
-use crate::replica::{Block, Divergence, Footprint, PeerMessage};
+use crate::replica::{Block, Divergence, Footprint, PeerMessage, Seat};
 use crate::types::{Event, ReplicaId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,8 +152,8 @@ impl Checkers {
         }
     }
 
-    pub fn measured(&mut self, replica: ReplicaId, footprint: Footprint) {
-        self.judge(Property::BoundedQueues, bounds::check(&self.members, replica, footprint));
+    pub fn measured(&mut self, seat: &Seat, footprint: Footprint) {
+        self.judge(Property::BoundedQueues, bounds::check(seat, footprint));
     }
 
     /// `counter` is the key to which the request adds 1 before it runs `op`.

@@ -1,5 +1,7 @@
 //! Once the faults have healed, every honest client is answered and every honest replica catches up.
 
+use std::ops::Range;
+
 use super::{Property, Violation};
 use crate::sim::World;
 use crate::types::Millis;
@@ -7,14 +9,18 @@ use crate::types::Millis;
 /// Room for f faulty primaries in a row, each with the longest timeout.
 const LIMIT: Millis = 120_000;
 
-/// Runs the world until it has settled, and then makes the checks that need a whole history.
-pub fn settle(world: &mut World) -> Result<(), Violation> {
-    let clients = world.plan.clients;
-    let unanswered = |world: &World| world.users[..clients].iter().position(|user| !user.is_finished());
+/// Runs the world until these clients have had all their answers.
+pub fn serve(world: &mut World, clients: Range<usize>) -> Result<(), Violation> {
+    let unanswered = |world: &World| clients.clone().find(|&user| !world.users[user].is_finished());
     world.run_until(LIMIT, |world| unanswered(world).is_none())?;
     let served = unanswered(world).map_or(Ok(()), |user| Err(format!("client {user} is still waiting")));
     world.checkers.judge(Property::Progress, served);
+    world.run_for(0)
+}
 
+/// Runs the world until it has settled, and then makes the checks that need a whole history.
+pub fn settle(world: &mut World) -> Result<(), Violation> {
+    serve(world, 0..world.plan.clients)?;
     let statuses = || world.honest_hosts().filter_map(|host| host.status());
     let height = statuses().map(|status| status.height).max().unwrap_or(0);
     let view = statuses().map(|status| status.leadership.view).max().unwrap_or(0);
