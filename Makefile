@@ -16,11 +16,12 @@ lint:
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) check --locked
 	cargo check --locked --no-default-features
-	shellcheck .ci/run deploy/demo deploy/with-rocksdb tests/mutants/run
+	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb tests/mutants/run
 	git apply --check tests/mutants/*.patch
 
+# RUNS=paxos takes only the runs whose names contain that.
 bench:
-	$(CARGO) bench --locked --bench cluster
+	benches/with-etcd $(CARGO) bench --locked --bench cluster -- $(RUNS)
 
 mutants:
 	deploy/with-rocksdb tests/mutants/run

@@ -7,6 +7,7 @@ use rand::Rng;
 use super::{Adversary, Rogue};
 use crate::message::Header;
 use crate::replica::{Action, ConnectionId, Done, Input, Node, Replica, Stored};
+use crate::types::Now;
 
 pub struct Amnesia {
     head: Header,
@@ -32,7 +33,9 @@ impl Adversary for Amnesia {
                 let first_block = rogue.replica.status().first_block;
                 let stored = Stored { records: Vec::new(), head: self.head, first_block };
                 rogue.replica = Replica::new(rogue.seat.clone(), stored);
-                self.connections.iter().for_each(|&connection| rogue.replica.handle(Input::Connected(connection), 0));
+                self.connections
+                    .iter()
+                    .for_each(|&connection| rogue.replica.handle(Input::Connected(connection), Now::default()));
             }
             _ => {}
         }

@@ -1,18 +1,30 @@
-//! A primary that gives some backups another batch for the same slot.
+//! A leader that gives some of its voters another batch for the same slot.
 
 use rand::Rng;
 
 use super::{Adversary, Rogue, pbft_sent};
 use crate::consensus::pbft::{Commit, Message, PrePrepare, Vote};
+use crate::consensus::{self, paxos};
 use crate::crypto::SecretKey;
 use crate::message::{Batch, BatchBuilder, Operations, Request};
-use crate::replica::Action;
+use crate::replica::{Action, PeerMessage};
 use crate::types::codec;
 
 pub struct Equivocate;
 
 impl Adversary for Equivocate {
     fn act(&mut self, action: Action, rogue: &mut Rogue) {
+        if let Action::Send(to, message) = &action
+            && let Some(&paxos::Message::Accept { ballot, slot, ref batch }) = message.as_paxos()
+        {
+            // Nothing is signed, so its word that the rival was decided is enough.
+            let ((told_truth, deceived), other) = (rogue.split(to), rival_of(batch, rogue));
+            rogue.send(told_truth, message.clone());
+            let lies =
+                [paxos::Message::Decided(slot, other.digest()), paxos::Message::Accept { ballot, slot, batch: other }];
+            let lies = lies.map(|lie| PeerMessage::Consensus(consensus::Message::Paxos(lie)));
+            return lies.into_iter().for_each(|lie| rogue.send(deceived.clone(), lie));
+        }
         let Some((to, Message::Proposal(proposal, batch))) = pbft_sent(&action) else {
             return rogue.actions.push(action);
         };

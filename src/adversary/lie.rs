@@ -12,16 +12,17 @@ impl Adversary for Lie {
     fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
         let Input::Client(connection, message) = input else { return true };
         let id = match &**message {
-            ToReplica::Submit(request) => request.id(),
+            ToReplica::Submit(request) | ToReplica::Read(request) => request.id(),
             ToReplica::Await(id) => *id,
             ToReplica::Status | ToReplica::Evidence => return true,
         };
         let replies = false_replies(id, rogue);
+        let unsigned = ToClient::Read(id, replies.answers[0].outcome.clone());
         let mut misattributed = replies.clone();
         misattributed.header.signer = rogue.others().first().copied().unwrap_or_default();
         let leader = Leadership { view: u64::MAX, leader: rogue.seat.signer.id(), active: true };
         let lies = [replies.clone(), replies, misattributed].map(ToClient::Replies);
-        let lies = lies.into_iter().chain([ToClient::Leader(leader)]);
+        let lies = lies.into_iter().chain([unsigned, ToClient::Leader(leader)]);
         rogue.actions.extend(lies.map(|lie| Action::Reply(*connection, lie)));
         true
     }

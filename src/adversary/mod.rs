@@ -25,7 +25,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::consensus::{self, pbft};
 use crate::crypto::{Digest, Signed, Statement};
 use crate::replica::{Action, Input, Node, PeerMessage, Replica, Seat, Stored};
-use crate::types::{Millis, ReplicaId};
+use crate::types::{Now, ReplicaId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
@@ -147,13 +147,13 @@ impl Byzantine {
 }
 
 impl Node for Byzantine {
-    fn handle(&mut self, input: Input, now: Millis) {
+    fn handle(&mut self, input: Input, now: Now) {
         if self.adversary.hear(&input, &mut self.rogue) {
             self.rogue.replica.handle(input, now);
         }
     }
 
-    fn finish_turn(&mut self, now: Millis) -> Vec<Action> {
+    fn finish_turn(&mut self, now: Now) -> Vec<Action> {
         for action in self.rogue.replica.finish_turn(now) {
             self.adversary.act(action, &mut self.rogue);
         }

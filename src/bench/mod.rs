@@ -1,4 +1,4 @@
-//! A closed-loop load generator. It counts only operations that f+1 replicas answered.
+//! A closed-loop load generator. It counts only operations whose result the client accepted.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -89,7 +89,26 @@ pub async fn run(cluster: &Cluster, key: &SecretKey, timeout: Duration, load: Lo
     };
     let clients: Vec<_> = (0..load.clients).map(connect).collect();
     try_join_all(clients.iter().map(|client| client.get(key_name(0)))).await?;
+    Ok(drive(&clients, load).await)
+}
 
+/// One connection to whatever is being measured.
+pub trait Service: Clone + Send + 'static {
+    /// False if the operation failed.
+    fn perform(&mut self, workload: Workload, key: String, payload: Vec<u8>) -> impl Future<Output = bool> + Send;
+}
+
+impl Service for Client {
+    async fn perform(&mut self, workload: Workload, key: String, payload: Vec<u8>) -> bool {
+        match workload {
+            Workload::Append => self.append(payload).await.is_ok(),
+            Workload::Put => self.put(key, payload).await.is_ok(),
+            Workload::Get => self.get(key).await.is_ok(),
+        }
+    }
+}
+
+pub async fn drive(clients: &[impl Service], load: Load) -> Report {
     let started = Instant::now();
     let micros = Histogram::new(3).expect("three digits are within its range");
     let tally = Arc::new(Mutex::new(Tally { micros, last_finished: started, longest_gap: Duration::ZERO, errors: 0 }));
@@ -103,34 +122,28 @@ pub async fn run(cluster: &Cluster, key: &SecretKey, timeout: Duration, load: Lo
     let mut tally = tally.lock().expect("no caller panics");
     tally.close_gap(Instant::now());
     let millis = |quantile| tally.micros.value_at_quantile(quantile) as f64 / 1000.0;
-    Ok(Report {
+    Report {
         operations: tally.micros.len(),
         ops_per_s: (tally.micros.len() as f64 / started.elapsed().as_secs_f64()).round(),
         p50_ms: millis(0.5),
         p99_ms: millis(0.99),
         longest_gap_ms: tally.longest_gap.as_micros() as f64 / 1000.0,
         errors: tally.errors,
-    })
+    }
 }
 
 fn key_name(number: u64) -> String {
     format!("bench/{number:010}")
 }
 
-async fn keep_calling(client: Client, load: Load, mut rng: ChaCha8Rng, tally: Arc<Mutex<Tally>>) {
+async fn keep_calling(mut client: impl Service, load: Load, mut rng: ChaCha8Rng, tally: Arc<Mutex<Tally>>) {
     let mut began = Instant::now();
     loop {
-        let number = rng.random_range(0..load.keys);
-        let mut payload = || {
-            let mut bytes = vec![0; load.size as usize];
-            rng.fill_bytes(&mut bytes);
-            bytes
-        };
-        let succeeded = match load.workload {
-            Workload::Append => client.append(payload()).await.is_ok(),
-            Workload::Put => client.put(key_name(number), payload()).await.is_ok(),
-            Workload::Get => client.get(key_name(number)).await.is_ok(),
-        };
+        let key =
+            if load.workload == Workload::Append { String::new() } else { key_name(rng.random_range(0..load.keys)) };
+        let mut payload = vec![0; if load.workload == Workload::Get { 0 } else { load.size as usize }];
+        rng.fill_bytes(&mut payload);
+        let succeeded = client.perform(load.workload, key, payload).await;
         let (now, mut tally) = (Instant::now(), tally.lock().expect("no caller panics"));
         if succeeded {
             tally.micros.record((now - began).as_micros() as u64).expect("the histogram grows to fit");

@@ -46,21 +46,22 @@ impl Dev {
 }
 
 async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Output) -> Result<(), Failure> {
+    cluster.members().faults().warning().iter().for_each(|warning| tracing::warn!("{warning}"));
     let key = load_key(replicas.layout().client_key())?;
     let mut child_ended = signal(SignalKind::child()).map_err(Failure::no)?;
-    for id in cluster.members().voters() {
+    for (id, _) in cluster.members().all() {
         replicas.start(id, &[]).map_err(|error| Failure::usage(format!("cannot start replica {id}: {error}")))?;
     }
     let answered = tokio::select! {
-        answers = status::ask(cluster, &key, START_TIMEOUT) => answers.values().flatten().count(),
-        _ = child_ended.recv() => 0,
+        answers = status::ask(cluster, &key, START_TIMEOUT) => status::require_quorum(cluster, &answers).is_ok(),
+        _ = child_ended.recv() => false,
     };
     if let Some(&(id, _)) = replicas.reap().first() {
         let log = std::fs::read_to_string(replicas.log_file(id)).unwrap_or_default();
         let last_words = log.lines().rev().find_map(|line| line.strip_prefix("quorate: ")).unwrap_or("see its log");
         return Err(Failure::usage(format!("replica {id} did not start: {last_words}")));
     }
-    if answered < cluster.members().faults().quorum() {
+    if !answered {
         return Err(Failure::no_quorum(format!("the replicas do not answer; see {}", replicas.log_file(0).display())));
     }
     introduce(replicas, cluster, output)?;
@@ -75,7 +76,7 @@ async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Outpu
 
 fn introduce(replicas: &LocalCluster, cluster: &Cluster, output: Output) -> Result<(), Failure> {
     let (layout, members) = (replicas.layout(), cluster.members());
-    let processes = || members.voters().filter_map(|id| Some((id, replicas.pid(id)?, replicas.log_file(id))));
+    let processes = || members.all().filter_map(|(id, _)| Some((id, replicas.pid(id)?, replicas.log_file(id))));
     let json = json!({
         "cluster_file": layout.cluster_file().to_string_lossy(),
         "key_file": layout.client_key().to_string_lossy(),
@@ -84,9 +85,8 @@ fn introduce(replicas: &LocalCluster, cluster: &Cluster, output: Output) -> Resu
     let list: String =
         processes().map(|(id, pid, log)| format!("  replica {id}: pid {pid}, log {}\n", log.display())).collect();
     let plain = format!(
-        "Running {}.\n{list}\nIn another terminal:\n  export QUORATE_CLUSTER={} QUORATE_KEY={}\n  \
+        "Running {members}.\n{list}\nIn another terminal:\n  export QUORATE_CLUSTER={} QUORATE_KEY={}\n  \
          quorate kv put greeting hello\n  quorate kv get greeting\n  quorate status\n\nCtrl-C stops the cluster, and keeps its data.",
-        members.faults(),
         quoted(layout.cluster_file()),
         quoted(layout.client_key()),
     );

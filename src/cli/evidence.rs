@@ -66,7 +66,7 @@ impl List {
 fn describe(members: &Membership, proofs: &[Evidence]) -> (Vec<Value>, Vec<String>) {
     let one = |proof: &Evidence| {
         let culprit = proof.charge().0;
-        let key = members.key_of(culprit).expect("the proof has verified").to_string();
+        let key = members.voter_key(culprit).expect("the proof has verified").to_string();
         (json!({"culprit": culprit, "key": key, "charge": proof.to_string()}), format!("{proof}, with key {key}"))
     };
     proofs.iter().map(one).unzip()

@@ -15,13 +15,16 @@ use crate::daemon::Daemon;
 use crate::replica::Replica;
 use crate::system::random_bytes;
 use crate::types::ReplicaId;
-use crate::types::limits::MAX_VOTERS;
+use crate::types::limits::{MAX_LEARNERS, MAX_VOTERS};
 
 #[derive(Args)]
 pub struct Shape {
-    /// How many replicas; 3f+1 tolerate f faults
-    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(ReplicaId).range(1..=MAX_VOTERS as i64))]
-    replicas: ReplicaId,
+    /// How many replicas vote [default: 4 for pbft, 3 for paxos]
+    #[arg(long, value_parser = clap::value_parser!(ReplicaId).range(1..=MAX_VOTERS as i64))]
+    replicas: Option<ReplicaId>,
+    /// How many more follow and serve the blocks, without a vote
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(ReplicaId).range(..=MAX_LEARNERS as i64))]
+    learners: ReplicaId,
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
     /// Replica I listens on this port plus 10·I for peers, and on the next for clients
@@ -34,7 +37,12 @@ pub struct Shape {
 
 impl Shape {
     pub fn blueprint(&self) -> Blueprint {
-        Blueprint { mode: self.mode, testnet: self.testnet, ..Blueprint::new(self.replicas, self.base_port) }
+        let voters = self.replicas.unwrap_or(self.mode.fewest_voters() as ReplicaId);
+        Blueprint {
+            learners: self.learners,
+            testnet: self.testnet,
+            ..Blueprint::new(self.mode, voters, self.base_port)
+        }
     }
 }
 
@@ -51,17 +59,18 @@ impl Init {
         let layout = Layout(self.dir);
         let cluster = layout.create(self.shape.blueprint())?;
         let members = cluster.members();
+        members.faults().warning().iter().for_each(|warning| eprintln!("quorate: warning: {warning}"));
         let json = json!({
             "cluster": members.cluster().to_string(),
             "mode": members.genesis().mode,
             "replicas": members.faults().voters(),
+            "learners": members.genesis().learners.len(),
             "tolerated_faults": members.faults().tolerated(),
         });
         let (folder, first) = (layout.0.display(), layout.node_file(0));
         let plain = format!(
-            "Wrote cluster {:.16} to {folder}, with {}.\nRun them all:  quorate dev {folder}\nOr run one:    quorate run {}",
+            "Wrote cluster {:.16} to {folder}: {members}.\nRun them all:  quorate dev {folder}\nOr run one:    quorate run {}",
             members.cluster(),
-            members.faults(),
             first.display(),
         );
         output.result(json, plain)

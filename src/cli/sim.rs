@@ -23,10 +23,10 @@ pub struct Sim {
     seeds: Range<u64>,
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
-    /// The cluster's size [default: each seed draws from 4 to 10]
+    /// How many replicas vote [default: each seed draws from 4 to 10, or 1 to 7 for paxos]
     #[arg(long, value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=MAX_REPLICAS as u64))]
     replicas: Option<usize>,
-    /// How many replicas misbehave; this may exceed f [default: each seed draws up to f]
+    /// How many of them lie; this may exceed f [default: each seed draws up to f, or none for paxos]
     #[arg(long)]
     faulty: Option<usize>,
     /// How they misbehave: twins, or a kind from `run --help` [default: each seed draws]
@@ -67,7 +67,6 @@ fn parse_adversary(text: &str) -> Result<Role, String> {
 
 impl Sim {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let Mode::Pbft = self.mode;
         let most = self.replicas.unwrap_or(sim::MAX_DRAWN_REPLICAS);
         if self.faulty.is_some_and(|faulty| faulty > most) {
             return Err(Failure::usage(format!("--faulty is from 0 to {most}, the number of replicas")));
@@ -76,7 +75,7 @@ impl Sim {
         threads.build_global().map_err(Failure::no)?;
         let (replicas, faulty, adversary, only_faults) =
             (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
-        let choices = Choices { replicas, faulty, adversary, only_faults };
+        let choices = Choices { mode: self.mode, replicas, faulty, adversary, only_faults };
 
         let (started, total) = (Instant::now(), self.seeds.end - self.seeds.start);
         let mut shown = started;
@@ -145,6 +144,7 @@ impl Sim {
     fn command_for(&self, seed: u64, only_faults: Option<&[usize]>) -> String {
         let numbers = |kept: &[usize]| kept.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
         let options = [
+            (self.mode != Mode::default()).then(|| format!(" --mode {}", self.mode)),
             self.replicas.map(|replicas| format!(" --replicas {replicas}")),
             self.faulty.map(|faulty| format!(" --faulty {faulty}")),
             self.adversary.map(|adversary| format!(" --adversary {adversary}")),

@@ -28,23 +28,25 @@ pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
         "cluster": members.cluster().to_string(),
         "mode": members.genesis().mode,
         "epoch": members.epoch(),
-        "replicas": answers.iter().map(|(&id, answer)| as_json(id, answer)).collect::<Vec<_>>(),
+        "replicas": answers.iter().map(|(&id, answer)| as_json(id, members.is_voter(id), answer)).collect::<Vec<_>>(),
     });
-    let rows: String = answers.iter().map(|(&id, answer)| format!("\n{}", as_row(id, answer))).collect();
+    let rows: String =
+        answers.iter().map(|(&id, answer)| format!("\n{}", as_row(id, members.is_voter(id), answer))).collect();
     let heading = format!("{:>3}  {:<9} {:>6} {:>10} {:>10}  HEAD", "ID", "ROLE", "VIEW", "HEIGHT", "STABLE");
-    output.result(json, format!("Cluster {:.16}, with {}.\n{heading}{rows}", members.cluster(), members.faults()))?;
+    output.result(json, format!("Cluster {:.16}: {members}.\n{heading}{rows}", members.cluster()))?;
     require_quorum(&cluster, &answers).map_err(Failure::after_result)
 }
 
 pub fn require_quorum<T>(cluster: &Cluster, answers: &Answers<T>) -> Result<(), Failure> {
-    let (faults, answered) = (cluster.members().faults(), answers.values().flatten().count());
+    let members = cluster.members();
+    let (faults, answered) = (members.faults(), members.voters().filter(|id| answers[id].is_ok()).count());
     let refusals: Vec<_> =
         answers.values().filter_map(|answer| answer.as_ref().err().filter(|e| e.is_final())).collect();
     match refusals.get(faults.tolerated()) {
         _ if answered >= faults.quorum() => Ok(()),
         Some(DialError::Rebuffed(Rebuff::UnknownKey)) => Err(crate::client::Error::UnknownKey.into()),
-        Some(_) => Err(Failure::usage("the cluster file does not describe the replicas at its addresses")),
-        None => Err(Failure::no_quorum(format!("{answered} replicas answered, and a quorum is {}", faults.quorum()))),
+        Some(why) => Err(Failure::usage(format!("a replica is not the one in the cluster file: {why}"))),
+        None => Err(Failure::no_quorum(format!("{answered} voters answered, and a quorum is {}", faults.quorum()))),
     }
 }
 
@@ -52,11 +54,12 @@ fn leads(id: ReplicaId, status: &ReplicaStatus) -> bool {
     status.leadership.active && status.leadership.leader == id
 }
 
-fn as_json(id: ReplicaId, answer: &Result<ReplicaStatus, DialError>) -> Value {
+fn as_json(id: ReplicaId, voter: bool, answer: &Result<ReplicaStatus, DialError>) -> Value {
     match answer {
-        Err(error) => json!({"id": id, "reachable": false, "error": error.to_string()}),
+        Err(error) => json!({"id": id, "learner": !voter, "reachable": false, "error": error.to_string()}),
         Ok(status) => json!({
             "id": id,
+            "learner": !voter,
             "reachable": true,
             "voting": status.leadership.active,
             "leader": leads(id, status),
@@ -70,12 +73,13 @@ fn as_json(id: ReplicaId, answer: &Result<ReplicaStatus, DialError>) -> Value {
     }
 }
 
-fn as_row(id: ReplicaId, answer: &Result<ReplicaStatus, DialError>) -> String {
+fn as_row(id: ReplicaId, voter: bool, answer: &Result<ReplicaStatus, DialError>) -> String {
     let status = match answer {
         Ok(status) => status,
         Err(error) => return format!("{id:>3}  unreachable: {error}"),
     };
     let role = match status.leadership.active {
+        _ if !voter => "learner",
         true if leads(id, status) => "leader",
         true => "voter",
         false => "electing",

@@ -1,4 +1,4 @@
-//! Talks to a cluster, and trusts no single replica.
+//! Talks to a cluster, and trusts no more replicas than its mode allows.
 
 mod driver;
 mod error;
@@ -8,7 +8,7 @@ pub mod survey;
 use std::time::Duration;
 
 use borsh::BorshDeserialize;
-use driver::{Call, Driver};
+use driver::{Access, Call, Driver};
 pub use error::Error;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -24,11 +24,11 @@ use crate::types::{Height, codec};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-/// A connection to every replica of a cluster.
+/// A connection to every voter of a cluster.
 ///
-/// Each call returns once f+1 replicas have signed the same result. Calls made at the same time share
-/// one signed request, and have no order among them. Clones share the connections, and any number of
-/// processes may use one key.
+/// Under PBFT, each call returns once f+1 replicas have signed the same result. Under Paxos, one reply is
+/// enough. Calls made at the same time share one signed request, and have no order among them. Clones share
+/// the connections, and any number of processes may use one key.
 ///
 /// ```no_run
 /// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
@@ -115,25 +115,25 @@ impl Client {
 
     /// Finds out what became of a request, such as one that timed out.
     pub async fn lookup(&self, id: RequestId) -> Result<Fate, Error> {
-        typed(self.call(app::SYSTEM, codec::encode(&SystemOp::Lookup(id)), true).await?)
+        typed(self.call(app::SYSTEM, codec::encode(&SystemOp::Lookup(id)), Access::OrderedRead).await?)
     }
 
     /// Runs one operation of any application, at most once.
     pub async fn execute(&self, application: AppId, operation: Vec<u8>) -> Result<Reply, Error> {
-        self.call(application, operation, false).await
+        self.call(application, operation, Access::Write).await
     }
 
     async fn kv<T: BorshDeserialize>(&self, op: kv::Op) -> Result<T, Error> {
-        let read_only = matches!(op, kv::Op::Get { .. } | kv::Op::Scan { .. });
-        typed(self.call(kv::ID, codec::encode(&op), read_only).await?)
+        let access = if matches!(op, kv::Op::Get { .. } | kv::Op::Scan { .. }) { Access::Read } else { Access::Write };
+        typed(self.call(kv::ID, codec::encode(&op), access).await?)
     }
 
-    async fn call(&self, app: AppId, operation: Vec<u8>, read_only: bool) -> Result<Reply, Error> {
+    async fn call(&self, app: AppId, operation: Vec<u8>, access: Access) -> Result<Reply, Error> {
         if operation.len() > MAX_OPERATION_BYTES {
             return Err(Error::TooLarge(TooLarge::Operation(operation.len()).to_string()));
         }
         let (answer, answered) = oneshot::channel();
-        let call = Call { app, operation, read_only, deadline: Instant::now() + self.timeout, answer };
+        let call = Call { app, operation, access, deadline: Instant::now() + self.timeout, answer };
         self.calls.send(call).map_err(|_| Error::Stopped)?;
         answered.await.map_err(|_| Error::Stopped)?
     }

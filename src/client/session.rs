@@ -1,7 +1,8 @@
 //! A client's logic with no socket or clock: whom to send to, when to retry, and what to believe.
 //!
-//! It believes an outcome once f+1 distinct members have signed the same header and proved the same
-//! leaf under it. Leader notices and busy replies affect only speed.
+//! It believes an outcome once more voters than may lie have signed the same header and proved the same
+//! leaf under it. Where none may lie, it also takes one voter's word for a read. Leader notices and busy
+//! replies affect only speed.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,12 +39,20 @@ pub struct Session {
 
 struct Pending {
     request: Request,
+    /// It is a read, and need not be ordered.
+    unordered: bool,
     submitted: Millis,
     retry_at: Millis,
     backoff: Millis,
     /// Each member's latest word: a header, and the request's place under it.
     witnesses: BTreeMap<ReplicaId, (Digest, u32)>,
     refusers: BTreeSet<ReplicaId>,
+}
+
+impl Pending {
+    fn for_leader(&self) -> ToReplica {
+        if self.unordered { ToReplica::Read(self.request.clone()) } else { ToReplica::Submit(self.request.clone()) }
+    }
 }
 
 impl Session {
@@ -57,16 +66,32 @@ impl Session {
         now >= self.busy_until
     }
 
+    pub fn one_word_is_enough(&self) -> bool {
+        self.members.faults().witnesses() == 1
+    }
+
     pub fn submit(&mut self, request: Request, now: Millis) {
+        self.start(request, false, now);
+    }
+
+    /// For a request that changes nothing, and does not depend on block time.
+    pub fn read(&mut self, request: Request, now: Millis) {
+        self.start(request, self.one_word_is_enough(), now);
+    }
+
+    fn start(&mut self, request: Request, unordered: bool, now: Millis) {
+        let (id, backoff) = (request.id(), (3 * self.usual_latency).clamp(MIN_RETRY, MAX_RETRY));
+        let (witnesses, refusers) = Default::default();
+        let pending =
+            Pending { request, unordered, submitted: now, retry_at: now + backoff, backoff, witnesses, refusers };
         let leader = self.leader.map(|leadership| leadership.leader).filter(|id| self.reports.contains_key(id));
         let (with_body, without): (Vec<_>, Vec<_>) =
             self.reports.keys().partition(|&&id| leader.is_none_or(|leader| id == leader));
-        self.outputs.push(Output::Send(with_body, ToReplica::Submit(request.clone())));
-        self.outputs.push(Output::Send(without, ToReplica::Await(request.id())));
-        let backoff = (3 * self.usual_latency).clamp(MIN_RETRY, MAX_RETRY);
-        let (witnesses, refusers) = Default::default();
-        let pending = Pending { request, submitted: now, retry_at: now + backoff, backoff, witnesses, refusers };
-        self.pending.insert(pending.request.id(), pending);
+        self.outputs.push(Output::Send(with_body, pending.for_leader()));
+        if !self.one_word_is_enough() {
+            self.outputs.push(Output::Send(without, ToReplica::Await(id)));
+        }
+        self.pending.insert(id, pending);
     }
 
     pub fn abandon(&mut self, id: RequestId) {
@@ -74,15 +99,17 @@ impl Session {
     }
 
     pub fn connected(&mut self, replica: ReplicaId) {
-        self.reports.insert(replica, None);
-        self.resend_all(replica);
+        if self.members.is_voter(replica) {
+            self.reports.insert(replica, None);
+            self.resend_all(replica);
+        }
     }
 
     pub fn disconnected(&mut self, replica: ReplicaId) {
         self.reports.remove(&replica);
     }
 
-    /// A retry carries the body to everyone, which starts the backups' timers.
+    /// A retry carries the body to everyone, which starts the backups' timers. Even a read is then ordered.
     pub fn tick(&mut self, now: Millis) {
         for pending in self.pending.values_mut().filter(|pending| pending.retry_at <= now) {
             pending.backoff = (2 * pending.backoff).min(MAX_BACKOFF).max(pending.backoff);
@@ -94,6 +121,10 @@ impl Session {
 
     pub fn receive(&mut self, from: ReplicaId, message: ToClient, now: Millis) {
         match message {
+            _ if !self.members.is_voter(from) => {}
+            ToClient::Read(id, outcome) if self.pending.get(&id).is_some_and(|pending| pending.unordered) => {
+                self.finish(id, outcome, now);
+            }
             ToClient::Replies(replies) => self.on_replies(replies, now),
             ToClient::Leader(leadership) => self.on_leader(from, leadership),
             ToClient::Refused(id, refusal) => self.on_refused(from, id, refusal),
@@ -102,7 +133,7 @@ impl Session {
                     self.busy_until = now + BUSY_PAUSE;
                 }
             }
-            ToClient::Busy(_) | ToClient::Status(_) | ToClient::Evidence(_) => {}
+            ToClient::Read(..) | ToClient::Busy(_) | ToClient::Status(_) | ToClient::Evidence(_) => {}
         }
     }
 
@@ -124,12 +155,16 @@ impl Session {
             let word = (digest, answer.index);
             pending.witnesses.insert(header.signer, word);
             if pending.witnesses.values().filter(|&&other| other == word).count() >= self.members.faults().witnesses() {
-                let latency = now.saturating_sub(pending.submitted).min(MAX_RETRY);
-                self.usual_latency = (7 * self.usual_latency + latency) / 8;
-                self.pending.remove(&answer.id);
-                self.outputs.push(Output::Finished(answer.id, Ok(answer.outcome)));
+                self.finish(answer.id, answer.outcome, now);
             }
         }
+    }
+
+    fn finish(&mut self, id: RequestId, outcome: Outcome, now: Millis) {
+        let Some(pending) = self.pending.remove(&id) else { return };
+        let latency = now.saturating_sub(pending.submitted).min(MAX_RETRY);
+        self.usual_latency = (7 * self.usual_latency + latency) / 8;
+        self.outputs.push(Output::Finished(id, Ok(outcome)));
     }
 
     fn on_refused(&mut self, from: ReplicaId, id: RequestId, refusal: Refusal) {
@@ -155,7 +190,7 @@ impl Session {
     }
 
     fn resend_all(&mut self, to: ReplicaId) {
-        let submit = |pending: &Pending| Output::Send(vec![to], ToReplica::Submit(pending.request.clone()));
+        let submit = |pending: &Pending| Output::Send(vec![to], pending.for_leader());
         self.outputs.extend(self.pending.values().map(submit));
     }
 }

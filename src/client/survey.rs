@@ -21,9 +21,9 @@ pub async fn survey<T>(
     timeout: Duration,
     pick: impl Fn(ToClient) -> Option<T>,
 ) -> BTreeMap<ReplicaId, Result<T, DialError>> {
-    let (_dialling, mut events) = net::dial_replicas(cluster, key);
-    let faults = cluster.members().faults();
-    let mut answers: BTreeMap<_, _> = cluster.members().voters().map(|id| (id, Err(DialError::TimedOut))).collect();
+    let (_dialling, mut events) = net::dial_replicas(cluster, key, |_| true);
+    let members = cluster.members();
+    let mut answers: BTreeMap<_, _> = members.all().map(|(id, _)| (id, Err(DialError::TimedOut))).collect();
     let (mut deadline, mut links) = (Instant::now() + timeout, BTreeMap::new());
     while let Ok(Some((replica, event))) = timeout_at(deadline, events.recv()).await {
         let answer = match event {
@@ -38,11 +38,12 @@ pub async fn survey<T>(
         if let Some(answer) = answer.filter(|_| answers[&replica].is_err()) {
             answers.insert(replica, answer);
         }
-        let settled = answers.values().filter(|answer| answer.as_ref().map_or_else(DialError::is_final, |_| true));
-        match settled.count() {
-            count if count == faults.voters() => break,
-            count if count >= faults.quorum() => deadline = deadline.min(Instant::now() + GRACE),
-            _ => {}
+        let settled = |id| answers[&id].as_ref().map_or_else(DialError::is_final, |_| true);
+        if members.all().all(|(id, _)| settled(id)) {
+            break;
+        }
+        if members.voters().filter(|&id| settled(id)).count() >= members.faults().quorum() {
+            deadline = deadline.min(Instant::now() + GRACE);
         }
     }
     answers

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ConfigError, read_toml};
 use crate::consensus;
-use crate::crypto::{ClientPolicy, Genesis, Membership, Mode, PublicKey, Rules};
+use crate::crypto::{ClientPolicy, Genesis, Lease, Membership, Mode, PublicKey, Rules};
 use crate::types::{Height, Millis, ReplicaId};
 
 const FORMAT: u32 = 1;
@@ -58,6 +58,10 @@ struct RulesFile {
     max_lifetime: Duration,
     #[serde(with = "humantime_serde")]
     id_retention: Duration,
+    #[serde(with = "humantime_serde")]
+    lease: Duration,
+    #[serde(with = "humantime_serde")]
+    lease_margin: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +69,8 @@ struct RulesFile {
 struct ReplicaFile {
     id: ReplicaId,
     key: Key,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    learner: bool,
     peers: Address,
     clients: Address,
 }
@@ -149,9 +155,10 @@ impl Cluster {
         if file.open && !file.clients.is_empty() {
             return Err("with open = true any key is a client, so the clients list must be empty".into());
         }
-        let (mut voters, mut addresses) = (BTreeMap::new(), BTreeMap::new());
-        for ReplicaFile { id, key, peers, clients } in file.replica {
-            if voters.insert(id, key.0).is_some() {
+        let (mut voters, mut learners, mut addresses) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for ReplicaFile { id, key, learner, peers, clients } in file.replica {
+            let group = if learner { &mut learners } else { &mut voters };
+            if group.insert(id, key.0).is_some() {
                 return Err(format!("two replicas have the id {id}"));
             }
             addresses.insert(id, Addresses { peers: peers.0, clients: clients.0 });
@@ -163,6 +170,7 @@ impl Cluster {
             mode: file.mode,
             testnet: file.testnet,
             voters,
+            learners,
             admins: keys(file.admins),
             clients: if file.open { ClientPolicy::Anyone } else { ClientPolicy::Listed(keys(file.clients)) },
             rules: Rules {
@@ -170,6 +178,7 @@ impl Cluster {
                 clock_bound: millis(file.rules.clock_bound),
                 max_lifetime: millis(file.rules.max_lifetime),
                 id_retention: millis(file.rules.id_retention),
+                lease: Lease { length: millis(file.rules.lease), margin: millis(file.rules.lease_margin) },
             },
         };
         Self::new(genesis, addresses)
@@ -188,10 +197,16 @@ impl Cluster {
 
     #[cfg(feature = "server")]
     pub(crate) fn to_toml(&self) -> String {
-        let Genesis { nonce, mode, testnet, voters, admins, clients, rules } = self.members.genesis();
-        let replica = |(&id, &key): (&ReplicaId, &PublicKey)| {
+        let Genesis { nonce, mode, testnet, admins, clients, rules, .. } = self.members.genesis();
+        let replica = |(id, key)| {
             let Addresses { peers, clients } = self.addresses(id).clone();
-            ReplicaFile { id, key: Key(key), peers: Address(peers), clients: Address(clients) }
+            ReplicaFile {
+                id,
+                key: Key(key),
+                learner: !self.members.is_voter(id),
+                peers: Address(peers),
+                clients: Address(clients),
+            }
         };
         let file = ClusterFile {
             format: FORMAT,
@@ -209,8 +224,10 @@ impl Cluster {
                 clock_bound: Duration::from_millis(rules.clock_bound),
                 max_lifetime: Duration::from_millis(rules.max_lifetime),
                 id_retention: Duration::from_millis(rules.id_retention),
+                lease: Duration::from_millis(rules.lease.length),
+                lease_margin: Duration::from_millis(rules.lease.margin),
             },
-            replica: voters.iter().map(replica).collect(),
+            replica: self.members.all().map(replica).collect(),
         };
         let body = toml::to_string(&file).expect("every field has a TOML form");
         format!("# Addresses may be changed. Everything else makes up the cluster's id.\n{body}")

@@ -28,7 +28,9 @@ data = "data"
 
 #[derive(Clone, Copy, Debug)]
 pub struct Blueprint {
-    pub replicas: ReplicaId,
+    pub voters: ReplicaId,
+    /// Their ids follow the voters'.
+    pub learners: ReplicaId,
     pub mode: Mode,
     pub base_port: u16,
     pub testnet: bool,
@@ -36,8 +38,8 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    pub fn new(replicas: ReplicaId, base_port: u16) -> Self {
-        Self { replicas, mode: Mode::Pbft, base_port, testnet: false, rules: Rules::for_voters(replicas.into()) }
+    pub fn new(mode: Mode, voters: ReplicaId, base_port: u16) -> Self {
+        Self { voters, learners: 0, mode, base_port, testnet: false, rules: Rules::for_voters(voters.into()) }
     }
 }
 
@@ -67,7 +69,8 @@ impl Layout {
 
     /// Writes nothing if any of its files is there already.
     pub fn create(&self, blueprint: Blueprint) -> Result<Cluster, ConfigError> {
-        let Blueprint { replicas, mode, base_port, testnet, rules } = blueprint;
+        let Blueprint { voters, learners, mode, base_port, testnet, rules } = blueprint;
+        let replicas = voters + learners;
         let last_port = u32::from(base_port) + u32::from(PORTS_PER_REPLICA) * u32::from(replicas.saturating_sub(1)) + 2;
         if base_port == 0 || last_port > u16::MAX.into() {
             return Err(ConfigError::at(
@@ -78,11 +81,14 @@ impl Layout {
         let new_key = || SecretKey::from_seed(random_bytes());
         let (client, admin) = (new_key(), new_key());
         let keys: Vec<_> = (0..replicas).map(|id| (id, new_key())).collect();
+        let public = |keys: &[(ReplicaId, SecretKey)]| keys.iter().map(|(id, key)| (*id, key.public())).collect();
+        let (voters, learners) = keys.split_at(voters.into());
         let genesis = Genesis {
             nonce: random_bytes(),
             mode,
             testnet,
-            voters: keys.iter().map(|(id, key)| (*id, key.public())).collect(),
+            voters: public(voters),
+            learners: public(learners),
             admins: BTreeSet::from([admin.public()]),
             clients: ClientPolicy::Listed(BTreeSet::from([client.public()])),
             rules,
@@ -101,7 +107,7 @@ impl Layout {
             fs::create_dir_all(&data).map_err(|error| ConfigError::at(&data, format!("cannot create it: {error}")))?;
             write_new(&folder.join("key.pem"), &key.to_pem(), SECRET)?;
             write_new(&self.node_file(id), NODE_FILE, PUBLIC)?;
-            let owner = Owner { cluster: cluster.members().cluster(), key: key.public() };
+            let owner = Owner { cluster: cluster.members().tag(), key: key.public() };
             store::create(&data, owner).map_err(|error| ConfigError::at(&folder, error))?;
         }
         write_new(&self.client_key(), &client.to_pem(), SECRET)?;

@@ -7,12 +7,13 @@ use serde::Deserialize;
 
 use super::cluster::Address;
 use super::{Cluster, ConfigError, load_key, read_toml};
+use crate::consensus::{Reads, Tuning};
 use crate::crypto::{SecretKey, Signer};
 use crate::replica::Settings;
 use crate::types::Height;
+use crate::types::limits::MAX_PIPELINE;
 
 const DEFAULT_VIEW_TIMEOUT: Duration = Duration::from_secs(1);
-const MAX_PIPELINE: Height = 32;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +27,8 @@ struct NodeFile {
     view_timeout: Option<Duration>,
     retain_blocks: Option<Height>,
     pipeline: Option<Height>,
+    #[serde(default)]
+    reads: Reads,
 }
 
 pub struct NodeConfig {
@@ -47,7 +50,7 @@ impl NodeConfig {
         if !(Duration::from_millis(100)..=Duration::from_secs(60)).contains(&view_timeout) {
             return Err(ConfigError::at(path, format!("view_timeout is from 100ms to 60s, not {view_timeout:?}")));
         }
-        let pipeline = file.pipeline.unwrap_or(Settings::default().pipeline);
+        let pipeline = file.pipeline.unwrap_or(Settings::default().tuning.pipeline);
         if !(1..=MAX_PIPELINE).contains(&pipeline) {
             return Err(ConfigError::at(path, format!("pipeline is from 1 to {MAX_PIPELINE}, not {pipeline}")));
         }
@@ -65,7 +68,11 @@ impl NodeConfig {
             data: beside(file.data),
             peer_listen: file.peer_listen.map_or(published.peers, |address| address.0),
             client_listen: file.client_listen.map_or(published.clients, |address| address.0),
-            settings: Settings { pipeline, retain_blocks: file.retain_blocks, ..Settings::default() },
+            settings: Settings {
+                tuning: Tuning { pipeline, reads: file.reads },
+                retain_blocks: file.retain_blocks,
+                ..Settings::default()
+            },
             cluster,
             key,
             signer,

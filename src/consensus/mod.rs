@@ -3,9 +3,13 @@
 //! The caller must keep effects in order, and must not send a message, even to this replica, until
 //! every record before it is synced. It carries out nothing else that safety rests on.
 
+mod bodies;
 mod evidence;
+mod learner;
+pub mod paxos;
 pub mod pbft;
 mod record;
+pub mod window;
 
 use std::sync::Arc;
 
@@ -16,19 +20,28 @@ pub use record::Record;
 
 use crate::crypto::{Certificate, Claims, Digest, Invalid, Membership, Mode, Signer, Verifiable, Verified};
 use crate::message::{Batch, Checkpoint, Leadership, RequestId};
-use crate::types::{Event, Height, Millis, ReplicaId};
+use crate::types::{Event, Height, Now, ReplicaId, View};
 
 pub trait Consensus: Send {
-    fn receive(&mut self, from: ReplicaId, message: Verified<Message>, now: Millis);
-    fn tick(&mut self, demand: Demand);
+    fn receive(&mut self, from: ReplicaId, message: Verified<Message>, now: Now);
+    fn tick(&mut self, demand: Demand, now: Now);
     fn poll(&mut self) -> Option<Effect>;
 
     fn leadership(&self) -> Leadership;
     /// Asks the others to choose another leader, if this replica leads.
     fn hand_over(&mut self);
-    fn can_propose(&self) -> bool;
+    fn can_propose(&self, now: Now) -> bool;
     /// Only when [`Self::can_propose`].
     fn propose(&mut self, batch: Batch);
+
+    /// What a read that has just arrived must wait for, if this replica can answer it without ordering it.
+    fn begin_read(&mut self, _now: Now) -> Option<Barrier> {
+        None
+    }
+    /// Whether no write that finished before the read began can lie above the barrier's height.
+    fn has_confirmed(&self, _barrier: Barrier) -> bool {
+        false
+    }
 
     /// Whether [`Self::next_decided`] has something to give.
     fn can_deliver(&self) -> bool;
@@ -53,12 +66,15 @@ pub trait Consensus: Send {
 pub fn restore(
     members: Arc<Membership>,
     signer: Signer,
-    pipeline: Height,
+    tuning: Tuning,
     executed: Height,
     records: Vec<Record>,
 ) -> Box<dyn Consensus> {
+    let window = window::Window::restore(&members, executed, &records);
     match members.genesis().mode {
-        Mode::Pbft => Box::new(pbft::Pbft::restore(members, signer, pipeline, executed, records)),
+        _ if !members.is_voter(signer.id()) => Box::new(learner::Learner::new(&members, window)),
+        Mode::Pbft => Box::new(pbft::Pbft::restore(members, signer, tuning.pipeline, window, records)),
+        Mode::Paxos => Box::new(paxos::Paxos::restore(members, signer.id(), tuning, window, records)),
     }
 }
 
@@ -66,7 +82,35 @@ pub fn restore(
 pub fn check_limits(members: &Membership) -> Result<(), String> {
     match members.genesis().mode {
         Mode::Pbft => pbft::check_limits(members),
+        Mode::Paxos => Ok(()),
     }
+}
+
+/// What each node may choose for its core.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// The most slots that this replica, as leader, has undecided.
+    pub pipeline: Height,
+    pub reads: Reads,
+}
+
+/// How a leader that answers reads by itself knows that it still leads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reads {
+    /// By the clock, while it holds a lease.
+    #[default]
+    Lease,
+    /// By asking a quorum each time.
+    Quorum,
+}
+
+/// A read may run once its core has confirmed this, and execution has reached `height`.
+#[derive(Clone, Copy, Debug)]
+pub struct Barrier {
+    pub height: Height,
+    view: View,
+    round: u64,
 }
 
 /// What this replica is waiting for the leader to do.
@@ -75,6 +119,8 @@ pub struct Demand {
     pub oldest: Option<RequestId>,
     /// The delay is this replica's own, so the leader is not to blame.
     pub stalled_locally: bool,
+    /// The last slot that has been run, and not merely delivered.
+    pub executed: Height,
 }
 
 #[derive(Debug)]
@@ -87,7 +133,7 @@ pub enum Effect {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum To {
-    /// This replica too: its own vote counts only once it is durable.
+    /// Every voter, this replica too: its own vote counts only once it is durable.
     Everyone,
     Others,
     One(ReplicaId),
@@ -96,12 +142,15 @@ pub enum To {
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Message {
     Pbft(pbft::Message),
+    Paxos(paxos::Message),
 }
 
 impl Verifiable for Message {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        match self {
-            Self::Pbft(message) => message.claims(claims),
+        match (self, claims.members().genesis().mode) {
+            (Self::Pbft(message), Mode::Pbft) => message.claims(claims),
+            (Self::Paxos(message), Mode::Paxos) => message.claims(claims),
+            _ => Err(Invalid::OtherMode),
         }
     }
 }
@@ -110,6 +159,8 @@ impl Verifiable for Message {
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Proof {
     Pbft(Certificate<pbft::Commit>),
+    /// Where nobody lies, a member's word is enough.
+    Paxos,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -122,7 +173,11 @@ pub struct CertifiedBatch {
 impl Verifiable for CertifiedBatch {
     /// Client signatures are not checked again: an honest voter did that.
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        let Proof::Pbft(commits) = &self.proof;
+        let commits = match (&self.proof, claims.members().genesis().mode) {
+            (Proof::Pbft(commits), Mode::Pbft) => commits,
+            (Proof::Paxos, Mode::Paxos) => return Ok(()),
+            _ => return Err(Invalid::OtherMode),
+        };
         let vote = commits.body.0;
         Invalid::unless(
             vote.slot == self.slot && vote.digest == self.batch.digest(),

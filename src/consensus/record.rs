@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Evidence, pbft};
+use super::{Evidence, paxos, pbft};
 use crate::crypto::{Certificate, Digest};
 use crate::message::{Batch, Checkpoint};
 use crate::types::Height;
@@ -25,6 +25,7 @@ pub enum Record {
     Stable(Certificate<Checkpoint>),
     Evidence(Evidence),
     Pbft(pbft::Record),
+    Paxos(paxos::Record),
 }
 
 impl Record {
@@ -39,10 +40,8 @@ impl Record {
                 let (culprit, kind) = evidence.charge();
                 [&[EVIDENCE, kind as u8][..], &culprit.to_be_bytes()].concat()
             }
-            Self::Pbft(record) => match record.place() {
-                (Some(slot), kind) => slot_key(SLOTS, slot, &[kind]),
-                (None, kind) => vec![LASTING, kind],
-            },
+            Self::Pbft(record) => place_key(record.place()),
+            Self::Paxos(record) => place_key(record.place()),
         }
     }
 
@@ -56,6 +55,10 @@ impl Record {
         let through = |table| vec![table]..slot_key(table, stable.body.height.saturating_add(1), &[]);
         vec![through(SLOTS), through(BODIES)]
     }
+}
+
+fn place_key((slot, kind): (Option<Height>, u8)) -> Vec<u8> {
+    slot.map_or(vec![LASTING, kind], |slot| slot_key(SLOTS, slot, &[kind]))
 }
 
 fn slot_key(table: u8, slot: Height, rest: &[u8]) -> Vec<u8> {

@@ -13,6 +13,6 @@ pub mod zip215;
 
 pub use digest::{Digest, Domain};
 pub use keys::{KeyError, PublicKey, SecretKey, Signature};
-pub use membership::{ClientPolicy, Genesis, Membership, Mode, Rules};
+pub use membership::{ClientPolicy, ClusterTag, Genesis, Lease, Membership, Mode, Rules};
 pub use signed::{Certificate, Signed, Signer, Statement};
 pub use verifier::{Claim, Claims, Invalid, Verifiable, Verified, Verifier};

@@ -19,12 +19,14 @@ const MAX_CACHED_KEYS: usize = 4096;
 pub enum Invalid {
     #[error("a signature does not verify")]
     Signature,
-    #[error("the signer is not a member")]
+    #[error("the signer is not a voter")]
     UnknownSigner,
     #[error("it belongs to another cluster")]
     OtherCluster,
     #[error("it belongs to another epoch")]
     OtherEpoch,
+    #[error("it belongs to the other mode")]
+    OtherMode,
     #[error("a certificate has too few signers")]
     TooFewSigners,
     #[error("{0}")]
@@ -75,7 +77,7 @@ impl<'a> Claims<'a> {
         }
         let digest = body.signing_digest(self.members.cluster(), epoch);
         for (signer, signature) in signatures {
-            let key = self.members.key_of(signer).ok_or(Invalid::UnknownSigner)?;
+            let key = self.members.voter_key(signer).ok_or(Invalid::UnknownSigner)?;
             self.list.push(Claim { key, digest, signature });
         }
         Ok(())

@@ -68,7 +68,7 @@ impl Daemon {
         let clients = ClientPort::open(&members, &config.key, &config.client_listen, from_clients)
             .map_err(|error| cannot_listen("clients", &config.client_listen, error))?;
 
-        let owner = Owner { cluster: members.cluster(), key: config.key.public() };
+        let owner = Owner { cluster: members.tag(), key: config.key.public() };
         let (votes, records) = VoteStore::open(&config.data, owner)?;
         let state = StateStore::open(&config.data, owner)?;
         let outcome = thread::scope(|scope| {
@@ -95,14 +95,16 @@ impl Daemon {
 fn announce(config: &NodeConfig, height: u64) {
     let members = config.cluster.members();
     tracing::info!(
-        "replica {} of cluster {:.16} starts at height {height}; peers on {}, clients on {}",
+        "{} {} of {} cluster {:.16} starts at height {height}; peers on {}, clients on {}",
+        if members.is_voter(config.signer.id()) { "replica" } else { "learner" },
         config.signer.id(),
+        members.genesis().mode,
         members.cluster(),
         config.peer_listen,
         config.client_listen,
     );
-    if members.faults().tolerated() == 0 {
-        tracing::warn!("{}", members.faults());
+    if let Some(warning) = members.faults().warning() {
+        tracing::warn!("{warning}");
     }
 }
 

@@ -9,8 +9,8 @@ use crate::consensus::Record;
 use crate::execution::StoreError;
 use crate::net::{Frame, Outbox, PeerPort};
 use crate::replica::{Action, ConnectionId, Input, Job, Node};
-use crate::system::unix_time;
-use crate::types::{Event, Grievance};
+use crate::system;
+use crate::types::{Event, Grievance, Resignation};
 
 pub enum Wake {
     Inputs(Vec<Input>),
@@ -41,7 +41,7 @@ impl Turns {
     }
 
     pub fn take(&mut self, wake: Wake) -> Result<(), DaemonError> {
-        let now = unix_time();
+        let now = system::now();
         match wake {
             Wake::Inputs(inputs) => inputs.into_iter().for_each(|input| self.node.handle(input, now)),
             Wake::Connected(connection, outbox) => {
@@ -83,7 +83,8 @@ impl Turns {
 
     fn note(&mut self, event: Event) {
         match event {
-            Event::Complained { grievance: Grievance::HandOver, .. } => {
+            Event::Complained { grievance: Grievance::HandOver, .. }
+            | Event::Resigned { why: Resignation::HandOver, .. } => {
                 self.handing_over = true;
                 tracing::info!("{event}");
             }
@@ -95,10 +96,16 @@ impl Turns {
                 self.warned_of_clock = true;
                 tracing::warn!("{event}");
             }
-            Event::Complained { .. } | Event::SnapshotRejected { .. } | Event::Accused { .. } => {
+            Event::Complained { .. }
+            | Event::Leaderless { .. }
+            | Event::Resigned { .. }
+            | Event::SnapshotRejected { .. }
+            | Event::Accused { .. } => {
                 tracing::warn!("{event}")
             }
             Event::ViewChangeStarted { .. }
+            | Event::Campaigning { .. }
+            | Event::Outbid { .. }
             | Event::SnapshotStarted { .. }
             | Event::SnapshotInstalled { .. }
             | Event::SourceTimedOut { .. } => tracing::info!("{event}"),

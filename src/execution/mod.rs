@@ -117,6 +117,17 @@ impl Executor {
         Ok(Executed { changes, outcomes, tree })
     }
 
+    /// Runs a request on the state as it is, and keeps no trace of it.
+    pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
+        let Header { height, time, .. } = self.tip.header;
+        let mut draft = Draft { state: Overlay::new(stored), height, time, result_room: MAX_BLOCK_RESULT_BYTES };
+        let mut results = self.run_request(&mut draft, request);
+        if !draft.state.finish(&mut StateSum::default())?.is_empty() {
+            results.fill(OpResult::Rejected("a request that writes must be ordered".into()));
+        }
+        Ok(Outcome::Ran { height, results })
+    }
+
     fn judge(&mut self, draft: &mut Draft<'_>, request: &Request) -> Outcome {
         let id = request.id();
         match self.requests.fate(&mut draft.state, id, draft.time) {

@@ -15,12 +15,14 @@ pub enum ToReplica {
     Await(RequestId),
     Status,
     Evidence,
+    /// This request changes nothing, and your word is enough: answer it without ordering it if you can.
+    Read(Request),
 }
 
 impl Verifiable for ToReplica {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         match self {
-            Self::Submit(request) => request.claims(claims),
+            Self::Submit(request) | Self::Read(request) => request.claims(claims),
             Self::Await(_) | Self::Status | Self::Evidence => Ok(()),
         }
     }
@@ -36,6 +38,8 @@ pub enum ToClient {
     Status(ReplicaStatus),
     /// The encoded proofs of double signing that the replica holds.
     Evidence(Vec<u8>),
+    /// The outcome of a read that was not ordered.
+    Read(RequestId, Outcome),
 }
 
 /// Outcomes from one block, under one signature.
@@ -73,6 +77,8 @@ impl Verifiable for Replies {
 pub enum Refusal {
     #[error("this key may not use the cluster")]
     UnknownKey,
+    #[error("it is a learner, and takes no requests")]
+    Learner,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]

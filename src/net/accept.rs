@@ -21,7 +21,7 @@ const MAX_UNANSWERED_DIALS: usize = 1024;
 
 pub fn listen(port: Port, address: &str, key: &SecretKey, members: &Membership) -> io::Result<Endpoint> {
     let address: SocketAddr = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
-    let callers = (port == Port::Peers).then(|| members.genesis().voters.values().copied().collect());
+    let callers = (port == Port::Peers).then(|| members.all().map(|(_, key)| key).collect());
     let tls = QuicServerConfig::try_from(tls::server(port, key, callers)).expect("the provider has QUIC's cipher");
     let mut server = ServerConfig::with_crypto(Arc::new(tls));
     server
@@ -79,7 +79,7 @@ async fn admit(incoming: Incoming, port: Port, members: &Membership) -> Option<(
     let mut streams = Vec::new();
     for _ in 0..port.streams() {
         let (send, mut receive) = connection.accept_bi().await.ok()?;
-        let greeted = hello::receive(&mut receive, members.cluster()).await?;
+        let greeted = hello::receive(&mut receive, members.tag()).await?;
         if let Err(rebuff) = greeted.and(if known { Ok(()) } else { Err(Rebuff::UnknownKey) }) {
             tracing::debug!("turned away {} with key {key:.8}: {rebuff:?}", connection.remote_address());
             rebuff.close(&connection, "");
@@ -87,6 +87,6 @@ async fn admit(incoming: Incoming, port: Port, members: &Membership) -> Option<(
         }
         streams.push((send, receive));
     }
-    hello::send(&mut streams[0].0, members.cluster()).await?;
+    hello::send(&mut streams[0].0, members.tag()).await?;
     Some((key, Link { connection, streams }))
 }

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::{Port, Rebuff, endpoint, hello, tls};
-use crate::crypto::{Digest, PublicKey, SecretKey};
+use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
@@ -39,7 +39,8 @@ impl DialError {
     pub fn is_final(&self) -> bool {
         matches!(
             self,
-            Self::OtherKey | Self::Rebuffed(Rebuff::OtherVersion | Rebuff::OtherCluster | Rebuff::UnknownKey)
+            Self::OtherKey
+                | Self::Rebuffed(Rebuff::OtherVersion | Rebuff::OtherCluster | Rebuff::OtherMode | Rebuff::UnknownKey)
         )
     }
 
@@ -77,14 +78,14 @@ pub struct Link {
 
 pub struct Dialer {
     port: Port,
-    cluster: Digest,
+    cluster: ClusterTag,
     key: SecretKey,
     /// For IPv4 and for IPv6.
     endpoints: [OnceCell<Endpoint>; 2],
 }
 
 impl Dialer {
-    pub fn new(port: Port, cluster: Digest, key: SecretKey) -> Self {
+    pub fn new(port: Port, cluster: ClusterTag, key: SecretKey) -> Self {
         Self { port, cluster, key, endpoints: Default::default() }
     }
 

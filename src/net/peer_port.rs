@@ -11,7 +11,7 @@ use super::dial::Link;
 use super::frame::{Budget, ReadError, read_frames};
 use super::{DialError, Dialer, Frame, Outbox, Port, Rebuff, Received, accept};
 use crate::config::Cluster;
-use crate::crypto::SecretKey;
+use crate::crypto::{PublicKey, SecretKey};
 use crate::types::ReplicaId;
 use crate::types::limits::{MAX_PEER_FRAME_BYTES, MIB};
 
@@ -49,13 +49,13 @@ impl PeerPort {
     ) -> io::Result<Arc<Self>> {
         let members = cluster.members();
         let endpoint = accept::listen(Port::Peers, address, key, members)?;
-        let dialer = Arc::new(Dialer::new(Port::Peers, members.cluster(), key.clone()).preferring(&endpoint)?);
+        let dialer = Arc::new(Dialer::new(Port::Peers, members.tag(), key.clone()).preferring(&endpoint)?);
         let budgets = || std::array::from_fn(|_| Budget::new(QUEUE_BYTES, INBOUND_FRAMES));
         let peer = |id| (id, Peer { current: Mutex::default(), inbound: budgets(), deliver: Box::new(sink(id)) });
-        let port = Arc::new(Self { endpoint: endpoint.clone(), peers: members.others(me).map(peer).collect() });
+        let port = Arc::new(Self { endpoint: endpoint.clone(), peers: members.peers(me).map(peer).collect() });
 
-        for id in members.voters().filter(|&id| id < me) {
-            tokio::spawn(port.clone().keep_dialling(dialer.clone(), cluster.clone(), id));
+        for (id, key) in members.all().filter(|&(id, _)| id < me) {
+            tokio::spawn(port.clone().keep_dialling(dialer.clone(), id, cluster.addresses(id).peers.clone(), key));
         }
         let (acceptor, roll) = (port.clone(), members.clone());
         tokio::spawn(accept::accept(endpoint, Port::Peers, members.clone(), move |key, link| {
@@ -80,11 +80,10 @@ impl PeerPort {
         self.endpoint.wait_idle().await;
     }
 
-    async fn keep_dialling(self: Arc<Self>, dialer: Arc<Dialer>, cluster: Cluster, id: ReplicaId) {
-        let (address, key) = (&cluster.addresses(id).peers, cluster.members().key_of(id).expect("it is a member"));
+    async fn keep_dialling(self: Arc<Self>, dialer: Arc<Dialer>, id: ReplicaId, address: String, key: PublicKey) {
         let mut reported = None;
         loop {
-            match dialer.dial(address, key).await {
+            match dialer.dial(&address, key).await {
                 Ok(link) => {
                     reported = None;
                     self.serve(id, link).await.pause().await;

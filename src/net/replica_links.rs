@@ -28,11 +28,12 @@ pub enum LinkEvent {
 pub fn dial_replicas(
     cluster: &Cluster,
     key: &SecretKey,
+    wanted: impl Fn(ReplicaId) -> bool,
 ) -> (JoinSet<()>, mpsc::UnboundedReceiver<(ReplicaId, LinkEvent)>) {
-    let dialer = Arc::new(Dialer::new(Port::Clients, cluster.members().cluster(), key.clone()));
+    let dialer = Arc::new(Dialer::new(Port::Clients, cluster.members().tag(), key.clone()));
     let (events, receiver) = mpsc::unbounded_channel();
     let mut tasks = JoinSet::new();
-    for (&id, &key) in &cluster.members().genesis().voters {
+    for (id, key) in cluster.members().all().filter(|&(id, _)| wanted(id)) {
         let (dialer, events, address) = (dialer.clone(), events.clone(), cluster.addresses(id).clients.clone());
         tasks.spawn(async move {
             let report = |event| drop(events.send((id, event)));

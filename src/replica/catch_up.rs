@@ -62,7 +62,8 @@ impl Replica {
         self.catch_up.least_gap = (gap > 0).then_some(least);
         let losing_ground = gap > least + MAX_LOST_INTERVALS * self.members.rules().checkpoint_interval;
         let stuck = self.lacks_next_block() && !self.sources.someone_serves(self.delivered + 1);
-        gap > 0 && (stuck || losing_ground || gap > MAX_REPLAYED_BLOCKS)
+        // Nobody waits for a learner, so it checks every block that it can still get.
+        gap > 0 && (stuck || (self.votes() && (losing_ground || gap > MAX_REPLAYED_BLOCKS)))
     }
 
     fn lacks_next_block(&self) -> bool {
@@ -94,7 +95,7 @@ impl Replica {
         }
     }
 
-    /// Asks this replica's own vote store, and f+1 peers, so that an honest one is among them.
+    /// Asks this replica's own vote store, and f+1 peers, so that a sound one is among them.
     fn ask_for_bodies(&mut self, overdue: impl Fn(Height) -> bool) {
         let (me, faults) = (self.signer.id(), self.members.faults());
         for (slot, digest) in self.core.missing_bodies() {
@@ -102,7 +103,7 @@ impl Replica {
             if overdue(slot) && self.catch_up.bodies_asked.insert(slot) {
                 let fetch = Fetch::Body { slot, digest };
                 let rotation = self.members.others(me).cycle().skip(self.ticks as usize % faults.voters());
-                let peers = rotation.take(faults.witnesses()).collect();
+                let peers = rotation.take(faults.tolerated() + 1).collect();
                 self.actions.push(Action::Send(peers, PeerMessage::Fetch(fetch.clone())));
                 self.on_fetch(me, fetch);
             }

@@ -58,7 +58,9 @@ impl Replica {
     /// The worker has synced the state that this describes.
     pub(super) fn on_own_checkpoint(&mut self, checkpoint: Checkpoint) {
         let vote = self.signer.sign(checkpoint);
-        self.send_to_others(PeerMessage::Checkpoint(vote.clone()));
+        if self.votes() {
+            self.send_to_peers(PeerMessage::Checkpoint(vote.clone()));
+        }
         self.on_checkpoint(vote);
         self.compare_with_stable();
     }
@@ -76,7 +78,8 @@ impl Replica {
         }
 
         let (faults, epoch) = (self.members.faults(), self.members.epoch());
-        let votes = || self.checkpoints.at(body.height);
+        // A learner keeps its own, to compare, and does not count it.
+        let votes = || self.checkpoints.at(body.height).filter(|vote| self.members.is_voter(vote.signer));
         let largest_group = votes().map(|a| votes().filter(|b| a.body == b.body).count()).max().unwrap_or(0);
         if largest_group + (faults.voters() - votes().count()) < faults.quorum() {
             return self.halt(Divergence::NoQuorum(body.height));
@@ -121,7 +124,7 @@ impl Replica {
 
     fn resend_checkpoints(&mut self) {
         let (me, stable) = (self.signer.id(), self.stable_height());
-        let latest = self.checkpoints.by(me).last().map_or(0, |vote| vote.body.height);
+        let latest = self.checkpoints.by(me).last().filter(|_| self.votes()).map_or(0, |vote| vote.body.height);
         let (settled_vote, settled_stable) = std::mem::replace(&mut self.checkpoints.settled, (latest, stable));
         for (peer, progress) in self.sources.claims() {
             let proof =

@@ -3,15 +3,19 @@
 use super::replies::Awaited;
 use super::{Action, ConnectionId, PeerMessage, Replica};
 use crate::message::{Refusal, ReplicaStatus, Request, RequestId, ToClient, ToReplica};
-use crate::types::{Event, ReplicaId, TICKS_PER_TIMEOUT, Ticks, codec};
+use crate::types::{Event, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, codec};
 
 const FORWARD_PERIOD: Ticks = 3;
 /// A client that still wants an answer asks again far sooner than this.
 const ABANDONED_AFTER: Ticks = 30 * TICKS_PER_TIMEOUT;
 
 impl Replica {
-    pub(super) fn on_client(&mut self, connection: ConnectionId, message: ToReplica) {
+    pub(super) fn on_client(&mut self, connection: ConnectionId, message: ToReplica, now: Now) {
         match message {
+            ToReplica::Submit(request) | ToReplica::Read(request) if let Some(refusal) = self.refusal(&request) => {
+                self.reply(connection, ToClient::Refused(request.id(), refusal));
+            }
+            ToReplica::Read(request) => self.on_read(connection, request, now),
             ToReplica::Submit(request) => self.on_submit(connection, request),
             ToReplica::Await(id) => {
                 if self.replies.await_outcome(connection, id, self.ticks) == Awaited::NoRoom {
@@ -26,11 +30,13 @@ impl Replica {
         }
     }
 
-    fn on_submit(&mut self, connection: ConnectionId, request: Request) {
+    fn refusal(&self, request: &Request) -> Option<Refusal> {
+        let stranger = (!self.members.admits_client(request.client())).then_some(Refusal::UnknownKey);
+        stranger.or((!self.votes()).then_some(Refusal::Learner))
+    }
+
+    pub(super) fn on_submit(&mut self, connection: ConnectionId, request: Request) {
         let id = request.id();
-        if !self.members.admits_client(request.client()) {
-            return self.reply(connection, ToClient::Refused(id, Refusal::UnknownKey));
-        }
         let admitted = match self.replies.await_outcome(connection, id, self.ticks) {
             Awaited::Answered => true,
             Awaited::Waiting => self.backlog.holds(id) || self.pool.add(request, self.ticks),
@@ -41,7 +47,7 @@ impl Replica {
         }
     }
 
-    fn turn_away(&mut self, connection: ConnectionId, id: RequestId) {
+    pub(super) fn turn_away(&mut self, connection: ConnectionId, id: RequestId) {
         self.note(Event::Busy);
         self.reply(connection, ToClient::Busy(id));
     }
@@ -76,6 +82,7 @@ impl Replica {
         if leadership != std::mem::replace(&mut self.leadership, leadership) {
             self.pool.leader_changed();
             self.watched = None;
+            self.order_waiting_reads();
             let notices = self.replies.connections().map(|to| Action::Reply(to, ToClient::Leader(leadership)));
             self.actions.extend(notices);
         }

@@ -4,16 +4,16 @@ use super::{Done, Job, PeerMessage, Replica};
 use crate::consensus::Record;
 use crate::crypto::Verified;
 use crate::message::{ToClient, ToReplica};
-use crate::types::{Event, Height, Millis, ReplicaId};
+use crate::types::{Event, Height, Now, ReplicaId};
 
 /// The driver's number for a client connection. It is never used twice.
 pub type ConnectionId = u64;
 
 /// A replica, honest or not.
 pub trait Node: Send {
-    fn handle(&mut self, input: Input, now: Millis);
+    fn handle(&mut self, input: Input, now: Now);
     /// Ends a run of inputs. Their votes share one sync, and their requests one batch.
-    fn finish_turn(&mut self, now: Millis) -> Vec<Action>;
+    fn finish_turn(&mut self, now: Now) -> Vec<Action>;
     /// The honest replica inside.
     fn replica(&self) -> &Replica;
 }

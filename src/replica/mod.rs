@@ -12,6 +12,7 @@ mod gate;
 mod interface;
 mod peer;
 mod pool;
+mod reads;
 mod replies;
 mod sources;
 mod transfer;
@@ -27,17 +28,16 @@ use pool::Pool;
 pub use replies::Block;
 pub use worker::{Done, Job, Worker};
 
-use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Record, To};
+use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Reads, Record, To, Tuning};
 use crate::crypto::{Domain, Membership, Signer, Verified};
 use crate::message::{Dropped, Header, Leadership, RequestId, ToClient};
 use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
-use crate::types::{Event, Height, Millis, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use crate::types::{Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 /// What each node may choose for itself.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    /// The most slots that this replica, as leader, has undecided.
-    pub pipeline: Height,
+    pub tuning: Tuning,
     /// How many blocks to keep below the stable checkpoint. `None` keeps all.
     pub retain_blocks: Option<Height>,
     pub chunk_bytes: usize,
@@ -46,7 +46,8 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { pipeline: 2, retain_blocks: None, chunk_bytes: MAX_CHUNK_BYTES, pool_requests: MAX_POOL_REQUESTS }
+        let tuning = Tuning { pipeline: 2, reads: Reads::default() };
+        Self { tuning, retain_blocks: None, chunk_bytes: MAX_CHUNK_BYTES, pool_requests: MAX_POOL_REQUESTS }
     }
 }
 
@@ -74,6 +75,7 @@ pub struct Footprint {
     pub pool_bytes: usize,
     pub gated_messages: usize,
     pub waiters: usize,
+    pub reads: usize,
     pub evidence: usize,
 }
 
@@ -92,6 +94,7 @@ pub struct Replica {
 
     pool: Pool,
     replies: replies::ReplyRouter,
+    reads: reads::Reads,
     /// As last told to clients.
     leadership: Leadership,
     /// The oldest waiting request, and for how many ticks it has been that.
@@ -105,6 +108,8 @@ pub struct Replica {
     head: Header,
     first_block: Height,
     tidying: bool,
+    /// The blocks below this were past their retention when the worker last tidied.
+    overdue_blocks: Height,
 
     checkpoints: checkpoints::Checkpoints,
     sources: sources::Sources,
@@ -120,7 +125,7 @@ impl Replica {
             _ => None,
         });
         let evidence = evidence.collect();
-        let core = consensus::restore(members.clone(), signer.clone(), settings.pipeline, head.height, records);
+        let core = consensus::restore(members.clone(), signer.clone(), settings.tuning, head.height, records);
         let mut replica = Self {
             leadership: core.leadership(),
             members,
@@ -135,6 +140,7 @@ impl Replica {
             evidence,
             pool: Pool::new(settings.pool_requests),
             replies: replies::ReplyRouter::default(),
+            reads: reads::Reads::default(),
             watched: None,
             forwarders: BTreeSet::new(),
             delivered: head.height,
@@ -142,6 +148,7 @@ impl Replica {
             head,
             first_block,
             tidying: false,
+            overdue_blocks: 0,
             checkpoints: checkpoints::Checkpoints::default(),
             sources: sources::Sources::default(),
             catch_up: catch_up::CatchUp::default(),
@@ -156,17 +163,28 @@ impl Replica {
         let (slots, batch_bytes) = self.core.footprint();
         let (pool_requests, pool_bytes) = self.pool.size();
         let (gated_messages, waiters, evidence) = (self.gate.held(), self.replies.waiters(), self.evidence.len());
-        Footprint { slots, batch_bytes, pool_requests, pool_bytes, gated_messages, waiters, evidence }
+        Footprint {
+            slots,
+            batch_bytes,
+            pool_requests,
+            pool_bytes,
+            gated_messages,
+            waiters,
+            reads: self.reads.count(),
+            evidence,
+        }
     }
 
-    fn on_peer(&mut self, from: ReplicaId, message: Verified<PeerMessage>, now: Millis) {
+    fn on_peer(&mut self, from: ReplicaId, message: Verified<PeerMessage>, now: Now) {
         #[expect(clippy::result_large_err, reason = "it is the message itself, moved once")]
         let for_core = |message| match message {
             PeerMessage::Consensus(message) => Ok(message),
             other => Err(other),
         };
         match message.part(for_core) {
-            Ok(message) if !self.gate.is_congested() => self.core.receive(from, message, now),
+            Ok(message) if self.members.is_voter(from) && !self.gate.is_congested() => {
+                self.core.receive(from, message, now)
+            }
             Ok(_) | Err(PeerMessage::Consensus(_)) => {}
             Err(PeerMessage::Forward(request)) => self.on_forward(from, request),
             Err(PeerMessage::Checkpoint(vote)) => self.on_checkpoint(vote),
@@ -184,6 +202,7 @@ impl Replica {
     fn on_done(&mut self, done: Done) {
         match done {
             Done::Executed(block) => self.on_executed(block),
+            Done::Read(connection, request, outcome) => self.on_read_done(connection, &request, outcome),
             Done::Checkpointed(checkpoint) => self.on_own_checkpoint(checkpoint),
             Done::Served { peer, answer } => self.on_served(peer, answer),
             Done::Staged => self.on_staged(),
@@ -192,28 +211,37 @@ impl Replica {
         }
     }
 
-    fn tick(&mut self) {
+    fn tick(&mut self, now: Now) {
         self.ticks += 1;
         self.deliver();
         self.tick_clients();
         if !self.gate.is_congested() {
-            let oldest = self.watched.map(|(id, _)| id);
-            self.core.tick(Demand { oldest, stalled_locally: self.is_stalled_locally() });
+            let oldest = self.watched.map(|(id, _)| id).or(self.pool.first_forwarded());
+            let (stalled_locally, executed) = (self.is_stalled_locally(), self.head.height);
+            self.core.tick(Demand { oldest, stalled_locally, executed }, now);
         }
         self.tick_checkpoints();
         self.tick_catch_up();
         let (executed, stable) = (self.head.height, self.stable_height());
-        self.send_to_others(PeerMessage::Progress(Progress { first_block: self.first_block, executed, stable }));
+        self.send_to_peers(PeerMessage::Progress(Progress { first_block: self.first_block, executed, stable }));
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) && !std::mem::replace(&mut self.tidying, true) {
-            let snapshots = self.checkpoints.witnessed.as_ref().map_or(0, |witnessed| witnessed.body.height);
-            // Whoever installs the offered snapshot needs every block after it.
-            let blocks = self.settings.retain_blocks.map_or(0, |kept| (stable.min(snapshots) + 1).saturating_sub(kept));
-            self.actions.push(Action::Run(Job::Tidy { blocks, snapshots }));
+            self.tidy();
         }
     }
 
+    fn tidy(&mut self) {
+        let snapshots = self.checkpoints.witnessed.as_ref().map_or(0, |witnessed| witnessed.body.height);
+        // Whoever installs the offered snapshot needs every block after it.
+        let newest = self.stable_height().min(snapshots);
+        let overdue = self.settings.retain_blocks.map_or(0, |kept| (newest + 1).saturating_sub(kept));
+        // A learner always trails a little. A peer that is in touch gets one more period to fetch, and no longer.
+        let wanted = self.sources.claims().map(|(_, claim)| claim.executed.saturating_add(1));
+        let blocks = wanted.fold(overdue, Height::min).max(std::mem::replace(&mut self.overdue_blocks, overdue));
+        self.actions.push(Action::Run(Job::Tidy { blocks, snapshots }));
+    }
+
     /// Moves the core's effects into the gate, and whatever the gate lets through onwards.
-    fn drain_core(&mut self, now: Millis) {
+    fn drain_core(&mut self, now: Now) {
         loop {
             match self.core.poll() {
                 Some(Effect::Persist(record)) => {
@@ -233,7 +261,7 @@ impl Replica {
         }
     }
 
-    fn dispatch(&mut self, to: To, message: consensus::Message, now: Millis) {
+    fn dispatch(&mut self, to: To, message: consensus::Message, now: Now) {
         let me = self.signer.id();
         if to == To::Everyone || to == To::One(me) {
             self.core.receive(me, Verified::own(message.clone()), now);
@@ -241,8 +269,14 @@ impl Replica {
         match to {
             To::One(peer) if peer == me => {}
             To::One(peer) => self.send(peer, PeerMessage::Consensus(message)),
-            To::Everyone | To::Others => self.send_to_others(PeerMessage::Consensus(message)),
+            To::Everyone | To::Others => {
+                self.actions.push(Action::Send(self.members.others(me).collect(), PeerMessage::Consensus(message)));
+            }
         }
+    }
+
+    fn votes(&self) -> bool {
+        self.members.is_voter(self.signer.id())
     }
 
     fn leads(&self) -> bool {
@@ -268,8 +302,8 @@ impl Replica {
         self.actions.push(Action::Send(vec![to], message));
     }
 
-    fn send_to_others(&mut self, message: PeerMessage) {
-        self.actions.push(Action::Send(self.members.others(self.signer.id()).collect(), message));
+    fn send_to_peers(&mut self, message: PeerMessage) {
+        self.actions.push(Action::Send(self.members.peers(self.signer.id()).collect(), message));
     }
 
     fn reply(&mut self, connection: ConnectionId, message: ToClient) {
@@ -283,14 +317,14 @@ impl Replica {
 }
 
 impl Node for Replica {
-    fn handle(&mut self, input: Input, now: Millis) {
+    fn handle(&mut self, input: Input, now: Now) {
         if self.halted {
             return;
         }
         match input {
-            Input::Tick => self.tick(),
+            Input::Tick => self.tick(now),
             Input::Peer(from, message) => self.on_peer(from, message, now),
-            Input::Client(connection, message) => self.on_client(connection, message.into_inner()),
+            Input::Client(connection, message) => self.on_client(connection, message.into_inner(), now),
             Input::Connected(connection) => {
                 self.replies.connect(connection);
                 self.reply(connection, ToClient::Leader(self.leadership));
@@ -306,11 +340,12 @@ impl Node for Replica {
         self.announce_new_leader();
     }
 
-    fn finish_turn(&mut self, now: Millis) -> Vec<Action> {
+    fn finish_turn(&mut self, now: Now) -> Vec<Action> {
         if !self.halted {
             self.deliver();
-            while self.core.can_propose()
-                && let Some(batch) = self.pool.next_batch(self.signer.id(), now)
+            self.run_reads();
+            while self.core.can_propose(now)
+                && let Some(batch) = self.pool.next_batch(self.signer.id(), now.wall)
             {
                 self.core.propose(batch);
             }

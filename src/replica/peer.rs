@@ -59,7 +59,7 @@ pub enum Fetch {
     },
 }
 
-/// A snapshot's description. f+1 signatures are enough: an honest replica had exactly this state.
+/// A snapshot's description. One honest signature is enough: that replica had exactly this state.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub struct Offer {
     pub certificate: Certificate<Checkpoint>,
@@ -78,6 +78,10 @@ pub struct Chunk {
 impl PeerMessage {
     pub fn as_pbft(&self) -> Option<&consensus::pbft::Message> {
         if let Self::Consensus(consensus::Message::Pbft(message)) = self { Some(message) } else { None }
+    }
+
+    pub fn as_paxos(&self) -> Option<&consensus::paxos::Message> {
+        if let Self::Consensus(consensus::Message::Paxos(message)) = self { Some(message) } else { None }
     }
 
     /// Bulk data has its own stream and queue, so that it never delays a vote.

@@ -69,6 +69,10 @@ impl Pool {
         self.by_arrival.values().next().map(|waiting| &waiting.request)
     }
 
+    pub fn first_forwarded(&self) -> Option<RequestId> {
+        self.forwarded.front().map(|(_, request)| request.id())
+    }
+
     pub fn next_batch(&mut self, proposer: ReplicaId, time: Millis) -> Option<Batch> {
         if self.forwarded.is_empty() && self.unproposed.is_empty() {
             return None;

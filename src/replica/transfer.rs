@@ -43,7 +43,10 @@ impl Download {
 impl Replica {
     pub(super) fn start_transfer(&mut self) {
         let ahead = self.sources.claims().filter(|(_, claim)| claim.executed > self.delivered).map(|(peer, _)| peer);
-        let next_in_turn = ahead.min_by_key(|&peer| (Some(peer) <= self.last_snapshot_source, peer));
+        // Learners come last: the voters may be waiting for this replica, and must not wait for a slow learner.
+        let turn = |peer| (!self.members.is_voter(peer), peer);
+        let next_in_turn =
+            ahead.min_by_key(|&peer| (Some(turn(peer)) <= self.last_snapshot_source.map(turn), turn(peer)));
         if let Some(source) = next_in_turn {
             self.last_snapshot_source = Some(source);
             self.transfer = Some(Transfer { source, waited: Some(0), download: None });
@@ -138,6 +141,7 @@ impl Replica {
         self.pool = Pool::new(self.settings.pool_requests);
         self.replies.forget_outcomes();
         self.sources.forgive();
+        self.last_snapshot_source = None;
         self.request_checkpoint();
     }
 }

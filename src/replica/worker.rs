@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::checkpoints::KEPT_CHECKPOINTS;
-use super::{Block, Chunk, Disk, ENTRY_FRAMING, Entry, Fetch, Offer, PeerMessage};
+use super::{Block, Chunk, ConnectionId, Disk, ENTRY_FRAMING, Entry, Fetch, Offer, PeerMessage};
 use crate::app::Applications;
 use crate::consensus::CertifiedBatch;
 use crate::crypto::lattice::StateSum;
 use crate::crypto::{Certificate, Membership, Signer};
 use crate::execution::{Executed, Executor, StoreError, Tip};
-use crate::message::{Checkpoint, Header};
+use crate::message::{Checkpoint, Header, Outcome, Request};
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_CHUNK_BYTES, MAX_FETCHED_BLOCKS};
 use crate::types::{Height, ReplicaId};
 
@@ -21,6 +21,7 @@ const LEASE_TOTAL: u64 = 3600;
 #[derive(Clone, Debug)]
 pub enum Job {
     Execute(CertifiedBatch),
+    Read(ConnectionId, Request),
     /// Sync the state, and keep it as a snapshot.
     Checkpoint,
     Serve {
@@ -41,6 +42,7 @@ pub enum Job {
 #[derive(Clone, Debug)]
 pub enum Done {
     Executed(Arc<Block>),
+    Read(ConnectionId, Request, Outcome),
     Checkpointed(Checkpoint),
     Served {
         peer: ReplicaId,
@@ -97,6 +99,9 @@ impl<D: Disk> Worker<D> {
     pub fn run(&mut self, job: Job) -> Result<Done, StoreError> {
         match job {
             Job::Execute(decided) => self.execute(&decided),
+            Job::Read(connection, request) => {
+                self.executor.read(&self.disk, &request).map(|outcome| Done::Read(connection, request, outcome))
+            }
             Job::Checkpoint => self.checkpoint(),
             Job::Serve { peer, fetch, offered } => Ok(Done::Served { peer, answer: self.serve(peer, fetch, offered)? }),
             Job::ClearStaging => {

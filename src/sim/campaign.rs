@@ -1,5 +1,6 @@
 //! Runs many seeds on many threads. The summary does not depend on how many.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -7,7 +8,7 @@ use rayon::prelude::*;
 use super::check::Violation;
 use super::marks::Marks;
 use super::{Choices, Plan, Run, run};
-use crate::crypto::Digest;
+use crate::crypto::{Digest, Mode};
 use crate::types::Event;
 
 /// Seeds are taken in rounds, so that progress can be shown and a failure can end the campaign.
@@ -52,8 +53,10 @@ pub fn campaign(seeds: Range<u64>, choices: &Choices, mut carry_on: impl FnMut(&
             let events = || world.honest_hosts().map(|host| host.events.iter());
             let checkpoints = events().map(|events| events.filter(|e| matches!(e, Event::Stable { .. })).count()).max();
             let entered = |event: &Event| if let Event::ViewEntered { view, .. } = event { Some(*view) } else { None };
-            let view = events().flatten().filter_map(entered).max();
-            (seed, violation, world.network.digest(), checkpoints.unwrap_or(0), view.unwrap_or(0), world.marks.clone())
+            // Under PBFT, view 0 is never entered. Under Paxos, the first election changes nothing.
+            let views = events().flatten().filter_map(entered).collect::<BTreeSet<_>>().len() as u64;
+            let view = views.saturating_sub(u64::from(world.plan.mode == Mode::Paxos));
+            (seed, violation, world.network.digest(), checkpoints.unwrap_or(0), view, world.marks.clone())
         };
         let round: Vec<_> =
             (first..seeds.end.min(first.saturating_add(ROUND as u64))).into_par_iter().map(one).collect();

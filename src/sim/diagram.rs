@@ -64,7 +64,11 @@ fn write_page(html: &mut String, Run { world, violation }: &Run) -> fmt::Result 
     )?;
     for (traffic, colour) in COLOURS {
         let swatch = format!("<span style='color:{colour}'>■</span>");
-        write!(html, "<label><input type=checkbox id={traffic:?} checked>{swatch} {traffic:?}</label>")?;
+        write!(
+            html,
+            "<label><input type=checkbox id={traffic:?} checked>{swatch} {}</label>",
+            traffic.name(plan.mode)
+        )?;
     }
     let lanes = lanes(world);
     let width = lanes.last().map_or(0, |(x, _)| x + CLIENT_LANE);
@@ -75,8 +79,10 @@ fn write_page(html: &mut String, Run { world, violation }: &Run) -> fmt::Result 
 }
 
 fn lanes(world: &World) -> Vec<(usize, String)> {
+    let kind = |id| if world.members.is_voter(id) { "replica" } else { "learner" };
     let replicas = world.hosts.iter().enumerate();
-    let replicas = replicas.map(|(at, host)| (MARGIN + at * LANE, format!("replica {} ({})", host.id(), host.role)));
+    let replicas =
+        replicas.map(|(at, host)| (MARGIN + at * LANE, format!("{} {} ({})", kind(host.id()), host.id(), host.role)));
     let first = MARGIN + world.hosts.len() * LANE;
     replicas.chain((0..world.users.len()).map(|user| (first + user * CLIENT_LANE, format!("client {user}")))).collect()
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+use crate::consensus::paxos;
 use crate::consensus::pbft::Message;
+use crate::crypto::Mode;
 use crate::replica::PeerMessage;
 use crate::types::Millis;
 
@@ -33,6 +35,7 @@ impl fmt::Debug for Hosts {
     }
 }
 
+/// Named as in PBFT. Each Paxos message counts as the one that does the like job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Traffic {
     Request,
@@ -49,6 +52,31 @@ pub enum Traffic {
 }
 
 impl Traffic {
+    pub fn name(self, mode: Mode) -> String {
+        match (mode, self) {
+            (Mode::Paxos, Self::Proposal) => "Accept".into(),
+            (Mode::Paxos, Self::Prepare) => "Accepted".into(),
+            (Mode::Paxos, Self::Commit) => "Decided".into(),
+            (Mode::Paxos, Self::Complaint) => "Probe".into(),
+            (Mode::Paxos, Self::ViewChange) => "Prepare".into(),
+            (Mode::Paxos, Self::NewView) => "Promise".into(),
+            _ => format!("{self:?}"),
+        }
+    }
+
+    fn of_paxos(message: &paxos::Message) -> Self {
+        use paxos::Message as Paxos;
+        match message {
+            Paxos::Accept { .. } => Self::Proposal,
+            Paxos::Accepted(..) => Self::Prepare,
+            Paxos::Decided(..) => Self::Commit,
+            Paxos::Probe { .. } | Paxos::Support { .. } | Paxos::Resigned { .. } => Self::Complaint,
+            Paxos::Prepare(_) => Self::ViewChange,
+            Paxos::Promise(_) | Paxos::Refused { .. } => Self::NewView,
+            Paxos::Heartbeat(..) | Paxos::Grant { .. } => Self::Heartbeat,
+        }
+    }
+
     pub fn of(message: &PeerMessage) -> Self {
         match (message, message.as_pbft()) {
             (_, Some(Message::Proposal(..))) => Self::Proposal,
@@ -60,7 +88,7 @@ impl Traffic {
             (_, Some(Message::Status(_))) | (PeerMessage::Progress(_), _) => Self::Heartbeat,
             (PeerMessage::Forward(_), _) => Self::Request,
             (PeerMessage::Checkpoint(_) | PeerMessage::Stable(_), _) => Self::Checkpoint,
-            _ => Self::CatchUp,
+            _ => message.as_paxos().map_or(Self::CatchUp, Self::of_paxos),
         }
     }
 }
@@ -98,7 +126,17 @@ pub enum Fault {
     },
     /// Whoever leads when the fault begins.
     CrashLeader,
-    IsolateLeader,
+    /// These clients stay on its side.
+    IsolateLeader {
+        with: Hosts,
+    },
+    /// Whatever it sends of this kind is held up, and may arrive when others have moved on.
+    Lag {
+        from: Hosts,
+        traffic: Traffic,
+        by: Millis,
+    },
+    CrashFollowers,
     /// As on SIGTERM, with a hand-over.
     StopLeader,
     /// It hands over, and carries on as a backup.
@@ -111,6 +149,10 @@ pub enum Fault {
     SlowDisk {
         host: HostId,
         up_to: Millis,
+    },
+    /// Execution hangs, while votes are still stored.
+    StuckWorker {
+        host: HostId,
     },
     /// The clock jumps when the fault begins, and back when it ends.
     Clock {

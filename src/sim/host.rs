@@ -13,7 +13,7 @@ use crate::app::Applications;
 use crate::consensus::Record;
 use crate::message::ReplicaStatus;
 use crate::replica::{Action, Disk, Divergence, Done, Input, Job, Node, Replica, Seat, Stored, Worker};
-use crate::types::{Event, Millis, ReplicaId};
+use crate::types::{Event, Millis, Now, ReplicaId};
 
 pub struct Host {
     pub seat: Seat,
@@ -33,6 +33,7 @@ pub struct Host {
 struct Process {
     node: Box<dyn Node>,
     worker: Worker<MemoryDisk>,
+    booted: Millis,
     jobs: VecDeque<Job>,
     write: Option<Vec<Record>>,
 }
@@ -81,13 +82,13 @@ impl World {
             Role::Byzantine(kind) => Box::new(Byzantine::new(kind, seat, stored, self.rng.random())),
             Role::Honest | Role::Twins => Box::new(Replica::new(seat, stored)),
         };
-        machine.process = Some(Process { node, worker, jobs: VecDeque::new(), write: None });
+        machine.process = Some(Process { node, worker, booted: self.now, jobs: VecDeque::new(), write: None });
         (machine.life, machine.halted) = (machine.life + 1, None);
         let life = machine.life;
         if life > 1 {
             self.trace.note(self.now, host, "starts".into());
             let changing = self.hosts[host].status().is_some_and(|status| !status.leadership.active);
-            self.marks.count_if(changing, "restart in mid view change");
+            self.marks.count_if(changing && self.members.is_voter(self.hosts[host].id()), "restart in mid view change");
         }
         let phase = self.rng.random_range(0..TICK);
         self.after(phase, Happening::Tick { host, life });
@@ -117,10 +118,12 @@ impl World {
             Fault::Clock { host: victim, offset } if victim == host => Some(offset),
             _ => None,
         });
-        let clock = (START_TIME + self.now).saturating_add_signed(skew.unwrap_or(0));
+        let wall = (START_TIME + self.now).saturating_add_signed(skew.unwrap_or(0));
         let shares_turn = matches!(input, Input::Peer(..) | Input::Client(..)) && self.arrives_now(host);
         let machine = &mut self.hosts[host];
         let Some(process) = &mut machine.process else { return };
+        let speed = 1000u64.saturating_add_signed(self.plan.drift.get(host).copied().unwrap_or(0));
+        let clock = Now { wall, steady: (self.now - process.booted) * speed / 1000 };
         let ticked = matches!(input, Input::Tick);
         process.node.handle(input, clock);
         if shares_turn {
@@ -228,6 +231,7 @@ impl World {
         }
         if let (Done::Executed(block), Some(batch)) = (&done, batch) {
             self.marks.count_block(block);
+            self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
             self.checkers.executed(id, &batch, block);
         }
         self.turn(host, Input::Done(done));

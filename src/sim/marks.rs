@@ -2,59 +2,80 @@
 
 use std::collections::BTreeMap;
 
+use crate::crypto::Mode;
 use crate::message::Outcome;
 use crate::replica::Block;
-use crate::types::{Event, Grievance};
+use crate::types::{Event, Grievance, Resignation};
 
-const NAMES: &[&str] = &[
+const IN_PBFT: &[&str] = &[
     "complaint: silence",
     "complaint: request waiting",
     "complaint: no NEW-VIEW",
     "complaint: bad NEW-VIEW",
     "complaint: hand-over",
-    "view entered",
     "restart in mid view change",
-    "prepared slot carried over",
-    "gap filled with a null batch",
     "mistimed proposal refused",
+    "snapshot rejected",
+    "double signer accused",
+    "forged message dropped",
+    "unknown key denied",
+];
+
+const IN_PAXOS: &[&str] = &[
+    "leader missed",
+    "ballot raised",
+    "ballot outbid",
+    "candidate held off by a lease",
+    "resignation: hand-over",
+    "resignation: no majority",
+    "resignation: stalled",
+    "resignation: wrong clock",
+    "read answered without ordering",
+];
+
+const IN_BOTH: &[&str] = &[
+    "view entered",
+    "undecided slot carried over",
+    "gap filled with a null batch",
     "messages resent",
     "batch fetched by digest",
     "checkpoint stable",
     "blocks fetched",
     "snapshot installed",
-    "snapshot rejected",
     "catch-up source timed out",
-    "double signer accused",
+    "block run by a learner",
     "stale message dropped",
-    "forged message dropped",
     "busy reply",
     "repeated request not run",
     "expired request not run",
     "request too old to know",
     "request dated too far ahead",
-    "unknown key denied",
     "crash lost unsynced votes",
     "crash lost unsynced state",
     "stopped on a failed sync",
 ];
 
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Marks(pub BTreeMap<&'static str, u64>);
 
-impl Default for Marks {
-    fn default() -> Self {
-        Self(NAMES.iter().map(|&name| (name, 0)).collect())
-    }
-}
-
 impl Marks {
+    pub fn of(mode: Mode) -> Self {
+        let own = match mode {
+            Mode::Pbft => IN_PBFT,
+            Mode::Paxos => IN_PAXOS,
+        };
+        Self(own.iter().chain(IN_BOTH).map(|&name| (name, 0)).collect())
+    }
+
     pub fn count(&mut self, name: &str) {
         self.count_if(true, name);
     }
 
     pub fn count_if(&mut self, happened: bool, name: &str) {
-        if happened {
-            *self.0.get_mut(name).expect("every mark is listed") += 1;
+        match happened.then(|| self.0.get_mut(name)) {
+            Some(Some(count)) => *count += 1,
+            Some(None) => assert!(IN_PBFT.contains(&name) || IN_PAXOS.contains(&name), "every mark is listed"),
+            None => {}
         }
     }
 
@@ -65,8 +86,16 @@ impl Marks {
             Event::Complained { grievance: Grievance::NoNewView, .. } => "complaint: no NEW-VIEW",
             Event::Complained { grievance: Grievance::BadNewView, .. } => "complaint: bad NEW-VIEW",
             Event::Complained { grievance: Grievance::HandOver, .. } => "complaint: hand-over",
+            Event::Leaderless { .. } => "leader missed",
+            Event::Campaigning { .. } => "ballot raised",
+            Event::Outbid { .. } => "ballot outbid",
+            Event::LeaseHonoured { .. } => "candidate held off by a lease",
+            Event::Resigned { why: Resignation::HandOver, .. } => "resignation: hand-over",
+            Event::Resigned { why: Resignation::NoMajority, .. } => "resignation: no majority",
+            Event::Resigned { why: Resignation::Stalled, .. } => "resignation: stalled",
+            Event::Resigned { why: Resignation::WrongClock, .. } => "resignation: wrong clock",
             Event::ViewEntered { .. } => "view entered",
-            Event::SlotCarried { .. } => "prepared slot carried over",
+            Event::SlotCarried { .. } => "undecided slot carried over",
             Event::GapFilled { .. } => "gap filled with a null batch",
             Event::ProposalMistimed { .. } => "mistimed proposal refused",
             Event::Resent { .. } => "messages resent",
@@ -97,6 +126,6 @@ impl Marks {
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.0.values_mut().zip(other.0.values()).for_each(|(sum, count)| *sum += count);
+        other.0.iter().for_each(|(name, count)| *self.0.entry(name).or_default() += count);
     }
 }

@@ -13,6 +13,7 @@ mod host;
 mod marks;
 mod network;
 mod plan;
+mod schedule;
 mod trace;
 mod users;
 pub mod world;

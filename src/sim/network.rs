@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use super::fault::{Fault, HostId, Traffic};
 use super::world::{Happening, World};
 use crate::crypto::{Digest, Invalid, Verifiable, Verified, Verifier};
-use crate::message::{ToClient, ToReplica};
+use crate::message::{Outcome, ToClient, ToReplica};
 use crate::replica::{ConnectionId, Input, PeerMessage};
 use crate::types::{Millis, ReplicaId, codec};
 
@@ -57,16 +57,17 @@ impl World {
 
     /// The delay of each copy that arrives.
     fn route(&mut self, from: HostId, to: HostId, traffic: Traffic, dice: &mut ChaCha8Rng) -> Vec<Millis> {
-        let (mut copies, mut lost, mut longest) = (1, false, self.plan.latency);
+        let (mut copies, mut lost, mut lag, mut longest) = (1, false, 0, self.plan.latency);
         for fault in self.faults.values() {
             match *fault {
                 Fault::Loss { percent } => lost |= dice.random_ratio(percent, 100),
                 Fault::Duplication { percent } => copies += usize::from(dice.random_ratio(percent, 100)),
                 Fault::Delay { up_to } => longest += up_to,
+                Fault::Lag { from: slow, traffic: kind, by } if slow.has(from) && kind == traffic => lag += by,
                 other => lost |= other.blocks(from, to, traffic),
             }
         }
-        (0..if lost { 0 } else { copies }).map(|_| dice.random_range(1..=longest)).collect()
+        (0..if lost { 0 } else { copies }).map(|_| lag + dice.random_range(1..=longest)).collect()
     }
 
     /// Sends as that host, whether or not it is up. A script speaks for a faulty replica with this.
@@ -95,7 +96,7 @@ impl World {
         for host in 0..self.hosts.len() {
             if to.contains(&self.hosts[host].id()) {
                 let delays = self.route(from, host, Traffic::Request, &mut dice);
-                if let ToReplica::Submit(request) = message {
+                if let ToReplica::Submit(request) | ToReplica::Read(request) = message {
                     self.trace.message(self.now, (from, host), Traffic::Request, &delays, || format!("{request:?}"));
                 }
                 let input =
@@ -116,9 +117,14 @@ impl World {
         let (bytes, mut dice) = self.launch(host, connection, &message);
         let to = self.hosts.len() + user;
         let delays = self.route(host, to, Traffic::Reply, &mut dice);
-        if let ToClient::Replies(replies) = &message {
-            let describe = || format!("replies from block {}", replies.header.body.height);
-            self.trace.message(self.now, (host, to), Traffic::Reply, &delays, describe);
+        let height = match &message {
+            ToClient::Replies(replies) => Some(replies.header.body.height),
+            ToClient::Read(_, Outcome::Ran { height, .. }) => Some(*height),
+            _ => None,
+        };
+        self.marks.count_if(matches!(message, ToClient::Read(..)), "read answered without ordering");
+        if let Some(height) = height {
+            self.trace.message(self.now, (host, to), Traffic::Reply, &delays, || format!("reply from block {height}"));
         }
         for (delay, message) in delays.into_iter().filter_map(|delay| Some((delay, codec::decode(&bytes).ok()?))) {
             self.after(delay, Happening::Answer { user, from, message });

@@ -76,6 +76,7 @@ pub fn describe(message: &PeerMessage) -> String {
         (PeerMessage::Blocks(blocks), _) => format!("{} blocks", blocks.len()),
         (PeerMessage::Offer(offer), _) => format!("offer of snapshot {}", offer.header.height),
         (PeerMessage::Chunk(chunk), _) => format!("{} entries of snapshot {}", chunk.entries.len(), chunk.height),
+        (_, None) if let Some(message) = message.as_paxos() => format!("{message:?}"),
         (other, _) => format!("{other:?}"),
     }
 }

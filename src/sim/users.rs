@@ -62,10 +62,26 @@ impl World {
     }
 
     pub fn submit(&mut self, user: usize, request: Request) {
+        self.start_request(user, request, Session::submit);
+    }
+
+    /// Reads a key as the client library does: without ordering, where the cluster allows it.
+    pub fn read(&mut self, user: usize, key: Vec<u8>) -> RequestId {
+        let (op, expiry) = (Op::Get { key }, START_TIME + self.now + self.members.rules().usual_lifetime());
+        let operations = Operations::one(kv::ID, &codec::encode(&op)).expect("it is small");
+        let request =
+            Request::sign(self.members.cluster(), &self.users[user].key, self.rng.random(), expiry, operations);
+        let id = request.id();
+        self.checkers.called_read(id, op);
+        self.start_request(user, request, Session::read);
+        id
+    }
+
+    fn start_request(&mut self, user: usize, request: Request, start: fn(&mut Session, Request, Millis)) {
         let client = &mut self.users[user];
         client.requests.insert(request.id(), None);
         client.unanswered += 1;
-        client.session.submit(request, self.now);
+        start(&mut client.session, request, self.now);
         self.flush_user(user);
     }
 
@@ -74,7 +90,11 @@ impl World {
         let client = &mut self.users[user];
         client.session.tick(self.now);
         let ready = client.quota > 0 && client.unanswered == 0 && client.session.may_submit(self.now);
-        if ready && self.rng.random_ratio(1, 5) {
+        if ready && self.plan.reader == Some(user) {
+            client.quota -= 1;
+            let key = self.any_key();
+            self.read(user, key);
+        } else if ready && self.rng.random_ratio(1, 5) {
             client.quota -= 1;
             let short = client.short_lived && self.rng.random_ratio(1, 3);
             let lifetime = if short { SHORT_LIFETIME } else { self.members.rules().usual_lifetime() };
@@ -85,8 +105,12 @@ impl World {
         self.flush_user(user);
     }
 
+    fn any_key(&mut self) -> Vec<u8> {
+        vec![b'a' + self.rng.random_range(0..SHARED_KEYS)]
+    }
+
     fn any_op(&mut self) -> Op {
-        let key = vec![b'a' + self.rng.random_range(0..SHARED_KEYS)];
+        let key = self.any_key();
         let mut number = || self.rng.random_range(0..4).to_string().into_bytes();
         let (value, expected) = (number(), Some(number()));
         match self.rng.random_range(0..8) {

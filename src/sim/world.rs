@@ -15,7 +15,7 @@ use super::plan::{Plan, Role};
 use super::trace::Trace;
 use super::users::User;
 use crate::app::Applications;
-use crate::crypto::{ClientPolicy, Genesis, Membership, Mode, SecretKey, Signer};
+use crate::crypto::{ClientPolicy, Genesis, Membership, SecretKey, Signer};
 use crate::message::ToClient;
 use crate::replica::{Input, Seat};
 use crate::types::{Millis, ReplicaId};
@@ -59,11 +59,13 @@ pub fn key(purpose: &str, number: usize) -> SecretKey {
 }
 
 pub fn genesis(plan: &Plan) -> Genesis {
+    let keys = |ids: std::ops::Range<usize>| ids.map(|id| (id as ReplicaId, key("replica", id).public())).collect();
     Genesis {
         nonce: blake3::derive_key("nonce", &plan.seed.to_le_bytes()),
-        mode: Mode::Pbft,
+        mode: plan.mode,
         testnet: true,
-        voters: (0..plan.roles.len()).map(|id| (id as ReplicaId, key("replica", id).public())).collect(),
+        voters: keys(0..plan.voters()),
+        learners: keys(plan.voters()..plan.roles.len()),
         admins: Default::default(),
         clients: ClientPolicy::Listed((0..=plan.clients).map(|user| key("client", user).public()).collect()),
         rules: plan.rules,
@@ -92,7 +94,7 @@ impl World {
             users: (0..plan.clients + usize::from(plan.faulty_client)).map(|user| User::new(&members, user)).collect(),
             network: Network::new(),
             checkers: Checkers::new(members.clone(), honest.collect()),
-            marks: Marks::default(),
+            marks: Marks::of(plan.mode),
             trace: Trace::default(),
             faults: BTreeMap::new(),
             rng: ChaCha8Rng::seed_from_u64(!plan.seed),
@@ -157,7 +159,8 @@ impl World {
             if life != self.hosts[host].life || self.hosts[host].node().is_none() {
                 return;
             }
-            if self.suffers(Fault::Pause { host }) {
+            let stuck = matches!(happening, Happening::JobDone { .. }) && self.suffers(Fault::StuckWorker { host });
+            if stuck || self.suffers(Fault::Pause { host }) {
                 return self.after(TICK, happening);
             }
         }
@@ -189,7 +192,10 @@ impl World {
         let leader = HostId::from(self.members.primary(views.max().unwrap_or(0)));
         let fault = match fault {
             Fault::CrashLeader => Fault::Crash { hosts: Hosts::of([leader]) },
-            Fault::IsolateLeader => Fault::Partition { side: Hosts::of([leader]) },
+            Fault::CrashFollowers => {
+                Fault::Crash { hosts: Hosts::of((0..self.hosts.len()).filter(|&host| host != leader)) }
+            }
+            Fault::IsolateLeader { with } => Fault::Partition { side: Hosts(with.0 | 1 << leader) },
             Fault::StopLeader => {
                 self.turn(leader, Input::Shutdown);
                 Fault::CrashAfterSending { host: leader, traffic: super::Traffic::Heartbeat }

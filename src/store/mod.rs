@@ -14,7 +14,7 @@ use rocksdb::{DB, LogLevel, Options, WriteOptions};
 pub use state::StateStore;
 pub use votes::VoteStore;
 
-use crate::crypto::{Digest, PublicKey};
+use crate::crypto::{ClusterTag, PublicKey};
 use crate::execution::StoreError;
 use crate::types::codec;
 use crate::types::limits::MIB;
@@ -26,7 +26,7 @@ const OWNER_KEY: &[u8] = b"\0owner";
 /// Whose data a store holds.
 #[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Owner {
-    pub cluster: Digest,
+    pub cluster: ClusterTag,
     pub key: PublicKey,
 }
 
@@ -90,9 +90,13 @@ fn is_claimed(db: &DB, owner: Owner) -> Result<bool, StoreError> {
         return Err(StoreError(format!("it is in format {format}, and this program reads format {FORMAT}")));
     }
     match decode::<Owner>(found)? {
+        found if found.cluster.mode != owner.cluster.mode => Err(StoreError(format!(
+            "it belongs to a cluster in {} mode, but the cluster file says mode = \"{}\"",
+            found.cluster.mode, owner.cluster.mode
+        ))),
         found if found.cluster != owner.cluster => Err(StoreError(format!(
             "it belongs to cluster {:.16}, but the cluster file describes {:.16}",
-            found.cluster, owner.cluster
+            found.cluster.id, owner.cluster.id
         ))),
         found if found.key != owner.key => {
             Err(StoreError(format!("it belongs to another replica, whose key is {}", found.key)))

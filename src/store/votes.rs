@@ -1,6 +1,11 @@
 //! The vote store. Every write is synced.
+//!
+//! RocksDB takes a damaged length near the end of its log for a torn write, and drops the votes after it.
+//! So a file beside the log says how far it has been synced. That file may lag, but is never ahead.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rocksdb::{DB, DBCompressionType, DBRecoveryMode, Direction, ErrorKind, IteratorMode, Options, WriteBatch};
@@ -14,9 +19,13 @@ use crate::types::limits::MIB;
 use crate::types::{Height, codec};
 
 const FOLDER: &str = "votes";
+const SYNCED_FILE: &str = "SYNCED";
 const UNTRUSTED: &str = "A replica that may have forgotten its votes must not vote again";
 
-pub struct VoteStore(DB);
+pub struct VoteStore {
+    db: DB,
+    synced: File,
+}
 
 fn options() -> Options {
     let mut options = common_options();
@@ -34,6 +43,9 @@ impl VoteStore {
         options.create_if_missing(true);
         options.set_error_if_exists(true);
         let db = DB::open(&options, &path).map_err(|error| OpenError::at(&path, error))?;
+        let write_zero = |file: File| file.write_all_at(&0u64.to_le_bytes(), 0).and_then(|()| file.sync_all());
+        let made = File::create_new(path.join(SYNCED_FILE)).and_then(write_zero);
+        made.and_then(|()| File::open(&path)?.sync_all()).map_err(|error| OpenError::at(&path, error))?;
         claim(&db, owner).map_err(|error| OpenError::at(&path, error))
     }
 
@@ -46,6 +58,10 @@ impl VoteStore {
         if !files.flatten().any(|file| file.path().extension().is_some_and(|extension| extension == "log")) {
             return Err(untrusted(&"the vote store is empty, or its log is missing"));
         }
+        let mut last_synced = [0; 8];
+        let synced = File::options().read(true).write(true).open(path.join(SYNCED_FILE));
+        let synced = synced.and_then(|file| file.read_exact_at(&mut last_synced, 0).map(|()| file));
+        let synced = synced.map_err(|error| untrusted(&format_args!("cannot read {SYNCED_FILE}: {error}")))?;
         let db = DB::open(&options(), &path).map_err(|error| match error.kind() {
             ErrorKind::IOError => OpenError::at(&path, error),
             _ => untrusted(&format_args!("the vote store is damaged: {error}")),
@@ -53,14 +69,17 @@ impl VoteStore {
         if !is_claimed(&db, owner).map_err(|error| OpenError::at(&path, error))? {
             return Err(untrusted(&"the vote store names no owner"));
         }
-        let store = Self(db);
+        if db.latest_sequence_number() < u64::from_le_bytes(last_synced) {
+            return Err(untrusted(&"the vote store is damaged: its log has lost votes that were synced"));
+        }
+        let store = Self { db, synced };
         let records = store.records().map_err(|error| untrusted(&error))?;
         Ok((store, records))
     }
 
     fn records(&self) -> Result<Vec<Record>, StoreError> {
         let mut records = Vec::new();
-        for entry in self.0.iterator(IteratorMode::From(Record::RESTORED.start, Direction::Forward)) {
+        for entry in self.db.iterator(IteratorMode::From(Record::RESTORED.start, Direction::Forward)) {
             let (key, value) = entry?;
             if *key >= *Record::RESTORED.end {
                 break;
@@ -71,19 +90,20 @@ impl VoteStore {
     }
 
     pub(super) fn body(&self, slot: Height, digest: Digest) -> Result<Option<Batch>, StoreError> {
-        Ok(match self.0.get_pinned(Record::body_key(slot, digest))?.map(decode).transpose()? {
+        Ok(match self.db.get_pinned(Record::body_key(slot, digest))?.map(decode).transpose()? {
             Some(Record::Body { batch, .. }) => Some(batch),
             _ => None,
         })
     }
 
     pub fn writer(&self) -> VoteWriter<'_> {
-        VoteWriter { db: &self.0, freed: BTreeMap::new() }
+        VoteWriter { db: &self.db, synced: &self.synced, freed: BTreeMap::new() }
     }
 }
 
 pub struct VoteWriter<'a> {
     db: &'a DB,
+    synced: &'a File,
     /// Where the last deletion from each start ended. Overlapping ones cost RocksDB quadratic memory.
     freed: BTreeMap<Vec<u8>, Vec<u8>>,
 }
@@ -98,6 +118,8 @@ impl VoteWriter<'_> {
                 batch.delete_range(start, range.end);
             }
         }
-        Ok(self.db.write_opt(batch, &synced())?)
+        self.db.write_opt(batch, &synced())?;
+        let noted = self.synced.write_all_at(&self.db.latest_sequence_number().to_le_bytes(), 0);
+        noted.map_err(|error| StoreError(format!("cannot write {SYNCED_FILE}: {error}")))
     }
 }

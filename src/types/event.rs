@@ -17,11 +17,27 @@ pub enum Event {
         view: View,
         primary: ReplicaId,
     },
-    /// A new view took over a batch that had prepared, and was not yet decided here.
+    Leaderless {
+        ballot: View,
+    },
+    Campaigning {
+        ballot: View,
+    },
+    Outbid {
+        ballot: View,
+    },
+    Resigned {
+        ballot: View,
+        why: Resignation,
+    },
+    LeaseHonoured {
+        candidate: ReplicaId,
+    },
+    /// A new view took over a batch that may have been decided, and was not yet decided here.
     SlotCarried {
         slot: Height,
     },
-    /// A new view filled a slot in which nothing had prepared.
+    /// A new view filled a slot in which nothing can have been decided.
     GapFilled {
         slot: Height,
     },
@@ -84,12 +100,37 @@ impl fmt::Display for Grievance {
     }
 }
 
+/// Why a Paxos leader gives up its ballot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, borsh::BorshSerialize, borsh::BorshDeserialize)]
+pub enum Resignation {
+    HandOver,
+    NoMajority,
+    Stalled,
+    WrongClock,
+}
+
+impl fmt::Display for Resignation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::HandOver => "this replica is handing over",
+            Self::NoMajority => "no majority answers",
+            Self::Stalled => "work is waiting and none gets done",
+            Self::WrongClock => "this machine's clock is far from the majority's",
+        })
+    }
+}
+
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Complained { view, grievance } => write!(f, "complaining about view {view}: {grievance}"),
             Self::ViewChangeStarted { view } => write!(f, "changing to view {view}"),
             Self::ViewEntered { view, primary } => write!(f, "entered view {view}, led by replica {primary}"),
+            Self::Leaderless { ballot } => write!(f, "nobody leads in view {ballot}; asking the voters for support"),
+            Self::Campaigning { ballot } => write!(f, "standing for view {ballot}"),
+            Self::Outbid { ballot } => write!(f, "giving up view {ballot}: a voter has promised a later one"),
+            Self::Resigned { ballot, why } => write!(f, "giving up view {ballot}: {why}"),
+            Self::LeaseHonoured { candidate } => write!(f, "replica {candidate} must wait until a lease has run out"),
             Self::SlotCarried { slot } => write!(f, "carried slot {slot} into the new view"),
             Self::GapFilled { slot } => write!(f, "filled slot {slot} with an empty batch"),
             Self::ProposalMistimed { slot } => write!(f, "refused slot {slot}: its time is far from this clock"),

@@ -4,6 +4,7 @@ pub const KIB: usize = 1024;
 pub const MIB: usize = 1024 * KIB;
 
 pub const MAX_VOTERS: usize = 64;
+pub const MAX_LEARNERS: usize = 32;
 
 pub const MAX_OPERATION_BYTES: usize = MIB;
 pub const MAX_REQUEST_OPERATIONS: usize = 4096;
@@ -34,6 +35,7 @@ pub const MAX_VIEW: u64 = 1 << 62;
 
 // The rest bound one replica's memory, and no vote or result depends on them.
 
+pub const MAX_PIPELINE: u64 = 32;
 /// Batches that are proposed and not yet delivered.
 pub const MAX_HELD_BATCH_BYTES: usize = 64 * MIB;
 /// Records and messages that wait for a sync.
@@ -44,6 +46,9 @@ pub const MAX_POOL_BYTES: usize = 32 * MIB;
 /// Batches that are decided and wait for execution.
 pub const MAX_BACKLOG_BLOCKS: usize = 64;
 pub const MAX_BACKLOG_BYTES: usize = 16 * MIB;
+/// Requests that are being answered without ordering.
+pub const MAX_READS: usize = 16_384;
+pub const MAX_READ_BYTES: usize = 16 * MIB;
 pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
 pub const MAX_WAITERS: usize = 262_144;
 pub const MAX_CONNECTION_WAITERS: usize = 16_384;

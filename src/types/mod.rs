@@ -5,14 +5,14 @@ mod event;
 mod fault_model;
 pub mod limits;
 
-pub use event::{Event, Grievance};
+pub use event::{Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
 
 /// A member's number in the cluster file.
 pub type ReplicaId = u16;
 /// A period of one membership. The genesis starts epoch 0.
 pub type Epoch = u64;
-/// A period of one primary.
+/// A period of one leader. Paxos calls it a ballot.
 pub type View = u64;
 /// A block's place in the chain, and the consensus slot that decides it. The genesis is height 0.
 pub type Height = u64;
@@ -20,6 +20,15 @@ pub type Height = u64;
 pub type Millis = u64;
 /// Timers count ticks rather than read a clock, so a clock that jumps cannot fire them.
 pub type Ticks = u64;
+
+/// One reading of a machine's two clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    /// Since the Unix epoch. It may jump.
+    pub wall: Millis,
+    /// Since the machine started, time asleep included. It never jumps.
+    pub steady: Millis,
+}
 
 /// The number of ticks in one view timeout.
 pub const TICKS_PER_TIMEOUT: Ticks = 10;

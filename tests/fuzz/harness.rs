@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quorate::internals::app::Applications;
 use quorate::internals::config::parse_cluster;
 use quorate::internals::consensus::{CertifiedBatch, Evidence, Record};
-use quorate::internals::crypto::{Membership, Verifiable, Verifier};
+use quorate::internals::crypto::{Membership, Mode, Verifiable, Verifier};
 use quorate::internals::execution::{Executor, Tip};
 use quorate::internals::message::{BatchBuilder, Operations, Request, ToClient, ToReplica};
 use quorate::internals::replica::PeerMessage;
@@ -15,8 +15,12 @@ use quorate::internals::sim::{MemoryDisk, Plan};
 use quorate::internals::types::codec;
 use quorate::{Fate, Page, PublicKey, RequestId, SecretKey};
 
-static MEMBERS: LazyLock<Arc<Membership>> =
-    LazyLock::new(|| Arc::new(Membership::new(genesis(&Plan::calm(4))).unwrap()));
+static MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Pbft));
+static PAXOS_MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Paxos));
+
+fn members(mode: Mode) -> Arc<Membership> {
+    Arc::new(Membership::new(genesis(&Plan { mode, ..Plan::calm(4) })).unwrap())
+}
 
 /// Signatures and digests rest on each value having exactly one encoding.
 fn canonical<T: BorshDeserialize + BorshSerialize>(bytes: &[u8]) -> Option<T> {
@@ -25,8 +29,10 @@ fn canonical<T: BorshDeserialize + BorshSerialize>(bytes: &[u8]) -> Option<T> {
     Some(value)
 }
 
-fn verify(value: impl Verifiable) {
-    let _ = Verifier::new([0; 32]).verify(&MEMBERS, value);
+fn verify(value: impl Verifiable + Clone) {
+    for members in [&MEMBERS, &PAXOS_MEMBERS] {
+        let _ = Verifier::new([0; 32]).verify(members, value.clone());
+    }
 }
 
 /// Everything that arrives over the network.

@@ -9,11 +9,6 @@ use quorate::Error;
 
 use crate::lab::{Lab, PROGRAM, Ran, edit, eventually};
 
-fn vote_log(lab: &Lab) -> PathBuf {
-    let files = lab.layout.node(0).join("data/votes").read_dir().unwrap().map(|file| file.unwrap().path());
-    files.filter(|path| path.extension().is_some_and(|extension| extension == "log")).max().unwrap()
-}
-
 /// One replica, killed with votes in its log.
 async fn after_writes() -> Lab {
     let mut lab = Lab::running(1);
@@ -29,7 +24,7 @@ async fn after_writes() -> Lab {
 async fn a_bad_setting_is_named_with_its_file_and_line() {
     let lab = Lab::prepared(4, |_| {});
     let (node, cluster) = (lab.layout.node_file(0), lab.layout.cluster_file());
-    let cases: [(&PathBuf, &str, &str, &[&str]); 9] = [
+    let cases: [(&PathBuf, &str, &str, &[&str]); 13] = [
         (&node, "data =", "retain_block = 5\ndata =", &["node.toml", "line 4", "retain_block"]),
         (&node, "data =", "view_timeout = '1ms'\ndata =", &["node.toml", "view_timeout", "100ms"]),
         (&node, "data =", "pipeline = 0\ndata =", &["node.toml", "pipeline"]),
@@ -37,6 +32,10 @@ async fn a_bad_setting_is_named_with_its_file_and_line() {
         (&node, "key.pem", "lost.pem", &["lost.pem", "cannot read"]),
         (&node, "key.pem", "node.toml", &["node.toml", "PEM"]),
         (&node, "key.pem", "../client.pem", &["client.pem", "not that of any replica"]),
+        (&node, "data =", "reads = 'stale'\ndata =", &["node.toml", "line 4", "`lease` or `quorum`"]),
+        (&cluster, "500ms", "60ms", &["cluster.toml", "lease of 60 ms is too short", "lease_margin of 50 ms"]),
+        (&cluster, "500ms", "10s", &["cluster.toml", "lease_margin must be at least 100 ms"]),
+        (&cluster, "500ms", "2h", &["cluster.toml", "at most 60 s"]),
         (&cluster, "id = 1", "id = 0", &["cluster.toml", "two replicas have the id 0"]),
         (&cluster, "format = 1", "format = 2", &["cluster.toml", "format 2"]),
     ];
@@ -83,7 +82,7 @@ async fn another_clusters_file_or_another_replicas_data_is_refused() {
 #[tokio::test]
 async fn a_vote_store_that_is_damaged_without_its_log_empty_or_missing_is_refused() {
     let lab = after_writes().await;
-    let (log, votes) = (vote_log(&lab), lab.layout.node(0).join("data/votes"));
+    let (log, votes) = (lab.vote_log(0), lab.layout.node(0).join("data/votes"));
     let mut bytes = fs::read(&log).unwrap();
     bytes[100] ^= 1;
     fs::write(&log, bytes).unwrap();
@@ -97,10 +96,20 @@ async fn a_vote_store_that_is_damaged_without_its_log_empty_or_missing_is_refuse
 }
 
 #[tokio::test]
+async fn damage_that_looks_like_a_torn_write_is_refused_if_it_took_synced_votes() {
+    let lab = after_writes().await;
+    let bytes = fs::read(lab.vote_log(0)).unwrap();
+    fs::write(lab.vote_log(0), &bytes[..bytes.len() / 2]).unwrap();
+    for _ in 0..2 {
+        lab.run_once(0, &[]).await.fails(2, &["lost votes that were synced", "must not vote"]);
+    }
+}
+
+#[tokio::test]
 async fn half_a_record_at_the_end_of_the_vote_log_is_no_obstacle() {
     let mut lab = after_writes().await;
-    let bytes = fs::read(vote_log(&lab)).unwrap();
-    fs::write(vote_log(&lab), [&bytes, &bytes[..40]].concat()).unwrap();
+    let bytes = fs::read(lab.vote_log(0)).unwrap();
+    fs::write(lab.vote_log(0), [&bytes, &bytes[..40]].concat()).unwrap();
     lab.start(0);
     assert_eq!(lab.client().add("n", 1).await, Ok(6));
 }

@@ -1,8 +1,9 @@
-//! No acknowledged write is lost, and none runs twice, whoever dies.
+//! No acknowledged write is lost, and none runs twice, whoever dies, in either mode.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use quorate::internals::crypto::Mode;
 use rustix::process::Signal;
 use tokio::task::JoinSet;
 
@@ -57,9 +58,36 @@ impl Load {
     }
 }
 
-#[tokio::test]
-async fn the_primary_is_killed_under_load() {
-    let mut lab = Lab::running(4);
+macro_rules! in_both_modes {
+    ($($test:ident,)*) => {
+        in_both_modes!(pbft, Pbft, $($test)*);
+        in_both_modes!(paxos, Paxos, $($test)*);
+    };
+    ($module:ident, $mode:ident, $($test:ident)*) => {
+        mod $module {
+            $(
+                #[tokio::test]
+                async fn $test() {
+                    super::$test(super::Mode::$mode).await;
+                }
+            )*
+        }
+    };
+}
+
+in_both_modes! {
+    the_primary_is_killed_under_load,
+    two_primaries_in_a_row_are_killed,
+    every_replica_is_killed_at_once_three_times,
+    a_replica_returns_by_blocks_and_is_then_needed_for_every_quorum,
+    a_replica_returns_by_snapshot_after_pruning_twice_and_keeps_it_across_a_restart,
+    a_replica_whose_state_store_was_moved_away_is_refilled,
+    sigterm_hands_over_and_stops_cleanly_and_a_frozen_replica_thaws,
+    a_learner_follows_through_a_freeze_and_a_restart_and_makes_up_no_quorum,
+}
+
+async fn the_primary_is_killed_under_load(mode: Mode) {
+    let mut lab = Lab::surviving(1, mode).started();
     let mut load = Load::on(&lab);
     load.progresses().await;
     let primary = lab.leader().await;
@@ -71,10 +99,9 @@ async fn the_primary_is_killed_under_load() {
     load.verify(&lab).await;
 }
 
-#[tokio::test]
-async fn two_primaries_in_a_row_are_killed_among_seven() {
+async fn two_primaries_in_a_row_are_killed(mode: Mode) {
     for wait_between in [true, false] {
-        let mut lab = Lab::running(7);
+        let mut lab = Lab::surviving(2, mode).started();
         let mut load = Load::on(&lab);
         load.progresses().await;
         let first = lab.leader().await;
@@ -82,74 +109,71 @@ async fn two_primaries_in_a_row_are_killed_among_seven() {
         if wait_between {
             load.progresses().await;
         }
-        let second = if wait_between { lab.leader().await } else { (first + 1) % 7 };
+        let second = if wait_between { lab.leader().await } else { (first + 1) % lab.size };
         lab.kill(second);
         load.progresses().await;
         load.verify(&lab).await;
     }
 }
 
-#[tokio::test]
-async fn every_replica_is_killed_at_once_three_times() {
-    let mut lab = Lab::running(4);
+async fn every_replica_is_killed_at_once_three_times(mode: Mode) {
+    let mut lab = Lab::surviving(1, mode).started();
     let mut load = Load::on(&lab);
     for _ in 0..3 {
         load.progresses().await;
-        (0..4).for_each(|id| lab.replicas.signal(id, Signal::KILL).unwrap());
-        (0..4).for_each(|id| lab.kill(id));
+        (0..lab.size).for_each(|id| lab.replicas.signal(id, Signal::KILL).unwrap());
+        (0..lab.size).for_each(|id| lab.kill(id));
         lab.start_all();
     }
     load.progresses().await;
     load.verify(&lab).await;
 }
 
-#[tokio::test]
-async fn a_replica_returns_by_blocks_and_is_then_needed_for_every_quorum() {
-    let mut lab = Lab::running(4);
+async fn a_replica_returns_by_blocks_and_is_then_needed_for_every_quorum(mode: Mode) {
+    let mut lab = Lab::surviving(1, mode).started();
     let mut load = Load::on(&lab);
     load.progresses().await;
-    lab.kill(3);
-    load.progresses().await;
-    load.progresses().await;
-    lab.start(3);
     lab.kill(2);
     load.progresses().await;
+    load.progresses().await;
+    lab.start(2);
+    lab.kill(1);
+    load.progresses().await;
     load.verify(&lab).await;
-    assert!(lab.log(3).contains("fetched blocks") && lab.statuses().await[&3].first_block == 1);
+    assert!(lab.log(2).contains("fetched blocks") && lab.statuses().await[&2].first_block == 1);
 }
 
-#[tokio::test]
-async fn a_replica_returns_by_snapshot_after_pruning_twice_and_keeps_it_across_a_restart() {
-    let mut lab = Lab::prepared(4, |_| {});
-    (0..4).for_each(|id| edit(&lab.layout.node_file(id), |text| text + "retain_blocks = 2\n"));
+async fn a_replica_returns_by_snapshot_after_pruning_twice_and_keeps_it_across_a_restart(mode: Mode) {
+    let mut lab = Lab::surviving(1, mode);
+    (0..lab.size).for_each(|id| edit(&lab.layout.node_file(id), |text| text + "retain_blocks = 2\n"));
     lab.start_all();
     let (mut load, client) = (Load::on(&lab), lab.client());
     for round in 1..=2u8 {
         load.progresses().await;
-        lab.kill(3);
+        lab.kill(2);
         // More than one chunk, and in the second round a key that the old state has and the new must not.
         client.delete([0, round - 1]).await.unwrap();
         let mut missed = 0;
         for key in 0..3 {
             missed = client.put([key, round], vec![round; 700_000]).await.unwrap();
         }
-        let pruned = async || lab.statuses().await.into_values().filter(|status| status.first_block > missed).nth(2);
+        let last_running = usize::from(lab.size) - 2;
+        let pruned = async || lab.statuses().await.into_values().filter(|s| s.first_block > missed).nth(last_running);
         eventually("the blocks are pruned", pruned).await;
-        lab.start(3);
-        let installed = async || (lab.log(3).matches("installed snapshot").count() >= round.into()).then_some(());
+        lab.start(2);
+        let installed = async || (lab.log(2).matches("installed snapshot").count() >= round.into()).then_some(());
         eventually("it installs a snapshot", installed).await;
     }
-    lab.kill(3);
-    lab.start(3);
     lab.kill(2);
+    lab.start(2);
+    lab.kill(1);
     load.progresses().await;
     assert_eq!((client.get([0, 1]).await, client.get([2, 2]).await), (Ok(None), Ok(Some(vec![2; 700_000]))));
     load.verify(&lab).await;
 }
 
-#[tokio::test]
-async fn a_replica_whose_state_store_was_moved_away_is_refilled() {
-    let mut lab = Lab::running(4);
+async fn a_replica_whose_state_store_was_moved_away_is_refilled(mode: Mode) {
+    let mut lab = Lab::surviving(1, mode).started();
     let mut load = Load::on(&lab);
     load.progresses().await;
     lab.kill(1);
@@ -158,9 +182,8 @@ async fn a_replica_whose_state_store_was_moved_away_is_refilled() {
     load.verify(&lab).await;
 }
 
-#[tokio::test]
-async fn sigterm_hands_over_and_stops_cleanly_and_a_frozen_replica_thaws() {
-    let mut lab = Lab::running(4);
+async fn sigterm_hands_over_and_stops_cleanly_and_a_frozen_replica_thaws(mode: Mode) {
+    let mut lab = Lab::surviving(1, mode).started();
     let mut load = Load::on(&lab);
     load.progresses().await;
     lab.replicas.signal(2, Signal::STOP).unwrap();
@@ -171,4 +194,26 @@ async fn sigterm_hands_over_and_stops_cleanly_and_a_frozen_replica_thaws() {
     assert!(lab.log(primary).contains("handing over") && lab.log(primary).trim_end().ends_with("stopped"));
     load.progresses().await;
     load.verify(&lab).await;
+}
+
+async fn a_learner_follows_through_a_freeze_and_a_restart_and_makes_up_no_quorum(mode: Mode) {
+    let learner = mode.fewest_voters() as u16;
+    let mut lab = Lab::prepared(learner, |blueprint| (blueprint.mode, blueprint.learners) = (mode, 1)).started();
+    let mut load = Load::on(&lab);
+    load.progresses().await;
+    lab.replicas.signal(learner, Signal::STOP).unwrap();
+    load.progresses().await;
+    lab.kill(learner);
+    lab.start(learner);
+    load.verify(&lab).await;
+    let reported = async || {
+        Some(lab.cli(&["status", "--json"]).await.json()["replicas"][usize::from(learner)].take())
+            .filter(|status| status["reachable"] == true)
+    };
+    let status = eventually("the learner answers", reported).await;
+    assert!(status["learner"] == true && status["voting"] == false && status["first_block"] == 1, "{status}");
+
+    (0..2).for_each(|id| lab.kill(id));
+    lab.cli(&["kv", "put", "k", "v", "--timeout", "1s"]).await.fails(3, &["unknown"]);
+    lab.cli(&["status", "--timeout", "1s"]).await.fails(3, &["a quorum is"]);
 }

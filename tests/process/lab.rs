@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use quorate::internals::client::survey::survey;
 use quorate::internals::config::layout::{Blueprint, Layout};
+use quorate::internals::crypto::Mode;
 use quorate::internals::message::{ReplicaStatus, ToClient, ToReplica};
 use quorate::internals::testnet::{LocalCluster, PortRange};
 use quorate::internals::types::ReplicaId;
@@ -22,7 +23,8 @@ pub struct Lab {
     pub replicas: LocalCluster,
     pub layout: Layout,
     pub ports: PortRange,
-    size: ReplicaId,
+    pub size: ReplicaId,
+    voters: ReplicaId,
     folder: TempDir,
 }
 
@@ -88,19 +90,30 @@ pub fn edit(path: &Path, change: impl FnOnce(String) -> String) {
 
 impl Lab {
     /// Writes the files, and starts nothing.
-    pub fn prepared(size: ReplicaId, change: impl FnOnce(&mut Blueprint)) -> Self {
-        let (folder, ports) = (tempfile::tempdir().unwrap(), PortRange::reserve(size).unwrap());
-        let (layout, mut blueprint) = (Layout(folder.path().join("cluster")), Blueprint::new(size, ports.base));
+    pub fn prepared(voters: ReplicaId, change: impl FnOnce(&mut Blueprint)) -> Self {
+        let (folder, mut blueprint) = (tempfile::tempdir().unwrap(), Blueprint::new(Mode::Pbft, voters, 0));
         blueprint.rules.checkpoint_interval = 8;
         change(&mut blueprint);
+        let size = voters + blueprint.learners;
+        let (layout, ports) = (Layout(folder.path().join("cluster")), PortRange::reserve(size).unwrap());
+        blueprint.base_port = ports.base;
         layout.create(blueprint).unwrap();
-        Self { replicas: LocalCluster::new(PROGRAM, layout.clone()), layout, ports, size, folder }
+        Self { replicas: LocalCluster::new(PROGRAM, layout.clone()), layout, ports, size, voters, folder }
+    }
+
+    /// The smallest cluster that survives this many faults. It starts nothing.
+    pub fn surviving(faults: usize, mode: Mode) -> Self {
+        let voters = (1..).find(|&voters| mode.faults(voters).tolerated() == faults).unwrap();
+        Self::prepared(voters as ReplicaId, |blueprint| blueprint.mode = mode)
+    }
+
+    pub fn started(mut self) -> Self {
+        self.start_all();
+        self
     }
 
     pub fn running(size: ReplicaId) -> Self {
-        let mut lab = Self::prepared(size, |_| {});
-        lab.start_all();
-        lab
+        Self::prepared(size, |_| {}).started()
     }
 
     pub fn start(&mut self, id: ReplicaId) {
@@ -129,6 +142,11 @@ impl Lab {
 
     pub fn client(&self) -> Client {
         Client::new(&self.cluster(), self.key()).with_timeout(PATIENCE)
+    }
+
+    pub fn vote_log(&self, id: ReplicaId) -> PathBuf {
+        let files = self.layout.node(id).join("data/votes").read_dir().unwrap().map(|file| file.unwrap().path());
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "log")).max().unwrap()
     }
 
     pub fn log(&self, id: ReplicaId) -> String {
@@ -166,12 +184,15 @@ impl Lab {
         .await
     }
 
-    /// Waits until every running replica votes, in one view and at one head.
+    /// Waits until every running replica is at one head, and every running voter votes in one view.
     pub async fn level(&self) -> ReplicaStatus {
         eventually("the replicas are level", async || {
             let statuses = self.statuses().await;
             let first = *statuses.values().next()?;
-            let same = |id| statuses.get(&id).is_some_and(|s| (s.head, s.leadership) == (first.head, first.leadership));
+            let same = |id| {
+                let votes = |status: &ReplicaStatus| id >= self.voters || status.leadership == first.leadership;
+                statuses.get(&id).is_some_and(|status| status.head == first.head && votes(status))
+            };
             let running = (0..self.size).filter(|&id| self.replicas.pid(id).is_some());
             (first.leadership.active && running.into_iter().all(same)).then_some(first)
         })

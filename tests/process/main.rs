@@ -5,5 +5,6 @@ mod commands;
 mod crashes;
 mod lab;
 mod liars;
+mod modes;
 mod simulator;
 mod transport;

@@ -4,7 +4,7 @@ use std::net::UdpSocket;
 
 use quorate::internals::config::members_of;
 use quorate::internals::consensus::pbft::{Commit, Message, Vote};
-use quorate::internals::crypto::{Digest, Signer};
+use quorate::internals::crypto::{ClusterTag, Digest, Mode, Signer};
 use quorate::internals::message::{Operations, Request, ToReplica};
 use quorate::internals::net::{DialError, Dialer, Frame, Port, Rebuff};
 use quorate::internals::replica::PeerMessage;
@@ -30,7 +30,7 @@ fn address(lab: &Lab, port: Port) -> String {
 }
 
 /// Replica 0's definite answer to a dial that expects the key of `expected`.
-async fn dial(lab: &Lab, port: Port, key: SecretKey, cluster: Digest, expected: u16) -> Result<(), DialError> {
+async fn dial(lab: &Lab, port: Port, key: SecretKey, cluster: ClusterTag, expected: u16) -> Result<(), DialError> {
     let (dialer, expected) = (Dialer::new(port, cluster, key), key_of(lab, expected).public());
     let definite = async || match dialer.dial(&address(lab, port), expected).await {
         Err(error) if !error.is_final() => None,
@@ -42,12 +42,15 @@ async fn dial(lab: &Lab, port: Port, key: SecretKey, cluster: Digest, expected: 
 #[tokio::test]
 async fn only_a_members_key_for_this_very_cluster_connects_as_a_peer() {
     let lab = lone_replica();
-    let (cluster, stranger) = (members_of(&lab.cluster()).cluster(), SecretKey::from_seed([9; 32]));
+    let (cluster, stranger) = (members_of(&lab.cluster()).tag(), SecretKey::from_seed([9; 32]));
     for outsider in [stranger, lab.key()] {
         assert_eq!(dial(&lab, Port::Peers, outsider, cluster, 0).await, Err(DialError::Rebuffed(Rebuff::UnknownKey)));
     }
-    let from_earlier_cluster = dial(&lab, Port::Peers, key_of(&lab, 3), Digest::default(), 0).await;
+    let from_earlier_cluster =
+        dial(&lab, Port::Peers, key_of(&lab, 3), ClusterTag { id: Digest::default(), ..cluster }, 0).await;
     assert_eq!(from_earlier_cluster, Err(DialError::Rebuffed(Rebuff::OtherCluster)));
+    let in_other_mode = dial(&lab, Port::Peers, key_of(&lab, 3), ClusterTag { mode: Mode::Paxos, ..cluster }, 0).await;
+    assert_eq!(in_other_mode, Err(DialError::Rebuffed(Rebuff::OtherMode)));
     assert_eq!(dial(&lab, Port::Peers, key_of(&lab, 3), cluster, 1).await, Err(DialError::OtherKey));
     assert!(!lab.log(0).contains("connected to"));
     assert_eq!(dial(&lab, Port::Peers, key_of(&lab, 3), cluster, 0).await, Ok(()));
@@ -94,7 +97,7 @@ async fn malformed_forged_replayed_and_oversized_frames_are_dropped_and_counted(
         let huge_count = [7, 0xff, 0xff, 0xff, 0xff];
         let frames = [&forged[..], &[], &huge_count, &genuine[..30]].into_iter().chain(vec![&genuine[..]; repeats]);
         let bytes: Vec<_> = frames.flat_map(framed).chain(u32::MAX.to_le_bytes()).collect();
-        let dialer = Dialer::new(port, members.cluster(), key);
+        let dialer = Dialer::new(port, members.tag(), key);
         let mut link =
             eventually("it connects", async || dialer.dial(&address(&lab, port), key_of(&lab, 0).public()).await.ok())
                 .await;

@@ -57,6 +57,8 @@ fn a_replica_returns_by_snapshot_under_load_once_its_blocks_are_pruned() {
 fn a_snapshot_is_served_even_when_no_quorum_is_left_without_its_receiver() {
     let mut stage = with_one_behind(pruning(Plan::calm(4)));
     stage.world.crash(2);
+    // Or the restart would undo the pruning.
+    stage.world.hosts.iter_mut().for_each(|host| host.disk.sync().unwrap());
     [0, 1, 3].into_iter().for_each(|host| stage.restart(host));
     stage.write(10);
     assert!(stage.noted(3, installed));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use quorate::internals::consensus::pbft::{
     self, Commit, Complaint, Message, NewView, PrePrepare, Prepare, Prepared, ViewChange, Vote,
 };
-use quorate::internals::consensus::{self, Evidence};
+use quorate::internals::consensus::{self, Evidence, window};
 use quorate::internals::crypto::{
     Certificate, Digest, Invalid, Membership, Rules, Signed, Signer, Statement, Verifiable, Verifier,
 };
@@ -92,7 +92,7 @@ fn a_signature_covers_its_signer_kind_epoch_and_every_field() {
 #[test]
 fn a_vote_from_another_cluster_with_the_same_keys_is_refused() {
     let earlier = Keys::new(&Plan { seed: 1, ..Plan::calm(4) });
-    assert_eq!(earlier.0.key_of(3), Keys::four().0.key_of(3));
+    assert_eq!(earlier.0.voter_key(3), Keys::four().0.voter_key(3));
     assert_eq!(Keys::four().flaw(earlier.sign(3, Commit(VOTE))), Some(Invalid::Signature));
 }
 
@@ -138,7 +138,7 @@ fn a_view_change_is_refused_for_any_flaw_inside_it() {
         spoil(&mut change);
         keys.flaw(Message::ViewChange(keys.sign(3, change)))
     };
-    let beyond = Vote { slot: 4 + pbft::window(&keys.0) + 1, ..VOTE };
+    let beyond = Vote { slot: 4 + window::span(&keys.0) + 1, ..VOTE };
     let spoilers: [&dyn Fn(&mut ViewChange); 11] = [
         &|change| change.stable.as_mut().unwrap().body.height = 3,
         &|change| change.stable = Some(keys.certificate(0..2, keys.stable(4).body)),
@@ -176,7 +176,7 @@ fn the_largest_new_view_fits_a_frame_or_the_settings_are_refused() {
         assert_eq!(consensus::check_limits(&Membership::new(genesis(&Plan::calm(replicas))).unwrap()), Ok(()));
     }
     let keys = Keys::new(&Plan::calm(MAX_VOTERS));
-    let slots = pbft::window(&keys.0) as usize;
+    let slots = window::span(&keys.0) as usize;
     let stable = Some(keys.certificate(0..MAX_VOTERS, keys.stable(4).body));
     let change = keys.sign(0, ViewChange { view: 1, stable, prepared: vec![keys.prepared(VOTE); slots] });
     let (view_changes, proposals) =

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use quorate::OpResult;
 use quorate::internals::app::kv::Op;
+use quorate::internals::consensus::paxos::synod::Proposal;
 use quorate::internals::consensus::pbft::{Message, Vote};
+use quorate::internals::consensus::{Record, paxos};
 use quorate::internals::crypto::Digest;
 use quorate::internals::crypto::merkle::Tree;
 use quorate::internals::message::{Header, Outcome, Request, RequestId};
@@ -14,12 +16,15 @@ use quorate::internals::sim::{MemoryDisk, Traffic};
 use quorate::internals::types::{Event, codec};
 
 use crate::certificates::Keys;
-use crate::stage::Stage;
+use crate::stage::{Stage, under_paxos};
 
 const VOTE: Vote = Vote { view: 0, slot: 9, digest: Digest([1; 32]) };
 
 fn verdict(misdeed: impl FnOnce(&mut Stage)) -> Property {
-    let mut stage = Stage::new(4);
+    verdict_on(Stage::new(4), misdeed)
+}
+
+fn verdict_on(mut stage: Stage, misdeed: impl FnOnce(&mut Stage)) -> Property {
     stage.write(1);
     stage.settle();
     misdeed(&mut stage);
@@ -102,6 +107,33 @@ fn an_honest_replica_is_held_to_one_durable_and_valid_vote() {
 }
 
 #[test]
+fn a_paxos_voter_is_held_to_its_disk_and_to_rising_ballots() {
+    let verdict = |misdeed: &dyn Fn(&mut Stage)| verdict_on(Stage::planned(under_paxos(3)), misdeed);
+    let accepted = |ballot| [Record::Paxos(paxos::Record::Accepted(1, Proposal { ballot, value: VOTE.digest }))];
+    assert_eq!(verdict(&|stage| stage.world.checkers.stored(1, &accepted(2))), Property::NoDoubleVote);
+    let rival_majority = |stage: &mut Stage| (0..2).for_each(|voter| stage.world.checkers.stored(voter, &accepted(7)));
+    assert_eq!(verdict(&rival_majority), Property::Agreement);
+    for early in [paxos::Message::Prepare(7), paxos::Message::Decided(2, VOTE.digest)] {
+        assert_eq!(verdict(&|stage| stage.say_paxos(1, &[], early.clone())), Property::WriteAhead);
+    }
+    let second_batch = |stage: &mut Stage| {
+        let batch = stage.fresh_batch(0);
+        stage.say_paxos(0, &[], paxos::Message::Accept { ballot: 3, slot: 1, batch });
+    };
+    assert_eq!(verdict(&second_batch), Property::NoDoubleVote);
+}
+
+#[test]
+fn an_answer_from_an_older_block_breaks_linearizability() {
+    let stale = |stage: &mut Stage| {
+        let id = stage.world.read(1, b"untouched".to_vec());
+        let results = vec![OpResult::Value(codec::encode(&None::<Vec<u8>>))];
+        stage.world.checkers.returned(id, &Outcome::Ran { height: 0, results });
+    };
+    assert_eq!(verdict(stale), Property::Linearizability);
+}
+
+#[test]
 fn accusing_an_honest_member_is_caught() {
     assert_eq!(
         verdict(|stage| stage.world.checkers.noted(1, Event::Accused { culprit: 2 })),
@@ -118,6 +150,7 @@ fn an_overfull_table_is_caught() {
         pool_bytes: 0,
         gated_messages: 0,
         waiters: 0,
+        reads: 0,
         evidence: 0,
     };
     assert_eq!(

@@ -10,7 +10,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use quorate::internals::app::kv::Op;
 use quorate::internals::config::parse_cluster;
-use quorate::internals::crypto::Verifier;
+use quorate::internals::crypto::{Mode, Verifier};
 use quorate::internals::message::{Answer, Header, Outcome, Replies, ToClient, ToReplica};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::Plan;
@@ -25,8 +25,8 @@ pub fn seeded(cases: u32) -> TestRunner {
 }
 
 /// A cluster that has used every kind of message.
-fn eventful() -> Stage {
-    let mut stage = Stage::planned(pruning(Plan::calm(4)));
+fn eventful(mode: Mode) -> Stage {
+    let mut stage = Stage::planned(pruning(Plan { mode, ..Plan::calm(4) }));
     stage.world.crash(3);
     stage.write(6);
     stage.run(2 * T);
@@ -67,10 +67,15 @@ fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
     let public = key("replica", 0).public();
     let cluster = format!(
         "format = 1\nmode = 'pbft'\nnonce = '{public}'\n[rules]\ncheckpoint_interval = 64\nclock_bound = '30s'\n\
-         max_lifetime = '1day'\nid_retention = '1h'\n[[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
+         max_lifetime = '1day'\nid_retention = '1h'\nlease = '1s'\nlease_margin = '50ms'\n\
+         [[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
     );
     parse_cluster(&cluster).unwrap();
     [cluster, public.to_string(), key("client", 0).to_pem(), stage.increment(0).id().to_string()].map(Vec::from).into()
+}
+
+fn in_both_modes(samples: fn(&mut Stage) -> Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    [Mode::Pbft, Mode::Paxos].into_iter().flat_map(|mode| samples(&mut eventful(mode))).collect()
 }
 
 fn damaged(samples: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
@@ -108,22 +113,22 @@ fn survives(name: &str, samples: Vec<Vec<u8>>, check: fn(&[u8])) {
 
 #[test]
 fn damaged_frames_never_panic_and_have_one_encoding() {
-    survives("frames", frames(&mut eventful()), harness::frames);
+    survives("frames", in_both_modes(frames), harness::frames);
 }
 
 #[test]
 fn damaged_values_and_operations_never_panic_and_have_one_encoding() {
-    survives("values", values(&mut eventful()), harness::values);
+    survives("values", in_both_modes(values), harness::values);
 }
 
 #[test]
 fn damaged_text_never_panics() {
-    survives("text", texts(&mut eventful()), harness::text);
+    survives("text", texts(&mut eventful(Mode::Pbft)), harness::text);
 }
 
 #[test]
 fn no_change_of_one_byte_in_a_signed_consensus_message_verifies() {
-    let mut stage = eventful();
+    let mut stage = eventful(Mode::Pbft);
     let signed: Vec<_> = frames(&mut stage)
         .into_iter()
         .filter(|bytes| bytes.len() > 64 && matches!(codec::decode(bytes), Ok(PeerMessage::Consensus(_))))

@@ -1,7 +1,8 @@
 //! Quorums and the normal case.
 
 use quorate::internals::adversary::Kind;
-use quorate::internals::consensus::pbft::{self, Commit, Message, PrePrepare, Prepare, Vote};
+use quorate::internals::consensus::pbft::{Commit, Message, PrePrepare, Prepare, Vote};
+use quorate::internals::consensus::window;
 use quorate::internals::crypto::Digest;
 use quorate::internals::message::BatchBuilder;
 use quorate::internals::sim::world::START_TIME;
@@ -133,7 +134,7 @@ fn a_backup_prepares_only_a_sound_timely_proposal_from_the_primary_within_its_wi
     stage.propose(2, &[1], (0, 1), &from_backup);
     stage.propose(2, &[1], (2, 1), &from_backup);
     stage.propose(0, &[1], (0, 0), &x);
-    stage.propose(0, &[1], (0, pbft::window(&stage.world.members) + 1), &x);
+    stage.propose(0, &[1], (0, window::span(&stage.world.members) + 1), &x);
     for time in [START_TIME - 31_000, START_TIME + 31_000] {
         stage.propose(0, &[1], (0, 1), &BatchBuilder::default().build(0, time));
     }

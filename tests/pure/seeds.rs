@@ -1,6 +1,7 @@
 //! Random seeds, and each seed that has ever failed.
 
 use quorate::internals::adversary::Kind;
+use quorate::internals::crypto::Mode;
 use quorate::internals::sim::check::Property;
 use quorate::internals::sim::{self, Choices, Plan, Role, Summary, diagram};
 
@@ -12,11 +13,34 @@ fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
     summary
 }
 
-#[test]
-fn three_hundred_seeds_pass_and_reach_every_marked_branch() {
-    let summary = passing(0..300, &Choices::default());
+fn three_hundred_seeds_pass_and_reach_every_marked_branch(mode: Mode) {
+    let summary = passing(0..300, &Choices { mode, ..Choices::default() });
     assert_eq!(Vec::from_iter(summary.marks.0.iter().filter(|(_, count)| **count == 0)), []);
     assert!(summary.median_checkpoints() >= 2 && summary.median_view_changes() >= 1);
+}
+
+#[test]
+fn pbft_seeds_pass() {
+    three_hundred_seeds_pass_and_reach_every_marked_branch(Mode::Pbft);
+}
+
+#[test]
+fn paxos_seeds_pass() {
+    three_hundred_seeds_pass_and_reach_every_marked_branch(Mode::Paxos);
+}
+
+#[test]
+fn one_liar_forks_paxos_and_not_pbft() {
+    let liar = |mode| Choices {
+        mode,
+        replicas: Some(4),
+        faulty: Some(1),
+        adversary: Some(Role::Byzantine(Kind::Equivocate)),
+        only_faults: None,
+    };
+    let violations = sim::campaign(0..10, &liar(Mode::Paxos), |_| true).violations;
+    assert!(violations.iter().any(|(_, violation)| violation.property == Property::Agreement));
+    passing(0..10, &liar(Mode::Pbft));
 }
 
 #[test]
@@ -32,7 +56,7 @@ fn clusters_below_four_survive_everything_but_lies() {
 #[test]
 fn colluders_beyond_f_fork_the_cluster_are_named_and_the_failure_shrinks() {
     let adversary = Some(Role::Byzantine(Kind::Collude));
-    let choices = Choices { replicas: Some(4), faulty: Some(2), adversary, only_faults: None };
+    let choices = Choices { replicas: Some(4), faulty: Some(2), adversary, ..Choices::default() };
     let violations = sim::campaign(0..20, &choices, |_| true).violations;
     let (seed, fork) =
         violations.iter().find(|(_, v)| v.property == Property::Agreement && v.culprits.len() == 2).unwrap();

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use quorate::internals::app::kv::Op;
+use quorate::internals::consensus::paxos;
 use quorate::internals::consensus::pbft::{Commit, Complaint, Message, PrePrepare, Prepare, Vote};
-use quorate::internals::crypto::{Digest, Signed, Statement};
+use quorate::internals::crypto::{Digest, Mode, Signed, Statement};
 use quorate::internals::message::{Batch, BatchBuilder, Outcome, ReplicaStatus, Request, RequestId};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::world::START_TIME;
@@ -27,6 +28,10 @@ pub fn pbft(message: Message) -> PeerMessage {
     PeerMessage::Consensus(consensus::Message::Pbft(message))
 }
 
+pub fn under_paxos(voters: usize) -> Plan {
+    Plan { mode: Mode::Paxos, ..Plan::calm(voters) }
+}
+
 pub fn with_liar(replicas: usize, liar: HostId, kind: adversary::Kind) -> Plan {
     let mut plan = Plan::calm(replicas);
     plan.roles[liar] = Role::Byzantine(kind);
@@ -43,6 +48,12 @@ pub fn pruning(plan: Plan) -> Plan {
     let mut plan = with_interval(plan, 2);
     (plan.settings.retain_blocks, plan.settings.chunk_bytes) = (Some(0), 200);
     plan
+}
+
+pub fn leads(world: &World, host: HostId) -> bool {
+    world.hosts[host]
+        .status()
+        .is_some_and(|status| status.leadership.active && HostId::from(status.leadership.leader) == host)
 }
 
 impl Stage {
@@ -161,6 +172,10 @@ impl Stage {
         self.world.send(from, to, &pbft(message));
     }
 
+    pub fn say_paxos(&mut self, from: HostId, to: &[ReplicaId], message: paxos::Message) {
+        self.world.send(from, to, &PeerMessage::Consensus(consensus::Message::Paxos(message)));
+    }
+
     pub fn propose(&mut self, from: HostId, to: &[ReplicaId], (view, slot): (View, Height), batch: &Batch) -> Vote {
         let vote = Vote { view, slot, digest: batch.digest() };
         self.say(from, to, Message::Proposal(self.sign(from, PrePrepare(vote)), batch.clone()));
@@ -211,6 +226,19 @@ impl Stage {
 
     pub fn commits_by(&self, host: HostId) -> Vec<Vote> {
         self.sent_by(host, |message| if let Message::Commit(vote) = message { Some(vote.body.0) } else { None })
+    }
+
+    /// With their senders, once for each recipient. Heartbeats and grants are left out.
+    pub fn paxos_sent(&self) -> Vec<(HostId, paxos::Message)> {
+        self.sent.borrow().iter().filter_map(|(from, message)| Some((*from, message.as_paxos()?.clone()))).collect()
+    }
+
+    /// Waits for one of these to lead.
+    #[track_caller]
+    pub fn leader_among(&mut self, hosts: &[HostId], limit: Millis) -> HostId {
+        let find = |world: &World| hosts.iter().copied().find(|&host| leads(world, host));
+        self.within(limit, |world| find(world).is_some());
+        find(&self.world).unwrap()
     }
 
     pub fn all_sent(&self) -> Vec<PeerMessage> {

@@ -291,7 +291,7 @@ fn a_replica_that_was_cut_off_with_a_request_waiting_still_votes() {
 #[test]
 fn a_full_window_changes_view_by_digest_even_if_the_new_primary_lacks_the_batches() {
     let mut plan = with_interval(Plan::calm(7), 4);
-    plan.settings.pipeline = 8;
+    plan.settings.tuning.pipeline = 8;
     let mut stage = Stage::planned(plan);
     stage.block(|_, to, traffic| {
         traffic == Traffic::Commit || (to == 1 && matches!(traffic, Traffic::Proposal | Traffic::CatchUp))

@@ -1,4 +1,4 @@
-//! The slots between the watermarks: their votes, certificates and batches.
+//! The slots between the watermarks: their votes and certificates.
 //!
 //! A slot holds one vote of each kind for each member, so no member can grow it.
 
@@ -7,9 +7,7 @@ use std::collections::btree_map::Entry;
 
 use super::{Commit, PrePrepare, Prepare, Prepared, Vote};
 use crate::crypto::{Certificate, Digest, Signed};
-use crate::message::Batch;
-use crate::types::limits::MAX_HELD_BATCH_BYTES;
-use crate::types::{Height, ReplicaId, Ticks};
+use crate::types::{ReplicaId, Ticks};
 
 /// Each member's vote from the latest view in which it voted.
 pub struct Tally<T>(BTreeMap<ReplicaId, Signed<T>>);
@@ -72,38 +70,5 @@ impl Slot {
     pub fn expected(&self) -> Option<Digest> {
         let decided = self.decided.as_ref().map(|commits| commits.body.0.digest);
         decided.or(self.accepted.as_ref().map(|proposal| proposal.body.0.digest))
-    }
-}
-
-/// Undelivered batches, at most one for each slot. The vote store holds any that do not fit.
-#[derive(Default)]
-pub struct Bodies {
-    by_slot: BTreeMap<Height, Batch>,
-    bytes: usize,
-}
-
-impl Bodies {
-    pub fn get(&self, slot: Height, digest: Digest) -> Option<Batch> {
-        let held = self.by_slot.get(&slot).filter(|batch| batch.digest() == digest).cloned();
-        held.or_else(|| Some(Batch::null()).filter(|null| null.digest() == digest))
-    }
-
-    /// When it is full, the batch that is needed last makes room.
-    pub fn insert(&mut self, slot: Height, batch: Batch) {
-        self.bytes += batch.size();
-        self.bytes -= self.by_slot.insert(slot, batch).map_or(0, |old| old.size());
-        while self.bytes > MAX_HELD_BATCH_BYTES {
-            self.bytes -= self.by_slot.pop_last().map_or(0, |(_, batch)| batch.size());
-        }
-    }
-
-    pub fn free_through(&mut self, slot: Height) {
-        while let Some(entry) = self.by_slot.first_entry().filter(|entry| *entry.key() <= slot) {
-            self.bytes -= entry.remove().size();
-        }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
     }
 }

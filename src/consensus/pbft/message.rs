@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::window;
+use crate::consensus::window;
 use crate::crypto::{Certificate, Claims, Digest, Domain, Invalid, Membership, Signed, Statement, Verifiable};
 use crate::message::{Batch, Checkpoint};
 use crate::types::limits::{MAX_PEER_FRAME_BYTES, MAX_VIEW, MAX_VOTERS, MIB};
@@ -97,7 +97,7 @@ fn view_change_claims(signed: &Signed<ViewChange>, claims: &mut Claims) -> Resul
     if let Some(stable) = &change.stable {
         stable.claims(claims.members().faults().quorum(), claims)?;
     }
-    let last = change.stable_height().saturating_add(window(claims.members()));
+    let last = change.stable_height().saturating_add(window::span(claims.members()));
     let mut previous = change.stable_height();
     for prepared in &change.prepared {
         let vote = prepared.vote();
@@ -132,7 +132,10 @@ fn new_view_claims(signed: &Signed<NewView>, claims: &mut Claims) -> Result<(), 
         Invalid::unless(change.body.view == *view, "a VIEW-CHANGE is for another view")?;
         view_change_claims(change, claims)?;
     }
-    Invalid::unless(proposals.len() as Height <= window(claims.members()), "more proposals than the window holds")?;
+    Invalid::unless(
+        proposals.len() as Height <= window::span(claims.members()),
+        "more proposals than the window holds",
+    )?;
     proposals.iter().try_for_each(|proposal| by_primary(proposal, *view, claims))?;
     by_primary(signed, *view, claims)
 }
@@ -220,7 +223,8 @@ impl Record {
 pub fn largest_new_view(members: &Membership) -> usize {
     const SIGNATURE: usize = 2 + 64;
     const STATEMENT: usize = 128;
-    let (voters, quorum, slots) = (members.faults().voters(), members.faults().quorum(), window(members) as usize);
+    let (voters, quorum, slots) =
+        (members.faults().voters(), members.faults().quorum(), window::span(members) as usize);
     let prepared = 2 * STATEMENT + (quorum - 1) * SIGNATURE;
     let view_change = 2 * STATEMENT + voters * SIGNATURE + slots * prepared;
     STATEMENT + quorum * view_change + slots * STATEMENT

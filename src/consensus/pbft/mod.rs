@@ -19,7 +19,7 @@ mod view_change;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use log::{Bodies, Slot};
+use log::Slot;
 #[cfg(feature = "internals")]
 pub use message::largest_new_view;
 pub use message::{
@@ -28,19 +28,12 @@ pub use message::{
 pub use plan::Plan;
 use suspicion::Suspicion;
 
+use super::bodies::{Bodies, MAX_MISSING_BODIES};
+use super::window::Window;
 use super::{CertifiedBatch, Consensus, Demand, Effect, Proof, To};
 use crate::crypto::{Certificate, Digest, Membership, Signed, Signer, Verified};
 use crate::message::{Batch, Checkpoint, Leadership};
-use crate::types::{Event, Grievance, Height, Millis, ReplicaId, Ticks, View};
-
-const MAX_MISSING_BODIES: Height = 4;
-
-/// How far above its stable checkpoint a replica votes.
-///
-/// A primary proposes one interval less, so a backup that is a checkpoint behind still follows it.
-pub fn window(members: &Membership) -> Height {
-    3 * members.rules().checkpoint_interval
-}
+use crate::types::{Event, Grievance, Height, Now, ReplicaId, Ticks, View};
 
 pub struct Pbft {
     members: Arc<Membership>,
@@ -51,10 +44,9 @@ pub struct Pbft {
     view: View,
     /// False from this replica's VIEW-CHANGE until the NEW-VIEW.
     active: bool,
-    stable: Option<Certificate<Checkpoint>>,
+    window: Window,
     log: BTreeMap<Height, Slot>,
     bodies: Bodies,
-    delivered: Height,
     /// The last slot that this view's NEW-VIEW settled.
     carried: Height,
     /// The last slot for which this replica, as this view's primary, has signed a proposal.
@@ -82,29 +74,13 @@ impl Pbft {
         self.primary() == self.signer.id()
     }
 
-    fn low(&self) -> Height {
-        self.stable.as_ref().map_or(0, |stable| stable.body.height)
-    }
-
-    fn may_vote(&self, slot: Height) -> bool {
-        slot > self.low() && slot - self.low() <= window(&self.members)
-    }
-
-    /// Undelivered slots outlive their checkpoint by a window, so that a slow replica needs no catch-up.
-    fn floor(&self) -> Height {
-        self.delivered.clamp(self.low().saturating_sub(window(&self.members)), self.low())
-    }
-
-    fn tracks(&self, slot: Height) -> bool {
-        slot > self.floor() && slot <= self.low() + window(&self.members)
-    }
-
     fn next_slot(&self) -> Height {
-        self.proposed.max(self.low()).max(self.delivered) + 1
+        self.proposed.max(self.window.known_decided()) + 1
     }
 
-    fn may_propose(&self, slot: Height) -> bool {
-        slot <= self.low() + window(&self.members) - self.members.rules().checkpoint_interval
+    fn has_room(&self) -> bool {
+        let slot = self.next_slot();
+        self.active && self.leads() && self.window.may_propose(slot) && slot <= self.window.delivered + self.pipeline
     }
 
     fn slot(&mut self, height: Height) -> &mut Slot {
@@ -112,18 +88,18 @@ impl Pbft {
     }
 
     fn deliverable(&self) -> Option<CertifiedBatch> {
-        let slot = self.delivered + 1;
+        let slot = self.window.delivered + 1;
         let commits = self.log.get(&slot)?.decided.as_ref()?;
         let batch = self.bodies.get(slot, commits.body.0.digest)?;
         Some(CertifiedBatch { slot, batch, proof: Proof::Pbft(commits.clone()) })
     }
 
     fn free_old_slots(&mut self) {
-        let floor = self.floor();
+        let floor = self.window.floor();
         while let Some(entry) = self.log.first_entry().filter(|entry| *entry.key() <= floor) {
             entry.remove();
         }
-        self.bodies.free_through(floor.max(self.delivered));
+        self.bodies.free_through(floor.max(self.window.delivered));
     }
 
     fn send(&mut self, to: To, message: Message) {
@@ -140,11 +116,11 @@ impl Pbft {
 }
 
 impl Consensus for Pbft {
-    fn receive(&mut self, from: ReplicaId, message: Verified<super::Message>, now: Millis) {
+    fn receive(&mut self, from: ReplicaId, message: Verified<super::Message>, now: Now) {
+        let super::Message::Pbft(message) = message.into_inner() else { return };
         self.suspicion.heard(from);
-        let super::Message::Pbft(message) = message.into_inner();
         match message {
-            Message::Proposal(proposal, batch) => self.on_proposal(proposal, batch, now),
+            Message::Proposal(proposal, batch) => self.on_proposal(proposal, batch, now.wall),
             Message::Prepare(prepare) => self.on_prepare(prepare),
             Message::Commit(commit) => self.on_commit(commit),
             Message::Decided(commits) => self.on_decided(commits),
@@ -155,10 +131,11 @@ impl Consensus for Pbft {
         }
     }
 
-    fn tick(&mut self, mut demand: Demand) {
+    fn tick(&mut self, mut demand: Demand, _: Now) {
         self.ticks += 1;
         // A primary can neither make a checkpoint stable nor catch this replica up.
-        demand.stalled_locally |= self.delivered < self.low() || !self.may_propose(self.delivered + 1);
+        demand.stalled_locally |=
+            self.window.delivered < self.window.low() || !self.window.may_propose(self.window.delivered + 1);
         if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand) {
             self.complain(grievance);
         }
@@ -180,13 +157,12 @@ impl Consensus for Pbft {
         }
     }
 
-    fn can_propose(&self) -> bool {
-        let slot = self.next_slot();
-        self.active && self.leads() && self.may_propose(slot) && slot <= self.delivered + self.pipeline
+    fn can_propose(&self, _: Now) -> bool {
+        self.has_room()
     }
 
     fn propose(&mut self, batch: Batch) {
-        assert!(self.can_propose(), "the caller checks for room first");
+        assert!(self.has_room(), "the caller checks for room first");
         self.send_proposal(batch);
     }
 
@@ -205,12 +181,12 @@ impl Consensus for Pbft {
     }
 
     fn skip_to(&mut self, height: Height) {
-        self.delivered = self.delivered.max(height);
+        self.window.deliver_through(height);
         self.free_old_slots();
     }
 
     fn missing_bodies(&self) -> Vec<(Height, Digest)> {
-        let next = self.log.range(self.delivered + 1..=self.delivered + MAX_MISSING_BODIES);
+        let next = self.log.range(self.window.delivered + 1..=self.window.delivered + MAX_MISSING_BODIES as Height);
         let expected = next.filter_map(|(&height, slot)| Some((height, slot.expected()?)));
         expected.filter(|&(height, digest)| self.bodies.get(height, digest).is_none()).collect()
     }
@@ -224,15 +200,11 @@ impl Consensus for Pbft {
     }
 
     fn stable(&self) -> Option<&Certificate<Checkpoint>> {
-        self.stable.as_ref()
+        self.window.stable()
     }
 
     fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>) {
-        let height = checkpoint.body.height;
-        if height > self.low() {
-            self.effects.push_back(Effect::Persist(super::Record::Stable(checkpoint.clone())));
-            self.stable = Some(checkpoint);
-            self.note(Event::Stable { height });
+        if self.window.stabilize(checkpoint, &mut self.effects) {
             self.free_old_slots();
         }
     }

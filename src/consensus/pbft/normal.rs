@@ -28,7 +28,7 @@ impl Pbft {
             return self.note(Event::Stale);
         }
         // Slots up to `carried` were settled by the NEW-VIEW, and the primary has no say in them.
-        if !self.active || view != self.view || self.leads() || slot <= self.carried || !self.may_vote(slot) {
+        if !self.active || view != self.view || self.leads() || slot <= self.carried || !self.window.may_vote(slot) {
             return self.note(Event::Stale);
         }
         if batch.time().abs_diff(now) > self.members.rules().clock_bound {
@@ -42,7 +42,7 @@ impl Pbft {
         let slot = proposal.body.0.slot;
         self.effects.push_back(Effect::Persist(consensus::Record::Body { slot, batch: batch.clone() }));
         self.persist(Record::Accepted(proposal.clone()));
-        if slot > self.delivered {
+        if slot > self.window.delivered {
             self.bodies.insert(slot, batch.clone());
         }
     }
@@ -60,7 +60,7 @@ impl Pbft {
 
     pub(super) fn on_prepare(&mut self, prepare: Signed<Prepare>) {
         let Vote { view, slot, .. } = prepare.body.0;
-        if view < self.view || !self.may_vote(slot) {
+        if view < self.view || !self.window.may_vote(slot) {
             return self.note(Event::Stale);
         }
         match self.slot(slot).prepares.add(prepare) {
@@ -93,7 +93,7 @@ impl Pbft {
     /// A quorum of COMMITs from any one view decides, whatever view this replica is in.
     pub(super) fn on_commit(&mut self, commit: Signed<Commit>) {
         let body = commit.body;
-        if !self.tracks(body.0.slot) {
+        if !self.window.tracks(body.0.slot) {
             return self.note(Event::Stale);
         }
         let (epoch, quorum) = (self.members.epoch(), self.members.faults().quorum());
@@ -110,7 +110,7 @@ impl Pbft {
 
     pub(super) fn on_decided(&mut self, commits: Certificate<Commit>) {
         let height = commits.body.0.slot;
-        if !self.tracks(height) {
+        if !self.window.tracks(height) {
             return self.note(Event::Stale);
         }
         for commit in commits.votes() {

@@ -26,8 +26,8 @@ impl Pbft {
 
     pub(super) fn status(&self) -> Status {
         let mut status =
-            Status { view: self.view, active: self.active, delivered: self.delivered, ..Status::default() };
-        for (bit, _, slot) in self.slots_after(self.delivered) {
+            Status { view: self.view, active: self.active, delivered: self.window.delivered, ..Status::default() };
+        for (bit, _, slot) in self.slots_after(self.window.delivered) {
             status.accepted |= if slot.accepted.is_some() { bit } else { 0 };
             status.decided |= if slot.decided.is_some() { bit } else { 0 };
         }

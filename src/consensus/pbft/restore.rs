@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::log::Bodies;
 use super::suspicion::Suspicion;
 use super::{Message, Pbft, Plan, Record};
+use crate::consensus::bodies::Bodies;
+use crate::consensus::window::Window;
 use crate::consensus::{self, To};
 use crate::crypto::{Membership, Signer};
 use crate::types::Height;
@@ -16,14 +17,13 @@ impl Pbft {
         members: Arc<Membership>,
         signer: Signer,
         pipeline: Height,
-        executed: Height,
+        window: Window,
         records: Vec<consensus::Record>,
     ) -> Self {
-        let mut core = Self::new(members, signer, pipeline, executed);
+        let mut core = Self::new(members, signer, pipeline, window);
         let (mut accepted, mut last_change, mut last_new_view) = (Vec::new(), None, None);
         for record in records {
             match record {
-                consensus::Record::Stable(stable) => core.stable = Some(stable),
                 consensus::Record::Pbft(Record::Accepted(proposal)) => accepted.push(proposal),
                 consensus::Record::Pbft(Record::Prepared(prepared)) => {
                     let slot = prepared.vote().slot;
@@ -34,7 +34,7 @@ impl Pbft {
                     last_change = Some(own);
                 }
                 consensus::Record::Pbft(Record::NewView(new_view)) => last_new_view = Some(new_view),
-                consensus::Record::Body { .. } | consensus::Record::Evidence(_) => {}
+                _ => {}
             }
         }
 
@@ -61,7 +61,7 @@ impl Pbft {
         core
     }
 
-    fn new(members: Arc<Membership>, signer: Signer, pipeline: Height, delivered: Height) -> Self {
+    fn new(members: Arc<Membership>, signer: Signer, pipeline: Height, window: Window) -> Self {
         Self {
             suspicion: Suspicion::new(&members, signer.id()),
             members,
@@ -69,10 +69,9 @@ impl Pbft {
             pipeline,
             view: 0,
             active: true,
-            stable: None,
+            window,
             log: BTreeMap::new(),
             bodies: Bodies::default(),
-            delivered,
             carried: 0,
             proposed: 0,
             complaints: BTreeMap::new(),

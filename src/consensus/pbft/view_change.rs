@@ -49,8 +49,8 @@ impl Pbft {
     fn start_view_change(&mut self, view: View, complaints: Vec<Signed<Complaint>>) {
         self.leave_for(view);
         self.note(Event::ViewChangeStarted { view });
-        let prepared = self.log.range(self.low() + 1..).filter_map(|(_, slot)| slot.prepared.clone()).collect();
-        let own = self.signer.sign(ViewChange { view, stable: self.stable.clone(), prepared });
+        let prepared = self.log.range(self.window.low() + 1..).filter_map(|(_, slot)| slot.prepared.clone()).collect();
+        let own = self.signer.sign(ViewChange { view, stable: self.window.stable().cloned(), prepared });
         self.persist(Record::ViewChange { complaints: complaints.clone(), own: own.clone() });
         self.send(To::Others, Message::Complaints(complaints));
         self.send(To::One(self.primary()), Message::ViewChange(own.clone()));
@@ -124,8 +124,8 @@ impl Pbft {
         let null = Batch::null().digest();
         for proposal in &new_view.body.proposals {
             let slot = proposal.body.0.slot;
-            if self.may_vote(slot) {
-                if slot > self.delivered && self.slot(slot).decided.is_none() {
+            if self.window.may_vote(slot) {
+                if slot > self.window.delivered && self.slot(slot).decided.is_none() {
                     let empty = proposal.body.0.digest == null;
                     self.note(if empty { Event::GapFilled { slot } } else { Event::SlotCarried { slot } });
                 }

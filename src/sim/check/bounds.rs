@@ -1,15 +1,15 @@
 //! No table that others can fill grows past its limit.
 
 use super::Finding;
-use crate::consensus::pbft;
+use crate::consensus::window;
 use crate::replica::{Footprint, Seat};
-use crate::types::limits::{MAX_GATED_MESSAGES, MAX_HELD_BATCH_BYTES, MAX_POOL_BYTES, MAX_WAITERS};
+use crate::types::limits::{MAX_GATED_MESSAGES, MAX_HELD_BATCH_BYTES, MAX_POOL_BYTES, MAX_READS, MAX_WAITERS};
 
 const KINDS_OF_EVIDENCE: usize = 4;
 
 pub fn check(Seat { members, signer, settings }: &Seat, footprint: Footprint) -> Finding {
     let replica = signer.id();
-    let window = pbft::window(members) as usize;
+    let window = window::span(members) as usize;
     let tables = [
         ("slots", footprint.slots, 2 * window),
         ("bytes of batches", footprint.batch_bytes, MAX_HELD_BATCH_BYTES),
@@ -18,6 +18,7 @@ pub fn check(Seat { members, signer, settings }: &Seat, footprint: Footprint) ->
         // The input that fills the gate may itself add a vote for every slot.
         ("messages behind the gate", footprint.gated_messages, MAX_GATED_MESSAGES + 2 * window),
         ("waiting clients", footprint.waiters, MAX_WAITERS),
+        ("reads", footprint.reads, MAX_READS),
         ("proofs of double signing", footprint.evidence, KINDS_OF_EVIDENCE * members.faults().voters()),
     ];
     match tables.into_iter().find(|(_, size, limit)| size > limit) {

@@ -7,40 +7,51 @@ use porcupine_rs::{Model, Operation};
 use super::Finding;
 use crate::app::kv::Op;
 use crate::message::{OpResult, Outcome, RequestId};
-use crate::types::codec;
+use crate::types::{Height, codec};
 
 #[derive(Default)]
 pub struct History {
     calls: BTreeMap<RequestId, Call>,
     clock: i64,
+    /// The highest block from which any client has had an answer.
+    seen: Height,
 }
 
 struct Call {
     op: Op,
     began: i64,
+    seen_before: Height,
     ended: Option<(i64, Outcome)>,
 }
 
 impl History {
     pub fn called(&mut self, id: RequestId, op: Op) {
         self.clock += 1;
-        self.calls.insert(id, Call { op, began: self.clock, ended: None });
+        self.calls.insert(id, Call { op, began: self.clock, seen_before: self.seen, ended: None });
     }
 
     /// Only the first definite answer bounds a call.
-    pub fn returned(&mut self, id: RequestId, outcome: &Outcome) {
+    ///
+    /// An answer from an older block than one already seen is stale, even if its key has not changed since.
+    pub fn returned(&mut self, id: RequestId, outcome: &Outcome) -> Finding {
         self.clock += 1;
-        if let Some(call) =
-            self.calls.get_mut(&id).filter(|_| matches!(outcome, Outcome::Ran { .. } | Outcome::Expired))
-        {
-            call.ended.get_or_insert((self.clock, outcome.clone()));
+        let definite = matches!(outcome, Outcome::Ran { .. } | Outcome::Expired);
+        let Some(call) = self.calls.get_mut(&id).filter(|_| definite) else { return Ok(()) };
+        call.ended.get_or_insert((self.clock, outcome.clone()));
+        let Outcome::Ran { height, .. } = *outcome else { return Ok(()) };
+        self.seen = self.seen.max(height);
+        match height >= call.seen_before {
+            true => Ok(()),
+            false => {
+                Err(format!("{id:?} began after block {} was seen, and was answered from {height}", call.seen_before))
+            }
         }
     }
 
     /// A call with no answer takes the result that the replicas gave it, if it ran, and never returns.
     pub fn check<'a>(&self, executed: impl Fn(RequestId) -> Option<&'a Outcome>) -> Finding {
         let mut by_key: BTreeMap<&[u8], Vec<Operation<Register>>> = BTreeMap::new();
-        for (&id, Call { op, began, ended }) in &self.calls {
+        for (&id, Call { op, began, ended, .. }) in &self.calls {
             let (return_time, outcome) =
                 ended.as_ref().map_or((i64::MAX, executed(id)), |(at, seen)| (*at, Some(seen)));
             let Some(Outcome::Ran { results, .. }) = outcome else { continue };

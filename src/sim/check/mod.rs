@@ -2,6 +2,7 @@
 //! the replica beyond its types.
 
 mod agreement;
+mod ballots;
 mod bounds;
 mod linearizability;
 mod progress;
@@ -85,7 +86,9 @@ pub struct Checkers {
     members: Arc<Membership>,
     honest: BTreeSet<ReplicaId>,
     agreement: agreement::Agreement,
+    ballots: ballots::Ballots,
     requests: requests::Requests,
+    reads: BTreeSet<RequestId>,
     history: linearizability::History,
     signatures: signatures::Signatures,
     write_ahead: write_ahead::WriteAhead,
@@ -93,8 +96,8 @@ pub struct Checkers {
 
 impl Checkers {
     pub fn new(members: Arc<Membership>, honest: BTreeSet<ReplicaId>) -> Self {
-        let (agreement, requests, history, signatures, write_ahead) = Default::default();
-        Self { violation: None, members, honest, agreement, requests, history, signatures, write_ahead }
+        let (agreement, ballots, requests, reads, history, signatures, write_ahead) = Default::default();
+        Self { violation: None, members, honest, agreement, ballots, requests, reads, history, signatures, write_ahead }
     }
 
     /// For a script that speaks with this replica's key.
@@ -120,11 +123,21 @@ impl Checkers {
             let valid = flaw.map_or(Ok(()), |flaw| Err(format!("replica {sender} sent a message in which {flaw}")));
             self.judge(Property::ValidMessages, valid);
             self.judge(Property::WriteAhead, self.write_ahead.check(sender, message, disk.synced_height()));
+            if let Some(message) = message.as_paxos() {
+                let once = self.ballots.proposed_once(sender, message);
+                self.judge(Property::NoDoubleVote, once);
+                self.judge(Property::WriteAhead, self.ballots.written_ahead(sender, message));
+            }
         }
     }
 
     pub fn stored(&mut self, replica: ReplicaId, records: &[Record]) {
         self.write_ahead.stored(replica, records);
+        for record in records {
+            if let Err((property, detail)) = self.ballots.stored(replica, record, self.members.faults().quorum()) {
+                self.judge(property, Err(detail));
+            }
+        }
     }
 
     pub fn executed(&mut self, replica: ReplicaId, batch: &Batch, block: &Block) {
@@ -162,10 +175,19 @@ impl Checkers {
         self.history.called(id, op);
     }
 
+    /// A read that no block need hold.
+    pub fn called_read(&mut self, id: RequestId, op: Op) {
+        self.reads.insert(id);
+        self.history.called(id, op);
+    }
+
     pub fn returned(&mut self, id: RequestId, outcome: &Outcome) {
-        self.history.returned(id, outcome);
-        let truthful = self.requests.acknowledged(id, outcome);
-        self.judge(Property::Durability, truthful);
+        let fresh = self.history.returned(id, outcome);
+        if !self.reads.contains(&id) {
+            let truthful = self.requests.acknowledged(id, outcome);
+            self.judge(Property::Durability, truthful);
+        }
+        self.judge(Property::Linearizability, fresh);
     }
 
     /// At the end of a run, with the disks of honest replicas that have caught up.

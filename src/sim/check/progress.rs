@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::{Property, Violation};
+use crate::message::ReplicaStatus;
 use crate::sim::World;
+use crate::sim::host::Host;
 use crate::types::Millis;
 
 /// Room for f faulty primaries in a row, each with the longest timeout.
@@ -25,9 +27,12 @@ pub fn settle(world: &mut World) -> Result<(), Violation> {
     let height = statuses().map(|status| status.height).max().unwrap_or(0);
     let view = statuses().map(|status| status.leadership.view).max().unwrap_or(0);
     let lagging = |world: &World| {
-        let level =
-            |s: crate::message::ReplicaStatus| s.height >= height && s.leadership.active && s.leadership.view >= view;
-        world.honest_hosts().find(|host| !host.status().is_some_and(level)).map(|host| host.id())
+        let level = |host: &Host| {
+            let votes = |status: ReplicaStatus| status.leadership.active && status.leadership.view >= view;
+            host.status()
+                .is_some_and(|status| status.height >= height && (votes(status) || !world.members.is_voter(host.id())))
+        };
+        world.honest_hosts().find(|host| !level(host)).map(Host::id)
     };
     world.run_until(LIMIT, |world| lagging(world).is_none())?;
     let behind = |id| Err(format!("replica {id} has not reached height {height} and a vote in view {view}"));

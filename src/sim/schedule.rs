@@ -1,0 +1,124 @@
+//! Draws a plan's faults: some at random, and some in the sequences that are hardest to survive.
+
+use rand::Rng;
+use rand_chacha::ChaCha8Rng;
+
+use super::fault::{Episode, Fault, HostId, Hosts, Traffic};
+use super::plan::{HEALED, Plan, pick};
+use crate::types::Millis;
+
+impl Plan {
+    pub(super) fn draw_episodes(&self, rng: &mut ChaCha8Rng) -> Vec<Episode> {
+        let hosted = self.hosted();
+        let mut episodes = Vec::new();
+        let mut add = |from: Millis, length: Millis, fault| {
+            episodes.push(Episode { number: episodes.len(), from, until: (from + length).min(HEALED), fault });
+        };
+        for _ in 0..rng.random_range(1..=3) {
+            let from = rng.random_range(200..HEALED - 2000);
+            // A view that ends with some slots half prepared, or half committed, is the hard kind.
+            if rng.random_ratio(2, 3) {
+                let traffic =
+                    Some(pick(rng, &[Traffic::Prepare, Traffic::Prepare, Traffic::Commit, Traffic::Proposal]));
+                let spared = Hosts::of([rng.random_range(0..hosted.len())]);
+                let to = Hosts(Hosts::of(0..hosted.len()).0 & !spared.0);
+                add(from - 200, rng.random_range(300..1500), Fault::Cut { from: Hosts::ALL, to, traffic });
+            }
+            let fault = pick(
+                rng,
+                &[Fault::CrashLeader, Fault::CrashLeader, Fault::IsolateLeader { with: Hosts(0) }, Fault::StopLeader],
+            );
+            add(from, rng.random_range(800..4000), fault);
+        }
+        // One replica prepares alone, misses the next view, and is heard again in the one after.
+        for _ in 0..rng.random_range(0..=2) {
+            let (from, lone) = (rng.random_range(0..HEALED - 2000), Hosts::of([rng.random_range(0..hosted.len())]));
+            let [alone, away] = [(); 2].map(|()| rng.random_range(150..700));
+            let rest = Hosts(Hosts::of(0..hosted.len()).0 & !lone.0);
+            add(from, alone, Fault::Cut { from: Hosts::ALL, to: rest, traffic: Some(Traffic::Prepare) });
+            add(from + alone, away, Fault::Partition { side: lone });
+            add(from + alone, 0, Fault::HandOver);
+            add(from + alone + away, 0, Fault::HandOver);
+        }
+        if let Some(reader) = self.reader.map(|user| Hosts::of([hosted.len() + user])) {
+            let (from, everyone) = (rng.random_range(1000..HEALED - 3000), Hosts::ALL);
+            match rng.random_range(0..5) {
+                // A reader stays with a deposed leader, whose voters may restart.
+                0 | 1 => {
+                    add(from, 4000, Fault::IsolateLeader { with: reader });
+                    if rng.random() {
+                        add(from + rng.random_range(0..300), 10, Fault::CrashFollowers);
+                    }
+                }
+                // Only the old leader knows of its last writes, and the new one is slow to recover them.
+                2 => {
+                    add(from - 300, 300, Fault::Cut { from: everyone, to: everyone, traffic: Some(Traffic::Commit) });
+                    add(from, 3000, Fault::CrashLeader);
+                    add(from, 2500, Fault::Cut { from: everyone, to: everyone, traffic: Some(Traffic::Prepare) });
+                }
+                // A proposal is lost, the next arrives, and the leader dies before it resends the first.
+                3 => {
+                    add(from - 150, 150, Fault::Cut { from: everyone, to: everyone, traffic: Some(Traffic::Proposal) });
+                    add(from + rng.random_range(20..200), 2000, Fault::CrashLeader);
+                }
+                // The old leader's proposals arrive late, at voters that have missed the election.
+                _ => {
+                    let (by, deaf) = (rng.random_range(200..1500), Hosts::of([rng.random_range(0..hosted.len())]));
+                    add(from - 300, 300, Fault::Lag { from: everyone, traffic: Traffic::Proposal, by });
+                    add(from, 0, Fault::HandOver);
+                    for traffic in [Traffic::ViewChange, Traffic::Heartbeat] {
+                        add(from, 1500, Fault::Cut { from: everyone, to: deaf, traffic: Some(traffic) });
+                    }
+                }
+            }
+        }
+        // Long enough away to need a snapshot, if blocks are pruned.
+        if self.has_bad_source() || rng.random_ratio(1, 5) {
+            add(
+                rng.random_range(0..2000),
+                6000,
+                Fault::Crash { hosts: Hosts::of([rng.random_range(0..hosted.len())]) },
+            );
+        }
+        for twin in self.roles.len()..hosted.len() {
+            for from in (0..HEALED).step_by(1500).filter(|_| rng.random()).collect::<Vec<_>>() {
+                let side = Hosts((some_of(rng, hosted.len() + self.clients).0 | 1 << twin) & !(1 << hosted[twin]));
+                add(from, 1500, Fault::Partition { side });
+            }
+        }
+        for _ in 0..rng.random_range(0..=8) {
+            let longest = pick(rng, &[300, 2000, 6000]);
+            add(rng.random_range(0..HEALED - 100), rng.random_range(10..longest), self.draw_fault(rng, hosted.len()));
+        }
+        episodes
+    }
+
+    fn draw_fault(&self, rng: &mut ChaCha8Rng, hosts: usize) -> Fault {
+        use Traffic::{CatchUp, Checkpoint, Commit, Complaint, NewView, Prepare, Proposal, Reply, ViewChange};
+        let (host, everyone) = (rng.random_range(0..hosts), hosts + self.clients);
+        let traffic =
+            pick(rng, &[Proposal, Prepare, Commit, Complaint, ViewChange, NewView, Checkpoint, CatchUp, Reply]);
+        match rng.random_range(0..18) {
+            0 => Fault::Loss { percent: pick(rng, &[5, 20, 50]) },
+            1 => Fault::Duplication { percent: 30 },
+            2 => Fault::Delay { up_to: pick(rng, &[50, 400, 2500]) },
+            3 | 4 => Fault::Partition { side: some_of(rng, everyone) },
+            5 => Fault::Cut { from: some_of(rng, everyone), to: some_of(rng, everyone), traffic: None },
+            6 => Fault::Cut { from: some_of(rng, everyone), to: Hosts::ALL, traffic: Some(traffic) },
+            7 => Fault::Cut { from: Hosts::ALL, to: some_of(rng, everyone), traffic: Some(traffic) },
+            8 | 9 => Fault::Crash { hosts: Hosts::of([host]) },
+            10 => Fault::Crash { hosts: Hosts::ALL },
+            11 => Fault::CrashAfterSending { host, traffic },
+            12 => Fault::FailedSync { host, votes: rng.random() },
+            13 => Fault::SlowDisk { host, up_to: pick(rng, &[100, 1500]) },
+            14 => Fault::Clock { host, offset: pick(rng, &[-45_000, -5000, 5000, 45_000]) },
+            15 => Fault::Reconnect { host },
+            16 => Fault::StuckWorker { host },
+            _ => Fault::Pause { host },
+        }
+    }
+}
+
+fn some_of(rng: &mut ChaCha8Rng, hosts: HostId) -> Hosts {
+    Hosts::of((0..hosts).filter(|_| rng.random()))
+}
