@@ -1,6 +1,7 @@
 //! Quorate is a Byzantine fault-tolerant replication daemon. This crate is the daemon and its client.
 //!
-//! Start at [`Client`]. With `default-features = false` the crate is only the client, and needs no C++.
+//! Start at [`Client`], or at [`Application`] to replicate a state machine of your own.
+//! With `default-features = false` the crate is only the client, and needs no C++.
 
 // The client shares its modules with the daemon, and uses only part of each.
 #![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
@@ -8,6 +9,8 @@
 #[cfg(feature = "server")]
 mod adversary;
 mod app;
+#[cfg(feature = "server")]
+mod audit;
 #[cfg(feature = "server")]
 mod bench;
 #[cfg(feature = "server")]
@@ -20,8 +23,11 @@ mod crypto;
 mod daemon;
 #[cfg(feature = "server")]
 mod execution;
+#[cfg(feature = "server")]
+mod gateway;
 mod message;
 mod net;
+mod proof;
 #[cfg(feature = "server")]
 mod replica;
 #[cfg(feature = "server")]
@@ -32,16 +38,23 @@ mod system;
 #[cfg(feature = "server")]
 mod testnet;
 mod types;
+#[cfg(feature = "server")]
+mod view;
 
 pub use app::kv::Page;
-pub use app::{Application, Context, Rejection};
+pub use app::{Application, Applications, Context};
 #[cfg(feature = "server")]
-#[doc(hidden)]
 pub use cli::main;
-pub use client::{Client, Error, Reply};
+pub use client::{Archive, Client, Error, Follower, Operation, Proven, Reply};
 pub use config::{Cluster, ConfigError, load_key};
 pub use crypto::{KeyError, PublicKey, SecretKey};
-pub use message::{Fate, OpResult, RequestId};
+pub use message::{Fate, OpResult, Permit, Rejection, RequestId, Rights};
+pub use proof::{Applied, Block, Receipt, ReceiptError};
+
+/// The accounts and transfers that the ledger's [`Operation`]s take and give.
+pub mod ledger {
+    pub use crate::app::ledger::{Account, Entry, Leg, NewAccount, Standing, Statement, Status, Transfer};
+}
 
 /// The inside, for this crate's own tests and benchmarks. It may change in any release.
 #[cfg(feature = "internals")]
@@ -56,7 +69,7 @@ pub mod internals {
     }
 
     expose!(
-        adversary, app, bench, client, config, consensus, crypto, execution, message, net, replica, sim, store, system,
-        testnet, types
+        adversary, app, audit, bench, client, config, consensus, crypto, execution, message, net, proof, replica, sim,
+        store, system, testnet, types
     );
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    quorate::main()
+    quorate::main(quorate::Applications::built_in())
 }

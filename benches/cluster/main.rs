@@ -2,6 +2,7 @@
 //!
 //! Arguments choose the runs whose names contain them.
 
+mod audit;
 mod etcd;
 
 use std::path::Path;
@@ -17,6 +18,7 @@ use quorate::internals::testnet::{LocalCluster, PortRange};
 use quorate::{Cluster, SecretKey};
 use rustix::process::Signal;
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_quorate");
 const DURATION: Duration = Duration::from_secs(10);
 const OUTAGE: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,15 +42,18 @@ enum Twist {
     LoseQuorum,
     Learner,
     FreezeLearner,
+    /// Every block is kept, and then exported and audited.
+    Audit,
 }
 
 fn load(workload: Workload, clients: u32, inflight: u32) -> Load {
-    Load { workload, clients, inflight, size: 128, duration: DURATION, keys: 1_000_000, sign_each: false }
+    Load { workload, clients, inflight, size: 128, duration: DURATION, keys: 1_000_000, sign_each: false, hot: false }
 }
 
 fn runs() -> Vec<(String, Load, Setup)> {
     let (packed, moderate) = (load(Workload::Append, 8, 4096), load(Workload::Append, 8, 128));
     let get = |clients, inflight| Load { keys: 10_000, ..load(Workload::Get, clients, inflight) };
+    let transfer = Load { keys: 100_000, duration: 3 * DURATION, ..load(Workload::Transfer, 8, 1024) };
     let in_both_modes = [
         (
             "append, one signature each, 16 × 128",
@@ -59,6 +64,8 @@ fn runs() -> Vec<(String, Load, Setup)> {
         ("append, 8 × 4096, for a minute", Load { duration: 6 * DURATION, ..packed }, Twist::None),
         ("put, 8 × 1024", load(Workload::Put, 8, 1024), Twist::None),
         ("get, 8 × 1024", get(8, 1024), Twist::None),
+        ("transfer, 8 × 1024", transfer, Twist::Audit),
+        ("transfer, 8 × 1024, one hot account", Load { hot: true, ..transfer }, Twist::None),
         ("append, one client", load(Workload::Append, 1, 1), Twist::None),
         ("get, one client", get(1, 1), Twist::None),
         ("append, 8 × 128", moderate, Twist::None),
@@ -103,32 +110,39 @@ async fn main() {
         }
         // Not the system's temporary folder, which may be in memory, where a sync costs nothing.
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (Report { ops_per_s, p50_ms, p99_ms, longest_gap_ms, errors, .. }, memory) = match setup {
+        let (Report { ops_per_s, p50_ms, p99_ms, longest_gap_ms, errors, .. }, memory, steps) = match setup {
             Setup::Quorate(mode, twist) => measure(folder.path(), load, mode, twist).await,
             Setup::Etcd => {
                 let etcd = Etcd::start(folder.path());
-                (etcd.run(load).await, etcd.pids().map(peak_mebibytes).max().unwrap())
+                (etcd.run(load).await, etcd.pids().filter_map(peak_mebibytes).max().unwrap(), Vec::new())
             }
         };
         let disk = folder.path().read_dir().unwrap().map(|node| folder_mebibytes(&node.unwrap().path())).max().unwrap();
         println!(
             "| {name} | {ops_per_s} | {p50_ms:.1} | {p99_ms:.1} | {longest_gap_ms:.0} | {errors} | {memory} | {disk} |"
         );
+        for audit::Step { command, ops_per_s, memory } in steps {
+            println!("| `{command}` of that chain | {ops_per_s:.0} | | | | | {memory} | |");
+        }
     }
 }
 
-/// Returns the load's report, and the most memory that any replica used.
-async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report, u64) {
+/// Returns the load's report, the most memory that any replica used, and any steps that followed.
+async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report, u64, Vec<audit::Step>) {
     let (voters, learners) =
         (mode.fewest_voters() as u16, matches!(twist, Twist::Learner | Twist::FreezeLearner).into());
     let (layout, ports) = (Layout(folder.into()), PortRange::reserve(voters + learners).unwrap());
     let cluster = layout.create(Blueprint { learners, ..Blueprint::new(mode, voters, ports.base) }).unwrap();
-    let key = quorate::load_key(layout.client_key()).unwrap();
-    let mut replicas = LocalCluster::new(env!("CARGO_BIN_EXE_quorate"), layout);
+    let key = quorate::load_key(layout.admin_key()).unwrap();
+    let mut replicas = LocalCluster::new(PROGRAM, layout);
+    let settings = match twist {
+        Twist::Audit => String::new(),
+        Twist::QuorumReads => format!("{RETENTION}reads = 'quorum'"),
+        _ => RETENTION.into(),
+    };
     for id in 0..voters + learners {
-        let (file, reads) =
-            (replicas.layout().node_file(id), if twist == Twist::QuorumReads { "reads = 'quorum'" } else { "" });
-        std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + RETENTION + reads).unwrap();
+        let file = replicas.layout().node_file(id);
+        std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + &settings).unwrap();
         replicas.start(id, &[]).unwrap();
     }
     if load.workload == Workload::Get {
@@ -138,7 +152,7 @@ async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report
     let strike = async {
         tokio::time::sleep(DURATION / 3).await;
         match twist {
-            Twist::None | Twist::QuorumReads | Twist::Learner => {}
+            Twist::None | Twist::QuorumReads | Twist::Learner | Twist::Audit => {}
             Twist::KillLeader => drop(replicas.stop(leader(&cluster, &key).await, Signal::KILL).unwrap()),
             Twist::FreezeFollower => {
                 replicas.signal((leader(&cluster, &key).await + 1) % voters, Signal::STOP).unwrap()
@@ -152,7 +166,8 @@ async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report
         }
     };
     let (report, ()) = tokio::join!(bench::run(&cluster, &key, TIMEOUT, load), strike);
-    (report.unwrap(), (0..voters + learners).filter_map(|id| replicas.pid(id)).map(peak_mebibytes).max().unwrap())
+    let memory = (0..voters + learners).filter_map(|id| replicas.pid(id)).filter_map(peak_mebibytes).max().unwrap();
+    (report.unwrap(), memory, if twist == Twist::Audit { audit::measure(&mut replicas) } else { Vec::new() })
 }
 
 async fn leader(cluster: &Cluster, key: &SecretKey) -> u16 {
@@ -166,8 +181,9 @@ fn folder_mebibytes(folder: &Path) -> u64 {
     String::from_utf8_lossy(&usage).split_whitespace().next().unwrap().parse().unwrap()
 }
 
-fn peak_mebibytes(pid: u32) -> u64 {
-    let status = std::fs::read_to_string(Path::new("/proc").join(pid.to_string()).join("status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+/// `None` once the process has ended.
+fn peak_mebibytes(pid: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(Path::new("/proc").join(pid.to_string()).join("status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024)
 }

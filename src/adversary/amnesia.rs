@@ -1,10 +1,11 @@
 //! Stores no votes, and now and then starts afresh with only its executed state.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use rand::Rng;
 
 use super::{Adversary, Rogue};
+use crate::crypto::PublicKey;
 use crate::message::Header;
 use crate::replica::{Action, ConnectionId, Done, Input, Node, Replica, Stored};
 use crate::types::Now;
@@ -13,29 +14,34 @@ pub struct Amnesia {
     head: Header,
     /// Jobs and writes that the old replica began. The new one would not expect their results.
     unfinished: usize,
-    connections: BTreeSet<ConnectionId>,
+    connections: BTreeMap<ConnectionId, PublicKey>,
 }
 
 impl Amnesia {
     pub fn new(head: Header) -> Self {
-        Self { head, unfinished: 0, connections: BTreeSet::new() }
+        Self { head, unfinished: 0, connections: BTreeMap::new() }
     }
 }
 
 impl Adversary for Amnesia {
     fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
         match input {
-            Input::Done(Done::Executed(block)) => self.head = block.header.body,
-            Input::Done(Done::Installed(Some(header))) => self.head = *header,
-            Input::Connected(connection) => drop(self.connections.insert(*connection)),
+            Input::Done(Done::Executed(block, _)) => self.head = block.header.body,
+            Input::Done(Done::Installed(Some((header, _)))) => self.head = *header,
+            Input::Connected(connection, key) => drop(self.connections.insert(*connection, *key)),
             Input::Disconnected(connection) => drop(self.connections.remove(connection)),
             Input::Tick if self.unfinished == 0 && rogue.rng.random_ratio(1, 15) => {
                 let first_block = rogue.replica.status().first_block;
-                let stored = Stored { records: Vec::new(), head: self.head, first_block };
+                let stored = Stored {
+                    records: Vec::new(),
+                    head: self.head,
+                    first_block,
+                    roster: rogue.replica.roster().clone(),
+                };
                 rogue.replica = Replica::new(rogue.seat.clone(), stored);
-                self.connections
-                    .iter()
-                    .for_each(|&connection| rogue.replica.handle(Input::Connected(connection), Now::default()));
+                self.connections.iter().for_each(|(&connection, &key)| {
+                    rogue.replica.handle(Input::Connected(connection, key), Now::default())
+                });
             }
             _ => {}
         }

@@ -1,10 +1,15 @@
 //! Answers every request at once with a false result, under a header that it really signs.
+//! It also alters the blocks that it serves, and signs heads that do not exist.
+
+use rand::seq::IndexedMutRandom;
 
 use super::{Adversary, Rogue};
 use crate::crypto::merkle::Tree;
-use crate::message::{Answer, Header, Leadership, OpResult, Outcome, Replies, RequestId, ToClient, ToReplica};
+use crate::message::{
+    Answer, Ask, Header, Leadership, OpResult, Outcome, Part, Query, Replies, RequestId, ToClient, ToReplica,
+};
 use crate::replica::{Action, Input};
-use crate::types::codec;
+use crate::types::{Height, codec};
 
 pub struct Lie;
 
@@ -14,7 +19,15 @@ impl Adversary for Lie {
         let id = match &**message {
             ToReplica::Submit(request) | ToReplica::Read(request) => request.id(),
             ToReplica::Await(id) => *id,
-            ToReplica::Status | ToReplica::Evidence => return true,
+            ToReplica::Ask(Ask { tag, query: query @ (Query::Head { .. } | Query::Header(_)), .. }) => {
+                let height = if let Query::Header(height) = query { *height } else { Height::MAX };
+                let bytes =
+                    codec::encode(&rogue.sign(Header { height, ..Header::genesis(rogue.seat.members.cluster()) }));
+                let part = Part { total: bytes.len() as u32, bytes };
+                rogue.actions.push(Action::Reply(*connection, ToClient::Part(*tag, Ok(part))));
+                return false;
+            }
+            ToReplica::Ask(_) | ToReplica::Status | ToReplica::Evidence => return true,
         };
         let replies = false_replies(id, rogue);
         let unsigned = ToClient::Read(id, replies.answers[0].outcome.clone());
@@ -27,7 +40,10 @@ impl Adversary for Lie {
         true
     }
 
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, mut action: Action, rogue: &mut Rogue) {
+        if let Action::Reply(_, ToClient::Part(_, Ok(part))) = &mut action {
+            part.bytes.choose_mut(&mut rogue.rng).into_iter().for_each(|byte| *byte ^= 1);
+        }
         if !matches!(action, Action::Reply(_, ToClient::Replies(_))) {
             rogue.actions.push(action);
         }

@@ -43,7 +43,7 @@ pub struct Kv;
 
 impl Application for Kv {
     fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
-        match codec::decode(operation).map_err(|_| Rejection::new("not a kv operation"))? {
+        match codec::decode(operation).map_err(|_| Rejection::invalid("not a kv operation"))? {
             Op::Put { key, value } => context.put(&key, value).map(|()| Vec::new()),
             Op::Get { key } => Ok(codec::encode(&context.get(&key))),
             Op::Delete { key } => {
@@ -62,22 +62,29 @@ impl Application for Kv {
             Op::Scan { prefix, from, limit } => scan(context, &prefix, &from, limit).map(|page| codec::encode(&page)),
         }
     }
+
+    fn only_reads(&self, operation: &[u8]) -> bool {
+        matches!(codec::decode(operation), Ok(Op::Get { .. } | Op::Scan { .. }))
+    }
 }
 
 fn add(context: &mut Context<'_>, key: &[u8], amount: i64) -> Result<i64, Rejection> {
     let parse = |value: Vec<u8>| String::from_utf8(value).ok()?.parse::<i64>().ok();
-    let old = context.get(key).map_or(Some(0), parse).ok_or(Rejection::new("the value is not a 64-bit integer"))?;
-    let sum = old.checked_add(amount).ok_or(Rejection::new("the sum does not fit in 64 bits"))?;
+    let old = context
+        .get(key)
+        .map_or(Some(0), parse)
+        .ok_or_else(|| Rejection::new("not_an_integer", "the value is not a 64-bit integer"))?;
+    let sum = old.checked_add(amount).ok_or_else(|| Rejection::new("overflow", "the sum does not fit in 64 bits"))?;
     context.put(key, sum.to_string().into_bytes())?;
     Ok(sum)
 }
 
 fn scan(context: &mut Context<'_>, prefix: &[u8], from: &[u8], limit: u32) -> Result<Page, Rejection> {
     if !(1..=MAX_PAGE_ENTRIES).contains(&limit) {
-        return Err(Rejection::new(format_args!("a page holds from 1 to {MAX_PAGE_ENTRIES} entries, not {limit}")));
+        return Err(Rejection::invalid(format_args!("a page holds from 1 to {MAX_PAGE_ENTRIES} entries, not {limit}")));
     }
     if prefix.len().max(from.len()) > MAX_KEY_BYTES {
-        return Err(Rejection::new(format_args!("a key is at most {MAX_KEY_BYTES} bytes")));
+        return Err(Rejection::invalid(format_args!("a key is at most {MAX_KEY_BYTES} bytes")));
     }
     let (mut page, mut bytes) = (Page::default(), 0);
     context.scan(prefix.max(from), |key, value| {

@@ -1,19 +1,26 @@
 //! The state machines that a cluster replicates.
 
 pub mod kv;
+pub mod ledger;
 pub mod log;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use crate::crypto::PublicKey;
-use crate::message::AppId;
+use crate::message::{AppId, Rejection};
 use crate::types::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use crate::types::{Height, Millis};
 
 /// Request ids and other state of the cluster itself.
 pub const SYSTEM: AppId = 0;
+/// The ids below this are kept for built-in applications.
+const FIRST_CUSTOM: AppId = 100;
+pub const NAMES: [(AppId, &str); 3] = [(kv::ID, "kv"), (log::ID, "log"), (ledger::ID, "ledger")];
+
+pub fn name(app: AppId) -> String {
+    NAMES.iter().find(|(id, _)| *id == app).map_or_else(|| format!("application {app}"), |(_, name)| (*name).into())
+}
 
 /// A deterministic state machine.
 ///
@@ -23,16 +30,10 @@ pub const SYSTEM: AppId = 0;
 pub trait Application: Send + Sync {
     /// Runs one operation, which is any bytes that a client signed. An error undoes its changes.
     fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection>;
-}
 
-/// Why an application refused an operation. The client is given the text.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Rejection(String);
-
-impl Rejection {
-    pub fn new(reason: impl fmt::Display) -> Self {
-        Self(reason.to_string())
+    /// Whether a key that may only read may run this operation. If it then writes, it is refused.
+    fn only_reads(&self, _operation: &[u8]) -> bool {
+        false
     }
 }
 
@@ -41,16 +42,32 @@ impl Rejection {
 pub struct Applications(BTreeMap<AppId, Arc<dyn Application>>);
 
 impl Applications {
+    /// `kv`, `log` and `ledger`.
     pub fn built_in() -> Self {
-        Self(BTreeMap::new()).with(kv::ID, kv::Kv).with(log::ID, log::Log)
+        let (kv, log, ledger) = (Arc::new(kv::Kv), Arc::new(log::Log), Arc::new(ledger::Ledger));
+        Self(BTreeMap::from([(kv::ID, kv as Arc<dyn Application>), (log::ID, log), (ledger::ID, ledger)]))
     }
 
+    /// Adds one of your own.
+    ///
+    /// # Panics
+    ///
+    /// If the id is below 100, or is taken.
+    #[must_use]
     pub fn with(mut self, id: AppId, application: impl Application + 'static) -> Self {
+        assert!(id >= FIRST_CUSTOM, "application ids below {FIRST_CUSTOM} are reserved");
+        assert!(self.0.insert(id, Arc::new(application)).is_none(), "application id {id} is given twice");
+        self
+    }
+
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub fn replacing(mut self, id: AppId, application: impl Application + 'static) -> Self {
         self.0.insert(id, Arc::new(application));
         self
     }
 
-    pub fn get(&self, id: AppId) -> Option<&dyn Application> {
+    pub(crate) fn get(&self, id: AppId) -> Option<&dyn Application> {
         self.0.get(&id).map(AsRef::as_ref)
     }
 }
@@ -69,6 +86,8 @@ pub trait State {
 pub struct Context<'a> {
     pub(crate) app: AppId,
     pub(crate) caller: &'a PublicKey,
+    pub(crate) admin: bool,
+    pub(crate) keeps_changes: bool,
     pub(crate) height: Height,
     pub(crate) time: Millis,
     pub(crate) state: &'a mut dyn State,
@@ -78,6 +97,16 @@ impl Context<'_> {
     /// The key that signed the request.
     pub fn caller(&self) -> &PublicKey {
         self.caller
+    }
+
+    /// Whether the genesis names the caller as an admin.
+    pub fn caller_is_admin(&self) -> bool {
+        self.admin
+    }
+
+    /// For a refusal that must be remembered.
+    pub(crate) fn keep_despite_rejection(&mut self) {
+        self.keeps_changes = true;
     }
 
     pub fn height(&self) -> Height {
@@ -97,7 +126,7 @@ impl Context<'_> {
     pub fn put(&mut self, key: &[u8], value: Vec<u8>) -> Result<(), Rejection> {
         for (what, size, limit) in [("key", key.len(), MAX_KEY_BYTES), ("value", value.len(), MAX_VALUE_BYTES)] {
             if size > limit {
-                return Err(Rejection::new(format_args!("a {what} of {size} bytes exceeds the limit of {limit}")));
+                return Err(Rejection::invalid(format_args!("a {what} of {size} bytes exceeds the limit of {limit}")));
             }
         }
         self.state.set(state_key(self.app, key), Some(value));

@@ -1,15 +1,18 @@
 //! A closed-loop load generator. It counts only operations whose result the client accepted.
 
+mod task;
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use hdrhistogram::Histogram;
-use rand::{Rng, RngCore, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+pub use task::Task;
 use tokio::task::JoinSet;
 
-use crate::client::{Client, Error};
+use crate::client::{Client, Error, Operation};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
 use crate::system::random_bytes;
@@ -22,6 +25,8 @@ pub enum Workload {
     Put,
     /// Read random keys
     Get,
+    /// Move money between random accounts; it needs an admin's key
+    Transfer,
 }
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -39,12 +44,15 @@ pub struct Load {
     pub size: u32,
     #[arg(long, default_value = "10s", value_parser = crate::cli::parse_duration)]
     pub duration: Duration,
-    /// How many keys to draw from
-    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
+    /// How many keys or accounts to draw from
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..=10_000_000_000))]
     pub keys: u64,
     /// Give every operation its own request and signature
     #[arg(long)]
     pub sign_each: bool,
+    /// Every transfer pays into one account
+    #[arg(long)]
+    pub hot: bool,
 }
 
 impl Load {
@@ -88,22 +96,26 @@ pub async fn run(cluster: &Cluster, key: &SecretKey, timeout: Duration, load: Lo
         false => Client::new(cluster, key.clone()).with_timeout(timeout),
     };
     let clients: Vec<_> = (0..load.clients).map(connect).collect();
-    try_join_all(clients.iter().map(|client| client.get(key_name(0)))).await?;
+    try_join_all(clients.iter().map(|client| client.get(task::key_name(0)))).await?;
+    if load.workload == Workload::Transfer {
+        task::open_accounts(&Client::new(cluster, key.clone()).with_timeout(timeout), load.keys).await?;
+    }
     Ok(drive(&clients, load).await)
 }
 
 /// One connection to whatever is being measured.
 pub trait Service: Clone + Send + 'static {
     /// False if the operation failed.
-    fn perform(&mut self, workload: Workload, key: String, payload: Vec<u8>) -> impl Future<Output = bool> + Send;
+    fn perform(&mut self, task: Task) -> impl Future<Output = bool> + Send;
 }
 
 impl Service for Client {
-    async fn perform(&mut self, workload: Workload, key: String, payload: Vec<u8>) -> bool {
-        match workload {
-            Workload::Append => self.append(payload).await.is_ok(),
-            Workload::Put => self.put(key, payload).await.is_ok(),
-            Workload::Get => self.get(key).await.is_ok(),
+    async fn perform(&mut self, task: Task) -> bool {
+        match task {
+            Task::Append(record) => self.append(record).await.is_ok(),
+            Task::Put(key, value) => self.put(key, value).await.is_ok(),
+            Task::Get(key) => self.get(key).await.is_ok(),
+            Task::Transfer(transfer) => self.run(Operation::transfer(transfer)).await.is_ok(),
         }
     }
 }
@@ -132,18 +144,10 @@ pub async fn drive(clients: &[impl Service], load: Load) -> Report {
     }
 }
 
-fn key_name(number: u64) -> String {
-    format!("bench/{number:010}")
-}
-
 async fn keep_calling(mut client: impl Service, load: Load, mut rng: ChaCha8Rng, tally: Arc<Mutex<Tally>>) {
     let mut began = Instant::now();
     loop {
-        let key =
-            if load.workload == Workload::Append { String::new() } else { key_name(rng.random_range(0..load.keys)) };
-        let mut payload = vec![0; if load.workload == Workload::Get { 0 } else { load.size as usize }];
-        rng.fill_bytes(&mut payload);
-        let succeeded = client.perform(load.workload, key, payload).await;
+        let succeeded = client.perform(Task::draw(&load, &mut rng)).await;
         let (now, mut tally) = (Instant::now(), tally.lock().expect("no caller panics"));
         if succeeded {
             tally.micros.record((now - began).as_micros() as u64).expect("the histogram grows to fit");

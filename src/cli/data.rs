@@ -1,4 +1,4 @@
-//! `log`, `request` and `bench`.
+//! What the data commands share: a value to send, and a receipt to save. `call` is those and nothing else.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -6,14 +6,17 @@ use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use clap::Args;
+use serde_json::json;
 
-use super::output::printable;
-use super::{Failure, Output, Target};
-use crate::bench::{self, Load};
-use crate::message::{Fate, OpResult, RequestId};
+use super::draft::Draft;
+use super::{Failure, Output, Target, verify};
+use crate::client::{Error, Operation, Reply};
+use crate::config::{self, ConfigError};
+use crate::message::AppId;
+use crate::proof::Receipt;
 use crate::types::limits::MAX_OPERATION_BYTES;
+use crate::view::Bytes;
 
 #[derive(Args)]
 pub struct Payload {
@@ -40,91 +43,57 @@ impl Payload {
 }
 
 #[derive(Args)]
-pub struct Log {
-    #[command(subcommand)]
-    command: LogCommand,
+pub struct Caller {
+    /// Save the proof of the result, or of the refusal, which `verify` checks offline
+    #[arg(long, global = true, value_name = "FILE")]
+    receipt: Option<PathBuf>,
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
 }
 
-#[derive(Subcommand)]
-enum LogCommand {
-    /// Order one record, and print the height of its block
-    Append(Payload),
-}
+impl Caller {
+    /// It is made before anything is sent, so that a bad path loses no receipt.
+    pub fn receipt_file(&self) -> Result<Option<Draft>, Failure> {
+        let Some(path) = &self.receipt else { return Ok(None) };
+        let expendable = |text: String| text.is_empty() || verify::kind_of(&text).as_deref() == Some("receipt");
+        if path.exists() && !(path.is_file() && config::read_text(path).is_ok_and(expendable)) {
+            return Err(
+                ConfigError::at(path, "it exists already and is not a receipt, so it is not overwritten").into()
+            );
+        }
+        Ok(Some(Draft::begin(path)?))
+    }
 
-impl Log {
-    pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let LogCommand::Append(record) = self.command;
-        let height = self.target.client()?.append(record.read()?).await?;
-        output.result(json!({"height": height}), height.to_string())
+    pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Failure> {
+        let (client, reads) = (self.target.client()?, operation.only_reads());
+        let failure = |error: Error| Failure::from(if reads { error.of_read() } else { error });
+        let Some(file) = self.receipt_file()? else { return client.run(operation).await.map_err(failure) };
+        let proven = client.prove(operation).await.map_err(failure)?;
+        let (height, request) = (proven.receipt.height(), proven.receipt.request());
+        let again = format!("It ran. For its receipt: quorate request {request} --receipt FILE");
+        save(&proven.receipt, file).map_err(|error| Failure::usage(format!("{error}. {again}")))?;
+        Ok(Reply { height, request, result: proven.result? })
     }
 }
 
-#[derive(Args)]
-pub struct Lookup {
-    /// The id that a timeout printed
-    id: RequestId,
-    #[command(flatten)]
-    target: Target,
+pub fn save(receipt: &Receipt, mut file: Draft) -> Result<(), ConfigError> {
+    file.write((receipt.to_json() + "\n").as_bytes())?;
+    file.finish()
 }
 
-impl Lookup {
+#[derive(Args)]
+pub struct Call {
+    /// The application's id
+    application: AppId,
+    #[command(flatten)]
+    operation: Payload,
+    #[command(flatten)]
+    caller: Caller,
+}
+
+impl Call {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let (name, plain) = match self.target.client()?.lookup(self.id).await.map_err(Failure::of_read)? {
-            Fate::Ran { height, results } => {
-                let (json, lines): (Vec<_>, String) = results.iter().map(describe).unzip();
-                let json = json!({"fate": "ran", "height": height, "results": json});
-                return output.result(json, format!("It ran, in block {height}.{lines}"));
-            }
-            Fate::MayStillRun => ("may_still_run", "It has not run, and may still run."),
-            Fate::NeverRuns => ("never_runs", "It has not run, and never will."),
-            Fate::TooOld => ("too_old", "It is too old to know whether it ran."),
-        };
-        output.result(json!({"fate": name}), plain)
-    }
-}
-
-fn describe(result: &OpResult) -> (Value, String) {
-    let (json, plain) = match result {
-        OpResult::Done => (json!({"status": "done", "hex": ""}), "done".into()),
-        OpResult::Value(bytes) => (
-            json!({"status": "done", "hex": hex::encode(bytes)}),
-            format!("done, and returned 0x{}", hex::encode(bytes)),
-        ),
-        OpResult::Rejected(reason) => {
-            (json!({"status": "refused", "reason": reason}), format!("refused: {}", printable(reason.as_bytes())))
-        }
-        OpResult::NoRoom => (json!({"status": "not_run"}), "not run: the reply had no room for its result".into()),
-        OpResult::Forgotten(digest) => (
-            json!({"status": "forgotten", "digest": digest.to_string()}),
-            "its result was too large to remember".into(),
-        ),
-    };
-    (json, format!("\n  {plain}"))
-}
-
-#[derive(Args)]
-pub struct Bench {
-    #[command(flatten)]
-    load: Load,
-    #[command(flatten)]
-    target: Target,
-}
-
-impl Bench {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
-        if self.load.outstanding_bytes() > Load::MAX_OUTSTANDING_BYTES {
-            return Err(Failure::usage("clients × inflight × (size + 2 KiB) exceeds the limit of 4 GiB"));
-        }
-        let (cluster, key) = (self.target.cluster()?, self.target.key()?);
-        let runtime = tokio::runtime::Runtime::new().map_err(Failure::no)?;
-        let report = runtime.block_on(bench::run(&cluster, &key, self.target.timeout, self.load));
-        let report = report.map_err(Failure::of_read)?;
-        let plain = format!(
-            "{} op/s; p50 {:.2} ms, p99 {:.2} ms; longest gap {:.0} ms; {} errors",
-            report.ops_per_s, report.p50_ms, report.p99_ms, report.longest_gap_ms, report.errors
-        );
-        output.result(json!(report), plain)
+        let reply = self.caller.run(Operation::custom(self.application, self.operation.read()?)).await?;
+        output.reply(&reply, json!({"result": Bytes::from(reply.result.clone())}), Output::raw(&reply.result))
     }
 }

@@ -8,7 +8,8 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::replica::Shape;
-use super::{Failure, Output, status};
+use super::{Failure, Output, until_stopped};
+use crate::client::survey;
 use crate::config::layout::Layout;
 use crate::config::{Cluster, load_key};
 use crate::testnet::LocalCluster;
@@ -31,15 +32,8 @@ impl Dev {
             true => Cluster::load(layout.cluster_file())?,
             false => layout.create(self.shape.blueprint())?,
         };
-        let listen = |kind| signal(kind).map_err(Failure::no);
-        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
         let mut replicas = LocalCluster::new(std::env::current_exe().map_err(Failure::no)?, layout);
-        let outcome = tokio::select! {
-            biased;
-            _ = interrupt.recv() => Ok(()),
-            _ = terminate.recv() => Ok(()),
-            outcome = supervise(&mut replicas, &cluster, output) => outcome,
-        };
+        let outcome = until_stopped(supervise(&mut replicas, &cluster, output), Ok(())).await;
         replicas.shut_down();
         outcome
     }
@@ -53,7 +47,7 @@ async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Outpu
         replicas.start(id, &[]).map_err(|error| Failure::usage(format!("cannot start replica {id}: {error}")))?;
     }
     let answered = tokio::select! {
-        answers = status::ask(cluster, &key, START_TIMEOUT) => status::require_quorum(cluster, &answers).is_ok(),
+        answers = survey::statuses(cluster, &key, START_TIMEOUT) => survey::require_quorum(cluster, &answers).is_ok(),
         _ = child_ended.recv() => false,
     };
     if let Some(&(id, _)) = replicas.reap().first() {

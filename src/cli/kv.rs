@@ -1,24 +1,24 @@
 //! `kv`.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::data::Payload;
-use super::output::{json_bytes, printable};
-use super::{Failure, Output, Target};
+use super::data::{Caller, Payload};
+use super::{Failure, Output};
 use crate::app::kv::MAX_PAGE_ENTRIES;
-use crate::client::Client;
+use crate::client::Operation;
+use crate::types::text::printable;
+use crate::view::{Bytes, KvPage};
 
 #[derive(Args)]
 pub struct Kv {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    target: Target,
+    caller: Caller,
 }
 
 #[derive(Subcommand)]
@@ -66,53 +66,42 @@ enum Command {
 
 impl Kv {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let client = self.target.client()?;
-        match self.command {
+        let Self { command, caller } = self;
+        match command {
             Command::Put { key, value } => {
-                let height = client.put(key.into_vec(), value.read()?).await?;
-                output.result(json!({"height": height}), "OK")
+                output.reply(&caller.run(Operation::put(key.into_vec(), value.read()?)).await?, json!({}), "OK")
             }
             Command::Get { key } => {
-                let value = client.get(key.as_bytes()).await.map_err(Failure::of_read)?;
-                let value = value.ok_or_else(|| Failure::no(format!("no such key: {}", printable(key.as_bytes()))))?;
-                let json = json!({"key": json_bytes(key.as_bytes()), "value": json_bytes(&value)});
-                output.result(json, if io::stdout().is_terminal() { printable(&value).into() } else { value })
+                let reply = caller.run(Operation::get(key.as_bytes())).await?;
+                let missing = || Failure::no(format!("no such key: {}", printable(key.as_bytes())));
+                let value = reply.result.as_ref().ok_or_else(missing)?;
+                let json = json!({"key": Bytes::from(key.into_vec()), "value": Bytes::from(value.clone())});
+                output.reply(&reply, json, Output::raw(value))
             }
             Command::Del { key } => {
-                let deleted = client.delete(key.into_vec()).await?;
-                output.result(json!({"deleted": deleted}), if deleted { "OK" } else { "OK (there was no such key)" })
+                let reply = caller.run(Operation::delete(key.into_vec())).await?;
+                let plain = if reply.result { "OK" } else { "OK (there was no such key)" };
+                output.reply(&reply, json!({"deleted": reply.result}), plain)
             }
             Command::Add { key, amount } => {
-                let sum = client.add(key.into_vec(), amount).await?;
-                output.result(json!({"value": sum}), sum.to_string())
+                let reply = caller.run(Operation::add(key.into_vec(), amount)).await?;
+                output.reply(&reply, json!({"value": reply.result}), reply.result.to_string())
             }
             Command::Cas { key, value, expect, .. } => {
-                match client
-                    .compare_and_set(key.into_vec(), expect.as_deref().map(OsStrExt::as_bytes), value.read()?)
-                    .await?
-                {
-                    true => output.result(json!({"swapped": true}), "OK"),
+                let expected = expect.as_deref().map(OsStrExt::as_bytes);
+                let reply = caller.run(Operation::compare_and_set(key.into_vec(), expected, value.read()?)).await?;
+                match reply.result {
+                    true => output.reply(&reply, json!({"swapped": true}), "OK"),
                     false => Err(Failure::no("the key does not hold what was expected, and is unchanged")),
                 }
             }
             Command::Scan { prefix, from, limit } => {
-                scan(&client, prefix.as_bytes(), from.into_vec(), limit, output).await
+                let reply = caller.run(Operation::scan(prefix.into_vec(), from.into_vec(), limit)).await?;
+                let lines =
+                    reply.result.entries.iter().map(|(key, value)| format!("{}\t{}", printable(key), printable(value)));
+                let next = reply.result.next.as_deref().map(printable);
+                output.page(&reply, json!(KvPage::from(reply.result.clone())), lines, next)
             }
         }
     }
-}
-
-async fn scan(client: &Client, prefix: &[u8], from: Vec<u8>, limit: u32, output: Output) -> Result<(), Failure> {
-    let page = client.scan(prefix, from, limit).await.map_err(Failure::of_read)?;
-    let entries = page.entries.iter().map(|(key, value)| json!({"key": json_bytes(key), "value": json_bytes(value)}));
-    let json = json!({"entries": entries.collect::<Vec<_>>(), "next": page.next.as_deref().map(json_bytes)});
-    let lines: Vec<_> =
-        page.entries.iter().map(|(key, value)| format!("{}\t{}", printable(key), printable(value))).collect();
-    if output.json || !lines.is_empty() {
-        output.result(json, lines.join("\n"))?;
-    }
-    if let Some(next) = page.next.filter(|_| !output.json) {
-        eprintln!("More keys follow. Continue with --from {}", printable(&next));
-    }
-    Ok(())
 }

@@ -1,13 +1,24 @@
 //! The command line. Results go to standard output, and everything else to standard error.
 
+mod admin;
+mod audit;
+mod bench;
 mod data;
 mod dev;
+mod draft;
 mod evidence;
+mod gateway;
+mod keys;
 mod kv;
+mod ledger;
+mod log;
 mod output;
+mod progress;
 mod replica;
+mod request;
 mod sim;
 mod status;
+mod verify;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -16,8 +27,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use output::{Failure, Output};
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::client::Client;
+use crate::app::Applications;
+use crate::client::{Archive, Client};
 use crate::config::{Cluster, load_key};
 use crate::crypto::SecretKey;
 
@@ -50,16 +63,32 @@ enum Command {
     Status(Target),
     /// Read and write keys
     Kv(kv::Kv),
-    /// Append to the log
-    Log(data::Log),
+    /// Append to the log, or follow the blocks
+    Log(log::Log),
+    /// Keep accounts, and move money between them
+    Ledger(ledger::Ledger),
+    /// Send an operation to an application of your own
+    Call(data::Call),
     /// Find out what became of a request
-    Request(data::Lookup),
+    Request(request::Lookup),
+    /// Check a receipt or evidence, offline
+    Verify(verify::Verify),
+    /// Save the chain to a file
+    Export(audit::Save),
+    /// Check and replay an export, offline
+    Audit(audit::Check),
+    /// Serve HTTP and JSON, and a page about the cluster
+    Gateway(gateway::Serve),
+    /// Grant and revoke keys' rights
+    Admin(admin::Admin),
+    /// Make a private key, and print its public key
+    Keygen(keys::Keygen),
+    /// Print a private key's public key
+    Pubkey(keys::Pubkey),
     /// Measure a running cluster
-    Bench(data::Bench),
+    Bench(bench::Bench),
     /// List the proofs of double signing that replicas hold
     Evidence(evidence::List),
-    /// Check exported evidence, offline
-    Verify(evidence::Verify),
     /// Test the protocol against seeded faults and liars, on virtual time
     Sim(sim::Sim),
 }
@@ -92,6 +121,10 @@ impl Target {
     fn client(&self) -> Result<Client, Failure> {
         Ok(Client::new(&self.cluster()?, self.key()?).with_timeout(self.timeout))
     }
+
+    fn archive(&self) -> Result<Archive, Failure> {
+        Ok(Archive::new(&self.cluster()?, &self.key()?).with_timeout(self.timeout))
+    }
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -100,8 +133,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     if allowed.contains(&duration) { Ok(duration) } else { Err("a duration is from 1ms to 24h".into()) }
 }
 
-/// Runs the `quorate` command with this process's arguments.
-pub fn main() -> ExitCode {
+/// Runs the whole `quorate` command line, with this process's arguments. `run`, `dev` and `audit` use these applications.
+pub fn main(applications: Applications) -> ExitCode {
     let cli = Cli::parse();
     let colour = std::io::stderr().is_terminal();
     let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(colour).with_target(false);
@@ -109,11 +142,21 @@ pub fn main() -> ExitCode {
     let output = Output { json: cli.json };
     let outcome = match cli.command {
         Command::Init(init) => init.run(output),
-        Command::Run(run) => run.run(),
+        Command::Run(run) => run.run(applications),
         Command::Dev(dev) => on_one_thread(dev.run(output)),
         Command::Status(target) => on_one_thread(status::run(target, output)),
         Command::Kv(kv) => on_one_thread(kv.run(output)),
         Command::Log(log) => on_one_thread(log.run(output)),
+        Command::Ledger(ledger) => on_one_thread(ledger.run(output)),
+        Command::Call(call) => on_one_thread(call.run(output)),
+        Command::Export(save) => on_one_thread(until_stopped(save.run(output), Err(Failure::no("interrupted")))),
+        Command::Audit(check) => {
+            on_one_thread(until_stopped(check.run(applications, output), Err(Failure::no("interrupted"))))
+        }
+        Command::Gateway(serve) => serve.run(output),
+        Command::Admin(admin) => on_one_thread(admin.run(output)),
+        Command::Keygen(keygen) => keygen.run(output),
+        Command::Pubkey(pubkey) => pubkey.run(output),
         Command::Request(lookup) => on_one_thread(lookup.run(output)),
         Command::Bench(bench) => bench.run(output),
         Command::Evidence(list) => on_one_thread(list.run(output)),
@@ -121,6 +164,21 @@ pub fn main() -> ExitCode {
         Command::Sim(sim) => sim.run(output),
     };
     outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
+}
+
+/// Drops the command at SIGINT or SIGTERM, so that it leaves no temporary file or process behind.
+async fn until_stopped(
+    command: impl Future<Output = Result<(), Failure>>,
+    if_stopped: Result<(), Failure>,
+) -> Result<(), Failure> {
+    let listen = |kind| signal(kind).map_err(Failure::no);
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => if_stopped,
+        _ = terminate.recv() => if_stopped,
+        outcome = command => outcome,
+    }
 }
 
 fn on_one_thread(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {

@@ -1,27 +1,31 @@
 //! Results, failures and exit codes.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::client;
+use crate::client::{self, Reply};
 use crate::config::ConfigError;
 use crate::daemon::DaemonError;
 use crate::message::RequestId;
+use crate::types::text::printable;
 
 pub struct Failure {
     code: u8,
     message: String,
     request: Option<RequestId>,
+    /// The code with which an application refused.
+    refusal: Option<String>,
     /// The command has printed its result, which is all that standard output may hold.
     reported: bool,
 }
 
 impl Failure {
     fn new(code: u8, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), request: None, reported: false }
+        Self { code, message: message.to_string(), request: None, refusal: None, reported: false }
     }
 
     pub fn no(message: impl Display) -> Self {
@@ -38,14 +42,6 @@ impl Failure {
 
     pub fn after_result(self) -> Self {
         Self { reported: true, ..self }
-    }
-
-    /// Whether a read ran is of no interest, so its id is left out.
-    pub fn of_read(error: client::Error) -> Self {
-        match error {
-            client::Error::OutcomeUnknown(_) => Self::no_quorum("no quorum answered in time"),
-            other => other.into(),
-        }
     }
 }
 
@@ -67,14 +63,17 @@ impl From<DaemonError> for Failure {
 
 impl From<client::Error> for Failure {
     fn from(error: client::Error) -> Self {
+        use client::Error::*;
         match error {
-            client::Error::OutcomeUnknown(id) => {
+            OutcomeUnknown(id) => {
                 let message =
                     format!("no quorum answered in time, so the outcome is unknown. Ask later: quorate request {id}");
                 Self { request: Some(id), ..Self::no_quorum(message) }
             }
-            client::Error::NotSent | client::Error::Stopped => Self::no_quorum(error),
-            client::Error::TooLarge(_) | client::Error::Mismatch(_) => Self::usage(error),
+            Revoked(id) => Self { request: Some(id), ..Self::no_quorum(error) },
+            Rejected(ref why) => Self { refusal: Some(why.code().into()), ..Self::no(&error) },
+            NotSent | Stopped | NoAnswer | TooFewAnswers { .. } => Self::no_quorum(error),
+            TooLarge(_) | Mismatch(_) => Self::usage(error),
             _ => Self::no(error),
         }
     }
@@ -86,45 +85,56 @@ pub struct Output {
 }
 
 impl Output {
-    /// Prints one form or the other, and a newline.
-    pub fn result(self, json: Value, plain: impl AsRef<[u8]>) -> Result<(), Failure> {
-        let json = self.json.then(|| json.to_string());
-        let bytes = json.as_ref().map_or(plain.as_ref(), String::as_bytes);
-        match io::stdout().write_all(&[bytes, b"\n"].concat()) {
+    /// Prints one form or the other, and a newline. False if nobody reads any more.
+    pub fn line(self, json: &impl Serialize, plain: impl AsRef<[u8]>) -> Result<bool, Failure> {
+        let json = self.json.then(|| serde_json::to_vec(json).expect("every result has a JSON form"));
+        match io::stdout().write_all(&[json.as_deref().unwrap_or(plain.as_ref()), b"\n"].concat()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Failure::usage(format!("cannot write the result: {error}")).after_result())
             }
-            _ => Ok(()),
+            written => Ok(written.is_ok()),
         }
+    }
+
+    pub fn result(self, json: Value, plain: impl AsRef<[u8]>) -> Result<(), Failure> {
+        self.line(&json, plain).map(drop)
+    }
+
+    /// Adds the request's id to the JSON object, and the height unless it has one.
+    pub fn reply<T>(self, reply: &Reply<T>, mut json: Value, plain: impl AsRef<[u8]>) -> Result<(), Failure> {
+        json["request"] = reply.request.to_string().into();
+        json["height"] = json["height"].as_u64().unwrap_or(reply.height).into();
+        self.result(json, plain)
+    }
+
+    pub fn page<T>(
+        self,
+        reply: &Reply<T>,
+        json: Value,
+        lines: impl Iterator<Item = String>,
+        next: Option<String>,
+    ) -> Result<(), Failure> {
+        let lines: Vec<_> = lines.collect();
+        if self.json || !lines.is_empty() {
+            self.reply(reply, json, lines.join("\n"))?;
+        }
+        if let Some(next) = next.filter(|_| !self.json) {
+            eprintln!("More follow. Continue with --from {next}");
+        }
+        Ok(())
+    }
+
+    /// Stored bytes as they are, unless they would reach a terminal.
+    pub fn raw(bytes: &[u8]) -> Vec<u8> {
+        if io::stdout().is_terminal() { printable(bytes).into() } else { bytes.into() }
     }
 
     pub fn fail(self, failure: &Failure) -> ExitCode {
         let _ = writeln!(io::stderr(), "quorate: {}", failure.message);
         if self.json && !failure.reported {
             let _ =
-                self.result(json!({"error": failure.message, "request": failure.request.map(|id| id.to_string())}), "");
+                self.result(json!({"error": failure.message, "code": failure.refusal, "request": failure.request.map(|id| id.to_string())}), "");
         }
         failure.code.into()
     }
-}
-
-/// Stored bytes as one line that cannot steer a terminal.
-pub fn printable(bytes: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character {
-                '"' | '\'' => text.push(character),
-                _ if character.is_ascii() || !character.is_alphanumeric() => text.extend(character.escape_debug()),
-                _ => text.push(character),
-            }
-        }
-        text.push_str(&chunk.invalid().escape_ascii().to_string());
-    }
-    text
-}
-
-/// Stored bytes in JSON: a string if they are UTF-8, and otherwise `{"hex": "..."}`.
-pub fn json_bytes(bytes: &[u8]) -> Value {
-    str::from_utf8(bytes).map_or_else(|_| json!({"hex": hex::encode(bytes)}), Value::from)
 }

@@ -89,7 +89,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self, applications: Applications) -> Result<(), Failure> {
         // A replica with one thread dead must not carry on with the rest.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -101,8 +101,7 @@ impl Run {
             let cause = "--byzantine is refused, because this cluster was not made with --testnet";
             return Err(ConfigError::at(&self.config, cause).into());
         }
-        let daemon =
-            Daemon { config, applications: Applications::built_in(), stop_on_stdin_close: self.stop_on_stdin_close };
+        let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close };
         Ok(daemon.run(|seat, stored| match self.byzantine {
             Some(kind) => {
                 tracing::warn!("this replica misbehaves on purpose: {kind:?}");

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use clap::Args;
 use serde_json::json;
 
+use super::progress::Progress;
 use super::{Failure, Output};
 use crate::crypto::Mode;
 use crate::sim::{self, Choices, Plan, Role, Summary, diagram};
@@ -14,7 +14,6 @@ use crate::sim::{self, Choices, Plan, Role, Summary, diagram};
 const MAX_REPLICAS: usize = 31;
 const MAX_SEEDS: u64 = 100_000_000;
 const MAX_LISTED: usize = 20;
-const PROGRESS_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub struct Sim {
@@ -77,14 +76,9 @@ impl Sim {
             (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
         let choices = Choices { mode: self.mode, replicas, faulty, adversary, only_faults };
 
-        let (started, total) = (Instant::now(), self.seeds.end - self.seeds.start);
-        let mut shown = started;
+        let mut progress = Progress::new("seeds", self.seeds.end - self.seeds.start);
         let summary = sim::campaign(self.seeds.clone(), &choices, |summary| {
-            if shown.elapsed() >= PROGRESS_PERIOD {
-                shown = Instant::now();
-                let rate = summary.runs as f64 / started.elapsed().as_secs_f64();
-                eprintln!("{} of {total} seeds, {} failed, {rate:.1} a second", summary.runs, summary.violations.len());
-            }
+            progress.reach(summary.runs as u64);
             !self.fail_fast || summary.violations.is_empty()
         });
         self.report(&summary, output)?;

@@ -8,14 +8,15 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::session::{Output, Session};
-use super::{Error, Reply};
+use super::{Access, Error};
 use crate::config::Cluster;
 use crate::crypto::{Membership, SecretKey, Verifier};
-use crate::message::{AppId, OpResult, Operations, Outcome, Refusal, Request, RequestId};
-use crate::net::{self, DialError, Frame, LinkEvent, Outbox, Rebuff};
+use crate::message::{AppId, Content, OpResult, Operations, Outcome, Refusal, Request, RequestId};
+use crate::net::{self, Frame, LinkEvent, Outbox};
+use crate::proof::Receipt;
 use crate::system::{random_bytes, unix_time};
 use crate::types::limits::{KIB, MIB};
-use crate::types::{Millis, ReplicaId, codec};
+use crate::types::{Height, Millis, ReplicaId, codec};
 
 const TICK: Duration = Duration::from_millis(25);
 pub const MAX_PACKED_OPERATIONS: usize = 1024;
@@ -25,25 +26,26 @@ const MAX_PARTIAL_REQUESTS: usize = 2;
 const MAX_UNANSWERED_BYTES: usize = 8 * MIB;
 const MAX_UNANSWERED_REQUESTS: usize = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Write,
-    /// It changes nothing, so it may be run again.
-    Read,
-    /// A read that needs a new block's time.
-    OrderedRead,
-}
-
 pub struct Call {
     pub app: AppId,
     pub operation: Vec<u8>,
     pub access: Access,
+    pub proves: bool,
+    pub idempotency_key: Option<Vec<u8>>,
     pub deadline: Instant,
-    pub answer: oneshot::Sender<Result<Reply, Error>>,
+    pub answer: oneshot::Sender<Result<Answered, Error>>,
+}
+
+pub struct Answered {
+    pub height: Height,
+    pub request: RequestId,
+    pub ordered: bool,
+    pub result: Result<Vec<u8>, Error>,
+    pub receipt: Option<Box<Receipt>>,
 }
 
 impl Call {
-    fn finish(self, result: Result<Reply, Error>) {
+    fn finish(self, result: Result<Answered, Error>) {
         // The caller may have stopped waiting.
         let _ = self.answer.send(result);
     }
@@ -58,6 +60,8 @@ struct Lane {
 
 const ORDERED: usize = 0;
 const UNORDERED: usize = 1;
+/// A receipt shows its whole request, and an idempotency key stands for one, so these share none.
+const ALONE: usize = 2;
 
 struct Sent {
     lane: usize,
@@ -65,6 +69,9 @@ struct Sent {
     calls: Vec<Option<Call>>,
     earliest_deadline: Instant,
     bytes: usize,
+    /// Some link has been up since it was signed, so it may run.
+    may_have_arrived: bool,
+    receipt: Option<Box<Receipt>>,
 }
 
 pub struct Driver {
@@ -76,7 +83,7 @@ pub struct Driver {
     links: BTreeMap<ReplicaId, Outbox>,
     /// Replicas that answered a dial, and said no.
     rebuffs: BTreeMap<ReplicaId, Error>,
-    lanes: [Lane; 2],
+    lanes: [Lane; 3],
     sent: BTreeMap<RequestId, Sent>,
     sent_bytes: usize,
 }
@@ -111,8 +118,7 @@ impl Driver {
                 _ = ticks.tick(), if !driver.is_idle() => driver.tick(),
             }
             driver.carry_out();
-            driver.pack(UNORDERED);
-            driver.pack(ORDERED);
+            [UNORDERED, ALONE, ORDERED].into_iter().for_each(|lane| driver.pack(lane));
             driver.carry_out();
         }
     }
@@ -126,8 +132,12 @@ impl Driver {
     }
 
     fn queue(&mut self, call: Call) {
-        let unordered = call.access == Access::Read && self.session.one_word_is_enough();
-        self.lanes[if unordered { UNORDERED } else { ORDERED }].queued.push_back(call);
+        let lane = match call.access {
+            _ if call.proves || call.idempotency_key.is_some() => ALONE,
+            Access::Read if self.session.one_word_is_enough() => UNORDERED,
+            _ => ORDERED,
+        };
+        self.lanes[lane].queued.push_back(call);
     }
 
     fn on_link(&mut self, replica: ReplicaId, event: LinkEvent) {
@@ -135,6 +145,7 @@ impl Driver {
             LinkEvent::Up(outbox) => {
                 self.rebuffs.remove(&replica);
                 self.links.insert(replica, outbox);
+                self.sent.values_mut().for_each(|sent| sent.may_have_arrived = true);
                 self.session.connected(replica);
             }
             LinkEvent::Frame(frame) => {
@@ -145,12 +156,9 @@ impl Driver {
             LinkEvent::Down(error) => {
                 self.links.remove(&replica);
                 self.session.disconnected(replica);
-                match error {
-                    DialError::Rebuffed(Rebuff::UnknownKey) => self.rebuffs.insert(replica, Error::UnknownKey),
-                    _ if error.is_final() => {
-                        self.rebuffs.insert(replica, Error::Mismatch(format!("replica {replica}: {error}")))
-                    }
-                    _ => self.rebuffs.remove(&replica),
+                match error.is_final() {
+                    true => self.rebuffs.insert(replica, Error::rebuffed(&error)),
+                    false => self.rebuffs.remove(&replica),
                 };
             }
         }
@@ -158,21 +166,26 @@ impl Driver {
 
     fn tick(&mut self) {
         self.session.tick(self.now());
-        // With any link up, a request may have got through, and only the timeout can say so honestly.
-        let shut_out = self.links.is_empty() && self.rebuffs.len() > self.members.faults().tolerated();
-        let rebuff = self.rebuffs.values().next().filter(|_| shut_out);
-        let now = Instant::now();
+        let (faults, now) = (self.members.faults(), Instant::now());
+        // A new key is sure to be known only to as many replicas as told its admin of the grant.
+        let shut_out = self.links.is_empty() && self.rebuffs.len() > faults.voters() - faults.witnesses();
+        let rebuff = self.rebuffs.values().nth(faults.witnesses() - 1);
         for lane in &mut self.lanes {
-            while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || rebuff.is_some()) {
+            while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
                 call.finish(Err(rebuff.cloned().unwrap_or(Error::NotSent)));
             }
         }
         self.sent.retain(|&id, sent| {
-            if sent.earliest_deadline > now && rebuff.is_none() {
+            if sent.earliest_deadline > now && !shut_out {
                 return true;
             }
-            let late = sent.calls.iter_mut().filter_map(|call| call.take_if(|c| c.deadline <= now || rebuff.is_some()));
-            late.for_each(|call| call.finish(Err(rebuff.cloned().unwrap_or(Error::OutcomeUnknown(id)))));
+            let error = match rebuff {
+                Some(rebuff) if !sent.may_have_arrived => rebuff.clone(),
+                Some(Error::UnknownKey) => Error::Revoked(id),
+                _ => Error::OutcomeUnknown(id),
+            };
+            let late = sent.calls.iter_mut().filter_map(|call| call.take_if(|call| call.deadline <= now || shut_out));
+            late.for_each(|call| call.finish(Err(error.clone())));
             let wanted = sent.calls.iter().any(Option::is_some);
             if !wanted {
                 self.sent_bytes -= sent.bytes;
@@ -187,36 +200,64 @@ impl Driver {
         while self.sent_bytes < MAX_UNANSWERED_BYTES
             && self.sent.len() < MAX_UNANSWERED_REQUESTS
             && self.session.may_submit(self.now())
-            && let Some(count) = self.ready_to_pack(&self.lanes[lane])
+            && let Some(count) = self.ready_to_pack(lane)
         {
             let calls: Vec<_> = self.lanes[lane].queued.drain(..count).collect();
-            let mut operations = Operations::default();
-            for call in &calls {
-                operations.push(call.app, &call.operation).expect("each call was measured, and they fit together");
-            }
-            let expiry = unix_time() + self.members.rules().usual_lifetime();
-            let request = Request::sign(self.members.cluster(), &self.key, random_bytes(), expiry, operations);
-            let earliest_deadline = calls.iter().map(|call| call.deadline).min().expect("there is a call");
-            let sent =
-                Sent { lane, calls: calls.into_iter().map(Some).collect(), earliest_deadline, bytes: request.size() };
+            let request = self.sign(&calls);
+            let send = match lane {
+                UNORDERED => Session::read,
+                _ if calls[0].proves => Session::prove,
+                _ => Session::submit,
+            };
+            let sent = Sent {
+                lane,
+                earliest_deadline: calls.iter().map(|call| call.deadline).min().expect("there is a call"),
+                calls: calls.into_iter().map(Some).collect(),
+                bytes: request.size(),
+                may_have_arrived: !self.links.is_empty(),
+                receipt: None,
+            };
             self.sent_bytes += sent.bytes;
             self.sent.insert(request.id(), sent);
             self.lanes[lane].unanswered += 1;
-            let send = if lane == UNORDERED { Session::read } else { Session::submit };
             let now = self.now();
             send(&mut self.session, request, now);
         }
     }
 
+    fn sign(&self, calls: &[Call]) -> Request {
+        let mut operations = Operations::default();
+        for call in calls {
+            operations.push(call.app, &call.operation).expect("each call was measured, and they fit together");
+        }
+        // Under a secret, so that a reader of blocks cannot guess the idempotency key.
+        let nonce = calls[0].idempotency_key.as_ref().map(|text| {
+            *blake3::keyed_hash(&self.key.derive("idempotency keys"), text)
+                .as_bytes()
+                .first_chunk()
+                .expect("it has 32 bytes")
+        });
+        let (cluster, client) = (self.members.cluster(), self.key.public());
+        let (idempotent, nonce) = (nonce.is_some(), nonce.unwrap_or_else(random_bytes));
+        let expiry = unix_time() + self.members.rules().usual_lifetime();
+        let mut request = Content { cluster, client, nonce, idempotent, expiry, operations }.sign(&self.key);
+        // Two calls with one idempotency key, in one millisecond, would otherwise share an id.
+        while self.sent.contains_key(&request.id()) {
+            request = Content { expiry: request.content().expiry + 1, ..request.content().clone() }.sign(&self.key);
+        }
+        request
+    }
+
     /// How many of the queued calls to send now.
-    fn ready_to_pack(&self, lane: &Lane) -> Option<usize> {
+    fn ready_to_pack(&self, lane: usize) -> Option<usize> {
+        let (most, lane) = (if lane == ALONE { 1 } else { self.operations_per_request }, &self.lanes[lane]);
         let mut bytes = 0;
         let fits = |call: &&Call| {
             bytes += call.operation.len();
             bytes <= MAX_PACKED_BYTES
         };
-        let count = lane.queued.iter().take(self.operations_per_request).take_while(fits).count().max(1);
-        let full = count == self.operations_per_request || bytes > MAX_PACKED_BYTES;
+        let count = lane.queued.iter().take(most).take_while(fits).count().max(1);
+        let full = count == most || bytes > MAX_PACKED_BYTES;
         (!lane.queued.is_empty() && (full || lane.unanswered < MAX_PARTIAL_REQUESTS)).then_some(count)
     }
 
@@ -227,34 +268,41 @@ impl Driver {
                     let frame = Frame::of(&message);
                     replicas.iter().filter_map(|id| self.links.get(id)).for_each(|link| link.push(&frame));
                 }
+                Output::Receipt(receipt) => {
+                    self.sent.entry(receipt.request()).and_modify(|sent| sent.receipt = Some(receipt));
+                }
                 Output::Finished(id, outcome) => self.finish(id, outcome),
             }
         }
     }
 
     fn finish(&mut self, id: RequestId, outcome: Result<Outcome, Refusal>) {
-        let Some(sent) = self.sent.remove(&id) else { return };
+        let Some(mut sent) = self.sent.remove(&id) else { return };
         self.sent_bytes -= sent.bytes;
         self.lanes[sent.lane].unanswered -= 1;
         let error = match outcome {
             Ok(Outcome::Ran { height, results }) => {
                 let mut again = Vec::new();
                 for (call, result) in sent.calls.into_iter().zip(results).filter_map(|(call, r)| Some((call?, r))) {
-                    match result {
-                        OpResult::Done => call.finish(Ok(Reply { height, result: Vec::new() })),
-                        OpResult::Value(result) => call.finish(Ok(Reply { height, result })),
-                        OpResult::Rejected(reason) => call.finish(Err(Error::Rejected(reason))),
-                        OpResult::Forgotten(_) if call.access == Access::Write => {
-                            call.finish(Err(Error::ResultForgotten(height)))
+                    let result = match result {
+                        OpResult::Done => Ok(Vec::new()),
+                        OpResult::Value(result) => Ok(result),
+                        OpResult::Rejected(rejection) => Err(Error::Rejected(rejection)),
+                        OpResult::Forgotten(_) if call.access == Access::Write => Err(Error::ResultForgotten(height)),
+                        OpResult::Forgotten(_) | OpResult::NoRoom => {
+                            again.push(call);
+                            continue;
                         }
-                        OpResult::Forgotten(_) | OpResult::NoRoom => again.push(call),
-                    }
+                    };
+                    let ordered = sent.lane != UNORDERED;
+                    call.finish(Ok(Answered { height, request: id, ordered, result, receipt: sent.receipt.take() }));
                 }
                 return again.into_iter().rev().for_each(|call| self.lanes[sent.lane].queued.push_front(call));
             }
             Ok(Outcome::Expired) => Error::Expired,
             Ok(Outcome::TooOld | Outcome::TooEarly) => Error::Misdated(id),
-            Ok(Outcome::Denied) | Err(Refusal::UnknownKey) => Error::UnknownKey,
+            // Its connection was admitted, so the key was known a moment ago.
+            Err(Refusal::UnknownKey) => Error::Revoked(id),
             Err(refusal @ Refusal::Learner) => Error::Mismatch(format!("a replica refused the request: {refusal}")),
         };
         sent.calls.into_iter().flatten().for_each(|call| call.finish(Err(error.clone())));

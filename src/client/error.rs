@@ -1,15 +1,17 @@
 //! Why a call did not return a result.
 
-use crate::message::RequestId;
+use crate::message::{Rejection, RequestId};
+use crate::net::{DialError, Rebuff};
 use crate::types::Height;
+use crate::types::text::printable;
 
 /// Why a call did not return a result. Each variant says whether the operation ran.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The application refused the operation, which changed nothing.
-    #[error("refused: {}", .0.escape_debug())]
-    Rejected(String),
+    /// The operation was refused, and changed nothing.
+    #[error("refused: {}", printable(.0.reason().as_bytes()))]
+    Rejected(Rejection),
     /// The operation may have run, or may yet. [`Client::lookup`](super::Client::lookup) tells.
     #[error("no quorum answered in time, so the outcome of request {0} is unknown")]
     OutcomeUnknown(RequestId),
@@ -31,6 +33,24 @@ pub enum Error {
     /// The operation did not run.
     #[error("this key may not use the cluster")]
     UnknownKey,
+    /// The key was turned away after the operation had been sent, so that may have run.
+    #[error("this key may no longer use the cluster, so the outcome of request {0} is unknown")]
+    Revoked(RequestId),
+    /// The key is known, but may not read blocks or other keys' receipts.
+    #[error("this key has no permission to read blocks, or other keys' receipts")]
+    Forbidden,
+    /// The block that was asked for is before this one.
+    #[error("that block has been pruned; the first one kept is {first_kept}")]
+    Pruned { first_kept: Height },
+    #[error("no replica has that request in a block: it has not run so far, or its block has been pruned")]
+    NoReceipt,
+    #[error("header {0} cannot prove that request: it must be from the request's block up to the head")]
+    NoSuchHeader(Height),
+    /// Too few replicas answered a question that changes nothing.
+    #[error("no quorum answered in time")]
+    NoAnswer,
+    #[error("{answered} voters answered, and a quorum is {quorum}")]
+    TooFewAnswers { answered: usize, quorum: usize },
     /// f+1 replicas are not the ones that the cluster file describes, or speak another version.
     #[error("{0}")]
     Mismatch(String),
@@ -40,4 +60,23 @@ pub enum Error {
     /// The runtime that drove this client has shut down. The outcome is unknown.
     #[error("the client has stopped")]
     Stopped,
+}
+
+impl Error {
+    /// Whether a read ran is of no interest, so this leaves its id out.
+    pub(crate) fn of_read(self) -> Self {
+        match self {
+            Self::OutcomeUnknown(_) => Self::NoAnswer,
+            Self::Revoked(_) => Self::UnknownKey,
+            other => other,
+        }
+    }
+
+    /// From a dial that would only fail again.
+    pub(super) fn rebuffed(error: &DialError) -> Self {
+        match error {
+            DialError::Rebuffed(Rebuff::UnknownKey) => Self::UnknownKey,
+            _ => Self::Mismatch(format!("a replica is not the one in the cluster file: {error}")),
+        }
+    }
 }

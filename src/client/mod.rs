@@ -1,25 +1,32 @@
 //! Talks to a cluster, and trusts no more replicas than its mode allows.
 
+mod archive;
 mod driver;
 mod error;
+mod follower;
+mod inquirer;
+mod operation;
 pub mod session;
 pub mod survey;
 
 use std::time::Duration;
 
-use borsh::BorshDeserialize;
-use driver::{Access, Call, Driver};
+pub use archive::Archive;
+use driver::{Answered, Call, Driver};
 pub use error::Error;
+pub use follower::Follower;
+use operation::Access;
+pub use operation::Operation;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use crate::app::kv::{self, Page};
-use crate::app::{self, log};
 use crate::config::Cluster;
-use crate::crypto::SecretKey;
-use crate::message::{AppId, Fate, RequestId, SystemOp, TooLarge};
+use crate::crypto::{SecretKey, Verifier};
+use crate::message::{Fate, RequestId, TooLarge};
+use crate::proof::{Receipt, ReceiptError};
+use crate::system::random_bytes;
+use crate::types::Height;
 use crate::types::limits::MAX_OPERATION_BYTES;
-use crate::types::{Height, codec};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -47,11 +54,20 @@ pub struct Client {
 /// The result of an operation that ran.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Reply {
-    /// The block in which it ran.
+pub struct Reply<T> {
+    /// The block in which it ran, or after which it was read.
     pub height: Height,
-    /// What the application returned.
-    pub result: Vec<u8>,
+    /// The request that carried it, perhaps with others.
+    pub request: RequestId,
+    pub result: T,
+}
+
+/// An operation's result, or its refusal, with the proof of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Proven<T> {
+    pub result: Result<T, Error>,
+    pub receipt: Receipt,
 }
 
 impl Client {
@@ -72,73 +88,77 @@ impl Client {
         Self { timeout: timeout.min(MAX_TIMEOUT), ..self }
     }
 
+    /// Runs any operation, at most once.
+    pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Error> {
+        let (Operation { decode, may_lapse, .. }, deadline) = (&operation, Instant::now() + self.timeout);
+        let (decode, may_lapse) = (*decode, *may_lapse);
+        let typed = |Answered { height, request, result, .. }| {
+            Ok(Reply { height, request, result: decode(result?).ok_or(Error::UnexpectedResult)? })
+        };
+        let again = (operation.access == Access::Read).then(|| Operation {
+            access: Access::OrderedRead,
+            bytes: operation.bytes.clone(),
+            idempotency_key: None,
+            ..operation
+        });
+        let answered = self.call(operation, false, deadline).await?;
+        match (again.filter(|_| !answered.ordered), typed(answered)?) {
+            (Some(again), reply) if may_lapse(&reply.result) => typed(self.call(again, false, deadline).await?),
+            (_, reply) => Ok(reply),
+        }
+    }
+
+    /// Runs an operation in a request of its own, and returns its receipt too. Even a read is ordered.
+    pub async fn prove<T>(&self, operation: Operation<T>) -> Result<Proven<T>, Error> {
+        let decode = operation.decode;
+        let Answered { result, receipt, .. } = self.call(operation, true, Instant::now() + self.timeout).await?;
+        let result = result.and_then(|bytes| decode(bytes).ok_or(Error::UnexpectedResult));
+        Ok(Proven { result, receipt: *receipt.expect("a call that asks for a receipt gets one") })
+    }
+
     /// Sets a key, and returns the height of its block.
     pub async fn put(&self, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Result<Height, Error> {
-        let put = codec::encode(&kv::Op::Put { key: key.into(), value: value.into() });
-        Ok(self.execute(kv::ID, put).await?.height)
+        Ok(self.run(Operation::put(key, value)).await?.height)
     }
 
     /// Reads a key. It sees every write that finished before it began.
     pub async fn get(&self, key: impl Into<Vec<u8>>) -> Result<Option<Vec<u8>>, Error> {
-        self.kv(kv::Op::Get { key: key.into() }).await
-    }
-
-    /// Removes a key, and returns whether it existed.
-    pub async fn delete(&self, key: impl Into<Vec<u8>>) -> Result<bool, Error> {
-        self.kv(kv::Op::Delete { key: key.into() }).await
+        Ok(self.run(Operation::get(key)).await?.result)
     }
 
     /// Adds to a decimal integer, which starts at 0, and returns the sum.
     pub async fn add(&self, key: impl Into<Vec<u8>>, amount: i64) -> Result<i64, Error> {
-        self.kv(kv::Op::Add { key: key.into(), amount }).await
-    }
-
-    /// Sets a key only if it holds `expected`, or is absent if that is `None`. Returns whether it did.
-    pub async fn compare_and_set(
-        &self,
-        key: impl Into<Vec<u8>>,
-        expected: Option<&[u8]>,
-        value: impl Into<Vec<u8>>,
-    ) -> Result<bool, Error> {
-        self.kv(kv::Op::Cas { key: key.into(), expected: expected.map(Vec::from), value: value.into() }).await
-    }
-
-    /// Lists up to `limit` keys that start with `prefix`, from `from` on. The limit is at most 10,000.
-    pub async fn scan(&self, prefix: impl Into<Vec<u8>>, from: impl Into<Vec<u8>>, limit: u32) -> Result<Page, Error> {
-        self.kv(kv::Op::Scan { prefix: prefix.into(), from: from.into(), limit }).await
+        Ok(self.run(Operation::add(key, amount)).await?.result)
     }
 
     /// Adds a record to the log, and returns the height of its block.
     pub async fn append(&self, record: impl Into<Vec<u8>>) -> Result<Height, Error> {
-        Ok(self.execute(log::ID, record.into()).await?.height)
+        Ok(self.run(Operation::append(record)).await?.height)
     }
 
     /// Finds out what became of a request, such as one that timed out.
     pub async fn lookup(&self, id: RequestId) -> Result<Fate, Error> {
-        typed(self.call(app::SYSTEM, codec::encode(&SystemOp::Lookup(id)), Access::OrderedRead).await?)
+        Ok(self.run(Operation::lookup(id)).await?.result)
     }
 
-    /// Runs one operation of any application, at most once.
-    pub async fn execute(&self, application: AppId, operation: Vec<u8>) -> Result<Reply, Error> {
-        self.call(application, operation, Access::Write).await
-    }
-
-    async fn kv<T: BorshDeserialize>(&self, op: kv::Op) -> Result<T, Error> {
-        let access = if matches!(op, kv::Op::Get { .. } | kv::Op::Scan { .. }) { Access::Read } else { Access::Write };
-        typed(self.call(kv::ID, codec::encode(&op), access).await?)
-    }
-
-    async fn call(&self, app: AppId, operation: Vec<u8>, access: Access) -> Result<Reply, Error> {
+    async fn call<T>(&self, operation: Operation<T>, proves: bool, deadline: Instant) -> Result<Answered, Error> {
+        let Operation { application: app, bytes: operation, access, idempotency_key, .. } = operation;
         if operation.len() > MAX_OPERATION_BYTES {
             return Err(Error::TooLarge(TooLarge::Operation(operation.len()).to_string()));
         }
+        // A read may have to run again, and running it twice does no harm.
+        let idempotency_key = idempotency_key.filter(|_| access == Access::Write);
         let (answer, answered) = oneshot::channel();
-        let call = Call { app, operation, access, deadline: Instant::now() + self.timeout, answer };
+        let call = Call { app, operation, access, proves, idempotency_key, deadline, answer };
         self.calls.send(call).map_err(|_| Error::Stopped)?;
         answered.await.map_err(|_| Error::Stopped)?
     }
 }
 
-fn typed<T: BorshDeserialize>(reply: Reply) -> Result<T, Error> {
-    codec::decode(&reply.result).map_err(|_| Error::UnexpectedResult)
+impl Cluster {
+    /// Reads a receipt from its JSON, and checks it against this cluster's keys. It needs no connection.
+    pub fn verify_receipt(&self, json: &str) -> Result<Receipt, ReceiptError> {
+        let receipt = Receipt::parse(json)?;
+        receipt.check(self.members(), &mut Verifier::new(random_bytes())).map(|()| receipt)
+    }
 }

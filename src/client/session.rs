@@ -8,8 +8,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::crypto::{Digest, Membership, Verifier};
+use crate::crypto::{Certificate, Digest, Membership, Signature, Verifier};
 use crate::message::{Leadership, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica};
+use crate::proof::{Inclusion, Receipt, Seal};
 use crate::types::{Millis, ReplicaId};
 
 const MIN_RETRY: Millis = 250;
@@ -22,6 +23,8 @@ const BUSY_PAUSE: Millis = 50;
 #[derive(Debug)]
 pub enum Output {
     Send(Vec<ReplicaId>, ToReplica),
+    /// Just before `Finished`, if one was asked for and the request ran.
+    Receipt(Box<Receipt>),
     Finished(RequestId, Result<Outcome, Refusal>),
 }
 
@@ -41,11 +44,12 @@ struct Pending {
     request: Request,
     /// It is a read, and need not be ordered.
     unordered: bool,
+    proves: bool,
     submitted: Millis,
     retry_at: Millis,
     backoff: Millis,
     /// Each member's latest word: a header, and the request's place under it.
-    witnesses: BTreeMap<ReplicaId, (Digest, u32)>,
+    witnesses: BTreeMap<ReplicaId, ((Digest, u32), Signature)>,
     refusers: BTreeSet<ReplicaId>,
 }
 
@@ -74,6 +78,12 @@ impl Session {
         self.start(request, false, now);
     }
 
+    pub fn prove(&mut self, request: Request, now: Millis) {
+        let id = request.id();
+        self.submit(request, now);
+        self.pending.entry(id).and_modify(|pending| pending.proves = true);
+    }
+
     /// For a request that changes nothing, and does not depend on block time.
     pub fn read(&mut self, request: Request, now: Millis) {
         self.start(request, self.one_word_is_enough(), now);
@@ -82,8 +92,16 @@ impl Session {
     fn start(&mut self, request: Request, unordered: bool, now: Millis) {
         let (id, backoff) = (request.id(), (3 * self.usual_latency).clamp(MIN_RETRY, MAX_RETRY));
         let (witnesses, refusers) = Default::default();
-        let pending =
-            Pending { request, unordered, submitted: now, retry_at: now + backoff, backoff, witnesses, refusers };
+        let pending = Pending {
+            request,
+            unordered,
+            proves: false,
+            submitted: now,
+            retry_at: now + backoff,
+            backoff,
+            witnesses,
+            refusers,
+        };
         let leader = self.leader.map(|leadership| leadership.leader).filter(|id| self.reports.contains_key(id));
         let (with_body, without): (Vec<_>, Vec<_>) =
             self.reports.keys().partition(|&&id| leader.is_none_or(|leader| id == leader));
@@ -133,7 +151,11 @@ impl Session {
                     self.busy_until = now + BUSY_PAUSE;
                 }
             }
-            ToClient::Read(..) | ToClient::Busy(_) | ToClient::Status(_) | ToClient::Evidence(_) => {}
+            ToClient::Read(..)
+            | ToClient::Part(..)
+            | ToClient::Busy(_)
+            | ToClient::Status(_)
+            | ToClient::Evidence(_) => {}
         }
     }
 
@@ -153,10 +175,22 @@ impl Session {
         for answer in answers {
             let Some(pending) = self.pending.get_mut(&answer.id) else { continue };
             let word = (digest, answer.index);
-            pending.witnesses.insert(header.signer, word);
-            if pending.witnesses.values().filter(|&&other| other == word).count() >= self.members.faults().witnesses() {
-                self.finish(answer.id, answer.outcome, now);
+            pending.witnesses.insert(header.signer, (word, header.signature));
+            let agreeing = || pending.witnesses.iter().filter(|(_, (other, _))| *other == word);
+            if agreeing().count() < self.members.faults().witnesses() {
+                continue;
             }
+            if pending.proves && matches!(answer.outcome, Outcome::Ran { .. }) {
+                let signatures = agreeing().map(|(&signer, &(_, signature))| (signer, signature)).collect();
+                let seal = Seal {
+                    anchor: Certificate { epoch: header.epoch, body: header.body, signatures },
+                    path: Vec::new(),
+                };
+                let inclusion =
+                    Inclusion { request: pending.request.clone(), answer: answer.clone(), header: header.body };
+                self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, seal })));
+            }
+            self.finish(answer.id, answer.outcome, now);
         }
     }
 

@@ -5,14 +5,50 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::Error;
 use crate::config::Cluster;
-use crate::crypto::SecretKey;
-use crate::message::{ToClient, ToReplica};
+use crate::consensus::Evidence;
+use crate::crypto::{SecretKey, Verifier};
+use crate::message::{ReplicaStatus, ToClient, ToReplica};
 use crate::net::{self, DialError, Frame, LinkEvent};
+use crate::system::random_bytes;
 use crate::types::{ReplicaId, codec};
 
 /// Once a quorum has answered, the rest get only this long.
 const GRACE: Duration = Duration::from_millis(500);
+
+pub type Answers<T> = BTreeMap<ReplicaId, Result<T, DialError>>;
+
+pub async fn statuses(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Answers<ReplicaStatus> {
+    let pick = |message| if let ToClient::Status(status) = message { Some(status) } else { None };
+    survey(cluster, key, ToReplica::Status, timeout, pick).await
+}
+
+/// Every distinct proof of double signing that a replica offers, and that verifies.
+pub async fn evidence(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Result<Vec<Evidence>, Error> {
+    let pick = |message| if let ToClient::Evidence(bytes) = message { Some(bytes) } else { None };
+    let answers = survey(cluster, key, ToReplica::Evidence, timeout, pick).await;
+    let mut verifier = Verifier::new(random_bytes());
+    let offered = answers.values().flatten().filter_map(|bytes| codec::decode::<Vec<Evidence>>(bytes).ok()).flatten();
+    let sound = offered.filter_map(|evidence| verifier.verify(cluster.members(), evidence).ok());
+    let distinct: BTreeMap<_, _> = sound.map(|evidence| (evidence.charge(), evidence.into_inner())).collect();
+    // A proof stands by itself, but "none" means something only from a quorum.
+    if distinct.is_empty() {
+        require_quorum(cluster, &answers)?;
+    }
+    Ok(distinct.into_values().collect())
+}
+
+pub fn require_quorum<T>(cluster: &Cluster, answers: &Answers<T>) -> Result<(), Error> {
+    let members = cluster.members();
+    let (faults, answered) = (members.faults(), members.voters().filter(|id| answers[id].is_ok()).count());
+    let mut refusals = answers.values().filter_map(|answer| answer.as_ref().err().filter(|error| error.is_final()));
+    match refusals.nth(faults.tolerated()) {
+        _ if answered >= faults.quorum() => Ok(()),
+        Some(refusal) => Err(Error::rebuffed(refusal)),
+        None => Err(Error::TooFewAnswers { answered, quorum: faults.quorum() }),
+    }
+}
 
 pub async fn survey<T>(
     cluster: &Cluster,
@@ -20,7 +56,7 @@ pub async fn survey<T>(
     question: ToReplica,
     timeout: Duration,
     pick: impl Fn(ToClient) -> Option<T>,
-) -> BTreeMap<ReplicaId, Result<T, DialError>> {
+) -> Answers<T> {
     let (_dialling, mut events) = net::dial_replicas(cluster, key, |_| true);
     let members = cluster.members();
     let mut answers: BTreeMap<_, _> = members.all().map(|(id, _)| (id, Err(DialError::TimedOut))).collect();

@@ -105,17 +105,21 @@ impl Layout {
         for (id, key) in keys {
             let (folder, data) = (self.node(id), self.node(id).join("data"));
             fs::create_dir_all(&data).map_err(|error| ConfigError::at(&data, format!("cannot create it: {error}")))?;
-            write_new(&folder.join("key.pem"), &key.to_pem(), SECRET)?;
+            write_key(&folder.join("key.pem"), &key)?;
             write_new(&self.node_file(id), NODE_FILE, PUBLIC)?;
             let owner = Owner { cluster: cluster.members().tag(), key: key.public() };
             store::create(&data, owner).map_err(|error| ConfigError::at(&folder, error))?;
         }
-        write_new(&self.client_key(), &client.to_pem(), SECRET)?;
-        write_new(&self.admin_key(), &admin.to_pem(), SECRET)?;
+        write_key(&self.client_key(), &client)?;
+        write_key(&self.admin_key(), &admin)?;
         // Last, so that a folder with this file is complete.
         write_new(&self.cluster_file(), &cluster.to_toml(), PUBLIC)?;
         Ok(cluster)
     }
+}
+
+pub fn write_key(path: &Path, key: &SecretKey) -> Result<(), ConfigError> {
+    write_new(path, &key.to_pem(), SECRET)
 }
 
 fn write_new(path: &Path, text: &str, mode: u32) -> Result<(), ConfigError> {

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use crate::crypto::SecretKey;
 use crate::types::limits::MIB;
 
-const MAX_FILE_BYTES: usize = 4 * MIB;
+const MAX_FILE_BYTES: usize = 16 * MIB;
 
 /// A file that cannot be read, or that says something wrong.
 #[derive(Debug, thiserror::Error)]

@@ -60,6 +60,29 @@ pub fn root_from_path(leaf: Digest, mut index: u64, mut count: u64, path: &[Dige
     siblings.next().is_none().then_some(digest)
 }
 
+/// The path of leaf `index` of `count`, from the edge that the tree had before a leaf, and that leaf.
+///
+/// It asks for no leaf before `index`, so those may be gone.
+pub fn path_from_edges<E>(
+    index: u64,
+    count: u64,
+    edge_and_leaf: impl Fn(u64) -> Result<(Frontier, Digest), E>,
+) -> Result<Vec<Digest>, E> {
+    let (mut to_the_left, mut path) = (edge_and_leaf(index)?.0.peaks, Vec::new());
+    for width in (0..u64::BITS).map(|level| 1 << level).take_while(|&width| width < count) {
+        let start = (index / width + 1) * width;
+        if index & width != 0 {
+            path.extend(to_the_left.pop());
+        } else if start < count {
+            let last = count.min(start + width) - 1;
+            let (edge, leaf) = edge_and_leaf(last)?;
+            let within = edge.peaks.into_iter().rev().take((last - start).count_ones() as usize);
+            path.push(within.fold(leaf, |right, left| node(left, right)));
+        }
+    }
+    Ok(path)
+}
+
 /// The right edge of an ever-growing tree: enough to append, and to compute the root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Frontier {

@@ -73,13 +73,13 @@ impl Daemon {
         let state = StateStore::open(&config.data, owner)?;
         let outcome = thread::scope(|scope| {
             let writes = storage::start_vote_writer(scope, &votes, desk.clone());
-            let (jobs, head, first_block) =
-                storage::start_worker(scope, &config, applications, &state, &votes, desk.clone())?;
-            announce(&config, head.height);
+            let (jobs, stored) =
+                storage::start_worker(scope, &config, applications, &state, &votes, records, desk.clone())?;
+            announce(&config, stored.head.height);
             let seat = Seat { members: members.clone(), signer: config.signer.clone(), settings: config.settings };
-            let node = make(seat, Stored { records, head, first_block });
+            let node = make(seat, stored);
             let tick = config.view_timeout / TICKS_PER_TIMEOUT as u32;
-            desk.run(Turns::new(node, peers.clone(), writes, jobs), tick, &endings)
+            desk.run(Turns::new(node, peers.clone(), clients.clone(), writes, jobs), tick, &endings)
         });
 
         let closing =

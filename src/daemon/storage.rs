@@ -8,10 +8,8 @@ use crate::app::Applications;
 use crate::config::NodeConfig;
 use crate::consensus::Record;
 use crate::execution::StoreError;
-use crate::message::Header;
-use crate::replica::{Disk, Input, Job, Worker};
+use crate::replica::{Input, Job, Stored, Worker};
 use crate::store::{StateStore, VoteStore};
-use crate::types::Height;
 
 pub fn start_vote_writer<'s>(scope: &'s Scope<'s, '_>, votes: &'s VoteStore, desk: Desk) -> Sender<Vec<Record>> {
     let (writes, queue) = mpsc::channel::<Vec<Record>>();
@@ -23,28 +21,28 @@ pub fn start_vote_writer<'s>(scope: &'s Scope<'s, '_>, votes: &'s VoteStore, des
     writes
 }
 
-/// Returns the worker's queue, the last executed header, and the first block that is held.
+/// Returns the worker's queue, and what the replica starts from.
 pub fn start_worker<'s>(
     scope: &'s Scope<'s, '_>,
     config: &'s NodeConfig,
     applications: Applications,
     state: &'s StateStore,
     votes: &'s VoteStore,
+    records: Vec<Record>,
     desk: Desk,
-) -> Result<(Sender<Job>, Header, Height), StoreError> {
+) -> Result<(Sender<Job>, Stored), StoreError> {
     let (jobs, queue) = mpsc::channel();
     let (ready, started) = mpsc::channel();
     let thread = move || {
         let (members, signer) = (config.cluster.members().clone(), config.signer.clone());
         let worker = state.disk(votes).and_then(|disk| Worker::new(members, signer, applications, disk));
-        let _ = ready.send(worker.as_ref().map(|w| (w.head(), w.disk().first_block())).map_err(StoreError::clone));
+        let _ = ready.send(worker.as_ref().map(|worker| worker.stored(records)).map_err(StoreError::clone));
         if let Ok(mut worker) = worker {
             serve(queue, &desk, |job| worker.run(job).map(Input::Done));
         }
     };
     named("worker").spawn_scoped(scope, thread).expect("a thread can be started");
-    let (head, first_block) = started.recv().expect("the worker reports before it ends")?;
-    Ok((jobs, head, first_block))
+    Ok((jobs, started.recv().expect("the worker reports before it ends")?))
 }
 
 fn serve<T>(queue: mpsc::Receiver<T>, desk: &Desk, mut work: impl FnMut(T) -> Result<Input, StoreError>) {

@@ -6,15 +6,16 @@ use std::sync::mpsc::Sender;
 
 use super::DaemonError;
 use crate::consensus::Record;
+use crate::crypto::PublicKey;
 use crate::execution::StoreError;
-use crate::net::{Frame, Outbox, PeerPort};
+use crate::net::{ClientPort, Frame, Outbox, PeerPort};
 use crate::replica::{Action, ConnectionId, Input, Job, Node};
 use crate::system;
 use crate::types::{Event, Grievance, Resignation};
 
 pub enum Wake {
     Inputs(Vec<Input>),
-    Connected(ConnectionId, Outbox),
+    Connected(ConnectionId, PublicKey, Outbox),
     Disconnected(ConnectionId),
     Failed(StoreError),
     Stop,
@@ -23,6 +24,7 @@ pub enum Wake {
 pub struct Turns {
     node: Box<dyn Node>,
     peers: Arc<PeerPort>,
+    client_port: Arc<ClientPort>,
     clients: HashMap<ConnectionId, Outbox>,
     writes: Sender<Vec<Record>>,
     jobs: Sender<Job>,
@@ -32,8 +34,23 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub fn new(node: Box<dyn Node>, peers: Arc<PeerPort>, writes: Sender<Vec<Record>>, jobs: Sender<Job>) -> Self {
-        Self { node, peers, clients: HashMap::new(), writes, jobs, handing_over: false, warned_of_clock: false }
+    pub fn new(
+        node: Box<dyn Node>,
+        peers: Arc<PeerPort>,
+        client_port: Arc<ClientPort>,
+        writes: Sender<Vec<Record>>,
+        jobs: Sender<Job>,
+    ) -> Self {
+        Self {
+            node,
+            peers,
+            client_port,
+            clients: HashMap::new(),
+            writes,
+            jobs,
+            handing_over: false,
+            warned_of_clock: false,
+        }
     }
 
     pub fn is_handing_over(&self) -> bool {
@@ -44,9 +61,9 @@ impl Turns {
         let now = system::now();
         match wake {
             Wake::Inputs(inputs) => inputs.into_iter().for_each(|input| self.node.handle(input, now)),
-            Wake::Connected(connection, outbox) => {
+            Wake::Connected(connection, key, outbox) => {
                 self.clients.insert(connection, outbox);
-                self.node.handle(Input::Connected(connection), now);
+                self.node.handle(Input::Connected(connection, key), now);
             }
             Wake::Disconnected(connection) => {
                 self.clients.remove(&connection);
@@ -58,6 +75,8 @@ impl Turns {
                 self.node.handle(Input::Shutdown, now);
             }
         }
+        // Before any reply, so that a key can connect as soon as its admin has been told of the grant.
+        self.client_port.admit(self.node.replica().roster());
         self.node.finish_turn(now).into_iter().try_for_each(|action| self.carry_out(action))
     }
 

@@ -39,7 +39,7 @@ pub fn for_clients(members: Arc<Membership>, desk: Desk) -> impl Fn(ConnectionId
         let _ = arrivals.send(match event {
             ClientEvent::Frame(frame) => Arrival::Frame(connection, frame),
             ClientEvent::Oversized => Arrival::Other(Wake::Inputs(vec![Input::Malformed])),
-            ClientEvent::Connected(outbox) => Arrival::Other(Wake::Connected(connection, outbox)),
+            ClientEvent::Connected(key, outbox) => Arrival::Other(Wake::Connected(connection, key, outbox)),
             ClientEvent::Disconnected => Arrival::Other(Wake::Disconnected(connection)),
         });
     }

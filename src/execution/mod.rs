@@ -3,22 +3,25 @@
 //! The result depends only on the batch and the state before it. A request runs at most once and
 //! never after its expiry, and nothing that a client signs can make a block fail.
 
+mod operations;
 mod overlay;
 mod requests;
+mod roster;
 
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use overlay::Overlay;
 use requests::RequestTable;
+pub use roster::Roster;
 
-use crate::app::{self, Applications, Context, Rejection, Visitor};
+use crate::app::{Applications, Visitor};
 use crate::crypto::Membership;
 use crate::crypto::lattice::StateSum;
-use crate::crypto::merkle::{self, Frontier, Tree};
-use crate::message::{AppId, Batch, Checkpoint, Fate, Header, OpResult, Outcome, Request, RequestId, SystemOp};
-use crate::types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
-use crate::types::{Height, Millis, codec};
+use crate::crypto::merkle::{Frontier, Tree};
+use crate::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
+use crate::types::limits::MAX_BLOCK_RESULT_BYTES;
+use crate::types::{Height, Millis};
 
 /// A read, write or sync failed. The replica must stop.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -63,12 +66,15 @@ pub struct Executed {
     /// One for each request of the batch, in its order.
     pub outcomes: Vec<(RequestId, Outcome)>,
     pub tree: Tree,
+    /// The requests that got their results in this block, and not in an earlier one.
+    pub answered: Vec<RequestId>,
 }
 
 pub struct Executor {
     members: Arc<Membership>,
     applications: Applications,
     requests: RequestTable,
+    roster: Arc<Roster>,
     tip: Tip,
 }
 
@@ -78,33 +84,53 @@ struct Draft<'a> {
     height: Height,
     time: Millis,
     result_room: usize,
+    work: usize,
+    added_keys: usize,
+    answered: Vec<RequestId>,
+}
+
+impl<'a> Draft<'a> {
+    fn new(stored: &'a dyn StateReader, height: Height, time: Millis) -> Self {
+        let state = Overlay::new(stored);
+        Self { state, height, time, result_room: MAX_BLOCK_RESULT_BYTES, work: 0, added_keys: 0, answered: Vec::new() }
+    }
 }
 
 impl Executor {
-    pub fn new(members: Arc<Membership>, applications: Applications, tip: Tip) -> Self {
-        Self { requests: RequestTable::new(members.rules()), members, applications, tip }
+    /// At the genesis.
+    pub fn new(members: Arc<Membership>, applications: Applications) -> Self {
+        let (roster, tip) = (Arc::new(Roster::genesis(members.clone())), Tip::genesis(&members));
+        Self { requests: RequestTable::new(members.rules()), members, applications, roster, tip }
     }
 
     pub fn tip(&self) -> &Tip {
         &self.tip
     }
 
-    /// Continues from an installed snapshot.
-    pub fn jump_to(&mut self, tip: Tip) {
+    /// The rights that the next block is judged by.
+    pub fn roster(&self) -> &Arc<Roster> {
+        &self.roster
+    }
+
+    /// Continues from a stored state.
+    pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
+        self.roster = Roster::load(self.members.clone(), stored)?;
         (self.requests, self.tip) = (RequestTable::new(self.members.rules()), tip);
+        Ok(())
     }
 
     /// The caller must store the changes with the new tip before the next call.
     pub fn execute(&mut self, stored: &dyn StateReader, batch: &Batch) -> Result<Executed, StoreError> {
         let previous = self.tip.header;
         let (height, time) = (previous.height + 1, previous.time.max(batch.time()));
-        let mut draft = Draft { state: Overlay::new(stored), height, time, result_room: MAX_BLOCK_RESULT_BYTES };
+        let mut draft = Draft::new(stored, height, time);
         self.requests.forget_old(&mut draft.state, time, batch.requests().len());
         let outcomes: Vec<_> = batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, r))).collect();
         let changes = draft.state.finish(&mut self.tip.sum)?;
+        Roster::follow(&mut self.roster, &changes)?;
 
         let tree = Tree::new(outcomes.iter().map(|(id, outcome)| outcome.leaf(*id)).collect());
-        self.tip.history.push(merkle::leaf(&previous.digest()));
+        self.tip.history.push(previous.leaf());
         self.tip.header = Header {
             epoch: self.members.epoch(),
             height,
@@ -114,16 +140,16 @@ impl Executor {
             results: tree.root(),
             history: self.tip.history.root(),
         };
-        Ok(Executed { changes, outcomes, tree })
+        Ok(Executed { changes, outcomes, tree, answered: draft.answered })
     }
 
     /// Runs a request on the state as it is, and keeps no trace of it.
     pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
         let Header { height, time, .. } = self.tip.header;
-        let mut draft = Draft { state: Overlay::new(stored), height, time, result_room: MAX_BLOCK_RESULT_BYTES };
+        let mut draft = Draft::new(stored, height, time);
         let mut results = self.run_request(&mut draft, request);
         if !draft.state.finish(&mut StateSum::default())?.is_empty() {
-            results.fill(OpResult::Rejected("a request that writes must be ordered".into()));
+            results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
         }
         Ok(Outcome::Ran { height, results })
     }
@@ -135,59 +161,14 @@ impl Executor {
             Fate::TooOld => Outcome::TooOld,
             Fate::NeverRuns => Outcome::Expired,
             Fate::MayStillRun if id.expiry - draft.time > self.members.rules().max_lifetime => Outcome::TooEarly,
-            Fate::MayStillRun if !self.members.admits_client(request.client()) => Outcome::Denied,
             Fate::MayStillRun => {
-                let results = self.run_request(draft, request);
-                self.requests.remember(&mut draft.state, id, draft.height, &results);
-                Outcome::Ran { height: draft.height, results }
+                let earlier = self.requests.earlier_with_its_key(&mut draft.state, request, draft.height);
+                let claims_key = earlier.is_none();
+                let (height, results) = earlier.unwrap_or_else(|| (draft.height, self.run_request(draft, request)));
+                self.requests.remember(&mut draft.state, request, claims_key, height, &results);
+                draft.answered.push(id);
+                Outcome::Ran { height, results }
             }
         }
-    }
-
-    fn run_request(&self, draft: &mut Draft<'_>, request: &Request) -> Vec<OpResult> {
-        let mut results = Vec::with_capacity(request.operations().count());
-        let mut room = MAX_REQUEST_RESULT_BYTES;
-        for (app, operation) in request.operations().iter() {
-            draft.state.keep_operation();
-            let result = match self.run_operation(draft, request, app, operation) {
-                Ok(bytes) if bytes.is_empty() => OpResult::Done,
-                Ok(bytes) if bytes.len() <= MAX_REQUEST_RESULT_BYTES => OpResult::Value(bytes),
-                Ok(_) => {
-                    OpResult::Rejected(format!("the result exceeds the limit of {MAX_REQUEST_RESULT_BYTES} bytes"))
-                }
-                Err(rejection) => OpResult::Rejected(rejection.to_string()),
-            };
-            let cost = if result.size() > SMALL_RESULT_BYTES { result.size() } else { 0 };
-            let fits = cost <= room.min(draft.result_room);
-            if !fits || matches!(result, OpResult::Rejected(_)) {
-                draft.state.undo_operation();
-            }
-            if !fits {
-                break;
-            }
-            (room, draft.result_room) = (room - cost, draft.result_room - cost);
-            results.push(result);
-        }
-        // Those after one that did not fit are left too, so that the order within a request holds.
-        results.resize(request.operations().count(), OpResult::NoRoom);
-        results
-    }
-
-    fn run_operation(
-        &self,
-        draft: &mut Draft<'_>,
-        request: &Request,
-        app: AppId,
-        operation: &[u8],
-    ) -> Result<Vec<u8>, Rejection> {
-        let Draft { state, height, time, .. } = draft;
-        if app == app::SYSTEM {
-            let SystemOp::Lookup(id) =
-                codec::decode(operation).map_err(|_| Rejection::new("not a system operation"))?;
-            return Ok(codec::encode(&self.requests.fate(state, id, *time)));
-        }
-        let unknown = || Rejection::new(format_args!("this cluster has no application {app}"));
-        let mut context = Context { app, caller: request.client(), height: *height, time: *time, state };
-        self.applications.get(app).ok_or_else(unknown)?.execute(operation, &mut context)
     }
 }

@@ -1,13 +1,17 @@
 //! The record of requests that have run. It is replicated state, so it survives restarts and snapshots.
 
+use borsh::BorshDeserialize;
+
 use crate::app::{self, State};
-use crate::crypto::{Digest, Domain, Rules};
-use crate::message::{Fate, OpResult, RequestId};
+use crate::crypto::{Digest, Domain, PublicKey, Rules};
+use crate::message::{Fate, OpResult, Rejection, Request, RequestId};
 use crate::types::limits::{REMEMBERED_RESULT_BYTES, SMALL_RESULT_BYTES};
 use crate::types::{Height, Millis, codec};
 
 /// Within the system's keys.
 const TABLE: u8 = 0;
+/// For each idempotency key, the digest of its operations and the request that first had it.
+const IDEMPOTENCY_KEYS: u8 = 1;
 const MIN_FORGOTTEN_PER_BLOCK: usize = 256;
 
 pub struct RequestTable {
@@ -20,6 +24,13 @@ fn key(suffix: &[u8]) -> Vec<u8> {
     app::state_key(app::SYSTEM, &[&[TABLE], suffix].concat())
 }
 
+fn idempotency_key(digest: Digest) -> Vec<u8> {
+    app::state_key(app::SYSTEM, &[&[IDEMPOTENCY_KEYS], &digest.0[..]].concat())
+}
+
+/// The idempotency key that is forgotten with it, its client, its height, and its results.
+type Entry = (Option<Digest>, PublicKey, Height, Vec<OpResult>);
+
 impl RequestTable {
     pub fn new(rules: &Rules) -> Self {
         Self { retention: rules.id_retention, floor: key(&[]) }
@@ -28,16 +39,49 @@ impl RequestTable {
     pub fn fate(&self, state: &mut dyn State, id: RequestId, time: Millis) -> Fate {
         match state.get(&key(&id.to_bytes())) {
             // Only a damaged store fails to decode. The request must still not run again.
-            Some(stored) => {
-                codec::decode(&stored).map_or(Fate::TooOld, |(height, results)| Fate::Ran { height, results })
-            }
+            Some(stored) => codec::decode::<Entry>(&stored)
+                .map_or(Fate::TooOld, |(_, _, height, results)| Fate::Ran { height, results }),
             None if id.expiry < time.saturating_sub(self.retention) => Fate::TooOld,
             None if id.expiry < time => Fate::NeverRuns,
             None => Fate::MayStillRun,
         }
     }
 
-    pub fn remember(&mut self, state: &mut dyn State, id: RequestId, height: Height, results: &[OpResult]) {
+    /// Who signed it, if it is remembered to have run.
+    pub fn client(&self, state: &mut dyn State, id: RequestId) -> Option<PublicKey> {
+        codec::decode::<Entry>(&state.get(&key(&id.to_bytes()))?).ok().map(|(_, client, ..)| client)
+    }
+
+    /// The outcome of a request whose idempotency key is taken: the first one's, if their operations are the same.
+    pub fn earlier_with_its_key(
+        &self,
+        state: &mut dyn State,
+        request: &Request,
+        height: Height,
+    ) -> Option<(Height, Vec<OpResult>)> {
+        let (digest, operations) = request.idempotency()?;
+        let claim = codec::decode::<(Digest, RequestId)>(&state.get(&idempotency_key(digest))?);
+        let first = claim.ok().filter(|(first, _)| *first == operations).map(|(_, id)| self.fate(state, id, 0));
+        if let Some(Fate::Ran { height, results }) = first {
+            return Some((height, results));
+        }
+        let conflict =
+            Rejection::new("idempotency_key_reused", "this idempotency key is taken by a request with other contents");
+        Some((height, vec![OpResult::Rejected(conflict); request.operations().count()]))
+    }
+
+    pub fn remember(
+        &mut self,
+        state: &mut dyn State,
+        request: &Request,
+        claims_key: bool,
+        height: Height,
+        results: &[OpResult],
+    ) {
+        let claim = request.idempotency().filter(|_| claims_key && OpResult::took_the_key(results));
+        if let Some((digest, operations)) = claim {
+            state.set(idempotency_key(digest), Some(codec::encode(&(operations, request.id()))));
+        }
         let mut room = REMEMBERED_RESULT_BYTES;
         let shrink = |result: &OpResult| match result.size() {
             size if size <= SMALL_RESULT_BYTES => result.clone(),
@@ -45,13 +89,16 @@ impl RequestTable {
                 room -= size;
                 result.clone()
             }
+            _ if let OpResult::Rejected(why) = result => OpResult::Rejected(why.cut_to(SMALL_RESULT_BYTES)),
             _ => OpResult::Forgotten(Digest::of(Domain::Result, result)),
         };
-        let key = key(&id.to_bytes());
+        let key = key(&request.id().to_bytes());
         if key < self.floor {
             self.floor.clone_from(&key);
         }
-        state.set(key, Some(codec::encode(&(height, results.iter().map(shrink).collect::<Vec<_>>()))));
+        let entry: Entry =
+            (claim.map(|(digest, _)| digest), *request.client(), height, results.iter().map(shrink).collect());
+        state.set(key, Some(codec::encode(&entry)));
     }
 
     /// Deletes the oldest ids past their retention: a bounded number, but more than the block can add.
@@ -62,15 +109,17 @@ impl RequestTable {
         }
         let limit = MIN_FORGOTTEN_PER_BLOCK + 2 * requests;
         let (mut old, mut first_kept) = (Vec::new(), None);
-        state.scan(&self.floor, &mut |key, _| {
+        state.scan(&self.floor, &mut |key, mut entry| {
             if *key < *cutoff && old.len() < limit {
-                old.push(key.to_vec());
+                old.push((key.to_vec(), Option::<Digest>::deserialize(&mut entry).ok().flatten()));
             } else {
                 first_kept = Some(key.to_vec());
             }
             first_kept.is_none()
         });
         self.floor = first_kept.unwrap_or(cutoff);
-        old.into_iter().for_each(|key| state.set(key, None));
+        for (key, claimed) in old {
+            claimed.map(idempotency_key).into_iter().chain([key]).for_each(|key| state.set(key, None));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::RequestId;
+use super::{Rejection, RequestId};
 use crate::crypto::{Digest, Domain, Statement, merkle};
 use crate::types::limits::MAX_REQUEST_OPERATIONS;
 use crate::types::{Epoch, Height, Millis, codec};
@@ -36,6 +36,11 @@ impl Header {
     pub fn digest(&self) -> Digest {
         Digest::of(Domain::Block, self)
     }
+
+    /// In the history of each later header.
+    pub fn leaf(&self) -> Digest {
+        merkle::leaf(&self.digest())
+    }
 }
 
 /// The whole replicated state after one block.
@@ -68,8 +73,6 @@ pub enum Outcome {
     TooOld,
     /// Its expiry is too far ahead. It may run if it is sent again later.
     TooEarly,
-    /// Its key may not use this cluster.
-    Denied,
 }
 
 impl Outcome {
@@ -79,7 +82,12 @@ impl Outcome {
 
     /// Whether ordering the request again is pointless.
     pub fn is_final(&self) -> bool {
-        !matches!(self, Self::TooEarly | Self::Denied)
+        *self != Self::TooEarly
+    }
+
+    /// Empty unless it ran.
+    pub fn results(&self) -> &[OpResult] {
+        if let Self::Ran { results, .. } = self { results } else { &[] }
     }
 }
 
@@ -91,19 +99,24 @@ pub enum OpResult {
     Done,
     /// It ran, and returned these bytes.
     Value(Vec<u8>),
-    /// The application refused it, for this reason. It changed nothing.
-    Rejected(String),
-    /// It did not run: its result, or an earlier operation's, did not fit the reply.
+    /// It was refused. It changed nothing.
+    Rejected(Rejection),
+    /// It did not run: its block had no room for it, or for an earlier operation of its request.
     NoRoom,
     /// It ran, but its result was too large to remember. This is that result's digest.
     Forgotten(Digest),
 }
 
 impl OpResult {
+    /// A request that had no room to start is sent again, so it leaves its idempotency key free.
+    pub(crate) fn took_the_key(results: &[Self]) -> bool {
+        results.first() != Some(&Self::NoRoom)
+    }
+
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Value(bytes) => bytes.len(),
-            Self::Rejected(reason) => reason.len(),
+            Self::Rejected(why) => why.code().len() + why.reason().len(),
             Self::Done | Self::NoRoom | Self::Forgotten(_) => 0,
         }
     }

@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Header, Outcome, Request, RequestId};
+use super::{Ask, Header, Lack, Outcome, Part, Request, RequestId};
 use crate::crypto::{Claims, Digest, Invalid, Signed, Verifiable, merkle};
 use crate::types::limits::MAX_BATCH_REQUESTS;
 use crate::types::{Epoch, Height, ReplicaId, View, codec};
@@ -17,13 +17,14 @@ pub enum ToReplica {
     Evidence,
     /// This request changes nothing, and your word is enough: answer it without ordering it if you can.
     Read(Request),
+    Ask(Ask),
 }
 
 impl Verifiable for ToReplica {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         match self {
             Self::Submit(request) | Self::Read(request) => request.claims(claims),
-            Self::Await(_) | Self::Status | Self::Evidence => Ok(()),
+            Self::Await(_) | Self::Ask(_) | Self::Status | Self::Evidence => Ok(()),
         }
     }
 }
@@ -40,6 +41,8 @@ pub enum ToClient {
     Evidence(Vec<u8>),
     /// The outcome of a read that was not ordered.
     Read(RequestId, Outcome),
+    /// The answer to the `Ask` with this tag.
+    Part(u64, Result<Part, Lack>),
 }
 
 /// Outcomes from one block, under one signature.

@@ -56,13 +56,6 @@ impl FromStr for RequestId {
     }
 }
 
-/// An operation for the cluster itself, as application 0.
-#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
-pub enum SystemOp {
-    /// Returns that request's `Fate`.
-    Lookup(RequestId),
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TooLarge {
     #[error("an operation of {0} bytes exceeds the limit of {MAX_OPERATION_BYTES}")]
@@ -151,13 +144,21 @@ impl BorshDeserialize for Operations {
 }
 
 /// What the client signs.
-#[derive(BorshSerialize, BorshDeserialize)]
-struct Content {
-    cluster: Digest,
-    client: PublicKey,
-    nonce: [u8; 16],
-    expiry: Millis,
-    operations: Operations,
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub struct Content {
+    pub cluster: Digest,
+    pub client: PublicKey,
+    pub nonce: [u8; 16],
+    /// The nonce is an idempotency key: of this client's requests with that nonce, only the first runs.
+    pub idempotent: bool,
+    pub expiry: Millis,
+    pub operations: Operations,
+}
+
+impl Content {
+    pub fn sign(self, key: &SecretKey) -> Request {
+        Request::seal(self, |digest| key.sign(digest))
+    }
 }
 
 struct Sealed {
@@ -172,10 +173,14 @@ pub struct Request(Arc<Sealed>);
 
 impl Request {
     /// The encoded size of a request with no operations.
-    const OVERHEAD: usize = 32 + 32 + 16 + 8 + 4 + 64;
+    const OVERHEAD: usize = 32 + 32 + 16 + 1 + 8 + 4 + 64;
 
     pub fn sign(cluster: Digest, key: &SecretKey, nonce: [u8; 16], expiry: Millis, operations: Operations) -> Self {
-        Self::seal(Content { cluster, client: key.public(), nonce, expiry, operations }, |digest| key.sign(digest))
+        Content { cluster, client: key.public(), nonce, idempotent: false, expiry, operations }.sign(key)
+    }
+
+    pub fn signed(content: Content, signature: Signature) -> Self {
+        Self::seal(content, |_| signature)
     }
 
     fn seal(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
@@ -185,6 +190,21 @@ impl Request {
 
     pub fn id(&self) -> RequestId {
         self.0.id
+    }
+
+    pub fn content(&self) -> &Content {
+        &self.0.content
+    }
+
+    pub fn cluster(&self) -> Digest {
+        self.0.content.cluster
+    }
+
+    /// If it has an idempotency key: that key, which is its client's alone, and the digest of its operations.
+    pub fn idempotency(&self) -> Option<(Digest, Digest)> {
+        let Content { client, nonce, idempotent, operations, .. } = self.content();
+        idempotent
+            .then(|| (Digest::of(Domain::Idempotency, &(client, nonce)), Digest::of(Domain::Operations, operations)))
     }
 
     pub fn client(&self) -> &PublicKey {
@@ -207,7 +227,7 @@ impl Request {
 
 impl Verifiable for Request {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        if self.0.content.cluster != claims.members().cluster() {
+        if self.cluster() != claims.members().cluster() {
             return Err(Invalid::OtherCluster);
         }
         claims.push(Claim { key: *self.client(), digest: self.id().digest, signature: self.signature() });
@@ -224,7 +244,7 @@ impl BorshSerialize for Request {
 impl BorshDeserialize for Request {
     fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
         let (content, signature) = <(Content, Signature)>::deserialize_reader(reader)?;
-        Ok(Self::seal(content, |_| signature))
+        Ok(Self::signed(content, signature))
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::dial::{HANDSHAKE_TIMEOUT, Link};
 use super::{Port, Rebuff, endpoint, hello, tls};
-use crate::crypto::{Membership, PublicKey, SecretKey};
+use crate::crypto::{ClusterTag, Membership, PublicKey, SecretKey};
 use crate::types::limits::{KIB, MIB};
 
 const MAX_HANDSHAKES: usize = 128;
@@ -43,7 +43,8 @@ pub fn listen(port: Port, address: &str, key: &SecretKey, members: &Membership) 
 pub async fn accept<F: Future<Output = ()> + Send>(
     endpoint: Endpoint,
     port: Port,
-    members: Arc<Membership>,
+    cluster: ClusterTag,
+    knows: impl Fn(&PublicKey) -> bool + Clone + Send + 'static,
     serve: impl Fn(PublicKey, Link) -> F + Clone + Send + 'static,
 ) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
@@ -57,9 +58,9 @@ pub async fn accept<F: Future<Output = ()> + Send>(
             incoming.ignore();
             continue;
         };
-        let (members, serve) = (members.clone(), serve.clone());
+        let (knows, serve) = (knows.clone(), serve.clone());
         tokio::spawn(async move {
-            let admitted = timeout(2 * HANDSHAKE_TIMEOUT, admit(incoming, port, &members)).await;
+            let admitted = timeout(2 * HANDSHAKE_TIMEOUT, admit(incoming, port, cluster, knows)).await;
             drop(permit);
             if let Ok(Some((key, link))) = admitted {
                 serve(key, link).await;
@@ -68,18 +69,20 @@ pub async fn accept<F: Future<Output = ()> + Send>(
     }
 }
 
-async fn admit(incoming: Incoming, port: Port, members: &Membership) -> Option<(PublicKey, Link)> {
+async fn admit(
+    incoming: Incoming,
+    port: Port,
+    cluster: ClusterTag,
+    knows: impl Fn(&PublicKey) -> bool,
+) -> Option<(PublicKey, Link)> {
     let connection = incoming.await.ok()?;
     let identity = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
     let key = tls::key_in(identity.first()?)?;
-    let known = match port {
-        Port::Peers => members.id_of(&key).is_some(),
-        Port::Clients => members.admits_client(&key),
-    };
+    let known = knows(&key);
     let mut streams = Vec::new();
     for _ in 0..port.streams() {
         let (send, mut receive) = connection.accept_bi().await.ok()?;
-        let greeted = hello::receive(&mut receive, members.tag()).await?;
+        let greeted = hello::receive(&mut receive, cluster).await?;
         if let Err(rebuff) = greeted.and(if known { Ok(()) } else { Err(Rebuff::UnknownKey) }) {
             tracing::debug!("turned away {} with key {key:.8}: {rebuff:?}", connection.remote_address());
             rebuff.close(&connection, "");
@@ -87,6 +90,6 @@ async fn admit(incoming: Incoming, port: Port, members: &Membership) -> Option<(
         }
         streams.push((send, receive));
     }
-    hello::send(&mut streams[0].0, members.tag()).await?;
+    hello::send(&mut streams[0].0, cluster).await?;
     Some((key, Link { connection, streams }))
 }

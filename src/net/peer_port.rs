@@ -58,7 +58,9 @@ impl PeerPort {
             tokio::spawn(port.clone().keep_dialling(dialer.clone(), id, cluster.addresses(id).peers.clone(), key));
         }
         let (acceptor, roll) = (port.clone(), members.clone());
-        tokio::spawn(accept::accept(endpoint, Port::Peers, members.clone(), move |key, link| {
+        let known = members.clone();
+        let knows = move |key: &_| known.id_of(key).is_some();
+        tokio::spawn(accept::accept(endpoint, Port::Peers, members.tag(), knows, move |key, link| {
             let (port, caller) = (acceptor.clone(), roll.id_of(&key).filter(|&id| id > me));
             async move {
                 if let Some(id) = caller {

@@ -15,8 +15,12 @@ impl Replica {
             ToReplica::Submit(request) | ToReplica::Read(request) if let Some(refusal) = self.refusal(&request) => {
                 self.reply(connection, ToClient::Refused(request.id(), refusal));
             }
-            ToReplica::Read(request) => self.on_read(connection, request, now),
-            ToReplica::Submit(request) => self.on_submit(connection, request),
+            // Another key's request would be read afresh, with that key's rights, for whoever had kept a copy.
+            ToReplica::Read(request) if self.clients.get(&connection) == Some(request.client()) => {
+                self.on_read(connection, request, now);
+            }
+            ToReplica::Ask(ask) => self.on_ask(connection, ask),
+            ToReplica::Submit(request) | ToReplica::Read(request) => self.on_submit(connection, request),
             ToReplica::Await(id) => {
                 if self.replies.await_outcome(connection, id, self.ticks) == Awaited::NoRoom {
                     self.turn_away(connection, id);
@@ -31,7 +35,7 @@ impl Replica {
     }
 
     fn refusal(&self, request: &Request) -> Option<Refusal> {
-        let stranger = (!self.members.admits_client(request.client())).then_some(Refusal::UnknownKey);
+        let stranger = (!self.roster.knows(request.client())).then_some(Refusal::UnknownKey);
         stranger.or((!self.votes()).then_some(Refusal::Learner))
     }
 
@@ -54,7 +58,7 @@ impl Replica {
 
     /// One for each peer in each tick, so that a faulty backup cannot crowd out the clients.
     pub(super) fn on_forward(&mut self, from: ReplicaId, request: Request) {
-        if self.leads() && self.members.admits_client(request.client()) && self.forwarders.insert(from) {
+        if self.leads() && self.roster.knows(request.client()) && self.forwarders.insert(from) {
             self.pool.add_forwarded(from, request);
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Action, Block, Job, Replica};
 use crate::consensus::CertifiedBatch;
+use crate::execution::Roster;
 use crate::message::{Batch, Request, RequestId};
 use crate::types::limits::{MAX_BACKLOG_BLOCKS, MAX_BACKLOG_BYTES};
 
@@ -65,7 +66,11 @@ impl Replica {
         self.backlog.is_full() || self.transfer.is_some()
     }
 
-    pub(super) fn on_executed(&mut self, block: Arc<Block>) {
+    pub(super) fn on_executed(&mut self, block: Arc<Block>, roster: Arc<Roster>) {
+        if !Arc::ptr_eq(&std::mem::replace(&mut self.roster, roster), &self.roster) {
+            // The leader no longer takes a revoked key's requests, so it must not be timed on one.
+            self.pool.remove_if(|request| !self.roster.knows(request.client()));
+        }
         self.backlog.pop();
         self.head = block.header.body;
         self.replies.executed(block);

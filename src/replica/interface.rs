@@ -2,7 +2,7 @@
 
 use super::{Done, Job, PeerMessage, Replica};
 use crate::consensus::Record;
-use crate::crypto::Verified;
+use crate::crypto::{PublicKey, Verified};
 use crate::message::{ToClient, ToReplica};
 use crate::types::{Event, Height, Now, ReplicaId};
 
@@ -23,7 +23,8 @@ pub enum Input {
     Tick,
     Peer(ReplicaId, Verified<PeerMessage>),
     Client(ConnectionId, Verified<ToReplica>),
-    Connected(ConnectionId),
+    /// With the key that its handshake proved.
+    Connected(ConnectionId, PublicKey),
     Disconnected(ConnectionId),
     /// The last [`Action::Persist`] is durable.
     Synced,

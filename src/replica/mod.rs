@@ -3,6 +3,7 @@
 //! Whatever the core sends passes through the durability gate. Each slot goes to the worker once and
 //! in order, whether the core decided it or a peer supplied it with its certificate.
 
+mod archive;
 mod catch_up;
 mod checkpoints;
 mod clients;
@@ -12,6 +13,7 @@ mod gate;
 mod interface;
 mod peer;
 mod pool;
+mod queries;
 mod reads;
 mod replies;
 mod sources;
@@ -29,7 +31,8 @@ pub use replies::Block;
 pub use worker::{Done, Job, Worker};
 
 use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Reads, Record, To, Tuning};
-use crate::crypto::{Domain, Membership, Signer, Verified};
+use crate::crypto::{Domain, Membership, PublicKey, Signer, Verified};
+use crate::execution::Roster;
 use crate::message::{Dropped, Header, Leadership, RequestId, ToClient};
 use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
 use crate::types::{Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
@@ -64,6 +67,7 @@ pub struct Stored {
     pub records: Vec<Record>,
     pub head: Header,
     pub first_block: Height,
+    pub roster: Arc<Roster>,
 }
 
 /// How full the tables are that others can fill.
@@ -76,6 +80,7 @@ pub struct Footprint {
     pub gated_messages: usize,
     pub waiters: usize,
     pub reads: usize,
+    pub queries: usize,
     pub evidence: usize,
 }
 
@@ -92,6 +97,10 @@ pub struct Replica {
     /// One proof for each member and kind of statement.
     evidence: BTreeMap<(ReplicaId, Domain), Evidence>,
 
+    /// As of `head`.
+    roster: Arc<Roster>,
+    clients: BTreeMap<ConnectionId, PublicKey>,
+    queries: queries::Queries,
     pool: Pool,
     replies: replies::ReplyRouter,
     reads: reads::Reads,
@@ -119,7 +128,10 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn new(Seat { members, signer, settings }: Seat, Stored { records, head, first_block }: Stored) -> Self {
+    pub fn new(
+        Seat { members, signer, settings }: Seat,
+        Stored { records, head, first_block, roster }: Stored,
+    ) -> Self {
         let evidence = records.iter().filter_map(|record| match record {
             Record::Evidence(evidence) => Some((evidence.charge(), evidence.clone())),
             _ => None,
@@ -138,6 +150,9 @@ impl Replica {
             halted: false,
             dropped: Dropped::default(),
             evidence,
+            roster,
+            clients: BTreeMap::new(),
+            queries: queries::Queries::default(),
             pool: Pool::new(settings.pool_requests),
             replies: replies::ReplyRouter::default(),
             reads: reads::Reads::default(),
@@ -159,6 +174,10 @@ impl Replica {
         replica
     }
 
+    pub fn roster(&self) -> &Arc<Roster> {
+        &self.roster
+    }
+
     pub fn footprint(&self) -> Footprint {
         let (slots, batch_bytes) = self.core.footprint();
         let (pool_requests, pool_bytes) = self.pool.size();
@@ -171,6 +190,7 @@ impl Replica {
             gated_messages,
             waiters,
             reads: self.reads.count(),
+            queries: self.queries.count(),
             evidence,
         }
     }
@@ -201,12 +221,13 @@ impl Replica {
 
     fn on_done(&mut self, done: Done) {
         match done {
-            Done::Executed(block) => self.on_executed(block),
+            Done::Executed(block, roster) => self.on_executed(block, roster),
+            Done::Answered(connection, tag, part) => self.on_answered(connection, tag, part),
             Done::Read(connection, request, outcome) => self.on_read_done(connection, &request, outcome),
             Done::Checkpointed(checkpoint) => self.on_own_checkpoint(checkpoint),
             Done::Served { peer, answer } => self.on_served(peer, answer),
             Done::Staged => self.on_staged(),
-            Done::Installed(header) => self.on_installed(header),
+            Done::Installed(installed) => self.on_installed(installed),
             Done::Tidied { first_block } => (self.first_block, self.tidying) = (first_block, false),
         }
     }
@@ -215,6 +236,7 @@ impl Replica {
         self.ticks += 1;
         self.deliver();
         self.tick_clients();
+        self.tick_queries();
         if !self.gate.is_congested() {
             let oldest = self.watched.map(|(id, _)| id).or(self.pool.first_forwarded());
             let (stalled_locally, executed) = (self.is_stalled_locally(), self.head.height);
@@ -325,11 +347,15 @@ impl Node for Replica {
             Input::Tick => self.tick(now),
             Input::Peer(from, message) => self.on_peer(from, message, now),
             Input::Client(connection, message) => self.on_client(connection, message.into_inner(), now),
-            Input::Connected(connection) => {
+            Input::Connected(connection, key) => {
+                self.clients.insert(connection, key);
                 self.replies.connect(connection);
                 self.reply(connection, ToClient::Leader(self.leadership));
             }
-            Input::Disconnected(connection) => self.replies.disconnect(connection),
+            Input::Disconnected(connection) => {
+                self.clients.remove(&connection);
+                self.replies.disconnect(connection);
+            }
             Input::Synced => self.gate.synced(),
             Input::Done(done) => self.on_done(done),
             Input::Malformed => self.dropped.malformed += 1,
@@ -344,6 +370,7 @@ impl Node for Replica {
         if !self.halted {
             self.deliver();
             self.run_reads();
+            self.run_queries();
             while self.core.can_propose(now)
                 && let Some(batch) = self.pool.next_batch(self.signer.id(), now.wall)
             {
@@ -352,7 +379,10 @@ impl Node for Replica {
             self.drain_core(now);
             self.announce_new_leader();
             self.fetch_blocks();
-            self.replies.flush(&mut self.actions);
+            let may_see = |connection, client: &_| {
+                self.clients.get(&connection).is_some_and(|key| self.roster.may_see(key, client))
+            };
+            self.replies.flush(&mut self.actions, may_see);
             self.actions.extend(self.gate.start_write().map(Action::Persist));
         }
         std::mem::take(&mut self.actions)

@@ -65,6 +65,11 @@ impl Pool {
         }
     }
 
+    pub fn remove_if(&mut self, unwanted: impl Fn(&Request) -> bool) {
+        let requests = self.by_arrival.values().map(|waiting| &waiting.request).filter(|request| unwanted(request));
+        requests.map(Request::id).collect::<Vec<_>>().into_iter().for_each(|id| self.remove(id));
+    }
+
     pub fn oldest(&self) -> Option<&Request> {
         self.by_arrival.values().next().map(|waiting| &waiting.request)
     }

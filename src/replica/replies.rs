@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{Action, ConnectionId};
-use crate::crypto::Signed;
 use crate::crypto::merkle::Tree;
+use crate::crypto::{PublicKey, Signed};
 use crate::message::{Answer, Header, Outcome, Replies, RequestId, ToClient};
 use crate::types::limits::{
     KIB, MAX_CONNECTION_WAITERS, MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS, MIB,
@@ -20,17 +20,16 @@ const LARGE_ANSWER_BYTES: usize = 8 * KIB;
 pub struct Block {
     pub header: Signed<Header>,
     pub outcomes: Vec<(RequestId, Outcome)>,
+    /// Who signed each request.
+    pub clients: Vec<PublicKey>,
     pub tree: Tree,
 }
 
 impl Block {
     /// Roughly what it costs in memory, with its index entries.
     fn weight(&self) -> usize {
-        let outcome = |(_, outcome): &(RequestId, Outcome)| match outcome {
-            Outcome::Ran { results, .. } => results.iter().map(|result| size_of_val(result) + result.size()).sum(),
-            _ => 0,
-        };
-        512 + self.outcomes.iter().map(|entry| 256 + outcome(entry)).sum::<usize>()
+        let results = self.outcomes.iter().flat_map(|(_, outcome)| outcome.results());
+        512 + 288 * self.outcomes.len() + results.map(|result| size_of_val(result) + result.size()).sum::<usize>()
     }
 }
 
@@ -121,7 +120,7 @@ impl ReplyRouter {
     ///
     /// Many connections may await one large outcome, so a turn copies only so much. The rest is dropped,
     /// large outcomes first, and their clients ask again.
-    pub fn flush(&mut self, actions: &mut Vec<Action>) {
+    pub fn flush(&mut self, actions: &mut Vec<Action>, may_see: impl Fn(ConnectionId, &PublicKey) -> bool) {
         let mut room = MAX_REPLY_BYTES_PER_TURN;
         for ((connection, _), (block, indices)) in std::mem::take(&mut self.outbox) {
             let mut reply = |answers: Vec<Answer>| {
@@ -131,7 +130,7 @@ impl ReplyRouter {
                 }
             };
             let (mut answers, mut bytes) = (Vec::new(), 0);
-            for index in indices {
+            for index in indices.into_iter().filter(|&index| may_see(connection, &block.clients[index as usize])) {
                 let ((id, outcome), path) = (&block.outcomes[index as usize], block.tree.path(index as usize));
                 let size = codec::encoded_len(&(id, outcome, index, &path));
                 let reserved = if size > LARGE_ANSWER_BYTES { MAX_REPLY_BYTES_PER_TURN / 2 } else { 0 };

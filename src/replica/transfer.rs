@@ -3,7 +3,10 @@
 //! Keys must ascend, the total must stay within the certified size, and each chunk must be full and
 //! on time. So a lying source costs at most one download, and then the next peer is tried.
 
+use std::sync::Arc;
+
 use super::{Action, Chunk, ENTRY_FRAMING, Fetch, Job, Offer, PeerMessage, Pool, Replica};
+use crate::execution::Roster;
 use crate::message::Header;
 use crate::types::{Event, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
@@ -130,12 +133,13 @@ impl Replica {
         }
     }
 
-    /// With no header, what was staged did not match its certificate.
-    pub(super) fn on_installed(&mut self, header: Option<Header>) {
+    /// With none, what was staged did not match its certificate.
+    pub(super) fn on_installed(&mut self, installed: Option<(Header, Arc<Roster>)>) {
         let Some(Transfer { source, .. }) = self.transfer.take() else { return };
-        let Some(header) = header else { return self.note(Event::SnapshotRejected { source }) };
+        let Some((header, roster)) = installed else { return self.note(Event::SnapshotRejected { source }) };
         self.note(Event::SnapshotInstalled { height: header.height });
         (self.head, self.delivered, self.first_block) = (header, header.height, header.height + 1);
+        self.roster = roster;
         self.core.skip_to(header.height);
         // Which of them ran is unknown. Clients that still care will send them again.
         self.pool = Pool::new(self.settings.pool_requests);

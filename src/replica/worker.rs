@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::archive::Archive;
 use super::checkpoints::KEPT_CHECKPOINTS;
-use super::{Block, Chunk, ConnectionId, Disk, ENTRY_FRAMING, Entry, Fetch, Offer, PeerMessage};
+use super::{Block, Chunk, ConnectionId, Disk, ENTRY_FRAMING, Entry, Fetch, Offer, PeerMessage, Stored};
 use crate::app::Applications;
-use crate::consensus::CertifiedBatch;
+use crate::consensus::{CertifiedBatch, Record};
 use crate::crypto::lattice::StateSum;
-use crate::crypto::{Certificate, Membership, Signer};
-use crate::execution::{Executed, Executor, StoreError, Tip};
-use crate::message::{Checkpoint, Header, Outcome, Request};
+use crate::crypto::{Certificate, Membership, PublicKey, Signer};
+use crate::execution::{Executed, Executor, Roster, StoreError, Tip};
+use crate::message::{Ask, Checkpoint, Header, Lack, Outcome, Part, Request};
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_CHUNK_BYTES, MAX_FETCHED_BLOCKS};
 use crate::types::{Height, ReplicaId};
 
@@ -22,6 +23,11 @@ const LEASE_TOTAL: u64 = 3600;
 pub enum Job {
     Execute(CertifiedBatch),
     Read(ConnectionId, Request),
+    Answer {
+        connection: ConnectionId,
+        asker: PublicKey,
+        ask: Ask,
+    },
     /// Sync the state, and keep it as a snapshot.
     Checkpoint,
     Serve {
@@ -41,7 +47,8 @@ pub enum Job {
 
 #[derive(Clone, Debug)]
 pub enum Done {
-    Executed(Arc<Block>),
+    Executed(Arc<Block>, Arc<Roster>),
+    Answered(ConnectionId, u64, Result<Part, Lack>),
     Read(ConnectionId, Request, Outcome),
     Checkpointed(Checkpoint),
     Served {
@@ -50,7 +57,7 @@ pub enum Done {
     },
     Staged,
     /// `None` if the staged state was not the certified one.
-    Installed(Option<Header>),
+    Installed(Option<(Header, Arc<Roster>)>),
     Tidied {
         first_block: Height,
     },
@@ -82,8 +89,10 @@ pub struct Worker<D: Disk> {
 
 impl<D: Disk> Worker<D> {
     pub fn new(members: Arc<Membership>, signer: Signer, apps: Applications, disk: D) -> Result<Self, StoreError> {
-        let tip = disk.tip()?.unwrap_or_else(|| Tip::genesis(&members));
-        let executor = Executor::new(members, apps, tip);
+        let mut executor = Executor::new(members, apps);
+        if let Some(tip) = disk.tip()? {
+            executor.jump_to(tip, &disk)?;
+        }
         let (snapshots, leases) = Default::default();
         Ok(Self { disk, signer, executor, snapshots, offered: 0, leases, staged: StateSum::default() })
     }
@@ -92,8 +101,13 @@ impl<D: Disk> Worker<D> {
         self.executor.tip().header
     }
 
-    pub fn disk(&self) -> &D {
-        &self.disk
+    pub fn stored(&self, records: Vec<Record>) -> Stored {
+        Stored {
+            records,
+            head: self.head(),
+            first_block: self.disk.first_block(),
+            roster: self.executor.roster().clone(),
+        }
     }
 
     pub fn run(&mut self, job: Job) -> Result<Done, StoreError> {
@@ -101,6 +115,10 @@ impl<D: Disk> Worker<D> {
             Job::Execute(decided) => self.execute(&decided),
             Job::Read(connection, request) => {
                 self.executor.read(&self.disk, &request).map(|outcome| Done::Read(connection, request, outcome))
+            }
+            Job::Answer { connection, asker, ask } => {
+                let archive = Archive { disk: &self.disk, executor: &self.executor, signer: &self.signer };
+                Ok(Done::Answered(connection, ask.tag, archive.answer(&asker, ask)?))
             }
             Job::Checkpoint => self.checkpoint(),
             Job::Serve { peer, fetch, offered } => Ok(Done::Served { peer, answer: self.serve(peer, fetch, offered)? }),
@@ -119,10 +137,12 @@ impl<D: Disk> Worker<D> {
 
     fn execute(&mut self, decided: &CertifiedBatch) -> Result<Done, StoreError> {
         assert_eq!(decided.slot, self.head().height + 1, "the replica delivers slots in order");
-        let Executed { changes, outcomes, tree } = self.executor.execute(&self.disk, &decided.batch)?;
+        let executed = self.executor.execute(&self.disk, &decided.batch)?;
         // No sync: until a checkpoint has synced this, the vote stores can decide it again.
-        self.disk.commit(decided, &changes, self.executor.tip())?;
-        Ok(Done::Executed(Arc::new(Block { header: self.signer.sign(self.head()), outcomes, tree })))
+        self.disk.commit(decided, &executed, self.executor.tip())?;
+        let (header, Executed { outcomes, tree, .. }) = (self.signer.sign(self.head()), executed);
+        let clients = decided.batch.requests().iter().map(|request| *request.client()).collect();
+        Ok(Done::Executed(Arc::new(Block { header, outcomes, clients, tree }), self.executor.roster().clone()))
     }
 
     fn checkpoint(&mut self) -> Result<Done, StoreError> {
@@ -144,8 +164,8 @@ impl<D: Disk> Worker<D> {
             return self.disk.clear_staging().map(|()| Done::Installed(None));
         }
         self.disk.install(&tip)?;
-        self.executor.jump_to(tip);
-        Ok(Done::Installed(Some(offer.header)))
+        self.executor.jump_to(tip, &self.disk)?;
+        Ok(Done::Installed(Some((offer.header, self.executor.roster().clone()))))
     }
 
     fn tidy(&mut self, blocks: Height, snapshots: Height) -> Result<Done, StoreError> {

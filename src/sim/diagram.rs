@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 
-use html_escape::encode_text;
+use maud::Render;
 
 use super::fault::Traffic;
 use super::trace::Item;
@@ -53,8 +53,8 @@ fn write_page(html: &mut String, Run { world, violation }: &Run) -> fmt::Result 
         )?;
     }
     let verdict = violation.as_ref().map_or("Every property held.".into(), ToString::to_string);
-    write!(html, "</style><main><h1>Seed {}</h1><p><b>{}</b></p><ul>", plan.seed, encode_text(&verdict))?;
-    plan.episodes.iter().try_for_each(|episode| write!(html, "<li>{}", encode_text(&episode.to_string())))?;
+    write!(html, "</style><main><h1>Seed {}</h1><p><b>{}</b></p><ul>", plan.seed, verdict.render().0)?;
+    plan.episodes.iter().try_for_each(|episode| write!(html, "<li>{}", episode.to_string().render().0))?;
     write!(html, "</ul><p>Time runs down, and quiet stretches are left out. A dashed line is a lost message. ")?;
     write!(
         html,
@@ -118,7 +118,7 @@ fn write_diagram(
             }
             for text in texts {
                 height += TEXT_ROW;
-                write!(labels, "<text class={class} x={} y={}>{}</text>", x + 4, height - 3, encode_text(text))?;
+                write!(labels, "<text class={class} x={} y={}>{}</text>", x + 4, height - 3, text.render().0)?;
             }
         }
         height += ROW;
@@ -129,7 +129,7 @@ fn write_diagram(
         let Item::Message { from, to, traffic, arrival } = item else { continue };
         let (x1, y1, far) = (lanes[*from].0, rows[at], lanes[*to].0);
         let (x2, y2, lost) = arrival.map_or(((x1 + 3 * far) / 4, y1 + ROW, " lost"), |at| (far, rows[&at], ""));
-        let title = format!("{at} ms, {} to {}: {}", lanes[*from].1, lanes[*to].1, encode_text(text));
+        let title = format!("{at} ms, {} to {}: {}", lanes[*from].1, lanes[*to].1, text.render().0);
         write!(html, "<line class='{traffic:?}{lost}' x1={x1} y1={y1} x2={x2} y2={y2}><title>{title}</title></line>")?;
     }
     write!(html, "{labels}</svg></html>")

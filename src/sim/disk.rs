@@ -7,25 +7,33 @@ use std::rc::Rc;
 use crate::app::Visitor;
 use crate::consensus::{CertifiedBatch, Record};
 use crate::crypto::Digest;
-use crate::execution::{Change, StateReader, StoreError, Tip};
-use crate::message::Batch;
+use crate::crypto::merkle::Frontier;
+use crate::execution::{Change, Executed, StateReader, StoreError, Tip};
+use crate::message::{Batch, Header, Outcome, RequestId};
 use crate::replica::{Disk, Entry};
 use crate::types::Height;
 
 pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
+struct Kept {
+    block: CertifiedBatch,
+    header: (Header, Frontier),
+    outcomes: Vec<Outcome>,
+    answered: Vec<RequestId>,
+}
+
 #[derive(Clone, Default)]
 struct Image {
     state: Entries,
     staging: Entries,
-    blocks: BTreeMap<Height, CertifiedBatch>,
+    blocks: BTreeMap<Height, Rc<Kept>>,
     tip: Option<Tip>,
     pruned: Height,
 }
 
 #[derive(Clone)]
 enum Write {
-    Commit(CertifiedBatch, Vec<Change>, Tip),
+    Commit(Rc<Kept>, Vec<Change>, Tip),
     Prune(Height),
     ClearStaging,
     Stage(Vec<Entry>),
@@ -35,14 +43,14 @@ enum Write {
 impl Image {
     fn apply(&mut self, write: Write) {
         match write {
-            Write::Commit(block, changes, tip) => {
+            Write::Commit(kept, changes, tip) => {
                 for (key, value) in changes {
                     match value {
                         Some(value) => self.state.insert(key, value),
                         None => self.state.remove(&key),
                     };
                 }
-                self.blocks.insert(block.slot, block);
+                self.blocks.insert(kept.block.slot, kept);
                 self.tip = Some(tip);
             }
             Write::Prune(below) => (self.blocks, self.pruned) = (self.blocks.split_off(&below), below - 1),
@@ -149,8 +157,11 @@ impl Disk for MemoryDisk {
         Ok(self.0.borrow().live.tip.clone())
     }
 
-    fn commit(&mut self, block: &CertifiedBatch, changes: &[Change], tip: &Tip) -> Result<(), StoreError> {
-        self.write(Write::Commit(block.clone(), changes.to_vec(), tip.clone()))
+    fn commit(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
+        let outcomes = executed.outcomes.iter().map(|(_, outcome)| outcome.clone()).collect();
+        let header = (tip.header, tip.history.clone());
+        let kept = Kept { block: block.clone(), header, outcomes, answered: executed.answered.clone() };
+        self.write(Write::Commit(Rc::new(kept), executed.changes.clone(), tip.clone()))
     }
 
     fn sync(&mut self) -> Result<(), StoreError> {
@@ -175,7 +186,19 @@ impl Disk for MemoryDisk {
     }
 
     fn block(&self, height: Height) -> Result<Option<CertifiedBatch>, StoreError> {
-        Ok(self.0.borrow().live.blocks.get(&height).cloned())
+        Ok(self.0.borrow().live.blocks.get(&height).map(|kept| kept.block.clone()))
+    }
+
+    fn header(&self, height: Height) -> Result<Option<(Header, Frontier)>, StoreError> {
+        Ok(self.0.borrow().live.blocks.get(&height).map(|kept| kept.header.clone()))
+    }
+
+    fn outcomes(&self, height: Height) -> Result<Option<Vec<Outcome>>, StoreError> {
+        Ok(self.0.borrow().live.blocks.get(&height).map(|kept| kept.outcomes.clone()))
+    }
+
+    fn height_of(&self, id: RequestId) -> Result<Option<Height>, StoreError> {
+        Ok(self.0.borrow().live.blocks.iter().find(|(_, kept)| kept.answered.contains(&id)).map(|(&height, _)| height))
     }
 
     fn prune(&mut self, below: Height) -> Result<(), StoreError> {

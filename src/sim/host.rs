@@ -12,7 +12,7 @@ use crate::adversary::Byzantine;
 use crate::app::Applications;
 use crate::consensus::Record;
 use crate::message::ReplicaStatus;
-use crate::replica::{Action, Disk, Divergence, Done, Input, Job, Node, Replica, Seat, Stored, Worker};
+use crate::replica::{Action, Divergence, Done, Input, Job, Node, Replica, Seat, Worker};
 use crate::types::{Event, Millis, Now, ReplicaId};
 
 pub struct Host {
@@ -77,7 +77,7 @@ impl World {
         let (seat, disk) = (machine.seat.clone(), machine.disk.clone());
         let worker = Worker::new(seat.members.clone(), seat.signer.clone(), machine.applications.clone(), disk.clone());
         let worker = worker.expect("reads of this disk never fail");
-        let stored = Stored { records: disk.records(), head: worker.head(), first_block: disk.first_block() };
+        let stored = worker.stored(disk.records());
         let node: Box<dyn Node> = match machine.role {
             Role::Byzantine(kind) => Box::new(Byzantine::new(kind, seat, stored, self.rng.random())),
             Role::Honest | Role::Twins => Box::new(Replica::new(seat, stored)),
@@ -229,10 +229,13 @@ impl World {
         if !process.jobs.is_empty() {
             self.schedule_job(host);
         }
-        if let (Done::Executed(block), Some(batch)) = (&done, batch) {
+        if let (Done::Executed(block, _), Some(batch)) = (&done, batch) {
             self.marks.count_block(block);
             self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
             self.checkers.executed(id, &batch, block);
+        }
+        if let Done::Checkpointed(_) = done {
+            self.checkers.checkpointed(id, &self.hosts[host].disk);
         }
         self.turn(host, Input::Done(done));
     }

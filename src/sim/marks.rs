@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::crypto::Mode;
-use crate::message::Outcome;
+use crate::message::{OpResult, Outcome};
 use crate::replica::Block;
 use crate::types::{Event, Grievance, Resignation};
 
@@ -18,7 +18,6 @@ const IN_PBFT: &[&str] = &[
     "snapshot rejected",
     "double signer accused",
     "forged message dropped",
-    "unknown key denied",
 ];
 
 const IN_PAXOS: &[&str] = &[
@@ -50,6 +49,11 @@ const IN_BOTH: &[&str] = &[
     "expired request not run",
     "request too old to know",
     "request dated too far ahead",
+    "operation denied",
+    "ledger: overdraft refused",
+    "ledger: id reused",
+    "ledger: hold expired",
+    "ledger: hold closed twice",
     "crash lost unsynced votes",
     "crash lost unsynced state",
     "stopped on a failed sync",
@@ -113,6 +117,17 @@ impl Marks {
     }
 
     pub fn count_block(&mut self, block: &Block) {
+        for result in block.outcomes.iter().flat_map(|(_, outcome)| outcome.results()) {
+            let OpResult::Rejected(why) = result else { continue };
+            self.count(match why.code() {
+                "permission_denied" => "operation denied",
+                "overdraft" => "ledger: overdraft refused",
+                "id_reused" => "ledger: id reused",
+                "hold_expired" => "ledger: hold expired",
+                "hold_closed" => "ledger: hold closed twice",
+                _ => continue,
+            });
+        }
         for (_, outcome) in &block.outcomes {
             self.count(match outcome {
                 Outcome::Ran { height, .. } if *height == block.header.body.height => continue,
@@ -120,7 +135,6 @@ impl Marks {
                 Outcome::Expired => "expired request not run",
                 Outcome::TooOld => "request too old to know",
                 Outcome::TooEarly => "request dated too far ahead",
-                Outcome::Denied => "unknown key denied",
             });
         }
     }

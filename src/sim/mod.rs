@@ -3,6 +3,7 @@
 //! One seed draws the cluster, its liars and its faults. The faults then heal, the liars keep lying,
 //! and every honest replica and client must make progress. The checkers watch throughout.
 
+mod business;
 mod campaign;
 pub mod check;
 pub mod diagram;

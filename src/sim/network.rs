@@ -27,6 +27,10 @@ impl Network {
         Self { filter: None, verifier: Verifier::new([0; 32]).remembering(), history: blake3::Hasher::new() }
     }
 
+    pub(super) fn verifier(&mut self) -> &mut Verifier {
+        &mut self.verifier
+    }
+
     /// Covers every message sent so far, with its sender and time.
     pub fn digest(&self) -> Digest {
         Digest(self.history.finalize().into())

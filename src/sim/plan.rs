@@ -64,6 +64,8 @@ pub struct Plan {
     pub settings: Settings,
     pub clients: usize,
     pub faulty_client: bool,
+    /// Half of the requests move money or change rights.
+    pub ledger: bool,
     /// A client that only reads, and often.
     pub reader: Option<usize>,
     /// By how many thousandths each host's steady clock runs fast.
@@ -86,6 +88,7 @@ impl Plan {
             settings: Settings::default(),
             clients: 2,
             faulty_client: false,
+            ledger: false,
             reader: None,
             drift: Vec::new(),
             latency: 1,
@@ -107,6 +110,7 @@ impl Plan {
             roles: draw_roles(rng, replicas, choices),
             clients: rng.random_range(2..=4),
             faulty_client: rng.random_ratio(1, 3),
+            ledger: rng.random(),
             latency: pick(rng, &[1, 5, 20, 60]),
             disk_latency: pick(rng, &[1, 3, 15]),
             ..Self::calm(replicas)

@@ -10,7 +10,8 @@ use super::world::{Happening, START_TIME, World, key};
 use crate::app::kv::{self, Op};
 use crate::client::session::{Output, Session};
 use crate::crypto::{Membership, SecretKey, Verifier};
-use crate::message::{Operations, Outcome, Request, RequestId, ToClient};
+use crate::message::{AppId, Lack, Operations, Outcome, Part, Refusal, Request, RequestId, ToClient};
+use crate::proof::Receipt;
 use crate::replica::{ConnectionId, Input};
 use crate::types::{Millis, ReplicaId, codec};
 
@@ -22,7 +23,10 @@ const SHORT_LIFETIME: Millis = 1500;
 pub struct User {
     pub key: SecretKey,
     /// Every request that it has made, and the outcome that it accepted.
-    pub requests: BTreeMap<RequestId, Option<Outcome>>,
+    pub requests: BTreeMap<RequestId, Option<Result<Outcome, Refusal>>>,
+    pub receipts: BTreeMap<RequestId, Receipt>,
+    /// The answers to a script's queries.
+    pub parts: Vec<Result<Part, Lack>>,
     /// How many more requests it makes by itself, one at a time.
     pub quota: usize,
     pub short_lived: bool,
@@ -36,6 +40,8 @@ impl User {
         Self {
             key: key("client", number),
             requests: BTreeMap::new(),
+            receipts: BTreeMap::new(),
+            parts: Vec::new(),
             quota: 0,
             short_lived: false,
             session,
@@ -51,18 +57,24 @@ impl User {
 impl World {
     /// Signs a request that first adds 1 to a key of its own, which counts how often it has run.
     pub fn sign(&mut self, user: usize, op: &Op, lifetime: Millis) -> Request {
+        let request = self.sign_counted(user, &[(kv::ID, codec::encode(op))], lifetime);
+        self.checkers.called_kv(request.id(), op.clone());
+        request
+    }
+
+    pub fn sign_counted(&mut self, user: usize, rest: &[(AppId, Vec<u8>)], lifetime: Millis) -> Request {
         let nonce: [u8; 16] = self.rng.random();
         let count_runs = Op::Add { key: nonce[..8].to_vec(), amount: 1 };
         let mut operations = Operations::one(kv::ID, &codec::encode(&count_runs)).expect("it is small");
-        operations.push(kv::ID, &codec::encode(op)).expect("it is small");
+        rest.iter().for_each(|(app, operation)| operations.push(*app, operation).expect("it is small"));
         let expiry = START_TIME + self.now + lifetime;
         let request = Request::sign(self.members.cluster(), &self.users[user].key, nonce, expiry, operations);
-        self.checkers.called(request.id(), nonce[..8].to_vec(), op.clone());
+        self.checkers.called(request.id(), nonce[..8].to_vec());
         request
     }
 
     pub fn submit(&mut self, user: usize, request: Request) {
-        self.start_request(user, request, Session::submit);
+        self.start_request(user, request, Session::prove);
     }
 
     /// Reads a key as the client library does: without ordering, where the cluster allows it.
@@ -98,8 +110,13 @@ impl World {
             client.quota -= 1;
             let short = client.short_lived && self.rng.random_ratio(1, 3);
             let lifetime = if short { SHORT_LIFETIME } else { self.members.rules().usual_lifetime() };
-            let op = self.any_op();
-            let request = self.sign(user, &op, lifetime);
+            let request = if self.plan.ledger && self.rng.random() {
+                let business = self.any_business(user);
+                self.sign_counted(user, &business, lifetime)
+            } else {
+                let op = self.any_op();
+                self.sign(user, &op, lifetime)
+            };
             if user < self.plan.clients { self.submit(user, request) } else { self.misbehave(user, request) }
         }
         self.flush_user(user);
@@ -123,6 +140,9 @@ impl World {
     }
 
     pub(super) fn answer_user(&mut self, user: usize, from: ReplicaId, message: ToClient) {
+        if let ToClient::Part(_, part) = &message {
+            self.users[user].parts.push(part.clone());
+        }
         self.users[user].session.receive(from, message, self.now);
         self.flush_user(user);
     }
@@ -131,9 +151,12 @@ impl World {
         for output in self.users[user].session.take_outputs() {
             match output {
                 Output::Send(to, message) => self.send_as_user(user, &to, &message),
+                Output::Receipt(receipt) => {
+                    self.checkers.given(&receipt, self.network.verifier());
+                    self.users[user].receipts.insert(receipt.request(), *receipt);
+                }
                 Output::Finished(id, outcome) => {
-                    let outcome = outcome.unwrap_or(Outcome::Denied);
-                    self.checkers.returned(id, &outcome);
+                    outcome.iter().for_each(|outcome| self.checkers.returned(id, outcome));
                     self.users[user].unanswered -= 1;
                     self.users[user].requests.insert(id, Some(outcome));
                 }
@@ -156,7 +179,7 @@ impl World {
 
     pub(super) fn connect_users(&mut self, host: HostId) {
         for user in 0..self.users.len() {
-            self.turn(host, Input::Connected(self.connection(user, host)));
+            self.turn(host, Input::Connected(self.connection(user, host), self.users[user].key.public()));
             self.users[user].session.connected(self.hosts[host].id());
         }
     }

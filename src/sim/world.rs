@@ -66,7 +66,7 @@ pub fn genesis(plan: &Plan) -> Genesis {
         testnet: true,
         voters: keys(0..plan.voters()),
         learners: keys(plan.voters()..plan.roles.len()),
-        admins: Default::default(),
+        admins: [key("client", 0).public()].into(),
         clients: ClientPolicy::Listed((0..=plan.clients).map(|user| key("client", user).public()).collect()),
         rules: plan.rules,
     }

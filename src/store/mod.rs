@@ -4,6 +4,7 @@
 //! They are apart so that compacting the state never stalls a vote, and so that a damaged state can be
 //! fetched again. A vote store that may have lost anything is never opened.
 
+mod scratch;
 mod state;
 mod votes;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rocksdb::{DB, LogLevel, Options, WriteOptions};
+pub use scratch::Scratch;
 pub use state::StateStore;
 pub use votes::VoteStore;
 

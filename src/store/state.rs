@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use borsh::BorshDeserialize;
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
     DBRecoveryMode, Options, Snapshot, WriteBatch, WriteBufferManager,
@@ -11,14 +12,21 @@ use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claim
 use crate::app::Visitor;
 use crate::consensus::CertifiedBatch;
 use crate::crypto::Digest;
-use crate::execution::{Change, StateReader, StoreError, Tip};
-use crate::message::{Batch, Header};
+use crate::crypto::merkle::Frontier;
+use crate::execution::{Executed, StateReader, StoreError, Tip};
+use crate::message::{Batch, Header, Outcome, RequestId};
 use crate::replica::{Disk, Entry};
 use crate::types::limits::{KIB, MIB};
-use crate::types::{Height, codec};
+use crate::types::{Height, Millis, codec};
 
 const FOLDER: &str = "state";
+/// Three entries for each height.
 const BLOCKS: &str = "blocks";
+const BATCH: u8 = 0;
+const HEADER: u8 = 1;
+const OUTCOMES: u8 = 2;
+/// The height at which each request was answered. Like the blocks, it is no part of the hashed state.
+const IDS: &str = "ids";
 /// One holds the state and the other stages a snapshot. Installing it swaps their roles.
 const STATES: [&str; 2] = ["state-0", "state-1"];
 const TIP_KEY: &[u8] = b"tip";
@@ -52,7 +60,7 @@ impl StateStore {
         blocks.set_enable_blob_files(true);
         blocks.set_min_blob_size(KIB as u64);
         let states = STATES.map(|name| (name, family_options(&cache)));
-        let families = [("default", small), (BLOCKS, blocks)].into_iter().chain(states);
+        let families = [("default", small), (BLOCKS, blocks), (IDS, family_options(&cache))].into_iter().chain(states);
         let families = families.map(|(name, options)| ColumnFamilyDescriptor::new(name, options));
         let db = DB::open_cf_descriptors(&options, &path, families).map_err(|error| {
             OpenError::at(&path, format!("{error}. If it is damaged, move this folder away: peers will refill it"))
@@ -69,15 +77,17 @@ impl StateStore {
             db,
             votes,
             blocks: family(BLOCKS),
+            ids: family(IDS),
             states: STATES.map(family),
             live: db.get(LIVE_STATE_KEY)?.map(decode).transpose()?.unwrap_or(false),
             first_block: db.get(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(1),
             pruned_below: 0,
+            ids_pruned_before: 0,
         })
     }
 }
 
-fn family_options(cache: &Cache) -> Options {
+pub(super) fn family_options(cache: &Cache) -> Options {
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(cache);
     table.set_bloom_filter(10.0, false);
@@ -97,11 +107,13 @@ pub struct StateDisk<'a> {
     db: &'a DB,
     votes: &'a VoteStore,
     blocks: &'a ColumnFamily,
+    ids: &'a ColumnFamily,
     states: [&'a ColumnFamily; 2],
     live: bool,
     first_block: Height,
     /// Blocks from before a snapshot lie below `first_block`, and stay until retention reaches them.
     pruned_below: Height,
+    ids_pruned_before: Millis,
 }
 
 impl<'a> StateDisk<'a> {
@@ -112,9 +124,17 @@ impl<'a> StateDisk<'a> {
     fn staging(&self) -> &'a ColumnFamily {
         self.states[usize::from(!self.live)]
     }
+
+    fn of_block<T: BorshDeserialize>(&self, height: Height, part: u8) -> Result<Option<T>, StoreError> {
+        self.db.get_pinned_cf(self.blocks, block_key(height, part))?.map(decode).transpose()
+    }
 }
 
-fn scan(mut entries: DBRawIterator<'_>, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+fn block_key(height: Height, part: u8) -> Vec<u8> {
+    [&height.to_be_bytes()[..], &[part]].concat()
+}
+
+pub(super) fn scan(mut entries: DBRawIterator<'_>, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
     entries.seek(from);
     while entries.item().is_some_and(|(key, value)| visit(key, value)) {
         entries.next();
@@ -139,15 +159,19 @@ impl<'a> Disk for StateDisk<'a> {
         self.db.get(TIP_KEY)?.map(decode).transpose()
     }
 
-    fn commit(&mut self, block: &CertifiedBatch, changes: &[Change], tip: &Tip) -> Result<(), StoreError> {
+    fn commit(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
         let mut batch = WriteBatch::default();
-        for (key, value) in changes {
+        for (key, value) in &executed.changes {
             match value {
                 Some(value) => batch.put_cf(self.state(), key, value),
                 None => batch.delete_cf(self.state(), key),
             }
         }
-        batch.put_cf(self.blocks, block.slot.to_be_bytes(), codec::encode(&(tip.header, block)));
+        let outcomes: Vec<_> = executed.outcomes.iter().map(|(_, outcome)| outcome).collect();
+        batch.put_cf(self.blocks, block_key(block.slot, BATCH), codec::encode(block));
+        batch.put_cf(self.blocks, block_key(block.slot, HEADER), codec::encode(&(tip.header, &tip.history)));
+        batch.put_cf(self.blocks, block_key(block.slot, OUTCOMES), codec::encode(&outcomes));
+        executed.answered.iter().for_each(|id| batch.put_cf(self.ids, id.to_bytes(), block.slot.to_le_bytes()));
         batch.put(TIP_KEY, codec::encode(tip));
         Ok(self.db.write(batch)?)
     }
@@ -169,13 +193,29 @@ impl<'a> Disk for StateDisk<'a> {
     }
 
     fn block(&self, height: Height) -> Result<Option<CertifiedBatch>, StoreError> {
-        let stored = self.db.get_pinned_cf(self.blocks, height.to_be_bytes())?;
-        Ok(stored.map(decode::<(Header, CertifiedBatch)>).transpose()?.map(|(_, block)| block))
+        self.of_block(height, BATCH)
+    }
+
+    fn header(&self, height: Height) -> Result<Option<(Header, Frontier)>, StoreError> {
+        self.of_block(height, HEADER)
+    }
+
+    fn outcomes(&self, height: Height) -> Result<Option<Vec<Outcome>>, StoreError> {
+        self.of_block(height, OUTCOMES)
+    }
+
+    fn height_of(&self, id: RequestId) -> Result<Option<Height>, StoreError> {
+        self.db.get_pinned_cf(self.ids, id.to_bytes())?.map(decode).transpose()
     }
 
     fn prune(&mut self, below: Height) -> Result<(), StoreError> {
         let mut batch = WriteBatch::default();
         batch.delete_range_cf(self.blocks, self.pruned_below.to_be_bytes(), below.to_be_bytes());
+        // Ids sort by expiry, and a request that expired before a block's time was answered before that block.
+        if let Some((last, _)) = self.header(below - 1)?.filter(|(last, _)| last.time > self.ids_pruned_before) {
+            let start = std::mem::replace(&mut self.ids_pruned_before, last.time);
+            batch.delete_range_cf(self.ids, start.to_be_bytes(), last.time.to_be_bytes());
+        }
         batch.put(FIRST_BLOCK_KEY, codec::encode(&below));
         (self.pruned_below, self.first_block) = (below, below);
         Ok(self.db.write(batch)?)

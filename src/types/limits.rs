@@ -23,12 +23,25 @@ pub const SMALL_RESULT_BYTES: usize = 128;
 /// Larger results share these budgets. An operation that would exceed one is undone.
 pub const MAX_REQUEST_RESULT_BYTES: usize = 2 * MIB;
 pub const MAX_BLOCK_RESULT_BYTES: usize = 8 * MIB;
+/// What the operations of one block may read and write. The one that passes it is the last to run.
+pub const MAX_BLOCK_WORK_BYTES: usize = 64 * MIB;
 /// Larger results are remembered whole up to this total for a request, and by digest beyond it.
 pub const REMEMBERED_RESULT_BYTES: usize = 4 * KIB;
 
 pub const MAX_PEER_FRAME_BYTES: usize = 8 * MIB;
 pub const MAX_REQUEST_FRAME_BYTES: usize = MAX_REQUEST_BYTES + KIB;
 pub const MAX_REPLY_FRAME_BYTES: usize = 4 * MIB;
+
+/// Keys whose rights are not those of the genesis, the applications that one's rights name, and a page of keys.
+pub const MAX_CHANGED_KEYS: usize = 65_536;
+pub const MAX_RIGHTS_EXCEPTIONS: usize = 32;
+pub const MAX_LISTED_KEYS: usize = 1000;
+
+/// A run of blocks for a client ends with the block that takes it past this size.
+pub const MAX_RUN_BYTES: usize = MIB;
+/// An answer to a query comes in parts. The whole has room for the largest block with its results.
+pub const MAX_PART_BYTES: usize = 7 * MIB / 2;
+pub const MAX_ANSWER_BYTES: usize = 40 * MIB;
 
 /// Far beyond any real view, and far from overflow.
 pub const MAX_VIEW: u64 = 1 << 62;
@@ -49,6 +62,8 @@ pub const MAX_BACKLOG_BYTES: usize = 16 * MIB;
 /// Requests that are being answered without ordering.
 pub const MAX_READS: usize = 16_384;
 pub const MAX_READ_BYTES: usize = 16 * MIB;
+pub const MAX_QUERIES: usize = 4096;
+pub const MAX_CONNECTION_QUERIES: usize = 256;
 pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
 pub const MAX_WAITERS: usize = 262_144;
 pub const MAX_CONNECTION_WAITERS: usize = 16_384;

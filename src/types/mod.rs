@@ -4,6 +4,7 @@ pub mod codec;
 mod event;
 mod fault_model;
 pub mod limits;
+pub mod text;
 
 pub use event::{Event, Grievance, Resignation};
 pub use fault_model::FaultModel;

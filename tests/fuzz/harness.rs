@@ -56,7 +56,7 @@ pub fn values(bytes: &[u8]) {
     let Some(operations) = canonical::<Operations>(bytes).or_else(one) else { return };
     let mut batch = BatchBuilder::default();
     assert!(batch.add(&Request::sign(MEMBERS.cluster(), &key("client", 0), [0; 16], 1, operations)));
-    let mut executor = Executor::new(MEMBERS.clone(), Applications::built_in(), Tip::genesis(&MEMBERS));
+    let mut executor = Executor::new(MEMBERS.clone(), Applications::built_in());
     assert!(executor.execute(&MemoryDisk::default(), &batch.build(0, 0)).is_ok());
 }
 

@@ -18,7 +18,7 @@ async fn the_data_commands_print_results_and_exit_codes_for_scripts() {
     lab.cli(&["kv", "get", "absent"]).await.fails(1, &["no such key"]);
     assert!(lab.cli(&["kv", "get", "absent", "--json"]).await.json()["error"].is_string());
     assert_eq!(lab.cli(&["kv", "add", "a/2", "-5"]).await.text(), "-5\n");
-    assert_eq!(lab.cli(&["--json", "kv", "add", "a/2", "7"]).await.json(), json!({"value": 2}));
+    assert_eq!(lab.cli(&["--json", "kv", "add", "a/2", "7"]).await.json()["value"], 2);
     lab.cli(&["kv", "add", "a/1", "1"]).await.fails(1, &["not a 64-bit integer"]);
     lab.cli(&["kv", "cas", "a/2", "3", "--expect", "1"]).await.fails(1, &["unchanged"]);
     lab.cli(&["kv", "cas", "a/2", "3", "--absent"]).await.fails(1, &["unchanged"]);
@@ -26,8 +26,8 @@ async fn the_data_commands_print_results_and_exit_codes_for_scripts() {
     lab.cli(&["kv", "cas", "b", "é", "--absent"]).await.text();
     assert_eq!(lab.cli(&["kv", "scan", "a/"]).await.text(), "a/1\tone\\ttwo\\u{1b}[2J\na/2\t3\n");
     let page = lab.cli(&["kv", "scan", "--from", "a/2", "--limit", "1", "--json"]).await.json();
-    assert_eq!(page, json!({"entries": [{"key": "a/2", "value": "3"}], "next": "b"}));
-    assert_eq!(lab.cli(&["kv", "del", "b", "--json"]).await.json(), json!({"deleted": true}));
+    assert_eq!((&page["entries"], &page["next"]), (&json!([{"key": "a/2", "value": "3"}]), &json!("b")));
+    assert_eq!(lab.cli(&["kv", "del", "b", "--json"]).await.json()["deleted"], true);
 
     std::fs::write(lab.scratch("bytes"), [0xff, 0, b'\n']).unwrap();
     lab.cli(&["kv", "put", "raw", "--file", lab.scratch("bytes").to_str().unwrap()]).await.text();

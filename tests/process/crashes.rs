@@ -152,7 +152,7 @@ async fn a_replica_returns_by_snapshot_after_pruning_twice_and_keeps_it_across_a
         load.progresses().await;
         lab.kill(2);
         // More than one chunk, and in the second round a key that the old state has and the new must not.
-        client.delete([0, round - 1]).await.unwrap();
+        client.run(quorate::Operation::delete([0, round - 1])).await.unwrap();
         let mut missed = 0;
         for key in 0..3 {
             missed = client.put([key, round], vec![round; 700_000]).await.unwrap();

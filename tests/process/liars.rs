@@ -2,7 +2,7 @@
 
 use crate::lab::{Lab, edit, eventually};
 
-fn with_liar(liar: u16, kind: &str) -> Lab {
+pub fn with_liar(liar: u16, kind: &str) -> Lab {
     let mut lab = Lab::prepared(4, |blueprint| blueprint.testnet = true);
     for id in 0..4 {
         lab.replicas.start(id, &["--byzantine", kind][..if id == liar { 2 } else { 0 }]).unwrap();
@@ -58,5 +58,5 @@ async fn a_double_voter_leaves_evidence_that_survives_a_restart_and_verifies_off
     });
     lab.cli(&verify).await.fails(1, &["does not verify"]);
     edit(&file, |_| "{}".into());
-    lab.cli(&verify).await.fails(2, &["not an evidence file"]);
+    lab.cli(&verify).await.fails(1, &["malformed"]);
 }

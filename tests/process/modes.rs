@@ -52,7 +52,7 @@ async fn reads_see_each_write_and_make_no_block_with_leases_or_with_quorums() {
         eventually("twenty reads make no block", async || {
             let before = lab.level().await.height;
             for _ in 0..20 {
-                assert_eq!(reader.scan("n", "", 5).await.unwrap().entries.len(), 1);
+                assert_eq!(reader.run(quorate::Operation::scan("n", "", 5)).await.unwrap().result.entries.len(), 1);
             }
             (lab.level().await.height == before).then_some(())
         })

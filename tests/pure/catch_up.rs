@@ -187,7 +187,7 @@ fn an_application_that_is_not_deterministic_halts_the_cluster_instead_of_changin
             Ok(vec![self.0.fetch_add(1, Ordering::Relaxed)])
         }
     }
-    let drifting = |host| Applications::built_in().with(kv::ID, Drifting(AtomicU8::new(10 * host as u8)));
+    let drifting = |host| Applications::built_in().replacing(kv::ID, Drifting(AtomicU8::new(10 * host as u8)));
     let mut stage = Stage::of(World::running(Plan::calm(4), drifting));
     (0..4).for_each(|host| stage.corrupt(host));
     stage.submit();

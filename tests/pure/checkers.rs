@@ -39,7 +39,12 @@ fn number(value: i64) -> OpResult {
 fn report(stage: &mut Stage, height: u64, request: &Request, results: Vec<OpResult>) -> (RequestId, Outcome) {
     let header = stage.sign(1, Header { height, ..Header::genesis(Digest::default()) });
     let outcome = (request.id(), Outcome::Ran { height, results });
-    let block = Arc::new(Block { header, outcomes: vec![outcome.clone()], tree: Tree::new(vec![]) });
+    let block = Arc::new(Block {
+        header,
+        outcomes: vec![outcome.clone()],
+        clients: vec![*request.client()],
+        tree: Tree::new(vec![]),
+    });
     let batch = stage.batch_of(0, std::slice::from_ref(request));
     stage.world.checkers.executed(1, &batch, &block);
     outcome
@@ -151,6 +156,7 @@ fn an_overfull_table_is_caught() {
         gated_messages: 0,
         waiters: 0,
         reads: 0,
+        queries: 0,
         evidence: 0,
     };
     assert_eq!(

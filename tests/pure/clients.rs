@@ -4,7 +4,7 @@ use quorate::internals::adversary::Kind;
 use quorate::internals::app::kv::Op;
 use quorate::internals::crypto::merkle::Tree;
 use quorate::internals::message::{
-    Answer, Header, Leadership, OpResult, Operations, Outcome, Replies, Request, ToClient, ToReplica,
+    Answer, Header, Leadership, OpResult, Operations, Outcome, Refusal, Replies, Request, ToClient, ToReplica,
 };
 use quorate::internals::sim::world::{START_TIME, key};
 use quorate::internals::sim::{Fault, Hosts, Plan, Role, Traffic};
@@ -150,6 +150,6 @@ fn a_key_that_the_genesis_does_not_list_is_refused_and_costs_no_slot() {
     let cluster = stage.world.members.cluster();
     let request = Request::sign(cluster, &key("stranger", 0), [0; 16], START_TIME + 9000, Operations::default());
     stage.world.submit(0, request.clone());
-    assert_eq!(stage.outcome(request.id(), 2 * T), Outcome::Denied);
+    assert_eq!(stage.answer(request.id(), 2 * T), Err(Refusal::UnknownKey));
     assert_eq!(stage.status(0).height, 0);
 }

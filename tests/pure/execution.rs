@@ -8,7 +8,7 @@ use quorate::internals::app::kv::{self, Op};
 use quorate::internals::app::{self, Applications, Visitor};
 use quorate::internals::crypto::Membership;
 use quorate::internals::crypto::lattice::StateSum;
-use quorate::internals::execution::{Executor, StateReader, StoreError, Tip};
+use quorate::internals::execution::{Executor, StateReader, StoreError};
 use quorate::internals::message::{BatchBuilder, Operations, Outcome, Request, SystemOp};
 use quorate::internals::sim::Plan;
 use quorate::internals::sim::world::{genesis, key};
@@ -19,6 +19,7 @@ use quorate::{Application, Context, Fate, OpResult, Page, Rejection};
 use crate::decoders::seeded;
 
 const HOUR: Millis = 3_600_000;
+const REGRETFUL: u16 = 100;
 
 #[derive(Default)]
 struct State(BTreeMap<Vec<u8>, Vec<u8>>, bool);
@@ -47,15 +48,14 @@ struct Regretful;
 impl Application for Regretful {
     fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
         context.put(b"k", operation.to_vec())?;
-        if operation == b"keep" { Ok(Vec::new()) } else { Err(Rejection::new("no")) }
+        if operation == b"keep" { Ok(Vec::new()) } else { Err(Rejection::new("regret", "no")) }
     }
 }
 
 impl Chain {
     fn new() -> Self {
         let members = Arc::new(Membership::new(genesis(&Plan::calm(1))).unwrap());
-        let executor =
-            Executor::new(members.clone(), Applications::built_in().with(9, Regretful), Tip::genesis(&members));
+        let executor = Executor::new(members.clone(), Applications::built_in().with(REGRETFUL, Regretful));
         Self { members, executor, state: State::default(), signed: 0 }
     }
 
@@ -134,8 +134,8 @@ fn operations_that_cannot_run_get_an_error_that_names_the_cause_and_spoil_nothin
     for cause in ["not a kv operation", "no application 77", "not a system operation", "limit of 4096", "64 bits"] {
         assert!(results.contains(cause), "{cause} in {results}");
     }
-    chain.run(0, &[(9, b"undo".to_vec()), (9, b"keep".to_vec()), (9, b"undo".to_vec())]);
-    assert_eq!(chain.state.0[&app::state_key(9, b"k")], b"keep");
+    chain.run(0, &[(REGRETFUL, b"undo".to_vec()), (REGRETFUL, b"keep".to_vec()), (REGRETFUL, b"undo".to_vec())]);
+    assert_eq!(chain.state.0[&app::state_key(REGRETFUL, b"k")], b"keep");
     assert_eq!(chain.state.0[&app::state_key(kv::ID, b"n")], i64::MAX.to_string().as_bytes());
 }
 
@@ -188,7 +188,7 @@ fn scans_and_the_state_digest_match_a_plain_map_across_blocks() {
     let blocks = prop::collection::vec(prop::collection::vec(any_op(), 0..12), 1..6);
     let property = |blocks: Vec<Vec<Op>>| {
         let (mut chain, mut model) = (Chain::new(), BTreeMap::new());
-        chain.run(0, &[(9, b"keep".to_vec())]);
+        chain.run(0, &[(REGRETFUL, b"keep".to_vec())]);
         for ops in blocks {
             for (result, op) in chain.kv(&ops).into_iter().zip(ops) {
                 match (op, result) {

@@ -7,7 +7,7 @@ use quorate::internals::app::kv::Op;
 use quorate::internals::consensus::paxos;
 use quorate::internals::consensus::pbft::{Commit, Complaint, Message, PrePrepare, Prepare, Vote};
 use quorate::internals::crypto::{Digest, Mode, Signed, Statement};
-use quorate::internals::message::{Batch, BatchBuilder, Outcome, ReplicaStatus, Request, RequestId};
+use quorate::internals::message::{Batch, BatchBuilder, Outcome, Refusal, ReplicaStatus, Request, RequestId};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::world::START_TIME;
 use quorate::internals::sim::{HostId, Plan, Role, Traffic, World, check};
@@ -139,6 +139,11 @@ impl Stage {
 
     #[track_caller]
     pub fn outcome(&mut self, id: RequestId, limit: Millis) -> Outcome {
+        self.answer(id, limit).unwrap()
+    }
+
+    #[track_caller]
+    pub fn answer(&mut self, id: RequestId, limit: Millis) -> Result<Outcome, Refusal> {
         let find = |world: &World| world.users.iter().find_map(|user| user.requests.get(&id)?.clone());
         self.within(limit, |world| find(world).is_some());
         find(&self.world).unwrap()

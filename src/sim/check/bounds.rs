@@ -3,7 +3,9 @@
 use super::Finding;
 use crate::consensus::window;
 use crate::replica::{Footprint, Seat};
-use crate::types::limits::{MAX_GATED_MESSAGES, MAX_HELD_BATCH_BYTES, MAX_POOL_BYTES, MAX_READS, MAX_WAITERS};
+use crate::types::limits::{
+    MAX_GATED_MESSAGES, MAX_HELD_BATCH_BYTES, MAX_POOL_BYTES, MAX_QUERIES, MAX_READS, MAX_WAITERS,
+};
 
 const KINDS_OF_EVIDENCE: usize = 4;
 
@@ -19,6 +21,7 @@ pub fn check(Seat { members, signer, settings }: &Seat, footprint: Footprint) ->
         ("messages behind the gate", footprint.gated_messages, MAX_GATED_MESSAGES + 2 * window),
         ("waiting clients", footprint.waiters, MAX_WAITERS),
         ("reads", footprint.reads, MAX_READS),
+        ("queries", footprint.queries, MAX_QUERIES),
         ("proofs of double signing", footprint.evidence, KINDS_OF_EVIDENCE * members.faults().voters()),
     ];
     match tables.into_iter().find(|(_, size, limit)| size > limit) {

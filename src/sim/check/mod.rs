@@ -4,6 +4,7 @@
 mod agreement;
 mod ballots;
 mod bounds;
+mod conservation;
 mod linearizability;
 mod progress;
 mod requests;
@@ -19,9 +20,10 @@ pub use progress::{serve, settle};
 use super::disk::MemoryDisk;
 use crate::app::kv::Op;
 use crate::consensus::Record;
-use crate::crypto::{Invalid, Membership};
+use crate::crypto::{Invalid, Membership, Verifier};
 use crate::message::{Batch, Outcome, Request, RequestId};
-use crate::replica::{Block, Divergence, Footprint, PeerMessage, Seat};
+use crate::proof::Receipt;
+use crate::replica::{Block, Disk, Divergence, Footprint, PeerMessage, Seat};
 use crate::types::{Event, ReplicaId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub enum Property {
     AtMostOnce,
     Durability,
     Linearizability,
+    Conservation,
+    Receipts,
     NoDoubleVote,
     WriteAhead,
     ValidMessages,
@@ -48,6 +52,8 @@ impl Property {
             Self::AtMostOnce => "at_most_once",
             Self::Durability => "durability",
             Self::Linearizability => "linearizability",
+            Self::Conservation => "conservation",
+            Self::Receipts => "receipts",
             Self::NoDoubleVote => "no_double_vote",
             Self::WriteAhead => "write_ahead",
             Self::ValidMessages => "valid_messages",
@@ -87,6 +93,7 @@ pub struct Checkers {
     honest: BTreeSet<ReplicaId>,
     agreement: agreement::Agreement,
     ballots: ballots::Ballots,
+    conservation: conservation::Conservation,
     requests: requests::Requests,
     reads: BTreeSet<RequestId>,
     history: linearizability::History,
@@ -96,8 +103,20 @@ pub struct Checkers {
 
 impl Checkers {
     pub fn new(members: Arc<Membership>, honest: BTreeSet<ReplicaId>) -> Self {
-        let (agreement, ballots, requests, reads, history, signatures, write_ahead) = Default::default();
-        Self { violation: None, members, honest, agreement, ballots, requests, reads, history, signatures, write_ahead }
+        let (agreement, ballots, conservation, requests, reads, history, signatures, write_ahead) = Default::default();
+        Self {
+            violation: None,
+            members,
+            honest,
+            agreement,
+            ballots,
+            conservation,
+            requests,
+            reads,
+            history,
+            signatures,
+            write_ahead,
+        }
     }
 
     /// For a script that speaks with this replica's key.
@@ -148,7 +167,25 @@ impl Checkers {
             self.judge(Property::Authenticity, signed);
             let once = self.requests.check_once(block);
             self.judge(Property::AtMostOnce, once);
+            self.conservation.executed(block.header.body.height, batch, &block.outcomes);
         }
+    }
+
+    pub fn checkpointed(&mut self, replica: ReplicaId, disk: &MemoryDisk) {
+        if let Ok(Some(tip)) = disk.tip()
+            && self.honest.contains(&replica)
+        {
+            self.judge(Property::Conservation, self.conservation.check(replica, tip.header.height, disk));
+        }
+    }
+
+    /// As a third party would check it: from its JSON.
+    pub fn given(&mut self, receipt: &Receipt, verifier: &mut Verifier) {
+        let checked = Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(&self.members, verifier));
+        self.judge(
+            Property::Receipts,
+            checked.map_err(|flaw| format!("{:?} has a receipt, but {flaw}", receipt.request())),
+        );
     }
 
     pub fn halted(&mut self, replica: ReplicaId, why: Divergence) {
@@ -169,9 +206,12 @@ impl Checkers {
         self.judge(Property::BoundedQueues, bounds::check(seat, footprint));
     }
 
-    /// `counter` is the key to which the request adds 1 before it runs `op`.
-    pub fn called(&mut self, id: RequestId, counter: Vec<u8>, op: Op) {
+    /// `counter` is the key to which the request adds 1 before anything else.
+    pub fn called(&mut self, id: RequestId, counter: Vec<u8>) {
         self.requests.called(id, counter);
+    }
+
+    pub fn called_kv(&mut self, id: RequestId, op: Op) {
         self.history.called(id, op);
     }
 
@@ -194,6 +234,7 @@ impl Checkers {
     pub fn finish<'a>(&mut self, disks: impl IntoIterator<Item = (ReplicaId, &'a MemoryDisk)>) {
         for (replica, disk) in disks {
             self.judge(Property::Durability, self.requests.check_kept(replica, disk));
+            self.checkpointed(replica, disk);
         }
         let linearizable = self.history.check(|id| self.requests.outcome(id));
         self.judge(Property::Linearizability, linearizable);

@@ -73,7 +73,7 @@ impl Requests {
                 return Err(format!("a client accepted a result for {id:?} that no honest replica gave"));
             }
             Outcome::Ran { .. } => self.told.insert(id, true),
-            Outcome::Expired | Outcome::Denied => self.told.insert(id, false),
+            Outcome::Expired => self.told.insert(id, false),
             Outcome::TooOld | Outcome::TooEarly => None,
         };
         Ok(())

@@ -1,0 +1,54 @@
+//! Turns verified runs of blocks into the bytes of an export.
+
+use std::ops::RangeInclusive;
+
+use super::file::{self, FORMAT, Frame, MAGIC, Preamble};
+use crate::client::{Archive, Error, Follower};
+use crate::crypto::Certificate;
+use crate::message::Header;
+use crate::types::Height;
+
+pub struct Export {
+    archive: Archive,
+    follower: Follower,
+    anchor: Certificate<Header>,
+    first: Height,
+    done: Height,
+}
+
+impl Export {
+    /// Up to the cluster's present head.
+    pub async fn begin(archive: Archive, first: Height) -> Result<Self, Error> {
+        let (anchor, follower) = (archive.head().await?, archive.follow(first));
+        Ok(Self { archive, follower, anchor, first, done: first - 1 })
+    }
+
+    pub fn heights(&self) -> RangeInclusive<Height> {
+        self.first..=self.anchor.body.height
+    }
+
+    /// The file's next bytes, and the last block in them.
+    pub async fn next(&mut self) -> Result<Option<(Vec<u8>, Height)>, Error> {
+        if self.done >= self.anchor.body.height {
+            return Ok(None);
+        }
+        let (run, _) = self.archive.in_time(self.follower.fetch(&self.anchor)).await?;
+        let mut bytes = Vec::new();
+        if self.done < self.first {
+            bytes.extend(MAGIC.iter().chain(&FORMAT.to_le_bytes()));
+            file::append(
+                &mut bytes,
+                &Preamble {
+                    cluster: self.archive.members.cluster(),
+                    first: self.first,
+                    history: run.history,
+                    anchor: self.anchor.clone(),
+                },
+            );
+        }
+        self.done += run.blocks.len() as Height;
+        let frames = run.blocks.into_iter().map(Frame::Block).chain([Frame::Path(run.path)]);
+        frames.for_each(|frame| file::append(&mut bytes, &frame));
+        Ok(Some((bytes, self.done)))
+    }
+}

@@ -1,0 +1,191 @@
+//! Checks an export's signatures and links, and runs its blocks again.
+
+use std::io::{self, Read};
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::file::{self, FORMAT, Frame, MAGIC, Preamble, ReadError};
+use crate::app::Applications;
+use crate::crypto::{Membership, Verifier};
+use crate::execution::{Executor, StoreError};
+use crate::message::Checkpoint;
+use crate::proof::{Block, Chain, Seal};
+use crate::store::Scratch;
+use crate::system::random_bytes;
+use crate::types::Height;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AuditError {
+    #[error("it is not an export")]
+    NotAnExport,
+    #[error("it is in format {0}, and this program reads format {FORMAT}")]
+    Format(u32),
+    #[error("cannot read it: {0}")]
+    Io(io::Error),
+    #[error("the scratch store failed: {0}")]
+    Store(#[from] StoreError),
+    #[error("{0}")]
+    Unsound(String),
+    #[error("it is truncated: it ends after block {whole}, and should go on to block {last}")]
+    Truncated { whole: Height, last: Height },
+    #[error("block {height} is the first that differs: {cause}")]
+    Differs { height: Height, cause: String },
+}
+
+pub struct Audit<R> {
+    file: R,
+    members: Arc<Membership>,
+    verifier: Verifier,
+    seal: Seal,
+    chain: Chain,
+    /// `None` if the file does not start at block 1, since it holds no state to start from.
+    replay: Option<(Executor, Scratch)>,
+    first: Height,
+    read: Height,
+    proven: Height,
+    pub operations: u64,
+}
+
+impl<R: Read> Audit<R> {
+    /// The replayed state goes in `scratch`, an empty folder.
+    pub fn open(
+        mut file: R,
+        members: Arc<Membership>,
+        applications: Applications,
+        scratch: &Path,
+    ) -> Result<Self, AuditError> {
+        let in_preamble = |error| match error {
+            ReadError::Ended => AuditError::Unsound("it is truncated: it ends before its first block".into()),
+            ReadError::Damaged(cause) => AuditError::Unsound(format!("its preamble is damaged: {cause}")),
+            ReadError::Io(error) => AuditError::Io(error),
+        };
+        if file::read_array(&mut file).map_err(in_preamble)? != *MAGIC {
+            return Err(AuditError::NotAnExport);
+        }
+        match u32::from_le_bytes(file::read_array(&mut file).map_err(in_preamble)?) {
+            FORMAT => {}
+            other => return Err(AuditError::Format(other)),
+        }
+        let Preamble { cluster, first, history, anchor } = file::read(&mut file).map_err(in_preamble)?;
+        if cluster != members.cluster() {
+            return Err(AuditError::Unsound(format!(
+                "it is from another cluster: {cluster:.16}, and not {:.16}",
+                members.cluster()
+            )));
+        }
+        let mut verifier = Verifier::new(random_bytes());
+        let seal = verifier.verify(&members, Seal { anchor, path: Vec::new() });
+        let seal = seal
+            .map_err(|flaw| AuditError::Unsound(format!("in the signatures of its last header, {flaw}")))?
+            .into_inner();
+        if !(1..=seal.anchor.body.height).contains(&first) {
+            return Err(AuditError::Unsound(format!("its preamble is damaged: it cannot start at block {first}")));
+        }
+        let start = || Scratch::create(scratch).map(|state| (Executor::new(members.clone(), applications), state));
+        let (replay, chain) = ((first == 1).then(start).transpose()?, Chain::after(history));
+        Ok(Self {
+            file,
+            members,
+            verifier,
+            seal,
+            chain,
+            replay,
+            first,
+            read: first - 1,
+            proven: first - 1,
+            operations: 0,
+        })
+    }
+
+    pub fn heights(&self) -> RangeInclusive<Height> {
+        self.first..=self.seal.anchor.body.height
+    }
+
+    /// What the replay has come to, if there is one.
+    pub fn state(&self) -> Option<Checkpoint> {
+        self.replay.as_ref().map(|(executor, _)| executor.tip().checkpoint())
+    }
+
+    /// Checks one more frame, and returns how far it has read. `None` means that the whole file is sound.
+    pub fn step(&mut self) -> Result<Option<Height>, AuditError> {
+        if self.proven == *self.heights().end() {
+            return match file::read_array::<1>(&mut self.file) {
+                Err(ReadError::Ended) => Ok(None),
+                Err(ReadError::Io(error)) => Err(AuditError::Io(error)),
+                _ => Err(AuditError::Unsound(format!("it has stray bytes after its last block, {}", self.read))),
+            };
+        }
+        if let Some(block) = self.next_linked()?
+            && let Some(difference) = self.run(&block)?
+        {
+            let cause = match self.is_signed_so_far() {
+                true => {
+                    format!("{difference}. The cluster signed it, so it ran other applications, or too many of it lied")
+                }
+                false => format!("{difference}, and it is not shown to be a block that the cluster signed"),
+            };
+            return Err(AuditError::Differs { height: block.height(), cause });
+        }
+        Ok(Some(self.read))
+    }
+
+    fn next_linked(&mut self) -> Result<Option<Block>, AuditError> {
+        let (whole, last) = (self.read, *self.heights().end());
+        let differs = |cause: String| AuditError::Differs { height: last.min(whole + 1), cause };
+        match file::read(&mut self.file) {
+            Ok(Frame::Block(block)) => {
+                if block.height() != whole + 1 {
+                    return Err(differs(format!("block {} stands in its place", block.height())));
+                }
+                self.chain.push(&block).map_err(|flaw| differs(flaw.to_string()))?;
+                self.read += 1;
+                Ok(Some(block))
+            }
+            Ok(Frame::Path(path)) => {
+                self.seal.path = path;
+                let unproven = format!(
+                    "blocks {} to {whole} are not shown to be ones that the cluster signed",
+                    whole.min(self.proven + 1)
+                );
+                self.chain.end_with(&self.seal).map_err(|_| AuditError::Unsound(unproven))?;
+                self.proven = whole;
+                Ok(None)
+            }
+            Err(ReadError::Ended) if whole == last => {
+                Err(AuditError::Unsound(format!("it is truncated: it ends just after block {last}")))
+            }
+            Err(ReadError::Ended) => Err(AuditError::Truncated { whole, last }),
+            Err(ReadError::Damaged(cause)) => Err(differs(cause)),
+            Err(ReadError::Io(error)) => Err(AuditError::Io(error)),
+        }
+    }
+
+    /// Reads on to the next path.
+    fn is_signed_so_far(&mut self) -> bool {
+        loop {
+            match self.next_linked() {
+                Ok(Some(_)) => {}
+                other => return other.is_ok(),
+            }
+        }
+    }
+
+    /// Returns how the block differs from a sound one, if it does.
+    fn run(&mut self, block: &Block) -> Result<Option<String>, StoreError> {
+        self.operations += block.operations().count() as u64;
+        if let Err(flaw) = self.verifier.verify(&self.members, block.batch.clone()) {
+            return Ok(Some(format!("in its requests, {flaw}")));
+        }
+        let Some((executor, state)) = &mut self.replay else { return Ok(None) };
+        let executed = executor.execute(state, &block.batch)?;
+        state.apply(&executed.changes)?;
+        Ok(
+            match executed.outcomes.iter().zip(&block.outcomes).find(|((_, replayed), recorded)| replayed != *recorded)
+            {
+                Some(((request, _), _)) => Some(format!("replay gives request {request} another result")),
+                None => (executor.tip().header != block.header).then(|| "replay gives another header".into()),
+            },
+        )
+    }
+}

@@ -1,0 +1,92 @@
+//! `export` and `audit`.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::draft::Draft;
+use super::progress::Progress;
+use super::{Failure, Output, Target};
+use crate::app::Applications;
+use crate::audit::{Audit, AuditError, Export};
+use crate::config::ConfigError;
+use crate::types::Height;
+
+#[derive(Args)]
+pub struct Save {
+    /// The file to write; it is never overwritten
+    file: PathBuf,
+    /// The first block; `audit` can replay only an export that starts at 1
+    #[arg(long, value_name = "HEIGHT", default_value_t = 1, value_parser = clap::value_parser!(Height).range(1..))]
+    from: Height,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Save {
+    pub async fn run(self, output: Output) -> Result<(), Failure> {
+        if self.file.metadata().is_ok_and(|existing| !existing.is_file() || existing.len() > 0) {
+            return Err(ConfigError::at(&self.file, "it exists already, and is never overwritten").into());
+        }
+        let mut file = Draft::begin(&self.file)?;
+        let mut export = Export::begin(self.target.archive()?, self.from).await?;
+        let (first, last) = export.heights().into_inner();
+        if first > last {
+            return Err(Failure::no(format!("there is no block {first} to export: the chain is at height {last}")));
+        }
+        let mut progress = Progress::new("blocks", last + 1 - first);
+        while let Some((bytes, height)) = export.next().await? {
+            file.write(&bytes)?;
+            progress.reach(height + 1 - first);
+        }
+        file.finish()?;
+        output.result(json!({"first": first, "last": last}), format!("Saved blocks {first} to {last}."))
+    }
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// A file from `export`
+    file: PathBuf,
+    /// Where to keep the replayed state meanwhile [default: the temporary folder]
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Check {
+    pub async fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
+        let failure = |error: AuditError| match error {
+            AuditError::Io(_) | AuditError::Store(_) => ConfigError::at(&self.file, error).into(),
+            _ => Failure::no(format!("{} fails the audit: {error}", self.file.display())),
+        };
+        let (members, file) = (self.target.cluster()?.members().clone(), File::open(&self.file));
+        let file = BufReader::new(file.map_err(AuditError::Io).map_err(failure)?);
+        let parent = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
+        let scratch = tempfile::tempdir_in(&parent)
+            .map_err(|error| ConfigError::at(&parent, format!("cannot write in it: {error}")))?;
+        let mut audit = Audit::open(file, members, applications, scratch.path()).map_err(failure)?;
+        let (first, last) = audit.heights().into_inner();
+        let mut progress = Progress::new("blocks", last + 1 - first);
+        while let Some(height) = audit.step().map_err(failure)? {
+            progress.reach(height + 1 - first);
+            // Lets Ctrl-C be noticed.
+            tokio::task::yield_now().await;
+        }
+        let (operations, state) = (audit.operations, audit.state().map(|checkpoint| checkpoint.state.to_string()));
+        let replay = state
+            .as_ref()
+            .map_or("They were NOT replayed, since the export does not start at block 1.".into(), |state| {
+                format!("Replay gives the same results, and state {state:.16}.")
+            });
+        let json = json!({"valid": true, "first": first, "last": last, "operations": operations, "replayed": state.is_some(), "state": state});
+        output.result(
+            json,
+            format!("Blocks {first} to {last}, with {operations} operations, are signed and linked. {replay}"),
+        )
+    }
+}

@@ -1,0 +1,38 @@
+//! `bench`.
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Failure, Output, Target};
+use crate::bench::{self, Load, Workload};
+use crate::client::Error;
+
+#[derive(Args)]
+pub struct Bench {
+    #[command(flatten)]
+    load: Load,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Bench {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        if self.load.outstanding_bytes() > Load::MAX_OUTSTANDING_BYTES {
+            return Err(Failure::usage("clients × inflight × (size + 2 KiB) exceeds the limit of 4 GiB"));
+        }
+        let (cluster, key) = (self.target.cluster()?, self.target.key()?);
+        let runtime = tokio::runtime::Runtime::new().map_err(Failure::no)?;
+        let report = runtime.block_on(bench::run(&cluster, &key, self.target.timeout, self.load));
+        let report = report.map_err(|error| match error {
+            Error::Rejected(why) if self.load.workload == Workload::Transfer && why.code() == "permission_denied" => {
+                Failure::no("the transfer workload issues money, so it needs an admin's key, such as admin.pem")
+            }
+            other => other.of_read().into(),
+        })?;
+        let plain = format!(
+            "{} op/s; p50 {:.2} ms, p99 {:.2} ms; longest gap {:.0} ms; {} errors",
+            report.ops_per_s, report.p50_ms, report.p99_ms, report.longest_gap_ms, report.errors
+        );
+        output.result(json!(report), plain)
+    }
+}

@@ -1,0 +1,132 @@
+//! `ledger`.
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::data::Caller;
+use super::{Failure, Output};
+use crate::app::ledger::{Amount, Cursor, MAX_PAGE_ENTRIES, NewAccount, Transfer};
+use crate::client::Operation;
+use crate::crypto::PublicKey;
+use crate::types::Millis;
+use crate::view::{ledger as view, parse_integer};
+
+#[derive(Args)]
+pub struct Ledger {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    caller: Caller,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Open an account
+    Open {
+        name: String,
+        /// The one asset that it holds
+        #[arg(long)]
+        asset: String,
+        /// The public key that may spend from it [default: this key's]
+        #[arg(long, value_name = "PUBLIC_KEY")]
+        owner: Option<PublicKey>,
+        /// It may go below zero, which issues money; only for admins
+        #[arg(long)]
+        overdraft: bool,
+    },
+    /// Print an account's balance, which includes what is held
+    Balance { name: String },
+    /// Move money; repeating an id never moves it twice
+    Transfer(Payment),
+    /// Reserve money until the hold is posted, voided or expires
+    Hold {
+        #[command(flatten)]
+        payment: Payment,
+        /// How long it lasts, in block time
+        #[arg(long = "for", value_name = "DURATION", value_parser = humantime::parse_duration)]
+        length: Duration,
+    },
+    /// Pay a hold
+    Post { id: String },
+    /// Release a hold
+    Void { id: String },
+    /// Print one of this key's transfers or holds
+    Show { id: String },
+    /// List an account's posted transfers, newest first
+    History {
+        name: String,
+        /// Where the previous page said to continue
+        #[arg(long, value_name = "CURSOR", value_parser = view::parse_cursor)]
+        from: Option<Cursor>,
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_PAGE_ENTRIES)))]
+        limit: u32,
+    },
+}
+
+#[derive(Args)]
+struct Payment {
+    from: String,
+    to: String,
+    /// A whole number of the asset's smallest unit
+    #[arg(allow_negative_numbers = true, value_parser = parse_integer)]
+    amount: Amount,
+    /// Your own name for it; each key has its own ids
+    #[arg(long)]
+    id: String,
+    #[arg(long, default_value = "", hide_default_value = true)]
+    memo: String,
+    /// A further leg; they all move, in order, or none does
+    #[arg(long, num_args = 3, value_names = ["FROM", "TO", "AMOUNT"], allow_negative_numbers = true)]
+    leg: Vec<String>,
+}
+
+impl Payment {
+    fn into_transfer(self, hold: Option<Duration>) -> Result<Transfer, Failure> {
+        let hold = hold.map(|length| length.as_millis().try_into().unwrap_or(Millis::MAX));
+        let first = Transfer { memo: self.memo, hold, ..Transfer::new(self.id) }.leg(self.from, self.to, self.amount);
+        let add = |transfer: Transfer, [from, to, amount]: &[String; 3]| {
+            Ok(transfer.leg(from, to, parse_integer(amount).map_err(Failure::usage)?))
+        };
+        self.leg.as_chunks().0.iter().try_fold(first, add)
+    }
+}
+
+impl Ledger {
+    pub async fn run(self, output: Output) -> Result<(), Failure> {
+        let Self { command, caller } = self;
+        let movement = match command {
+            Command::Transfer(payment) => Operation::transfer(payment.into_transfer(None)?),
+            Command::Hold { payment, length } => Operation::transfer(payment.into_transfer(Some(length))?),
+            Command::Post { id } => Operation::post_hold(id),
+            Command::Void { id } => Operation::void_hold(id),
+            Command::Open { name, asset, owner, overdraft } => {
+                let reply = caller.run(Operation::open_account(NewAccount { name, asset, owner, overdraft })).await?;
+                return output.reply(&reply, json!({}), "OK");
+            }
+            Command::Balance { name } => {
+                let reply = caller.run(Operation::account(name)).await?;
+                return output.reply(
+                    &reply,
+                    json!(view::Account::from(reply.result.clone())),
+                    reply.result.balance.to_string(),
+                );
+            }
+            Command::Show { id } => {
+                let reply = caller.run(Operation::find_transfer(id)).await?;
+                let (transfer, standing) = &reply.result;
+                let plain = format!("{}: {}", view::transfer_in_words(transfer), view::standing_in_words(*standing));
+                return output.reply(&reply, json!(view::Found::from(reply.result.clone())), plain);
+            }
+            Command::History { name, from, limit } => {
+                let reply = caller.run(Operation::history(name, from, limit)).await?;
+                let (lines, next) =
+                    (reply.result.entries.iter().map(view::entry_in_words), reply.result.next.map(hex::encode));
+                return output.page(&reply, json!(view::Statement::from(reply.result.clone())), lines, next);
+            }
+        };
+        let reply = caller.run(movement).await?;
+        output.reply(&reply, json!(view::Standing::from(reply.result)), view::standing_in_words(reply.result))
+    }
+}

@@ -1,0 +1,62 @@
+//! `log`.
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::data::{Caller, Payload};
+use super::{Failure, Output, until_stopped};
+use crate::client::{Archive, Operation};
+use crate::types::Height;
+use crate::view::chain::Block;
+
+#[derive(Args)]
+pub struct Log {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    caller: Caller,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Order one record, and print the height of its block
+    Append(Payload),
+    /// Print every block, verified, with no gap or repeat
+    Follow {
+        #[arg(long, value_name = "HEIGHT", default_value_t = 1)]
+        from: Height,
+        /// Stop after this block [default: at Ctrl-C]
+        #[arg(long, value_name = "HEIGHT")]
+        to: Option<Height>,
+    },
+}
+
+impl Log {
+    pub async fn run(self, output: Output) -> Result<(), Failure> {
+        match self.command {
+            Command::Append(record) => {
+                let reply = self.caller.run(Operation::append(record.read()?)).await?;
+                output.reply(&reply, json!({}), reply.height.to_string())
+            }
+            Command::Follow { .. } if self.caller.receipt_file()?.is_some() => {
+                Err(Failure::usage("a stream has no receipt; `export` saves blocks with their proof"))
+            }
+            Command::Follow { from, to } => {
+                until_stopped(follow(self.caller.target.archive()?, from, to.unwrap_or(Height::MAX), output), Ok(()))
+                    .await
+            }
+        }
+    }
+}
+
+async fn follow(archive: Archive, from: Height, to: Height, output: Output) -> Result<(), Failure> {
+    let mut follower = archive.follow(from);
+    follower.check().await?;
+    for _ in from.max(1)..=to {
+        let block = Block::from(&follower.next().await?);
+        if !output.line(&block, block.to_string())? {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! `verify`.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Failure, Output, Target, evidence};
+use crate::config;
+use crate::view::chain::Verdict;
+
+#[derive(Args)]
+pub struct Verify {
+    /// A file from `--receipt`, or from `evidence --export`
+    file: PathBuf,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// The `kind` of a JSON document, if it is one and has one.
+pub fn kind_of(text: &str) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Labelled {
+        kind: String,
+    }
+    serde_json::from_str(text).ok().map(|Labelled { kind }| kind)
+}
+
+impl Verify {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let (cluster, text) = (self.target.cluster()?, config::read_text(&self.file)?);
+        let refute = |why: &dyn Display| Failure::no(format!("{} proves nothing: {why}", self.file.display()));
+        if kind_of(&text).as_deref() == Some("evidence") {
+            let charges = evidence::verify(&text, cluster.members()).map_err(|why| refute(&why))?;
+            let plain = format!("Verified. This rests only on the keys in the cluster file.\n{charges}");
+            return output.result(json!({"valid": true, "evidence": charges.evidence}), plain);
+        }
+        let verdict = Verdict::new(&cluster.verify_receipt(&text).map_err(|why| refute(&why))?, cluster.members());
+        output.result(json!(verdict), verdict.to_string())
+    }
+}

@@ -1,0 +1,93 @@
+//! Streams blocks from whichever replica has been quickest, and moves on when that one fails or lies.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::archive::{Anchor, HASTY, RETRY_PAUSE};
+use super::inquirer::{Miss, PATIENCE};
+use super::{Archive, Error};
+use crate::message::Query;
+use crate::proof::{Block, Run, Seal};
+use crate::types::{Height, ReplicaId};
+
+/// A slow or failed source is tried again once the others have been used for this many times its cost.
+const FORGIVENESS: u32 = 100;
+
+/// Verified blocks in order of height, with no gap and no repeat.
+pub struct Follower {
+    archive: Archive,
+    /// The first block that has not been fetched.
+    next: Height,
+    ready: VecDeque<Block>,
+    anchor: Option<Anchor>,
+    /// What each replica's last answer took for each block.
+    costs: BTreeMap<ReplicaId, Duration>,
+}
+
+impl Follower {
+    pub(super) fn new(archive: Archive, next: Height) -> Self {
+        let costs = archive.members.all().map(|(id, _)| (id, Duration::ZERO)).collect();
+        Self { archive, next, ready: VecDeque::new(), anchor: None, costs }
+    }
+
+    /// Waits for as long as it takes, through idleness and outages. Dropping the future loses no block.
+    ///
+    /// It fails when the block is pruned, or when the key may no longer read blocks.
+    pub async fn next(&mut self) -> Result<Block, Error> {
+        loop {
+            if let Some(block) = self.ready.pop_front() {
+                return Ok(block);
+            }
+            let anchor = match self.anchor.clone().filter(|anchor| anchor.body.height >= self.next) {
+                Some(anchor) => anchor,
+                None => self.archive.anchor(self.next, HASTY).await?,
+            };
+            self.anchor = Some(anchor.clone());
+            self.ready = self.fetch(&anchor).await?.0.blocks.into();
+        }
+    }
+
+    /// Fails now, and not at the first block, if the cluster is out of reach or will not serve this stream.
+    pub(crate) async fn check(&mut self) -> Result<(), Error> {
+        let head = self.archive.head().await?;
+        let archive = self.archive.clone();
+        if head.body.height >= self.next {
+            self.ready = archive.in_time(self.fetch(&head)).await?.0.blocks.into();
+        } else if head.body.height > 0
+            && let Err(Error::Forbidden) = archive.in_time(archive.follow(head.body.height).fetch(&head)).await
+        {
+            return Err(Error::Forbidden);
+        }
+        Ok(())
+    }
+
+    /// The next blocks up to the anchor's, which must not be before them.
+    pub(crate) async fn fetch(&mut self, anchor: &Anchor) -> Result<(Run, Seal), Error> {
+        let query = Query::Blocks { from: self.next, anchor: anchor.body.height };
+        loop {
+            let (mut sources, mut misses) = (Vec::from_iter(self.costs.keys().copied()), Vec::new());
+            sources.sort_by_key(|source| self.costs[source]);
+            for source in sources {
+                let asked = Instant::now();
+                let check = |run: Run| run.check(self.next, anchor).map(|seal| (run, seal)).map_err(|_| Miss::False);
+                match self.archive.inquirer.ask(source, query).await.and_then(check) {
+                    Ok((run, seal)) => {
+                        let forgiven = asked.elapsed() / FORGIVENESS;
+                        self.costs.values_mut().for_each(|cost| *cost = cost.saturating_sub(forgiven));
+                        self.costs.insert(source, asked.elapsed() / run.blocks.len() as u32);
+                        self.next += run.blocks.len() as Height;
+                        return Ok((run, seal));
+                    }
+                    Err(miss) => {
+                        self.costs.insert(source, PATIENCE);
+                        misses.extend(self.archive.members.is_voter(source).then_some(miss));
+                    }
+                }
+            }
+            self.archive.verdict(&misses)?;
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+}

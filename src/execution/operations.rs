@@ -1,0 +1,92 @@
+//! Runs a request's operations in order, each all or nothing, within its key's rights and its block's budgets.
+
+use super::{Draft, Executor};
+use crate::app::{self, Context};
+use crate::crypto::PublicKey;
+use crate::message::{AppId, Level, OpResult, Rejection, Request, Rights, SystemOp};
+use crate::types::codec;
+use crate::types::limits::{MAX_BLOCK_WORK_BYTES, MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
+
+impl Executor {
+    pub(super) fn run_request(&self, draft: &mut Draft<'_>, request: &Request) -> Vec<OpResult> {
+        let mut results = Vec::with_capacity(request.operations().count());
+        let (mut room, rights) = (MAX_REQUEST_RESULT_BYTES, self.roster.rights(request.client()));
+        for (app, operation) in request.operations().iter() {
+            if draft.work >= MAX_BLOCK_WORK_BYTES {
+                break;
+            }
+            draft.state.begin_operation();
+            let ran = match app {
+                app::SYSTEM => self.run_system(draft, request.client(), operation),
+                _ => self.run_application(draft, (request.client(), rights), app, operation),
+            };
+            draft.work += draft.state.operation_work();
+            let result = match ran {
+                Ok(bytes) if bytes.is_empty() => OpResult::Done,
+                Ok(bytes) => OpResult::Value(bytes),
+                Err(rejection) => OpResult::Rejected(rejection),
+            };
+            let cost = if result.size() > SMALL_RESULT_BYTES { result.size() } else { 0 };
+            if cost > room.min(draft.result_room) {
+                draft.state.undo_operation();
+                break;
+            }
+            (room, draft.result_room) = (room - cost, draft.result_room - cost);
+            results.push(result);
+        }
+        // Those after one that did not fit are left too, so that the order within a request holds.
+        results.resize(request.operations().count(), OpResult::NoRoom);
+        results
+    }
+
+    fn run_application(
+        &self,
+        draft: &mut Draft<'_>,
+        (caller, rights): (&PublicKey, &Rights),
+        app: AppId,
+        operation: &[u8],
+    ) -> Result<Vec<u8>, Rejection> {
+        let unknown = || Rejection::invalid(format_args!("this cluster has no application {app}"));
+        let (application, level) = (self.applications.get(app).ok_or_else(unknown)?, rights.level(app));
+        let denied = |verb| Rejection::denied(format_args!("this key has no permission to {verb} {}", app::name(app)));
+        match level {
+            Level::None => return Err(denied("use")),
+            Level::Read if !application.only_reads(operation) => return Err(denied("write to")),
+            Level::Read | Level::Write => {}
+        }
+        let Draft { state, height, time, .. } = draft;
+        let admin = self.roster.is_admin(caller);
+        let mut context = Context { app, caller, admin, height: *height, time: *time, state, keeps_changes: false };
+        let (result, keeps_changes) = (application.execute(operation, &mut context), context.keeps_changes);
+        let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
+        let rejection = match result {
+            _ if level == Level::Read && state.operation_wrote() => denied("write to"),
+            _ if size > MAX_REQUEST_RESULT_BYTES => {
+                Rejection::invalid(format_args!("the result exceeds the limit of {MAX_REQUEST_RESULT_BYTES} bytes"))
+            }
+            Err(rejection) if !keeps_changes => rejection,
+            result => return result,
+        };
+        state.undo_operation();
+        Err(rejection)
+    }
+
+    fn run_system(&self, draft: &mut Draft<'_>, caller: &PublicKey, operation: &[u8]) -> Result<Vec<u8>, Rejection> {
+        let Draft { state, time, added_keys, .. } = draft;
+        let mut change =
+            |what, how| self.roster.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
+        match codec::decode(operation).map_err(|_| Rejection::invalid("not a system operation"))? {
+            _ if !self.roster.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
+            SystemOp::Lookup(id) => match self.requests.client(state, id) {
+                Some(client) if !self.roster.may_see(caller, &client) => Err(Rejection::denied(
+                    "that request is another key's, and this key has no permission to read blocks",
+                )),
+                _ => Ok(codec::encode(&self.requests.fate(state, id, *time))),
+            },
+            _ if !self.roster.is_admin(caller) => Err(Rejection::denied("only an admin has permission to manage keys")),
+            SystemOp::Grant(key, permits) => change((key, permits), Rights::grant),
+            SystemOp::Revoke(key, permits) => change((key, permits), Rights::revoke),
+            SystemOp::Keys(after) => Ok(codec::encode(&self.roster.list(after))),
+        }
+    }
+}

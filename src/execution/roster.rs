@@ -1,0 +1,127 @@
+//! What each key may do. A block is judged by the rights that held before it.
+//!
+//! The state holds only the keys whose rights are not those of the genesis.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::{Change, StateReader, StoreError};
+use crate::app::{self, State};
+use crate::crypto::{ClientPolicy, Membership, PublicKey};
+use crate::message::{Permit, Rejection, Rights};
+use crate::types::codec;
+use crate::types::limits::{MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS};
+
+/// Within the system's keys.
+const TABLE: u8 = 2;
+
+#[derive(Clone, Debug)]
+pub struct Roster {
+    members: Arc<Membership>,
+    changed: BTreeMap<PublicKey, Rights>,
+}
+
+fn state_key(key: &[u8]) -> Vec<u8> {
+    app::state_key(app::SYSTEM, &[&[TABLE], key].concat())
+}
+
+fn key_in(state_key: &[u8]) -> Option<PublicKey> {
+    let [0, 0, TABLE, key @ ..] = state_key else { return None };
+    key.try_into().ok().map(PublicKey)
+}
+
+impl Roster {
+    pub fn genesis(members: Arc<Membership>) -> Self {
+        Self { members, changed: BTreeMap::new() }
+    }
+
+    pub(super) fn load(members: Arc<Membership>, stored: &dyn StateReader) -> Result<Arc<Self>, StoreError> {
+        let mut entries = Vec::new();
+        stored.scan(&state_key(&[]), &mut |key, value| {
+            key_in(key).inspect(|_| entries.push((key.to_vec(), Some(value.to_vec())))).is_some()
+        })?;
+        let mut roster = Arc::new(Self::genesis(members));
+        Self::follow(&mut roster, &entries).map(|()| roster)
+    }
+
+    /// It stays the same `Arc` unless a change concerns it, or nobody else holds it.
+    pub(super) fn follow(roster: &mut Arc<Self>, changes: &[Change]) -> Result<(), StoreError> {
+        for (key, rights) in changes.iter().filter_map(|(key, value)| Some((key_in(key)?, value))) {
+            let rights = rights.as_deref().map(codec::decode).transpose();
+            match rights.map_err(|error| StoreError(format!("the rights of key {key} are damaged: {error}")))? {
+                Some(rights) => Arc::make_mut(roster).changed.insert(key, rights),
+                None => Arc::make_mut(roster).changed.remove(&key),
+            };
+        }
+        Ok(())
+    }
+
+    pub fn rights(&self, key: &PublicKey) -> &Rights {
+        self.changed.get(key).unwrap_or_else(|| self.at_genesis(key))
+    }
+
+    fn at_genesis(&self, key: &PublicKey) -> &'static Rights {
+        if self.members.admits_client(key) { Rights::ALL } else { Rights::NONE }
+    }
+
+    /// Whether it may do anything at all.
+    pub fn knows(&self, key: &PublicKey) -> bool {
+        self.rights(key) != Rights::NONE
+    }
+
+    /// Whether it may see that client's requests and results.
+    pub fn may_see(&self, key: &PublicKey, client: &PublicKey) -> bool {
+        key == client || self.rights(key).allow(Permit::Blocks)
+    }
+
+    pub fn is_admin(&self, key: &PublicKey) -> bool {
+        self.members.genesis().admins.contains(key)
+    }
+
+    /// `added` counts the entries that this block has made.
+    pub(super) fn change(
+        &self,
+        state: &mut dyn State,
+        added: &mut usize,
+        (key, permits): (PublicKey, Vec<Permit>),
+        change: fn(&mut Rights, Permit),
+    ) -> Result<Rights, Rejection> {
+        if self.is_admin(&key) {
+            return Err(Rejection::invalid("an admin's rights cannot be changed"));
+        }
+        let stored = state.get(&state_key(&key.0)).and_then(|bytes| codec::decode::<Rights>(&bytes).ok());
+        let is_new = stored.is_none();
+        let mut rights = stored.unwrap_or_else(|| self.at_genesis(&key).clone());
+        for permit in permits {
+            change(&mut rights, permit);
+            if rights.exceptions.len() > MAX_RIGHTS_EXCEPTIONS {
+                return Err(Rejection::invalid(format_args!(
+                    "a key's rights name at most {MAX_RIGHTS_EXCEPTIONS} applications"
+                )));
+            }
+        }
+        let differs = rights != *self.at_genesis(&key);
+        if is_new && differs {
+            if self.changed.len() + *added >= MAX_CHANGED_KEYS {
+                return Err(Rejection::invalid(format_args!(
+                    "at most {MAX_CHANGED_KEYS} keys have other rights than the genesis gives"
+                )));
+            }
+            *added += 1;
+        }
+        state.set(state_key(&key.0), differs.then(|| codec::encode(&rights)));
+        Ok(rights)
+    }
+
+    pub(super) fn list(&self, after: Option<PublicKey>) -> Vec<(PublicKey, &Rights)> {
+        let (genesis, range) =
+            (self.members.genesis(), (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let mut keys: BTreeSet<_> = self.changed.range(range).map(|(key, _)| key).take(MAX_LISTED_KEYS).collect();
+        keys.extend(genesis.admins.range(range));
+        if let ClientPolicy::Listed(clients) = &genesis.clients {
+            keys.extend(clients.range(range).take(MAX_LISTED_KEYS));
+        }
+        keys.into_iter().take(MAX_LISTED_KEYS).map(|key| (*key, self.rights(key))).collect()
+    }
+}

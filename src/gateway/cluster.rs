@@ -1,0 +1,32 @@
+//! The cluster's health.
+
+use axum::Json;
+use axum::extract::State;
+use utoipa_axum::routes;
+
+use super::problem::Problem;
+use super::{Routes, Shared};
+use crate::client::survey;
+use crate::view::cluster::{Charges, Status};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(status)).routes(routes!(evidence))
+}
+
+/// Ask each replica where it stands
+///
+/// Each answer is one replica's own word.
+#[utoipa::path(get, path = "/v1/status", tag = "cluster", responses((status = OK, body = Status)))]
+async fn status(State(gateway): State<Shared>) -> Json<Status> {
+    Json(Status::new(
+        gateway.cluster.members(),
+        &survey::statuses(&gateway.cluster, &gateway.key, gateway.timeout).await,
+    ))
+}
+
+/// List the proofs of double signing that replicas hold
+#[utoipa::path(get, path = "/v1/evidence", tag = "cluster", responses((status = OK, body = Charges)))]
+async fn evidence(State(gateway): State<Shared>) -> Result<Json<Charges>, Problem> {
+    let proofs = survey::evidence(&gateway.cluster, &gateway.key, gateway.timeout).await?;
+    Ok(Json(Charges::new(gateway.cluster.members(), &proofs)))
+}

@@ -1,0 +1,126 @@
+//! Decides who may use the gateway's key, and bounds what one request may cost.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use headers::authorization::{Basic, Bearer};
+use headers::{Authorization, HeaderMapExt, Host};
+
+use super::problem::Problem;
+use super::{Gateway, MAX_REQUESTS, Shared};
+use crate::types::limits::MIB;
+
+const MAX_BODY_BYTES: usize = 4 * MIB;
+const BODY_TIME: Duration = Duration::from_secs(30);
+const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=1024;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; \
+                      form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+const ALWAYS: [(HeaderName, &str); 3] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+/// A digest, since those compare in constant time.
+pub struct Token(blake3::Hash);
+
+impl Token {
+    pub fn new(text: &str) -> Result<Self, &'static str> {
+        match text.trim() {
+            token if TOKEN_LENGTHS.contains(&token.len()) && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Ok(Self(blake3::hash(token.as_bytes())))
+            }
+            _ => Err("a token is 16 to 1,024 ASCII characters with no space; `openssl rand -hex 32` makes one"),
+        }
+    }
+
+    /// A browser can only send it as a password.
+    fn is_in(&self, headers: &HeaderMap) -> bool {
+        let matches = |text: &str| blake3::hash(text.as_bytes()) == self.0;
+        headers.typed_get::<Authorization<Bearer>>().is_some_and(|bearer| matches(bearer.token()))
+            || headers.typed_get::<Authorization<Basic>>().is_some_and(|basic| matches(basic.password()))
+    }
+}
+
+pub async fn guard(State(gateway): State<Shared>, request: Request, next: Next) -> Response {
+    let response = admit(&gateway, request, next).await.unwrap_or_else(IntoResponse::into_response);
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
+        .then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"quorate\"")]);
+    (ALWAYS, challenge, response).into_response()
+}
+
+async fn admit(gateway: &Gateway, request: Request, next: Next) -> Result<Response, Problem> {
+    if is_from_another_site(&request) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", "another site's page may not use this gateway"));
+    }
+    match &gateway.token {
+        Some(token) if !token.is_in(request.headers()) => {
+            return Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "bad_token",
+                "send the token, as `Authorization: Bearer TOKEN`",
+            ));
+        }
+        // Another site can point its own name at loopback, and a browser then takes the gateway for that site.
+        None if !names_loopback(request.headers()) => {
+            let cause = "without a token, the Host header must be localhost or a loopback address";
+            return Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", cause));
+        }
+        _ => {}
+    }
+    let busy =
+        |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "busy", format!("{MAX_REQUESTS} requests are under way"));
+    let _place = gateway.requests.try_acquire().map_err(busy)?;
+    let (head, body) = request.into_parts();
+    let slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "bad_request", "the body did not arrive within 30 s");
+    let body = tokio::time::timeout(BODY_TIME, read_body(body)).await.map_err(slow)??;
+    Ok(Problem::normalise(next.run(Request::from_parts(head, body.into())).await).await)
+}
+
+/// It reads an oversized body to its end, since a client that is still sending would not see the answer.
+async fn read_body(body: Body) -> Result<Vec<u8>, Problem> {
+    let (mut chunks, mut whole) = (body.into_data_stream(), Some(Vec::new()));
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(Problem::bad_request)?;
+        whole = whole.filter(|whole| whole.len() + chunk.len() <= MAX_BODY_BYTES);
+        whole.iter_mut().for_each(|whole| whole.extend_from_slice(&chunk));
+    }
+    let mut whole = whole.ok_or_else(|| {
+        Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "too_large",
+            format!("a body is at most {} MiB", MAX_BODY_BYTES / MIB),
+        )
+    })?;
+    // Editors add this mark to saved JSON.
+    if whole.starts_with("\u{feff}".as_bytes()) {
+        whole.drain(..3);
+    }
+    Ok(whole)
+}
+
+fn is_from_another_site(request: &Request) -> bool {
+    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let follows_a_link =
+        request.method() == Method::GET && request.uri().path() == "/" && text("sec-fetch-dest") == Some("document");
+    match text("sec-fetch-site") {
+        Some(site) => !matches!(site, "same-origin" | "none") && !follows_a_link,
+        None => text("origin").is_some_and(|origin| {
+            origin.split_once("://").map(|(_, host)| host) != Some(text("host").unwrap_or_default())
+        }),
+    }
+}
+
+fn names_loopback(headers: &HeaderMap) -> bool {
+    headers.typed_get::<Host>().is_some_and(|host| {
+        let address = host.hostname().trim_matches(['[', ']']).parse::<IpAddr>();
+        host.hostname().eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+    })
+}

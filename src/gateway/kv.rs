@@ -1,0 +1,132 @@
+//! Keys and values, log records, and operations for any application.
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
+use super::problem::Problem;
+use crate::client::Operation;
+use crate::message::Rejection;
+use crate::view::{Bytes, Integer, KvPage, quoted};
+
+pub fn routes() -> Routes {
+    let kv = Routes::new().routes(routes!(scan)).routes(routes!(read_key, put_key, delete_key));
+    kv.routes(routes!(add)).routes(routes!(compare_and_set)).routes(routes!(append)).routes(routes!(call))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    value: Bytes,
+}
+
+/// Read a key
+#[utoipa::path(get, path = "/v1/kv/{key}", tag = "kv", params(Proof), responses((status = OK, body = Ran<Stored>)))]
+async fn read_key(caller: Caller, Path(key): Path<String>) -> Answer<Stored> {
+    let missing = Rejection::new("unknown_key", format_args!("there is no key {}", quoted(&key)));
+    caller.run_as(Operation::get(key), |value| Ok(Stored { value: value.ok_or(missing)?.into() })).await
+}
+
+/// Set a key
+#[utoipa::path(put, path = "/v1/kv/{key}", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Nothing>)))]
+async fn put_key(caller: Caller, Path(key): Path<String>, Json(body): Json<Stored>) -> Answer<Nothing> {
+    caller.run(Operation::put(key, body.value)).await
+}
+
+#[derive(Serialize, ToSchema)]
+struct Deleted {
+    /// Whether the key existed.
+    deleted: bool,
+}
+
+/// Remove a key
+#[utoipa::path(delete, path = "/v1/kv/{key}", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Deleted>)))]
+async fn delete_key(caller: Caller, Path(key): Path<String>) -> Answer<Deleted> {
+    caller.run_as(Operation::delete(key), |deleted| Ok(Deleted { deleted })).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Addend {
+    amount: Integer,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Sum {
+    value: Integer,
+}
+
+/// Add to an integer, which starts at 0
+#[utoipa::path(post, path = "/v1/kv/{key}/add", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Sum>)))]
+async fn add(caller: Caller, Path(key): Path<String>, Json(body): Json<Addend>) -> Answer<Sum> {
+    caller.run_as(Operation::add(key, body.amount.get()?), |sum| Ok(Sum { value: sum.into() })).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Swap {
+    /// What the key must hold. If this is null or left out, the key must not exist.
+    expect: Option<Bytes>,
+    value: Bytes,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Swapped {
+    swapped: bool,
+}
+
+/// Set a key only if it holds what is expected
+#[utoipa::path(post, path = "/v1/kv/{key}/cas", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Swapped>)))]
+async fn compare_and_set(caller: Caller, Path(key): Path<String>, Json(body): Json<Swap>) -> Answer<Swapped> {
+    let operation = Operation::compare_and_set(key, body.expect.map(Vec::from).as_deref(), body.value);
+    caller.run_as(operation, |swapped| Ok(Swapped { swapped })).await
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Range {
+    #[serde(default)]
+    prefix: String,
+    /// The key to start at.
+    #[serde(default)]
+    from: String,
+    /// The same in hexadecimal, for a key that is not UTF-8.
+    from_hex: Option<String>,
+    #[param(minimum = 1, maximum = 10_000, default = 1000)]
+    limit: Option<u32>,
+}
+
+/// List keys and values, in key order
+#[utoipa::path(get, path = "/v1/kv", tag = "kv", params(Range, Proof), responses((status = OK, body = Ran<KvPage>)))]
+async fn scan(caller: Caller, Query(range): Query<Range>) -> Answer<KvPage> {
+    let from = range.from_hex.map_or(Ok(range.from.into()), hex::decode);
+    let from = from.map_err(|_| Problem::bad_request("from_hex is pairs of hexadecimal digits"))?;
+    caller.run(Operation::scan(range.prefix, from, range.limit.unwrap_or(1000))).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Record {
+    record: Bytes,
+}
+
+/// Order a record
+#[utoipa::path(post, path = "/v1/log", tag = "log", params(Proof, Once), responses((status = OK, body = Ran<Nothing>)))]
+async fn append(caller: Caller, Json(body): Json<Record>) -> Answer<Nothing> {
+    caller.run(Operation::append(body.record)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Custom {
+    operation: Bytes,
+}
+
+/// Send an operation to an application of your own
+#[utoipa::path(post, path = "/v1/applications/{id}", tag = "applications", params(Proof, Once), responses((status = OK, body = Ran<Stored>)))]
+async fn call(caller: Caller, Path(id): Path<u16>, Json(body): Json<Custom>) -> Answer<Stored> {
+    caller.run_as(Operation::custom(id, body.operation), |value| Ok(Stored { value: value.into() })).await
+}

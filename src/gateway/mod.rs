@@ -1,0 +1,85 @@
+//! HTTP and JSON for an application in any language. It is that application's own verifying client.
+
+mod call;
+mod chain;
+mod cluster;
+mod guard;
+mod kv;
+mod ledger;
+mod page;
+mod problem;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+pub use guard::Token;
+use tokio::sync::Semaphore;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::client::{Archive, Client};
+use crate::config::Cluster;
+use crate::crypto::SecretKey;
+
+const MAX_REQUESTS: usize = 256;
+const MAX_STREAMS: usize = 64;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Quorate gateway", description = "Every result has been checked against the replicas' signatures."),
+    components(schemas(problem::Problem)),
+    security((), ("token" = []))
+)]
+struct Api;
+
+pub struct Gateway {
+    cluster: Cluster,
+    key: SecretKey,
+    timeout: Duration,
+    client: Client,
+    archive: Archive,
+    token: Option<Token>,
+    requests: Semaphore,
+    streams: Arc<Semaphore>,
+}
+
+type Shared = Arc<Gateway>;
+type Routes = OpenApiRouter<Shared>;
+
+impl Gateway {
+    pub fn new(cluster: Cluster, key: SecretKey, timeout: Duration, token: Option<Token>) -> Self {
+        // Nothing is packed, so a request's id and its receipt are about one caller's operation alone.
+        let client = Client::packing(&cluster, key.clone(), 1).with_timeout(timeout);
+        let archive = Archive::new(&cluster, &key).with_timeout(timeout);
+        let (requests, streams) = (Semaphore::new(MAX_REQUESTS), Arc::new(Semaphore::new(MAX_STREAMS)));
+        Self { cluster, key, timeout, client, archive, token, requests, streams }
+    }
+
+    pub async fn serve(self, listener: std::net::TcpListener) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, router(Arc::new(self))).await
+    }
+}
+
+fn router(gateway: Shared) -> Router {
+    let routes = [kv::routes(), ledger::routes(), chain::routes(), cluster::routes()];
+    let (router, mut api) =
+        routes.into_iter().fold(Routes::with_openapi(Api::openapi()), Routes::merge).split_for_parts();
+    api.info.license = None;
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    api.components.get_or_insert_default().add_security_scheme("token", bearer);
+    problem::document(&mut api);
+    router
+        .route("/openapi.json", get(Json(api)))
+        .merge(page::routes())
+        .layer(DefaultBodyLimit::disable())
+        .layer(middleware::from_fn_with_state(gateway.clone(), guard::guard))
+        .with_state(gateway)
+}

@@ -1,0 +1,123 @@
+//! The part of the page that changes: health, members, recent blocks and evidence.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+
+use crate::client::{Archive, Error, survey};
+use crate::gateway::Gateway;
+use crate::proof::Block;
+use crate::types::Height;
+use crate::view::cluster::{Charges, Status};
+use crate::view::{describe, time};
+
+/// The page is most needed when the cluster does not answer.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RECENT_BLOCKS: Height = 8;
+const SHOWN_CHARACTERS: usize = 140;
+
+pub async fn render(gateway: &Gateway) -> Markup {
+    let Gateway { cluster, key, .. } = gateway;
+    let archive = gateway.archive.clone().with_timeout(PATIENCE);
+    let (answers, proofs, blocks) = tokio::join!(
+        survey::statuses(cluster, key, PATIENCE),
+        survey::evidence(cluster, key, PATIENCE),
+        recent(&archive)
+    );
+    let status = Status::new(cluster.members(), &answers);
+    let charges = proofs.map(|proofs| Charges::new(cluster.members(), &proofs));
+    html! {
+        (health(&status, charges.as_ref().ok(), cluster.members().faults().tolerated()))
+        h2 { "Members" }
+        (members(&status))
+        h2 { "Recent blocks" }
+        @match blocks {
+            Ok(blocks) if blocks.is_empty() => p { "There is no block yet." },
+            Ok(blocks) => .wide { table #blocks {
+                tr { th .number { "Height" } th { "Time" } th .number { "Operations" } th { "First operation" } }
+                @for block in blocks.iter().rev() { (block_row(block)) }
+            } },
+            Err(error) => p .warn { "Blocks cannot be shown: " (error) "." },
+        }
+        h2 { "Evidence" }
+        #evidence {
+            @match &charges {
+                Ok(charges) if charges.evidence.is_empty() => p { (charges) },
+                Ok(charges) => @for charge in &charges.evidence { p .bad { (charge) } },
+                Err(error) => p .warn { "Evidence cannot be shown: " (error) "." },
+            }
+        }
+    }
+}
+
+async fn recent(archive: &Archive) -> Result<Vec<Block>, Error> {
+    let head = archive.head().await?;
+    let from = async |first: Height| {
+        let (mut follower, mut blocks) = (archive.follow(first), Vec::new());
+        while first + (blocks.len() as Height) <= head.body.height {
+            blocks.extend(archive.in_time(follower.fetch(&head)).await?.0.blocks);
+        }
+        Ok(blocks)
+    };
+    match from(head.body.height.saturating_sub(RECENT_BLOCKS) + 1).await {
+        Err(Error::Pruned { first_kept }) => from(first_kept).await,
+        other => other,
+    }
+}
+
+fn health(status: &Status, charges: Option<&Charges>, tolerated: usize) -> Markup {
+    // One that answers, but has been caught lying, has used up a fault too.
+    let caught = |id| charges.is_some_and(|charges| charges.evidence.iter().any(|charge| charge.culprit == id));
+    let liars = status.replicas.iter().filter(|replica| replica.report.is_some() && caught(replica.id)).count();
+    let leaders = status
+        .replicas
+        .iter()
+        .filter_map(|replica| Some((replica.report.as_ref().filter(|its| its.leader)?.view, replica.id)));
+    let leader =
+        leaders.max().map_or("No replica leads.".into(), |(view, id)| format!("Replica {id} leads, in view {view}."));
+    let (class, verdict) = match status.spare_faults.map(|spare| spare.checked_sub(liars)) {
+        None => ("bad", "No quorum answers, so nothing can be written.".into()),
+        Some(None) => ("bad", "More replicas have failed or lied than the cluster survives.".into()),
+        Some(Some(0)) => ("warn", "The cluster survives no more faults.".into()),
+        Some(Some(spare)) => {
+            let faults = if spare == 1 { "fault" } else { "faults" };
+            (if spare == tolerated { "good" } else { "warn" }, format!("The cluster survives {spare} more {faults}."))
+        }
+    };
+    html! { p #health class=(class) { strong { (verdict) } " " (leader) } }
+}
+
+fn members(status: &Status) -> Markup {
+    html! {
+        .wide { table #members {
+            tr { th .number { "Id" } th { "Role" } @for name in ["View", "Height", "Lag", "Stable checkpoint"] { th .number { (name) } } }
+            @for replica in &status.replicas {
+                tr .down[replica.report.is_none()] {
+                    td .number { (replica.id) }
+                    td { (replica.role()) }
+                    @if let Some(its) = &replica.report {
+                        @for figure in [its.view, its.height, its.lag, its.stable_checkpoint] { td .number { (figure) } }
+                    } @else {
+                        td colspan="4" { (replica.error.as_deref().unwrap_or_default()) }
+                    }
+                }
+            }
+        } }
+    }
+}
+
+fn block_row(block: &Block) -> Markup {
+    let first = block.operations().next().map(|operation| describe(&operation));
+    let shorten = |text: &str| match text.char_indices().nth(SHOWN_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    };
+    html! {
+        tr {
+            td .number { (block.height()) }
+            td { time { (time(block.time())) } }
+            td .number { (block.operations().count()) }
+            td .words { @if let Some((asked, outcome)) = first { (shorten(&asked)) ": " (shorten(&outcome)) } }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Operations for the cluster itself, as application 0, and the rights that they hand out.
+
+use std::collections::BTreeMap;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{AppId, RequestId};
+use crate::crypto::PublicKey;
+
+/// Each comment names the type of the encoded result.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum SystemOp {
+    /// `Fate`
+    Lookup(RequestId),
+    /// [`Rights`], as they are from the next block on.
+    Grant(PublicKey, Vec<Permit>),
+    /// [`Rights`], as they are from the next block on.
+    Revoke(PublicKey, Vec<Permit>),
+    /// `Vec<(PublicKey, Rights)>`: a page of the keys after this one, in order.
+    Keys(Option<PublicKey>),
+}
+
+/// One thing that a key may do. `None` stands for every application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub enum Permit {
+    /// Revoking it revokes writing too.
+    Read(Option<AppId>),
+    /// Granting it grants reading too, since a write's result tells of the state.
+    Write(Option<AppId>),
+    /// To read blocks, which show every key's operations and results, in every application.
+    Blocks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub enum Level {
+    None,
+    Read,
+    Write,
+}
+
+/// What one key may do.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Rights {
+    pub(crate) blocks: bool,
+    pub(crate) usual: Level,
+    /// Only those that differ from `usual`.
+    pub(crate) exceptions: BTreeMap<AppId, Level>,
+}
+
+impl Rights {
+    pub(crate) const NONE: &Self = &Self { blocks: false, usual: Level::None, exceptions: BTreeMap::new() };
+    pub(crate) const ALL: &Self = &Self { blocks: true, usual: Level::Write, exceptions: BTreeMap::new() };
+
+    pub fn allow(&self, permit: Permit) -> bool {
+        let level = |app: Option<AppId>| match app {
+            Some(app) => self.level(app),
+            None => self.exceptions.values().copied().fold(self.usual, Level::min),
+        };
+        match permit {
+            Permit::Read(app) => level(app) >= Level::Read,
+            Permit::Write(app) => level(app) == Level::Write,
+            Permit::Blocks => self.blocks,
+        }
+    }
+
+    pub(crate) fn level(&self, app: AppId) -> Level {
+        self.exceptions.get(&app).copied().unwrap_or(self.usual)
+    }
+
+    pub(crate) fn grant(&mut self, permit: Permit) {
+        match permit {
+            Permit::Read(app) => self.adjust(app, |level| level.max(Level::Read)),
+            Permit::Write(app) => self.adjust(app, |_| Level::Write),
+            Permit::Blocks => self.blocks = true,
+        }
+    }
+
+    pub(crate) fn revoke(&mut self, permit: Permit) {
+        match permit {
+            Permit::Read(app) => self.adjust(app, |_| Level::None),
+            Permit::Write(app) => self.adjust(app, |level| level.min(Level::Read)),
+            Permit::Blocks => self.blocks = false,
+        }
+    }
+
+    fn adjust(&mut self, app: Option<AppId>, change: impl Fn(Level) -> Level) {
+        match app {
+            Some(app) => drop(self.exceptions.insert(app, change(self.level(app)))),
+            None => self.exceptions.values_mut().chain([&mut self.usual]).for_each(|level| *level = change(*level)),
+        }
+        self.exceptions.retain(|_, level| *level != self.usual);
+    }
+}

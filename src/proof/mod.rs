@@ -1,0 +1,14 @@
+//! What lets anyone who has the cluster file check a result or a block, offline.
+//!
+//! All of it ends in a [`Seal`]: a header that more voters have signed than may lie.
+
+mod block;
+mod chain;
+mod receipt;
+mod receipt_file;
+mod seal;
+
+pub use block::{Applied, Block};
+pub use chain::{Chain, Run};
+pub use receipt::{Inclusion, Receipt, ReceiptError};
+pub use seal::Seal;

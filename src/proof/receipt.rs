@@ -1,0 +1,83 @@
+//! A request, its outcome, and the signatures that vouch for both.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{Applied, Seal};
+use crate::crypto::{Claims, Invalid, Membership, Verifiable, Verifier};
+use crate::message::{Answer, Header, Outcome, Request, RequestId};
+use crate::types::{Height, Millis};
+
+/// A request's place in a block.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Inclusion {
+    pub request: Request,
+    pub answer: Answer,
+    pub header: Header,
+}
+
+/// Proof that a request ran, and of what it gave, which anyone can check offline.
+///
+/// It shows all of its request, so hand it only to those who may see that.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub(crate) inclusion: Inclusion,
+    pub(crate) seal: Seal,
+}
+
+/// Why a receipt proves nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ReceiptError(pub(crate) String);
+
+impl Receipt {
+    pub fn request(&self) -> RequestId {
+        self.inclusion.request.id()
+    }
+
+    /// The block in which the request ran.
+    pub fn height(&self) -> Height {
+        match self.inclusion.answer.outcome {
+            Outcome::Ran { height, .. } => height,
+            _ => self.inclusion.header.height,
+        }
+    }
+
+    /// That of the block which answered: for a retry, a later one than it ran in.
+    pub(crate) fn time(&self) -> Millis {
+        self.inclusion.header.time
+    }
+
+    pub fn operations(&self) -> impl Iterator<Item = Applied<'_>> {
+        Applied::all(&self.inclusion.request, &self.inclusion.answer.outcome)
+    }
+
+    /// One part at a time, so that the error names the part.
+    pub(crate) fn check(&self, members: &Membership, verifier: &mut Verifier) -> Result<(), ReceiptError> {
+        let Inclusion { request, answer, header } = &self.inclusion;
+        let flaw = |part: &'static str| move |flaw: Invalid| ReceiptError(format!("in its {part}, {flaw}"));
+        let (signers, needed) = (self.seal.anchor.signatures.len(), members.faults().witnesses());
+        if request.cluster() != members.cluster() {
+            let (named, own) = (request.cluster(), members.cluster());
+            return Err(ReceiptError(format!("it is from another cluster: {named:.16}, and not {own:.16}")));
+        }
+        if signers < needed {
+            return Err(ReceiptError(format!("it has too few signers: {signers}, and this cluster needs {needed}")));
+        }
+        verifier.verify(members, request.clone()).map_err(flaw("request"))?;
+        let ran =
+            matches!(&answer.outcome, Outcome::Ran { results, .. } if results.len() == request.operations().count());
+        if !ran || answer.id != request.id() || !answer.is_in(header) {
+            return Err(ReceiptError("its request and results are not the ones that its header names".into()));
+        }
+        self.seal.covers(header).map_err(flaw("anchor"))?;
+        verifier.verify(members, self.seal.clone()).map(drop).map_err(flaw("signatures"))
+    }
+}
+
+impl Verifiable for Inclusion {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        let proven = self.answer.id == self.request.id() && self.answer.is_in(&self.header);
+        Invalid::unless(proven, "an outcome is not in its block")?;
+        self.request.claims(claims)
+    }
+}

@@ -1,0 +1,236 @@
+//! A receipt as JSON, which `docs/receipts.md` specifies. It holds no description, and no field goes unchecked.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Inclusion, Receipt, ReceiptError, Seal};
+use crate::crypto::{Certificate, Digest, PublicKey, Signature};
+use crate::message::{Answer, AppId, Content, Header, OpResult, Operations, Outcome, Rejection, Request};
+use crate::types::{Epoch, Height, Millis, ReplicaId};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Hex32(#[serde(with = "hex")] [u8; 32]);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Receipt,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    kind: Kind,
+    format: u32,
+    cluster: Hex32,
+    request: RequestFile,
+    ran_at: Height,
+    results: Vec<ResultFile>,
+    index: u32,
+    path: Vec<Hex32>,
+    header: HeaderFile,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anchor: Option<AnchorFile>,
+    signatures: Vec<SignatureFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RequestFile {
+    id: String,
+    client: Hex32,
+    #[serde(with = "hex")]
+    nonce: [u8; 16],
+    idempotent: bool,
+    expiry: Millis,
+    operations: Vec<OperationFile>,
+    #[serde(with = "hex")]
+    signature: [u8; 64],
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OperationFile {
+    application: AppId,
+    #[serde(with = "hex")]
+    hex: Vec<u8>,
+}
+
+/// Braces, since serde lets a unit variant have any other fields.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case", deny_unknown_fields)]
+enum ResultFile {
+    Done {},
+    Value {
+        #[serde(with = "hex")]
+        hex: Vec<u8>,
+    },
+    Refused {
+        code: String,
+        reason: String,
+    },
+    NotRun {},
+    Forgotten {
+        digest: Hex32,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HeaderFile {
+    epoch: Epoch,
+    height: Height,
+    time: Millis,
+    batch: Hex32,
+    requests: u32,
+    results: Hex32,
+    history: Hex32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AnchorFile {
+    header: HeaderFile,
+    path: Vec<Hex32>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SignatureFile {
+    replica: ReplicaId,
+    #[serde(with = "hex")]
+    signature: [u8; 64],
+}
+
+impl Receipt {
+    pub fn to_json(&self) -> String {
+        let (Inclusion { request, answer, header }, Seal { anchor, path }) = (&self.inclusion, &self.seal);
+        let (content, hexes) =
+            (request.content(), |path: &[Digest]| path.iter().map(|digest| Hex32(digest.0)).collect());
+        let operation = |(application, bytes): (AppId, &[u8])| OperationFile { application, hex: bytes.into() };
+        let signature = |(&replica, signature): (_, &Signature)| SignatureFile { replica, signature: signature.0 };
+        let file = File {
+            kind: Kind::Receipt,
+            format: FORMAT,
+            cluster: Hex32(content.cluster.0),
+            request: RequestFile {
+                id: request.id().to_string(),
+                client: Hex32(content.client.0),
+                nonce: content.nonce,
+                idempotent: content.idempotent,
+                expiry: content.expiry,
+                operations: content.operations.iter().map(operation).collect(),
+                signature: request.signature().0,
+            },
+            ran_at: self.height(),
+            results: answer.outcome.results().iter().map(ResultFile::from).collect(),
+            index: answer.index,
+            path: hexes(&answer.path),
+            header: header.into(),
+            anchor: (anchor.body != *header).then(|| AnchorFile { header: (&anchor.body).into(), path: hexes(path) }),
+            signatures: anchor.signatures.iter().map(signature).collect(),
+        };
+        serde_json::to_string_pretty(&file).expect("every field has a JSON form")
+    }
+
+    /// Nothing is verified yet.
+    pub(crate) fn parse(json: &str) -> Result<Self, ReceiptError> {
+        let malformed =
+            |cause: &dyn ToString| ReceiptError(format!("it is malformed: {}", cause.to_string().escape_debug()));
+        let file: File =
+            serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| malformed(&error))?;
+        if file.format != FORMAT {
+            return Err(ReceiptError(format!(
+                "it is in format {}, and this program reads format {FORMAT}",
+                file.format
+            )));
+        }
+        let RequestFile { id, client, nonce, idempotent, expiry, operations: list, signature } = file.request;
+        let mut operations = Operations::default();
+        list.iter()
+            .try_for_each(|each| operations.push(each.application, &each.hex))
+            .map_err(|error| malformed(&error))?;
+        let content = Content {
+            cluster: Digest(file.cluster.0),
+            client: PublicKey(client.0),
+            nonce,
+            idempotent,
+            expiry,
+            operations,
+        };
+        let request = Request::signed(content, Signature(signature));
+        if id.parse() != Ok(request.id()) {
+            return Err(ReceiptError("its request is not the one that its id names".into()));
+        }
+        let signatures: BTreeMap<_, _> =
+            file.signatures.iter().map(|each| (each.replica, Signature(each.signature))).collect();
+        if signatures.len() < file.signatures.len() {
+            return Err(ReceiptError("it names one signer twice".into()));
+        }
+        let digests = |path: Vec<Hex32>| path.into_iter().map(|hex| Digest(hex.0)).collect();
+        let outcome =
+            Outcome::Ran { height: file.ran_at, results: file.results.into_iter().map(OpResult::from).collect() };
+        let answer = Answer { id: request.id(), outcome, index: file.index, path: digests(file.path) };
+        let header = Header::from(file.header);
+        let (signed, path) =
+            file.anchor.map_or((header, Vec::new()), |anchor| (anchor.header.into(), digests(anchor.path)));
+        let seal = Seal { anchor: Certificate { epoch: signed.epoch, body: signed, signatures }, path };
+        Ok(Self { inclusion: Inclusion { request, answer, header }, seal })
+    }
+}
+
+impl From<&Header> for HeaderFile {
+    fn from(&Header { epoch, height, time, batch, requests, results, history }: &Header) -> Self {
+        Self {
+            epoch,
+            height,
+            time,
+            batch: Hex32(batch.0),
+            requests,
+            results: Hex32(results.0),
+            history: Hex32(history.0),
+        }
+    }
+}
+
+impl From<HeaderFile> for Header {
+    fn from(HeaderFile { epoch, height, time, batch, requests, results, history }: HeaderFile) -> Self {
+        Self {
+            epoch,
+            height,
+            time,
+            batch: Digest(batch.0),
+            requests,
+            results: Digest(results.0),
+            history: Digest(history.0),
+        }
+    }
+}
+
+impl From<&OpResult> for ResultFile {
+    fn from(result: &OpResult) -> Self {
+        match result {
+            OpResult::Done => Self::Done {},
+            OpResult::Value(bytes) => Self::Value { hex: bytes.clone() },
+            OpResult::Rejected(why) => Self::Refused { code: why.code().into(), reason: why.reason().into() },
+            OpResult::NoRoom => Self::NotRun {},
+            OpResult::Forgotten(digest) => Self::Forgotten { digest: Hex32(digest.0) },
+        }
+    }
+}
+
+impl From<ResultFile> for OpResult {
+    fn from(result: ResultFile) -> Self {
+        match result {
+            ResultFile::Done {} => Self::Done,
+            ResultFile::Value { hex } => Self::Value(hex),
+            ResultFile::Refused { code, reason } => Self::Rejected(Rejection::new(&code, reason)),
+            ResultFile::NotRun {} => Self::NoRoom,
+            ResultFile::Forgotten { digest } => Self::Forgotten(Digest(digest.0)),
+        }
+    }
+}

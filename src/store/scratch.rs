@@ -1,0 +1,44 @@
+//! A state that lasts only as long as one replay of the chain. It may be larger than memory.
+
+use std::path::Path;
+
+use rocksdb::{Cache, DB, WriteBatch};
+
+use super::state::{family_options, scan};
+use crate::app::Visitor;
+use crate::execution::{Change, StateReader, StoreError};
+use crate::types::limits::MIB;
+
+const CACHE_BYTES: usize = 128 * MIB;
+
+pub struct Scratch(DB);
+
+impl Scratch {
+    /// In an empty folder.
+    pub fn create(folder: &Path) -> Result<Self, StoreError> {
+        let mut options = family_options(&Cache::new_lru_cache(CACHE_BYTES));
+        options.create_if_missing(true);
+        Ok(Self(DB::open(&options, folder)?))
+    }
+
+    pub fn apply(&self, changes: &[Change]) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        for (key, value) in changes {
+            match value {
+                Some(value) => batch.put(key, value),
+                None => batch.delete(key),
+            }
+        }
+        Ok(self.0.write_without_wal(batch)?)
+    }
+}
+
+impl StateReader for Scratch {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.0.get(key)?)
+    }
+
+    fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+        scan(self.0.raw_iterator(), from, visit)
+    }
+}

@@ -1,0 +1,139 @@
+//! Blocks, and receipts that have verified.
+
+use std::fmt;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::request::Outcome;
+use super::{Bytes, time, words};
+use crate::app::log;
+use crate::crypto::Membership;
+use crate::message::AppId;
+use crate::proof::{self, Applied, Receipt};
+use crate::types::{Height, Millis, ReplicaId};
+
+#[derive(Serialize, ToSchema)]
+pub struct Operation {
+    request: String,
+    /// The key that signed it.
+    client: String,
+    application: AppId,
+    /// The operation as it was signed.
+    hex: String,
+    /// Only for the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record: Option<Bytes>,
+    result: Outcome,
+    /// For people. Its wording may change.
+    words: String,
+}
+
+impl From<Applied<'_>> for Operation {
+    fn from(applied: Applied<'_>) -> Self {
+        let (asked, outcome) = words::describe(&applied);
+        Self {
+            request: applied.request.to_string(),
+            client: applied.client.to_string(),
+            application: applied.application,
+            hex: hex::encode(applied.operation),
+            record: (applied.application == log::ID).then(|| applied.operation.to_vec().into()),
+            result: applied.result.into(),
+            words: format!("{asked}: {outcome}"),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Block {
+    height: Height,
+    time: Millis,
+    /// The header's digest.
+    digest: String,
+    /// What ran in this block, in order, refusals included.
+    operations: Vec<Operation>,
+}
+
+impl From<&proof::Block> for Block {
+    fn from(block: &proof::Block) -> Self {
+        let (digest, operations) =
+            (block.header.digest().to_string(), block.operations().map(Operation::from).collect());
+        Self { height: block.height(), time: block.time(), digest, operations }
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Block {}, {}, {:.16}", self.height, time(self.time), self.digest)?;
+        self.operations.iter().try_for_each(|each| write!(f, "\n  {:.8} {}", each.client, each.words))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Witness {
+    replica: ReplicaId,
+    key: String,
+}
+
+/// What a sound receipt proves.
+#[derive(Serialize, ToSchema)]
+pub struct Verdict {
+    /// Always true. A receipt that is not gives an error.
+    valid: bool,
+    cluster: String,
+    request: String,
+    client: String,
+    /// The block in which it ran.
+    height: Height,
+    /// That of the block which answered it. A retry is answered in a later block than it ran in.
+    time: Millis,
+    operations: Vec<Operation>,
+    /// The header that bears the signatures.
+    signed_height: Height,
+    signers: Vec<Witness>,
+    rests_on: String,
+}
+
+impl Verdict {
+    /// The receipt must have verified against these members.
+    pub fn new(receipt: &Receipt, members: &Membership) -> Self {
+        let witness =
+            |&replica| Witness { replica, key: members.voter_key(replica).expect("it has verified").to_string() };
+        let (anchor, faults) = (&receipt.seal.anchor, members.faults());
+        let honesty = match faults.witnesses() - 1 {
+            0 => format!(
+                "on no replica lying: a {} cluster of {} survives no liar",
+                members.genesis().mode,
+                faults.voters()
+            ),
+            liars => format!(
+                "on at most {liars} of its {} voters lying, so that one of these signers is honest",
+                faults.voters()
+            ),
+        };
+        Self {
+            valid: true,
+            cluster: members.cluster().to_string(),
+            request: receipt.request().to_string(),
+            client: receipt.inclusion.request.client().to_string(),
+            height: receipt.height(),
+            time: receipt.time(),
+            operations: receipt.operations().map(Operation::from).collect(),
+            signed_height: anchor.body.height,
+            signers: anchor.signatures.keys().map(witness).collect(),
+            rests_on: format!("This rests on the cluster file being the true one, and {honesty}."),
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { cluster, request, client, height, signed_height, .. } = self;
+        writeln!(f, "Verified. This ran in block {height} of cluster {cluster:.16}, by {}:", time(self.time))?;
+        self.operations.iter().try_for_each(|each| writeln!(f, "  {}", each.words))?;
+        writeln!(f, "Asked by key {client}\n  in request {request}")?;
+        writeln!(f, "Block {signed_height}, which vouches for it, is signed by:")?;
+        self.signers.iter().try_for_each(|Witness { replica, key }| writeln!(f, "  replica {replica}, key {key}"))?;
+        f.write_str(&self.rests_on)
+    }
+}

@@ -1,0 +1,142 @@
+//! Accounts and transfers.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use super::words::{standing as standing_in_words, transfer as transfer_in_words};
+use super::{Integer, time};
+use crate::app::ledger::{self, Cursor, Status};
+use crate::message::Rejection;
+use crate::types::{Height, Millis};
+
+#[derive(Serialize, ToSchema)]
+pub struct Account {
+    asset: String,
+    /// The only key that may spend from it.
+    owner: String,
+    overdraft: bool,
+    balance: Integer,
+    /// How much of the balance open holds reserve.
+    held: Integer,
+}
+
+impl From<ledger::Account> for Account {
+    fn from(ledger::Account { asset, owner, overdraft, balance, held }: ledger::Account) -> Self {
+        Self { asset, owner: owner.to_string(), overdraft, balance: balance.into(), held: held.into() }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Leg {
+    from: String,
+    to: String,
+    amount: Integer,
+}
+
+/// Legs that move in order, all or none.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Transfer {
+    /// Your own. Repeating it gives the first result, and moves nothing.
+    id: String,
+    #[schema(min_items = 1, max_items = 64)]
+    legs: Vec<Leg>,
+    #[serde(default)]
+    memo: String,
+    /// Only reserve the amounts, for this many milliseconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hold_ms: Option<Millis>,
+}
+
+impl From<ledger::Transfer> for Transfer {
+    fn from(ledger::Transfer { id, legs, memo, hold }: ledger::Transfer) -> Self {
+        let leg = |ledger::Leg { from, to, amount }| Leg { from, to, amount: amount.into() };
+        Self { id, legs: legs.into_iter().map(leg).collect(), memo, hold_ms: hold }
+    }
+}
+
+impl TryFrom<Transfer> for ledger::Transfer {
+    type Error = Rejection;
+
+    fn try_from(Transfer { id, legs, memo, hold_ms }: Transfer) -> Result<Self, Rejection> {
+        let leg = |Leg { from, to, amount }| Ok(ledger::Leg { from, to, amount: amount.get()? });
+        Ok(Self { id, legs: legs.into_iter().map(leg).collect::<Result<_, _>>()?, memo, hold: hold_ms })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Standing {
+    /// `posted`, `held`, `voided` or `expired`.
+    status: &'static str,
+    /// The block that gave it this status. An expired hold has the block that made it.
+    height: Height,
+    time: Millis,
+}
+
+impl From<ledger::Standing> for Standing {
+    fn from(ledger::Standing { status, height, time }: ledger::Standing) -> Self {
+        let status = match status {
+            Status::Posted => "posted",
+            Status::Held => "held",
+            Status::Voided => "voided",
+            Status::Expired => "expired",
+        };
+        Self { status, height, time }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Found {
+    transfer: Transfer,
+    #[serde(flatten)]
+    standing: Standing,
+}
+
+impl From<(ledger::Transfer, ledger::Standing)> for Found {
+    fn from((transfer, standing): (ledger::Transfer, ledger::Standing)) -> Self {
+        Self { transfer: transfer.into(), standing: standing.into() }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Entry {
+    sender: String,
+    /// With only the legs that touch this account.
+    transfer: Transfer,
+    height: Height,
+    time: Millis,
+    /// Afterwards.
+    balance: Integer,
+}
+
+/// A page of an account's posted transfers, newest first.
+#[derive(Serialize, ToSchema)]
+pub struct Statement {
+    entries: Vec<Entry>,
+    /// Where the next page starts, if there is one.
+    next: Option<String>,
+}
+
+impl From<ledger::Statement> for Statement {
+    fn from(ledger::Statement { entries, next }: ledger::Statement) -> Self {
+        let entry = |ledger::Entry { sender, transfer, posted, balance }| Entry {
+            sender: sender.to_string(),
+            transfer: transfer.into(),
+            height: posted.height,
+            time: posted.time,
+            balance: balance.into(),
+        };
+        Self { entries: entries.into_iter().map(entry).collect(), next: next.map(hex::encode) }
+    }
+}
+
+pub fn entry_in_words(ledger::Entry { transfer, posted, balance, .. }: &ledger::Entry) -> String {
+    let paid = transfer_in_words(&ledger::Transfer { hold: None, ..transfer.clone() });
+    format!("block {}, {}: {paid}; balance {balance}", posted.height, time(posted.time))
+}
+
+pub fn parse_cursor(text: &str) -> Result<Cursor, Rejection> {
+    hex::FromHex::from_hex(text.trim())
+        .map_err(|_| Rejection::invalid("a cursor is the 64 hexadecimal digits of a page's `next`"))
+}

@@ -1,0 +1,14 @@
+//! What the command line and the gateway both show: JSON forms, and the same facts in words.
+//!
+//! Words are safe on a terminal. JSON holds users' text as it is.
+
+pub mod chain;
+pub mod cluster;
+pub mod ledger;
+pub mod request;
+pub mod rights;
+mod values;
+mod words;
+
+pub use values::{Bytes, Integer, KvPage, parse_integer};
+pub use words::{describe, quoted, time};

@@ -1,0 +1,48 @@
+//! What a key may do.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::app;
+use crate::crypto::PublicKey;
+use crate::message::{AppId, Level, Permit, Rights};
+
+fn level_name(level: Level) -> &'static str {
+    match level {
+        Level::None => "none",
+        Level::Read => "read",
+        Level::Write => "write",
+    }
+}
+
+pub fn as_json(key: &PublicKey, rights: &Rights) -> Value {
+    let exceptions: BTreeMap<_, _> = rights.exceptions.iter().map(|(app, level)| (app, level_name(*level))).collect();
+    json!({"key": key.to_string(), "blocks": rights.blocks, "default": level_name(rights.usual), "applications": exceptions})
+}
+
+/// It follows "may".
+pub fn in_words(Rights { blocks, usual, exceptions }: &Rights) -> String {
+    let verb = |level| match level {
+        Level::None => "not use",
+        Level::Read => "read",
+        Level::Write => "read and write",
+    };
+    let mut parts: Vec<_> =
+        exceptions.iter().map(|(&app, &level)| format!("{} {}", verb(level), app::name(app))).collect();
+    if *usual != Level::None {
+        parts.push(format!("{} every {}application", verb(*usual), if parts.is_empty() { "" } else { "other " }));
+    }
+    parts.extend(blocks.then(|| "read blocks, which show everything".into()));
+    if parts.is_empty() { "do nothing".into() } else { parts.join("; ") }
+}
+
+pub fn permits_in_words(permits: &[Permit]) -> String {
+    let name = |app: Option<AppId>| app.map_or("every application".into(), app::name);
+    let one = |permit: &Permit| match *permit {
+        Permit::Read(app) => format!("read {}", name(app)),
+        Permit::Write(app) => format!("write to {}", name(app)),
+        Permit::Blocks => "read blocks".into(),
+    };
+    permits.iter().map(one).collect::<Vec<_>>().join(", ")
+}

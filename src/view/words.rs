@@ -1,0 +1,153 @@
+//! Says what an operation asked for and what it gave. Users' text is always quoted, so it cannot pose as ours.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use borsh::BorshDeserialize;
+
+use super::rights;
+use crate::app::ledger::{self, Account, Leg, NewAccount, Standing, Statement, Transfer};
+use crate::app::{self, SYSTEM, kv, log};
+use crate::message::{OpResult, Rights, SystemOp};
+use crate::proof::Applied;
+use crate::types::text::printable;
+use crate::types::{Millis, codec};
+
+/// The last moment that RFC 3339 can write.
+const END_OF_9999: Millis = 253_402_300_799_999;
+
+pub fn quoted(bytes: impl AsRef<[u8]>) -> String {
+    format!("\"{}\"", printable(bytes.as_ref()).replace('"', "\\\""))
+}
+
+pub fn time(unix: Millis) -> String {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix.min(END_OF_9999))).to_string()
+}
+
+/// Puts the bytes that an operation returned into words, if they are of the expected type.
+type Reader = fn(&[u8]) -> Option<String>;
+
+fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Option<T> {
+    codec::decode(bytes).ok()
+}
+
+const RAW: Reader = |_| None;
+
+/// What was asked, and what came of it.
+pub fn describe(applied: &Applied<'_>) -> (String, String) {
+    let known = match applied.application {
+        kv::ID => decode(applied.operation).map(of_kv),
+        log::ID => Some((format!("append {} to the log", quoted(applied.operation)), RAW)),
+        ledger::ID => decode(applied.operation).map(of_ledger),
+        SYSTEM => decode(applied.operation).map(of_system),
+        _ => None,
+    };
+    let opaque = || (format!("run {} in {}", quoted(applied.operation), app::name(applied.application)), RAW);
+    let (asked, read) = known.unwrap_or_else(opaque);
+    let typed = if let OpResult::Value(bytes) = applied.result { read(bytes) } else { None };
+    (asked, typed.unwrap_or_else(|| result(applied.result)))
+}
+
+pub fn result(result: &OpResult) -> String {
+    match result {
+        OpResult::Done => "done".into(),
+        OpResult::Value(bytes) => format!("done, and returned {}", quoted(bytes)),
+        OpResult::Rejected(why) => format!("REFUSED: {}", printable(why.reason().as_bytes())),
+        OpResult::NoRoom => "NOT RUN: its block had no room for it".into(),
+        OpResult::Forgotten(_) => "its result was too large to remember".into(),
+    }
+}
+
+fn of_kv(op: kv::Op) -> (String, Reader) {
+    match op {
+        kv::Op::Put { key, value } => (format!("set key {} to {}", quoted(key), quoted(value)), RAW),
+        kv::Op::Get { key } => (format!("read key {}", quoted(key)), |bytes| {
+            Some(
+                decode::<Option<Vec<u8>>>(bytes)?
+                    .map_or("it had no value".into(), |value| format!("it held {}", quoted(value))),
+            )
+        }),
+        kv::Op::Delete { key } => (format!("delete key {}", quoted(key)), |bytes| {
+            Some(if decode(bytes)? { "deleted" } else { "there was no such key" }.into())
+        }),
+        kv::Op::Add { key, amount } => (format!("add {amount} to key {}", quoted(key)), |bytes| {
+            Some(format!("the sum was {}", decode::<i64>(bytes)?))
+        }),
+        kv::Op::Cas { key, expected, value } => {
+            let condition = expected.map_or("is absent".into(), |expected| format!("holds {}", quoted(expected)));
+            (format!("set key {} to {} if it {condition}", quoted(key), quoted(value)), |bytes| {
+                Some(if decode(bytes)? { "it was set" } else { "it was NOT set" }.into())
+            })
+        }
+        kv::Op::Scan { prefix, from, limit } => {
+            (format!("list up to {limit} keys that start with {}, from {}", quoted(prefix), quoted(from)), |bytes| {
+                let entry = |(key, value)| format!("{} = {}", quoted(key), quoted(value));
+                Some(listing(decode::<kv::Page>(bytes)?.entries.into_iter().map(entry)))
+            })
+        }
+    }
+}
+
+fn of_ledger(op: ledger::Op) -> (String, Reader) {
+    let read_standing: Reader = |bytes| decode(bytes).map(standing);
+    match op {
+        ledger::Op::Open(NewAccount { name, asset, owner, overdraft }) => {
+            let owner = owner.map(|owner| format!(", owned by key {owner}")).unwrap_or_default();
+            let overdraft = if overdraft { ", with an overdraft" } else { "" };
+            (format!("open account {} for asset {}{owner}{overdraft}", quoted(name), quoted(asset)), RAW)
+        }
+        ledger::Op::Transfer(made) => (transfer(&made), read_standing),
+        ledger::Op::Post { id } => (format!("post hold {}", quoted(id)), read_standing),
+        ledger::Op::Void { id } => (format!("void hold {}", quoted(id)), read_standing),
+        ledger::Op::Account { name } => (format!("read account {}", quoted(name)), |bytes| {
+            let Account { asset, balance, held, .. } = decode(bytes)?;
+            Some(format!("its balance was {balance} {}, of which {held} was held", quoted(asset)))
+        }),
+        ledger::Op::Find { id } => (format!("look up transfer {}", quoted(id)), |bytes| {
+            decode(bytes).map(|(found, its)| format!("{}: {}", transfer(&found), standing(its)))
+        }),
+        ledger::Op::History { name, .. } => {
+            (format!("read a page of the history of account {}", quoted(name)), |bytes| {
+                Some(listing(decode::<Statement>(bytes)?.entries.iter().map(super::ledger::entry_in_words)))
+            })
+        }
+    }
+}
+
+fn of_system(op: SystemOp) -> (String, Reader) {
+    let read_rights: Reader =
+        |bytes| Some(format!("from the next block on, it may {}", rights::in_words(&decode::<Rights>(bytes)?)));
+    match op {
+        SystemOp::Lookup(id) => (format!("look up request {id}"), RAW),
+        SystemOp::Grant(key, permits) => (format!("let key {key} {}", rights::permits_in_words(&permits)), read_rights),
+        SystemOp::Revoke(key, permits) => {
+            (format!("no longer let key {key} {}", rights::permits_in_words(&permits)), read_rights)
+        }
+        SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
+            let keys = decode::<Vec<(crate::crypto::PublicKey, Rights)>>(bytes)?;
+            Some(listing(keys.iter().map(|(key, its)| format!("{key} may {}", rights::in_words(its)))))
+        }),
+    }
+}
+
+fn listing(items: impl ExactSizeIterator<Item = String>) -> String {
+    format!("{} found: [{}]", items.len(), items.collect::<Vec<_>>().join("; "))
+}
+
+pub fn transfer(Transfer { id, legs, memo, hold }: &Transfer) -> String {
+    let leg = |Leg { from, to, amount }: &Leg| format!("{amount} from {} to {}", quoted(from), quoted(to));
+    let legs = legs.iter().map(leg).collect::<Vec<_>>().join(" and ");
+    let verb = hold.map_or("transfer".into(), |length| {
+        format!("hold for {}:", humantime::format_duration(Duration::from_millis(length)))
+    });
+    let memo = if memo.is_empty() { String::new() } else { format!(", memo {}", quoted(memo)) };
+    format!("{verb} {legs}, id {}{memo}", quoted(id))
+}
+
+pub fn standing(Standing { status, height, .. }: Standing) -> String {
+    match status {
+        ledger::Status::Posted => format!("posted in block {height}"),
+        ledger::Status::Held => format!("held in block {height}, and not paid"),
+        ledger::Status::Voided => format!("voided in block {height}"),
+        ledger::Status::Expired => format!("held in block {height}, and expired since"),
+    }
+}
