@@ -167,8 +167,10 @@ impl Driver {
     fn tick(&mut self) {
         self.session.tick(self.now());
         let (faults, now) = (self.members.faults(), Instant::now());
+        let mismatches = self.rebuffs.values().filter(|rebuff| matches!(rebuff, Error::Mismatch(_))).count();
         // A new key is sure to be known only to as many replicas as told its admin of the grant.
-        let shut_out = self.links.is_empty() && self.rebuffs.len() > faults.voters() - faults.witnesses();
+        let hopeless = mismatches >= faults.quorum() || self.rebuffs.len() > faults.voters() - faults.witnesses();
+        let shut_out = self.links.is_empty() && hopeless;
         let rebuff = self.rebuffs.values().nth(faults.witnesses() - 1);
         for lane in &mut self.lanes {
             while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || shut_out) {

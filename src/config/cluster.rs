@@ -141,6 +141,12 @@ pub fn members_of(cluster: &Cluster) -> Arc<Membership> {
     cluster.members.clone()
 }
 
+/// It has no addresses, so it can only verify.
+#[cfg(feature = "internals")]
+pub fn cluster_of(members: Arc<Membership>) -> Cluster {
+    Cluster { members, addresses: BTreeMap::new() }
+}
+
 impl Cluster {
     /// Reads a `cluster.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {

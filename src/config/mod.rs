@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use cluster::{Addresses, Cluster};
 #[cfg(feature = "internals")]
-pub use cluster::{members_of, parse_cluster};
+pub use cluster::{cluster_of, members_of, parse_cluster};
 #[cfg(feature = "server")]
 pub use node::NodeConfig;
 use serde::de::DeserializeOwned;

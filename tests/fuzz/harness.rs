@@ -4,19 +4,22 @@ use std::sync::{Arc, LazyLock};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate::internals::app::Applications;
-use quorate::internals::config::parse_cluster;
+use quorate::internals::config::{cluster_of, parse_cluster};
 use quorate::internals::consensus::{CertifiedBatch, Evidence, Record};
 use quorate::internals::crypto::{Membership, Mode, Verifiable, Verifier};
 use quorate::internals::execution::{Executor, Tip};
 use quorate::internals::message::{BatchBuilder, Operations, Request, ToClient, ToReplica};
+use quorate::internals::proof::{Chain, Inclusion, Run};
 use quorate::internals::replica::PeerMessage;
 use quorate::internals::sim::world::{genesis, key};
 use quorate::internals::sim::{MemoryDisk, Plan};
 use quorate::internals::types::codec;
-use quorate::{Fate, Page, PublicKey, RequestId, SecretKey};
+use quorate::{Cluster, Fate, Page, PublicKey, RequestId, SecretKey};
 
 static MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Pbft));
 static PAXOS_MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Paxos));
+
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| cluster_of(MEMBERS.clone()));
 
 fn members(mode: Mode) -> Arc<Membership> {
     Arc::new(Membership::new(genesis(&Plan { mode, ..Plan::calm(4) })).unwrap())
@@ -43,6 +46,11 @@ pub fn frames(bytes: &[u8]) {
         verify(replies);
     }
     canonical::<Evidence>(bytes).into_iter().for_each(verify);
+    canonical::<Inclusion>(bytes).into_iter().for_each(verify);
+    if let Some(run) = canonical::<Run>(bytes) {
+        let mut chain = Chain::after(run.history);
+        let _ = run.blocks.iter().try_for_each(|block| chain.push(block));
+    }
 }
 
 /// Stored values, results, and operations, which are also run.
@@ -67,5 +75,6 @@ pub fn text(bytes: &[u8]) {
     assert!(text.parse::<RequestId>().ok().is_none_or(|id| id.to_string() == tidy));
     assert!(text.parse::<PublicKey>().ok().is_none_or(|key| key.to_string() == tidy));
     assert!(SecretKey::from_pem(&text).ok().is_none_or(|key| SecretKey::from_pem(&key.to_pem()).is_ok()));
+    assert!(CLUSTER.verify_receipt(&text).err().is_none_or(|cause| !cause.to_string().contains(char::is_control)));
     assert!(parse_cluster(&text).err().is_none_or(|cause| !cause.is_empty()));
 }

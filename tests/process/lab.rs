@@ -11,7 +11,7 @@ use quorate::internals::crypto::Mode;
 use quorate::internals::message::{ReplicaStatus, ToClient, ToReplica};
 use quorate::internals::testnet::{LocalCluster, PortRange};
 use quorate::internals::types::ReplicaId;
-use quorate::{Client, Cluster, SecretKey};
+use quorate::{Archive, Client, Cluster, SecretKey};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -142,6 +142,19 @@ impl Lab {
 
     pub fn client(&self) -> Client {
         Client::new(&self.cluster(), self.key()).with_timeout(PATIENCE)
+    }
+
+    pub fn admin(&self) -> Client {
+        Client::new(&self.cluster(), quorate::load_key(self.layout.admin_key()).unwrap()).with_timeout(PATIENCE)
+    }
+
+    pub fn archive(&self) -> Archive {
+        Archive::new(&self.cluster(), &self.key()).with_timeout(PATIENCE)
+    }
+
+    /// A path in the scratch folder, for a command line.
+    pub fn file(&self, name: &str) -> String {
+        self.scratch(name).to_str().unwrap().into()
     }
 
     pub fn vote_log(&self, id: ReplicaId) -> PathBuf {

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use quorate::OpResult;
 use quorate::internals::app::kv::Op;
+use quorate::internals::app::ledger;
 use quorate::internals::consensus::paxos::synod::Proposal;
 use quorate::internals::consensus::pbft::{Message, Vote};
 use quorate::internals::consensus::{Record, paxos};
-use quorate::internals::crypto::Digest;
 use quorate::internals::crypto::merkle::Tree;
+use quorate::internals::crypto::{Digest, Verifier};
 use quorate::internals::message::{Header, Outcome, Request, RequestId};
 use quorate::internals::replica::{Block, Footprint};
 use quorate::internals::sim::check::{self, Property};
-use quorate::internals::sim::{MemoryDisk, Traffic};
+use quorate::internals::sim::{MemoryDisk, Plan, Traffic, World};
 use quorate::internals::types::{Event, codec};
+use quorate::{Application, Applications, Context, OpResult, Rejection};
 
 use crate::certificates::Keys;
 use crate::stage::{Stage, under_paxos};
@@ -136,6 +137,43 @@ fn an_answer_from_an_older_block_breaks_linearizability() {
         stage.world.checkers.returned(id, &Outcome::Ran { height: 0, results });
     };
     assert_eq!(verdict(stale), Property::Linearizability);
+}
+
+/// A ledger that moves one unit more than it is asked to. Money still sums to zero.
+struct Generous;
+
+impl Application for Generous {
+    fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
+        let mut op = codec::decode(operation).unwrap();
+        if let ledger::Op::Transfer(transfer) = &mut op {
+            transfer.legs[0].amount += 1;
+        }
+        ledger::Ledger.execute(&codec::encode(&op), context)
+    }
+}
+
+#[test]
+fn a_balance_that_the_transfers_do_not_explain_breaks_conservation() {
+    let world = World::running(Plan::calm(4), |_| Applications::built_in().replacing(ledger::ID, Generous));
+    let pay = |stage: &mut Stage| {
+        let open = |name| {
+            let mut account = ledger::NewAccount::new(name, "salt");
+            account.overdraft = true;
+            ledger::Op::Open(account)
+        };
+        let ops = [open("a"), open("b"), ledger::Op::Transfer(ledger::Transfer::new("1").leg("a", "b", 1))];
+        let request = stage.world.sign_counted(0, &ops.map(|op| (ledger::ID, codec::encode(&op))), 60_000);
+        stage.world.submit(0, request);
+    };
+    assert_eq!(verdict_on(Stage::of(world), pay), Property::Conservation);
+}
+
+#[test]
+fn a_receipt_that_does_not_verify_is_caught() {
+    let mut elsewhere = Stage::planned(Plan { seed: 1, ..Plan::calm(4) });
+    elsewhere.write(1);
+    let receipt = elsewhere.world.users[0].receipts.values().next().unwrap();
+    assert_eq!(verdict(|stage| stage.world.checkers.given(receipt, &mut Verifier::new([0; 32]))), Property::Receipts);
 }
 
 #[test]

@@ -87,16 +87,20 @@ fn a_key_file_survives_the_ways_that_editors_save_it() {
 
 #[test]
 fn a_merkle_path_proves_its_own_leaf_and_place_and_the_frontier_keeps_the_same_root() {
-    let mut frontier = Frontier::default();
+    let (mut frontier, mut edges) = (Frontier::default(), Vec::new());
     for count in 1..=33u64 {
         let leaves: Vec<_> = (0..count).map(|number| merkle::leaf(&number)).collect();
         let tree = Tree::new(leaves.clone());
+        edges.push(frontier.clone());
         frontier.push(leaves[count as usize - 1]);
         assert!(frontier.is_edge_of(count, tree.root()) && !frontier.is_edge_of(count + 1, tree.root()));
         for (index, &leaf) in (0..).zip(&leaves) {
             let path = tree.path(index as usize);
             let proves = |leaf, index| merkle::root_from_path(leaf, index, count, &path) == Some(tree.root());
             assert!(proves(leaf, index) && !proves(leaf, index + 1) && !proves(merkle::leaf(&count), index));
+            let unless_pruned =
+                |at| if at < index { Err(at) } else { Ok((edges[at as usize].clone(), leaves[at as usize])) };
+            assert_eq!(merkle::path_from_edges(index, count, unless_pruned), Ok(path));
         }
     }
 }

@@ -9,15 +9,16 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use quorate::internals::app::kv::Op;
+use quorate::internals::app::ledger;
 use quorate::internals::config::parse_cluster;
 use quorate::internals::crypto::{Mode, Verifier};
-use quorate::internals::message::{Answer, Header, Outcome, Replies, ToClient, ToReplica};
+use quorate::internals::message::{Answer, Ask, Header, Operations, Outcome, Query, Replies, ToClient, ToReplica};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::Plan;
 use quorate::internals::sim::world::key;
 use quorate::internals::types::codec;
 
-use crate::stage::{Stage, T, pruning};
+use crate::stage::{MOMENT, Stage, T, pruning};
 
 pub fn seeded(cases: u32) -> TestRunner {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
@@ -46,8 +47,14 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     let request = stage.increment(0);
     let answers = vec![Answer { id: request.id(), outcome: Outcome::Expired, index: 0, path: vec![] }];
     let replies = Replies { header: stage.sign(0, Header::genesis(stage.world.members.cluster())), answers };
+    let (anchor, known) = (stage.status(1).height, *stage.world.users[0].receipts.keys().next_back().unwrap());
+    for query in [Query::Blocks { from: anchor, anchor }, Query::Request(known)] {
+        stage.world.send_as_user(0, &[1], &ToReplica::Ask(Ask { tag: 0, query, skip: 0 }));
+    }
+    stage.run(MOMENT);
     kinds
         .into_values()
+        .chain(stage.world.users[0].parts.drain(..).map(|part| part.unwrap().bytes))
         .chain([codec::encode(&ToReplica::Submit(request)), codec::encode(&ToClient::Replies(replies))])
         .collect()
 }
@@ -55,11 +62,22 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
 fn values(stage: &mut Stage) -> Vec<Vec<u8>> {
     let scan = codec::encode(&(1u8, Op::Scan { prefix: vec![1], from: vec![], limit: 3 }));
     let operations = codec::encode(stage.increment(0).operations());
+    let mut business = Operations::default();
+    let (mut mint, mut hold) = (ledger::NewAccount::new("a", "x"), ledger::Transfer::new("1").leg("a", "b", 5));
+    (mint.overdraft, hold.hold) = (true, Some(9));
+    let ops = [
+        ledger::Op::Open(mint),
+        ledger::Op::Open(ledger::NewAccount::new("b", "x")),
+        ledger::Op::Transfer(hold),
+        ledger::Op::Post { id: "1".into() },
+        ledger::Op::History { name: "b".into(), from: None, limit: 5 },
+    ];
+    ops.iter().for_each(|op| business.push(ledger::ID, &codec::encode(op)).unwrap());
     let disk = &stage.world.hosts[1].disk;
     disk.records()
         .iter()
         .map(codec::encode)
-        .chain([codec::encode(&disk.tip().unwrap().unwrap()), scan, operations])
+        .chain([codec::encode(&disk.tip().unwrap().unwrap()), scan, operations, codec::encode(&business)])
         .collect()
 }
 
@@ -71,7 +89,13 @@ fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
          [[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
     );
     parse_cluster(&cluster).unwrap();
-    [cluster, public.to_string(), key("client", 0).to_pem(), stage.increment(0).id().to_string()].map(Vec::from).into()
+    let mut calm = Stage::new(4);
+    calm.write(1);
+    let receipt = calm.world.users[0].receipts.values().next().unwrap().to_json();
+    harness::CLUSTER.verify_receipt(&receipt).unwrap();
+    [cluster, receipt, public.to_string(), key("client", 0).to_pem(), stage.increment(0).id().to_string()]
+        .map(Vec::from)
+        .into()
 }
 
 fn in_both_modes(samples: fn(&mut Stage) -> Vec<Vec<u8>>) -> Vec<Vec<u8>> {

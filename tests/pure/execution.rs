@@ -1,46 +1,24 @@
 //! Batches against a state, with no consensus around them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use proptest::prelude::*;
 use quorate::internals::app::kv::{self, Op};
-use quorate::internals::app::{self, Applications, Visitor};
-use quorate::internals::crypto::Membership;
+use quorate::internals::app::{self, Applications};
 use quorate::internals::crypto::lattice::StateSum;
-use quorate::internals::execution::{Executor, StateReader, StoreError};
-use quorate::internals::message::{BatchBuilder, Operations, Outcome, Request, SystemOp};
-use quorate::internals::sim::Plan;
-use quorate::internals::sim::world::{genesis, key};
-use quorate::internals::types::limits::{MAX_KEY_BYTES, MAX_OPERATION_BYTES, MAX_REQUEST_OPERATIONS};
+use quorate::internals::message::{BatchBuilder, Content, Operations, Outcome, Request, SystemOp};
+use quorate::internals::sim::world::key;
+use quorate::internals::types::limits::{
+    MAX_BLOCK_WORK_BYTES, MAX_KEY_BYTES, MAX_OPERATION_BYTES, MAX_REQUEST_OPERATIONS,
+};
 use quorate::internals::types::{Millis, codec};
 use quorate::{Application, Context, Fate, OpResult, Page, Rejection};
 
+use crate::chain::{ADMIN, Chain, code_of, value_of};
 use crate::decoders::seeded;
 
 const HOUR: Millis = 3_600_000;
 const REGRETFUL: u16 = 100;
-
-#[derive(Default)]
-struct State(BTreeMap<Vec<u8>, Vec<u8>>, bool);
-
-impl StateReader for State {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        if self.1 { Err(StoreError("unreadable".into())) } else { Ok(self.0.get(key).cloned()) }
-    }
-
-    fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        self.0.range(from.to_vec()..).take_while(|(key, value)| visit(key, value)).for_each(drop);
-        Ok(())
-    }
-}
-
-struct Chain {
-    members: Arc<Membership>,
-    executor: Executor,
-    state: State,
-    signed: u128,
-}
 
 /// Writes a key, and then refuses.
 struct Regretful;
@@ -48,41 +26,13 @@ struct Regretful;
 impl Application for Regretful {
     fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
         context.put(b"k", operation.to_vec())?;
-        if operation == b"keep" { Ok(Vec::new()) } else { Err(Rejection::new("regret", "no")) }
+        if operation == b"keep" { Ok(Vec::new()) } else { Err(Rejection::new("regret", "no".repeat(operation.len()))) }
     }
 }
 
 impl Chain {
     fn new() -> Self {
-        let members = Arc::new(Membership::new(genesis(&Plan::calm(1))).unwrap());
-        let executor = Executor::new(members.clone(), Applications::built_in().with(REGRETFUL, Regretful));
-        Self { members, executor, state: State::default(), signed: 0 }
-    }
-
-    fn request(&mut self, expiry: Millis, list: &[(u16, Vec<u8>)]) -> Request {
-        let mut operations = Operations::default();
-        list.iter().for_each(|(app, operation)| operations.push(*app, operation).unwrap());
-        self.signed += 1;
-        Request::sign(self.members.cluster(), &key("client", 0), self.signed.to_le_bytes(), expiry, operations)
-    }
-
-    fn block(&mut self, time: Millis, request: &Request) -> Outcome {
-        let mut builder = BatchBuilder::default();
-        assert!(builder.add(request));
-        let mut executed = self.executor.execute(&self.state, &builder.build(0, time)).unwrap();
-        for (key, value) in executed.changes {
-            match value {
-                Some(value) => self.state.0.insert(key, value),
-                None => self.state.0.remove(&key),
-            };
-        }
-        executed.outcomes.remove(0).1
-    }
-
-    fn run(&mut self, time: Millis, list: &[(u16, Vec<u8>)]) -> Vec<OpResult> {
-        let request = self.request(time + 1000, list);
-        let Outcome::Ran { results, .. } = self.block(time, &request) else { panic!("it did not run") };
-        results
+        Self::running(Applications::built_in().with(REGRETFUL, Regretful))
     }
 
     fn kv(&mut self, ops: &[Op]) -> Vec<OpResult> {
@@ -90,10 +40,18 @@ impl Chain {
     }
 
     fn fate(&mut self, time: Millis, request: &Request) -> Fate {
-        let results = self.run(time, &[(app::SYSTEM, codec::encode(&SystemOp::Lookup(request.id())))]);
-        let [OpResult::Value(fate)] = &results[..] else { panic!("{results:?}") };
-        codec::decode(fate).unwrap()
+        value_of(&self.run(time, &[(app::SYSTEM, codec::encode(&SystemOp::Lookup(request.id())))])[0])
     }
+
+    fn idempotent(&mut self, client: usize, expiry: Millis, ops: &[Op]) -> Request {
+        let request =
+            self.request_by(client, expiry, &Vec::from_iter(ops.iter().map(|op| (kv::ID, codec::encode(op)))));
+        Content { idempotent: true, nonce: [0; 16], ..request.content().clone() }.sign(&key("client", client))
+    }
+}
+
+fn add(amount: i64) -> Op {
+    Op::Add { key: b"n".into(), amount }
 }
 
 fn put(key: &[u8], value: &[u8]) -> Op {
@@ -172,6 +130,59 @@ fn a_request_one_byte_or_one_operation_over_its_limit_is_refused_with_that_limit
     let on_the_wire = |count| codec::decode::<Operations>(&codec::encode(&vec![0u8; 6 * count])).map(drop);
     assert!(on_the_wire(MAX_REQUEST_OPERATIONS).is_ok());
     assert!(on_the_wire(MAX_REQUEST_OPERATIONS + 1).unwrap_err().to_string().contains("4096"));
+}
+
+#[test]
+fn an_idempotency_key_runs_once_for_its_own_client_until_its_request_is_forgotten() {
+    let mut chain = Chain::new();
+    let [first, retry, other_contents] =
+        [(1000, 1), (1001, 1), (1002, 5)].map(|(expiry, n)| chain.idempotent(ADMIN, expiry, &[add(n)]));
+    let other_client = chain.idempotent(1, 1000, &[add(1)]);
+    let outcomes = chain.batch(0, &[first, retry, other_contents, other_client]);
+    let results = Vec::from_iter(outcomes.iter().map(|outcome| &outcome.results()[0]));
+    assert_eq!([0, 1, 3].map(|index| value_of::<i64>(results[index])), [1, 1, 2]);
+    assert_eq!(code_of(results[2]), "idempotency_key_reused");
+    assert_eq!(chain.last_block().operations().count(), 3, "a stream shows the retry once");
+
+    let [soon, late] = [HOUR, 2 * HOUR].map(|time| chain.idempotent(ADMIN, time + 1000, &[add(1)]));
+    assert_eq!(chain.block(HOUR, &soon), outcomes[0]);
+    assert_eq!(chain.last_block().operations().count(), 0);
+    assert_eq!(value_of::<i64>(&chain.block(2 * HOUR, &late).results()[0]), 3);
+}
+
+#[test]
+fn a_block_stops_at_its_work_budget_and_what_it_left_runs_later_in_plain_sight() {
+    let mut chain = Chain::new();
+    chain.kv(&[put(b"big", &[7; 1_000_000])]);
+    let probe = (kv::ID, codec::encode(&Op::Cas { key: b"big".into(), expected: None, value: vec![] }));
+    let greedy = chain.request(1000, &vec![probe; 100]);
+    let [left, again] = [1000, 1001].map(|expiry| chain.idempotent(ADMIN, expiry, &[add(1)]));
+    let outcomes = chain.batch(0, &[greedy, left]);
+    let ran = outcomes[0].results().iter().take_while(|result| **result != OpResult::NoRoom).count();
+    assert_eq!((ran, outcomes[1].results()), (MAX_BLOCK_WORK_BYTES.div_ceil(1_000_000), &[OpResult::NoRoom][..]));
+    assert_eq!(value_of::<i64>(&chain.block(0, &again).results()[0]), 1);
+}
+
+#[test]
+fn a_stream_shows_a_request_that_ran_after_its_twin_had_found_no_room() {
+    let mut chain = Chain::new();
+    chain.kv(&[put(b"big", &[7; 1_000_000])]);
+    let read = (kv::ID, codec::encode(&Op::Get { key: b"big".into() }));
+    let mut requests = Vec::from_iter((0..4).map(|_| chain.request(1000, &[read.clone(), read.clone()])));
+    requests.push(chain.idempotent(ADMIN, 1000, &[Op::Get { key: b"big".into() }]));
+    requests.push(chain.idempotent(ADMIN, 1001, &[add(1)]));
+    let outcomes = chain.batch(0, &requests);
+    assert_eq!(outcomes[4].results(), [OpResult::NoRoom]);
+    assert_eq!(chain.last_block().operations().last().unwrap().result, &OpResult::Value(codec::encode(&1i64)));
+}
+
+#[test]
+fn a_long_refusal_is_remembered_as_a_refusal() {
+    let mut chain = Chain::new();
+    let request = chain.request(1000, &[(REGRETFUL, vec![0; 5000])]);
+    for outcome in [(); 2].map(|()| chain.block(0, &request)) {
+        assert_eq!(code_of(&outcome.results()[0]), "regret");
+    }
 }
 
 fn any_op() -> impl Strategy<Value = Op> {

@@ -2,6 +2,7 @@
 
 mod catch_up;
 mod certificates;
+mod chain;
 mod checkers;
 mod clients;
 mod crypto;
@@ -11,8 +12,10 @@ mod election;
 mod execution;
 mod learners;
 mod leases;
+mod ledger;
 mod ordering;
 mod paxos;
+mod rights;
 mod seeds;
 mod stage;
 mod synod;
