@@ -1,0 +1,71 @@
+"""A plain HTTP client for one gateway."""
+
+import json
+from contextlib import contextmanager
+from itertools import count
+
+import requests
+
+PATIENCE = 60
+_numbers = count()
+
+
+def fresh(stem):
+    """A name that no other test uses, since tests share a cluster."""
+    return f"{stem}-{next(_numbers)}"
+
+
+def transfer(payer, payee, amount, **more):
+    return {"id": fresh("transfer"), "legs": [{"from": payer, "to": payee, "amount": amount}], **more}
+
+
+def problem(response):
+    """The status and code of an error, which must have the form that every error has."""
+    assert response.headers["Content-Type"] == "application/json", response.text
+    assert response.json().get("error"), response.text
+    return response.status_code, response.json()["code"]
+
+
+class Gateway:
+    def __init__(self, process, url):
+        self.process, self.url = process, url
+
+    def send(self, method, path, body=None, **options):
+        return requests.request(method, self.url + path, json=body, timeout=PATIENCE, **options)
+
+    def ok(self, method, path, body=None, **options):
+        response = self.send(method, path, body, **options)
+        assert response.status_code == 200, f"{method} {path} {body}: {response.text}"
+        return response.json()
+
+    def result(self, method, path, body=None, **options):
+        return self.ok(method, path, body, **options)["result"]
+
+    def open_account(self, asset="EUR", **more):
+        name = fresh("account")
+        self.ok("POST", "/v1/accounts", {"name": name, "asset": asset, **more})
+        return name
+
+    def balance(self, name):
+        return self.result("GET", f"/v1/accounts/{name}")["balance"]
+
+    @contextmanager
+    def blocks(self, query="", **options):
+        with self.send("GET", f"/v1/blocks{query}", stream=True, **options) as response:
+            assert (response.status_code, response.headers["Content-Type"]) == (200, "text/event-stream")
+            yield _events(response)
+
+
+def _events(response):
+    event, idle = {}, 0
+    for line in response.iter_lines(chunk_size=None):
+        name, _, value = line.decode().partition(":")
+        if name:
+            event[name] = json.loads(value) if name == "data" else value.strip()
+        elif event:
+            yield event
+            event, idle = {}, 0
+        elif line:
+            # Keep-alive comments would hold off the socket's timeout for ever.
+            idle += 1
+            assert idle < 4, "the stream stays open, and has no event"

@@ -1,0 +1,88 @@
+"""Who may use the gateway's key: the token, and what a browser sends for another site."""
+
+import socket
+
+import pytest
+
+from api import fresh, problem
+from lab import fails
+
+TOKEN = "a-token-for-these-tests"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+@pytest.fixture(scope="module")
+def guarded(shared):
+    (file := shared.folder / "token").write_text(TOKEN + "\n")
+    return shared.gateway("--token-file", file)
+
+
+def test_it_will_not_start_beyond_loopback_without_a_token(shared):
+    # The port is taken, so even a gateway that had lost this check could not listen.
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = shared.cli("gateway", "--listen", f"0.0.0.0:{taken.getsockname()[1]}")
+    assert "--token-file" in fails(done, 2)
+
+
+@pytest.mark.parametrize("token", ["", "x" * 15, "x" * 1025, "sixteen or more, with spaces"], ids=len)
+def test_it_will_not_start_with_an_unfit_token(shared, tmp_path, token):
+    (file := tmp_path / "token").write_text(token)
+    assert "16 to 1,024" in fails(shared.cli("gateway", "--listen", "127.0.0.1:0", "--token-file", file), 2)
+
+
+@pytest.mark.parametrize("path", ["/", "/panel", "/page.js", "/openapi.json", "/v1/status", "/v1/blocks", "/nothing"])
+def test_every_path_needs_the_token(guarded, path):
+    response = guarded.send("GET", path, stream=True)
+    assert problem(response) == (401, "bad_token")
+    assert response.headers["WWW-Authenticate"].startswith("Basic")
+
+
+@pytest.mark.parametrize("sent", [f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}x", "Bearer", TOKEN])
+def test_a_wrong_token_writes_nothing(guarded, sent):
+    route = f"/v1/kv/{fresh('key')}"
+    assert problem(guarded.send("PUT", route, {"value": "a"}, headers={"Authorization": sent})) == (401, "bad_token")
+    assert problem(guarded.send("GET", route, headers=BEARER)) == (404, "unknown_key")
+
+
+def test_the_token_is_a_bearer_or_a_password_under_any_host_name(guarded):
+    assert guarded.send("GET", "/v1/status", headers={**BEARER, "Host": "pay.example"}).status_code == 200
+    assert guarded.send("GET", "/v1/status", auth=("anyone", TOKEN)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+    ids=str,
+)
+def test_another_sites_page_writes_nothing_even_with_the_token(gateway, guarded, headers):
+    route = f"/v1/kv/{fresh('key')}"
+    for each in (gateway, guarded):
+        response = each.send("PUT", route, {"value": "a"}, headers={**headers, **BEARER})
+        assert problem(response) == (403, "cross_site")
+        assert "Access-Control-Allow-Origin" not in response.headers
+    assert problem(gateway.send("GET", route)) == (404, "unknown_key")
+
+
+@pytest.mark.parametrize("host", ["other.example", "localhost.other.example", "127.0.0.1.other.example"])
+def test_without_a_token_a_host_that_is_not_loopback_is_refused(gateway, host):
+    # After DNS rebinding, a browser takes the request for one from the same origin.
+    headers = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
+    assert problem(gateway.send("GET", "/v1/status", headers=headers)) == (403, "cross_site")
+
+
+def test_its_own_page_and_names_are_let_in(gateway):
+    own = [{"Origin": gateway.url}, {"Sec-Fetch-Site": "same-origin"}, {"Host": "localhost:7000"}, {"Host": "[::1]"}]
+    assert [gateway.send("GET", "/v1/status", headers=headers).status_code for headers in own] == [200] * len(own)
+
+
+def test_a_link_from_another_site_opens_the_page_and_nothing_else(gateway):
+    link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+    assert gateway.send("GET", "/", headers=link).status_code == 200
+    assert problem(gateway.send("GET", "/v1/kv", headers=link)) == (403, "cross_site")
+    assert problem(gateway.send("GET", "/", headers={**link, "Sec-Fetch-Dest": "iframe"})) == (403, "cross_site")
