@@ -10,13 +10,17 @@ demo: build
 
 test:
 	$(CARGO) test --locked
+	tests/outside/run
 
 lint:
+	deploy/need shellcheck=shellcheck
 	cargo fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) check --locked
 	cargo check --locked --no-default-features
-	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb tests/mutants/run
+	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
+		tests/outside/run tests/outside/lint tests/outside/venv.sh
+	tests/outside/lint
 	git apply --check tests/mutants/*.patch
 
 # RUNS=paxos takes only the runs whose names contain that.

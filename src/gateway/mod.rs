@@ -7,6 +7,7 @@ mod guard;
 mod kv;
 mod ledger;
 mod page;
+mod parameters;
 mod problem;
 
 use std::io;
@@ -77,6 +78,7 @@ fn router(gateway: Shared) -> Router {
     api.components.get_or_insert_default().add_security_scheme("token", bearer);
     problem::document(&mut api);
     router
+        .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), parameters::check))
         .route("/openapi.json", get(Json(api)))
         .merge(page::routes())
         .layer(DefaultBodyLimit::disable())

@@ -96,12 +96,19 @@ impl From<Rejection> for Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let plain = |status, code| Self::new(status, code, &error);
-        let unknown = |id| {
-            Self::new(StatusCode::GATEWAY_TIMEOUT, "outcome_unknown", format!("outcome unknown: {error}")).about(id)
+        let unknown = |id, cause| {
+            Self::new(
+                StatusCode::GATEWAY_TIMEOUT,
+                "outcome_unknown",
+                format!("outcome unknown: {cause}. Look up request {id}"),
+            )
+            .about(id)
         };
         match &error {
             Error::Rejected(why) => why.clone().into(),
-            Error::OutcomeUnknown(id) | Error::Revoked(id) | Error::Misdated(id) => unknown(*id),
+            Error::OutcomeUnknown(id) => unknown(*id, "no quorum answered in time"),
+            Error::Revoked(id) => unknown(*id, "this key may no longer use the cluster"),
+            Error::Misdated(id) => unknown(*id, "this machine's clock is too far from the cluster's"),
             Error::NoAnswer | Error::TooFewAnswers { .. } => plain(StatusCode::GATEWAY_TIMEOUT, "no_quorum"),
             Error::NotSent | Error::Expired => plain(StatusCode::SERVICE_UNAVAILABLE, "not_run"),
             Error::TooLarge(_) => plain(StatusCode::PAYLOAD_TOO_LARGE, "too_large"),

@@ -100,6 +100,8 @@ pub struct ReplicaStatus {
     pub head: Digest,
     pub stable_checkpoint: Height,
     pub first_block: Height,
+    /// The voters that it has heard from within a view timeout, itself included.
+    pub voters_heard: u16,
     pub dropped: Dropped,
 }
 

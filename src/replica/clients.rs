@@ -93,6 +93,7 @@ impl Replica {
     }
 
     pub fn status(&self) -> ReplicaStatus {
+        let voters_heard = self.sources.claims().filter(|(peer, _)| self.members.is_voter(*peer)).count() as u16;
         ReplicaStatus {
             epoch: self.members.epoch(),
             leadership: self.core.leadership(),
@@ -100,6 +101,7 @@ impl Replica {
             head: self.head.digest(),
             stable_checkpoint: self.stable_height(),
             first_block: self.first_block,
+            voters_heard: voters_heard + u16::from(self.votes()),
             dropped: self.dropped,
         }
     }

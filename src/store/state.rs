@@ -5,7 +5,7 @@ use std::path::Path;
 use borsh::BorshDeserialize;
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
-    DBRecoveryMode, Options, Snapshot, WriteBatch, WriteBufferManager,
+    DBRecoveryMode, DataBlockIndexType, Options, ReadOptions, Snapshot, WriteBatch, WriteBufferManager,
 };
 
 use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claimed};
@@ -79,6 +79,7 @@ impl StateStore {
             blocks: family(BLOCKS),
             ids: family(IDS),
             states: STATES.map(family),
+            reading: ReadOptions::default(),
             live: db.get(LIVE_STATE_KEY)?.map(decode).transpose()?.unwrap_or(false),
             first_block: db.get(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(1),
             pruned_below: 0,
@@ -91,6 +92,7 @@ pub(super) fn family_options(cache: &Cache) -> Options {
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(cache);
     table.set_bloom_filter(10.0, false);
+    table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
     table.set_cache_index_and_filter_blocks(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
     let mut options = Options::default();
@@ -109,6 +111,8 @@ pub struct StateDisk<'a> {
     blocks: &'a ColumnFamily,
     ids: &'a ColumnFamily,
     states: [&'a ColumnFamily; 2],
+    /// Making these anew would cost each read an allocation.
+    reading: ReadOptions,
     live: bool,
     first_block: Height,
     /// Blocks from before a snapshot lie below `first_block`, and stay until retention reaches them.
@@ -144,7 +148,7 @@ pub(super) fn scan(mut entries: DBRawIterator<'_>, from: &[u8], visit: Visitor<'
 
 impl StateReader for StateDisk<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.db.get_cf(self.state(), key)?)
+        Ok(self.db.get_cf_opt(self.state(), key, &self.reading)?)
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use serde::Serialize;
-use utoipa::ToSchema;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 use crate::client::survey::Answers;
 use crate::consensus::Evidence;
@@ -18,7 +19,7 @@ pub struct Status {
     pub mode: Mode,
     pub epoch: Epoch,
     pub replicas: Vec<Replica>,
-    /// How many more voters may fail while writes go on. It is null if too few answer.
+    /// How many voters, beyond a quorum, answer and are not cut off. It is null if too few do.
     pub spare_faults: Option<usize>,
 }
 
@@ -30,14 +31,24 @@ pub struct Replica {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(flatten)]
-    #[schema(inline)]
+    #[schema(schema_with = report_if_reachable)]
     pub report: Option<Report>,
 }
 
-/// One replica's own word.
+fn report_if_reachable() -> RefOr<Schema> {
+    let mut schema = Report::schema();
+    if let RefOr::T(Schema::Object(fields)) = &mut schema {
+        fields.required.clear();
+    }
+    schema
+}
+
+/// One replica's own word, if it is reachable.
 #[derive(Serialize, ToSchema)]
 pub struct Report {
     voting: bool,
+    /// It does not hear from a quorum of voters.
+    pub cut_off: bool,
     pub leader: bool,
     pub view: View,
     pub height: Height,
@@ -55,8 +66,11 @@ impl Status {
         let mut heights: Vec<_> = members.voters().filter_map(|id| Some(answers[&id].as_ref().ok()?.height)).collect();
         heights.sort_unstable();
         let reached = heights.iter().rev().nth(members.faults().witnesses() - 1).copied().unwrap_or(0);
+        let cut_off = |status: &ReplicaStatus| usize::from(status.voters_heard) < members.faults().quorum();
+        let in_touch = members.voters().filter(|id| answers[id].as_ref().is_ok_and(|status| !cut_off(status))).count();
         let report = |id, status: &ReplicaStatus| Report {
             voting: status.leadership.active,
+            cut_off: cut_off(status),
             leader: status.leadership.active && status.leadership.leader == id,
             view: status.leadership.view,
             height: status.height,
@@ -78,7 +92,7 @@ impl Status {
             mode: members.genesis().mode,
             epoch: members.epoch(),
             replicas: replicas.collect(),
-            spare_faults: heights.len().checked_sub(members.faults().quorum()),
+            spare_faults: in_touch.checked_sub(members.faults().quorum()),
         }
     }
 }
@@ -88,6 +102,7 @@ impl Replica {
         match &self.report {
             None => "unreachable",
             Some(_) if self.learner => "learner",
+            Some(report) if report.cut_off => "cut off",
             Some(report) if report.leader => "leader",
             Some(report) if report.voting => "voter",
             Some(_) => "electing",

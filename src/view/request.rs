@@ -15,8 +15,10 @@ use crate::types::Height;
 #[derive(Serialize, ToSchema)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Outcome {
-    /// `hex` is what the application returned.
-    Done {
+    /// It ran, and returned nothing.
+    Done,
+    /// It ran, and returned these bytes.
+    Value {
         hex: String,
     },
     Refused {
@@ -34,8 +36,8 @@ pub enum Outcome {
 impl From<&OpResult> for Outcome {
     fn from(result: &OpResult) -> Self {
         match result {
-            OpResult::Done => Self::Done { hex: String::new() },
-            OpResult::Value(bytes) => Self::Done { hex: hex::encode(bytes) },
+            OpResult::Done => Self::Done,
+            OpResult::Value(bytes) => Self::Value { hex: hex::encode(bytes) },
             OpResult::Rejected(why) => Self::Refused { code: why.code().into(), reason: why.reason().into() },
             OpResult::NoRoom => Self::NotRun,
             OpResult::Forgotten(digest) => Self::Forgotten { digest: digest.to_string() },

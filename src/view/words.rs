@@ -7,7 +7,7 @@ use borsh::BorshDeserialize;
 use super::rights;
 use crate::app::ledger::{self, Account, Leg, NewAccount, Standing, Statement, Transfer};
 use crate::app::{self, SYSTEM, kv, log};
-use crate::message::{OpResult, Rights, SystemOp};
+use crate::message::{Fate, OpResult, Rights, SystemOp};
 use crate::proof::Applied;
 use crate::types::text::printable;
 use crate::types::{Millis, codec};
@@ -117,7 +117,14 @@ fn of_system(op: SystemOp) -> (String, Reader) {
     let read_rights: Reader =
         |bytes| Some(format!("from the next block on, it may {}", rights::in_words(&decode::<Rights>(bytes)?)));
     match op {
-        SystemOp::Lookup(id) => (format!("look up request {id}"), RAW),
+        SystemOp::Lookup(id) => (format!("look up request {id}"), |bytes| {
+            Some(match decode(bytes)? {
+                Fate::Ran { height, .. } => format!("it ran in block {height}"),
+                Fate::MayStillRun => "it had not run, and still could".into(),
+                Fate::NeverRuns => "it had not run, and never will".into(),
+                Fate::TooOld => "it was too old to know".into(),
+            })
+        }),
         SystemOp::Grant(key, permits) => (format!("let key {key} {}", rights::permits_in_words(&permits)), read_rights),
         SystemOp::Revoke(key, permits) => {
             (format!("no longer let key {key} {}", rights::permits_in_words(&permits)), read_rights)
@@ -146,7 +153,7 @@ pub fn transfer(Transfer { id, legs, memo, hold }: &Transfer) -> String {
 pub fn standing(Standing { status, height, .. }: Standing) -> String {
     match status {
         ledger::Status::Posted => format!("posted in block {height}"),
-        ledger::Status::Held => format!("held in block {height}, and not paid"),
+        ledger::Status::Held => format!("held in block {height}, which paid nothing"),
         ledger::Status::Voided => format!("voided in block {height}"),
         ledger::Status::Expired => format!("held in block {height}, and expired since"),
     }

@@ -48,6 +48,14 @@ def test_a_refused_leg_undoes_the_whole_transfer(gateway, accounts, payer, payee
     assert problem(gateway.send("GET", f"/v1/transfers/{body['id']}")) == (404, "unknown_transfer")
 
 
+def test_a_misspelt_parameter_is_named_and_runs_nothing(gateway):
+    route = f"/v1/kv/{fresh('key')}"
+    answer = gateway.send("PUT", f"{route}?reciept=true", {"value": "v"})
+    assert problem(answer) == (400, "bad_request")
+    assert "reciept" in answer.json()["error"]
+    assert problem(gateway.send("GET", route)) == (404, "unknown_key")
+
+
 def test_an_owner_that_has_lost_the_right_to_write_cannot_pay(shared, gateway, accounts):
     key = shared.new_key("--write", "ledger")
     own, limited = shared.funded_account(100, key=key), shared.gateway(key=key)

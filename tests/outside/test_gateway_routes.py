@@ -97,6 +97,7 @@ def test_status_and_evidence_show_a_healthy_cluster(gateway):
         return [replica.get("leader") for replica in status["replicas"]].count(True) == 1 and status
 
     status = eventually("one replica leads", settled)
-    assert (status["mode"], status["spare_faults"]) == ("pbft", 1)
+    assert status["mode"] == "pbft"
+    eventually("every voter is in touch", lambda: gateway.ok("GET", "/v1/status")["spare_faults"] == 1)
     assert [replica["learner"] for replica in status["replicas"]] == [False] * 4 + [True]
     assert gateway.ok("GET", "/v1/evidence") == {"evidence": []}

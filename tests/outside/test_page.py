@@ -111,6 +111,18 @@ def test_it_follows_lag_and_failures_without_a_reload(visit, new_lab):
     expect(page.locator("#health")).to_contain_text("No quorum answers")
 
 
+def test_a_voter_that_answers_but_is_cut_off_from_its_peers_counts_as_a_fault(visit, new_lab):
+    lab = new_lab().init()
+    cut_off_from_peers(lab, 3)
+    for replica in range(4):
+        lab.start(replica)
+    page = visit(lab.gateway())
+    expect(column(page, ROLE).nth(3)).to_have_text("cut off")
+    expect(page.locator("#health")).to_contain_text("survives no more faults")
+    lab.kill(2)
+    expect(page.locator("#health")).to_contain_text("nothing can be written")
+
+
 def test_it_names_a_replica_that_signed_twice(visit, new_lab):
     lab = new_lab().init("--testnet")
     for replica in range(4):

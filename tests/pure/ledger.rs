@@ -73,7 +73,7 @@ impl Bank {
     /// Everything but the memory of refusals.
     fn books(&self) -> BTreeMap<Vec<u8>, Vec<u8>> {
         let kept = |key: &[u8]| key.starts_with(&app::state_key(ledger::ID, b"")) && key[2] != b'r';
-        self.0.state.0.clone().into_iter().filter(|(key, _)| kept(key)).collect()
+        self.0.state.0.clone().into_iter().filter(|(key, value)| kept(key) && *value != [0]).collect()
     }
 }
 

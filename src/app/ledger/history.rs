@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::book::Book;
-use super::transfers::{Link, Record, record_key};
-use super::{Cursor, Entry, MAX_PAGE_ENTRIES, Statement, load};
+use super::transfers::{Link, Record, record_at};
+use super::{Cursor, Entry, MAX_PAGE_ENTRIES, Statement};
 use crate::app::{Context, Rejection};
 use crate::types::codec;
 use crate::types::limits::KIB;
@@ -19,7 +19,7 @@ pub fn page(context: &mut Context<'_>, name: &str, from: Option<Cursor>, limit: 
     let latest = Book::new(context).row(name)?.latest;
     let (mut page, mut bytes) = (Statement { entries: Vec::new(), next: from.or(latest) }, 0);
     while let Some(place) = page.next.filter(|_| page.entries.len() < limit as usize && bytes < MAX_PAGE_BYTES) {
-        let linked = load(context, &record_key(&place))?.and_then(|record| Some((link(&record, name)?, record)));
+        let linked = record_at(context, &place)?.and_then(|record| Some((link(&record, name)?, record)));
         let (link, Record { sender, mut transfer, made, closed, .. }) =
             linked.ok_or_else(|| Rejection::invalid("the cursor is not from this account's history"))?;
         bytes += codec::encoded_len(&transfer);

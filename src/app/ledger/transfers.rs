@@ -29,8 +29,21 @@ pub struct Link {
     pub previous: Option<Cursor>,
 }
 
-pub fn record_key(place: &Cursor) -> Vec<u8> {
+/// An id whose transfers have all been refused holds `None`, so that a fresh id costs only one read.
+fn record_key(place: &Cursor) -> Vec<u8> {
     [b"t", &place[..]].concat()
+}
+
+pub fn record_at(context: &mut Context<'_>, place: &Cursor) -> Result<Option<Record>, Rejection> {
+    load(context, &record_key(place)).map(Option::flatten)
+}
+
+fn store(context: &mut Context<'_>, place: &Cursor, record: Option<&Record>) -> Result<(), Rejection> {
+    context.put(&record_key(place), codec::encode(&record))
+}
+
+fn refusal_key(sender: &PublicKey, transfer: &Transfer) -> Vec<u8> {
+    [b"r", &Digest::of(Domain::RefusedTransfer, &(sender, transfer)).0[..]].concat()
 }
 
 fn place_of(sender: &PublicKey, id: &str) -> Cursor {
@@ -82,13 +95,28 @@ fn check(Transfer { id, legs, memo, hold }: &Transfer) -> Result<(), Rejection> 
 pub fn make(context: &mut Context<'_>, transfer: Transfer) -> Result<Standing, Rejection> {
     check(&transfer)?;
     let (sender, place) = (*context.caller(), place_of(context.caller(), &transfer.id));
-    let taken = match load::<Record>(context, &record_key(&place))? {
-        Some(first) if first.transfer == transfer => return Ok(first.made),
-        other => other.is_some(),
-    };
+    match load::<Option<Record>>(context, &record_key(&place))? {
+        Some(Some(first)) if first.transfer == transfer => return Ok(first.made),
+        Some(other) => check_reuse(context, &transfer, other.is_some())?,
+        None => {}
+    }
+    let made = now(context, if transfer.hold.is_some() { Status::Held } else { Status::Posted });
+    let mut record = Record { sender, transfer, made, closed: None, links: Vec::new() };
+    match enter(Book::new(context), &mut record, place) {
+        Ok(()) => store(context, &place, Some(&record)).map(|()| made),
+        Err(rejection) if PASSING.contains(&rejection.code()) => {
+            context.put(&refusal_key(&sender, &record.transfer), codec::encode(&(made.height, &rejection)))?;
+            store(context, &place, None)?;
+            context.keep_despite_rejection();
+            Err(rejection)
+        }
+        Err(rejection) => Err(rejection),
+    }
+}
+
+fn check_reuse(context: &mut Context<'_>, transfer: &Transfer, taken: bool) -> Result<(), Rejection> {
     // Or a slow copy could move money after its sender had been told that it was refused.
-    let refusal_key = [b"r", &Digest::of(Domain::RefusedTransfer, &(sender, &transfer)).0[..]].concat();
-    if let Some((height, first)) = load::<(Height, Rejection)>(context, &refusal_key)? {
+    if let Some((height, first)) = load::<(Height, Rejection)>(context, &refusal_key(context.caller(), transfer))? {
         return Err(Rejection::new(
             first.code(),
             format_args!("{first} (in block {height}; to try again, use a new id)"),
@@ -98,17 +126,7 @@ pub fn make(context: &mut Context<'_>, transfer: Transfer) -> Result<Standing, R
         let reason = format_args!("the id \"{}\" is taken by a transfer with other contents", transfer.id);
         return Err(Rejection::new("id_reused", reason));
     }
-    let made = now(context, if transfer.hold.is_some() { Status::Held } else { Status::Posted });
-    let mut record = Record { sender, transfer, made, closed: None, links: Vec::new() };
-    match enter(Book::new(context), &mut record, place) {
-        Ok(()) => context.put(&record_key(&place), codec::encode(&record)).map(|()| made),
-        Err(rejection) if PASSING.contains(&rejection.code()) => {
-            context.put(&refusal_key, codec::encode(&(made.height, &rejection)))?;
-            context.keep_despite_rejection();
-            Err(rejection)
-        }
-        Err(rejection) => Err(rejection),
-    }
+    Ok(())
 }
 
 fn enter(mut book: Book<'_, '_>, record: &mut Record, place: Cursor) -> Result<(), Rejection> {
@@ -124,7 +142,7 @@ fn own(context: &mut Context<'_>, id: &str) -> Result<(Cursor, Record), Rejectio
     check_name("a transfer's id", id)?;
     let place = place_of(context.caller(), id);
     let unknown = || Rejection::new("unknown_transfer", format_args!("this key has made no transfer \"{id}\""));
-    Ok((place, load(context, &record_key(&place))?.ok_or_else(unknown)?))
+    Ok((place, record_at(context, &place)?.ok_or_else(unknown)?))
 }
 
 /// Posts or voids a hold. Doing the same again returns the first result.
@@ -147,7 +165,7 @@ pub fn close(context: &mut Context<'_>, id: &str, status: Status) -> Result<Stan
         record.post(&mut book, place)?;
     }
     book.save()?;
-    context.put(&record_key(&place), codec::encode(&record)).map(|()| closed)
+    store(context, &place, Some(&record)).map(|()| closed)
 }
 
 pub fn find(context: &mut Context<'_>, id: &str) -> Result<(Transfer, Standing), Rejection> {

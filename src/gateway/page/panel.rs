@@ -34,7 +34,7 @@ pub async fn render(gateway: &Gateway) -> Markup {
         @match blocks {
             Ok(blocks) if blocks.is_empty() => p { "There is no block yet." },
             Ok(blocks) => .wide { table #blocks {
-                tr { th .number { "Height" } th { "Time" } th .number { "Operations" } th { "First operation" } }
+                tr { th .number { "Height" } th .extra { "Time" } th .number .extra { "Operations" } th { "First operation" } }
                 @for block in blocks.iter().rev() { (block_row(block)) }
             } },
             Err(error) => p .warn { "Blocks cannot be shown: " (error) "." },
@@ -68,7 +68,11 @@ async fn recent(archive: &Archive) -> Result<Vec<Block>, Error> {
 fn health(status: &Status, charges: Option<&Charges>, tolerated: usize) -> Markup {
     // One that answers, but has been caught lying, has used up a fault too.
     let caught = |id| charges.is_some_and(|charges| charges.evidence.iter().any(|charge| charge.culprit == id));
-    let liars = status.replicas.iter().filter(|replica| replica.report.is_some() && caught(replica.id)).count();
+    let liars = status
+        .replicas
+        .iter()
+        .filter(|replica| replica.report.as_ref().is_some_and(|its| !its.cut_off) && caught(replica.id))
+        .count();
     let leaders = status
         .replicas
         .iter()
@@ -76,7 +80,7 @@ fn health(status: &Status, charges: Option<&Charges>, tolerated: usize) -> Marku
     let leader =
         leaders.max().map_or("No replica leads.".into(), |(view, id)| format!("Replica {id} leads, in view {view}."));
     let (class, verdict) = match status.spare_faults.map(|spare| spare.checked_sub(liars)) {
-        None => ("bad", "No quorum answers, so nothing can be written.".into()),
+        None => ("bad", "No quorum answers and is in touch, so nothing can be written.".into()),
         Some(None) => ("bad", "More replicas have failed or lied than the cluster survives.".into()),
         Some(Some(0)) => ("warn", "The cluster survives no more faults.".into()),
         Some(Some(spare)) => {
@@ -92,11 +96,12 @@ fn members(status: &Status) -> Markup {
         .wide { table #members {
             tr { th .number { "Id" } th { "Role" } @for name in ["View", "Height", "Lag", "Stable checkpoint"] { th .number { (name) } } }
             @for replica in &status.replicas {
-                tr .down[replica.report.is_none()] {
+                tr .down[replica.report.as_ref().is_none_or(|its| its.cut_off)] {
                     td .number { (replica.id) }
                     td { (replica.role()) }
                     @if let Some(its) = &replica.report {
-                        @for figure in [its.view, its.height, its.lag, its.stable_checkpoint] { td .number { (figure) } }
+                        td .number { @if !replica.learner { (its.view) } }
+                        @for figure in [its.height, its.lag, its.stable_checkpoint] { td .number { (figure) } }
                     } @else {
                         td colspan="4" { (replica.error.as_deref().unwrap_or_default()) }
                     }
@@ -115,9 +120,9 @@ fn block_row(block: &Block) -> Markup {
     html! {
         tr {
             td .number { (block.height()) }
-            td { time { (time(block.time())) } }
-            td .number { (block.operations().count()) }
-            td .words { @if let Some((asked, outcome)) = first { (shorten(&asked)) ": " (shorten(&outcome)) } }
+            td .extra { time { (time(block.time())) } }
+            td .number .extra { (block.operations().count()) }
+            td .words { @if let Some((asked, outcome)) = first { (shorten(&asked)) ": " (shorten(&outcome)) } @else { "Nothing new ran." } }
         }
     }
 }
