@@ -83,8 +83,8 @@ fn runs() -> Vec<(String, Load, Setup)> {
     }
     let paxos = |twist| Setup::Quorate(Mode::Paxos, twist);
     runs.push(("paxos: get, one client, quorum reads".into(), get(1, 1), paxos(Twist::QuorumReads)));
-    for inflight in [128, 512] {
-        let put = Load { size: 1024, keys: 100_000, duration: 2 * DURATION, ..load(Workload::Put, 8, inflight) };
+    for clients in [8, 32] {
+        let put = Load { size: 1024, keys: 100_000, duration: 2 * DURATION, ..load(Workload::Put, clients, 128) };
         let sides = [
             ("etcd", "", put, Setup::Etcd),
             ("paxos", "", put, paxos(Twist::None)),
@@ -92,7 +92,7 @@ fn runs() -> Vec<(String, Load, Setup)> {
             ("paxos", ", leader killed", put, paxos(Twist::KillLeader)),
         ];
         runs.extend(
-            sides.map(|(side, how, load, setup)| (format!("{side}: put 1 KiB, 8 × {inflight}{how}"), load, setup)),
+            sides.map(|(side, how, load, setup)| (format!("{side}: put 1 KiB, {clients} × 128{how}"), load, setup)),
         );
     }
     runs

@@ -148,6 +148,10 @@ async fn keep_calling(mut client: impl Service, load: Load, mut rng: ChaCha8Rng,
     let mut began = Instant::now();
     loop {
         let succeeded = client.perform(Task::draw(&load, &mut rng)).await;
+        if !succeeded {
+            // A service that fails at once would otherwise keep the timer that ends the run from firing.
+            tokio::task::yield_now().await;
+        }
         let (now, mut tally) = (Instant::now(), tally.lock().expect("no caller panics"));
         if succeeded {
             tally.micros.record((now - began).as_micros() as u64).expect("the histogram grows to fit");

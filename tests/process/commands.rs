@@ -2,8 +2,10 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use std::time::Duration;
 
 use futures_util::future::join_all;
+use quorate::internals::bench::{self, Load, Service, Task, Workload};
 use quorate::internals::testnet::PortRange;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
@@ -44,6 +46,20 @@ async fn the_data_commands_print_results_and_exit_codes_for_scripts() {
     let report = lab.cli(&["bench", "--workload", "put", "--clients", "2", "--duration", "3s", "--json"]).await.json();
     assert_eq!(report["errors"], 0);
     assert!(["ops_per_s", "p50_ms", "p99_ms", "longest_gap_ms"].iter().all(|field| report[field].is_f64()));
+}
+
+#[tokio::test]
+async fn a_benchmark_ends_on_time_even_if_every_call_fails_at_once() {
+    #[derive(Clone)]
+    struct Broken;
+    impl Service for Broken {
+        async fn perform(&mut self, _: Task) -> bool {
+            false
+        }
+    }
+    let (workload, duration) = (Workload::Append, Duration::from_millis(10));
+    let load = Load { workload, clients: 1, inflight: 1, size: 0, duration, keys: 1, sign_each: false, hot: false };
+    assert_eq!(bench::drive(&[Broken], load).await.operations, 0);
 }
 
 #[tokio::test]
