@@ -54,7 +54,7 @@ def column(page, number):
 def roles_once_settled(page):
     def settled():
         roles = column(page, ROLE).all_inner_texts()
-        return roles.count("leader") == 1 and not {"electing", "unreachable"} & set(roles) and roles
+        return roles.count("leader") == 1 and not {"electing", "unreachable", "cut off"} & set(roles) and roles
 
     return eventually("every replica follows one leader", settled)
 
