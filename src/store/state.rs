@@ -8,6 +8,7 @@ use rocksdb::{
     DBRecoveryMode, DataBlockIndexType, Options, ReadOptions, Snapshot, WriteBatch, WriteBufferManager,
 };
 
+use super::hot::HotEntries;
 use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claimed};
 use crate::app::Visitor;
 use crate::consensus::CertifiedBatch;
@@ -56,6 +57,7 @@ impl StateStore {
         let mut small = family_options(&cache);
         small.set_write_buffer_size(4 * MIB);
         let mut blocks = family_options(&cache);
+        blocks.set_bottommost_compression_type(DBCompressionType::Lz4);
         // Large batches go to files of their own, which compaction never rewrites.
         blocks.set_enable_blob_files(true);
         blocks.set_min_blob_size(KIB as u64);
@@ -80,6 +82,7 @@ impl StateStore {
             ids: family(IDS),
             states: STATES.map(family),
             reading: ReadOptions::default(),
+            hot: HotEntries::new(),
             live: db.get(LIVE_STATE_KEY)?.map(decode).transpose()?.unwrap_or(false),
             first_block: db.get(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(1),
             pruned_below: 0,
@@ -101,7 +104,6 @@ pub(super) fn family_options(cache: &Cache) -> Options {
     options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_memtable_whole_key_filtering(true);
     options.set_compression_type(DBCompressionType::None);
-    options.set_bottommost_compression_type(DBCompressionType::Lz4);
     options
 }
 
@@ -113,6 +115,7 @@ pub struct StateDisk<'a> {
     states: [&'a ColumnFamily; 2],
     /// Making these anew would cost each read an allocation.
     reading: ReadOptions,
+    hot: HotEntries,
     live: bool,
     first_block: Height,
     /// Blocks from before a snapshot lie below `first_block`, and stay until retention reaches them.
@@ -148,7 +151,7 @@ pub(super) fn scan(mut entries: DBRawIterator<'_>, from: &[u8], visit: Visitor<'
 
 impl StateReader for StateDisk<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.db.get_cf_opt(self.state(), key, &self.reading)?)
+        self.hot.get_or_read(key, || Ok(self.db.get_cf_opt(self.state(), key, &self.reading)?))
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
@@ -177,7 +180,9 @@ impl<'a> Disk for StateDisk<'a> {
         batch.put_cf(self.blocks, block_key(block.slot, OUTCOMES), codec::encode(&outcomes));
         executed.answered.iter().for_each(|id| batch.put_cf(self.ids, id.to_bytes(), block.slot.to_le_bytes()));
         batch.put(TIP_KEY, codec::encode(tip));
-        Ok(self.db.write(batch)?)
+        self.db.write(batch)?;
+        self.hot.update(&executed.changes);
+        Ok(())
     }
 
     fn sync(&mut self) -> Result<(), StoreError> {
@@ -248,6 +253,7 @@ impl<'a> Disk for StateDisk<'a> {
 
     fn install(&mut self, tip: &Tip) -> Result<(), StoreError> {
         (self.live, self.first_block) = (!self.live, tip.header.height + 1);
+        self.hot = HotEntries::new();
         let mut batch = WriteBatch::default();
         batch.put(LIVE_STATE_KEY, codec::encode(&self.live));
         batch.put(FIRST_BLOCK_KEY, codec::encode(&self.first_block));

@@ -11,5 +11,6 @@ mod modes;
 mod permissions;
 mod receipts;
 mod simulator;
+mod store;
 mod streams;
 mod transport;
