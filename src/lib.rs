@@ -12,6 +12,8 @@ mod app;
 #[cfg(feature = "server")]
 mod audit;
 #[cfg(feature = "server")]
+mod backup;
+#[cfg(feature = "server")]
 mod bench;
 #[cfg(feature = "server")]
 mod cli;
@@ -69,7 +71,7 @@ pub mod internals {
     }
 
     expose!(
-        adversary, app, audit, bench, client, config, consensus, crypto, execution, message, net, proof, replica, sim,
-        store, system, testnet, types
+        adversary, app, audit, backup, bench, client, config, consensus, crypto, execution, message, net, proof,
+        replica, sim, store, system, testnet, types
     );
 }

@@ -173,7 +173,7 @@ async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report
 async fn leader(cluster: &Cluster, key: &SecretKey) -> u16 {
     let pick = |message| if let ToClient::Leader(leadership) = message { Some(leadership) } else { None };
     let answers = survey(cluster, key, ToReplica::Status, TIMEOUT, pick).await;
-    answers.into_values().flatten().max_by_key(|leadership| leadership.view).unwrap().leader
+    answers.answers.into_values().flatten().max_by_key(|leadership| leadership.view).unwrap().leader
 }
 
 fn folder_mebibytes(folder: &Path) -> u64 {

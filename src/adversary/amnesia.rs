@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rand::Rng;
 
 use super::{Adversary, Rogue};
+use crate::consensus::Record;
 use crate::crypto::PublicKey;
 use crate::message::Header;
 use crate::replica::{Action, ConnectionId, Done, Input, Node, Replica, Stored};
@@ -33,7 +34,7 @@ impl Adversary for Amnesia {
             Input::Tick if self.unfinished == 0 && rogue.rng.random_ratio(1, 15) => {
                 let first_block = rogue.replica.status().first_block;
                 let stored = Stored {
-                    records: Vec::new(),
+                    records: vec![Record::Lineage(rogue.replica.outlook().lineage.steps().cloned().collect())],
                     head: self.head,
                     first_block,
                     roster: rogue.replica.roster().clone(),

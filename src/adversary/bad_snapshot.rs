@@ -3,8 +3,8 @@
 use rand::Rng;
 
 use super::{Adversary, Rogue};
-use crate::message::Batch;
-use crate::replica::{Action, Chunk, PeerMessage};
+use crate::message::{Batch, Chunk};
+use crate::replica::{Action, PeerMessage};
 
 pub struct BadSnapshot;
 
@@ -17,6 +17,14 @@ impl Adversary for BadSnapshot {
             PeerMessage::Blocks(_) | PeerMessage::Chunk(_) if trick == 0 => return,
             PeerMessage::Blocks(blocks) if trick < 4 => blocks.truncate(1),
             PeerMessage::Blocks(blocks) => blocks.iter_mut().for_each(|block| block.batch = Batch::null()),
+            PeerMessage::Ancestry(ancestry) => ancestry.blocks.iter_mut().for_each(|(header, batch)| {
+                *batch = Batch::null();
+                header.batch = if trick < 4 { header.batch } else { batch.digest() };
+            }),
+            PeerMessage::Steps(page) => page.steps.iter_mut().for_each(|step| {
+                step.next.voters.retain(|&id, _| id == rogue.seat.id);
+                step.closing.body.next = if trick < 4 { step.closing.body.next } else { Some(step.next.digest()) };
+            }),
             PeerMessage::Body(_, batch) => *batch = Batch::null(),
             PeerMessage::Offer(offer) if trick == 0 => offer.certificate.body.entries = 1 << 32,
             PeerMessage::Chunk(chunk) => spoil(chunk, trick),

@@ -27,7 +27,7 @@ impl Adversary for Collude {
             _ => return true,
         };
         if self.backed.insert((vote, from)) {
-            if rogue.seat.members.primary(vote.view) != rogue.seat.signer.id() {
+            if rogue.members().primary(vote.view) != rogue.seat.id {
                 rogue.send_pbft(vec![from], Message::Prepare(rogue.sign(Prepare(vote))));
             }
             rogue.send_pbft(vec![from], Message::Commit(rogue.sign(Commit(vote))));

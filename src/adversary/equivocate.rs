@@ -22,7 +22,7 @@ impl Adversary for Equivocate {
             rogue.send(told_truth, message.clone());
             let lies =
                 [paxos::Message::Decided(slot, other.digest()), paxos::Message::Accept { ballot, slot, batch: other }];
-            let lies = lies.map(|lie| PeerMessage::Consensus(consensus::Message::Paxos(lie)));
+            let lies = lies.map(|lie| PeerMessage::Consensus(rogue.members().epoch(), consensus::Message::Paxos(lie)));
             return lies.into_iter().for_each(|lie| rogue.send(deceived.clone(), lie));
         }
         let Some((to, Message::Proposal(proposal, batch))) = pbft_sent(&action) else {
@@ -46,10 +46,10 @@ fn rival_of(batch: &Batch, rogue: &mut Rogue) -> Batch {
         2 => requests = requests.iter().map(with_false_signature).collect(),
         3 => {
             let stranger = SecretKey::from_seed(rogue.rng.random());
-            let cluster = rogue.seat.members.cluster();
+            let cluster = rogue.members().cluster();
             requests.push(Request::sign(cluster, &stranger, [0; 16], time + 1000, Operations::default()));
         }
-        4 => time += 2 * rogue.seat.members.rules().clock_bound,
+        4 => time += 2 * rogue.members().rules().clock_bound,
         _ => requests.reverse(),
     }
     let mut builder = BatchBuilder::default();

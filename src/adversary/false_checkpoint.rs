@@ -18,7 +18,7 @@ impl Adversary for FalseCheckpoint {
         match rogue.rng.random_range(0..3) {
             0 => rogue.actions.push(action),
             1 => {
-                let signatures = rogue.seat.members.voters().map(|id| (id, lie.signature)).collect();
+                let signatures = rogue.members().voters().map(|id| (id, lie.signature)).collect();
                 let forged = Certificate { epoch: lie.epoch, body: lie.body, signatures };
                 rogue.send(to.clone(), PeerMessage::Stable(forged));
             }

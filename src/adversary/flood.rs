@@ -36,7 +36,12 @@ fn send_one(rogue: &mut Rogue) {
         3 => Message::Complaints(vec![rogue.sign(Complaint { view })]),
         4 => Message::ViewChange(rogue.sign(ViewChange { view, stable: None, prepared: Vec::new() })),
         5 => Message::Status(Status { view, active: true, delivered: slot, accepted: 0, decided: 0 }),
-        6 => return rogue.send(to, PeerMessage::Fetch(Fetch::Blocks { from: slot })),
+        6 => {
+            return rogue.send(
+                to,
+                PeerMessage::Fetch(Fetch::Blocks { from: slot, anchor: Some(view).filter(|view| view % 2 == 1) }),
+            );
+        }
         7 => return rogue.send(to, PeerMessage::Fetch(Fetch::Offer)),
         _ => {
             let checkpoint = Checkpoint { height: slot, header: digest, state: digest, entries: view, bytes: view };

@@ -12,9 +12,7 @@ pub struct ForgeNewView;
 impl Adversary for ForgeNewView {
     fn act(&mut self, action: Action, rogue: &mut Rogue) {
         let (to, mut forged) = match pbft_sent(&action) {
-            Some((to, Message::NewView(own))) if own.signer == rogue.seat.signer.id() => {
-                (to.to_vec(), own.body.clone())
-            }
+            Some((to, Message::NewView(own))) if own.signer == rogue.seat.id => (to.to_vec(), own.body.clone()),
             _ => return rogue.actions.push(action),
         };
         let mut votes: Vec<_> = forged.proposals.iter().map(|proposal| proposal.body.0).collect();

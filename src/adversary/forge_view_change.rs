@@ -67,7 +67,7 @@ impl ForgeViewChange {
 /// Right in every way but its signatures.
 fn rewrite(prepared: &mut Prepared, view: u64, rogue: &Rogue) {
     let vote = Vote { view, digest: Batch::null().digest(), ..prepared.vote() };
-    let (members, signature) = (&rogue.seat.members, prepared.proposal.signature);
+    let (members, signature) = (rogue.members(), prepared.proposal.signature);
     (prepared.proposal.body, prepared.proposal.signer) = (PrePrepare(vote), members.primary(view));
     let backups = members.others(members.primary(view)).take(members.faults().quorum() - 1);
     (prepared.prepares.body, prepared.prepares.signatures) =

@@ -21,19 +21,18 @@ impl Adversary for Lie {
             ToReplica::Await(id) => *id,
             ToReplica::Ask(Ask { tag, query: query @ (Query::Head { .. } | Query::Header(_)), .. }) => {
                 let height = if let Query::Header(height) = query { *height } else { Height::MAX };
-                let bytes =
-                    codec::encode(&rogue.sign(Header { height, ..Header::genesis(rogue.seat.members.cluster()) }));
+                let bytes = codec::encode(&rogue.sign(Header { height, ..Header::genesis(rogue.members().cluster()) }));
                 let part = Part { total: bytes.len() as u32, bytes };
                 rogue.actions.push(Action::Reply(*connection, ToClient::Part(*tag, Ok(part))));
                 return false;
             }
-            ToReplica::Ask(_) | ToReplica::Status | ToReplica::Evidence => return true,
+            ToReplica::Ask(_) | ToReplica::Steps(_) | ToReplica::Status | ToReplica::Evidence => return true,
         };
         let replies = false_replies(id, rogue);
         let unsigned = ToClient::Read(id, replies.answers[0].outcome.clone());
         let mut misattributed = replies.clone();
         misattributed.header.signer = rogue.others().first().copied().unwrap_or_default();
-        let leader = Leadership { view: u64::MAX, leader: rogue.seat.signer.id(), active: true };
+        let leader = Leadership { view: u64::MAX, leader: rogue.seat.id, active: true };
         let lies = [replies.clone(), replies, misattributed].map(ToClient::Replies);
         let lies = lies.into_iter().chain([unsigned, ToClient::Leader(leader)]);
         rogue.actions.extend(lies.map(|lie| Action::Reply(*connection, lie)));
@@ -54,6 +53,7 @@ impl Adversary for Lie {
 fn false_replies(id: RequestId, rogue: &Rogue) -> Replies {
     let outcome = Outcome::Ran { height: 1, results: vec![OpResult::Value(codec::encode(&-666i64)); 2] };
     let results = Tree::new(vec![outcome.leaf(id)]).root();
-    let header = Header { height: 1, requests: 1, results, ..Header::genesis(rogue.seat.members.cluster()) };
+    let epoch = rogue.members().epoch();
+    let header = Header { epoch, height: 1, requests: 1, results, ..Header::genesis(rogue.members().cluster()) };
     Replies { header: rogue.sign(header), answers: vec![Answer { id, outcome, index: 0, path: Vec::new() }] }
 }

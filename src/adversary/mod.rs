@@ -23,7 +23,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::consensus::{self, pbft};
-use crate::crypto::{Digest, Signed, Statement};
+use crate::crypto::{Digest, Membership, Signed, Statement};
 use crate::replica::{Action, Input, Node, PeerMessage, Replica, Seat, Stored};
 use crate::types::{Now, ReplicaId};
 
@@ -82,12 +82,16 @@ pub struct Rogue {
 }
 
 impl Rogue {
+    fn members(&self) -> &Membership {
+        &self.replica.outlook().members
+    }
+
     fn others(&self) -> Vec<ReplicaId> {
-        self.seat.members.others(self.seat.signer.id()).collect()
+        self.members().others(self.seat.id).collect()
     }
 
     fn sign<T: Statement>(&self, statement: T) -> Signed<T> {
-        self.seat.signer.sign(statement)
+        self.replica.signer().sign(statement)
     }
 
     fn send(&mut self, to: Vec<ReplicaId>, message: PeerMessage) {
@@ -95,7 +99,7 @@ impl Rogue {
     }
 
     fn send_pbft(&mut self, to: Vec<ReplicaId>, message: pbft::Message) {
-        self.send(to, PeerMessage::Consensus(consensus::Message::Pbft(message)));
+        self.send(to, PeerMessage::Consensus(self.members().epoch(), consensus::Message::Pbft(message)));
     }
 
     fn split(&mut self, peers: &[ReplicaId]) -> (Vec<ReplicaId>, Vec<ReplicaId>) {

@@ -8,12 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::crypto::PublicKey;
+pub use crate::message::SYSTEM;
 use crate::message::{AppId, Rejection};
 use crate::types::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use crate::types::{Height, Millis};
 
-/// Request ids and other state of the cluster itself.
-pub const SYSTEM: AppId = 0;
 /// The ids below this are kept for built-in applications.
 const FIRST_CUSTOM: AppId = 100;
 pub const NAMES: [(AppId, &str); 3] = [(kv::ID, "kv"), (log::ID, "log"), (ledger::ID, "ledger")];
@@ -99,7 +98,9 @@ impl Context<'_> {
         self.caller
     }
 
-    /// Whether the genesis names the caller as an admin.
+    /// Whether the operation has the admins' authority: the threshold of them approved it, or is 1 and the caller is one.
+    ///
+    /// After approvals, [`Self::caller`] is a key that nobody holds.
     pub fn caller_is_admin(&self) -> bool {
         self.admin
     }

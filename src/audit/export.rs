@@ -36,13 +36,15 @@ impl Export {
         let mut bytes = Vec::new();
         if self.done < self.first {
             bytes.extend(MAGIC.iter().chain(&FORMAT.to_le_bytes()));
+            let cluster = self.archive.cluster();
             file::append(
                 &mut bytes,
                 &Preamble {
-                    cluster: self.archive.members.cluster(),
+                    cluster: cluster.members().cluster(),
                     first: self.first,
                     history: run.history,
                     anchor: self.anchor.clone(),
+                    changes: cluster.lineage().changes_through(self.anchor.epoch),
                 },
             );
         }

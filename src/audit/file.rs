@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::crypto::merkle::Frontier;
 use crate::crypto::{Certificate, Digest};
-use crate::message::Header;
+use crate::message::{Header, Step};
 use crate::proof::Block;
 use crate::types::limits::MAX_ANSWER_BYTES;
 use crate::types::{Height, codec};
@@ -23,6 +23,8 @@ pub struct Preamble {
     pub history: Frontier,
     /// The last block's header, signed.
     pub anchor: Certificate<Header>,
+    /// From the genesis to the keys that signed it.
+    pub changes: Vec<Step>,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]

@@ -1,7 +1,7 @@
 //! Saves the chain to a file, and checks such a file offline. Both hold only a few blocks at a time.
 
 mod export;
-mod file;
+pub mod file;
 mod replay;
 
 pub use export::Export;

@@ -10,7 +10,7 @@ use crate::app::Applications;
 use crate::crypto::{Membership, Verifier};
 use crate::execution::{Executor, StoreError};
 use crate::message::Checkpoint;
-use crate::proof::{Block, Chain, Seal};
+use crate::proof::{Block, Chain, Lineage, Seal};
 use crate::store::Scratch;
 use crate::system::random_bytes;
 use crate::types::Height;
@@ -51,7 +51,7 @@ impl<R: Read> Audit<R> {
     /// The replayed state goes in `scratch`, an empty folder.
     pub fn open(
         mut file: R,
-        members: Arc<Membership>,
+        lineage: &Lineage,
         applications: Applications,
         scratch: &Path,
     ) -> Result<Self, AuditError> {
@@ -67,7 +67,8 @@ impl<R: Read> Audit<R> {
             FORMAT => {}
             other => return Err(AuditError::Format(other)),
         }
-        let Preamble { cluster, first, history, anchor } = file::read(&mut file).map_err(in_preamble)?;
+        let Preamble { cluster, first, history, anchor, changes } = file::read(&mut file).map_err(in_preamble)?;
+        let members = lineage.first().clone();
         if cluster != members.cluster() {
             return Err(AuditError::Unsound(format!(
                 "it is from another cluster: {cluster:.16}, and not {:.16}",
@@ -75,7 +76,8 @@ impl<R: Read> Audit<R> {
             )));
         }
         let mut verifier = Verifier::new(random_bytes());
-        let seal = verifier.verify(&members, Seal { anchor, path: Vec::new() });
+        let lineage = lineage.reach(anchor.epoch, &changes).map_err(|why| AuditError::Unsound(why.to_string()))?;
+        let seal = verifier.verify(&lineage.as_of(anchor.epoch), Seal { anchor, path: Vec::new() });
         let seal = seal
             .map_err(|flaw| AuditError::Unsound(format!("in the signatures of its last header, {flaw}")))?
             .into_inner();
@@ -83,7 +85,7 @@ impl<R: Read> Audit<R> {
             return Err(AuditError::Unsound(format!("its preamble is damaged: it cannot start at block {first}")));
         }
         let start = || Scratch::create(scratch).map(|state| (Executor::new(members.clone(), applications), state));
-        let (replay, chain) = ((first == 1).then(start).transpose()?, Chain::after(history));
+        let (replay, chain) = ((first == 1 && members.start() == 0).then(start).transpose()?, Chain::after(history));
         Ok(Self {
             file,
             members,

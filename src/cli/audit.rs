@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::draft::Draft;
+use super::draft::{Draft, PUBLIC};
 use super::progress::Progress;
 use super::{Failure, Output, Target};
 use crate::app::Applications;
@@ -28,10 +28,7 @@ pub struct Save {
 
 impl Save {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        if self.file.metadata().is_ok_and(|existing| !existing.is_file() || existing.len() > 0) {
-            return Err(ConfigError::at(&self.file, "it exists already, and is never overwritten").into());
-        }
-        let mut file = Draft::begin(&self.file)?;
+        let mut file = Draft::begin_new(&self.file, PUBLIC)?;
         let mut export = Export::begin(self.target.archive()?, self.from).await?;
         let (first, last) = export.heights().into_inner();
         if first > last {
@@ -64,12 +61,12 @@ impl Check {
             AuditError::Io(_) | AuditError::Store(_) => ConfigError::at(&self.file, error).into(),
             _ => Failure::no(format!("{} fails the audit: {error}", self.file.display())),
         };
-        let (members, file) = (self.target.cluster()?.members().clone(), File::open(&self.file));
+        let (cluster, file) = (self.target.cluster()?, File::open(&self.file));
         let file = BufReader::new(file.map_err(AuditError::Io).map_err(failure)?);
         let parent = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
         let scratch = tempfile::tempdir_in(&parent)
             .map_err(|error| ConfigError::at(&parent, format!("cannot write in it: {error}")))?;
-        let mut audit = Audit::open(file, members, applications, scratch.path()).map_err(failure)?;
+        let mut audit = Audit::open(file, cluster.lineage(), applications, scratch.path()).map_err(failure)?;
         let (first, last) = audit.heights().into_inner();
         let mut progress = Progress::new("blocks", last + 1 - first);
         while let Some(height) = audit.step().map_err(failure)? {

@@ -43,11 +43,13 @@ async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Outpu
     cluster.members().faults().warning().iter().for_each(|warning| tracing::warn!("{warning}"));
     let key = load_key(replicas.layout().client_key())?;
     let mut child_ended = signal(SignalKind::child()).map_err(Failure::no)?;
-    for (id, _) in cluster.members().all() {
+    // A member that was added later may live elsewhere.
+    let layout = replicas.layout().clone();
+    for (id, _) in cluster.members().all().filter(|&(id, _)| layout.node_file(id).exists()) {
         replicas.start(id, &[]).map_err(|error| Failure::usage(format!("cannot start replica {id}: {error}")))?;
     }
     let answered = tokio::select! {
-        answers = survey::statuses(cluster, &key, START_TIMEOUT) => survey::require_quorum(cluster, &answers).is_ok(),
+        survey = survey::statuses(cluster, &key, START_TIMEOUT) => survey.require_quorum().is_ok(),
         _ = child_ended.recv() => false,
     };
     if let Some(&(id, _)) = replicas.reap().first() {

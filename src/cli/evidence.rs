@@ -12,10 +12,13 @@ use super::{Failure, Output, Target};
 use crate::client::survey;
 use crate::config::ConfigError;
 use crate::consensus::Evidence;
-use crate::crypto::{Membership, Verifier};
+use crate::crypto::Verifier;
+use crate::message::Step;
+use crate::proof::Lineage;
+use crate::proof::text_forms::StepFile;
 use crate::system::random_bytes;
-use crate::types::codec;
-use crate::view::cluster::Charges;
+use crate::types::{Epoch, codec};
+use crate::view::evidence::Charges;
 
 const FORMAT: u32 = 1;
 
@@ -23,7 +26,7 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 enum Document {
-    Evidence { format: u32, cluster: String, proofs: Vec<String> },
+    Evidence { format: u32, cluster: String, proofs: Vec<String>, changes: Vec<StepFile> },
 }
 
 #[derive(Args)]
@@ -37,39 +40,47 @@ pub struct List {
 
 impl List {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let cluster = self.target.cluster()?;
-        let (members, proofs) =
-            (cluster.members(), survey::evidence(&cluster, &self.target.key()?, self.target.timeout).await?);
+        let (cluster, proofs) =
+            survey::evidence(&self.target.cluster()?, &self.target.key()?, self.target.timeout).await?;
+        let (members, lineage) = (cluster.members(), cluster.lineage());
         if let Some(path) = &self.export {
             let proofs = proofs.iter().map(|proof| hex::encode(codec::encode(proof))).collect();
-            let document = Document::Evidence { format: FORMAT, cluster: members.cluster().to_string(), proofs };
+            let changes = lineage.changes_through(members.epoch()).iter().map(StepFile::from).collect();
+            let document =
+                Document::Evidence { format: FORMAT, cluster: members.cluster().to_string(), proofs, changes };
             let written = File::create_new(path).and_then(|mut file| writeln!(file, "{:#}", json!(document)));
             written.map_err(|error| ConfigError::at(path, format!("cannot create it: {error}")))?;
         }
-        let charges = Charges::new(members, &proofs);
+        let charges = Charges::new(lineage, &proofs);
         output.result(json!(charges), charges.to_string())
     }
 }
 
 /// The error says why the file proves nothing.
-pub fn verify(json: &str, members: &Membership) -> Result<Charges, String> {
-    let Document::Evidence { format, cluster, proofs } =
+pub fn verify(json: &str, pinned: &Lineage) -> Result<Charges, String> {
+    let Document::Evidence { format, cluster, proofs, changes } =
         serde_json::from_str(json).map_err(|error| format!("it is malformed: {}", error.to_string().escape_debug()))?;
     if format != FORMAT {
         return Err(format!("it is in format {format}, and this program reads format {FORMAT}"));
     }
-    if cluster != members.cluster().to_string() {
+    if cluster != pinned.first().cluster().to_string() {
         return Err("it is about another cluster".into());
     }
     if proofs.is_empty() {
         return Err("it holds no proof".into());
     }
+    let changes: Vec<_> = changes.into_iter().map(Step::try_from).collect::<Result<_, _>>()?;
+    let lineage =
+        pinned.extended_to(Epoch::MAX, &changes).map_err(|flaw| format!("in its changes of membership, {flaw}"))?;
     let mut verifier = Verifier::new(random_bytes());
     let check = |(number, text): (usize, &String)| {
         let proof: Option<Evidence> = hex::decode(text.trim()).ok().and_then(|bytes| codec::decode(&bytes).ok());
         let proof = proof.ok_or_else(|| format!("proof {number} is malformed"))?;
-        Ok(verifier.verify(members, proof).map_err(|flaw| format!("in proof {number}, {flaw}"))?.into_inner())
+        Ok(verifier
+            .verify(&lineage.as_of(proof.epoch()), proof)
+            .map_err(|flaw| format!("in proof {number}, {flaw}"))?
+            .into_inner())
     };
     let proofs: Vec<_> = (1..).zip(&proofs).map(check).collect::<Result<_, String>>()?;
-    Ok(Charges::new(members, &proofs))
+    Ok(Charges::new(&lineage, &proofs))
 }

@@ -1,28 +1,89 @@
-//! `keygen` and `pubkey`.
+//! `keygen`, `card` and `pubkey`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
 
 use super::{Failure, Output};
-use crate::config::layout::write_key;
-use crate::config::load_key;
-use crate::crypto::SecretKey;
+use crate::config::layout::{require_absent, write_key, write_public};
+use crate::config::{Card, load_key};
+use crate::crypto::{PublicKey, SecretKey};
 use crate::system::random_bytes;
+use crate::types::{Address, Addresses};
+
+#[derive(Args)]
+pub struct Places {
+    /// For a replica: where the other replicas reach it, over UDP
+    #[arg(long, value_name = "HOST:PORT")]
+    pub peers: Option<Address>,
+    /// Where clients reach it [default: the next port]
+    #[arg(long, value_name = "HOST:PORT", requires = "peers")]
+    clients: Option<Address>,
+}
+
+impl Places {
+    pub fn addresses(self) -> Result<Option<Addresses>, Failure> {
+        let Some(peers) = self.peers else { return Ok(None) };
+        let clients = self.clients.or_else(|| peers.next_port()).filter(|clients| *clients != peers);
+        let clients = clients.ok_or(Failure::usage("clients need a port of their own: give another with --clients"))?;
+        Ok(Some(Addresses { peers, clients }))
+    }
+}
+
+/// A public key in hexadecimal, or else the path of a card.
+pub fn key_or_card(text: &str) -> Result<PublicKey, String> {
+    match Path::new(text).exists() {
+        true => Card::load(Path::new(text)).map(|card| card.key).map_err(|error| error.to_string()),
+        false => text.parse().map_err(|error| format!("there is no such card, and {error}")),
+    }
+}
+
+fn card_of(key_file: &Path) -> Result<PathBuf, Failure> {
+    let card = key_file.with_extension("card");
+    if card == key_file {
+        return Err(Failure::usage("that is the name of its card; end a key's name in .pem"));
+    }
+    Ok(require_absent(&card).map(|()| card)?)
+}
 
 #[derive(Args)]
 pub struct Keygen {
-    /// The file to write; it is never overwritten
+    /// The file to write; its card goes beside it, as NAME.card, and neither is ever overwritten
     file: PathBuf,
+    #[command(flatten)]
+    places: Places,
 }
 
 impl Keygen {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let key = SecretKey::from_seed(random_bytes());
+        require_absent(&self.file)?;
+        let (key, path, addresses) =
+            (SecretKey::from_seed(random_bytes()), card_of(&self.file)?, self.places.addresses()?);
         write_key(&self.file, &key)?;
-        show(&key, output)
+        write_card(&path, &Card { key: key.public(), addresses }, output)
     }
+}
+
+#[derive(Args)]
+pub struct MakeCard {
+    /// An ed25519 private key in PEM form; its card goes beside it, as NAME.card
+    file: PathBuf,
+    #[command(flatten)]
+    places: Places,
+}
+
+impl MakeCard {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let card = Card { key: load_key(&self.file)?.public(), addresses: self.places.addresses()? };
+        write_card(&card_of(&self.file)?, &card, output)
+    }
+}
+
+fn write_card(path: &Path, card: &Card, output: Output) -> Result<(), Failure> {
+    write_public(path, &card.to_toml())?;
+    output.notice(format_args!("Hand over {}, which holds no secret. The key stays here.", path.display()));
+    output.result(json!({"key": card.key.to_string(), "card": path.to_string_lossy()}), card.key.to_string())
 }
 
 #[derive(Args)]
@@ -33,10 +94,7 @@ pub struct Pubkey {
 
 impl Pubkey {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        show(&load_key(self.file)?, output)
+        let key = load_key(self.file)?.public().to_string();
+        output.result(json!({"key": key}), &key)
     }
-}
-
-fn show(key: &SecretKey, output: Output) -> Result<(), Failure> {
-    output.result(json!({"key": key.public().to_string()}), key.public().to_string())
 }

@@ -2,16 +2,21 @@
 
 mod admin;
 mod audit;
+mod backup;
 mod bench;
 mod data;
 mod dev;
+mod doctor;
 mod draft;
 mod evidence;
 mod gateway;
+mod genesis;
 mod keys;
 mod kv;
 mod ledger;
 mod log;
+mod manual;
+mod node;
 mod output;
 mod progress;
 mod replica;
@@ -28,6 +33,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use output::{Failure, Output};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::prelude::*;
 
 use crate::app::Applications;
 use crate::client::{Archive, Client};
@@ -46,6 +53,9 @@ struct Cli {
     /// The least severe messages to log: error, warn, info, debug or trace
     #[arg(long, global = true, env = "QUORATE_LOG", default_value = "info", value_name = "LEVEL")]
     log: tracing::Level,
+    /// Log to systemd's journal, with priorities, in place of standard error
+    #[arg(long, global = true)]
+    journal: bool,
 }
 
 const EXIT_CODES: &str =
@@ -79,18 +89,38 @@ enum Command {
     Audit(audit::Check),
     /// Serve HTTP and JSON, and a page about the cluster
     Gateway(gateway::Serve),
-    /// Grant and revoke keys' rights
+    /// Change the members, the admins, the mode, or keys' rights
     Admin(admin::Admin),
-    /// Make a private key, and print its public key
+    /// Make a private key and its public card
     Keygen(keys::Keygen),
+    /// Make the public card of a key that you have
+    Card(keys::MakeCard),
     /// Print a private key's public key
     Pubkey(keys::Pubkey),
+    /// Build a cluster file from cards
+    Genesis(genesis::Found),
+    /// Say what a cluster file holds, and print a fingerprint to compare
+    Fingerprint(Target),
+    /// Prepare a host
+    #[command(subcommand)]
+    Node(node::Node),
+    /// Check a replica's config, host and network
+    Doctor(doctor::Doctor),
+    /// Prepare a replica whose data is lost, damaged or out of date to vote again safely
+    Rejoin(node::Rejoin),
+    /// Save, check and restore the state
+    Backup(backup::Backups),
     /// Measure a running cluster
     Bench(bench::Bench),
     /// List the proofs of double signing that replicas hold
     Evidence(evidence::List),
     /// Test the protocol against seeded faults and liars, on virtual time
     Sim(sim::Sim),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages
+    #[command(hide = true)]
+    Manual(manual::Manual),
 }
 
 /// Which cluster to talk to, and as whom.
@@ -109,9 +139,12 @@ struct Target {
 }
 
 impl Target {
+    fn cluster_file(&self) -> Result<&PathBuf, Failure> {
+        self.cluster.as_ref().ok_or(Failure::usage("give --cluster FILE, or set QUORATE_CLUSTER"))
+    }
+
     fn cluster(&self) -> Result<Cluster, Failure> {
-        let path = self.cluster.as_ref().ok_or(Failure::usage("give --cluster FILE, or set QUORATE_CLUSTER"))?;
-        Ok(Cluster::load(path)?)
+        Ok(Cluster::load(self.cluster_file()?)?)
     }
 
     fn key(&self) -> Result<SecretKey, Failure> {
@@ -136,11 +169,26 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// Runs the whole `quorate` command line, with this process's arguments. `run`, `dev` and `audit` use these applications.
 pub fn main(applications: Applications) -> ExitCode {
     let cli = Cli::parse();
-    let colour = std::io::stderr().is_terminal();
-    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(colour).with_target(false);
-    logs.with_max_level(cli.log).init();
     let output = Output { json: cli.json };
-    let outcome = match cli.command {
+    let outcome = start_logging(&cli).and_then(|()| run(cli.command, applications, output));
+    outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
+}
+
+fn start_logging(cli: &Cli) -> Result<(), Failure> {
+    let logs = tracing_subscriber::registry().with(LevelFilter::from_level(cli.log));
+    if cli.journal {
+        let journal =
+            tracing_journald::layer().map_err(|error| Failure::usage(format!("cannot reach the journal: {error}")))?;
+        logs.with(journal.with_syslog_identifier("quorate".into())).init();
+    } else {
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        logs.with(lines.with_ansi(std::io::stderr().is_terminal())).init();
+    }
+    Ok(())
+}
+
+fn run(command: Command, applications: Applications, output: Output) -> Result<(), Failure> {
+    match command {
         Command::Init(init) => init.run(output),
         Command::Run(run) => run.run(applications),
         Command::Dev(dev) => on_one_thread(dev.run(output)),
@@ -162,8 +210,16 @@ pub fn main(applications: Applications) -> ExitCode {
         Command::Evidence(list) => on_one_thread(list.run(output)),
         Command::Verify(verify) => verify.run(output),
         Command::Sim(sim) => sim.run(output),
-    };
-    outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
+        Command::Card(card) => card.run(output),
+        Command::Genesis(genesis) => genesis.run(output),
+        Command::Fingerprint(target) => genesis::fingerprint(&target, output),
+        Command::Node(node::Node::Init(init)) => init.run(output),
+        Command::Doctor(doctor) => on_one_thread(doctor.run(output)),
+        Command::Rejoin(rejoin) => rejoin.run(output),
+        Command::Backup(backups) => backups.run(output),
+        Command::Completions(completions) => completions.run(),
+        Command::Manual(manual) => manual.run(),
+    }
 }
 
 /// Drops the command at SIGINT or SIGTERM, so that it leaves no temporary file or process behind.

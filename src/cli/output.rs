@@ -11,6 +11,7 @@ use crate::client::{self, Reply};
 use crate::config::ConfigError;
 use crate::daemon::DaemonError;
 use crate::message::RequestId;
+use crate::store::OpenError;
 use crate::types::text::printable;
 
 pub struct Failure {
@@ -45,8 +46,20 @@ impl Failure {
     }
 }
 
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
 impl From<ConfigError> for Failure {
     fn from(error: ConfigError) -> Self {
+        Self::usage(error)
+    }
+}
+
+impl From<OpenError> for Failure {
+    fn from(error: OpenError) -> Self {
         Self::usage(error)
     }
 }
@@ -54,8 +67,8 @@ impl From<ConfigError> for Failure {
 impl From<DaemonError> for Failure {
     fn from(error: DaemonError) -> Self {
         match error {
-            // A restart may help with these two, and will not with the rest.
-            DaemonError::Store(_) | DaemonError::Runtime(_) => Self::no(error),
+            // A restart may help with these, and will not with the rest.
+            DaemonError::Store(_) | DaemonError::NoRoom { .. } | DaemonError::Runtime(_) => Self::no(error),
             _ => Self::usage(error),
         }
     }
@@ -122,6 +135,11 @@ impl Output {
             eprintln!("More follow. Continue with --from {next}");
         }
         Ok(())
+    }
+
+    /// For the person, on standard error.
+    pub fn notice(self, words: impl Display) {
+        let _ = writeln!(io::stderr(), "{words}");
     }
 
     /// Stored bytes as they are, unless they would reach a terminal.

@@ -27,7 +27,7 @@ pub struct Shape {
     learners: ReplicaId,
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
-    /// Replica I listens on this port plus 10·I for peers, and on the next for clients
+    /// Replica I listens on this port plus 10·I for peers, on the next for clients, and on the one after that for metrics
     #[arg(long, default_value_t = DEFAULT_BASE_PORT, value_name = "PORT")]
     base_port: u16,
     /// Mark the cluster as one for experiments
@@ -81,6 +81,9 @@ impl Init {
 pub struct Run {
     /// The replica's node.toml
     config: PathBuf,
+    /// The private key, in place of the one that node.toml names
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
     /// Misbehave on purpose; only in a cluster made with --testnet
     #[arg(long, value_enum, value_name = "KIND")]
     byzantine: Option<Kind>,
@@ -96,7 +99,8 @@ impl Run {
             report(panic);
             std::process::abort();
         }));
-        let config = NodeConfig::load(&self.config)?;
+        let mut config = NodeConfig::load(&self.config)?;
+        config.key_file = self.key.unwrap_or(config.key_file);
         if self.byzantine.is_some() && !config.cluster.members().genesis().testnet {
             let cause = "--byzantine is refused, because this cluster was not made with --testnet";
             return Err(ConfigError::at(&self.config, cause).into());

@@ -22,7 +22,7 @@ pub struct Sim {
     seeds: Range<u64>,
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
-    /// How many replicas vote [default: each seed draws from 4 to 10, or 1 to 7 for paxos]
+    /// How many replicas vote at first [default: each seed draws from 4 to 10, or 1 to 7 for paxos]
     #[arg(long, value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=MAX_REPLICAS as u64))]
     replicas: Option<usize>,
     /// How many of them lie; this may exceed f [default: each seed draws up to f, or none for paxos]
@@ -31,6 +31,9 @@ pub struct Sim {
     /// How they misbehave: twins, or a kind from `run --help` [default: each seed draws]
     #[arg(long, value_name = "KIND", value_parser = parse_adversary)]
     adversary: Option<Role>,
+    /// Whether members come and go, the mode switches and disks are lost [default: in two seeds of three]
+    #[arg(long, value_name = "true|false")]
+    changes: Option<bool>,
     /// Keep only these faults of the schedule, as --shrink prints them
     #[arg(long, value_name = "N,N", value_delimiter = ',', num_args = 0..)]
     only_faults: Option<Vec<usize>>,
@@ -74,7 +77,7 @@ impl Sim {
         threads.build_global().map_err(Failure::no)?;
         let (replicas, faulty, adversary, only_faults) =
             (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
-        let choices = Choices { mode: self.mode, replicas, faulty, adversary, only_faults };
+        let choices = Choices { mode: self.mode, replicas, faulty, adversary, changes: self.changes, only_faults };
 
         let mut progress = Progress::new("seeds", self.seeds.end - self.seeds.start);
         let summary = sim::campaign(self.seeds.clone(), &choices, |summary| {
@@ -101,6 +104,7 @@ impl Sim {
             "trace_digest": summary.trace_digest().to_string(),
             "median_checkpoints": summary.median_checkpoints(),
             "median_view_changes": summary.median_view_changes(),
+            "median_epoch_changes": summary.median_epoch_changes(),
             "marks": summary.marks,
         });
         let marks: String = summary.marks.0.iter().map(|(name, count)| format!("{count:>10}  {name}\n")).collect();
@@ -108,11 +112,12 @@ impl Sim {
         let failures: String =
             listed.map(|(seed, why)| format!("Seed {seed}: {why}\n  {}\n", command(*seed))).collect();
         let plain = format!(
-            "{marks}\n{failures}{} seeds, {} failed. The median seed had {} checkpoints and {} view changes.\nTrace digest {}",
+            "{marks}\n{failures}{} seeds, {} failed. The median seed had {} checkpoints, {} view changes and {} epoch changes.\nTrace digest {}",
             summary.runs,
             summary.violations.len(),
             summary.median_checkpoints(),
             summary.median_view_changes(),
+            summary.median_epoch_changes(),
             summary.trace_digest(),
         );
         output.result(json, plain)
@@ -142,6 +147,7 @@ impl Sim {
             self.replicas.map(|replicas| format!(" --replicas {replicas}")),
             self.faulty.map(|faulty| format!(" --faulty {faulty}")),
             self.adversary.map(|adversary| format!(" --adversary {adversary}")),
+            self.changes.map(|changes| format!(" --changes {changes}")),
             only_faults.map(|kept| format!(" --only-faults {}", numbers(kept)).trim_end().to_owned()),
         ];
         format!("quorate sim --seeds {seed}..{}{}", seed + 1, String::from_iter(options.into_iter().flatten()))

@@ -4,14 +4,22 @@ use serde_json::json;
 
 use super::{Failure, Output, Target};
 use crate::client::survey;
+use crate::types::Duty;
 use crate::view::cluster::Status;
 
 pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
-    let cluster = target.cluster()?;
-    let answers = survey::statuses(&cluster, &target.key()?, target.timeout).await;
-    let (members, status) = (cluster.members(), Status::new(cluster.members(), &answers));
+    let survey = survey::statuses(&target.cluster()?, &target.key()?, target.timeout).await;
+    let (members, status) = (survey.cluster.members(), Status::new(&survey));
     let rows: String = status.replicas.iter().map(|replica| format!("\n{replica}")).collect();
     let heading = format!("{:>3}  {:<9} {:>6} {:>10} {:>10}  HEAD", "ID", "ROLE", "VIEW", "HEIGHT", "STABLE");
-    output.result(json!(status), format!("Cluster {:.16}: {members}.\n{heading}{rows}", members.cluster()))?;
-    survey::require_quorum(&cluster, &answers).map_err(|error| Failure::from(error).after_result())
+    let title = format!("Cluster {:.16}, epoch {}: {members}.", members.cluster(), members.epoch());
+    output.result(json!(status), format!("{title}\n{heading}{rows}\n{}", status.verdict()))?;
+    survey.require_quorum().map_err(|error| Failure::from(error).after_result())?;
+    let voting = survey.answers.values().flatten().filter(|status| status.duty == Duty::Voter).count();
+    match members.faults().quorum() {
+        quorum if voting < quorum => {
+            Err(Failure::no_quorum(format!("{voting} replicas can vote, and a quorum is {quorum}")).after_result())
+        }
+        _ => Ok(()),
+    }
 }

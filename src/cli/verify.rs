@@ -32,11 +32,11 @@ impl Verify {
         let (cluster, text) = (self.target.cluster()?, config::read_text(&self.file)?);
         let refute = |why: &dyn Display| Failure::no(format!("{} proves nothing: {why}", self.file.display()));
         if kind_of(&text).as_deref() == Some("evidence") {
-            let charges = evidence::verify(&text, cluster.members()).map_err(|why| refute(&why))?;
+            let charges = evidence::verify(&text, cluster.lineage()).map_err(|why| refute(&why))?;
             let plain = format!("Verified. This rests only on the keys in the cluster file.\n{charges}");
             return output.result(json!({"valid": true, "evidence": charges.evidence}), plain);
         }
-        let verdict = Verdict::new(&cluster.verify_receipt(&text).map_err(|why| refute(&why))?, cluster.members());
+        let verdict = Verdict::of(&text, cluster.lineage()).map_err(|why| refute(&why))?;
         output.result(json!(verdict), verdict.to_string())
     }
 }

@@ -14,7 +14,7 @@ use crate::crypto::{Certificate, Membership, SecretKey, Signed, Verifiable, Veri
 use crate::message::{Header, Lack, Query, RequestId};
 use crate::proof::{Inclusion, Receipt, Seal};
 use crate::system::random_bytes;
-use crate::types::{Height, ReplicaId};
+use crate::types::{Epoch, Height, ReplicaId};
 
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long the other voters are waited for, once enough have told their heads.
@@ -28,7 +28,6 @@ pub(super) type Anchor = Certificate<Header>;
 /// Whatever it returns has been verified. It orders nothing, so it makes no block. Clones share the connections.
 #[derive(Clone)]
 pub struct Archive {
-    pub(crate) members: Arc<Membership>,
     pub(super) inquirer: Arc<Inquirer>,
     verifier: Arc<Mutex<Verifier>>,
     timeout: Duration,
@@ -38,7 +37,6 @@ impl Archive {
     /// Starts connecting, and keeps reconnecting. It must be called within a tokio runtime.
     pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
         Self {
-            members: cluster.members().clone(),
             inquirer: Arc::new(Inquirer::new(cluster, key)),
             verifier: Arc::new(Mutex::new(Verifier::new(random_bytes()))),
             timeout: DEFAULT_TIMEOUT,
@@ -73,12 +71,14 @@ impl Archive {
 
     pub(crate) async fn find_receipt(&self, id: RequestId, anchor: Option<Height>) -> Result<Receipt, Error> {
         let find = async {
-            match anchor {
-                Some(anchor) if anchor > self.anchor(0, THOROUGH).await?.body.height => {
-                    Err(Error::NoSuchHeader(anchor))
-                }
-                _ => self.search(id, anchor).await,
+            if let Some(anchor) = anchor
+                && anchor > self.anchor(0, THOROUGH).await?.body.height
+            {
+                return Err(Error::NoSuchHeader(anchor));
             }
+            let receipt = self.persist(|members| async move { self.search(&members, id, anchor).await }).await?;
+            let too_early = anchor.filter(|&anchor| anchor < receipt.seal.anchor.body.height);
+            too_early.map_or(Ok(receipt), |anchor| Err(Error::NoSuchHeader(anchor)))
         };
         self.in_time(find).await
     }
@@ -91,41 +91,75 @@ impl Archive {
         tokio::time::timeout(self.timeout, work).await.unwrap_or(Err(Error::NoAnswer))
     }
 
-    fn verify<T: Verifiable>(&self, value: T) -> Result<T, Miss> {
-        let mut verifier = self.verifier.lock().expect("nothing panics while it is held");
-        Ok(verifier.verify(&self.members, value).map_err(|_| Miss::False)?.into_inner())
+    /// With every epoch that it has learnt of.
+    pub(crate) fn cluster(&self) -> Cluster {
+        self.inquirer.cluster()
     }
 
-    /// A recent header at or after `at_least`. It waits for one for as long as that takes.
-    pub(super) async fn anchor(&self, at_least: Height, grace: Duration) -> Result<Anchor, Error> {
+    /// Waits until it has the steps to this epoch.
+    pub(crate) async fn reach(&self, epoch: Epoch) -> Result<Cluster, Error> {
+        if let Some(before) = epoch.checked_sub(1) {
+            self.in_time(async { Ok(self.inquirer.while_in(before, std::future::pending::<()>()).await) }).await?;
+        }
+        Ok(self.cluster())
+    }
+
+    /// Repeats a round of questions until it succeeds, or a quorum of one epoch has said that it never will.
+    pub(super) async fn persist<T, F: Future<Output = Result<T, Vec<Miss>>>>(
+        &self,
+        mut round: impl FnMut(Arc<Membership>) -> F,
+    ) -> Result<T, Error> {
         loop {
-            match self.latest(at_least, grace).await {
-                Ok(anchor) => return Ok(anchor),
-                Err(misses) => self.verdict(&misses)?,
+            let members = self.inquirer.members();
+            match self.inquirer.while_in(members.epoch(), round(members.clone())).await {
+                Some(Ok(found)) => return Ok(found),
+                Some(Err(misses)) => verdict(&members, &misses)?,
+                None => continue,
             }
             sleep(RETRY_PAUSE).await;
         }
     }
 
-    async fn latest(&self, at_least: Height, grace: Duration) -> Result<Anchor, Vec<Miss>> {
-        let mut heads = self.heads(at_least, grace).await?;
+    fn verify<T: Verifiable>(&self, members: &Membership, value: T) -> Result<T, Miss> {
+        let mut verifier = self.verifier.lock().expect("nothing panics while it is held");
+        Ok(verifier.verify(members, value).map_err(|_| Miss::False)?.into_inner())
+    }
+
+    /// A recent header at or after `at_least`. It waits for one for as long as that takes.
+    pub(super) async fn anchor(&self, at_least: Height, grace: Duration) -> Result<Anchor, Error> {
+        self.persist(|members| async move { self.latest(&members, at_least, grace).await }).await
+    }
+
+    async fn latest(&self, members: &Membership, at_least: Height, grace: Duration) -> Result<Anchor, Vec<Miss>> {
+        let mut heads = self.heads(members, at_least, grace).await?;
         // Of that many, one is honest, so a liar's height is never waited for.
         heads.sort_by_key(|head| std::cmp::Reverse(head.body.height));
-        let height = heads[self.members.faults().witnesses() - 1].body.height;
-        self.certify(height, heads).await.map_err(|_| Vec::new())
+        let height = heads[members.faults().witnesses() - 1].body.height;
+        self.certify(members, height, heads).await.map_err(|_| Vec::new())
     }
 
-    fn signed_headers(&self, query: Query) -> FuturesUnordered<impl Future<Output = Result<Signed<Header>, Miss>>> {
-        let ask = move |voter| async move {
-            let header: Signed<Header> = self.verify(self.inquirer.ask(voter, query).await?)?;
-            let wanted = if let Query::Header(height) = query { height..=height } else { query.awaits()..=Height::MAX };
-            if header.signer == voter && wanted.contains(&header.body.height) { Ok(header) } else { Err(Miss::False) }
+    fn signed_headers(
+        &self,
+        members: &Membership,
+        query: Query,
+    ) -> FuturesUnordered<impl Future<Output = Result<Signed<Header>, Miss>>> {
+        let (first, last) = (query.awaits(), if let Query::Header(height) = query { height } else { Height::MAX });
+        let ask = move |voter, query| async move {
+            let header: Signed<Header> = self.verify(members, self.inquirer.ask(voter, query).await?)?;
+            let wanted = header.signer == voter && (first..=last).contains(&header.body.height);
+            if wanted { Ok(header) } else { Err(Miss::False) }
         };
-        self.members.voters().map(ask).collect()
+        members.voters().map(|voter| ask(voter, query.clone())).collect()
     }
 
-    async fn heads(&self, at_least: Height, grace: Duration) -> Result<Vec<Signed<Header>>, Vec<Miss>> {
-        let (mut answers, needed) = (self.signed_headers(Query::Head { at_least }), self.members.faults().witnesses());
+    async fn heads(
+        &self,
+        members: &Membership,
+        at_least: Height,
+        grace: Duration,
+    ) -> Result<Vec<Signed<Header>>, Vec<Miss>> {
+        let (mut answers, needed) =
+            (self.signed_headers(members, Query::Head { at_least }), members.faults().witnesses());
         let (mut heads, mut misses, mut deadline) = (Vec::new(), Vec::new(), Instant::now() + MAX_TIMEOUT);
         while let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await {
             match answer {
@@ -134,16 +168,21 @@ impl Archive {
             }
             // Short of a quorum, a liar's low head could set the pace.
             if heads.len() >= needed {
-                let wait = if heads.len() >= self.members.faults().quorum() { grace } else { THOROUGH };
+                let wait = if heads.len() >= members.faults().quorum() { grace } else { THOROUGH };
                 deadline = deadline.min(Instant::now() + wait);
             }
         }
         if heads.len() >= needed { Ok(heads) } else { Err(misses) }
     }
 
-    async fn certify(&self, height: Height, mut votes: Vec<Signed<Header>>) -> Result<Anchor, Miss> {
+    async fn certify(
+        &self,
+        members: &Membership,
+        height: Height,
+        mut votes: Vec<Signed<Header>>,
+    ) -> Result<Anchor, Miss> {
         votes.retain(|vote| vote.body.height == height);
-        let (mut answers, needed) = (self.signed_headers(Query::Header(height)), self.members.faults().witnesses());
+        let (mut answers, needed) = (self.signed_headers(members, Query::Header(height)), members.faults().witnesses());
         let mut miss = Miss::False;
         loop {
             if let Some(anchor) =
@@ -159,75 +198,75 @@ impl Archive {
         }
     }
 
-    /// Once every voter has failed: an error if a quorum gives one reason that will not pass.
-    pub(super) fn verdict(&self, misses: &[Miss]) -> Result<(), Error> {
-        let (mut rebuffs, mut firsts) = (Vec::new(), Vec::new());
-        let (mut denials, mut absences, mut hopes) = (0, 0, 0);
-        for miss in misses {
-            match miss {
-                Miss::Link(error) if error.is_final() => rebuffs.push(error),
-                Miss::Lack(Lack::Denied) => denials += 1,
-                Miss::Lack(Lack::NotFound) => absences += 1,
-                Miss::Lack(Lack::Pruned { first_kept }) => firsts.push(*first_kept),
-                Miss::Lack(Lack::Later) => hopes += 1,
-                Miss::Link(_) | Miss::False => {}
+    async fn search(&self, members: &Membership, id: RequestId, anchor: Option<Height>) -> Result<Receipt, Vec<Miss>> {
+        let attempt = async |source| (source, self.receipt_of(members, source, id, anchor).await);
+        let mut attempts: FuturesUnordered<_> = members.all().map(|(source, _)| attempt(source)).collect();
+        let (mut found, mut misses) = (Vec::new(), Vec::new());
+        while let Some((source, attempt)) = attempts.next().await {
+            match attempt {
+                Ok(receipt) => found.push(receipt),
+                Err(miss) => misses.extend(members.is_voter(source).then_some(miss)),
+            }
+            // A liar may offer a later block that repeats the request, where large results are forgotten.
+            let is_first_run = |receipt: &Receipt| receipt.height() == receipt.inclusion.header.height;
+            if found.iter().any(is_first_run) || found.len() >= members.faults().witnesses() {
+                break;
             }
         }
-        firsts.sort_unstable();
-        let (quorum, liars) = (self.members.faults().quorum(), self.members.faults().witnesses() - 1);
-        if hopes > liars {
-            Ok(())
-        } else if rebuffs.len() >= quorum {
-            Err(Error::rebuffed(rebuffs[liars]))
-        } else if denials + rebuffs.len() >= quorum {
-            Err(Error::Forbidden)
-        } else if firsts.len() >= quorum {
-            Err(Error::Pruned { first_kept: firsts[liars] })
-        } else if absences + firsts.len() >= quorum {
-            Err(Error::NoReceipt)
-        } else {
-            Ok(())
-        }
+        found.into_iter().min_by_key(|receipt| receipt.inclusion.header.height).ok_or(misses)
     }
 
-    async fn search(&self, id: RequestId, anchor: Option<Height>) -> Result<Receipt, Error> {
-        loop {
-            let attempt = async |source| (source, self.receipt_of(source, id, anchor).await);
-            let mut attempts: FuturesUnordered<_> = self.members.all().map(|(source, _)| attempt(source)).collect();
-            let (mut found, mut misses) = (Vec::new(), Vec::new());
-            while let Some((source, attempt)) = attempts.next().await {
-                match attempt {
-                    Ok(receipt) => found.push(receipt),
-                    Err(miss) => misses.extend(self.members.is_voter(source).then_some(miss)),
-                }
-                // A liar may offer a later block that repeats the request, where large results are forgotten.
-                let is_first_run = |receipt: &Receipt| receipt.height() == receipt.inclusion.header.height;
-                if found.iter().any(is_first_run) || found.len() >= self.members.faults().witnesses() {
-                    break;
-                }
-            }
-            match (found.into_iter().min_by_key(|receipt| receipt.inclusion.header.height), anchor) {
-                (Some(receipt), Some(anchor)) if anchor < receipt.seal.anchor.body.height => {
-                    return Err(Error::NoSuchHeader(anchor));
-                }
-                (Some(receipt), _) => return Ok(receipt),
-                (None, _) => self.verdict(&misses)?,
-            }
-            sleep(RETRY_PAUSE).await;
-        }
-    }
-
-    async fn receipt_of(&self, source: ReplicaId, id: RequestId, wanted: Option<Height>) -> Result<Receipt, Miss> {
-        let inclusion: Inclusion = self.verify(self.inquirer.ask(source, Query::Request(id)).await?)?;
+    async fn receipt_of(
+        &self,
+        members: &Membership,
+        source: ReplicaId,
+        id: RequestId,
+        wanted: Option<Height>,
+    ) -> Result<Receipt, Miss> {
+        let inclusion: Inclusion = self.verify(members, self.inquirer.ask(source, Query::Request(id)).await?)?;
         let height = inclusion.header.height;
-        let anchor = match self.certify(height.max(wanted.unwrap_or(0)), Vec::new()).await {
+        let anchor = match self.certify(members, height.max(wanted.unwrap_or(0)), Vec::new()).await {
             // Too few voters may keep that header, and any later one will do.
-            Err(_) if wanted.is_none() => self.latest(height, HASTY).await.map_err(|_| Miss::False)?,
+            Err(_) if wanted.is_none() => self.latest(members, height, HASTY).await.map_err(|_| Miss::False)?,
             anchor => anchor?,
         };
         let path = self.inquirer.ask(source, Query::Path { height, anchor: anchor.body.height }).await?;
-        let receipt = Receipt { inclusion, seal: Seal { anchor, path } };
-        let checked = receipt.check(&self.members, &mut self.verifier.lock().expect("nothing panics while it is held"));
-        if checked.is_ok() && receipt.request() == id { Ok(receipt) } else { Err(Miss::False) }
+        let cluster = self.cluster();
+        let changes = cluster.lineage().changes_through(anchor.epoch);
+        let receipt = Receipt { inclusion, seal: Seal { anchor, path }, changes };
+        let mut verifier = self.verifier.lock().expect("nothing panics while it is held");
+        let sound = receipt.check(cluster.lineage(), &mut verifier).is_ok() && receipt.request() == id;
+        if sound { Ok(receipt) } else { Err(Miss::False) }
+    }
+}
+
+/// Once every voter has failed: an error if a quorum gives one reason that will not pass.
+fn verdict(members: &Membership, misses: &[Miss]) -> Result<(), Error> {
+    let (mut rebuffs, mut firsts) = (Vec::new(), Vec::new());
+    let (mut denials, mut absences, mut hopes) = (0, 0, 0);
+    for miss in misses {
+        match miss {
+            Miss::Link(error) if error.is_final() => rebuffs.push(error),
+            Miss::Lack(Lack::Denied) => denials += 1,
+            Miss::Lack(Lack::NotFound) => absences += 1,
+            Miss::Lack(Lack::Pruned { first_kept }) => firsts.push(*first_kept),
+            Miss::Lack(Lack::Later) => hopes += 1,
+            Miss::Link(_) | Miss::False => {}
+        }
+    }
+    firsts.sort_unstable();
+    let (quorum, liars) = (members.faults().quorum(), members.faults().witnesses() - 1);
+    if hopes > liars {
+        Ok(())
+    } else if rebuffs.len() >= quorum {
+        Err(Error::rebuffed(rebuffs[liars]))
+    } else if denials + rebuffs.len() >= quorum {
+        Err(Error::Forbidden)
+    } else if firsts.len() >= quorum {
+        Err(Error::Pruned { first_kept: firsts[liars] })
+    } else if absences + firsts.len() >= quorum {
+        Err(Error::NoReceipt)
+    } else {
+        Ok(())
     }
 }

@@ -1,22 +1,22 @@
 //! The task behind a [`Client`](super::Client): packs calls into requests and runs the session over QUIC.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior};
 
+use super::contacts::{Contacts, Heard};
 use super::session::{Output, Session};
 use super::{Access, Error};
 use crate::config::Cluster;
-use crate::crypto::{Membership, SecretKey, Verifier};
+use crate::crypto::{SecretKey, Verifier};
 use crate::message::{AppId, Content, OpResult, Operations, Outcome, Refusal, Request, RequestId};
-use crate::net::{self, Frame, LinkEvent, Outbox};
+use crate::net::Frame;
 use crate::proof::Receipt;
 use crate::system::{random_bytes, unix_time};
 use crate::types::limits::{KIB, MIB};
-use crate::types::{Height, Millis, ReplicaId, codec};
+use crate::types::{Height, Millis, ReplicaId};
 
 const TICK: Duration = Duration::from_millis(25);
 pub const MAX_PACKED_OPERATIONS: usize = 1024;
@@ -75,13 +75,12 @@ struct Sent {
 }
 
 pub struct Driver {
-    members: Arc<Membership>,
+    contacts: Contacts,
     key: SecretKey,
     session: Session,
     started: Instant,
     operations_per_request: usize,
-    links: BTreeMap<ReplicaId, Outbox>,
-    /// Replicas that answered a dial, and said no.
+    /// Voters that answered a dial, and said no.
     rebuffs: BTreeMap<ReplicaId, Error>,
     lanes: [Lane; 3],
     sent: BTreeMap<RequestId, Sent>,
@@ -91,15 +90,12 @@ pub struct Driver {
 impl Driver {
     /// Runs until every `Client` is dropped.
     pub async fn run(cluster: Cluster, key: SecretKey, packing: usize, mut calls: mpsc::UnboundedReceiver<Call>) {
-        let (_dialling, mut events) = net::dial_replicas(&cluster, &key, |id| cluster.members().is_voter(id));
-        let members = cluster.members().clone();
         let mut driver = Self {
-            session: Session::new(members.clone(), Verifier::new(random_bytes())),
-            members,
+            session: Session::new(cluster.lineage().clone(), Verifier::new(random_bytes())),
+            contacts: Contacts::new(&cluster, &key),
             key,
             started: Instant::now(),
             operations_per_request: packing,
-            links: BTreeMap::new(),
             rebuffs: BTreeMap::new(),
             lanes: Default::default(),
             sent: BTreeMap::new(),
@@ -114,7 +110,7 @@ impl Driver {
                     0 => return,
                     _ => arrived.drain(..).for_each(|call| driver.queue(call)),
                 },
-                Some((replica, event)) = events.recv() => driver.on_link(replica, event),
+                heard = driver.contacts.next() => driver.hear(heard),
                 _ = ticks.tick(), if !driver.is_idle() => driver.tick(),
             }
             driver.carry_out();
@@ -140,37 +136,36 @@ impl Driver {
         self.lanes[lane].queued.push_back(call);
     }
 
-    fn on_link(&mut self, replica: ReplicaId, event: LinkEvent) {
-        match event {
-            LinkEvent::Up(outbox) => {
+    fn hear(&mut self, heard: Heard) {
+        match heard {
+            Heard::Up(replica) => {
                 self.rebuffs.remove(&replica);
-                self.links.insert(replica, outbox);
                 self.sent.values_mut().for_each(|sent| sent.may_have_arrived = true);
                 self.session.connected(replica);
             }
-            LinkEvent::Frame(frame) => {
-                if let Ok(message) = codec::decode(&frame.bytes) {
-                    self.session.receive(replica, message, self.now());
-                }
-            }
-            LinkEvent::Down(error) => {
-                self.links.remove(&replica);
+            Heard::Message(replica, message) => self.session.receive(replica, message, self.now()),
+            Heard::Down(replica, error) => {
                 self.session.disconnected(replica);
-                match error.is_final() {
+                match error.is_final() && self.session.members().is_voter(replica) {
                     true => self.rebuffs.insert(replica, Error::rebuffed(&error)),
                     false => self.rebuffs.remove(&replica),
                 };
+            }
+            Heard::Moved(cut) => {
+                self.rebuffs.clear();
+                cut.into_iter().for_each(|replica| self.session.disconnected(replica));
+                self.session.follow(self.contacts.cluster().lineage().clone());
             }
         }
     }
 
     fn tick(&mut self) {
         self.session.tick(self.now());
-        let (faults, now) = (self.members.faults(), Instant::now());
+        let (faults, now) = (self.session.members().faults(), Instant::now());
         let mismatches = self.rebuffs.values().filter(|rebuff| matches!(rebuff, Error::Mismatch(_))).count();
         // A new key is sure to be known only to as many replicas as told its admin of the grant.
         let hopeless = mismatches >= faults.quorum() || self.rebuffs.len() > faults.voters() - faults.witnesses();
-        let shut_out = self.links.is_empty() && hopeless;
+        let shut_out = hopeless && !self.contacts.has_link() && self.contacts.has_tried_all();
         let rebuff = self.rebuffs.values().nth(faults.witnesses() - 1);
         for lane in &mut self.lanes {
             while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
@@ -216,7 +211,7 @@ impl Driver {
                 earliest_deadline: calls.iter().map(|call| call.deadline).min().expect("there is a call"),
                 calls: calls.into_iter().map(Some).collect(),
                 bytes: request.size(),
-                may_have_arrived: !self.links.is_empty(),
+                may_have_arrived: self.contacts.has_link(),
                 receipt: None,
             };
             self.sent_bytes += sent.bytes;
@@ -239,9 +234,9 @@ impl Driver {
                 .first_chunk()
                 .expect("it has 32 bytes")
         });
-        let (cluster, client) = (self.members.cluster(), self.key.public());
+        let (cluster, client) = (self.session.members().cluster(), self.key.public());
         let (idempotent, nonce) = (nonce.is_some(), nonce.unwrap_or_else(random_bytes));
-        let expiry = unix_time() + self.members.rules().usual_lifetime();
+        let expiry = unix_time() + self.session.members().rules().usual_lifetime();
         let mut request = Content { cluster, client, nonce, idempotent, expiry, operations }.sign(&self.key);
         // Two calls with one idempotency key, in one millisecond, would otherwise share an id.
         while self.sent.contains_key(&request.id()) {
@@ -268,7 +263,7 @@ impl Driver {
             match output {
                 Output::Send(replicas, message) => {
                     let frame = Frame::of(&message);
-                    replicas.iter().filter_map(|id| self.links.get(id)).for_each(|link| link.push(&frame));
+                    replicas.into_iter().for_each(|replica| self.contacts.send(replica, &frame));
                 }
                 Output::Receipt(receipt) => {
                     self.sent.entry(receipt.request()).and_modify(|sent| sent.receipt = Some(receipt));
@@ -305,7 +300,6 @@ impl Driver {
             Ok(Outcome::TooOld | Outcome::TooEarly) => Error::Misdated(id),
             // Its connection was admitted, so the key was known a moment ago.
             Err(Refusal::UnknownKey) => Error::Revoked(id),
-            Err(refusal @ Refusal::Learner) => Error::Mismatch(format!("a replica refused the request: {refusal}")),
         };
         sent.calls.into_iter().flatten().for_each(|call| call.finish(Err(error.clone())));
     }

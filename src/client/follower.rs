@@ -1,13 +1,15 @@
 //! Streams blocks from whichever replica has been quickest, and moves on when that one fails or lies.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::archive::{Anchor, HASTY, RETRY_PAUSE};
+use super::archive::{Anchor, HASTY};
 use super::inquirer::{Miss, PATIENCE};
 use super::{Archive, Error};
+use crate::crypto::Membership;
 use crate::message::Query;
 use crate::proof::{Block, Run, Seal};
 use crate::types::{Height, ReplicaId};
@@ -23,13 +25,12 @@ pub struct Follower {
     ready: VecDeque<Block>,
     anchor: Option<Anchor>,
     /// What each replica's last answer took for each block.
-    costs: BTreeMap<ReplicaId, Duration>,
+    costs: Mutex<BTreeMap<ReplicaId, Duration>>,
 }
 
 impl Follower {
     pub(super) fn new(archive: Archive, next: Height) -> Self {
-        let costs = archive.members.all().map(|(id, _)| (id, Duration::ZERO)).collect();
-        Self { archive, next, ready: VecDeque::new(), anchor: None, costs }
+        Self { archive, next, ready: VecDeque::new(), anchor: None, costs: Mutex::default() }
     }
 
     /// Waits for as long as it takes, through idleness and outages. Dropping the future loses no block.
@@ -65,29 +66,31 @@ impl Follower {
 
     /// The next blocks up to the anchor's, which must not be before them.
     pub(crate) async fn fetch(&mut self, anchor: &Anchor) -> Result<(Run, Seal), Error> {
-        let query = Query::Blocks { from: self.next, anchor: anchor.body.height };
-        loop {
-            let (mut sources, mut misses) = (Vec::from_iter(self.costs.keys().copied()), Vec::new());
-            sources.sort_by_key(|source| self.costs[source]);
-            for source in sources {
-                let asked = Instant::now();
-                let check = |run: Run| run.check(self.next, anchor).map(|seal| (run, seal)).map_err(|_| Miss::False);
-                match self.archive.inquirer.ask(source, query).await.and_then(check) {
-                    Ok((run, seal)) => {
-                        let forgiven = asked.elapsed() / FORGIVENESS;
-                        self.costs.values_mut().for_each(|cost| *cost = cost.saturating_sub(forgiven));
-                        self.costs.insert(source, asked.elapsed() / run.blocks.len() as u32);
-                        self.next += run.blocks.len() as Height;
-                        return Ok((run, seal));
-                    }
-                    Err(miss) => {
-                        self.costs.insert(source, PATIENCE);
-                        misses.extend(self.archive.members.is_voter(source).then_some(miss));
-                    }
+        let fetched = self.archive.persist(|members| self.try_each(members, anchor)).await?;
+        self.next += fetched.0.blocks.len() as Height;
+        Ok(fetched)
+    }
+
+    async fn try_each(&self, members: Arc<Membership>, anchor: &Anchor) -> Result<(Run, Seal), Vec<Miss>> {
+        let costs = || self.costs.lock().expect("nothing panics while it is held");
+        let (mut sources, mut misses) = (Vec::from_iter(members.all().map(|(id, _)| id)), Vec::new());
+        sources.sort_by_key(|source| costs().get(source).copied());
+        for source in sources {
+            let (asked, query) = (Instant::now(), Query::Blocks { from: self.next, anchor: anchor.body.height });
+            let check = |run: Run| run.check(self.next, anchor).map(|seal| (run, seal)).map_err(|_| Miss::False);
+            match self.archive.inquirer.ask(source, query).await.and_then(check) {
+                Ok((run, seal)) => {
+                    let forgiven = asked.elapsed() / FORGIVENESS;
+                    costs().values_mut().for_each(|cost| *cost = cost.saturating_sub(forgiven));
+                    costs().insert(source, asked.elapsed() / run.blocks.len() as u32);
+                    return Ok((run, seal));
+                }
+                Err(miss) => {
+                    costs().insert(source, PATIENCE);
+                    misses.extend(members.is_voter(source).then_some(miss));
                 }
             }
-            self.archive.verdict(&misses)?;
-            sleep(RETRY_PAUSE).await;
         }
+        Err(misses)
     }
 }

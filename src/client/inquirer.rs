@@ -9,12 +9,13 @@ use borsh::BorshDeserialize;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
+use super::contacts::{Contacts, Heard};
 use crate::config::Cluster;
-use crate::crypto::SecretKey;
+use crate::crypto::{Membership, SecretKey};
 use crate::message::{Ask, Lack, Part, Query, ToClient, ToReplica};
-use crate::net::{self, DialError, Frame, LinkEvent, Outbox};
+use crate::net::{DialError, Frame, Outbox};
 use crate::types::limits::{MAX_ANSWER_BYTES, MAX_PART_BYTES};
-use crate::types::{ReplicaId, codec};
+use crate::types::{Epoch, ReplicaId, codec};
 
 /// For each part of an answer.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -28,47 +29,85 @@ pub enum Miss {
     False,
 }
 
-/// `None` until the first dial has ended.
-type Link = Option<Result<Outbox, DialError>>;
+struct Roll {
+    cluster: Cluster,
+    /// A member has none until its first dial has ended.
+    links: BTreeMap<ReplicaId, Result<Outbox, DialError>>,
+}
+
+impl Roll {
+    fn link(&self, replica: ReplicaId) -> Option<Result<Outbox, DialError>> {
+        let gone = self.cluster.members().charter().key(replica).is_none();
+        self.links.get(&replica).cloned().or(gone.then_some(Err(DialError::Closed)))
+    }
+}
+
 type Waiting = HashMap<(ReplicaId, u64), oneshot::Sender<Result<Part, Lack>>>;
 
 pub struct Inquirer {
-    links: BTreeMap<ReplicaId, watch::Sender<Link>>,
+    roll: watch::Sender<Roll>,
     waiting: Arc<Mutex<Waiting>>,
     tags: AtomicU64,
-    _tasks: JoinSet<()>,
+    _task: JoinSet<()>,
+}
+
+async fn listen(mut contacts: Contacts, roll: watch::Sender<Roll>, askers: Arc<Mutex<Waiting>>) {
+    loop {
+        let heard = contacts.next().await;
+        let mut askers = askers.lock().expect("nothing panics while it is held");
+        match heard {
+            Heard::Up(replica) => roll.send_modify(|roll| {
+                roll.links.extend(contacts.outbox(replica).map(|outbox| (replica, Ok(outbox.clone()))));
+            }),
+            Heard::Down(replica, error) => {
+                roll.send_modify(|roll| drop(roll.links.insert(replica, Err(error))));
+                askers.retain(|&(asked, _), _| asked != replica);
+            }
+            Heard::Moved(cut) => {
+                roll.send_modify(|roll| {
+                    roll.cluster = contacts.cluster().clone();
+                    roll.links.retain(|replica, _| !cut.contains(replica));
+                });
+                askers.retain(|(asked, _), _| !cut.contains(asked));
+            }
+            Heard::Message(replica, ToClient::Part(tag, part)) => {
+                askers.remove(&(replica, tag)).map(|asker| asker.send(part));
+            }
+            Heard::Message(..) => {}
+        }
+    }
 }
 
 impl Inquirer {
     pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
-        let (mut tasks, mut events) = net::dial_replicas(cluster, key, |_| true);
-        let links: BTreeMap<_, _> = cluster.members().all().map(|(id, _)| (id, watch::Sender::new(None))).collect();
-        let waiting = Arc::<Mutex<Waiting>>::default();
-        let (states, askers) = (links.clone(), waiting.clone());
-        tasks.spawn(async move {
-            while let Some((replica, event)) = events.recv().await {
-                let mut askers = askers.lock().expect("nothing panics while it is held");
-                match event {
-                    LinkEvent::Up(outbox) => drop(states[&replica].send_replace(Some(Ok(outbox)))),
-                    LinkEvent::Down(error) => {
-                        states[&replica].send_replace(Some(Err(error)));
-                        askers.retain(|&(asked, _), _| asked != replica);
-                    }
-                    LinkEvent::Frame(frame) => {
-                        if let Ok(ToClient::Part(tag, part)) = codec::decode(&frame.bytes) {
-                            askers.remove(&(replica, tag)).map(|asker| asker.send(part));
-                        }
-                    }
-                }
-            }
-        });
-        Self { links, waiting, tags: AtomicU64::new(0), _tasks: tasks }
+        let roll = watch::Sender::new(Roll { cluster: cluster.clone(), links: BTreeMap::new() });
+        let (waiting, mut task) = (Arc::<Mutex<Waiting>>::default(), JoinSet::new());
+        task.spawn(listen(Contacts::new(cluster, key), roll.clone(), waiting.clone()));
+        Self { roll, waiting, tags: AtomicU64::new(0), _task: task }
+    }
+
+    pub fn cluster(&self) -> Cluster {
+        self.roll.borrow().cluster.clone()
+    }
+
+    pub fn members(&self) -> Arc<Membership> {
+        self.roll.borrow().cluster.members().clone()
+    }
+
+    /// `None` if the cluster turns out to have left this epoch, before the work ends or as it does.
+    pub async fn while_in<T>(&self, epoch: Epoch, work: impl Future<Output = T>) -> Option<T> {
+        let mut roll = self.roll.subscribe();
+        tokio::select! {
+            biased;
+            _ = roll.wait_for(|roll| roll.cluster.members().epoch() > epoch) => None,
+            done = work => Some(done).filter(|_| self.members().epoch() == epoch),
+        }
     }
 
     pub async fn ask<T: BorshDeserialize>(&self, replica: ReplicaId, query: Query) -> Result<T, Miss> {
         let mut whole = Vec::new();
         loop {
-            let part = tokio::time::timeout(PATIENCE, self.part(replica, query, whole.len() as u32)).await;
+            let part = tokio::time::timeout(PATIENCE, self.part(replica, query.clone(), whole.len() as u32)).await;
             let Part { total, bytes } = part.map_err(|_| Miss::Link(DialError::TimedOut))??;
             whole.extend_from_slice(&bytes);
             if whole.len() >= total as usize {
@@ -81,9 +120,9 @@ impl Inquirer {
     }
 
     async fn part(&self, replica: ReplicaId, query: Query, skip: u32) -> Result<Part, Miss> {
-        let (mut link, tag) = (self.links[&replica].subscribe(), self.tags.fetch_add(1, Ordering::Relaxed));
-        let _ = link.wait_for(Option::is_some).await;
-        let current = || link.borrow().clone().expect("a dial has ended").map_err(Miss::Link);
+        let (mut roll, tag) = (self.roll.subscribe(), self.tags.fetch_add(1, Ordering::Relaxed));
+        let _ = roll.wait_for(|roll| roll.link(replica).is_some()).await;
+        let current = || roll.borrow().link(replica).unwrap_or(Err(DialError::Closed)).map_err(Miss::Link);
         let (answer, answered) = oneshot::channel();
         {
             let mut waiting = self.waiting.lock().expect("nothing panics while it is held");

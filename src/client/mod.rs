@@ -1,12 +1,15 @@
 //! Talks to a cluster, and trusts no more replicas than its mode allows.
 
 mod archive;
+mod contacts;
 mod driver;
 mod error;
 mod follower;
 mod inquirer;
 mod operation;
 pub mod session;
+#[cfg(feature = "server")]
+pub mod snapshot;
 pub mod survey;
 
 use std::time::Duration;
@@ -31,7 +34,7 @@ use crate::types::limits::MAX_OPERATION_BYTES;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-/// A connection to every voter of a cluster.
+/// A connection to every member of a cluster, which follows it through changes of members and of mode.
 ///
 /// Under PBFT, each call returns once f+1 replicas have signed the same result. Under Paxos, one reply is
 /// enough. Calls made at the same time share one signed request, and have no order among them. Clones share
@@ -159,6 +162,6 @@ impl Cluster {
     /// Reads a receipt from its JSON, and checks it against this cluster's keys. It needs no connection.
     pub fn verify_receipt(&self, json: &str) -> Result<Receipt, ReceiptError> {
         let receipt = Receipt::parse(json)?;
-        receipt.check(self.members(), &mut Verifier::new(random_bytes())).map(|()| receipt)
+        receipt.check(self.lineage(), &mut Verifier::new(random_bytes())).map(|_| receipt)
     }
 }

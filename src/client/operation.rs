@@ -6,7 +6,7 @@ use crate::app::kv::{self, Page};
 use crate::app::ledger::{self, Account, Cursor, NewAccount, Standing, Statement, Status, Transfer};
 use crate::app::{SYSTEM, log};
 use crate::crypto::PublicKey;
-use crate::message::{AppId, Fate, Permit, RequestId, Rights, SystemOp};
+use crate::message::{AppId, Fate, Governance, Permit, RequestId, Rights, SystemOp};
 use crate::types::codec;
 
 /// Something for a [`Client`](super::Client) to run, which gives a `T`.
@@ -63,6 +63,10 @@ impl Operation<Vec<u8>> {
 }
 
 impl Operation<()> {
+    pub(crate) fn checkpoint() -> Self {
+        typed(SYSTEM, Access::OrderedRead, SystemOp::Checkpoint)
+    }
+
     pub fn put(key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Self {
         typed(kv::ID, Access::Write, kv::Op::Put { key: key.into(), value: value.into() })
     }
@@ -159,13 +163,19 @@ impl Operation<Fate> {
     }
 }
 
+impl Operation<Governance> {
+    pub(crate) fn governance() -> Self {
+        typed(SYSTEM, Access::OrderedRead, SystemOp::Governance)
+    }
+}
+
 impl Operation<Rights> {
-    /// For admins. It holds from the next block on.
+    /// For an admin who needs no other's approval. It holds from the next block on.
     pub fn grant(key: PublicKey, permits: impl Into<Vec<Permit>>) -> Self {
         typed(SYSTEM, Access::Write, SystemOp::Grant(key, permits.into()))
     }
 
-    /// For admins. It holds from the next block on.
+    /// For an admin who needs no other's approval. It holds from the next block on.
     pub fn revoke(key: PublicKey, permits: impl Into<Vec<Permit>>) -> Self {
         typed(SYSTEM, Access::Write, SystemOp::Revoke(key, permits.into()))
     }

@@ -6,12 +6,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use crate::crypto::{Certificate, Digest, Membership, Signature, Verifier};
 use crate::message::{Leadership, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica};
-use crate::proof::{Inclusion, Receipt, Seal};
-use crate::types::{Millis, ReplicaId};
+use crate::proof::{Inclusion, Lineage, Receipt, Seal};
+use crate::types::{Millis, ReplicaId, View};
 
 const MIN_RETRY: Millis = 250;
 /// Back-off stops here, so that a cluster which comes back is noticed soon.
@@ -29,7 +28,7 @@ pub enum Output {
 }
 
 pub struct Session {
-    members: Arc<Membership>,
+    lineage: Lineage,
     verifier: Verifier,
     /// The replicas that are connected, and whom each says leads.
     reports: BTreeMap<ReplicaId, Option<Leadership>>,
@@ -60,9 +59,9 @@ impl Pending {
 }
 
 impl Session {
-    pub fn new(members: Arc<Membership>, verifier: Verifier) -> Self {
+    pub fn new(lineage: Lineage, verifier: Verifier) -> Self {
         let (reports, pending, outputs) = Default::default();
-        Self { members, verifier, reports, leader: None, pending, usual_latency: 0, busy_until: 0, outputs }
+        Self { lineage, verifier, reports, leader: None, pending, usual_latency: 0, busy_until: 0, outputs }
     }
 
     /// False for a while after the leader has said that it is busy.
@@ -71,7 +70,7 @@ impl Session {
     }
 
     pub fn one_word_is_enough(&self) -> bool {
-        self.members.faults().witnesses() == 1
+        self.members().faults().witnesses() == 1
     }
 
     pub fn submit(&mut self, request: Request, now: Millis) {
@@ -102,9 +101,10 @@ impl Session {
             witnesses,
             refusers,
         };
-        let leader = self.leader.map(|leadership| leadership.leader).filter(|id| self.reports.contains_key(id));
+        let leader =
+            self.leader.map(|leadership| leadership.leader).filter(|&id| self.voters().any(|voter| voter == id));
         let (with_body, without): (Vec<_>, Vec<_>) =
-            self.reports.keys().partition(|&&id| leader.is_none_or(|leader| id == leader));
+            self.voters().partition(|&id| leader.is_none_or(|leader| id == leader));
         self.outputs.push(Output::Send(with_body, pending.for_leader()));
         if !self.one_word_is_enough() {
             self.outputs.push(Output::Send(without, ToReplica::Await(id)));
@@ -117,10 +117,36 @@ impl Session {
     }
 
     pub fn connected(&mut self, replica: ReplicaId) {
-        if self.members.is_voter(replica) {
-            self.reports.insert(replica, None);
+        self.reports.insert(replica, None);
+        if self.members().is_voter(replica) {
             self.resend_all(replica);
         }
+    }
+
+    /// From now on, only the voters of its newest epoch are believed.
+    pub fn follow(&mut self, lineage: Lineage) {
+        self.lineage = lineage;
+        let unordered = self.one_word_is_enough();
+        for pending in self.pending.values_mut() {
+            pending.unordered &= unordered;
+            pending.witnesses.clear();
+            pending.refusers.clear();
+        }
+        self.leader = self.most_reported();
+        self.voters().collect::<Vec<_>>().into_iter().for_each(|voter| self.resend_all(voter));
+    }
+
+    pub fn lineage(&self) -> &Lineage {
+        &self.lineage
+    }
+
+    pub fn members(&self) -> &Membership {
+        self.lineage.newest()
+    }
+
+    /// Those that are connected.
+    fn voters(&self) -> impl Iterator<Item = ReplicaId> {
+        self.reports.keys().copied().filter(|&id| self.members().is_voter(id))
     }
 
     pub fn disconnected(&mut self, replica: ReplicaId) {
@@ -129,22 +155,29 @@ impl Session {
 
     /// A retry carries the body to everyone, which starts the backups' timers. Even a read is then ordered.
     pub fn tick(&mut self, now: Millis) {
+        if self.pending.values().all(|pending| pending.retry_at > now) {
+            return;
+        }
+        // The delay may be that the notice of a new epoch was lost.
+        self.outputs
+            .push(Output::Send(self.reports.keys().copied().collect(), ToReplica::Steps(self.members().epoch())));
+        let everyone: Vec<_> = self.voters().collect();
         for pending in self.pending.values_mut().filter(|pending| pending.retry_at <= now) {
             pending.backoff = (2 * pending.backoff).min(MAX_BACKOFF).max(pending.backoff);
             pending.retry_at = now + pending.backoff;
-            let everyone = self.reports.keys().copied().collect();
-            self.outputs.push(Output::Send(everyone, ToReplica::Submit(pending.request.clone())));
+            self.outputs.push(Output::Send(everyone.clone(), ToReplica::Submit(pending.request.clone())));
         }
     }
 
     pub fn receive(&mut self, from: ReplicaId, message: ToClient, now: Millis) {
         match message {
-            _ if !self.members.is_voter(from) => {}
+            // It may be a learner that this client has yet to hear has been promoted.
+            ToClient::Leader(leadership) => self.on_leader(from, leadership),
+            _ if !self.members().is_voter(from) => {}
             ToClient::Read(id, outcome) if self.pending.get(&id).is_some_and(|pending| pending.unordered) => {
                 self.finish(id, outcome, now);
             }
             ToClient::Replies(replies) => self.on_replies(replies, now),
-            ToClient::Leader(leadership) => self.on_leader(from, leadership),
             ToClient::Refused(id, refusal) => self.on_refused(from, id, refusal),
             ToClient::Busy(id) if self.leader.is_some_and(|leadership| leadership.leader == from) => {
                 if self.pending.contains_key(&id) {
@@ -155,6 +188,7 @@ impl Session {
             | ToClient::Part(..)
             | ToClient::Busy(_)
             | ToClient::Status(_)
+            | ToClient::Steps(_)
             | ToClient::Evidence(_) => {}
         }
     }
@@ -169,7 +203,7 @@ impl Session {
         if replies.answers.is_empty() {
             return;
         }
-        let Ok(replies) = self.verifier.verify(&self.members, replies) else { return };
+        let Ok(replies) = self.verifier.verify(self.lineage.newest(), replies) else { return };
         let Replies { header, answers } = replies.into_inner();
         let digest = header.body.digest();
         for answer in answers {
@@ -177,7 +211,7 @@ impl Session {
             let word = (digest, answer.index);
             pending.witnesses.insert(header.signer, (word, header.signature));
             let agreeing = || pending.witnesses.iter().filter(|(_, (other, _))| *other == word);
-            if agreeing().count() < self.members.faults().witnesses() {
+            if agreeing().count() < self.lineage.newest().faults().witnesses() {
                 continue;
             }
             if pending.proves && matches!(answer.outcome, Outcome::Ran { .. }) {
@@ -188,7 +222,8 @@ impl Session {
                 };
                 let inclusion =
                     Inclusion { request: pending.request.clone(), answer: answer.clone(), header: header.body };
-                self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, seal })));
+                let changes = self.lineage.changes_through(header.epoch);
+                self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, seal, changes })));
             }
             self.finish(answer.id, answer.outcome, now);
         }
@@ -204,19 +239,22 @@ impl Session {
     fn on_refused(&mut self, from: ReplicaId, id: RequestId, refusal: Refusal) {
         let Some(pending) = self.pending.get_mut(&id) else { return };
         pending.refusers.insert(from);
-        if pending.refusers.len() >= self.members.faults().witnesses() {
+        if pending.refusers.len() >= self.lineage.newest().faults().witnesses() {
             self.pending.remove(&id);
             self.outputs.push(Output::Finished(id, Err(refusal)));
         }
     }
 
-    /// The most common report wins, so that f liars cannot steer the client.
+    /// So f liars cannot steer the client.
+    fn most_reported(&self) -> Option<Leadership> {
+        let reports = || self.voters().filter_map(|voter| self.reports[&voter]);
+        let support = |report: &Leadership| reports().filter(|other| claim(other) == claim(report)).count();
+        reports().max_by_key(|report| (support(report), Reverse(report.view)))
+    }
+
     fn on_leader(&mut self, from: ReplicaId, leadership: Leadership) {
         self.reports.entry(from).and_modify(|report| *report = Some(leadership));
-        let reports = || self.reports.values().flatten().copied();
-        let claim = |report: &Leadership| (report.view, report.leader);
-        let support = |report: &Leadership| reports().filter(|other| claim(other) == claim(report)).count();
-        let chosen = reports().max_by_key(|report| (support(report), Reverse(report.view)));
+        let chosen = self.most_reported();
         let previous = std::mem::replace(&mut self.leader, chosen);
         if let Some((chosen, _)) = chosen.zip(previous).filter(|(chosen, previous)| claim(chosen) != claim(previous)) {
             self.resend_all(chosen.leader);
@@ -227,4 +265,8 @@ impl Session {
         let submit = |pending: &Pending| Output::Send(vec![to], pending.for_leader());
         self.outputs.extend(self.pending.values().map(submit));
     }
+}
+
+fn claim(report: &Leadership) -> (View, ReplicaId) {
+    (report.view, report.leader)
 }

@@ -1,31 +1,28 @@
-//! `cluster.toml`: the genesis, and where each replica listens. It holds no secret.
+//! `cluster.toml`: the genesis, where its replicas listen, and each change since. It holds no secret.
 
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, read_toml};
+use super::{ConfigError, check_format, read_toml};
 use crate::consensus;
-use crate::crypto::{ClientPolicy, Genesis, Lease, Membership, Mode, PublicKey, Rules};
-use crate::types::{Height, Millis, ReplicaId};
+use crate::crypto::{ClientPolicy, Digest, Genesis, Invalid, Lease, Membership, Mode, Origin, PublicKey, Rules};
+use crate::message::Step;
+use crate::proof::Lineage;
+use crate::proof::text_forms::{Hex32, StepFile};
+use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId};
 
 const FORMAT: u32 = 1;
 
 /// A cluster's members and their addresses. Whoever writes this file chooses whom a client trusts.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    members: Arc<Membership>,
-    addresses: BTreeMap<ReplicaId, Addresses>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Addresses {
-    pub peers: String,
-    pub clients: String,
+    lineage: Lineage,
+    /// Of the founding members.
+    addresses: Arc<BTreeMap<ReplicaId, Addresses>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,13 +35,25 @@ struct ClusterFile {
     testnet: bool,
     #[serde(default)]
     admins: Vec<Key>,
+    threshold: u16,
     #[serde(default)]
     clients: Vec<Key>,
     /// Any key may be a client.
     #[serde(default)]
     open: bool,
     rules: RulesFile,
+    origin: Option<OriginFile>,
     replica: Vec<ReplicaFile>,
+    #[serde(default, skip_serializing)]
+    change: Vec<StepFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OriginFile {
+    cluster: Hex32,
+    height: Height,
+    checkpoint: Hex32,
 }
 
 /// None has a default: these are part of the cluster's id, which a later default would change.
@@ -62,6 +71,8 @@ struct RulesFile {
     lease: Duration,
     #[serde(with = "humantime_serde")]
     lease_margin: Duration,
+    #[serde(with = "humantime_serde")]
+    rejoin_period: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +88,7 @@ struct ReplicaFile {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-struct Key(PublicKey);
+pub(super) struct Key(pub PublicKey);
 
 impl TryFrom<String> for Key {
     type Error = crate::crypto::KeyError;
@@ -111,25 +122,6 @@ impl From<Nonce> for String {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub(super) struct Address(pub String);
-
-impl TryFrom<String> for Address {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let text = text.trim();
-        let is_name =
-            |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        let named_port = || text.rsplit_once(':').filter(|(host, _)| is_name(host))?.1.parse::<u16>().ok();
-        match text.parse::<SocketAddr>().map(|address| address.port()).ok().or_else(named_port) {
-            Some(1..) => Ok(Self(text.to_owned())),
-            _ => Err("an address is HOST:PORT, such as 10.0.0.1:7100, [::1]:7100 or node.example.org:7100"),
-        }
-    }
-}
-
 /// A cluster file's text, without the file.
 #[cfg(feature = "internals")]
 pub fn parse_cluster(text: &str) -> Result<Cluster, String> {
@@ -138,13 +130,13 @@ pub fn parse_cluster(text: &str) -> Result<Cluster, String> {
 
 #[cfg(feature = "internals")]
 pub fn members_of(cluster: &Cluster) -> Arc<Membership> {
-    cluster.members.clone()
+    cluster.members().clone()
 }
 
 /// It has no addresses, so it can only verify.
 #[cfg(feature = "internals")]
-pub fn cluster_of(members: Arc<Membership>) -> Cluster {
-    Cluster { members, addresses: BTreeMap::new() }
+pub fn cluster_of(lineage: Lineage) -> Cluster {
+    Cluster { lineage, addresses: Arc::default() }
 }
 
 impl Cluster {
@@ -155,9 +147,7 @@ impl Cluster {
     }
 
     fn from_file(file: ClusterFile) -> Result<Self, String> {
-        if file.format != FORMAT {
-            return Err(format!("it is in format {}, and this program reads format {FORMAT}", file.format));
-        }
+        check_format(file.format, FORMAT)?;
         if file.open && !file.clients.is_empty() {
             return Err("with open = true any key is a client, so the clients list must be empty".into());
         }
@@ -167,52 +157,84 @@ impl Cluster {
             if group.insert(id, key.0).is_some() {
                 return Err(format!("two replicas have the id {id}"));
             }
-            addresses.insert(id, Addresses { peers: peers.0, clients: clients.0 });
+            addresses.insert(id, Addresses { peers, clients });
         }
         let millis = |duration: Duration| Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX);
-        let keys = |keys: Vec<Key>| keys.into_iter().map(|key| key.0).collect();
+        let keys = |list: &str, keys: Vec<Key>| {
+            let mut set = BTreeSet::new();
+            let twice = keys.into_iter().find(|key| !set.insert(key.0));
+            twice.map_or(Ok(set), |key| Err(format!("the key {:.16} is twice among the {list}", key.0)))
+        };
         let genesis = Genesis {
             nonce: file.nonce.0,
             mode: file.mode,
             testnet: file.testnet,
             voters,
             learners,
-            admins: keys(file.admins),
-            clients: if file.open { ClientPolicy::Anyone } else { ClientPolicy::Listed(keys(file.clients)) },
+            admins: keys("admins", file.admins)?,
+            threshold: file.threshold,
+            clients: if file.open {
+                ClientPolicy::Anyone
+            } else {
+                ClientPolicy::Listed(keys("clients", file.clients)?)
+            },
             rules: Rules {
                 checkpoint_interval: file.rules.checkpoint_interval,
                 clock_bound: millis(file.rules.clock_bound),
                 max_lifetime: millis(file.rules.max_lifetime),
                 id_retention: millis(file.rules.id_retention),
                 lease: Lease { length: millis(file.rules.lease), margin: millis(file.rules.lease_margin) },
+                rejoin_period: millis(file.rules.rejoin_period),
             },
+            origin: file.origin.map(|OriginFile { cluster, height, checkpoint }| Origin {
+                cluster: Digest(cluster.0),
+                height,
+                checkpoint: Digest(checkpoint.0),
+            }),
         };
-        Self::new(genesis, addresses)
+        let mut cluster = Self::new(genesis, addresses)?;
+        for (number, change) in (1..).zip(file.change) {
+            let step = Step::try_from(change).map_err(|cause| format!("in change {number}, {cause}"))?;
+            let in_turn = step.next.number == number && step.closing.epoch >= cluster.members().epoch();
+            let followed =
+                Invalid::unless(in_turn, "a change is missing").and_then(|()| cluster.lineage.extend([&step]));
+            followed.map_err(|flaw| format!("change {number} does not follow from what is above it: {flaw}"))?;
+        }
+        Ok(Self { lineage: cluster.lineage.pin(), ..cluster })
     }
 
     pub(crate) fn new(genesis: Genesis, addresses: BTreeMap<ReplicaId, Addresses>) -> Result<Self, String> {
         let members = Membership::new(genesis).map_err(|error| error.to_string())?;
         consensus::check_limits(&members)?;
-        let mut all: Vec<_> = addresses.values().flat_map(|both| [&both.peers, &both.clients]).collect();
-        all.sort_unstable();
-        if let Some([repeated, _]) = all.array_windows().find(|[a, b]| a == b) {
+        if let Some(repeated) = Addresses::repeated(addresses.values()) {
             return Err(format!("the address {repeated} is given twice"));
         }
-        Ok(Self { members: Arc::new(members), addresses })
+        Ok(Self { lineage: Lineage::new(Arc::new(members)), addresses: Arc::new(addresses) })
     }
 
+    /// What to add to the text of a file that is pinned at this epoch, to pin the newest.
+    #[cfg(feature = "server")]
+    pub(crate) fn changes_after(&self, pinned: Epoch) -> String {
+        #[derive(Serialize)]
+        struct Addition {
+            change: [StepFile; 1],
+        }
+        let text = |step: &Step| {
+            let (epoch, addition) = (step.closing.epoch + 1, Addition { change: [step.into()] });
+            let table = toml::to_string(&addition).expect("every field has a TOML form");
+            format!("\n# From epoch {epoch}: {}.\n{table}", self.lineage.as_of(epoch))
+        };
+        self.lineage.changes_through(Epoch::MAX).iter().filter(|step| step.closing.epoch >= pinned).map(text).collect()
+    }
+
+    /// The genesis alone.
     #[cfg(feature = "server")]
     pub(crate) fn to_toml(&self) -> String {
-        let Genesis { nonce, mode, testnet, admins, clients, rules, .. } = self.members.genesis();
+        let first = self.lineage.first();
+        let Genesis { nonce, mode, testnet, admins, threshold, clients, rules, origin, .. } = first.genesis();
         let replica = |(id, key)| {
-            let Addresses { peers, clients } = self.addresses(id).clone();
-            ReplicaFile {
-                id,
-                key: Key(key),
-                learner: !self.members.is_voter(id),
-                peers: Address(peers),
-                clients: Address(clients),
-            }
+            let Addresses { peers, clients } = self.addresses[&id].clone();
+            ReplicaFile { id, key: Key(key), learner: !first.is_voter(id), peers, clients }
         };
         let file = ClusterFile {
             format: FORMAT,
@@ -220,6 +242,7 @@ impl Cluster {
             nonce: Nonce(*nonce),
             testnet: *testnet,
             admins: admins.iter().copied().map(Key).collect(),
+            threshold: *threshold,
             clients: match clients {
                 ClientPolicy::Anyone => Vec::new(),
                 ClientPolicy::Listed(keys) => keys.iter().copied().map(Key).collect(),
@@ -232,19 +255,38 @@ impl Cluster {
                 id_retention: Duration::from_millis(rules.id_retention),
                 lease: Duration::from_millis(rules.lease.length),
                 lease_margin: Duration::from_millis(rules.lease.margin),
+                rejoin_period: Duration::from_millis(rules.rejoin_period),
             },
-            replica: self.members.all().map(replica).collect(),
+            origin: origin.map(|Origin { cluster, height, checkpoint }| OriginFile {
+                cluster: Hex32(cluster.0),
+                height,
+                checkpoint: Hex32(checkpoint.0),
+            }),
+            replica: first.all().map(replica).collect(),
+            change: Vec::new(),
         };
         let body = toml::to_string(&file).expect("every field has a TOML form");
-        format!("# Addresses may be changed. Everything else makes up the cluster's id.\n{body}")
+        format!(
+            "# The founding members' addresses may be edited. Everything else is signed, or makes up the cluster's id.\n{body}"
+        )
     }
 
+    pub(crate) fn lineage(&self) -> &Lineage {
+        &self.lineage
+    }
+
+    pub(crate) fn lineage_mut(&mut self) -> &mut Lineage {
+        &mut self.lineage
+    }
+
+    /// Of the newest epoch.
     pub(crate) fn members(&self) -> &Arc<Membership> {
-        &self.members
+        self.lineage.newest()
     }
 
-    /// The id must be a member's.
+    /// The latest that are known. The id must be that of a member of some epoch.
     pub(crate) fn addresses(&self, id: ReplicaId) -> &Addresses {
-        &self.addresses[&id]
+        let set = self.lineage.epochs().rev().find_map(|members| members.charter().addresses.get(&id));
+        set.unwrap_or_else(|| &self.addresses[&id])
     }
 }

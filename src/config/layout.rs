@@ -6,25 +6,16 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Addresses, Cluster, ConfigError};
+use super::{Cluster, ConfigError, NodeConfig};
 use crate::crypto::{ClientPolicy, Genesis, Mode, Rules, SecretKey};
-use crate::store::{self, Owner};
+use crate::store::{NewFolder, Owner};
 use crate::system::random_bytes;
-use crate::types::ReplicaId;
+use crate::types::{Address, Addresses, ReplicaId};
 
 pub const DEFAULT_BASE_PORT: u16 = 7100;
 pub const PORTS_PER_REPLICA: u16 = 10;
 const SECRET: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
-
-const NODE_FILE: &str = r#"# Paths are relative to this file.
-cluster = "../cluster.toml"
-key = "key.pem"
-data = "data"
-
-# Uncomment to prune all but this many blocks below the stable checkpoint.
-# retain_blocks = 10000
-"#;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Blueprint {
@@ -91,29 +82,30 @@ impl Layout {
             learners: public(learners),
             admins: BTreeSet::from([admin.public()]),
             clients: ClientPolicy::Listed(BTreeSet::from([client.public()])),
+            threshold: 1,
             rules,
+            origin: None,
         };
-        let address = |id: ReplicaId, offset| format!("127.0.0.1:{}", base_port + PORTS_PER_REPLICA * id + offset);
+        let address = |id: ReplicaId, offset| Address::loopback(base_port + PORTS_PER_REPLICA * id + offset);
         let addresses = (0..replicas).map(|id| (id, Addresses { peers: address(id, 0), clients: address(id, 1) }));
         let cluster = Cluster::new(genesis, addresses.collect()).map_err(|cause| ConfigError::at(&self.0, cause))?;
 
         let shared = [self.cluster_file(), self.client_key(), self.admin_key()];
-        let mut paths = shared.into_iter().chain((0..replicas).map(|id| self.node(id)));
-        if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
-            return Err(ConfigError::at(&taken, "it exists already, and is never overwritten"));
-        }
+        shared.into_iter().chain((0..replicas).map(|id| self.node(id))).try_for_each(|path| require_absent(&path))?;
         for (id, key) in keys {
-            let (folder, data) = (self.node(id), self.node(id).join("data"));
-            fs::create_dir_all(&data).map_err(|error| ConfigError::at(&data, format!("cannot create it: {error}")))?;
+            let folder = self.node(id);
+            fs::create_dir_all(&folder)
+                .map_err(|error| ConfigError::at(&folder, format!("cannot create it: {error}")))?;
             write_key(&folder.join("key.pem"), &key)?;
-            write_new(&self.node_file(id), NODE_FILE, PUBLIC)?;
-            let owner = Owner { cluster: cluster.members().tag(), key: key.public() };
-            store::create(&data, owner).map_err(|error| ConfigError::at(&folder, error))?;
+            let paths = ["../cluster.toml", "key.pem", "data"].map(Path::new);
+            write_public(&self.node_file(id), &NodeConfig::template(id, paths, &address(id, 2)))?;
+            let fresh = NewFolder::begin(&folder.join("data"), Owner { cluster: cluster.members().tag(), id }, &[]);
+            fresh.and_then(NewFolder::finish).map_err(|error| ConfigError::at(&folder, error))?;
         }
         write_key(&self.client_key(), &client)?;
         write_key(&self.admin_key(), &admin)?;
         // Last, so that a folder with this file is complete.
-        write_new(&self.cluster_file(), &cluster.to_toml(), PUBLIC)?;
+        write_public(&self.cluster_file(), &cluster.to_toml())?;
         Ok(cluster)
     }
 }
@@ -122,7 +114,17 @@ pub fn write_key(path: &Path, key: &SecretKey) -> Result<(), ConfigError> {
     write_new(path, &key.to_pem(), SECRET)
 }
 
+pub fn write_public(path: &Path, text: &str) -> Result<(), ConfigError> {
+    write_new(path, text, PUBLIC)
+}
+
+pub fn require_absent(path: &Path) -> Result<(), ConfigError> {
+    path.symlink_metadata()
+        .map_or(Ok(()), |_| Err(ConfigError::at(path, "it exists already, and is never overwritten")))
+}
+
 fn write_new(path: &Path, text: &str, mode: u32) -> Result<(), ConfigError> {
+    require_absent(path)?;
     let write = || -> io::Result<()> {
         let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
         file.write_all(text.as_bytes())?;

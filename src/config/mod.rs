@@ -1,20 +1,28 @@
 //! The files that people edit and hand around. Every error names the file and the cause.
 
+#[cfg(feature = "server")]
+mod card;
 mod cluster;
 #[cfg(feature = "server")]
 pub mod layout;
 #[cfg(feature = "server")]
 mod node;
+#[cfg(feature = "server")]
+mod proposal;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use cluster::{Addresses, Cluster};
+#[cfg(feature = "server")]
+pub use card::Card;
+pub use cluster::Cluster;
 #[cfg(feature = "internals")]
 pub use cluster::{cluster_of, members_of, parse_cluster};
 #[cfg(feature = "server")]
 pub use node::NodeConfig;
+#[cfg(feature = "server")]
+pub use proposal::Petition;
 use serde::de::DeserializeOwned;
 
 use crate::crypto::SecretKey;
@@ -51,6 +59,10 @@ pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| ConfigError::at(path, "it is not UTF-8 text; save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn check_format(found: u32, known: u32) -> Result<(), String> {
+    if found == known { Ok(()) } else { Err(format!("it is in format {found}, and this program reads format {known}")) }
 }
 
 fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::cluster::Address;
-use super::{Cluster, ConfigError, load_key, read_toml};
+use super::{Cluster, ConfigError, read_toml};
 use crate::consensus::{Reads, Tuning};
-use crate::crypto::{SecretKey, Signer};
+use crate::crypto::SecretKey;
 use crate::replica::Settings;
-use crate::types::Height;
-use crate::types::limits::MAX_PIPELINE;
+use crate::store::Owner;
+use crate::types::limits::{MAX_PIPELINE, MIB};
+use crate::types::{Address, Addresses, Height, ReplicaId};
 
 const DEFAULT_VIEW_TIMEOUT: Duration = Duration::from_secs(1);
+/// Room to write out every buffer, and for the compactions that follow.
+const DEFAULT_MIN_FREE_MIB: u32 = 512;
+const NEWER_FILE: &str = "If the members have changed since, get the cluster file that `admin` rewrote";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,8 +24,11 @@ struct NodeFile {
     cluster: PathBuf,
     key: PathBuf,
     data: PathBuf,
+    id: ReplicaId,
     peer_listen: Option<Address>,
     client_listen: Option<Address>,
+    metrics_listen: Option<Address>,
+    min_free_mib: Option<u32>,
     #[serde(default, with = "humantime_serde")]
     view_timeout: Option<Duration>,
     retain_blocks: Option<Height>,
@@ -33,12 +39,16 @@ struct NodeFile {
 
 pub struct NodeConfig {
     pub path: PathBuf,
+    pub cluster_file: PathBuf,
     pub cluster: Cluster,
-    pub key: SecretKey,
-    pub signer: Signer,
+    pub id: ReplicaId,
+    /// It is read only by the commands that need it.
+    pub key_file: PathBuf,
     pub data: PathBuf,
-    pub peer_listen: String,
-    pub client_listen: String,
+    peer_listen: Option<Address>,
+    client_listen: Option<Address>,
+    pub metrics_listen: Option<Address>,
+    pub min_free_bytes: u64,
     pub view_timeout: Duration,
     pub settings: Settings,
 }
@@ -56,27 +66,65 @@ impl NodeConfig {
         }
 
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
-        let (cluster_path, key_path) = (beside(file.cluster), beside(file.key));
-        let (cluster, key) = (Cluster::load(&cluster_path)?, load_key(&key_path)?);
-        let signer = Signer::new(cluster.members(), key.clone()).ok_or_else(|| {
-            let cause = format!("its key, {}, is not that of any replica in {}", key.public(), cluster_path.display());
-            ConfigError::at(&key_path, cause)
-        })?;
-        let published = cluster.addresses(signer.id()).clone();
+        let cluster_file = beside(file.cluster);
+        let cluster = Cluster::load(&cluster_file)?;
+        if cluster.lineage().epochs().all(|members| members.charter().key(file.id).is_none()) {
+            let cause = format!("{} has no replica {}. {NEWER_FILE}", cluster_file.display(), file.id);
+            return Err(ConfigError::at(path, cause));
+        }
         Ok(Self {
             path: path.to_owned(),
+            cluster_file,
+            cluster,
+            id: file.id,
+            key_file: beside(file.key),
             data: beside(file.data),
-            peer_listen: file.peer_listen.map_or(published.peers, |address| address.0),
-            client_listen: file.client_listen.map_or(published.clients, |address| address.0),
+            peer_listen: file.peer_listen,
+            client_listen: file.client_listen,
+            metrics_listen: file.metrics_listen,
+            min_free_bytes: u64::from(file.min_free_mib.unwrap_or(DEFAULT_MIN_FREE_MIB)) * MIB as u64,
             settings: Settings {
                 tuning: Tuning { pipeline, reads: file.reads },
                 retain_blocks: file.retain_blocks,
                 ..Settings::default()
             },
-            cluster,
-            key,
-            signer,
             view_timeout,
         })
+    }
+
+    /// A replaced key is let through: its replica may be the only one to have that epoch's last block.
+    pub fn check_key(&self, key: &SecretKey) -> Result<(), ConfigError> {
+        let key = key.public();
+        if self.cluster.lineage().epochs().any(|members| members.charter().key(self.id) == Some(key)) {
+            return Ok(());
+        }
+        let cause = format!(
+            "its key, {key}, is not that of replica {} in {}. {NEWER_FILE}",
+            self.id,
+            self.cluster_file.display()
+        );
+        Err(ConfigError::at(&self.key_file, cause))
+    }
+
+    pub fn listen(&self) -> Addresses {
+        let Addresses { peers, clients } = self.cluster.addresses(self.id).clone();
+        Addresses {
+            peers: self.peer_listen.clone().unwrap_or(peers),
+            clients: self.client_listen.clone().unwrap_or(clients),
+        }
+    }
+
+    pub fn owner(&self) -> Owner {
+        Owner { cluster: self.cluster.members().tag(), id: self.id }
+    }
+
+    /// The text of a new file. Its paths are taken as they are.
+    pub fn template(id: ReplicaId, [cluster, key, data]: [&Path; 3], metrics: &Address) -> String {
+        let [cluster, key, data] = [cluster, key, data].map(|path| toml::Value::from(&*path.to_string_lossy()));
+        format!(
+            "# Paths are relative to this file.\ncluster = {cluster}\nkey = {key}\ndata = {data}\nid = {id}\n\
+             metrics_listen = \"{metrics}\"\n\n\
+             # Uncomment to prune all but this many blocks below the stable checkpoint.\n# retain_blocks = 10000\n"
+        )
     }
 }

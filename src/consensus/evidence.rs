@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::pbft::{Commit, PrePrepare, Prepare, Vote};
 use crate::crypto::{Claims, Domain, Invalid, Signed, Statement, Verifiable};
 use crate::message::Checkpoint;
-use crate::types::ReplicaId;
+use crate::types::{Epoch, ReplicaId};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Evidence {
@@ -28,6 +28,15 @@ impl Evidence {
             Self::Prepares(pair) => of(pair),
             Self::Commits(pair) => of(pair),
             Self::Checkpoints(pair) => of(pair),
+        }
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        match self {
+            Self::PrePrepares([first, _]) => first.epoch,
+            Self::Prepares([first, _]) => first.epoch,
+            Self::Commits([first, _]) => first.epoch,
+            Self::Checkpoints([first, _]) => first.epoch,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The core of a member that never votes, in either mode. It decides nothing, so every block reaches it by
+//! The core of a replica that does not vote, in either mode. It decides nothing, so every block reaches it by
 //! catch-up: at its own pace, and with no voter waiting for it.
 
 use std::collections::VecDeque;

@@ -16,11 +16,11 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 pub use evidence::Evidence;
-pub use record::Record;
+pub use record::{Record, Standing};
 
 use crate::crypto::{Certificate, Claims, Digest, Invalid, Membership, Mode, Signer, Verifiable, Verified};
 use crate::message::{Batch, Checkpoint, Leadership, RequestId};
-use crate::types::{Event, Height, Now, ReplicaId, View};
+use crate::types::{Epoch, Event, Height, Now, ReplicaId, View};
 
 pub trait Consensus: Send {
     fn receive(&mut self, from: ReplicaId, message: Verified<Message>, now: Now);
@@ -62,7 +62,12 @@ pub trait Consensus: Send {
     fn footprint(&self) -> (usize, usize);
 }
 
-/// The core for a cluster's mode, as its stored records left it.
+/// The core of a replica that does not vote in this epoch.
+pub fn follower(members: &Membership, executed: Height) -> Box<dyn Consensus> {
+    Box::new(learner::Learner::new(members, window::Window::restore(members, executed, &[])))
+}
+
+/// A voter's core, as its records from this epoch left it.
 pub fn restore(
     members: Arc<Membership>,
     signer: Signer,
@@ -71,8 +76,7 @@ pub fn restore(
     records: Vec<Record>,
 ) -> Box<dyn Consensus> {
     let window = window::Window::restore(&members, executed, &records);
-    match members.genesis().mode {
-        _ if !members.is_voter(signer.id()) => Box::new(learner::Learner::new(&members, window)),
+    match members.mode() {
         Mode::Pbft => Box::new(pbft::Pbft::restore(members, signer, tuning.pipeline, window, records)),
         Mode::Paxos => Box::new(paxos::Paxos::restore(members, signer.id(), tuning, window, records)),
     }
@@ -80,7 +84,7 @@ pub fn restore(
 
 /// Refuses a cluster whose largest message could not be sent.
 pub fn check_limits(members: &Membership) -> Result<(), String> {
-    match members.genesis().mode {
+    match members.mode() {
         Mode::Pbft => pbft::check_limits(members),
         Mode::Paxos => Ok(()),
     }
@@ -147,7 +151,7 @@ pub enum Message {
 
 impl Verifiable for Message {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        match (self, claims.members().genesis().mode) {
+        match (self, claims.members().mode()) {
             (Self::Pbft(message), Mode::Pbft) => message.claims(claims),
             (Self::Paxos(message), Mode::Paxos) => message.claims(claims),
             _ => Err(Invalid::OtherMode),
@@ -160,7 +164,19 @@ impl Verifiable for Message {
 pub enum Proof {
     Pbft(Certificate<pbft::Commit>),
     /// Where nobody lies, a member's word is enough.
-    Paxos,
+    Paxos(Epoch),
+    /// It was found in the history of a later epoch, and has no proof of its own to pass on.
+    History,
+}
+
+impl Proof {
+    pub fn epoch(&self) -> Option<Epoch> {
+        match self {
+            Self::Pbft(commits) => Some(commits.epoch),
+            Self::Paxos(epoch) => Some(*epoch),
+            Self::History => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -173,9 +189,9 @@ pub struct CertifiedBatch {
 impl Verifiable for CertifiedBatch {
     /// Client signatures are not checked again: an honest voter did that.
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        let commits = match (&self.proof, claims.members().genesis().mode) {
+        let commits = match (&self.proof, claims.members().mode()) {
             (Proof::Pbft(commits), Mode::Pbft) => commits,
-            (Proof::Paxos, Mode::Paxos) => return Ok(()),
+            (Proof::Paxos(epoch), Mode::Paxos) if *epoch == claims.members().epoch() => return Ok(()),
             _ => return Err(Invalid::OtherMode),
         };
         let vote = commits.body.0;

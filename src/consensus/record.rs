@@ -6,13 +6,25 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{Evidence, paxos, pbft};
 use crate::crypto::{Certificate, Digest};
-use crate::message::{Batch, Checkpoint};
-use crate::types::Height;
+use crate::message::{Batch, Checkpoint, Step};
+use crate::proof::Lineage;
+use crate::types::{Epoch, Height};
 
-const LASTING: u8 = 1;
-const EVIDENCE: u8 = 2;
-const SLOTS: u8 = 3;
-const BODIES: u8 = 4;
+/// These two outlive an epoch.
+const EVIDENCE: u8 = 1;
+const EPOCHS: u8 = 2;
+const LASTING: u8 = 3;
+const SLOTS: u8 = 4;
+const BODIES: u8 = 5;
+
+/// Which votes a store holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Standing {
+    /// All that the replica has cast in this epoch. It has cast none in a later one, and will cast none in an earlier.
+    Voting(Epoch),
+    /// None, though the replica may have cast some. The nonce was drawn after they were lost.
+    Rejoining([u8; 16]),
+}
 
 /// A record replaces any earlier one with the same key.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -26,16 +38,30 @@ pub enum Record {
     Evidence(Evidence),
     Pbft(pbft::Record),
     Paxos(paxos::Record),
+    /// A store with none is voting in epoch 0.
+    Standing(Standing),
+    Lineage(Vec<Step>),
 }
 
 impl Record {
     /// The keys that a restart reads: all but the bodies, which are read one at a time when needed.
-    pub const RESTORED: Range<&[u8]> = &[LASTING]..&[BODIES];
+    pub const RESTORED: Range<&[u8]> = &[EVIDENCE]..&[BODIES];
+
+    /// The cluster file outranks stored steps that do not follow from it.
+    pub fn extend_lineage(records: &[Self], lineage: &mut Lineage) {
+        for record in records {
+            if let Self::Lineage(steps) = record {
+                let _ = lineage.extend(steps);
+            }
+        }
+    }
 
     pub fn key(&self) -> Vec<u8> {
         match self {
             Self::Body { slot, batch } => Self::body_key(*slot, batch.digest()),
             Self::Stable(_) => vec![LASTING, 0],
+            Self::Standing(_) => vec![EPOCHS, 0],
+            Self::Lineage(_) => vec![EPOCHS, 1],
             Self::Evidence(evidence) => {
                 let (culprit, kind) = evidence.charge();
                 [&[EVIDENCE, kind as u8][..], &culprit.to_be_bytes()].concat()
@@ -51,9 +77,12 @@ impl Record {
 
     /// The keys to delete in the same write as this record.
     pub fn frees(&self) -> Vec<Range<Vec<u8>>> {
-        let Self::Stable(stable) = self else { return Vec::new() };
-        let through = |table| vec![table]..slot_key(table, stable.body.height.saturating_add(1), &[]);
-        vec![through(SLOTS), through(BODIES)]
+        let through = |table, slot: Height| vec![table]..slot_key(table, slot.saturating_add(1), &[]);
+        match self {
+            Self::Stable(stable) => vec![through(SLOTS, stable.body.height), through(BODIES, stable.body.height)],
+            Self::Standing(_) => vec![vec![LASTING]..vec![BODIES + 1]],
+            _ => Vec::new(),
+        }
     }
 }
 

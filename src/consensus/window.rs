@@ -15,6 +15,8 @@ pub fn span(members: &Membership) -> Height {
 pub struct Window {
     pub delivered: Height,
     stable: Option<Certificate<Checkpoint>>,
+    /// The epoch has no slot at or below this.
+    start: Height,
     span: Height,
     interval: Height,
 }
@@ -23,7 +25,13 @@ impl Window {
     pub fn restore(members: &Membership, delivered: Height, records: &[Record]) -> Self {
         let stable =
             records.iter().find_map(|record| if let Record::Stable(c) = record { Some(c.clone()) } else { None });
-        Self { delivered, stable, span: span(members), interval: members.rules().checkpoint_interval }
+        Self {
+            delivered,
+            stable,
+            start: members.start(),
+            span: span(members),
+            interval: members.rules().checkpoint_interval,
+        }
     }
 
     pub fn stable(&self) -> Option<&Certificate<Checkpoint>> {
@@ -31,7 +39,7 @@ impl Window {
     }
 
     pub fn low(&self) -> Height {
-        self.stable.as_ref().map_or(0, |stable| stable.body.height)
+        self.stable.as_ref().map_or(self.start, |stable| stable.body.height)
     }
 
     /// Every slot up to this one is decided.
@@ -64,7 +72,7 @@ impl Window {
     /// False if the checkpoint is no newer than the stable one.
     pub fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>, effects: &mut VecDeque<Effect>) -> bool {
         let height = checkpoint.body.height;
-        let newer = height > self.low();
+        let newer = height > self.low() || (height == self.start && self.stable.is_none());
         if newer {
             effects
                 .extend([Effect::Persist(Record::Stable(checkpoint.clone())), Effect::Note(Event::Stable { height })]);

@@ -25,6 +25,8 @@ pub enum Domain {
     Operations = 11,
     Transfer = 12,
     RefusedTransfer = 13,
+    Charter = 14,
+    Proposal = 15,
     Header = 16,
     Checkpoint = 17,
     PrePrepare = 32,

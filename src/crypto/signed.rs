@@ -86,9 +86,9 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// `None` if the key is no member's.
-    pub fn new(members: &Membership, key: SecretKey) -> Option<Self> {
-        Some(Self { id: members.id_of(&key.public())?, key, cluster: members.cluster(), epoch: members.epoch() })
+    /// What it signs verifies only if the key is that voter's in this epoch.
+    pub fn new(members: &Membership, id: ReplicaId, key: SecretKey) -> Self {
+        Self { id, key, cluster: members.cluster(), epoch: members.epoch() }
     }
 
     pub fn id(&self) -> ReplicaId {

@@ -52,6 +52,13 @@ pub struct Claim {
     pub signature: Signature,
 }
 
+impl Claim {
+    pub fn holds(&self) -> bool {
+        let equation = Key::admit(&self.key.0).and_then(|key| Equation::new(key, &self.digest.0, &self.signature.0));
+        equation.is_some_and(|equation| equation.holds())
+    }
+}
+
 pub struct Claims<'a> {
     members: &'a Membership,
     list: Vec<Claim>,
@@ -175,6 +182,11 @@ impl Verifier {
         self.keys.insert(public, key);
         Some(key)
     }
+}
+
+/// For rare values, in code that has no secret randomness to check a batch with.
+pub fn verify_singly<T: Verifiable>(members: &Membership, value: T) -> Result<Verified<T>, Invalid> {
+    if claims_of(members, &value)?.iter().all(Claim::holds) { Ok(Verified(value)) } else { Err(Invalid::Signature) }
 }
 
 fn claims_of(members: &Membership, value: &impl Verifiable) -> Result<Vec<Claim>, Invalid> {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::DaemonError;
 use super::turns::{Turns, Wake};
-use crate::replica::Input;
+use super::vigil::Vigil;
 
 /// How often to look whether a hand-over has finished.
 const STOPPING_POLL: Duration = Duration::from_millis(5);
@@ -44,16 +44,20 @@ impl Desk {
     }
 
     /// Seats the node, and keeps its time until it is asked to stop or fails.
-    pub fn run(&self, turns: Turns, tick: Duration, endings: &Receiver<Ending>) -> Ending {
+    pub fn run(&self, turns: Turns, tick: Duration, mut vigil: Vigil, endings: &Receiver<Ending>) -> Ending {
         self.turns.get_or_init(|| Mutex::new(Some(turns)));
         let ending = loop {
             // Missed ticks are not made up: after a pause of this process, nobody else has been slow.
-            self.take_turn(Wake::Inputs(vec![Input::Tick]));
+            self.take_turn(Wake::Tick);
+            if let Err(error) = vigil.keep() {
+                break Err(error);
+            }
             match endings.recv_timeout(tick) {
                 Err(RecvTimeoutError::Timeout) => {}
                 ending => break ending.unwrap_or(Ok(())),
             }
         };
+        let _ = sd_notify::notify(&[sd_notify::NotifyState::Stopping]);
         self.take_turn(Wake::Stop);
         let deadline = Instant::now() + HAND_OVER_TIMEOUT;
         while self.lock().as_ref().is_some_and(Turns::is_handing_over) && Instant::now() < deadline {

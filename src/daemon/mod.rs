@@ -3,25 +3,40 @@
 //! The threads that drive QUIC do nothing slow, and nothing waits for a disk while it holds the [`Node`].
 
 mod desk;
+mod metrics;
+mod observer;
+mod probes;
 mod storage;
 mod turns;
 mod verify;
+mod vigil;
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use desk::Desk;
+use metrics::Metrics;
+use observer::Observer;
+use probes::Probes;
 use tokio::signal::unix::{SignalKind, signal};
-use turns::{Turns, Wake};
+use tokio::sync::watch;
+use turns::{Turns, Wake, Wiring};
+use vigil::Vigil;
 
 use crate::app::Applications;
-use crate::config::{ConfigError, NodeConfig};
+use crate::config::{ConfigError, NodeConfig, load_key};
+use crate::consensus::Record;
+use crate::crypto::SecretKey;
 use crate::execution::StoreError;
 use crate::net::{ClientPort, PeerPort};
 use crate::replica::{Divergence, Node, Seat, Stored};
-use crate::store::{OpenError, Owner, StateStore, VoteStore};
-use crate::types::TICKS_PER_TIMEOUT;
+use crate::store::{Folder, OpenError, StateStore, VoteStore};
+use crate::types::{Address, Addresses, TICKS_PER_TIMEOUT};
 
+/// At least this long without a tick, and `/healthz` says no.
+const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_NETWORK_THREADS: usize = 4;
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
@@ -33,6 +48,8 @@ pub enum DaemonError {
     Open(#[from] OpenError),
     #[error("stopping, because the store failed: {0}")]
     Store(#[from] StoreError),
+    #[error("stopping before the disk fills: {} has {free_mib} MiB free, and min_free_mib is {min_mib}. Make room, or set retain_blocks", .data.display())]
+    NoRoom { data: PathBuf, free_mib: u64, min_mib: u64 },
     #[error("stopping, because {0}")]
     Diverged(#[from] Divergence),
     #[error("cannot start: {0}")]
@@ -49,37 +66,34 @@ pub struct Daemon {
 impl Daemon {
     /// Returns after SIGTERM or SIGINT, or at the first failure. `make` builds the node to drive.
     pub fn run(self, make: impl FnOnce(Seat, Stored) -> Box<dyn Node>) -> Result<(), DaemonError> {
-        let Self { config, applications, stop_on_stdin_close } = self;
-        let (members, me) = (config.cluster.members().clone(), config.signer.id());
+        let Self { mut config, applications, stop_on_stdin_close } = self;
         let threads = (thread::available_parallelism()?.get() / 2).clamp(1, MAX_NETWORK_THREADS);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
         let context = runtime.enter();
         let (desk, endings) = Desk::new();
         watch_for_stop(&desk, stop_on_stdin_close)?;
 
-        // The ports come first, since a second copy of a running replica is best told by them.
-        let cannot_listen = |whom, address: &str, error| {
-            ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"))
-        };
-        let from_peer = |id| verify::for_peer(id, members.clone(), desk.clone());
-        let peers = PeerPort::open(&config.cluster, me, &config.key, &config.peer_listen, from_peer)
-            .map_err(|error| cannot_listen("peers", &config.peer_listen, error))?;
-        let from_clients = verify::for_clients(members.clone(), desk.clone());
-        let clients = ClientPort::open(&members, &config.key, &config.client_listen, from_clients)
-            .map_err(|error| cannot_listen("clients", &config.client_listen, error))?;
+        let (key, _folder) = (load_key(&config.key_file)?, Folder::lock(&config.data)?);
+        let seat = Seat { lineage: config.cluster.lineage().clone(), id: config.id, key, settings: config.settings };
+        vigil::require_room(&config.data, config.min_free_bytes)?;
+        let (votes, records) = VoteStore::open(&config.data, config.owner())?;
+        Record::extend_lineage(&records, config.cluster.lineage_mut());
+        config.check_key(&seat.key)?;
 
-        let owner = Owner { cluster: members.tag(), key: config.key.public() };
-        let (votes, records) = VoteStore::open(&config.data, owner)?;
-        let state = StateStore::open(&config.data, owner)?;
+        let (metrics, outlook) = (Arc::new(Metrics::new()), watch::Sender::new(None));
+        let (peers, clients) = open_ports(&config, &seat.key, &metrics, outlook.subscribe(), &desk)?;
+        let state = StateStore::open(&config.data, config.owner())?;
         let outcome = thread::scope(|scope| {
-            let writes = storage::start_vote_writer(scope, &votes, desk.clone());
+            let writes = storage::start_vote_writer(scope, &votes, metrics.fsync.clone(), desk.clone());
             let (jobs, stored) =
-                storage::start_worker(scope, &config, applications, &state, &votes, records, desk.clone())?;
+                storage::start_worker(scope, &seat, applications, &state, &votes, records, desk.clone())?;
             announce(&config, stored.head.height);
-            let seat = Seat { members: members.clone(), signer: config.signer.clone(), settings: config.settings };
-            let node = make(seat, stored);
-            let tick = config.view_timeout / TICKS_PER_TIMEOUT as u32;
-            desk.run(Turns::new(node, peers.clone(), clients.clone(), writes, jobs), tick, &endings)
+            let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
+            let wiring = Wiring { cluster, peers, clients, outlook, writes, jobs };
+            let turns = Turns::new(make(seat.clone(), stored), wiring, Observer::new(metrics.clone()));
+            let vigil =
+                Vigil { data: config.data.clone(), min_free_bytes: config.min_free_bytes, metrics, last_notice: None };
+            desk.run(turns, config.view_timeout / TICKS_PER_TIMEOUT as u32, vigil, &endings)
         });
 
         let closing =
@@ -92,16 +106,44 @@ impl Daemon {
     }
 }
 
+fn open_ports(
+    config: &NodeConfig,
+    key: &SecretKey,
+    metrics: &Arc<Metrics>,
+    outlooks: verify::Outlooks,
+    desk: &Desk,
+) -> Result<(Arc<PeerPort>, Arc<ClientPort>), ConfigError> {
+    let cannot_listen = |whom, address: &Address, error| {
+        ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"))
+    };
+    let (cluster, listen) = (config.owner().cluster, config.listen());
+    let from_clients = verify::for_clients(outlooks.clone(), desk.clone());
+    let desk = desk.clone();
+    let from_peer = move |id| verify::for_peer(id, outlooks.clone(), desk.clone());
+    let peers = PeerPort::open(cluster, (config.id, key), listen.peers.as_str(), from_peer)
+        .map_err(|error| cannot_listen("peers", &listen.peers, error))?;
+    let clients = ClientPort::open(cluster, key, listen.clients.as_str(), from_clients)
+        .map_err(|error| cannot_listen("clients", &listen.clients, error))?;
+    if let Some(address) = &config.metrics_listen {
+        let probes = Probes {
+            metrics: metrics.clone(),
+            peers: peers.clone(),
+            data: config.data.clone(),
+            min_free_bytes: config.min_free_bytes,
+            patience: config.view_timeout.max(LEAST_PATIENCE),
+        };
+        probes.serve(address.as_str()).map_err(|error| cannot_listen("metrics", address, error))?;
+    }
+    Ok((peers, clients))
+}
+
 fn announce(config: &NodeConfig, height: u64) {
-    let members = config.cluster.members();
+    let (members, Addresses { peers, clients }) = (config.cluster.members(), config.listen());
     tracing::info!(
-        "{} {} of {} cluster {:.16} starts at height {height}; peers on {}, clients on {}",
-        if members.is_voter(config.signer.id()) { "replica" } else { "learner" },
-        config.signer.id(),
-        members.genesis().mode,
+        "replica {} of {} cluster {:.16} starts at height {height}; peers on {peers}, clients on {clients}",
+        config.id,
+        members.mode(),
         members.cluster(),
-        config.peer_listen,
-        config.client_listen,
     );
     if let Some(warning) = members.faults().warning() {
         tracing::warn!("{warning}");

@@ -3,19 +3,27 @@
 use std::sync::mpsc::{self, Sender};
 use std::thread::Scope;
 
+use prometheus::Histogram;
+
 use super::{Desk, Wake, named};
 use crate::app::Applications;
-use crate::config::NodeConfig;
 use crate::consensus::Record;
 use crate::execution::StoreError;
-use crate::replica::{Input, Job, Stored, Worker};
+use crate::replica::{Input, Job, Seat, Stored, Worker};
 use crate::store::{StateStore, VoteStore};
 
-pub fn start_vote_writer<'s>(scope: &'s Scope<'s, '_>, votes: &'s VoteStore, desk: Desk) -> Sender<Vec<Record>> {
+pub fn start_vote_writer<'s>(
+    scope: &'s Scope<'s, '_>,
+    votes: &'s VoteStore,
+    syncs: Histogram,
+    desk: Desk,
+) -> Sender<Vec<Record>> {
     let (writes, queue) = mpsc::channel::<Vec<Record>>();
     let thread = move || {
         let mut writer = votes.writer();
-        serve(queue, &desk, |records| writer.write(&records).map(|()| Input::Synced));
+        serve(queue, &desk, |records| {
+            syncs.observe_closure_duration(|| writer.write(&records)).map(|()| Input::Synced)
+        });
     };
     named("votes").spawn_scoped(scope, thread).expect("a thread can be started");
     writes
@@ -24,7 +32,7 @@ pub fn start_vote_writer<'s>(scope: &'s Scope<'s, '_>, votes: &'s VoteStore, des
 /// Returns the worker's queue, and what the replica starts from.
 pub fn start_worker<'s>(
     scope: &'s Scope<'s, '_>,
-    config: &'s NodeConfig,
+    seat: &'s Seat,
     applications: Applications,
     state: &'s StateStore,
     votes: &'s VoteStore,
@@ -34,8 +42,7 @@ pub fn start_worker<'s>(
     let (jobs, queue) = mpsc::channel();
     let (ready, started) = mpsc::channel();
     let thread = move || {
-        let (members, signer) = (config.cluster.members().clone(), config.signer.clone());
-        let worker = state.disk(votes).and_then(|disk| Worker::new(members, signer, applications, disk));
+        let worker = state.disk(votes).and_then(|disk| Worker::new(seat, applications, disk));
         let _ = ready.send(worker.as_ref().map(|worker| worker.stored(records)).map_err(StoreError::clone));
         if let Ok(mut worker) = worker {
             serve(queue, &desk, |job| worker.run(job).map(Input::Done));

@@ -3,6 +3,7 @@
 //! The result depends only on the batch and the state before it. A request runs at most once and
 //! never after its expiry, and nothing that a client signs can make a block fail.
 
+mod governance;
 mod operations;
 mod overlay;
 mod requests;
@@ -11,6 +12,7 @@ mod roster;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+pub use governance::{amended, check_approvals};
 use overlay::Overlay;
 use requests::RequestTable;
 pub use roster::Roster;
@@ -71,7 +73,7 @@ pub struct Executed {
 }
 
 pub struct Executor {
-    members: Arc<Membership>,
+    first: Arc<Membership>,
     applications: Applications,
     requests: RequestTable,
     roster: Arc<Roster>,
@@ -100,22 +102,27 @@ impl Executor {
     /// At the genesis.
     pub fn new(members: Arc<Membership>, applications: Applications) -> Self {
         let (roster, tip) = (Arc::new(Roster::genesis(members.clone())), Tip::genesis(&members));
-        Self { requests: RequestTable::new(members.rules()), members, applications, roster, tip }
+        Self { requests: RequestTable::new(members.rules()), first: members, applications, roster, tip }
     }
 
     pub fn tip(&self) -> &Tip {
         &self.tip
     }
 
-    /// The rights that the next block is judged by.
+    /// Of the next block's epoch.
+    pub fn members(&self) -> &Arc<Membership> {
+        self.roster.members()
+    }
+
+    /// The members and rights that the next block is judged by.
     pub fn roster(&self) -> &Arc<Roster> {
         &self.roster
     }
 
     /// Continues from a stored state.
     pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
-        self.roster = Roster::load(self.members.clone(), stored)?;
-        (self.requests, self.tip) = (RequestTable::new(self.members.rules()), tip);
+        self.roster = Roster::load(self.first.clone(), stored)?;
+        (self.requests, self.tip) = (RequestTable::new(self.first.rules()), tip);
         Ok(())
     }
 
@@ -127,18 +134,20 @@ impl Executor {
         self.requests.forget_old(&mut draft.state, time, batch.requests().len());
         let outcomes: Vec<_> = batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, r))).collect();
         let changes = draft.state.finish(&mut self.tip.sum)?;
+        let epoch = self.members().epoch();
         Roster::follow(&mut self.roster, &changes)?;
 
         let tree = Tree::new(outcomes.iter().map(|(id, outcome)| outcome.leaf(*id)).collect());
         self.tip.history.push(previous.leaf());
         self.tip.header = Header {
-            epoch: self.members.epoch(),
+            epoch,
             height,
             time,
             batch: batch.digest(),
             requests: outcomes.len() as u32,
             results: tree.root(),
             history: self.tip.history.root(),
+            next: (self.members().epoch() > epoch).then(|| self.members().charter().digest()),
         };
         Ok(Executed { changes, outcomes, tree, answered: draft.answered })
     }
@@ -160,7 +169,7 @@ impl Executor {
             Fate::Ran { height, results } => Outcome::Ran { height, results },
             Fate::TooOld => Outcome::TooOld,
             Fate::NeverRuns => Outcome::Expired,
-            Fate::MayStillRun if id.expiry - draft.time > self.members.rules().max_lifetime => Outcome::TooEarly,
+            Fate::MayStillRun if id.expiry - draft.time > self.first.rules().max_lifetime => Outcome::TooEarly,
             Fate::MayStillRun => {
                 let earlier = self.requests.earlier_with_its_key(&mut draft.state, request, draft.height);
                 let claims_key = earlier.is_none();

@@ -11,6 +11,7 @@ impl Executor {
     pub(super) fn run_request(&self, draft: &mut Draft<'_>, request: &Request) -> Vec<OpResult> {
         let mut results = Vec::with_capacity(request.operations().count());
         let (mut room, rights) = (MAX_REQUEST_RESULT_BYTES, self.roster.rights(request.client()));
+        let caller = (request.client(), rights, self.roster.acts_alone(request.client()));
         for (app, operation) in request.operations().iter() {
             if draft.work >= MAX_BLOCK_WORK_BYTES {
                 break;
@@ -18,7 +19,7 @@ impl Executor {
             draft.state.begin_operation();
             let ran = match app {
                 app::SYSTEM => self.run_system(draft, request.client(), operation),
-                _ => self.run_application(draft, (request.client(), rights), app, operation),
+                _ => self.run_application(draft, caller, app, operation),
             };
             draft.work += draft.state.operation_work();
             let result = match ran {
@@ -39,10 +40,10 @@ impl Executor {
         results
     }
 
-    fn run_application(
+    pub(super) fn run_application(
         &self,
         draft: &mut Draft<'_>,
-        (caller, rights): (&PublicKey, &Rights),
+        (caller, rights, admin): (&PublicKey, &Rights, bool),
         app: AppId,
         operation: &[u8],
     ) -> Result<Vec<u8>, Rejection> {
@@ -55,7 +56,6 @@ impl Executor {
             Level::Read | Level::Write => {}
         }
         let Draft { state, height, time, .. } = draft;
-        let admin = self.roster.is_admin(caller);
         let mut context = Context { app, caller, admin, height: *height, time: *time, state, keeps_changes: false };
         let (result, keeps_changes) = (application.execute(operation, &mut context), context.keeps_changes);
         let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
@@ -76,6 +76,7 @@ impl Executor {
         let mut change =
             |what, how| self.roster.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
         match codec::decode(operation).map_err(|_| Rejection::invalid("not a system operation"))? {
+            SystemOp::Rejoin(nonce) => self.rejoin(draft, caller, nonce).map(|()| Vec::new()),
             _ if !self.roster.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
             SystemOp::Lookup(id) => match self.requests.client(state, id) {
                 Some(client) if !self.roster.may_see(caller, &client) => Err(Rejection::denied(
@@ -83,10 +84,18 @@ impl Executor {
                 )),
                 _ => Ok(codec::encode(&self.requests.fate(state, id, *time))),
             },
-            _ if !self.roster.is_admin(caller) => Err(Rejection::denied("only an admin has permission to manage keys")),
+            SystemOp::Governance => Ok(codec::encode(&self.governance(draft))),
+            SystemOp::Checkpoint => Ok(Vec::new()),
+            _ if !self.roster.is_admin(caller) => {
+                Err(Rejection::denied("only an admin has permission to manage keys and members"))
+            }
+            SystemOp::Enact(proposal, approvals) => self.enact(draft, proposal, &approvals),
+            SystemOp::Keys(after) => Ok(codec::encode(&self.roster.list(after))),
+            _ if !self.roster.acts_alone(caller) => {
+                Err(Rejection::new("unapproved", "it needs more admins' approvals: make it a proposal"))
+            }
             SystemOp::Grant(key, permits) => change((key, permits), Rights::grant),
             SystemOp::Revoke(key, permits) => change((key, permits), Rights::revoke),
-            SystemOp::Keys(after) => Ok(codec::encode(&self.roster.list(after))),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What each key may do. A block is judged by the rights that held before it.
+//! Who the members are, and what each key may do. A block is judged by what held before it.
 //!
 //! The state holds only the keys whose rights are not those of the genesis.
 
@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Change, StateReader, StoreError};
+use super::{Change, StateReader, StoreError, governance};
 use crate::app::{self, State};
 use crate::crypto::{ClientPolicy, Membership, PublicKey};
-use crate::message::{Permit, Rejection, Rights};
+use crate::message::{Governance, Permit, Rejection, Request, Rights, SystemOp};
 use crate::types::codec;
 use crate::types::limits::{MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS};
 
@@ -19,6 +19,7 @@ const TABLE: u8 = 2;
 #[derive(Clone, Debug)]
 pub struct Roster {
     members: Arc<Membership>,
+    governance: Governance,
     changed: BTreeMap<PublicKey, Rights>,
 }
 
@@ -33,11 +34,19 @@ fn key_in(state_key: &[u8]) -> Option<PublicKey> {
 
 impl Roster {
     pub fn genesis(members: Arc<Membership>) -> Self {
-        Self { members, changed: BTreeMap::new() }
+        Self { governance: Governance::first(&members), members, changed: BTreeMap::new() }
+    }
+
+    pub fn members(&self) -> &Arc<Membership> {
+        &self.members
+    }
+
+    pub fn governance(&self) -> &Governance {
+        &self.governance
     }
 
     pub(super) fn load(members: Arc<Membership>, stored: &dyn StateReader) -> Result<Arc<Self>, StoreError> {
-        let mut entries = Vec::new();
+        let mut entries = vec![(governance::state_key(), stored.get(&governance::state_key())?)];
         stored.scan(&state_key(&[]), &mut |key, value| {
             key_in(key).inspect(|_| entries.push((key.to_vec(), Some(value.to_vec())))).is_some()
         })?;
@@ -54,10 +63,32 @@ impl Roster {
                 None => Arc::make_mut(roster).changed.remove(&key),
             };
         }
+        let wanted = governance::state_key();
+        match changes.iter().find(|(key, _)| *key == wanted) {
+            Some((_, Some(bytes))) => Arc::make_mut(roster).govern(bytes),
+            _ => Ok(()),
+        }
+    }
+
+    fn govern(&mut self, bytes: &[u8]) -> Result<(), StoreError> {
+        let damaged =
+            |cause: &dyn std::fmt::Display| StoreError(format!("the record of the members is damaged: {cause}"));
+        let governance: Governance = codec::decode(bytes).map_err(|error| damaged(&error))?;
+        if governance.cluster != self.members.cluster() {
+            return Ok(());
+        }
+        if governance.epoch != self.members.epoch() {
+            let later = self.members.later(governance.epoch, governance.start, governance.charter.clone());
+            self.members = Arc::new(later.map_err(|error| damaged(&error))?);
+        }
+        self.governance = governance;
         Ok(())
     }
 
     pub fn rights(&self, key: &PublicKey) -> &Rights {
+        if self.is_admin(key) {
+            return Rights::ALL;
+        }
         self.changed.get(key).unwrap_or_else(|| self.at_genesis(key))
     }
 
@@ -70,13 +101,34 @@ impl Roster {
         self.rights(key) != Rights::NONE
     }
 
+    /// A member may connect too, to ask for status.
+    pub fn admits(&self, key: &PublicKey) -> bool {
+        self.knows(key) || self.members.id_of(key).is_some()
+    }
+
+    /// Whether this request is worth a place in a block.
+    pub fn takes(&self, request: &Request) -> bool {
+        self.knows(request.client()) || self.is_rejoin(request)
+    }
+
+    pub fn is_rejoin(&self, request: &Request) -> bool {
+        self.members.id_of(request.client()).is_some()
+            && request.operations().count() == 1
+            && SystemOp::all_in(request).any(|operation| matches!(operation, SystemOp::Rejoin(_)))
+    }
+
     /// Whether it may see that client's requests and results.
     pub fn may_see(&self, key: &PublicKey, client: &PublicKey) -> bool {
         key == client || self.rights(key).allow(Permit::Blocks)
     }
 
     pub fn is_admin(&self, key: &PublicKey) -> bool {
-        self.members.genesis().admins.contains(key)
+        self.members.charter().admins.contains(key)
+    }
+
+    /// Whether its own signature is all the approval that it needs.
+    pub fn acts_alone(&self, key: &PublicKey) -> bool {
+        self.members.charter().threshold == 1 && self.is_admin(key)
     }
 
     /// `added` counts the entries that this block has made.
@@ -118,7 +170,7 @@ impl Roster {
         let (genesis, range) =
             (self.members.genesis(), (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         let mut keys: BTreeSet<_> = self.changed.range(range).map(|(key, _)| key).take(MAX_LISTED_KEYS).collect();
-        keys.extend(genesis.admins.range(range));
+        keys.extend(self.members.charter().admins.range(range));
         if let ClientPolicy::Listed(clients) = &genesis.clients {
             keys.extend(clients.range(range).take(MAX_LISTED_KEYS));
         }

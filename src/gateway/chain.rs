@@ -69,7 +69,7 @@ impl Gateway {
         let refute = |why| {
             Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_receipt", format!("this proves nothing: {why}"))
         };
-        Ok(Verdict::new(&self.cluster.verify_receipt(receipt).map_err(refute)?, self.cluster.members()))
+        Verdict::of(receipt, self.archive.cluster().lineage()).map_err(refute)
     }
 }
 

@@ -7,7 +7,8 @@ use utoipa_axum::routes;
 use super::problem::Problem;
 use super::{Routes, Shared};
 use crate::client::survey;
-use crate::view::cluster::{Charges, Status};
+use crate::view::cluster::Status;
+use crate::view::evidence::Charges;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(status)).routes(routes!(evidence))
@@ -18,15 +19,12 @@ pub fn routes() -> Routes {
 /// Each answer is one replica's own word.
 #[utoipa::path(get, path = "/v1/status", tag = "cluster", responses((status = OK, body = Status)))]
 async fn status(State(gateway): State<Shared>) -> Json<Status> {
-    Json(Status::new(
-        gateway.cluster.members(),
-        &survey::statuses(&gateway.cluster, &gateway.key, gateway.timeout).await,
-    ))
+    Json(Status::new(&survey::statuses(&gateway.archive.cluster(), &gateway.key, gateway.timeout).await))
 }
 
 /// List the proofs of double signing that replicas hold
 #[utoipa::path(get, path = "/v1/evidence", tag = "cluster", responses((status = OK, body = Charges)))]
 async fn evidence(State(gateway): State<Shared>) -> Result<Json<Charges>, Problem> {
-    let proofs = survey::evidence(&gateway.cluster, &gateway.key, gateway.timeout).await?;
-    Ok(Json(Charges::new(gateway.cluster.members(), &proofs)))
+    let (cluster, proofs) = survey::evidence(&gateway.archive.cluster(), &gateway.key, gateway.timeout).await?;
+    Ok(Json(Charges::new(cluster.lineage(), &proofs)))
 }

@@ -16,7 +16,6 @@ use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
-use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
 pub use guard::Token;
 use tokio::sync::Semaphore;
@@ -28,6 +27,7 @@ use crate::client::{Archive, Client};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
 
+const MAX_CONNECTIONS: usize = 900;
 const MAX_REQUESTS: usize = 256;
 const MAX_STREAMS: usize = 64;
 
@@ -40,7 +40,6 @@ const MAX_STREAMS: usize = 64;
 struct Api;
 
 pub struct Gateway {
-    cluster: Cluster,
     key: SecretKey,
     timeout: Duration,
     client: Client,
@@ -59,13 +58,12 @@ impl Gateway {
         let client = Client::packing(&cluster, key.clone(), 1).with_timeout(timeout);
         let archive = Archive::new(&cluster, &key).with_timeout(timeout);
         let (requests, streams) = (Semaphore::new(MAX_REQUESTS), Arc::new(Semaphore::new(MAX_STREAMS)));
-        Self { cluster, key, timeout, client, archive, token, requests, streams }
+        Self { key, timeout, client, archive, token, requests, streams }
     }
 
     pub async fn serve(self, listener: std::net::TcpListener) -> io::Result<()> {
-        listener.set_nonblocking(true)?;
-        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, router(Arc::new(self))).await
+        crate::net::http::serve(listener, router(Arc::new(self)), MAX_CONNECTIONS)?.await;
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{Rejection, RequestId};
-use crate::crypto::{Digest, Domain, Statement, merkle};
+use crate::crypto::{Digest, Domain, Origin, Statement, merkle};
 use crate::types::limits::MAX_REQUEST_OPERATIONS;
 use crate::types::{Epoch, Height, Millis, codec};
 
@@ -20,6 +20,8 @@ pub struct Header {
     pub results: Digest,
     /// The Merkle root over the digests of all earlier headers.
     pub history: Digest,
+    /// If this block ends its epoch, the digest of the next one's charter.
+    pub next: Option<Digest>,
 }
 
 impl Statement for Header {
@@ -30,7 +32,7 @@ impl Header {
     /// Block 0 names the cluster where other blocks name their batch.
     pub fn genesis(cluster: Digest) -> Self {
         let empty = merkle::Frontier::default().root();
-        Self { epoch: 0, height: 0, time: 0, batch: cluster, requests: 0, results: empty, history: empty }
+        Self { epoch: 0, height: 0, time: 0, batch: cluster, requests: 0, results: empty, history: empty, next: None }
     }
 
     pub fn digest(&self) -> Digest {
@@ -56,6 +58,13 @@ pub struct Checkpoint {
 
 impl Statement for Checkpoint {
     const KIND: Domain = Domain::Checkpoint;
+}
+
+impl Checkpoint {
+    /// As the start of a cluster that carries on for this one.
+    pub fn as_origin(&self, cluster: Digest) -> Origin {
+        Origin { cluster, height: self.height, checkpoint: Digest::of(Domain::Checkpoint, self) }
+    }
 }
 
 /// What one block did with one request.

@@ -2,10 +2,10 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Ask, Header, Lack, Outcome, Part, Request, RequestId};
+use super::{Ask, Header, Lack, Outcome, Part, Request, RequestId, Steps};
 use crate::crypto::{Claims, Digest, Invalid, Signed, Verifiable, merkle};
 use crate::types::limits::MAX_BATCH_REQUESTS;
-use crate::types::{Epoch, Height, ReplicaId, View, codec};
+use crate::types::{Duty, Epoch, Height, Millis, ReplicaId, View, codec};
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToReplica {
@@ -18,18 +18,20 @@ pub enum ToReplica {
     /// This request changes nothing, and your word is enough: answer it without ordering it if you can.
     Read(Request),
     Ask(Ask),
+    /// This is the newest epoch that I know: tell me of any later one.
+    Steps(Epoch),
 }
 
 impl Verifiable for ToReplica {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         match self {
             Self::Submit(request) | Self::Read(request) => request.claims(claims),
-            Self::Await(_) | Self::Ask(_) | Self::Status | Self::Evidence => Ok(()),
+            Self::Await(_) | Self::Ask(_) | Self::Steps(_) | Self::Status | Self::Evidence => Ok(()),
         }
     }
 }
 
-/// Only `Replies` is signed. The rest is one replica's word, and rests on TLS.
+/// Only `Replies` and `Steps` are signed. The rest is one replica's word, and rests on TLS.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToClient {
     Replies(Replies),
@@ -43,6 +45,7 @@ pub enum ToClient {
     Read(RequestId, Outcome),
     /// The answer to the `Ask` with this tag.
     Part(u64, Result<Part, Lack>),
+    Steps(Steps),
 }
 
 /// Outcomes from one block, under one signature.
@@ -80,8 +83,6 @@ impl Verifiable for Replies {
 pub enum Refusal {
     #[error("this key may not use the cluster")]
     UnknownKey,
-    #[error("it is a learner, and takes no requests")]
-    Learner,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -95,6 +96,10 @@ pub struct Leadership {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct ReplicaStatus {
     pub epoch: Epoch,
+    pub duty: Duty,
+    pub hindrance: Option<Hindrance>,
+    /// By its wall clock.
+    pub time: Millis,
     pub leadership: Leadership,
     pub height: Height,
     pub head: Digest,
@@ -103,6 +108,29 @@ pub struct ReplicaStatus {
     /// The voters that it has heard from within a view timeout, itself included.
     pub voters_heard: u16,
     pub dropped: Dropped,
+}
+
+/// Why a replica cannot do its part just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, thiserror::Error)]
+pub enum Hindrance {
+    #[error("a sync of its vote store has not finished within a view timeout")]
+    SlowSync,
+    #[error("a block has not been run and stored within a view timeout")]
+    SlowExecution,
+    #[error("it does not hear from a quorum of voters")]
+    NoQuorum,
+    #[error("its epoch has ended, and too few voters have signed the last header")]
+    Closing,
+    #[error("it is catching up")]
+    CatchingUp,
+    #[error("it waits for the cluster to order its rejoin")]
+    Rejoining,
+    #[error("its clock is far from the leader's")]
+    Clock,
+    #[error("a leader is being chosen")]
+    NoLeader,
+    #[error("a request has waited for the leader for a view timeout")]
+    SlowLeader,
 }
 
 /// Frames dropped since the replica started.

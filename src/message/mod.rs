@@ -3,15 +3,21 @@
 mod batch;
 mod block;
 mod client;
+mod governance;
 mod query;
 mod rejection;
 mod request;
+mod snapshot;
+mod step;
 mod system;
 
 pub use batch::{Batch, BatchBuilder};
 pub use block::{Checkpoint, Fate, Header, OpResult, Outcome};
-pub use client::{Answer, Dropped, Leadership, Refusal, ReplicaStatus, Replies, ToClient, ToReplica};
+pub use client::{Answer, Dropped, Hindrance, Leadership, Refusal, ReplicaStatus, Replies, ToClient, ToReplica};
+pub use governance::{Approvals, Change, Governance, Proposal, Rejoin};
 pub use query::{Ask, Lack, Part, Query};
 pub use rejection::Rejection;
 pub use request::{AppId, Content, Operations, Request, RequestId, TooLarge};
-pub use system::{Level, Permit, Rights, SystemOp};
+pub use snapshot::{Chunk, Download, ENTRY_FRAMING, Entry, Offer};
+pub use step::{Step, Steps};
+pub use system::{Level, Permit, Rights, SYSTEM, SystemOp};

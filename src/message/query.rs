@@ -1,12 +1,13 @@
-//! Questions about the blocks that a replica keeps. No answer is believed until `proof` has checked it.
+//! Questions about the blocks and snapshots that a replica keeps. No answer is believed until `proof` has checked it.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::RequestId;
-use crate::types::Height;
+use crate::types::limits::MAX_KEY_BYTES;
+use crate::types::{Height, codec};
 
 /// Each comment names the type of the encoded answer.
-#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Query {
     /// `Signed<Header>`: the latest.
     Head { at_least: Height },
@@ -18,20 +19,28 @@ pub enum Query {
     Request(RequestId),
     /// `Vec<Digest>`: a header's path in the history of a later one.
     Path { height: Height, anchor: Height },
+    /// `Offer`: a snapshot, which the replica then keeps for as long as this connection reads it.
+    Snapshot { at_least: Height },
+    /// `Chunk`
+    Chunk {
+        height: Height,
+        #[borsh(deserialize_with = "codec::at_most::<{ 2 * MAX_KEY_BYTES }, _, _>")]
+        from: Vec<u8>,
+    },
 }
 
 impl Query {
     /// A replica holds the query for a while, until it has run this block.
-    pub fn awaits(self) -> Height {
-        match self {
-            Self::Head { at_least: height } | Self::Header(height) => height,
+    pub fn awaits(&self) -> Height {
+        match *self {
+            Self::Head { at_least: height } | Self::Snapshot { at_least: height } | Self::Header(height) => height,
             Self::Blocks { from: height, anchor } | Self::Path { height, anchor } => height.max(anchor),
-            Self::Request(_) => 0,
+            Self::Request(_) | Self::Chunk { .. } => 0,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub struct Ask {
     /// The client's own number, which the reply repeats.
     pub tag: u64,

@@ -4,8 +4,12 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{AppId, RequestId};
+use super::{AppId, Approvals, Proposal, Request, RequestId};
 use crate::crypto::PublicKey;
+use crate::types::codec;
+
+/// The application id of these operations, and of the cluster's own state.
+pub const SYSTEM: AppId = 0;
 
 /// Each comment names the type of the encoded result.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -18,6 +22,20 @@ pub enum SystemOp {
     Revoke(PublicKey, Vec<Permit>),
     /// `Vec<(PublicKey, Rights)>`: a page of the keys after this one, in order.
     Keys(Option<PublicKey>),
+    /// `Governance`
+    Governance,
+    /// What the change gives: the next epoch's number, [`Rights`], or an application's result.
+    Enact(Proposal, Approvals),
+    /// From a member that may have forgotten its votes, with a nonce that it drew afterwards. It gives nothing.
+    Rejoin([u8; 16]),
+    /// It gives nothing. Replicas take a snapshot after its block.
+    Checkpoint,
+}
+
+impl SystemOp {
+    pub fn all_in(request: &Request) -> impl Iterator<Item = Self> {
+        request.operations().iter().filter(|(app, _)| *app == SYSTEM).filter_map(|(_, bytes)| codec::decode(bytes).ok())
+    }
 }
 
 /// One thing that a key may do. `None` stands for every application.

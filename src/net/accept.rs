@@ -13,16 +13,15 @@ use tokio::time::timeout;
 
 use super::dial::{HANDSHAKE_TIMEOUT, Link};
 use super::{Port, Rebuff, endpoint, hello, tls};
-use crate::crypto::{ClusterTag, Membership, PublicKey, SecretKey};
+use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 use crate::types::limits::{KIB, MIB};
 
 const MAX_HANDSHAKES: usize = 128;
 const MAX_UNANSWERED_DIALS: usize = 1024;
 
-pub fn listen(port: Port, address: &str, key: &SecretKey, members: &Membership) -> io::Result<Endpoint> {
+pub fn listen(port: Port, address: &str, key: &SecretKey) -> io::Result<Endpoint> {
     let address: SocketAddr = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
-    let callers = (port == Port::Peers).then(|| members.all().map(|(_, key)| key).collect());
-    let tls = QuicServerConfig::try_from(tls::server(port, key, callers)).expect("the provider has QUIC's cipher");
+    let tls = QuicServerConfig::try_from(tls::server(port, key)).expect("the provider has QUIC's cipher");
     let mut server = ServerConfig::with_crypto(Arc::new(tls));
     server
         .transport_config(endpoint::transport(port, true))

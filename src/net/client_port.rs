@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use quinn::{Endpoint, VarInt};
 use tokio::sync::{Semaphore, watch};
@@ -10,10 +11,12 @@ use tokio::sync::{Semaphore, watch};
 use super::dial::Link;
 use super::frame::{Budget, ReadError, read_frames};
 use super::{Outbox, Port, Rebuff, Received, accept};
-use crate::crypto::{ClusterTag, Membership, PublicKey, SecretKey};
+use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 use crate::execution::Roster;
 use crate::types::limits::{MAX_REQUEST_FRAME_BYTES, MIB};
 
+/// A revoked key is served nothing more, but an admin who steps down must still get that reply.
+const FAREWELL: Duration = Duration::from_secs(1);
 const MAX_CONNECTIONS: usize = 1024;
 const INBOUND_BYTES: usize = 2 * MIB;
 const INBOUND_FRAMES: usize = 512;
@@ -41,19 +44,19 @@ pub struct ClientPort {
 }
 
 fn knows(roster: &Option<Arc<Roster>>, key: &PublicKey) -> bool {
-    roster.as_ref().is_some_and(|roster| roster.knows(key))
+    roster.as_ref().is_some_and(|roster| roster.admits(key))
 }
 
 impl ClientPort {
     /// `deliver` takes each event with its connection's number. It must not block.
     pub fn open(
-        members: &Arc<Membership>,
+        cluster: ClusterTag,
         key: &SecretKey,
         address: &str,
         deliver: impl Fn(u64, ClientEvent) + Send + Sync + 'static,
     ) -> io::Result<Arc<Self>> {
         let port = Arc::new(Self {
-            endpoint: accept::listen(Port::Clients, address, key, members)?,
+            endpoint: accept::listen(Port::Clients, address, key)?,
             roster: watch::Sender::new(None),
             places: Semaphore::new(MAX_CONNECTIONS),
             opened: AtomicU64::new(0),
@@ -61,7 +64,7 @@ impl ClientPort {
             outbound: Arc::new(Semaphore::new(ALL_OUTBOUND_BYTES)),
             deliver: Box::new(deliver),
         });
-        tokio::spawn(port.clone().accept(members.tag()));
+        tokio::spawn(port.clone().accept(cluster));
         Ok(port)
     }
 
@@ -91,7 +94,10 @@ impl ClientPort {
         let (send, receive) = streams.remove(0);
         let (outbox, writer) = Outbox::open(send, Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES).within(&self.outbound));
         deliver(ClientEvent::Connected(key, outbox));
-        let mut roster = self.roster.subscribe();
+        let revoked = async {
+            let _ = self.roster.subscribe().wait_for(|roster| !knows(roster, &key)).await.map(drop);
+            tokio::time::sleep(FAREWELL).await;
+        };
         let budget = Budget::new(INBOUND_BYTES, INBOUND_FRAMES).within(&self.inbound);
         tokio::select! {
             error = read_frames(receive, MAX_REQUEST_FRAME_BYTES, budget, |frame| deliver(ClientEvent::Frame(frame))) => {
@@ -101,7 +107,7 @@ impl ClientPort {
                 }
             }
             _ = writer => {}
-            _ = roster.wait_for(|roster| !knows(roster, &key)) => Rebuff::UnknownKey.close(&connection, ""),
+            () = revoked => Rebuff::UnknownKey.close(&connection, ""),
         }
         deliver(ClientEvent::Disconnected);
     }

@@ -59,9 +59,6 @@ impl From<ConnectionError> for DialError {
         match error {
             ConnectionError::TimedOut => Self::TimedOut,
             ConnectionError::TransportError(error) if error.code == not_pinned => Self::OtherKey,
-            ConnectionError::ConnectionClosed(close) if close.error_code == not_pinned => {
-                Self::Rebuffed(Rebuff::UnknownKey)
-            }
             ConnectionError::ApplicationClosed(close) => {
                 Rebuff::from_code(close.error_code.into()).map_or(Self::Closed, Self::Rebuffed)
             }

@@ -21,7 +21,7 @@ const INITIAL_RTT: Duration = Duration::from_millis(25);
 /// Ten packets go to the kernel at once, and it silently drops a group of more than 64 KiB.
 const MAX_PACKET_BYTES: u16 = 6400;
 const PACKETS_PER_ACK: u8 = 4;
-const SOCKET_BUFFER_BYTES: usize = 4 * MIB;
+pub const SOCKET_BUFFER_BYTES: usize = 4 * MIB;
 
 pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
     let stream_window = match (port, accepting) {
@@ -53,10 +53,22 @@ pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
     Arc::new(config)
 }
 
-pub fn bind(address: SocketAddr, mut config: EndpointConfig, server: Option<ServerConfig>) -> io::Result<Endpoint> {
-    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+fn socket(domain: Domain) -> io::Result<Socket> {
+    let socket = Socket::new(domain, Type::DGRAM, None)?;
     socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
     socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+    Ok(socket)
+}
+
+/// The smaller of the two. Linux reports twice what it has granted.
+#[cfg(feature = "server")]
+pub fn granted_buffer_bytes() -> io::Result<usize> {
+    let socket = socket(Domain::IPV4)?;
+    Ok(socket.recv_buffer_size()?.min(socket.send_buffer_size()?) / 2)
+}
+
+pub fn bind(address: SocketAddr, mut config: EndpointConfig, server: Option<ServerConfig>) -> io::Result<Endpoint> {
+    let socket = socket(Domain::for_address(address))?;
     socket.bind(&address.into())?;
     config.max_udp_payload_size(MAX_PACKET_BYTES).expect("it is within QUIC's range");
     Endpoint::new(config, server, socket.into(), Arc::new(TokioRuntime))

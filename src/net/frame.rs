@@ -127,10 +127,8 @@ impl Outbox {
         (Self { frames, budget }, writer)
     }
 
-    /// Never waits. With no room, or no link, the frame is dropped.
-    pub fn push(&self, frame: &Frame) {
-        if let Some(permit) = self.budget.try_take(frame.0.len()) {
-            let _ = self.frames.send((frame.clone(), permit));
-        }
+    /// Never waits. With no room, or no link, the frame is dropped. False if there was no room.
+    pub fn push(&self, frame: &Frame) -> bool {
+        self.budget.try_take(frame.0.len()).map(|permit| self.frames.send((frame.clone(), permit))).is_some()
     }
 }

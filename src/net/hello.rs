@@ -1,4 +1,4 @@
-//! The first bytes on each stream, in each direction: the wire versions spoken, the cluster, and its mode.
+//! The first bytes on each stream, in each direction: the wire versions spoken, the cluster, and its first mode.
 //!
 //! In TLS 1.3 the dialler finishes before its key is judged, so a link is up only once this is answered.
 

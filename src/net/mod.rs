@@ -12,6 +12,8 @@ mod endpoint;
 mod frame;
 mod hello;
 #[cfg(feature = "server")]
+pub mod http;
+#[cfg(feature = "server")]
 mod peer_port;
 mod replica_links;
 mod tls;
@@ -19,11 +21,20 @@ mod tls;
 #[cfg(feature = "server")]
 pub use client_port::{ClientEvent, ClientPort};
 pub use dial::{DialError, Dialer};
+#[cfg(feature = "server")]
+pub use endpoint::{SOCKET_BUFFER_BYTES, granted_buffer_bytes};
 pub use frame::{Frame, Outbox, Received};
 pub use hello::Rebuff;
 #[cfg(feature = "server")]
 pub use peer_port::{PeerEvent, PeerPort};
-pub use replica_links::{LinkEvent, dial_replicas};
+pub use replica_links::{LinkEvent, ReplicaLinks};
+
+/// Where a replica listens, and the key that it must prove there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Destination {
+    pub address: crate::types::Address,
+    pub key: crate::crypto::PublicKey,
+}
 
 /// A replica has two ports, so that a flood of clients cannot keep its peers from connecting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use futures_util::future::select_all;
 use quinn::{Connection, Endpoint, VarInt};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
 
 use super::dial::Link;
 use super::frame::{Budget, ReadError, read_frames};
-use super::{DialError, Dialer, Frame, Outbox, Port, Rebuff, Received, accept};
-use crate::config::Cluster;
-use crate::crypto::{PublicKey, SecretKey};
+use super::{Destination, DialError, Dialer, Frame, Outbox, Port, Rebuff, Received, accept};
+use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 use crate::types::ReplicaId;
 use crate::types::limits::{MAX_PEER_FRAME_BYTES, MIB};
 
@@ -26,73 +28,138 @@ pub enum PeerEvent {
     Oversized,
 }
 
+type Deliver = Box<dyn Fn(PeerEvent) + Send + Sync>;
+
 pub struct PeerPort {
     endpoint: Endpoint,
-    peers: BTreeMap<ReplicaId, Peer>,
+    runtime: Handle,
+    me: ReplicaId,
+    dialer: Arc<Dialer>,
+    /// `None` until the replica has said who they are.
+    peers: watch::Sender<Option<BTreeMap<ReplicaId, Arc<Peer>>>>,
+    sink: Box<dyn Fn(ReplicaId) -> Deliver + Send + Sync>,
 }
 
 struct Peer {
+    id: ReplicaId,
+    destination: Destination,
+    dismissed: watch::Sender<bool>,
     current: Mutex<Option<(Connection, Vec<Outbox>)>>,
     /// One for each stream. They outlast connections, so reconnecting earns no more room.
     inbound: [Budget; 2],
-    deliver: Box<dyn Fn(PeerEvent) + Send + Sync>,
+    deliver: Deliver,
 }
 
 impl PeerPort {
     /// `sink` makes the function that takes one peer's frames. That function must not block.
     pub fn open<F: Fn(PeerEvent) + Send + Sync + 'static>(
-        cluster: &Cluster,
-        me: ReplicaId,
-        key: &SecretKey,
+        cluster: ClusterTag,
+        (me, key): (ReplicaId, &SecretKey),
         address: &str,
-        mut sink: impl FnMut(ReplicaId) -> F,
+        sink: impl Fn(ReplicaId) -> F + Send + Sync + 'static,
     ) -> io::Result<Arc<Self>> {
-        let members = cluster.members();
-        let endpoint = accept::listen(Port::Peers, address, key, members)?;
-        let dialer = Arc::new(Dialer::new(Port::Peers, members.tag(), key.clone()).preferring(&endpoint)?);
-        let budgets = || std::array::from_fn(|_| Budget::new(QUEUE_BYTES, INBOUND_FRAMES));
-        let peer = |id| (id, Peer { current: Mutex::default(), inbound: budgets(), deliver: Box::new(sink(id)) });
-        let port = Arc::new(Self { endpoint: endpoint.clone(), peers: members.peers(me).map(peer).collect() });
-
-        for (id, key) in members.all().filter(|&(id, _)| id < me) {
-            tokio::spawn(port.clone().keep_dialling(dialer.clone(), id, cluster.addresses(id).peers.clone(), key));
-        }
-        let (acceptor, roll) = (port.clone(), members.clone());
-        let known = members.clone();
-        let knows = move |key: &_| known.id_of(key).is_some();
-        tokio::spawn(accept::accept(endpoint, Port::Peers, members.tag(), knows, move |key, link| {
-            let (port, caller) = (acceptor.clone(), roll.id_of(&key).filter(|&id| id > me));
-            async move {
-                if let Some(id) = caller {
-                    port.serve(id, link).await;
-                }
-            }
-        }));
+        let endpoint = accept::listen(Port::Peers, address, key)?;
+        let port = Arc::new(Self {
+            dialer: Arc::new(Dialer::new(Port::Peers, cluster, key.clone()).preferring(&endpoint)?),
+            endpoint,
+            runtime: Handle::current(),
+            me,
+            peers: watch::Sender::new(None),
+            sink: Box::new(move |id| Box::new(sink(id))),
+        });
+        tokio::spawn(port.clone().accept(cluster));
         Ok(port)
     }
 
-    pub fn send(&self, to: ReplicaId, frame: &Frame, bulk: bool) {
-        if let Some((_, outboxes)) = self.peers.get(&to).map(Peer::current).as_deref().and_then(Option::as_ref) {
-            outboxes[usize::from(bulk)].push(frame);
+    /// From now on these are the peers. One that has left, moved or changed its key loses its connection.
+    pub fn connect(&self, wanted: BTreeMap<ReplicaId, Destination>) {
+        self.peers.send_modify(|peers| {
+            let peers = peers.get_or_insert_default();
+            for (_, gone) in peers.extract_if(.., |id, peer| wanted.get(id) != Some(&peer.destination)) {
+                gone.dismissed.send_replace(true);
+            }
+            for (id, destination) in wanted {
+                peers.entry(id).or_insert_with(|| self.introduce(id, destination));
+            }
+        });
+    }
+
+    fn introduce(&self, id: ReplicaId, destination: Destination) -> Arc<Peer> {
+        let peer = Arc::new(Peer {
+            id,
+            destination,
+            dismissed: watch::Sender::new(false),
+            current: Mutex::default(),
+            inbound: std::array::from_fn(|_| Budget::new(QUEUE_BYTES, INBOUND_FRAMES)),
+            deliver: (self.sink)(id),
+        });
+        if id < self.me {
+            let (peer, dialer) = (peer.clone(), self.dialer.clone());
+            self.runtime.spawn(async move { peer.until_dismissed(peer.keep_dialling(&dialer)).await });
         }
+        peer
+    }
+
+    async fn accept(self: Arc<Self>, cluster: ClusterTag) {
+        let _ = self.peers.subscribe().wait_for(Option::is_some).await;
+        let (endpoint, doorman) = (self.endpoint.clone(), self.clone());
+        let knows = move |key: &PublicKey| doorman.caller(key).is_some();
+        accept::accept(endpoint, Port::Peers, cluster, knows, move |key, link| {
+            let caller = self.caller(&key);
+            async move {
+                if let Some(peer) = caller {
+                    peer.until_dismissed(peer.serve(link)).await;
+                }
+            }
+        })
+        .await;
+    }
+
+    fn caller(&self, key: &PublicKey) -> Option<Arc<Peer>> {
+        self.peers.borrow().as_ref()?.values().find(|peer| peer.destination.key == *key && peer.id > self.me).cloned()
+    }
+
+    /// False if the link is up and has no room.
+    pub fn send(&self, to: ReplicaId, frame: &Frame, bulk: bool) -> bool {
+        let peers = self.peers.borrow();
+        let link = peers.as_ref().and_then(|peers| peers.get(&to)).map(|peer| peer.current());
+        link.as_deref().and_then(Option::as_ref).is_none_or(|(_, outboxes)| outboxes[usize::from(bulk)].push(frame))
+    }
+
+    /// Each peer's round trip, if its link is up.
+    pub fn links(&self) -> Vec<(ReplicaId, Option<Duration>)> {
+        let link = |peer: &Arc<Peer>| (peer.id, peer.current().as_ref().map(|(connection, _)| connection.rtt()));
+        self.peers.borrow().iter().flat_map(BTreeMap::values).map(link).collect()
     }
 
     pub async fn close(&self) {
         self.endpoint.close(VarInt::default(), b"");
         self.endpoint.wait_idle().await;
     }
+}
 
-    async fn keep_dialling(self: Arc<Self>, dialer: Arc<Dialer>, id: ReplicaId, address: String, key: PublicKey) {
-        let mut reported = None;
+impl Peer {
+    async fn until_dismissed(&self, work: impl Future) {
+        let mut dismissed = self.dismissed.subscribe();
+        tokio::select! {
+            _ = work => {}
+            _ = dismissed.wait_for(|dismissed| *dismissed) => {
+                self.current().take().inspect(|(connection, _)| connection.close(VarInt::default(), b""));
+            }
+        }
+    }
+
+    async fn keep_dialling(&self, dialer: &Dialer) {
+        let (Destination { address, key }, mut reported) = (&self.destination, None);
         loop {
-            match dialer.dial(&address, key).await {
+            match dialer.dial(address.as_str(), *key).await {
                 Ok(link) => {
                     reported = None;
-                    self.serve(id, link).await.pause().await;
+                    self.serve(link).await.pause().await;
                 }
                 Err(error) => {
                     if reported.as_ref() != Some(&error) {
-                        tracing::warn!("cannot reach replica {id} at {address}: {error}");
+                        tracing::warn!("cannot reach replica {} at {address}: {error}", self.id);
                     }
                     reported.insert(error).pause().await;
                 }
@@ -100,35 +167,33 @@ impl PeerPort {
         }
     }
 
-    async fn serve(&self, id: ReplicaId, Link { connection, streams }: Link) -> DialError {
-        let peer = &self.peers[&id];
+    async fn serve(&self, Link { connection, streams }: Link) -> DialError {
+        let id = self.id;
         let (mut outboxes, mut lanes) = (Vec::new(), Vec::new());
-        for ((send, receive), budget) in streams.into_iter().zip(peer.inbound.clone()) {
+        for ((send, receive), budget) in streams.into_iter().zip(self.inbound.clone()) {
             let (outbox, writer) = Outbox::open(send, Budget::new(QUEUE_BYTES, OUTBOUND_FRAMES));
-            let reader = read_frames(receive, MAX_PEER_FRAME_BYTES, budget, |f| (peer.deliver)(PeerEvent::Frame(f)));
+            let reader = read_frames(receive, MAX_PEER_FRAME_BYTES, budget, |f| (self.deliver)(PeerEvent::Frame(f)));
             outboxes.push(outbox);
             lanes.push(Box::pin(async {
                 tokio::select! { error = reader => Some(error), _ = writer => None }
             }));
         }
-        let older = peer.current().replace((connection.clone(), outboxes));
+        let older = self.current().replace((connection.clone(), outboxes));
         match older {
             Some((older, _)) => older.close(VarInt::default(), b""),
             None => tracing::info!("connected to replica {id}"),
         }
         if let (Some(error @ ReadError::TooLarge { .. }), ..) = select_all(lanes).await {
-            (peer.deliver)(PeerEvent::Oversized);
+            (self.deliver)(PeerEvent::Oversized);
             Rebuff::FrameTooLarge.close(&connection, &error.to_string());
         }
         let ending = DialError::ending(&connection);
-        if peer.current().take_if(|(current, _)| current.stable_id() == connection.stable_id()).is_some() {
+        if self.current().take_if(|(current, _)| current.stable_id() == connection.stable_id()).is_some() {
             tracing::info!("lost replica {id}: {ending}");
         }
         ending
     }
-}
 
-impl Peer {
     fn current(&self) -> MutexGuard<'_, Option<(Connection, Vec<Outbox>)>> {
         self.current.lock().expect("nothing panics while it holds the lock")
     }

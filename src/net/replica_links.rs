@@ -1,15 +1,15 @@
 //! A client's connections: one to each replica, redialled for as long as they are wanted.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::AbortHandle;
 
 use super::dial::Link;
 use super::frame::{Budget, read_frames};
-use super::{DialError, Dialer, Outbox, Port, Received};
-use crate::config::Cluster;
-use crate::crypto::SecretKey;
+use super::{Destination, DialError, Dialer, Outbox, Port, Received};
+use crate::crypto::{ClusterTag, SecretKey};
 use crate::types::ReplicaId;
 use crate::types::limits::{MAX_REPLY_FRAME_BYTES, MIB};
 
@@ -24,31 +24,69 @@ pub enum LinkEvent {
     Down(DialError),
 }
 
-/// The connections last until the set of tasks is dropped.
-pub fn dial_replicas(
-    cluster: &Cluster,
-    key: &SecretKey,
-    wanted: impl Fn(ReplicaId) -> bool,
-) -> (JoinSet<()>, mpsc::UnboundedReceiver<(ReplicaId, LinkEvent)>) {
-    let dialer = Arc::new(Dialer::new(Port::Clients, cluster.members().tag(), key.clone()));
-    let (events, receiver) = mpsc::unbounded_channel();
-    let mut tasks = JoinSet::new();
-    for (id, key) in cluster.members().all().filter(|&(id, _)| wanted(id)) {
-        let (dialer, events, address) = (dialer.clone(), events.clone(), cluster.addresses(id).clients.clone());
-        tasks.spawn(async move {
-            let report = |event| drop(events.send((id, event)));
-            let inbound = Budget::new(2 * MAX_REPLY_FRAME_BYTES, INBOUND_FRAMES);
-            loop {
-                let error = match dialer.dial(&address, key).await {
-                    Ok(link) => serve(link, inbound.clone(), &report).await,
-                    Err(error) => error,
-                };
-                report(LinkEvent::Down(error.clone()));
-                error.pause().await;
-            }
-        });
+/// With the link that it is about, since a replica's old link may still have events in the queue.
+type Report = (ReplicaId, Arc<Destination>, LinkEvent);
+
+/// The connections last until this is dropped.
+pub struct ReplicaLinks {
+    dialer: Arc<Dialer>,
+    links: BTreeMap<ReplicaId, Dialling>,
+    reports: (mpsc::UnboundedSender<Report>, mpsc::UnboundedReceiver<Report>),
+}
+
+struct Dialling(Arc<Destination>, AbortHandle);
+
+impl Drop for Dialling {
+    fn drop(&mut self) {
+        self.1.abort();
     }
-    (tasks, receiver)
+}
+
+impl ReplicaLinks {
+    pub fn new(cluster: ClusterTag, key: &SecretKey) -> Self {
+        let dialer = Arc::new(Dialer::new(Port::Clients, cluster, key.clone()));
+        Self { dialer, links: BTreeMap::new(), reports: mpsc::unbounded_channel() }
+    }
+
+    /// From now on these are the replicas. Returns those whose link has been cut.
+    pub fn connect(&mut self, wanted: BTreeMap<ReplicaId, Destination>) -> Vec<ReplicaId> {
+        let cut = self.links.extract_if(.., |id, link| wanted.get(id) != Some(&link.0)).map(|(id, _)| id).collect();
+        for (id, destination) in wanted {
+            self.links.entry(id).or_insert_with(|| {
+                let destination = Arc::new(destination);
+                let task = keep_dialling(self.dialer.clone(), id, destination.clone(), self.reports.0.clone());
+                Dialling(destination, tokio::spawn(task).abort_handle())
+            });
+        }
+        cut
+    }
+
+    pub async fn next(&mut self) -> (ReplicaId, LinkEvent) {
+        loop {
+            let (id, destination, event) = self.reports.1.recv().await.expect("it holds a sender itself");
+            if self.links.get(&id).is_some_and(|link| Arc::ptr_eq(&link.0, &destination)) {
+                return (id, event);
+            }
+        }
+    }
+}
+
+async fn keep_dialling(
+    dialer: Arc<Dialer>,
+    id: ReplicaId,
+    to: Arc<Destination>,
+    reports: mpsc::UnboundedSender<Report>,
+) {
+    let report = |event| drop(reports.send((id, to.clone(), event)));
+    let inbound = Budget::new(2 * MAX_REPLY_FRAME_BYTES, INBOUND_FRAMES);
+    loop {
+        let error = match dialer.dial(to.address.as_str(), to.key).await {
+            Ok(link) => serve(link, inbound.clone(), &report).await,
+            Err(error) => error,
+        };
+        report(LinkEvent::Down(error.clone()));
+        error.pause().await;
+    }
 }
 
 async fn serve(Link { connection, mut streams }: Link, inbound: Budget, report: impl Fn(LinkEvent)) -> DialError {

@@ -27,22 +27,22 @@ pub fn client(port: Port, own: &SecretKey, server: PublicKey) -> rustls::ClientC
         .with_protocol_versions(&[&rustls::version::TLS13])
         .expect("the provider has TLS 1.3")
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Pinned(Some(vec![server]))))
+        .with_custom_certificate_verifier(Arc::new(Pinned(Some(server))))
         .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(identity(own))));
     config.alpn_protocols = vec![port.protocol().into()];
     config.resumption = Resumption::disabled();
     config
 }
 
-/// With no list, any key may finish the handshake, and the caller judges it afterwards.
+/// Any key may finish the handshake. The caller judges it afterwards, since the members change.
 #[cfg(feature = "server")]
-pub fn server(port: Port, own: &SecretKey, callers: Option<Vec<PublicKey>>) -> rustls::ServerConfig {
+pub fn server(port: Port, own: &SecretKey) -> rustls::ServerConfig {
     use rustls::server::{AlwaysResolvesServerRawPublicKeys, NoServerSessionStorage};
 
     let mut config = rustls::ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_protocol_versions(&[&rustls::version::TLS13])
         .expect("the provider has TLS 1.3")
-        .with_client_cert_verifier(Arc::new(Pinned(callers)))
+        .with_client_cert_verifier(Arc::new(Pinned(None)))
         .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(identity(own))));
     config.alpn_protocols = vec![port.protocol().into()];
     config.send_tls13_tickets = 0;
@@ -57,11 +57,11 @@ fn identity(key: &SecretKey) -> Arc<CertifiedKey> {
 }
 
 #[derive(Debug)]
-struct Pinned(Option<Vec<PublicKey>>);
+struct Pinned(Option<PublicKey>);
 
 impl Pinned {
     fn admit(&self, key_info: &CertificateDer<'_>, chain: &[CertificateDer<'_>]) -> Result<(), Error> {
-        let key = key_in(key_info).filter(|key| self.0.as_ref().is_none_or(|pinned| pinned.contains(key)));
+        let key = key_in(key_info).filter(|key| self.0.is_none_or(|pinned| pinned == *key));
         if key.is_some() && chain.is_empty() { Ok(()) } else { Err(CertificateError::UnknownIssuer.into()) }
     }
 }

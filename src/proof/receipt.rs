@@ -2,9 +2,9 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Applied, Seal};
-use crate::crypto::{Claims, Invalid, Membership, Verifiable, Verifier};
-use crate::message::{Answer, Header, Outcome, Request, RequestId};
+use super::{Applied, Lineage, Seal, Unreached};
+use crate::crypto::{Claims, Invalid, Verifiable, Verifier};
+use crate::message::{Answer, Header, Outcome, Request, RequestId, Step};
 use crate::types::{Height, Millis};
 
 /// A request's place in a block.
@@ -22,6 +22,8 @@ pub struct Inclusion {
 pub struct Receipt {
     pub(crate) inclusion: Inclusion,
     pub(crate) seal: Seal,
+    /// From the genesis to the keys that signed it.
+    pub(crate) changes: Vec<Step>,
 }
 
 /// Why a receipt proves nothing.
@@ -51,15 +53,23 @@ impl Receipt {
         Applied::all(&self.inclusion.request, &self.inclusion.answer.outcome)
     }
 
-    /// One part at a time, so that the error names the part.
-    pub(crate) fn check(&self, members: &Membership, verifier: &mut Verifier) -> Result<(), ReceiptError> {
+    /// One part at a time, so that the error names the part. Returns the epochs that it led through.
+    pub(crate) fn check(&self, pinned: &Lineage, verifier: &mut Verifier) -> Result<Lineage, ReceiptError> {
         let Inclusion { request, answer, header } = &self.inclusion;
         let flaw = |part: &'static str| move |flaw: Invalid| ReceiptError(format!("in its {part}, {flaw}"));
-        let (signers, needed) = (self.seal.anchor.signatures.len(), members.faults().witnesses());
-        if request.cluster() != members.cluster() {
-            let (named, own) = (request.cluster(), members.cluster());
+        let (named, own) = (request.cluster(), pinned.first().cluster());
+        if named != own {
             return Err(ReceiptError(format!("it is from another cluster: {named:.16}, and not {own:.16}")));
         }
+        let lineage = pinned.reach(self.seal.anchor.epoch, &self.changes).map_err(|why| match why {
+            Unreached::Retired { .. } => ReceiptError(format!(
+                "{why}. Have it proved from a later header: quorate request {} --receipt FILE",
+                request.id()
+            )),
+            Unreached::Unsound(_) => ReceiptError(why.to_string()),
+        })?;
+        let members = &lineage.as_of(self.seal.anchor.epoch);
+        let (signers, needed) = (self.seal.anchor.signatures.len(), members.faults().witnesses());
         if signers < needed {
             return Err(ReceiptError(format!("it has too few signers: {signers}, and this cluster needs {needed}")));
         }
@@ -70,7 +80,7 @@ impl Receipt {
             return Err(ReceiptError("its request and results are not the ones that its header names".into()));
         }
         self.seal.covers(header).map_err(flaw("anchor"))?;
-        verifier.verify(members, self.seal.clone()).map(drop).map_err(flaw("signatures"))
+        verifier.verify(members, self.seal.clone()).map(|_| lineage).map_err(flaw("signatures"))
     }
 }
 

@@ -1,19 +1,14 @@
 //! A receipt as JSON, which `docs/receipts.md` specifies. It holds no description, and no field goes unchecked.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use super::text_forms::{HeaderFile, Hex32, SignatureFile, StepFile, signatures_from, signatures_of};
 use super::{Inclusion, Receipt, ReceiptError, Seal};
 use crate::crypto::{Certificate, Digest, PublicKey, Signature};
-use crate::message::{Answer, AppId, Content, Header, OpResult, Operations, Outcome, Rejection, Request};
-use crate::types::{Epoch, Height, Millis, ReplicaId};
+use crate::message::{Answer, AppId, Content, Header, OpResult, Operations, Outcome, Rejection, Request, Step};
+use crate::types::{Epoch, Height, Millis};
 
 const FORMAT: u32 = 1;
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(transparent)]
-struct Hex32(#[serde(with = "hex")] [u8; 32]);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,7 +30,10 @@ struct File {
     header: HeaderFile,
     #[serde(skip_serializing_if = "Option::is_none")]
     anchor: Option<AnchorFile>,
+    /// That of the signatures. Members sign an older header too, when they are asked for it.
+    epoch: Epoch,
     signatures: Vec<SignatureFile>,
+    changes: Vec<StepFile>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,29 +79,9 @@ enum ResultFile {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct HeaderFile {
-    epoch: Epoch,
-    height: Height,
-    time: Millis,
-    batch: Hex32,
-    requests: u32,
-    results: Hex32,
-    history: Hex32,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 struct AnchorFile {
     header: HeaderFile,
     path: Vec<Hex32>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SignatureFile {
-    replica: ReplicaId,
-    #[serde(with = "hex")]
-    signature: [u8; 64],
 }
 
 impl Receipt {
@@ -112,7 +90,6 @@ impl Receipt {
         let (content, hexes) =
             (request.content(), |path: &[Digest]| path.iter().map(|digest| Hex32(digest.0)).collect());
         let operation = |(application, bytes): (AppId, &[u8])| OperationFile { application, hex: bytes.into() };
-        let signature = |(&replica, signature): (_, &Signature)| SignatureFile { replica, signature: signature.0 };
         let file = File {
             kind: Kind::Receipt,
             format: FORMAT,
@@ -132,7 +109,9 @@ impl Receipt {
             path: hexes(&answer.path),
             header: header.into(),
             anchor: (anchor.body != *header).then(|| AnchorFile { header: (&anchor.body).into(), path: hexes(path) }),
-            signatures: anchor.signatures.iter().map(signature).collect(),
+            epoch: anchor.epoch,
+            signatures: signatures_of(anchor),
+            changes: self.changes.iter().map(StepFile::from).collect(),
         };
         serde_json::to_string_pretty(&file).expect("every field has a JSON form")
     }
@@ -166,11 +145,9 @@ impl Receipt {
         if id.parse() != Ok(request.id()) {
             return Err(ReceiptError("its request is not the one that its id names".into()));
         }
-        let signatures: BTreeMap<_, _> =
-            file.signatures.iter().map(|each| (each.replica, Signature(each.signature))).collect();
-        if signatures.len() < file.signatures.len() {
-            return Err(ReceiptError("it names one signer twice".into()));
-        }
+        let signatures = signatures_from(file.signatures).map_err(|cause| ReceiptError(cause.into()))?;
+        let changes = file.changes.into_iter().map(Step::try_from).collect::<Result<_, _>>();
+        let changes = changes.map_err(|cause| malformed(&cause))?;
         let digests = |path: Vec<Hex32>| path.into_iter().map(|hex| Digest(hex.0)).collect();
         let outcome =
             Outcome::Ran { height: file.ran_at, results: file.results.into_iter().map(OpResult::from).collect() };
@@ -178,36 +155,8 @@ impl Receipt {
         let header = Header::from(file.header);
         let (signed, path) =
             file.anchor.map_or((header, Vec::new()), |anchor| (anchor.header.into(), digests(anchor.path)));
-        let seal = Seal { anchor: Certificate { epoch: signed.epoch, body: signed, signatures }, path };
-        Ok(Self { inclusion: Inclusion { request, answer, header }, seal })
-    }
-}
-
-impl From<&Header> for HeaderFile {
-    fn from(&Header { epoch, height, time, batch, requests, results, history }: &Header) -> Self {
-        Self {
-            epoch,
-            height,
-            time,
-            batch: Hex32(batch.0),
-            requests,
-            results: Hex32(results.0),
-            history: Hex32(history.0),
-        }
-    }
-}
-
-impl From<HeaderFile> for Header {
-    fn from(HeaderFile { epoch, height, time, batch, requests, results, history }: HeaderFile) -> Self {
-        Self {
-            epoch,
-            height,
-            time,
-            batch: Digest(batch.0),
-            requests,
-            results: Digest(results.0),
-            history: Digest(history.0),
-        }
+        let seal = Seal { anchor: Certificate { epoch: file.epoch, body: signed, signatures }, path };
+        Ok(Self { inclusion: Inclusion { request, answer, header }, seal, changes })
     }
 }
 

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{Action, Fetch, Job, PeerMessage, Replica};
-use crate::consensus::CertifiedBatch;
-use crate::message::Batch;
+use crate::consensus::{CertifiedBatch, Proof};
+use crate::message::{Batch, Header};
+use crate::proof::Ancestry;
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS};
 use crate::types::{Event, Height, ReplicaId};
 
@@ -56,14 +57,25 @@ impl Replica {
         self.catch_up.flowing = true;
     }
 
+    /// The highest block that is proved to be in an honest replica's state.
+    pub(super) fn catch_up_goal(&self) -> Height {
+        self.stable_height().max(self.epochs.lineage.newest().start())
+    }
+
+    /// A cluster that carries on for another starts from a state, and no block of its own leads there.
+    fn lacks_origin(&self) -> bool {
+        self.delivered < self.epochs.lineage.first().start()
+    }
+
     fn needs_snapshot(&mut self) -> bool {
-        let gap = self.stable_height().saturating_sub(self.delivered);
+        let gap = self.catch_up_goal().saturating_sub(self.delivered);
         let least = self.catch_up.least_gap.map_or(gap, |least| least.min(gap));
         self.catch_up.least_gap = (gap > 0).then_some(least);
         let losing_ground = gap > least + MAX_LOST_INTERVALS * self.members.rules().checkpoint_interval;
         let stuck = self.lacks_next_block() && !self.sources.someone_serves(self.delivered + 1);
         // Nobody waits for a learner, so it checks every block that it can still get.
-        gap > 0 && (stuck || (self.votes() && (losing_ground || gap > MAX_REPLAYED_BLOCKS)))
+        let awaited = self.epochs.lineage.newest().is_voter(self.id());
+        gap > 0 && (stuck || self.lacks_origin() || (awaited && (losing_ground || gap > MAX_REPLAYED_BLOCKS)))
     }
 
     fn lacks_next_block(&self) -> bool {
@@ -71,13 +83,26 @@ impl Replica {
     }
 
     pub(super) fn fetch_blocks(&mut self) {
-        if self.catch_up.flowing && self.transfer.is_none() && self.lacks_next_block() {
+        let free = self.transfer.is_none() && !self.may_be_closing() && !self.lacks_origin();
+        if self.catch_up.flowing && free && self.lacks_next_block() {
             self.catch_up.flowing = false;
             let from = self.delivered + 1;
-            if let Some(source) = self.sources.choose(from, self.stable_height()) {
-                self.send(source, PeerMessage::Fetch(Fetch::Blocks { from }));
+            let anchor = self.epochs.lineage.step_from(from).map(|step| step.closing.body.height);
+            if let Some(source) = self.sources.choose(from, anchor.unwrap_or(self.stable_height())) {
+                self.send(source, PeerMessage::Fetch(Fetch::Blocks { from, anchor }));
             }
         }
+    }
+
+    pub(super) fn on_ancestry(&mut self, source: ReplicaId, ancestry: Ancestry) {
+        if self.sources.asked_of(source).is_none() {
+            return self.note(Event::Stale);
+        }
+        let anchor = self.epochs.lineage.step_from(ancestry.anchor);
+        let sound = anchor.is_some_and(|step| ancestry.check(&step.closing).is_ok());
+        let block =
+            |(header, batch): (Header, Batch)| CertifiedBatch { slot: header.height, batch, proof: Proof::History };
+        self.on_blocks(source, ancestry.blocks.into_iter().filter(|_| sound).map(block).collect());
     }
 
     pub(super) fn on_blocks(&mut self, source: ReplicaId, blocks: Vec<CertifiedBatch>) {
@@ -90,14 +115,17 @@ impl Replica {
         self.sources.answered(source, served);
         if let Some(span) = span.filter(|span| span.contains(&(self.delivered + 1)) && self.catch_up.fetched.is_empty())
         {
-            self.note(Event::BlocksFetched { source, height: *span.end() });
+            self.note(match blocks[0].proof {
+                Proof::History => Event::HistoryFetched { source, height: *span.end() },
+                _ => Event::BlocksFetched { source, height: *span.end() },
+            });
             (self.catch_up.fetched, self.catch_up.flowing) = (blocks.into(), true);
         }
     }
 
     /// Asks this replica's own vote store, and f+1 peers, so that a sound one is among them.
     fn ask_for_bodies(&mut self, overdue: impl Fn(Height) -> bool) {
-        let (me, faults) = (self.signer.id(), self.members.faults());
+        let (me, faults) = (self.id(), self.members.faults());
         for (slot, digest) in self.core.missing_bodies() {
             self.catch_up.bodies_missed.insert(slot);
             if overdue(slot) && self.catch_up.bodies_asked.insert(slot) {
@@ -136,7 +164,7 @@ impl Replica {
     pub(super) fn on_served(&mut self, peer: ReplicaId, answer: Option<PeerMessage>) {
         self.catch_up.served.entry(peer).and_modify(|served| served.running -= 1);
         match answer {
-            Some(PeerMessage::Body(slot, batch)) if peer == self.signer.id() => self.on_body(slot, batch),
+            Some(PeerMessage::Body(slot, batch)) if peer == self.id() => self.on_body(slot, batch),
             Some(answer) => self.send(peer, answer),
             None => {}
         }

@@ -43,7 +43,13 @@ impl Replica {
     pub(super) fn checkpoint_if_due(&mut self) {
         self.checkpoints.idle = 0;
         let scheduled = self.delivered.is_multiple_of(self.members.rules().checkpoint_interval);
-        if scheduled && self.delivered >= self.stable_height() {
+        if scheduled {
+            self.checkpoint_if_level();
+        }
+    }
+
+    pub(super) fn checkpoint_if_level(&mut self) {
+        if self.delivered >= self.catch_up_goal() {
             self.request_checkpoint();
         }
     }
@@ -57,6 +63,9 @@ impl Replica {
 
     /// The worker has synced the state that this describes.
     pub(super) fn on_own_checkpoint(&mut self, checkpoint: Checkpoint) {
+        if checkpoint.height < self.members.start() || self.is_closing() {
+            return;
+        }
         let vote = self.signer.sign(checkpoint);
         if self.votes() {
             self.send_to_peers(PeerMessage::Checkpoint(vote.clone()));
@@ -78,8 +87,8 @@ impl Replica {
         }
 
         let (faults, epoch) = (self.members.faults(), self.members.epoch());
-        // A learner keeps its own, to compare, and does not count it.
-        let votes = || self.checkpoints.at(body.height).filter(|vote| self.members.is_voter(vote.signer));
+        // One that does not vote keeps its own, to compare, and does not count it.
+        let votes = || self.checkpoints.at(body.height).filter(|vote| vote.signer != self.id() || self.votes());
         let largest_group = votes().map(|a| votes().filter(|b| a.body == b.body).count()).max().unwrap_or(0);
         if largest_group + (faults.voters() - votes().count()) < faults.quorum() {
             return self.halt(Divergence::NoQuorum(body.height));
@@ -96,7 +105,7 @@ impl Replica {
 
     fn offer_if_own(&mut self, certificate: Certificate<Checkpoint>) {
         let newer = self.checkpoints.witnessed.as_ref().is_none_or(|old| old.body.height < certificate.body.height);
-        if newer && self.checkpoints.by(self.signer.id()).any(|own| own.body == certificate.body) {
+        if newer && self.checkpoints.by(self.id()).any(|own| own.body == certificate.body) {
             self.checkpoints.witnessed = Some(certificate);
         }
     }
@@ -104,7 +113,7 @@ impl Replica {
     /// Whenever either the stable checkpoint or this replica's own changes.
     pub(super) fn compare_with_stable(&mut self) {
         let Some(stable) = self.core.stable().cloned() else { return };
-        let own = self.checkpoints.by(self.signer.id()).find(|own| own.body.height == stable.body.height);
+        let own = self.checkpoints.by(self.id()).find(|own| own.body.height == stable.body.height);
         if own.is_some_and(|own| own.body != stable.body) {
             return self.halt(Divergence::FromQuorum(stable.body.height));
         }
@@ -114,16 +123,27 @@ impl Replica {
     pub(super) fn tick_checkpoints(&mut self) {
         // Snapshots do not survive a restart. This gives a quiet cluster a certified one at its head.
         self.checkpoints.idle += 1;
-        if self.checkpoints.idle >= TICKS_PER_TIMEOUT && self.delivered >= self.stable_height() {
-            self.request_checkpoint();
+        if self.checkpoints.idle >= TICKS_PER_TIMEOUT {
+            self.checkpoint_if_level();
         }
         if self.ticks.is_multiple_of(RESEND_PERIOD) {
             self.resend_checkpoints();
         }
     }
 
+    pub(super) fn tidy(&mut self) {
+        let snapshots = self.checkpoints.witnessed.as_ref().map_or(0, |witnessed| witnessed.body.height);
+        // Whoever installs the offered snapshot needs every block after it.
+        let newest = self.stable_height().min(snapshots);
+        let overdue = self.settings.retain_blocks.map_or(0, |kept| (newest + 1).saturating_sub(kept));
+        // A learner always trails a little. A peer that is in touch gets one more period to fetch, and no longer.
+        let wanted = self.sources.claims().map(|(_, claim)| claim.executed.saturating_add(1));
+        let blocks = wanted.fold(overdue, Height::min).max(std::mem::replace(&mut self.overdue_blocks, overdue));
+        self.actions.push(Action::Run(Job::Tidy { blocks, snapshots }));
+    }
+
     fn resend_checkpoints(&mut self) {
-        let (me, stable) = (self.signer.id(), self.stable_height());
+        let (me, stable) = (self.id(), self.stable_height());
         let latest = self.checkpoints.by(me).last().filter(|_| self.votes()).map_or(0, |vote| vote.body.height);
         let (settled_vote, settled_stable) = std::mem::replace(&mut self.checkpoints.settled, (latest, stable));
         for (peer, progress) in self.sources.claims() {

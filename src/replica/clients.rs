@@ -2,7 +2,7 @@
 
 use super::replies::Awaited;
 use super::{Action, ConnectionId, PeerMessage, Replica};
-use crate::message::{Refusal, ReplicaStatus, Request, RequestId, ToClient, ToReplica};
+use crate::message::{Refusal, Request, RequestId, ToClient, ToReplica};
 use crate::types::{Event, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, codec};
 
 const FORWARD_PERIOD: Ticks = 3;
@@ -12,8 +12,11 @@ const ABANDONED_AFTER: Ticks = 30 * TICKS_PER_TIMEOUT;
 impl Replica {
     pub(super) fn on_client(&mut self, connection: ConnectionId, message: ToReplica, now: Now) {
         match message {
-            ToReplica::Submit(request) | ToReplica::Read(request) if let Some(refusal) = self.refusal(&request) => {
-                self.reply(connection, ToClient::Refused(request.id(), refusal));
+            ToReplica::Submit(request) | ToReplica::Read(request) if !self.roster.knows(request.client()) => {
+                // One that does not vote may be far behind, and its word alone would end a Paxos client's call.
+                if self.votes() {
+                    self.reply(connection, ToClient::Refused(request.id(), Refusal::UnknownKey));
+                }
             }
             // Another key's request would be read afresh, with that key's rights, for whoever had kept a copy.
             ToReplica::Read(request) if self.clients.get(&connection) == Some(request.client()) => {
@@ -26,7 +29,11 @@ impl Replica {
                     self.turn_away(connection, id);
                 }
             }
-            ToReplica::Status => self.reply(connection, ToClient::Status(self.status())),
+            ToReplica::Steps(known) => self.reply(connection, ToClient::Steps(self.epochs.lineage.page_after(known))),
+            ToReplica::Status => {
+                self.health.time = now.wall;
+                self.reply(connection, ToClient::Status(self.status()));
+            }
             ToReplica::Evidence => {
                 let evidence = codec::encode(&self.evidence.values().collect::<Vec<_>>());
                 self.reply(connection, ToClient::Evidence(evidence));
@@ -34,16 +41,11 @@ impl Replica {
         }
     }
 
-    fn refusal(&self, request: &Request) -> Option<Refusal> {
-        let stranger = (!self.roster.knows(request.client())).then_some(Refusal::UnknownKey);
-        stranger.or((!self.votes()).then_some(Refusal::Learner))
-    }
-
     pub(super) fn on_submit(&mut self, connection: ConnectionId, request: Request) {
         let id = request.id();
         let admitted = match self.replies.await_outcome(connection, id, self.ticks) {
             Awaited::Answered => true,
-            Awaited::Waiting => self.backlog.holds(id) || self.pool.add(request, self.ticks),
+            Awaited::Waiting => !self.votes() || self.backlog.holds(id) || self.pool.add(request, self.ticks),
             Awaited::NoRoom => false,
         };
         if !admitted {
@@ -58,8 +60,10 @@ impl Replica {
 
     /// One for each peer in each tick, so that a faulty backup cannot crowd out the clients.
     pub(super) fn on_forward(&mut self, from: ReplicaId, request: Request) {
-        if self.leads() && self.roster.knows(request.client()) && self.forwarders.insert(from) {
+        if self.leads() && self.roster.takes(&request) && self.forwarders.insert(from) {
             self.pool.add_forwarded(from, request);
+        } else if self.roster.is_rejoin(&request) {
+            self.on_rejoin(from, request);
         }
     }
 
@@ -82,27 +86,18 @@ impl Replica {
     }
 
     pub(super) fn announce_new_leader(&mut self) {
-        let leadership = self.core.leadership();
-        if leadership != std::mem::replace(&mut self.leadership, leadership) {
-            self.pool.leader_changed();
-            self.watched = None;
-            self.order_waiting_reads();
-            let notices = self.replies.connections().map(|to| Action::Reply(to, ToClient::Leader(leadership)));
-            self.actions.extend(notices);
+        if self.core.leadership() != self.leadership {
+            self.announce_leader();
         }
     }
 
-    pub fn status(&self) -> ReplicaStatus {
-        let voters_heard = self.sources.claims().filter(|(peer, _)| self.members.is_voter(*peer)).count() as u16;
-        ReplicaStatus {
-            epoch: self.members.epoch(),
-            leadership: self.core.leadership(),
-            height: self.head.height,
-            head: self.head.digest(),
-            stable_checkpoint: self.stable_height(),
-            first_block: self.first_block,
-            voters_heard: voters_heard + u16::from(self.votes()),
-            dropped: self.dropped,
+    pub(super) fn announce_leader(&mut self) {
+        (self.leadership, self.watched) = (self.core.leadership(), None);
+        self.pool.leader_changed();
+        self.order_waiting_reads();
+        if self.votes() {
+            let notices = self.replies.connections().map(|to| Action::Reply(to, ToClient::Leader(self.leadership)));
+            self.actions.extend(notices);
         }
     }
 }

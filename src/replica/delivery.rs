@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Action, Block, Job, Replica};
 use crate::consensus::CertifiedBatch;
 use crate::execution::Roster;
-use crate::message::{Batch, Request, RequestId};
+use crate::message::{Batch, Permit, Request, RequestId, SystemOp};
 use crate::types::limits::{MAX_BACKLOG_BLOCKS, MAX_BACKLOG_BYTES};
 
 /// The batches that the worker has yet to finish.
@@ -15,11 +15,17 @@ pub struct Backlog {
     batches: VecDeque<Batch>,
     requests: BTreeSet<RequestId>,
     bytes: usize,
+    /// The last of them may end the epoch.
+    sealed: bool,
 }
 
 impl Backlog {
     pub fn holds(&self, id: RequestId) -> bool {
         self.requests.contains(&id)
+    }
+
+    pub fn len(&self) -> usize {
+        self.batches.len()
     }
 
     pub fn is_full(&self) -> bool {
@@ -35,6 +41,7 @@ impl Backlog {
     fn pop(&mut self) {
         let batch = self.batches.pop_front().expect("the worker finishes only what it was given");
         self.bytes -= batch.size();
+        self.sealed &= !self.batches.is_empty();
         for request in batch.requests() {
             self.requests.remove(&request.id());
         }
@@ -48,9 +55,24 @@ impl Replica {
         {
             self.delivered = decided.slot;
             decided.batch.requests().iter().for_each(|request| self.pool.remove(request.id()));
-            self.backlog.push(decided.batch.clone());
+            let batch = decided.batch.clone();
+            self.backlog.push(batch.clone());
             self.actions.push(Action::Run(Job::Execute(decided)));
             self.checkpoint_if_due();
+            batch.requests().iter().for_each(|request| self.foresee(request));
+        }
+    }
+
+    /// The admins and members are those of the whole epoch, so this misses no block that ends it.
+    fn foresee(&mut self, request: &Request) {
+        let client = request.client();
+        for operation in SystemOp::all_in(request) {
+            match operation {
+                SystemOp::Enact(..) => self.backlog.sealed |= self.roster.is_admin(client),
+                SystemOp::Rejoin(_) => self.backlog.sealed |= self.roster.members().id_of(client).is_some(),
+                SystemOp::Checkpoint if self.roster.rights(client).allow(Permit::Blocks) => self.checkpoint_if_level(),
+                _ => {}
+            }
         }
     }
 
@@ -58,21 +80,32 @@ impl Replica {
         let fetched = &mut self.catch_up.fetched;
         while fetched.pop_front_if(|block| block.slot <= self.delivered).is_some() {}
         let block = fetched.pop_front()?;
+        // Slots beyond an epoch's last block were decided too, and are void.
+        let void = |epoch| epoch != self.members.epoch() || self.epochs.lineage.is_over(epoch);
+        if block.proof.epoch().is_some_and(void) {
+            fetched.clear();
+            return None;
+        }
         self.core.skip_to(block.slot);
         Some(block)
     }
 
     pub(super) fn is_stalled_locally(&self) -> bool {
-        self.backlog.is_full() || self.transfer.is_some()
+        self.backlog.is_full() || self.transfer.is_some() || self.may_be_closing()
+    }
+
+    pub(super) fn may_be_closing(&self) -> bool {
+        self.backlog.sealed || self.is_closing()
     }
 
     pub(super) fn on_executed(&mut self, block: Arc<Block>, roster: Arc<Roster>) {
         if !Arc::ptr_eq(&std::mem::replace(&mut self.roster, roster), &self.roster) {
             // The leader no longer takes a revoked key's requests, so it must not be timed on one.
-            self.pool.remove_if(|request| !self.roster.knows(request.client()));
+            self.pool.remove_if(|request| !self.roster.takes(request));
         }
         self.backlog.pop();
         self.head = block.header.body;
         self.replies.executed(block);
+        self.follow_epochs();
     }
 }

@@ -1,12 +1,11 @@
 //! What the worker needs from storage. RocksDB and the simulated disk both provide it.
 
-use super::Entry;
 use crate::app::Visitor;
 use crate::consensus::CertifiedBatch;
 use crate::crypto::Digest;
 use crate::crypto::merkle::Frontier;
 use crate::execution::{Executed, StateReader, StoreError, Tip};
-use crate::message::{Batch, Header, Outcome, RequestId};
+use crate::message::{Batch, Entry, Header, Outcome, RequestId};
 use crate::types::Height;
 
 /// Each write is atomic. A crash may lose the latest ones, back to the last `sync`, but leaves no gap.

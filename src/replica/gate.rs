@@ -45,6 +45,16 @@ impl Gate {
         Some((to, message))
     }
 
+    /// At the end of an epoch.
+    pub fn drop_held(&mut self) {
+        self.held.clear();
+    }
+
+    /// The number of the write that is under way, if one is.
+    pub fn writing(&self) -> Option<u64> {
+        (self.writes_started > self.writes_synced).then_some(self.writes_started)
+    }
+
     /// The disk has stalled, and the core must be given nothing more until it moves.
     pub fn is_congested(&self) -> bool {
         self.unwritten_bytes >= MAX_GATED_BYTES || self.held.len() >= MAX_GATED_MESSAGES

@@ -34,6 +34,8 @@ pub enum Input {
     Malformed,
     /// A frame that did not verify.
     Forged,
+    /// A frame from an epoch that the replica is not in.
+    Stale,
     Shutdown,
 }
 
@@ -52,7 +54,9 @@ pub enum Action {
 /// Execution gave different states on different replicas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Divergence {
-    #[error("this replica's state at height {0} differs from the one that a quorum signed")]
+    #[error(
+        "this replica's state at height {0} differs from the one that a quorum signed. To repair it: quorate rejoin NODE.toml"
+    )]
     FromQuorum(Height),
     #[error("no quorum can agree on the state at height {0}: an application is not deterministic, or versions differ")]
     NoQuorum(Height),

@@ -9,13 +9,18 @@ mod checkpoints;
 mod clients;
 mod delivery;
 mod disk;
+mod epochs;
 mod gate;
+mod health;
 mod interface;
+mod outlook;
 mod peer;
 mod pool;
 mod queries;
 mod reads;
+mod rejoin;
 mod replies;
+mod shelf;
 mod sources;
 mod transfer;
 mod worker;
@@ -24,18 +29,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use disk::Disk;
+pub use health::Footprint;
 pub use interface::{Action, ConnectionId, Divergence, Input, Node};
-pub use peer::{Chunk, ENTRY_FRAMING, Entry, Fetch, Offer, PeerMessage, Progress};
+pub use outlook::Outlook;
+pub use peer::{Fetch, PeerMessage, Progress};
 use pool::Pool;
 pub use replies::Block;
 pub use worker::{Done, Job, Worker};
 
 use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Reads, Record, To, Tuning};
-use crate::crypto::{Domain, Membership, PublicKey, Signer, Verified};
+use crate::crypto::{Domain, Membership, PublicKey, SecretKey, Signer, Verified};
 use crate::execution::Roster;
 use crate::message::{Dropped, Header, Leadership, RequestId, ToClient};
+use crate::proof::Lineage;
 use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
-use crate::types::{Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use crate::types::{Duty, Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 /// What each node may choose for itself.
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +65,10 @@ impl Default for Settings {
 /// Who a replica is, and in which cluster.
 #[derive(Clone)]
 pub struct Seat {
-    pub members: Arc<Membership>,
-    pub signer: Signer,
+    /// As its cluster file has it.
+    pub lineage: Lineage,
+    pub id: ReplicaId,
+    pub key: SecretKey,
     pub settings: Settings,
 }
 
@@ -70,25 +80,17 @@ pub struct Stored {
     pub roster: Arc<Roster>,
 }
 
-/// How full the tables are that others can fill.
-#[derive(Clone, Copy, Debug)]
-pub struct Footprint {
-    pub slots: usize,
-    pub batch_bytes: usize,
-    pub pool_requests: usize,
-    pub pool_bytes: usize,
-    pub gated_messages: usize,
-    pub waiters: usize,
-    pub reads: usize,
-    pub queries: usize,
-    pub evidence: usize,
-}
-
 pub struct Replica {
+    /// Of the epoch that it is in, as are the next three.
     members: Arc<Membership>,
     signer: Signer,
-    settings: Settings,
+    duty: Duty,
     core: Box<dyn Consensus>,
+    epochs: epochs::Epochs,
+    outlook: Arc<Outlook>,
+    key: SecretKey,
+    health: health::Health,
+    settings: Settings,
     gate: gate::Gate,
     actions: Vec<Action>,
     ticks: Ticks,
@@ -109,6 +111,7 @@ pub struct Replica {
     /// The oldest waiting request, and for how many ticks it has been that.
     watched: Option<(RequestId, Ticks)>,
     forwarders: BTreeSet<ReplicaId>,
+    rejoiners: BTreeSet<ReplicaId>,
 
     /// The last slot handed to the worker.
     delivered: Height,
@@ -128,20 +131,25 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn new(
-        Seat { members, signer, settings }: Seat,
-        Stored { records, head, first_block, roster }: Stored,
-    ) -> Self {
+    pub fn new(Seat { lineage, id, key, settings }: Seat, stored: Stored) -> Self {
+        let Stored { records, head, first_block, roster } = stored;
         let evidence = records.iter().filter_map(|record| match record {
             Record::Evidence(evidence) => Some((evidence.charge(), evidence.clone())),
             _ => None,
         });
-        let evidence = evidence.collect();
-        let core = consensus::restore(members.clone(), signer.clone(), settings.tuning, head.height, records);
+        let (evidence, epochs) = (evidence.collect(), epochs::Epochs::restore(lineage, records));
+        let members = epochs.reached(roster.members());
+        let core = consensus::follower(&members, head.height);
         let mut replica = Self {
             leadership: core.leadership(),
-            members,
-            signer,
+            outlook: Arc::new(Outlook::new(id, members.clone(), epochs.lineage.clone(), None)),
+            signer: Signer::new(&members, id, key.clone()),
+            members: members.clone(),
+            key,
+            duty: Duty::Behind,
+            epochs,
+            rejoiners: BTreeSet::new(),
+            health: health::Health::default(),
             settings,
             core,
             gate: gate::Gate::default(),
@@ -170,7 +178,8 @@ impl Replica {
             transfer: None,
             last_snapshot_source: None,
         };
-        replica.request_checkpoint();
+        replica.enter(members.clone(), replica.duty_in(&members));
+        replica.follow_epochs();
         replica
     }
 
@@ -178,34 +187,34 @@ impl Replica {
         &self.roster
     }
 
-    pub fn footprint(&self) -> Footprint {
-        let (slots, batch_bytes) = self.core.footprint();
-        let (pool_requests, pool_bytes) = self.pool.size();
-        let (gated_messages, waiters, evidence) = (self.gate.held(), self.replies.waiters(), self.evidence.len());
-        Footprint {
-            slots,
-            batch_bytes,
-            pool_requests,
-            pool_bytes,
-            gated_messages,
-            waiters,
-            reads: self.reads.count(),
-            queries: self.queries.count(),
-            evidence,
-        }
+    pub fn outlook(&self) -> &Arc<Outlook> {
+        &self.outlook
+    }
+
+    /// For the epoch that it is in.
+    pub fn signer(&self) -> &Signer {
+        &self.signer
+    }
+
+    fn id(&self) -> ReplicaId {
+        self.signer.id()
     }
 
     fn on_peer(&mut self, from: ReplicaId, message: Verified<PeerMessage>, now: Now) {
+        // The epoch may have ended since the message was verified.
+        if !self.outlook.peers.contains_key(&from) || self.outlook.members_for(&message).is_none() {
+            return self.note(Event::Stale);
+        }
         #[expect(clippy::result_large_err, reason = "it is the message itself, moved once")]
         let for_core = |message| match message {
-            PeerMessage::Consensus(message) => Ok(message),
+            PeerMessage::Consensus(_, message) => Ok(message),
             other => Err(other),
         };
         match message.part(for_core) {
             Ok(message) if self.members.is_voter(from) && !self.gate.is_congested() => {
                 self.core.receive(from, message, now)
             }
-            Ok(_) | Err(PeerMessage::Consensus(_)) => {}
+            Ok(_) | Err(PeerMessage::Consensus(..)) => {}
             Err(PeerMessage::Forward(request)) => self.on_forward(from, request),
             Err(PeerMessage::Checkpoint(vote)) => self.on_checkpoint(vote),
             Err(PeerMessage::Stable(certificate)) => self.core.stabilize(certificate),
@@ -216,6 +225,9 @@ impl Replica {
             Err(PeerMessage::Offer(offer)) => self.on_offer(from, offer),
             Err(PeerMessage::Chunk(chunk)) => self.on_chunk(from, chunk),
             Err(PeerMessage::NoSnapshot) => self.on_no_snapshot(from),
+            Err(PeerMessage::Closing(vote)) => self.on_closing(vote),
+            Err(PeerMessage::Steps(page)) => self.on_steps(from, page),
+            Err(PeerMessage::Ancestry(ancestry)) => self.on_ancestry(from, *ancestry),
         }
     }
 
@@ -244,22 +256,15 @@ impl Replica {
         }
         self.tick_checkpoints();
         self.tick_catch_up();
-        let (executed, stable) = (self.head.height, self.stable_height());
-        self.send_to_peers(PeerMessage::Progress(Progress { first_block: self.first_block, executed, stable }));
+        self.tick_epochs();
+        self.tick_rejoin(now);
+        self.tick_health(now);
+        let (executed, stable, epoch) = (self.head.height, self.stable_height(), self.epochs.lineage.newest().epoch());
+        let (first_block, votes) = (self.first_block, self.votes());
+        self.send_to_peers(PeerMessage::Progress(Progress { first_block, executed, stable, epoch, votes }));
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) && !std::mem::replace(&mut self.tidying, true) {
             self.tidy();
         }
-    }
-
-    fn tidy(&mut self) {
-        let snapshots = self.checkpoints.witnessed.as_ref().map_or(0, |witnessed| witnessed.body.height);
-        // Whoever installs the offered snapshot needs every block after it.
-        let newest = self.stable_height().min(snapshots);
-        let overdue = self.settings.retain_blocks.map_or(0, |kept| (newest + 1).saturating_sub(kept));
-        // A learner always trails a little. A peer that is in touch gets one more period to fetch, and no longer.
-        let wanted = self.sources.claims().map(|(_, claim)| claim.executed.saturating_add(1));
-        let blocks = wanted.fold(overdue, Height::min).max(std::mem::replace(&mut self.overdue_blocks, overdue));
-        self.actions.push(Action::Run(Job::Tidy { blocks, snapshots }));
     }
 
     /// Moves the core's effects into the gate, and whatever the gate lets through onwards.
@@ -270,7 +275,10 @@ impl Replica {
                     if matches!(record, Record::Stable(_)) {
                         self.compare_with_stable();
                     }
-                    self.gate.persist(record);
+                    // The store may hold the votes of another epoch, which this record would free.
+                    if self.votes() {
+                        self.gate.persist(record);
+                    }
                 }
                 Some(Effect::Send(to, message)) => self.gate.send(to, message),
                 Some(Effect::Accuse(evidence)) => self.accuse(evidence),
@@ -284,25 +292,24 @@ impl Replica {
     }
 
     fn dispatch(&mut self, to: To, message: consensus::Message, now: Now) {
-        let me = self.signer.id();
+        let me = self.id();
         if to == To::Everyone || to == To::One(me) {
             self.core.receive(me, Verified::own(message.clone()), now);
         }
+        let message = PeerMessage::Consensus(self.members.epoch(), message);
         match to {
             To::One(peer) if peer == me => {}
-            To::One(peer) => self.send(peer, PeerMessage::Consensus(message)),
-            To::Everyone | To::Others => {
-                self.actions.push(Action::Send(self.members.others(me).collect(), PeerMessage::Consensus(message)));
-            }
+            To::One(peer) => self.send(peer, message),
+            To::Everyone | To::Others => self.actions.push(Action::Send(self.members.others(me).collect(), message)),
         }
     }
 
     fn votes(&self) -> bool {
-        self.members.is_voter(self.signer.id())
+        self.duty == Duty::Voter
     }
 
     fn leads(&self) -> bool {
-        self.leadership.leader == self.signer.id()
+        self.votes() && self.leadership.leader == self.id()
     }
 
     fn accuse(&mut self, evidence: Evidence) {
@@ -325,7 +332,7 @@ impl Replica {
     }
 
     fn send_to_peers(&mut self, message: PeerMessage) {
-        self.actions.push(Action::Send(self.members.peers(self.signer.id()).collect(), message));
+        self.actions.push(Action::Send(self.outlook.peers.keys().copied().collect(), message));
     }
 
     fn reply(&mut self, connection: ConnectionId, message: ToClient) {
@@ -334,6 +341,9 @@ impl Replica {
 
     fn note(&mut self, event: Event) {
         self.dropped.stale += u64::from(event == Event::Stale);
+        if let Event::ProposalMistimed { .. } = event {
+            self.health.mistimed = Some(self.ticks);
+        }
         self.actions.push(Action::Note(event));
     }
 }
@@ -350,7 +360,9 @@ impl Node for Replica {
             Input::Connected(connection, key) => {
                 self.clients.insert(connection, key);
                 self.replies.connect(connection);
-                self.reply(connection, ToClient::Leader(self.leadership));
+                if self.votes() {
+                    self.reply(connection, ToClient::Leader(self.leadership));
+                }
             }
             Input::Disconnected(connection) => {
                 self.clients.remove(&connection);
@@ -360,6 +372,7 @@ impl Node for Replica {
             Input::Done(done) => self.on_done(done),
             Input::Malformed => self.dropped.malformed += 1,
             Input::Forged => self.dropped.forged += 1,
+            Input::Stale => self.note(Event::Stale),
             Input::Shutdown => self.core.hand_over(),
         }
         self.drain_core(now);
@@ -372,7 +385,7 @@ impl Node for Replica {
             self.run_reads();
             self.run_queries();
             while self.core.can_propose(now)
-                && let Some(batch) = self.pool.next_batch(self.signer.id(), now.wall)
+                && let Some(batch) = self.pool.next_batch(self.id(), now.wall)
             {
                 self.core.propose(batch);
             }

@@ -3,22 +3,16 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::consensus::{self, CertifiedBatch};
-use crate::crypto::merkle::Frontier;
 use crate::crypto::{Certificate, Claims, Digest, Invalid, Signed, Verifiable};
-use crate::message::{Batch, Checkpoint, Header, Request};
-use crate::types::limits::{MAX_CHUNK_BYTES, MAX_FETCHED_BLOCKS};
-use crate::types::{Height, codec};
-
-/// What an entry adds to a chunk beyond its key and value.
-pub const ENTRY_FRAMING: usize = 8;
-const MAX_CHUNK_ENTRIES: usize = MAX_CHUNK_BYTES / ENTRY_FRAMING;
-
-pub type Entry = (Vec<u8>, Vec<u8>);
+use crate::message::{Batch, Checkpoint, Chunk, Header, Offer, Request, Steps};
+use crate::proof::Ancestry;
+use crate::types::limits::MAX_FETCHED_BLOCKS;
+use crate::types::{Epoch, Height, codec};
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum PeerMessage {
-    Consensus(consensus::Message),
-    /// The sender's oldest waiting request, which it is timing.
+    Consensus(Epoch, consensus::Message),
+    /// The sender's oldest waiting request, which it is timing, or its own request to rejoin.
     Forward(Request),
     Checkpoint(Signed<Checkpoint>),
     Stable(Certificate<Checkpoint>),
@@ -31,6 +25,11 @@ pub enum PeerMessage {
     Offer(Box<Offer>),
     Chunk(Chunk),
     NoSnapshot,
+    /// The sender has run and synced the block that ends this epoch.
+    Closing(Signed<Header>),
+    /// These two are checked by the replica, against the epochs that it knows.
+    Steps(Steps),
+    Ancestry(Box<Ancestry>),
 }
 
 /// A peer's own word. It says whom to ask, and never what is true.
@@ -39,6 +38,9 @@ pub struct Progress {
     pub first_block: Height,
     pub executed: Height,
     pub stable: Height,
+    /// The newest that it knows of.
+    pub epoch: Epoch,
+    pub votes: bool,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -47,8 +49,10 @@ pub enum Fetch {
         slot: Height,
         digest: Digest,
     },
+    /// With the height of a later header that the sender trusts, if it knows of one.
     Blocks {
         from: Height,
+        anchor: Option<Height>,
     },
     Offer,
     /// At least `bytes` of the offered snapshot, unless it ends first.
@@ -59,34 +63,34 @@ pub enum Fetch {
     },
 }
 
-/// A snapshot's description. One honest signature is enough: that replica had exactly this state.
-#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub struct Offer {
-    pub certificate: Certificate<Checkpoint>,
-    pub header: Header,
-    pub history: Frontier,
-}
-
-#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub struct Chunk {
-    pub height: Height,
-    pub from: Vec<u8>,
-    #[borsh(deserialize_with = "codec::at_most::<MAX_CHUNK_ENTRIES, _, _>")]
-    pub entries: Vec<Entry>,
-}
-
 impl PeerMessage {
     pub fn as_pbft(&self) -> Option<&consensus::pbft::Message> {
-        if let Self::Consensus(consensus::Message::Pbft(message)) = self { Some(message) } else { None }
+        if let Self::Consensus(_, consensus::Message::Pbft(message)) = self { Some(message) } else { None }
     }
 
     pub fn as_paxos(&self) -> Option<&consensus::paxos::Message> {
-        if let Self::Consensus(consensus::Message::Paxos(message)) = self { Some(message) } else { None }
+        if let Self::Consensus(_, consensus::Message::Paxos(message)) = self { Some(message) } else { None }
+    }
+
+    /// The epoch whose members it must be checked against, if it holds any member's word as a voter.
+    pub fn epoch(&self) -> Option<Epoch> {
+        match self {
+            Self::Consensus(epoch, _) => Some(*epoch),
+            Self::Checkpoint(vote) => Some(vote.epoch),
+            Self::Stable(certificate) => Some(certificate.epoch),
+            Self::Blocks(blocks) => blocks.first()?.proof.epoch(),
+            Self::Offer(offer) => Some(offer.certificate.epoch),
+            Self::Closing(vote) => Some(vote.epoch),
+            _ => None,
+        }
     }
 
     /// Bulk data has its own stream and queue, so that it never delays a vote.
     pub fn is_bulk(&self) -> bool {
-        matches!(self, Self::Body(..) | Self::Blocks(_) | Self::Offer(_) | Self::Chunk(_) | Self::NoSnapshot)
+        matches!(
+            self,
+            Self::Body(..) | Self::Blocks(_) | Self::Ancestry(_) | Self::Offer(_) | Self::Chunk(_) | Self::NoSnapshot
+        )
     }
 }
 
@@ -94,7 +98,8 @@ impl Verifiable for PeerMessage {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         let faults = claims.members().faults();
         match self {
-            Self::Consensus(message) => message.claims(claims),
+            Self::Consensus(epoch, _) if *epoch != claims.members().epoch() => Err(Invalid::OtherEpoch),
+            Self::Consensus(_, message) => message.claims(claims),
             Self::Forward(request) => request.claims(claims),
             Self::Checkpoint(vote) => vote.claims(claims),
             Self::Stable(certificate) => certificate.claims(faults.quorum(), claims),
@@ -103,14 +108,18 @@ impl Verifiable for PeerMessage {
                 Invalid::unless(consecutive, "the blocks are not consecutive")?;
                 blocks.iter().try_for_each(|block| block.claims(claims))
             }
-            Self::Offer(offer) => {
-                let Offer { certificate, header, history } = offer.as_ref();
-                let certified = header.digest() == certificate.body.header && header.height == certificate.body.height;
-                Invalid::unless(certified, "the header is not the certified one")?;
-                Invalid::unless(history.is_edge_of(header.height, header.history), "the history is not the header's")?;
-                certificate.claims(faults.witnesses(), claims)
+            Self::Offer(offer) => offer.claims(claims),
+            Self::Closing(vote) => {
+                Invalid::unless(vote.body.epoch == vote.epoch && vote.body.next.is_some(), "it ends no epoch")?;
+                vote.claims(claims)
             }
-            Self::Progress(_) | Self::Fetch(_) | Self::Body(..) | Self::Chunk(_) | Self::NoSnapshot => Ok(()),
+            Self::Progress(_)
+            | Self::Fetch(_)
+            | Self::Body(..)
+            | Self::Chunk(_)
+            | Self::NoSnapshot
+            | Self::Steps(_)
+            | Self::Ancestry(_) => Ok(()),
         }
     }
 }

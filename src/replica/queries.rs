@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{Action, ConnectionId, Job, Replica};
-use crate::message::{Ask, Lack, Part, ToClient};
+use crate::message::{Ask, Lack, Part, Query, ToClient};
 use crate::types::limits::{MAX_CONNECTION_QUERIES, MAX_QUERIES};
 use crate::types::{Height, TICKS_PER_TIMEOUT, Ticks};
 
@@ -48,7 +48,9 @@ impl Replica {
             match self.clients.get(&connection) {
                 Some(&asker) => {
                     self.queries.running += 1;
-                    self.actions.push(Action::Run(Job::Answer { connection, asker, ask }));
+                    let offered = self.checkpoints.witnessed.clone();
+                    let offered = offered.filter(|_| matches!(ask.query, Query::Snapshot { .. }));
+                    self.actions.push(Action::Run(Job::Answer { connection, asker, ask, offered }));
                 }
                 None => self.close_query(connection, ask.tag, Err(Lack::Later)),
             }

@@ -38,6 +38,10 @@ impl Replica {
 
     /// The worker takes jobs in order, so a read follows every block that it has been given.
     pub(super) fn run_reads(&mut self) {
+        // The next epoch may finish writes while this leader's lease still runs.
+        if self.may_be_closing() {
+            return;
+        }
         let passed = |barrier: Barrier| barrier.height <= self.delivered && self.core.has_confirmed(barrier);
         while let Some((_, connection, request)) = self.reads.waiting.pop_front_if(|(barrier, ..)| passed(*barrier)) {
             self.actions.push(Action::Run(Job::Read(connection, request)));

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use super::{Action, Chunk, ENTRY_FRAMING, Fetch, Job, Offer, PeerMessage, Pool, Replica};
+use super::{Action, Fetch, Job, PeerMessage, Pool, Replica};
 use crate::execution::Roster;
-use crate::message::Header;
+use crate::message::{Chunk, Download, Header, Offer};
 use crate::types::{Event, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 const DEADLINE: Ticks = 4 * TICKS_PER_TIMEOUT;
@@ -20,34 +20,11 @@ pub struct Transfer {
     download: Option<Download>,
 }
 
-struct Download {
-    offer: Box<Offer>,
-    next_key: Vec<u8>,
-    entries_left: u64,
-    bytes_left: u64,
-}
-
-impl Download {
-    fn take(&mut self, chunk: &Chunk, least_bytes: usize) -> Option<()> {
-        let mut size = 0;
-        for (key, value) in &chunk.entries {
-            if *key < self.next_key {
-                return None;
-            }
-            self.next_key = [key, &[0][..]].concat();
-            self.entries_left = self.entries_left.checked_sub(1)?;
-            self.bytes_left = self.bytes_left.checked_sub((key.len() + value.len()) as u64)?;
-            size += key.len() + value.len() + ENTRY_FRAMING;
-        }
-        (self.entries_left == 0 || size >= least_bytes).then_some(())
-    }
-}
-
 impl Replica {
     pub(super) fn start_transfer(&mut self) {
         let ahead = self.sources.claims().filter(|(_, claim)| claim.executed > self.delivered).map(|(peer, _)| peer);
         // Learners come last: the voters may be waiting for this replica, and must not wait for a slow learner.
-        let turn = |peer| (!self.members.is_voter(peer), peer);
+        let turn = |peer| (!self.epochs.lineage.newest().is_voter(peer), peer);
         let next_in_turn =
             ahead.min_by_key(|&peer| (Some(turn(peer)) <= self.last_snapshot_source.map(turn), turn(peer)));
         if let Some(source) = next_in_turn {
@@ -101,8 +78,7 @@ impl Replica {
         if checkpoint.height <= delivered {
             return self.on_no_snapshot(source);
         }
-        let (entries_left, bytes_left) = (checkpoint.entries, checkpoint.bytes);
-        transfer.download = Some(Download { offer, next_key: Vec::new(), entries_left, bytes_left });
+        transfer.download = Some(Download::new(offer));
         transfer.waited = None;
         self.note(Event::SnapshotStarted { source, height: checkpoint.height });
         self.actions.push(Action::Run(Job::ClearStaging));
@@ -116,7 +92,7 @@ impl Replica {
         if (chunk.height, &chunk.from) != (download.offer.header.height, &download.next_key) {
             return self.note(Event::Stale);
         }
-        if download.take(&chunk, least_bytes).is_none() {
+        if download.take(&chunk.entries, least_bytes).is_none() {
             return self.abandon_transfer(Event::SnapshotRejected { source });
         }
         *waited = None;
@@ -125,7 +101,7 @@ impl Replica {
 
     pub(super) fn on_staged(&mut self) {
         let Some(Transfer { download: Some(download), waited, .. }) = &mut self.transfer else { return };
-        if download.entries_left == 0 {
+        if download.is_complete() {
             self.actions.push(Action::Run(Job::Install(download.offer.clone())));
         } else {
             *waited = Some(0);
@@ -147,5 +123,6 @@ impl Replica {
         self.sources.forgive();
         self.last_snapshot_source = None;
         self.request_checkpoint();
+        self.follow_epochs();
     }
 }

@@ -1,23 +1,18 @@
 //! Does a replica's slow work, one job at a time: execution, and every use of the state store.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::archive::Archive;
-use super::checkpoints::KEPT_CHECKPOINTS;
-use super::{Block, Chunk, ConnectionId, Disk, ENTRY_FRAMING, Entry, Fetch, Offer, PeerMessage, Stored};
+use super::shelf::{Reader, Shelf};
+use super::{Block, ConnectionId, Disk, Fetch, PeerMessage, Seat, Stored};
 use crate::app::Applications;
 use crate::consensus::{CertifiedBatch, Record};
 use crate::crypto::lattice::StateSum;
-use crate::crypto::{Certificate, Membership, PublicKey, Signer};
+use crate::crypto::{Certificate, PublicKey, SecretKey, Signer};
 use crate::execution::{Executed, Executor, Roster, StoreError, Tip};
-use crate::message::{Ask, Checkpoint, Header, Lack, Outcome, Part, Request};
-use crate::types::limits::{MAX_BATCH_BYTES, MAX_CHUNK_BYTES, MAX_FETCHED_BLOCKS};
+use crate::message::{Ask, Checkpoint, Entry, Header, Lack, Offer, Outcome, Part, Request};
+use crate::types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS};
 use crate::types::{Height, ReplicaId};
-
-/// In view timeouts: how long a lease lasts unused, and in all.
-const LEASE_IDLE: u64 = 10;
-const LEASE_TOTAL: u64 = 3600;
 
 #[derive(Clone, Debug)]
 pub enum Job {
@@ -27,6 +22,7 @@ pub enum Job {
         connection: ConnectionId,
         asker: PublicKey,
         ask: Ask,
+        offered: Option<Certificate<Checkpoint>>,
     },
     /// Sync the state, and keep it as a snapshot.
     Checkpoint,
@@ -63,38 +59,34 @@ pub enum Done {
     },
 }
 
-struct Snapshot<Pin> {
-    pin: Pin,
-    tip: Tip,
-}
-
-/// Keeps a snapshot for a peer that is fetching it, and then the blocks that follow.
-struct Lease<Pin> {
-    snapshot: Option<Arc<Snapshot<Pin>>>,
-    first_block: Height,
-    idle: u64,
-    age: u64,
-}
-
 pub struct Worker<D: Disk> {
     disk: D,
-    signer: Signer,
+    id: ReplicaId,
+    key: SecretKey,
     executor: Executor,
-    snapshots: BTreeMap<Height, Arc<Snapshot<D::Pin>>>,
-    /// The snapshot that the replica offers. It stays however many newer ones lack signatures.
-    offered: Height,
-    leases: BTreeMap<ReplicaId, Lease<D::Pin>>,
+    shelf: Shelf<D>,
     staged: StateSum,
 }
 
 impl<D: Disk> Worker<D> {
-    pub fn new(members: Arc<Membership>, signer: Signer, apps: Applications, disk: D) -> Result<Self, StoreError> {
-        let mut executor = Executor::new(members, apps);
+    pub fn new(seat: &Seat, applications: Applications, disk: D) -> Result<Self, StoreError> {
+        let mut executor = Executor::new(seat.lineage.first().clone(), applications);
         if let Some(tip) = disk.tip()? {
             executor.jump_to(tip, &disk)?;
         }
-        let (snapshots, leases) = Default::default();
-        Ok(Self { disk, signer, executor, snapshots, offered: 0, leases, staged: StateSum::default() })
+        Ok(Self {
+            disk,
+            id: seat.id,
+            key: seat.key.clone(),
+            executor,
+            shelf: Shelf::new(),
+            staged: StateSum::default(),
+        })
+    }
+
+    /// For the epoch of the next block.
+    fn signer(&self) -> Signer {
+        Signer::new(self.executor.members(), self.id, self.key.clone())
     }
 
     pub fn head(&self) -> Header {
@@ -116,9 +108,8 @@ impl<D: Disk> Worker<D> {
             Job::Read(connection, request) => {
                 self.executor.read(&self.disk, &request).map(|outcome| Done::Read(connection, request, outcome))
             }
-            Job::Answer { connection, asker, ask } => {
-                let archive = Archive { disk: &self.disk, executor: &self.executor, signer: &self.signer };
-                Ok(Done::Answered(connection, ask.tag, archive.answer(&asker, ask)?))
+            Job::Answer { connection, asker, ask, offered } => {
+                Ok(Done::Answered(connection, ask.tag, self.archive().answer((connection, &asker), ask, offered)?))
             }
             Job::Checkpoint => self.checkpoint(),
             Job::Serve { peer, fetch, offered } => Ok(Done::Served { peer, answer: self.serve(peer, fetch, offered)? }),
@@ -137,25 +128,23 @@ impl<D: Disk> Worker<D> {
 
     fn execute(&mut self, decided: &CertifiedBatch) -> Result<Done, StoreError> {
         assert_eq!(decided.slot, self.head().height + 1, "the replica delivers slots in order");
+        let (epoch, signer) = (self.executor.members().epoch(), self.signer());
+        assert!(decided.proof.epoch().is_none_or(|its| its == epoch), "the replica delivers no slot of a closed epoch");
         let executed = self.executor.execute(&self.disk, &decided.batch)?;
-        // No sync: until a checkpoint has synced this, the vote stores can decide it again.
         self.disk.commit(decided, &executed, self.executor.tip())?;
-        let (header, Executed { outcomes, tree, .. }) = (self.signer.sign(self.head()), executed);
+        // Any other block can be decided again from the vote stores, which the next epoch clears.
+        if self.head().next.is_some() {
+            self.disk.sync()?;
+        }
+        let (header, Executed { outcomes, tree, .. }) = (signer.sign(self.head()), executed);
         let clients = decided.batch.requests().iter().map(|request| *request.client()).collect();
         Ok(Done::Executed(Arc::new(Block { header, outcomes, clients, tree }), self.executor.roster().clone()))
     }
 
     fn checkpoint(&mut self) -> Result<Done, StoreError> {
         self.disk.sync()?;
-        let tip = self.executor.tip().clone();
-        let checkpoint = tip.checkpoint();
-        self.snapshots.insert(checkpoint.height, Arc::new(Snapshot { pin: self.disk.pin(), tip }));
-        if let Some(&surplus) =
-            self.snapshots.keys().rev().filter(|&&height| height != self.offered).nth(KEPT_CHECKPOINTS)
-        {
-            self.snapshots.remove(&surplus);
-        }
-        Ok(Done::Checkpointed(checkpoint))
+        self.shelf.add(self.disk.pin(), self.executor.tip().clone());
+        Ok(Done::Checkpointed(self.executor.tip().checkpoint()))
     }
 
     fn install(&mut self, offer: Offer) -> Result<Done, StoreError> {
@@ -164,18 +153,13 @@ impl<D: Disk> Worker<D> {
             return self.disk.clear_staging().map(|()| Done::Installed(None));
         }
         self.disk.install(&tip)?;
+        self.disk.sync()?;
         self.executor.jump_to(tip, &self.disk)?;
         Ok(Done::Installed(Some((offer.header, self.executor.roster().clone()))))
     }
 
     fn tidy(&mut self, blocks: Height, snapshots: Height) -> Result<Done, StoreError> {
-        self.offered = snapshots;
-        self.snapshots.retain(|&height, _| height >= snapshots);
-        self.leases.retain(|_, lease| {
-            (lease.idle, lease.age) = (lease.idle + 1, lease.age + 1);
-            lease.idle <= LEASE_IDLE && lease.age <= LEASE_TOTAL
-        });
-        let below = self.leases.values().map(|lease| lease.first_block).fold(blocks, Height::min);
+        let below = self.shelf.tidy(snapshots).map_or(blocks, |needed| needed.min(blocks));
         if below > self.disk.first_block() {
             self.disk.prune(below)?;
         }
@@ -196,55 +180,43 @@ impl<D: Disk> Worker<D> {
                 };
                 batch.map(|batch| PeerMessage::Body(slot, batch))
             }
-            Fetch::Blocks { from } => Some(self.serve_blocks(peer, from)?),
-            Fetch::Offer => Some(offered.and_then(|c| self.serve_offer(peer, c)).unwrap_or(PeerMessage::NoSnapshot)),
-            Fetch::Chunk { height, from, bytes } => Some(self.serve_chunk(peer, height, from, bytes as usize)?),
+            Fetch::Blocks { from, anchor } => {
+                self.shelf.moved_on(peer, from);
+                Some(match anchor.filter(|anchor| (from..=self.head().height).contains(anchor)) {
+                    Some(anchor) => self.archive().ancestry(from, anchor)?,
+                    None => PeerMessage::Blocks(self.certified_blocks(from)?),
+                })
+            }
+            Fetch::Offer => {
+                let offer = offered.and_then(|certificate| self.shelf.offer(Reader::Peer(peer), certificate));
+                Some(offer.map_or(PeerMessage::NoSnapshot, |offer| PeerMessage::Offer(Box::new(offer))))
+            }
+            Fetch::Chunk { height, from, bytes } => {
+                let chunk = self.shelf.chunk(&self.disk, Reader::Peer(peer), (height, from), bytes as usize)?;
+                Some(chunk.map_or(PeerMessage::NoSnapshot, PeerMessage::Chunk))
+            }
         })
     }
 
-    fn serve_blocks(&mut self, peer: ReplicaId, from: Height) -> Result<PeerMessage, StoreError> {
-        if let Some(lease) = self.leases.get_mut(&peer).filter(|lease| from >= lease.first_block) {
-            (lease.snapshot, lease.first_block, lease.idle) = (None, from, 0);
-        }
-        let (mut blocks, mut bytes) = (Vec::new(), 0);
+    fn archive(&mut self) -> Archive<'_, D> {
+        Archive { signer: self.signer(), disk: &self.disk, executor: &self.executor, shelf: &mut self.shelf }
+    }
+
+    /// They are all of one epoch.
+    fn certified_blocks(&self, from: Height) -> Result<Vec<CertifiedBatch>, StoreError> {
+        let (mut blocks, mut bytes) = (Vec::<CertifiedBatch>::new(), 0);
         for height in (from..=self.head().height).take(MAX_FETCHED_BLOCKS) {
             let Some(block) = self.disk.block(height)? else { break };
+            let epoch = block.proof.epoch();
+            if epoch.is_none() || blocks.first().is_some_and(|first| first.proof.epoch() != epoch) {
+                break;
+            }
             bytes += block.batch.size();
             blocks.push(block);
             if bytes >= MAX_BATCH_BYTES {
                 break;
             }
         }
-        Ok(PeerMessage::Blocks(blocks))
-    }
-
-    fn serve_offer(&mut self, peer: ReplicaId, certificate: Certificate<Checkpoint>) -> Option<PeerMessage> {
-        let snapshot = self.snapshots.get(&certificate.body.height)?.clone();
-        let (header, history) = (snapshot.tip.header, snapshot.tip.history.clone());
-        self.leases.insert(peer, Lease { snapshot: Some(snapshot), first_block: header.height + 1, idle: 0, age: 0 });
-        Some(PeerMessage::Offer(Box::new(Offer { certificate, header, history })))
-    }
-
-    fn serve_chunk(
-        &mut self,
-        peer: ReplicaId,
-        height: Height,
-        from: Vec<u8>,
-        wanted: usize,
-    ) -> Result<PeerMessage, StoreError> {
-        let Some(Lease { snapshot: Some(snapshot), idle, .. }) = self.leases.get_mut(&peer) else {
-            return Ok(PeerMessage::NoSnapshot);
-        };
-        if snapshot.tip.header.height != height {
-            return Ok(PeerMessage::NoSnapshot);
-        }
-        *idle = 0;
-        let (mut entries, mut bytes) = (Vec::new(), 0);
-        self.disk.scan_pinned(&snapshot.pin, &from, &mut |key, value| {
-            entries.push((key.to_vec(), value.to_vec()));
-            bytes += key.len() + value.len() + ENTRY_FRAMING;
-            bytes < wanted.min(MAX_CHUNK_BYTES)
-        })?;
-        Ok(PeerMessage::Chunk(Chunk { height, from, entries }))
+        Ok(blocks)
     }
 }

@@ -2,6 +2,7 @@
 
 use rand::Rng;
 
+use super::operator::ADMIN;
 use super::plan::pick;
 use super::world::{World, key};
 use crate::app::ledger::{self, NewAccount, Op, Transfer};
@@ -9,8 +10,6 @@ use crate::app::{SYSTEM, kv};
 use crate::message::{AppId, Permit, SystemOp};
 use crate::types::codec;
 
-/// User 0, as the genesis has it.
-const ADMIN: usize = 0;
 const ASSETS: [&str; 2] = ["gold", "salt"];
 
 impl World {

@@ -9,7 +9,7 @@ use super::check::Violation;
 use super::marks::Marks;
 use super::{Choices, Plan, Run, run};
 use crate::crypto::{Digest, Mode};
-use crate::types::Event;
+use crate::types::{Epoch, Event, View};
 
 /// Seeds are taken in rounds, so that progress can be shown and a failure can end the campaign.
 const ROUND: usize = 100;
@@ -21,6 +21,7 @@ pub struct Summary {
     pub marks: Marks,
     checkpoints: Vec<usize>,
     views: Vec<u64>,
+    epochs: Vec<Epoch>,
     digests: blake3::Hasher,
 }
 
@@ -34,6 +35,10 @@ impl Summary {
         median(self.checkpoints.clone())
     }
 
+    pub fn median_epoch_changes(&self) -> Epoch {
+        median(self.epochs.clone())
+    }
+
     pub fn median_view_changes(&self) -> u64 {
         median(self.views.clone())
     }
@@ -44,6 +49,18 @@ fn median<T: Ord + Copy + Default>(mut values: Vec<T>) -> T {
     values.get(values.len() / 2).copied().unwrap_or_default()
 }
 
+fn views_entered<'a>(events: impl Iterator<Item = &'a Event>) -> impl Iterator<Item = (Epoch, View)> {
+    let mut current = 0;
+    events.filter_map(move |event| match *event {
+        Event::EpochEntered { epoch, .. } => {
+            current = epoch;
+            None
+        }
+        Event::ViewEntered { view, .. } => Some((current, view)),
+        _ => None,
+    })
+}
+
 /// `carry_on` is called after each round, and ends the campaign by returning false.
 pub fn campaign(seeds: Range<u64>, choices: &Choices, mut carry_on: impl FnMut(&Summary) -> bool) -> Summary {
     let mut summary = Summary::default();
@@ -52,20 +69,29 @@ pub fn campaign(seeds: Range<u64>, choices: &Choices, mut carry_on: impl FnMut(&
             let Run { world, violation } = run(Plan::draw(seed, choices), false);
             let events = || world.honest_hosts().map(|host| host.events.iter());
             let checkpoints = events().map(|events| events.filter(|e| matches!(e, Event::Stable { .. })).count()).max();
-            let entered = |event: &Event| if let Event::ViewEntered { view, .. } = event { Some(*view) } else { None };
-            // Under PBFT, view 0 is never entered. Under Paxos, the first election changes nothing.
-            let views = events().flatten().filter_map(entered).collect::<BTreeSet<_>>().len() as u64;
-            let view = views.saturating_sub(u64::from(world.plan.mode == Mode::Paxos));
-            (seed, violation, world.network.digest(), checkpoints.unwrap_or(0), view, world.marks.clone())
+            let views: BTreeSet<_> = events().flat_map(views_entered).collect();
+            // Under PBFT, view 0 is never entered. Under Paxos, an epoch's first election changes nothing.
+            let elected = world.checkers.epochs().filter(|members| members.mode() == Mode::Paxos).count();
+            let view = views.len().saturating_sub(elected) as u64;
+            (
+                seed,
+                violation,
+                world.network.digest(),
+                checkpoints.unwrap_or(0),
+                view,
+                world.members.epoch(),
+                world.marks.clone(),
+            )
         };
         let round: Vec<_> =
             (first..seeds.end.min(first.saturating_add(ROUND as u64))).into_par_iter().map(one).collect();
-        for (seed, violation, digest, checkpoints, view, marks) in round {
+        for (seed, violation, digest, checkpoints, view, epochs, marks) in round {
             summary.runs += 1;
             summary.violations.extend(violation.map(|violation| (seed, violation)));
             summary.digests.update(&digest.0);
             summary.checkpoints.push(checkpoints);
             summary.views.push(view);
+            summary.epochs.push(epochs);
             summary.marks.add(&marks);
         }
         if !carry_on(&summary) {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::app::Visitor;
-use crate::consensus::{CertifiedBatch, Record};
+use crate::consensus::{CertifiedBatch, Record, Standing};
 use crate::crypto::Digest;
 use crate::crypto::merkle::Frontier;
 use crate::execution::{Change, Executed, StateReader, StoreError, Tip};
-use crate::message::{Batch, Header, Outcome, RequestId};
-use crate::replica::{Disk, Entry};
+use crate::message::{Batch, Entry, Header, Outcome, RequestId};
+use crate::replica::Disk;
 use crate::types::Height;
 
 pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -125,6 +125,14 @@ impl MemoryDisk {
     pub fn discard_state(&self) {
         let stores = &mut *self.0.borrow_mut();
         *stores = Stores { votes: std::mem::take(&mut stores.votes), ..Stores::default() };
+    }
+
+    /// As `rejoin` leaves it, or with `keep_state` as `backup restore` does.
+    pub fn prepare_to_rejoin(&self, nonce: [u8; 16], keep_state: bool) {
+        let Image { state, tip, .. } = Some(self.0.take().durable).filter(|_| keep_state).unwrap_or_default();
+        let image = Image { pruned: tip.as_ref().map_or(0, |tip| tip.header.height), state, tip, ..Image::default() };
+        self.0.replace(Stores { live: image.clone(), durable: image, ..Stores::default() });
+        self.store_votes(vec![Record::Standing(Standing::Rejoining(nonce))]);
     }
 
     fn write(&self, write: Write) -> Result<(), StoreError> {

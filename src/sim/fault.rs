@@ -87,7 +87,7 @@ impl Traffic {
             (_, Some(Message::NewView(_))) => Self::NewView,
             (_, Some(Message::Status(_))) | (PeerMessage::Progress(_), _) => Self::Heartbeat,
             (PeerMessage::Forward(_), _) => Self::Request,
-            (PeerMessage::Checkpoint(_) | PeerMessage::Stable(_), _) => Self::Checkpoint,
+            (PeerMessage::Checkpoint(_) | PeerMessage::Stable(_) | PeerMessage::Closing(_), _) => Self::Checkpoint,
             _ => message.as_paxos().map_or(Self::CatchUp, Self::of_paxos),
         }
     }
@@ -166,6 +166,22 @@ pub enum Fault {
     Pause {
         host: HostId,
     },
+    /// It loses its disk, and comes back by `rejoin`, or from a backup.
+    Wipe {
+        host: HostId,
+        restored: bool,
+    },
+    /// An admin makes this change, once the one before is done, unless it would leave too many faulty members.
+    Change(Amendment),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amendment {
+    AddLearner,
+    Promote,
+    Remove { host: HostId },
+    RotateKey { host: HostId },
+    SwitchMode,
 }
 
 impl Fault {

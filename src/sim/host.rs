@@ -11,9 +11,10 @@ use super::world::{Happening, START_TIME, TICK, World};
 use crate::adversary::Byzantine;
 use crate::app::Applications;
 use crate::consensus::Record;
+use crate::execution::Roster;
 use crate::message::ReplicaStatus;
-use crate::replica::{Action, Divergence, Done, Input, Job, Node, Replica, Seat, Worker};
-use crate::types::{Event, Millis, Now, ReplicaId};
+use crate::replica::{Action, Divergence, Done, Input, Job, Node, Outlook, Replica, Seat, Worker};
+use crate::types::{Duty, Event, Millis, Now, ReplicaId};
 
 pub struct Host {
     pub seat: Seat,
@@ -22,6 +23,10 @@ pub struct Host {
     /// Everything that it has noted, in all its lives.
     pub events: Vec<Event>,
     pub halted: Option<Divergence>,
+    /// False before it is added to the cluster, and once it has been shut down for good.
+    pub(super) installed: bool,
+    /// Its disk is new, and it does not yet do its part again.
+    pub(super) rejoining: bool,
     /// How many times it has started.
     pub(super) life: u64,
     /// How many times its clients have had to connect again.
@@ -41,6 +46,8 @@ struct Process {
 impl Host {
     pub(super) fn new(seat: Seat, role: Role, applications: Applications) -> Self {
         Self {
+            installed: seat.lineage.first().charter().key(seat.id).is_some(),
+            rejoining: false,
             seat,
             role,
             disk: MemoryDisk::default(),
@@ -54,11 +61,20 @@ impl Host {
     }
 
     pub fn id(&self) -> ReplicaId {
-        self.seat.signer.id()
+        self.seat.id
     }
 
     pub(super) fn node(&self) -> Option<&dyn Node> {
         self.process.as_ref().map(|process| process.node.as_ref())
+    }
+
+    pub(super) fn outlook(&self) -> Option<&Outlook> {
+        Some(self.node()?.replica().outlook())
+    }
+
+    /// Whether its side would let a connection with that one stand. A script may speak for one that is down.
+    pub(super) fn accepts(&self, other: &Self) -> bool {
+        self.outlook().is_none_or(|outlook| outlook.peers.get(&other.id()) == Some(&other.seat.key.public()))
     }
 
     /// `None` while it is down.
@@ -71,11 +87,11 @@ impl World {
     /// Does nothing to a host that is up.
     pub fn start(&mut self, host: HostId) {
         let machine = &mut self.hosts[host];
-        if machine.process.is_some() {
+        if machine.process.is_some() || !machine.installed {
             return;
         }
         let (seat, disk) = (machine.seat.clone(), machine.disk.clone());
-        let worker = Worker::new(seat.members.clone(), seat.signer.clone(), machine.applications.clone(), disk.clone());
+        let worker = Worker::new(&seat, machine.applications.clone(), disk.clone());
         let worker = worker.expect("reads of this disk never fail");
         let stored = worker.stored(disk.records());
         let node: Box<dyn Node> = match machine.role {
@@ -87,8 +103,9 @@ impl World {
         let life = machine.life;
         if life > 1 {
             self.trace.note(self.now, host, "starts".into());
-            let changing = self.hosts[host].status().is_some_and(|status| !status.leadership.active);
-            self.marks.count_if(changing && self.members.is_voter(self.hosts[host].id()), "restart in mid view change");
+            let changing =
+                self.hosts[host].status().is_some_and(|its| its.duty == Duty::Voter && !its.leadership.active);
+            self.marks.count_if(changing, "restart in mid view change");
         }
         let phase = self.rng.random_range(0..TICK);
         self.after(phase, Happening::Tick { host, life });
@@ -170,6 +187,13 @@ impl World {
                 if machine.role == Role::Honest {
                     self.marks.count_event(event);
                 }
+                match event {
+                    Event::EpochEntered { duty, .. } => self.entered(host, duty),
+                    Event::EpochLearnt { .. } => {
+                        let _ = self.lineage.extend(process.node.replica().outlook().lineage.steps());
+                    }
+                    _ => {}
+                }
                 self.checkers.noted(id, event);
                 self.trace.event(self.now, host, event);
             }
@@ -219,6 +243,21 @@ impl World {
         self.turn(host, Input::Synced);
     }
 
+    /// Whichever replica runs a block first shows what the cluster has become.
+    fn follow_governance(&mut self, roster: &Roster) {
+        let (governance, members) = (roster.governance(), roster.members());
+        if (governance.epoch, governance.serial) > (self.governance.epoch, self.governance.serial) {
+            self.marks.count_change(self.members.charter(), members.charter());
+            self.marks.count_if(
+                self.checkers.decided_beyond(self.members.epoch(), members.start())
+                    && members.epoch() > self.members.epoch(),
+                "slot decided beyond an epoch's end",
+            );
+            (self.governance, self.members) = (governance.clone(), members.clone());
+            self.checkers.began(members.clone());
+        }
+    }
+
     pub(super) fn finish_job(&mut self, host: HostId) {
         let id = self.hosts[host].id();
         self.hosts[host].disk.fail_state_syncs(self.suffers(Fault::FailedSync { host, votes: false }));
@@ -229,7 +268,8 @@ impl World {
         if !process.jobs.is_empty() {
             self.schedule_job(host);
         }
-        if let (Done::Executed(block, _), Some(batch)) = (&done, batch) {
+        if let (Done::Executed(block, roster), Some(batch)) = (&done, batch) {
+            self.follow_governance(roster);
             self.marks.count_block(block);
             self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
             self.checkers.executed(id, &batch, block);

@@ -1,8 +1,9 @@
 //! Counts the rare branches, to show that a set of seeds reached them.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use crate::crypto::Mode;
+use crate::crypto::{Charter, Mode};
 use crate::message::{OpResult, Outcome};
 use crate::replica::Block;
 use crate::types::{Event, Grievance, Resignation};
@@ -57,6 +58,15 @@ const IN_BOTH: &[&str] = &[
     "crash lost unsynced votes",
     "crash lost unsynced state",
     "stopped on a failed sync",
+    "epoch: learner added",
+    "epoch: learner promoted",
+    "epoch: member removed",
+    "epoch: key rotated",
+    "epoch: mode switched",
+    "slot decided beyond an epoch's end",
+    "blocks proved by a later epoch",
+    "voter rejoined",
+    "rejoin refused as too soon",
 ];
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -112,7 +122,24 @@ impl Marks {
             Event::Accused { .. } => "double signer accused",
             Event::Stale => "stale message dropped",
             Event::Busy => "busy reply",
-            Event::ViewChangeStarted { .. } | Event::SnapshotStarted { .. } => return,
+            Event::HistoryFetched { .. } => "blocks proved by a later epoch",
+            Event::ViewChangeStarted { .. }
+            | Event::SnapshotStarted { .. }
+            | Event::EpochEntered { .. }
+            | Event::EpochLearnt { .. }
+            | Event::AskedToRejoin => return,
+        });
+    }
+
+    pub fn count_change(&mut self, before: &Charter, after: &Charter) {
+        let size = |charter: &Charter| charter.voters.len() + charter.learners.len();
+        self.count(match size(after).cmp(&size(before)) {
+            _ if after == before => return,
+            Ordering::Greater => "epoch: learner added",
+            Ordering::Less => "epoch: member removed",
+            _ if after.mode != before.mode => "epoch: mode switched",
+            _ if after.voters.len() > before.voters.len() => "epoch: learner promoted",
+            _ => "epoch: key rotated",
         });
     }
 
@@ -121,6 +148,7 @@ impl Marks {
             let OpResult::Rejected(why) = result else { continue };
             self.count(match why.code() {
                 "permission_denied" => "operation denied",
+                "too_soon" => "rejoin refused as too soon",
                 "overdraft" => "ledger: overdraft refused",
                 "id_reused" => "ledger: id reused",
                 "hold_expired" => "ledger: hold expired",

@@ -13,6 +13,7 @@ mod faulty_client;
 mod host;
 mod marks;
 mod network;
+mod operator;
 mod plan;
 mod schedule;
 mod trace;
@@ -27,7 +28,7 @@ use check::{Property, Violation};
 pub use disk::MemoryDisk;
 pub use fault::Traffic;
 #[cfg(feature = "internals")]
-pub use fault::{Fault, HostId, Hosts};
+pub use fault::{Amendment, Fault, HostId, Hosts};
 pub use plan::{Choices, MAX_DRAWN_REPLICAS, Plan, Role};
 pub use world::World;
 
@@ -51,6 +52,7 @@ pub fn run(plan: Plan, traced: bool) -> Run {
 fn live(world: &mut World) -> Result<(), Violation> {
     world.users.iter_mut().for_each(|user| (user.quota, user.short_lived) = (usize::MAX, true));
     world.run_for(plan::HEALED)?;
+    world.operator.wishes.clear();
     let honest = &mut world.users[..world.plan.clients];
     honest.iter_mut().for_each(|user| (user.quota, user.short_lived) = (REQUESTS_AFTER_HEALING, false));
     // One client stays busy, so that a primary which serves only that one does not pass.

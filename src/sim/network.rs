@@ -9,7 +9,7 @@ use super::world::{Happening, World};
 use crate::crypto::{Digest, Invalid, Verifiable, Verified, Verifier};
 use crate::message::{Outcome, ToClient, ToReplica};
 use crate::replica::{ConnectionId, Input, PeerMessage};
-use crate::types::{Millis, ReplicaId, codec};
+use crate::types::{Epoch, Millis, ReplicaId, codec};
 
 /// Says whether a message from one host to another gets through.
 pub type Filter = Box<dyn FnMut(HostId, HostId, &PeerMessage) -> bool>;
@@ -54,9 +54,14 @@ impl World {
         (bytes, ChaCha8Rng::from_seed(digest.into()))
     }
 
-    fn receive<T: BorshDeserialize + Verifiable>(&mut self, bytes: &[u8]) -> Result<Verified<T>, Invalid> {
+    fn receive<T: BorshDeserialize + Verifiable>(
+        &mut self,
+        bytes: &[u8],
+        epoch: Option<Epoch>,
+    ) -> Result<Verified<T>, Invalid> {
         let message = codec::decode(bytes).map_err(|_| Invalid::Shape("it does not decode"))?;
-        self.network.verifier.verify(&self.members, message)
+        let members = epoch.map_or(Some(&*self.members), |epoch| self.checkers.members_of(epoch));
+        self.network.verifier.verify(members.ok_or(Invalid::OtherEpoch)?, message)
     }
 
     /// The delay of each copy that arrives.
@@ -77,7 +82,7 @@ impl World {
     /// Sends as that host, whether or not it is up. A script speaks for a faulty replica with this.
     pub fn send(&mut self, from: HostId, to: &[ReplicaId], message: &PeerMessage) {
         let (bytes, mut dice) = self.launch(from, to, message);
-        let (sender, verdict) = (self.hosts[from].id(), self.receive::<PeerMessage>(&bytes));
+        let (sender, verdict) = (self.hosts[from].id(), self.receive::<PeerMessage>(&bytes, message.epoch()));
         self.checkers.sent(sender, message, verdict.as_ref().err(), &self.hosts[from].disk);
         self.marks.count_if(verdict.is_err(), "forged message dropped");
         let input = verdict.map_or(Input::Forged, |message| Input::Peer(sender, message));
@@ -86,7 +91,8 @@ impl World {
             if !to.contains(&self.hosts[host].id()) {
                 continue;
             }
-            let passes = self.network.filter.as_mut().is_none_or(|filter| filter(from, host, message));
+            let linked = self.hosts[from].accepts(&self.hosts[host]) && self.hosts[host].accepts(&self.hosts[from]);
+            let passes = self.network.filter.as_mut().is_none_or(|filter| filter(from, host, message)) && linked;
             let delays = if passes { self.route(from, host, traffic, &mut dice) } else { Vec::new() };
             self.trace.message(self.now, (from, host), traffic, &delays, || super::trace::describe(message));
             self.deliver(host, &input, delays);
@@ -96,7 +102,7 @@ impl World {
     pub fn send_as_user(&mut self, user: usize, to: &[ReplicaId], message: &ToReplica) {
         let from = self.hosts.len() + user;
         let (bytes, mut dice) = self.launch(from, to, message);
-        let verdict = self.receive::<ToReplica>(&bytes);
+        let verdict = self.receive::<ToReplica>(&bytes, None);
         for host in 0..self.hosts.len() {
             if to.contains(&self.hosts[host].id()) {
                 let delays = self.route(from, host, Traffic::Request, &mut dice);
@@ -117,7 +123,8 @@ impl World {
     }
 
     pub fn reply(&mut self, host: HostId, connection: ConnectionId, message: ToClient) {
-        let (user, from) = (connection as usize % self.users.len(), self.hosts[host].id());
+        let (user, from) =
+            (connection as usize % self.users.len(), (self.hosts[host].id(), self.hosts[host].seat.key.public()));
         let (bytes, mut dice) = self.launch(host, connection, &message);
         let to = self.hosts.len() + user;
         let delays = self.route(host, to, Traffic::Reply, &mut dice);

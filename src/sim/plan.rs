@@ -49,6 +49,8 @@ pub struct Choices {
     pub replicas: Option<usize>,
     pub faulty: Option<usize>,
     pub adversary: Option<Role>,
+    /// Whether members come and go, the mode switches and disks are lost.
+    pub changes: Option<bool>,
     /// The numbers of the faults to keep.
     pub only_faults: Option<Vec<usize>>,
 }
@@ -57,9 +59,10 @@ pub struct Choices {
 pub struct Plan {
     pub seed: u64,
     pub mode: Mode,
-    /// The voters', and then the learners'.
+    /// The voters', then the learners', and then those of the hosts that are no members at first.
     pub roles: Vec<Role>,
     pub learners: usize,
+    pub spares: usize,
     pub rules: Rules,
     pub settings: Settings,
     pub clients: usize,
@@ -84,6 +87,7 @@ impl Plan {
             mode: Mode::Pbft,
             roles: vec![Role::Honest; replicas],
             learners: 0,
+            spares: 0,
             rules: Rules::for_voters(replicas),
             settings: Settings::default(),
             clients: 2,
@@ -118,6 +122,10 @@ impl Plan {
         if rng.random_ratio(1, 4) {
             plan.add_learner(rng);
         }
+        let changes = choices.changes.unwrap_or(rng.random_ratio(2, 3));
+        plan.spares = if changes { pick(rng, &[0, 1, 1, 2]) } else { 0 };
+        plan.roles.extend(vec![Role::Honest; plan.spares]);
+        plan.rules.rejoin_period = pick(rng, &[0, 3000]);
         plan.rules.checkpoint_interval = pick(rng, &[1, 2, 3, 5, 8, 16, 32]);
         plan.rules.id_retention = pick(rng, &[0, 2000, 3_600_000]);
         plan.settings = Settings {
@@ -129,7 +137,7 @@ impl Plan {
         if plan.mode == Mode::Paxos {
             plan.draw_reads(rng);
         }
-        plan.episodes = plan.draw_episodes(rng);
+        plan.episodes = plan.draw_episodes(rng, changes);
         plan.episodes.retain(|episode| choices.only_faults.as_ref().is_none_or(|kept| kept.contains(&episode.number)));
         plan
     }
@@ -153,8 +161,12 @@ impl Plan {
         self.clients += 1;
     }
 
+    pub fn founders(&self) -> usize {
+        self.roles.len() - self.spares
+    }
+
     pub fn voters(&self) -> usize {
-        self.roles.len() - self.learners
+        self.founders() - self.learners
     }
 
     pub(super) fn has_bad_source(&self) -> bool {

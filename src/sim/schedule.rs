@@ -3,12 +3,12 @@
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
-use super::fault::{Episode, Fault, HostId, Hosts, Traffic};
+use super::fault::{Amendment, Episode, Fault, HostId, Hosts, Traffic};
 use super::plan::{HEALED, Plan, pick};
 use crate::types::Millis;
 
 impl Plan {
-    pub(super) fn draw_episodes(&self, rng: &mut ChaCha8Rng) -> Vec<Episode> {
+    pub(super) fn draw_episodes(&self, rng: &mut ChaCha8Rng, changes: bool) -> Vec<Episode> {
         let hosted = self.hosted();
         let mut episodes = Vec::new();
         let mut add = |from: Millis, length: Millis, fault| {
@@ -90,7 +90,41 @@ impl Plan {
             let longest = pick(rng, &[300, 2000, 6000]);
             add(rng.random_range(0..HEALED - 100), rng.random_range(10..longest), self.draw_fault(rng, hosted.len()));
         }
+        if changes {
+            self.draw_changes(rng, add);
+        }
         episodes
+    }
+
+    fn draw_changes(&self, rng: &mut ChaCha8Rng, mut add: impl FnMut(Millis, Millis, Fault)) {
+        let hosts = self.hosted().len();
+        let mut amendments = [Amendment::AddLearner, Amendment::Promote].repeat(self.spares);
+        for _ in 0..rng.random_range(1..=3) {
+            let host = rng.random_range(0..self.roles.len());
+            let options =
+                [Amendment::Remove { host }, Amendment::RotateKey { host }, Amendment::SwitchMode, Amendment::Promote];
+            amendments.insert(rng.random_range(0..=amendments.len()), pick(rng, &options));
+        }
+        let mut times: Vec<_> = amendments.iter().map(|_| rng.random_range(0..HEALED - 500)).collect();
+        times.sort_unstable();
+        for (from, amendment) in times.into_iter().zip(amendments) {
+            add(from, 0, Fault::Change(amendment));
+            // The boundary is where one replica can be left alone with the last block.
+            let (host, length) = (rng.random_range(0..hosts), rng.random_range(300..3000));
+            let rest = Hosts(Hosts::of(0..hosts).0 & !Hosts::of([host]).0);
+            match rng.random_range(0..8) {
+                0 => add(from + rng.random_range(0..8 * self.latency), length, Fault::CrashLeader),
+                1 => add(from, length, Fault::CrashAfterSending { host, traffic: Traffic::Checkpoint }),
+                2 => add(from, length, Fault::Cut { from: Hosts::ALL, to: rest, traffic: Some(Traffic::Commit) }),
+                3 => add(from, length, Fault::StuckWorker { host }),
+                4 => add(from + rng.random_range(0..8 * self.latency), 10, Fault::Crash { hosts: Hosts::ALL }),
+                _ => {}
+            }
+        }
+        for _ in 0..rng.random_range(0..=3) {
+            let wipe = Fault::Wipe { host: rng.random_range(0..self.roles.len()), restored: rng.random() };
+            add(rng.random_range(200..HEALED - 100), rng.random_range(10..1500), wipe);
+        }
     }
 
     fn draw_fault(&self, rng: &mut ChaCha8Rng, hosts: usize) -> Fault {

@@ -1,17 +1,18 @@
 //! Simulated clients: the real [`Session`], and a workload whose every answer can be checked.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rand::Rng;
 
 use super::fault::HostId;
+use super::host::Host;
+use super::operator::ADMIN;
 use super::world::{Happening, START_TIME, World, key};
 use crate::app::kv::{self, Op};
 use crate::client::session::{Output, Session};
-use crate::crypto::{Membership, SecretKey, Verifier};
-use crate::message::{AppId, Lack, Operations, Outcome, Part, Refusal, Request, RequestId, ToClient};
-use crate::proof::Receipt;
+use crate::crypto::{PublicKey, SecretKey, Verifier};
+use crate::message::{AppId, Lack, Operations, Outcome, Part, Refusal, Request, RequestId, ToClient, ToReplica};
+use crate::proof::{Lineage, Receipt};
 use crate::replica::{ConnectionId, Input};
 use crate::types::{Millis, ReplicaId, codec};
 
@@ -35,8 +36,8 @@ pub struct User {
 }
 
 impl User {
-    pub(super) fn new(members: &Arc<Membership>, number: usize) -> Self {
-        let session = Session::new(members.clone(), Verifier::new([0; 32]));
+    pub(super) fn new(lineage: &Lineage, number: usize) -> Self {
+        let session = Session::new(lineage.clone(), Verifier::new([0; 32]));
         Self {
             key: key("client", number),
             requests: BTreeMap::new(),
@@ -47,6 +48,15 @@ impl User {
             session,
             unanswered: 0,
         }
+    }
+
+    pub fn lineage(&self) -> &Lineage {
+        self.session.lineage()
+    }
+
+    /// Whether a handshake with that replica would succeed.
+    fn knows(&self, (id, key): (ReplicaId, PublicKey)) -> bool {
+        self.session.members().charter().key(id) == Some(key)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -99,6 +109,9 @@ impl World {
 
     pub(super) fn tick_user(&mut self, user: usize) {
         self.after(USER_TICK, Happening::UserTick { user });
+        if user == ADMIN {
+            self.operate();
+        }
         let client = &mut self.users[user];
         client.session.tick(self.now);
         let ready = client.quota > 0 && client.unanswered == 0 && client.session.may_submit(self.now);
@@ -139,11 +152,23 @@ impl World {
         }
     }
 
-    pub(super) fn answer_user(&mut self, user: usize, from: ReplicaId, message: ToClient) {
-        if let ToClient::Part(_, part) = &message {
-            self.users[user].parts.push(part.clone());
+    pub(super) fn answer_user(&mut self, user: usize, (from, key): (ReplicaId, PublicKey), message: ToClient) {
+        let client = &mut self.users[user];
+        match message {
+            _ if !client.knows((from, key)) => {}
+            ToClient::Part(_, part) => client.parts.push(part),
+            ToClient::Steps(page) => {
+                let (mut lineage, before) = (client.lineage().clone(), client.session.members().epoch());
+                let (more, known) = (lineage.follow(&page), lineage.newest().epoch());
+                if more {
+                    self.send_as_user(user, &[from], &ToReplica::Steps(known));
+                }
+                if known > before {
+                    self.lead_user_to(user, lineage);
+                }
+            }
+            message => client.session.receive(from, message, self.now),
         }
-        self.users[user].session.receive(from, message, self.now);
         self.flush_user(user);
     }
 
@@ -180,8 +205,30 @@ impl World {
     pub(super) fn connect_users(&mut self, host: HostId) {
         for user in 0..self.users.len() {
             self.turn(host, Input::Connected(self.connection(user, host), self.users[user].key.public()));
-            self.users[user].session.connected(self.hosts[host].id());
+            self.greet(user, host);
         }
+    }
+
+    fn greet(&mut self, user: usize, host: HostId) {
+        let (client, seat) = (&mut self.users[user], &self.hosts[host].seat);
+        if client.knows((seat.id, seat.key.public())) {
+            client.session.connected(seat.id);
+        }
+    }
+
+    /// What a client's connections do when they have learnt of a later epoch.
+    pub(super) fn lead_user_to(&mut self, user: usize, lineage: Lineage) {
+        let (client, after) = (&mut self.users[user], lineage.newest().clone());
+        let before = client.session.members().charter().clone();
+        let changed = |id| before.key(id) != after.charter().key(id);
+        self.hosts.iter().map(Host::id).filter(|&id| changed(id)).for_each(|id| client.session.disconnected(id));
+        client.session.follow(lineage);
+        for host in 0..self.hosts.len() {
+            if changed(self.hosts[host].id()) && self.hosts[host].outlook().is_some() {
+                self.greet(user, host);
+            }
+        }
+        self.flush_user(user);
     }
 
     pub(super) fn disconnect_users(&mut self, host: HostId) {

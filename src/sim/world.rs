@@ -11,14 +11,16 @@ use super::fault::{Episode, Fault, HostId, Hosts};
 use super::host::Host;
 use super::marks::Marks;
 use super::network::Network;
+use super::operator::Operator;
 use super::plan::{Plan, Role};
 use super::trace::Trace;
 use super::users::User;
 use crate::app::Applications;
-use crate::crypto::{ClientPolicy, Genesis, Membership, SecretKey, Signer};
-use crate::message::ToClient;
+use crate::crypto::{ClientPolicy, Genesis, Membership, PublicKey, SecretKey};
+use crate::message::{Governance, ToClient};
+use crate::proof::Lineage;
 use crate::replica::{Input, Seat};
-use crate::types::{Millis, ReplicaId};
+use crate::types::{Duty, Millis, ReplicaId};
 
 pub const TICK: Millis = 100;
 /// What every right clock reads when a run starts.
@@ -30,7 +32,7 @@ pub(super) enum Happening {
     Arrival { host: HostId, life: u64, input: Input },
     WriteDone { host: HostId, life: u64 },
     JobDone { host: HostId, life: u64 },
-    Answer { user: usize, from: ReplicaId, message: ToClient },
+    Answer { user: usize, from: (ReplicaId, PublicKey), message: ToClient },
     UserTick { user: usize },
     Begin(Episode),
     End(usize),
@@ -38,7 +40,12 @@ pub(super) enum Happening {
 
 pub struct World {
     pub plan: Plan,
+    /// These two are as of the latest block that any replica has run.
     pub members: Arc<Membership>,
+    pub governance: Governance,
+    /// As far as any replica has the steps.
+    pub lineage: Lineage,
+    pub(super) operator: Operator,
     pub now: Millis,
     pub hosts: Vec<Host>,
     pub users: Vec<User>,
@@ -65,10 +72,12 @@ pub fn genesis(plan: &Plan) -> Genesis {
         mode: plan.mode,
         testnet: true,
         voters: keys(0..plan.voters()),
-        learners: keys(plan.voters()..plan.roles.len()),
+        learners: keys(plan.voters()..plan.founders()),
         admins: [key("client", 0).public()].into(),
         clients: ClientPolicy::Listed((0..=plan.clients).map(|user| key("client", user).public()).collect()),
+        threshold: 1,
         rules: plan.rules,
+        origin: None,
     }
 }
 
@@ -79,19 +88,17 @@ impl World {
 
     pub fn running(plan: Plan, applications: impl Fn(HostId) -> Applications) -> Self {
         let members = Arc::new(Membership::new(genesis(&plan)).expect("a plan's cluster is sound"));
+        let lineage = Lineage::new(members.clone());
         let host = |(host, id): (HostId, usize)| {
-            let signer = Signer::new(&members, key("replica", id)).expect("it is a member");
-            Host::new(
-                Seat { members: members.clone(), signer, settings: plan.settings },
-                plan.roles[id],
-                applications(host),
-            )
+            let (lineage, settings) = (lineage.clone(), plan.settings);
+            let seat = Seat { lineage, id: id as ReplicaId, key: key("replica", id), settings };
+            Host::new(seat, plan.roles[id], applications(host))
         };
         let honest = (0..plan.roles.len()).filter(|&id| plan.roles[id] == Role::Honest).map(|id| id as ReplicaId);
         let mut world = Self {
             now: 0,
             hosts: plan.hosted().into_iter().enumerate().map(host).collect(),
-            users: (0..plan.clients + usize::from(plan.faulty_client)).map(|user| User::new(&members, user)).collect(),
+            users: (0..plan.clients + usize::from(plan.faulty_client)).map(|user| User::new(&lineage, user)).collect(),
             network: Network::new(),
             checkers: Checkers::new(members.clone(), honest.collect()),
             marks: Marks::of(plan.mode),
@@ -100,6 +107,9 @@ impl World {
             rng: ChaCha8Rng::seed_from_u64(!plan.seed),
             agenda: BTreeMap::new(),
             scheduled: 0,
+            governance: Governance::first(&members),
+            operator: Operator::default(),
+            lineage,
             members,
             plan,
         };
@@ -188,8 +198,9 @@ impl World {
 
     /// The fault lasts until [`Self::end`] is given the same number.
     pub fn begin(&mut self, number: usize, fault: Fault) {
-        let views = self.hosts.iter().filter_map(|host| Some(host.status()?.leadership.view));
-        let leader = HostId::from(self.members.primary(views.max().unwrap_or(0)));
+        let voters = self.hosts.iter().filter_map(Host::status).filter(|status| status.duty == Duty::Voter);
+        let latest = voters.max_by_key(|status| (status.epoch, status.leadership.view));
+        let leader = latest.map_or(0, |status| HostId::from(status.leadership.leader));
         let fault = match fault {
             Fault::CrashLeader => Fault::Crash { hosts: Hosts::of([leader]) },
             Fault::CrashFollowers => {
@@ -206,6 +217,13 @@ impl World {
             }
             Fault::Reconnect { host } => {
                 self.reconnect_users(host);
+                fault
+            }
+            Fault::Wipe { host, restored } if self.wipe_if_borne(host, restored) => {
+                Fault::Crash { hosts: Hosts::of([host]) }
+            }
+            Fault::Change(amendment) => {
+                self.operator.wishes.push_back(amendment);
                 fault
             }
             other => other,

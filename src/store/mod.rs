@@ -4,6 +4,7 @@
 //! They are apart so that compacting the state never stalls a vote, and so that a damaged state can be
 //! fetched again. A vote store that may have lost anything is never opened.
 
+mod folder;
 mod hot;
 mod scratch;
 mod state;
@@ -12,25 +13,24 @@ mod votes;
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+pub use folder::{Folder, NewFolder, free_bytes, inspect};
 use rocksdb::{DB, LogLevel, Options, WriteOptions};
 pub use scratch::Scratch;
 pub use state::StateStore;
 pub use votes::VoteStore;
 
-use crate::crypto::{ClusterTag, PublicKey};
+use crate::crypto::ClusterTag;
 use crate::execution::StoreError;
-use crate::types::codec;
 use crate::types::limits::MIB;
+use crate::types::{ReplicaId, codec};
 
-const FORMAT: u32 = 1;
-const FORMAT_KEY: &[u8] = b"\0format";
 const OWNER_KEY: &[u8] = b"\0owner";
 
 /// Whose data a store holds.
 #[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Owner {
     pub cluster: ClusterTag,
-    pub key: PublicKey,
+    pub id: ReplicaId,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,12 +44,6 @@ impl OpenError {
     fn at(path: &Path, cause: impl ToString) -> Self {
         Self { path: path.to_owned(), cause: cause.to_string() }
     }
-}
-
-/// Makes the data folder of a replica that has never voted.
-pub fn create(folder: &Path, owner: Owner) -> Result<(), OpenError> {
-    VoteStore::create(folder, owner)?;
-    StateStore::open(folder, owner).map(drop)
 }
 
 impl From<rocksdb::Error> for StoreError {
@@ -79,31 +73,22 @@ fn synced() -> WriteOptions {
 }
 
 fn claim(db: &DB, owner: Owner) -> Result<(), StoreError> {
-    let mut batch = rocksdb::WriteBatch::default();
-    batch.put(FORMAT_KEY, codec::encode(&FORMAT));
-    batch.put(OWNER_KEY, codec::encode(&owner));
-    Ok(db.write_opt(batch, &synced())?)
+    Ok(db.put_opt(OWNER_KEY, codec::encode(&owner), &synced())?)
 }
 
 /// False if nobody has claimed the store. An error if anyone else has.
 fn is_claimed(db: &DB, owner: Owner) -> Result<bool, StoreError> {
-    let (Some(format), Some(found)) = (db.get(FORMAT_KEY)?, db.get(OWNER_KEY)?) else { return Ok(false) };
-    let format: u32 = decode(format)?;
-    if format != FORMAT {
-        return Err(StoreError(format!("it is in format {format}, and this program reads format {FORMAT}")));
-    }
+    let Some(found) = db.get(OWNER_KEY)? else { return Ok(false) };
     match decode::<Owner>(found)? {
         found if found.cluster.mode != owner.cluster.mode => Err(StoreError(format!(
-            "it belongs to a cluster in {} mode, but the cluster file says mode = \"{}\"",
+            "it belongs to a cluster that was founded in {} mode, but the cluster file says mode = \"{}\"",
             found.cluster.mode, owner.cluster.mode
         ))),
         found if found.cluster != owner.cluster => Err(StoreError(format!(
             "it belongs to cluster {:.16}, but the cluster file describes {:.16}",
             found.cluster.id, owner.cluster.id
         ))),
-        found if found.key != owner.key => {
-            Err(StoreError(format!("it belongs to another replica, whose key is {}", found.key)))
-        }
+        found if found.id != owner.id => Err(StoreError(format!("it belongs to another replica, number {}", found.id))),
         _ => Ok(true),
     }
 }

@@ -15,8 +15,8 @@ use crate::consensus::CertifiedBatch;
 use crate::crypto::Digest;
 use crate::crypto::merkle::Frontier;
 use crate::execution::{Executed, StateReader, StoreError, Tip};
-use crate::message::{Batch, Header, Outcome, RequestId};
-use crate::replica::{Disk, Entry};
+use crate::message::{Batch, Entry, Header, Outcome, RequestId};
+use crate::replica::Disk;
 use crate::types::limits::{KIB, MIB};
 use crate::types::{Height, Millis, codec};
 
@@ -65,7 +65,7 @@ impl StateStore {
         let families = [("default", small), (BLOCKS, blocks), (IDS, family_options(&cache))].into_iter().chain(states);
         let families = families.map(|(name, options)| ColumnFamilyDescriptor::new(name, options));
         let db = DB::open_cf_descriptors(&options, &path, families).map_err(|error| {
-            OpenError::at(&path, format!("{error}. If it is damaged, move this folder away: peers will refill it"))
+            OpenError::at(&path, format!("{error}. If it is damaged, move this folder away, and peers will refill it"))
         })?;
         let own = |claimed| if claimed { Ok(()) } else { claim(&db, owner) };
         is_claimed(&db, owner).and_then(own).map_err(|error| OpenError::at(&path, error))?;

@@ -20,7 +20,8 @@ use crate::types::{Height, codec};
 
 const FOLDER: &str = "votes";
 const SYNCED_FILE: &str = "SYNCED";
-const UNTRUSTED: &str = "A replica that may have forgotten its votes must not vote again";
+const UNTRUSTED: &str =
+    "A replica that may have forgotten its votes must not vote. To bring it back safely: quorate rejoin NODE.toml";
 
 pub struct VoteStore {
     db: DB,
@@ -36,6 +37,10 @@ fn options() -> Options {
     options
 }
 
+fn untrusted(path: &Path, cause: &dyn std::fmt::Display) -> OpenError {
+    OpenError::at(path, format!("{cause}. {UNTRUSTED}"))
+}
+
 impl VoteStore {
     pub(super) fn create(data: &Path, owner: Owner) -> Result<(), OpenError> {
         let path = data.join(FOLDER);
@@ -49,15 +54,22 @@ impl VoteStore {
         claim(&db, owner).map_err(|error| OpenError::at(&path, error))
     }
 
+    /// RocksDB does not notice that its live log is gone.
+    pub(super) fn require_log(data: &Path) -> Result<(), OpenError> {
+        let path = data.join(FOLDER);
+        let files = path.read_dir().map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => untrusted(&path, &"the vote store is missing"),
+            _ => OpenError::at(&path, format!("cannot read the vote store: {error}")),
+        })?;
+        let has_log = files.flatten().any(|file| file.path().extension().is_some_and(|extension| extension == "log"));
+        if has_log { Ok(()) } else { Err(untrusted(&path, &"the vote store is empty, or its log is missing")) }
+    }
+
     /// Returns the store, and the records that a restart needs.
     pub fn open(data: &Path, owner: Owner) -> Result<(Self, Vec<Record>), OpenError> {
         let path = data.join(FOLDER);
-        let untrusted = |cause: &dyn std::fmt::Display| OpenError::at(&path, format!("{cause}. {UNTRUSTED}"));
-        // RocksDB does not notice that its live log is gone.
-        let files = path.read_dir().map_err(|error| untrusted(&format_args!("cannot read the vote store: {error}")))?;
-        if !files.flatten().any(|file| file.path().extension().is_some_and(|extension| extension == "log")) {
-            return Err(untrusted(&"the vote store is empty, or its log is missing"));
-        }
+        let untrusted = |cause: &dyn std::fmt::Display| untrusted(&path, cause);
+        Self::require_log(data)?;
         let mut last_synced = [0; 8];
         let synced = File::options().read(true).write(true).open(path.join(SYNCED_FILE));
         let synced = synced.and_then(|file| file.read_exact_at(&mut last_synced, 0).map(|()| file));
@@ -116,6 +128,9 @@ impl VoteWriter<'_> {
             for range in record.frees() {
                 let start = self.freed.insert(range.start.clone(), range.end.clone()).unwrap_or(range.start);
                 batch.delete_range(start, range.end);
+            }
+            if let Record::Standing(_) = record {
+                self.freed.clear();
             }
         }
         self.db.write_opt(batch, &synced())?;

@@ -35,5 +35,6 @@ fn mark(first: u16) -> io::Result<TcpListener> {
     for port in [first, first + 1] {
         UdpSocket::bind((Ipv4Addr::LOCALHOST, port))?;
     }
+    TcpListener::bind((Ipv4Addr::LOCALHOST, first + 2))?;
     Ok(marker)
 }

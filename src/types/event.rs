@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Height, ReplicaId, View};
+use super::{Epoch, Height, ReplicaId, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -70,12 +70,51 @@ pub enum Event {
     SourceTimedOut {
         source: ReplicaId,
     },
+    EpochEntered {
+        epoch: Epoch,
+        duty: Duty,
+    },
+    /// It has learnt of an epoch that its state may not have reached.
+    EpochLearnt {
+        epoch: Epoch,
+    },
+    HistoryFetched {
+        source: ReplicaId,
+        height: Height,
+    },
+    AskedToRejoin,
     Accused {
         culprit: ReplicaId,
     },
     /// A genuine message that was a repeat, or outside the window.
     Stale,
     Busy,
+}
+
+/// What a replica does in its epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, borsh::BorshSerialize, borsh::BorshDeserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Duty {
+    Voter,
+    Learner,
+    /// It may have forgotten votes, and casts none until the cluster has ended the epochs that held them.
+    Rejoining,
+    /// Its state is from an epoch that is over.
+    Behind,
+    /// It has been removed, or its key has been replaced.
+    Retired,
+}
+
+impl fmt::Display for Duty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Voter => "voter",
+            Self::Learner => "learner",
+            Self::Rejoining => "rejoining",
+            Self::Behind => "behind",
+            Self::Retired => "retired",
+        })
+    }
 }
 
 /// Why a replica wants another primary.
@@ -142,6 +181,15 @@ impl fmt::Display for Event {
             Self::SnapshotInstalled { height } => write!(f, "installed snapshot {height}"),
             Self::SnapshotRejected { source } => write!(f, "replica {source} sent a snapshot that does not verify"),
             Self::SourceTimedOut { source } => write!(f, "replica {source} did not serve catch-up in time"),
+            Self::EpochEntered { epoch, duty: Duty::Retired } => {
+                write!(f, "this key is no member's in epoch {epoch}: stop this replica, or restart it with its new key")
+            }
+            Self::EpochEntered { epoch, duty } => write!(f, "entered epoch {epoch} ({duty})"),
+            Self::EpochLearnt { epoch } => write!(f, "the cluster has reached epoch {epoch}"),
+            Self::HistoryFetched { source, height } => {
+                write!(f, "fetched blocks of past epochs up to {height} from replica {source}")
+            }
+            Self::AskedToRejoin => f.write_str("asked the cluster to let this replica rejoin"),
             Self::Accused { culprit } => write!(f, "replica {culprit} signed twice: see `quorate evidence`"),
             Self::Stale => f.write_str("dropped a stale message"),
             Self::Busy => f.write_str("turned a request away: too many are waiting"),

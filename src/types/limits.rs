@@ -5,6 +5,11 @@ pub const MIB: usize = 1024 * KIB;
 
 pub const MAX_VOTERS: usize = 64;
 pub const MAX_LEARNERS: usize = 32;
+pub const MAX_ADMINS: usize = 32;
+pub const MAX_ADDRESS_BYTES: usize = 260;
+/// Changes of members, admins or mode in the life of a cluster, and how many travel in one frame.
+pub const MAX_CHANGES: u64 = 4096;
+pub const MAX_CHANGES_AT_ONCE: usize = 32;
 
 pub const MAX_OPERATION_BYTES: usize = MIB;
 pub const MAX_REQUEST_OPERATIONS: usize = 4096;
@@ -68,4 +73,6 @@ pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
 pub const MAX_WAITERS: usize = 262_144;
 pub const MAX_CONNECTION_WAITERS: usize = 16_384;
 pub const MAX_FETCHED_BLOCKS: usize = 256;
+/// Snapshots that a replica keeps for backups at once.
+pub const MAX_BACKUPS: usize = 4;
 pub const MAX_CHUNK_BYTES: usize = MIB;

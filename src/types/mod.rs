@@ -1,17 +1,19 @@
 //! Names and numbers that every other module shares.
 
+mod address;
 pub mod codec;
 mod event;
 mod fault_model;
 pub mod limits;
 pub mod text;
 
-pub use event::{Event, Grievance, Resignation};
+pub use address::{Address, Addresses};
+pub use event::{Duty, Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
 
 /// A member's number in the cluster file.
 pub type ReplicaId = u16;
-/// A period of one membership. The genesis starts epoch 0.
+/// A period of one membership and mode. The genesis starts epoch 0.
 pub type Epoch = u64;
 /// A period of one leader. Paxos calls it a ballot.
 pub type View = u64;

@@ -8,10 +8,11 @@ use utoipa::ToSchema;
 use super::request::Outcome;
 use super::{Bytes, time, words};
 use crate::app::log;
-use crate::crypto::Membership;
+use crate::crypto::{Membership, Verifier};
 use crate::message::AppId;
-use crate::proof::{self, Applied, Receipt};
-use crate::types::{Height, Millis, ReplicaId};
+use crate::proof::{self, Applied, Lineage, Receipt, ReceiptError};
+use crate::system::random_bytes;
+use crate::types::{Epoch, Height, Millis, ReplicaId};
 
 #[derive(Serialize, ToSchema)]
 pub struct Operation {
@@ -90,27 +91,24 @@ pub struct Verdict {
     operations: Vec<Operation>,
     /// The header that bears the signatures.
     signed_height: Height,
+    /// The epoch whose voters signed it.
+    epoch: Epoch,
     signers: Vec<Witness>,
     rests_on: String,
 }
 
 impl Verdict {
-    /// The receipt must have verified against these members.
-    pub fn new(receipt: &Receipt, members: &Membership) -> Self {
+    /// Checks a receipt's JSON against a cluster file's epochs.
+    pub fn of(json: &str, pinned: &Lineage) -> Result<Self, ReceiptError> {
+        let receipt = Receipt::parse(json)?;
+        receipt.check(pinned, &mut Verifier::new(random_bytes())).map(|lineage| Self::new(&receipt, &lineage))
+    }
+
+    fn new(receipt: &Receipt, lineage: &Lineage) -> Self {
+        let anchor = &receipt.seal.anchor;
+        let members = lineage.as_of(anchor.epoch);
         let witness =
             |&replica| Witness { replica, key: members.voter_key(replica).expect("it has verified").to_string() };
-        let (anchor, faults) = (&receipt.seal.anchor, members.faults());
-        let honesty = match faults.witnesses() - 1 {
-            0 => format!(
-                "on no replica lying: a {} cluster of {} survives no liar",
-                members.genesis().mode,
-                faults.voters()
-            ),
-            liars => format!(
-                "on at most {liars} of its {} voters lying, so that one of these signers is honest",
-                faults.voters()
-            ),
-        };
         Self {
             valid: true,
             cluster: members.cluster().to_string(),
@@ -120,10 +118,35 @@ impl Verdict {
             time: receipt.time(),
             operations: receipt.operations().map(Operation::from).collect(),
             signed_height: anchor.body.height,
+            epoch: anchor.epoch,
             signers: anchor.signatures.keys().map(witness).collect(),
-            rests_on: format!("This rests on the cluster file being the true one, and {honesty}."),
+            rests_on: rests_on(lineage, anchor.epoch),
         }
     }
+}
+
+/// Whose honesty a signature from this epoch depends on: that of every charter from the pinned one to its own.
+pub fn rests_on(lineage: &Lineage, epoch: Epoch) -> String {
+    let trusted = lineage.pinned().min(epoch);
+    let mut charters: Vec<_> = lineage.epochs().filter(|members| members.epoch() <= epoch).collect();
+    charters.dedup_by_key(|members| members.charter().number);
+    charters.retain(|members| members.charter().number >= lineage.as_of(trusted).charter().number);
+    let honesty = |members: &Membership| match (members.faults().voters(), members.faults().witnesses() - 1) {
+        (voters, 0) => format!("on no replica lying: a {} cluster of {voters} survives no liar", members.mode()),
+        (voters, liars) => format!("on at most {liars} of its {voters} voters lying"),
+    };
+    let weakest = charters.iter().min_by_key(|members| members.faults().witnesses()).expect("one charter signed it");
+    let (first, last) = (charters[0].epoch(), charters[charters.len() - 1].epoch());
+    let span = match charters.len() {
+        1 if first == epoch && epoch == 0 => String::new(),
+        1 => format!(", in epoch {epoch}"),
+        _ => format!(
+            ". That is epoch {}, the weakest of those from {first} to {last}, whose keys must all hold, retired or not",
+            weakest.epoch()
+        ),
+    };
+    let retired = if epoch < lineage.pinned() { " The cluster file has retired those keys since." } else { "" };
+    format!("This rests on the cluster file being the true one, and {}{span}.{retired}", honesty(weakest))
 }
 
 impl fmt::Display for Verdict {

@@ -1,4 +1,4 @@
-//! Where each replica stands, and who has been caught signing twice.
+//! Where each replica stands, and what that means for the cluster.
 
 use std::fmt;
 
@@ -6,11 +6,10 @@ use serde::Serialize;
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::client::survey::Answers;
-use crate::consensus::Evidence;
-use crate::crypto::{Membership, Mode};
-use crate::message::{Dropped, ReplicaStatus};
-use crate::types::{Epoch, Height, ReplicaId, View};
+use crate::client::survey::Survey;
+use crate::crypto::Mode;
+use crate::message::{Dropped, Hindrance, ReplicaStatus};
+use crate::types::{Duty, Epoch, Height, ReplicaId, View};
 
 #[derive(Serialize, ToSchema)]
 pub struct Status {
@@ -19,8 +18,10 @@ pub struct Status {
     pub mode: Mode,
     pub epoch: Epoch,
     pub replicas: Vec<Replica>,
-    /// How many voters, beyond a quorum, answer and are not cut off. It is null if too few do.
+    /// How many voters, beyond a quorum, answer, can vote and are not cut off. It is null if too few do.
     pub spare_faults: Option<usize>,
+    /// Why nothing can be written just now. It is null if nothing stands in the way.
+    pub stuck: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -47,6 +48,14 @@ fn report_if_reachable() -> RefOr<Schema> {
 #[derive(Serialize, ToSchema)]
 pub struct Report {
     voting: bool,
+    /// One of `voter`, `learner`, `rejoining`, `behind` and `retired`.
+    #[schema(value_type = String)]
+    duty: Duty,
+    /// What keeps it from doing its part, for people.
+    hindrance: Option<String>,
+    #[serde(skip)]
+    unwell: bool,
+    epoch: Epoch,
     /// It does not hear from a quorum of voters.
     pub cut_off: bool,
     pub leader: bool,
@@ -62,14 +71,25 @@ pub struct Report {
 }
 
 impl Status {
-    pub fn new(members: &Membership, answers: &Answers<ReplicaStatus>) -> Self {
+    pub fn new(Survey { cluster, answers }: &Survey<ReplicaStatus>) -> Self {
+        let members = cluster.members();
         let mut heights: Vec<_> = members.voters().filter_map(|id| Some(answers[&id].as_ref().ok()?.height)).collect();
         heights.sort_unstable();
         let reached = heights.iter().rev().nth(members.faults().witnesses() - 1).copied().unwrap_or(0);
         let cut_off = |status: &ReplicaStatus| usize::from(status.voters_heard) < members.faults().quorum();
-        let in_touch = members.voters().filter(|id| answers[id].as_ref().is_ok_and(|status| !cut_off(status))).count();
+        let voters =
+            || members.voters().filter_map(|id| answers[&id].as_ref().ok()).filter(|status| status.duty == Duty::Voter);
+        let in_touch = voters().filter(|status| !cut_off(status)).count();
+        let unhindered = voters().filter(|status| status.hindrance.is_none()).count();
         let report = |id, status: &ReplicaStatus| Report {
             voting: status.leadership.active,
+            duty: status.duty,
+            hindrance: status.hindrance.map(|hindrance| hindrance.to_string()),
+            unwell: matches!(
+                status.hindrance,
+                Some(Hindrance::SlowSync | Hindrance::SlowExecution | Hindrance::CatchingUp)
+            ),
+            epoch: status.epoch,
             cut_off: cut_off(status),
             leader: status.leadership.active && status.leadership.leader == id,
             view: status.leadership.view,
@@ -87,20 +107,49 @@ impl Status {
             error: answer.as_ref().err().map(ToString::to_string),
             report: answer.as_ref().ok().map(|status| report(id, status)),
         });
+        let replicas: Vec<_> = replicas.collect();
+        let (quorum, troubles) = (members.faults().quorum(), replicas.iter().filter_map(Replica::trouble));
         Self {
+            stuck: (unhindered < quorum).then(|| {
+                let troubles = troubles.collect::<Vec<_>>().join(" ");
+                format!("It takes {quorum} voters to decide, and {unhindered} can. {troubles}")
+            }),
             cluster: members.cluster().to_string(),
-            mode: members.genesis().mode,
+            mode: members.mode(),
             epoch: members.epoch(),
-            replicas: replicas.collect(),
+            replicas,
             spare_faults: in_touch.checked_sub(members.faults().quorum()),
+        }
+    }
+
+    /// One sentence or a few, for people.
+    pub fn verdict(&self) -> String {
+        match (&self.stuck, self.spare_faults.unwrap_or(0)) {
+            (Some(why), _) => format!("The cluster is stuck. {why}"),
+            (None, 0) => "The cluster survives no more faults.".into(),
+            (None, 1) => "The cluster survives 1 more fault.".into(),
+            (None, spare) => format!("The cluster survives {spare} more faults."),
         }
     }
 }
 
 impl Replica {
+    /// Whether it could take part in a quorum of the next epoch.
+    pub fn is_sound(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| matches!(report.duty, Duty::Voter | Duty::Learner) && !report.unwell)
+    }
+
+    fn trouble(&self) -> Option<String> {
+        let why = self.error.as_ref().or(self.report.as_ref().and_then(|report| report.hindrance.as_ref()));
+        why.filter(|_| !self.learner).map(|why| format!("Replica {}: {why}.", self.id))
+    }
+
     pub fn role(&self) -> &'static str {
         match &self.report {
             None => "unreachable",
+            Some(Report { duty: Duty::Rejoining, .. }) => "rejoining",
+            Some(Report { duty: Duty::Behind, .. }) => "behind",
+            Some(Report { duty: Duty::Retired, .. }) => "retired",
             Some(_) if self.learner => "learner",
             Some(report) if report.cut_off => "cut off",
             Some(report) if report.leader => "leader",
@@ -114,52 +163,11 @@ impl fmt::Display for Replica {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (id, role) = (self.id, self.role());
         match &self.report {
-            Some(Report { view, height, stable_checkpoint, head, .. }) => {
-                write!(f, "{id:>3}  {role:<9} {view:>6} {height:>10} {stable_checkpoint:>10}  {head:.16}")
+            Some(Report { view, height, stable_checkpoint, head, hindrance, .. }) => {
+                write!(f, "{id:>3}  {role:<9} {view:>6} {height:>10} {stable_checkpoint:>10}  {head:.16}")?;
+                hindrance.iter().try_for_each(|why| write!(f, "  {why}"))
             }
             None => write!(f, "{id:>3}  {role}: {}", self.error.as_deref().unwrap_or_default()),
-        }
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Charge {
-    pub culprit: ReplicaId,
-    key: String,
-    charge: String,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Charges {
-    pub evidence: Vec<Charge>,
-}
-
-impl Charges {
-    /// The proofs must have verified against these members.
-    pub fn new(members: &Membership, proofs: &[Evidence]) -> Self {
-        let charge = |proof: &Evidence| {
-            let culprit = proof.charge().0;
-            Charge {
-                culprit,
-                key: members.voter_key(culprit).expect("it has verified").to_string(),
-                charge: proof.to_string(),
-            }
-        };
-        Self { evidence: proofs.iter().map(charge).collect() }
-    }
-}
-
-impl fmt::Display for Charge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, with key {}", self.charge, self.key)
-    }
-}
-
-impl fmt::Display for Charges {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.evidence.is_empty() {
-            true => f.write_str("No replica that answered holds evidence of double signing."),
-            false => f.write_str(&self.evidence.iter().map(Charge::to_string).collect::<Vec<_>>().join("\n")),
         }
     }
 }

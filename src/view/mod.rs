@@ -3,7 +3,9 @@
 //! Words are safe on a terminal. JSON holds users' text as it is.
 
 pub mod chain;
+pub mod change;
 pub mod cluster;
+pub mod evidence;
 pub mod ledger;
 pub mod request;
 pub mod rights;

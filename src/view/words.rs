@@ -4,10 +4,10 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use borsh::BorshDeserialize;
 
-use super::rights;
+use super::{change, rights};
 use crate::app::ledger::{self, Account, Leg, NewAccount, Standing, Statement, Transfer};
 use crate::app::{self, SYSTEM, kv, log};
-use crate::message::{Fate, OpResult, Rights, SystemOp};
+use crate::message::{AppId, Change, Fate, Governance, OpResult, Rights, SystemOp};
 use crate::proof::Applied;
 use crate::types::text::printable;
 use crate::types::{Millis, codec};
@@ -32,17 +32,25 @@ fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Option<T> {
 
 const RAW: Reader = |_| None;
 
-/// What was asked, and what came of it.
-pub fn describe(applied: &Applied<'_>) -> (String, String) {
-    let known = match applied.application {
-        kv::ID => decode(applied.operation).map(of_kv),
-        log::ID => Some((format!("append {} to the log", quoted(applied.operation)), RAW)),
-        ledger::ID => decode(applied.operation).map(of_ledger),
-        SYSTEM => decode(applied.operation).map(of_system),
+fn reading(application: AppId, operation: &[u8]) -> (String, Reader) {
+    let known = match application {
+        kv::ID => decode(operation).map(of_kv),
+        log::ID => Some((format!("append {} to the log", quoted(operation)), RAW)),
+        ledger::ID => decode(operation).map(of_ledger),
+        SYSTEM => decode(operation).map(of_system),
         _ => None,
     };
-    let opaque = || (format!("run {} in {}", quoted(applied.operation), app::name(applied.application)), RAW);
-    let (asked, read) = known.unwrap_or_else(opaque);
+    known.unwrap_or_else(|| (format!("run {} in {}", quoted(operation), app::name(application)), RAW))
+}
+
+pub(super) fn asked(application: AppId, operation: &[u8]) -> String {
+    // The system's operations could nest without end, and no proposal may run one.
+    if application == SYSTEM { "do what cannot be done".into() } else { reading(application, operation).0 }
+}
+
+/// What was asked, and what came of it.
+pub fn describe(applied: &Applied<'_>) -> (String, String) {
+    let (asked, read) = reading(applied.application, applied.operation);
     let typed = if let OpResult::Value(bytes) = applied.result { read(bytes) } else { None };
     (asked, typed.unwrap_or_else(|| result(applied.result)))
 }
@@ -125,10 +133,22 @@ fn of_system(op: SystemOp) -> (String, Reader) {
                 Fate::TooOld => "it was too old to know".into(),
             })
         }),
-        SystemOp::Grant(key, permits) => (format!("let key {key} {}", rights::permits_in_words(&permits)), read_rights),
-        SystemOp::Revoke(key, permits) => {
-            (format!("no longer let key {key} {}", rights::permits_in_words(&permits)), read_rights)
+        SystemOp::Grant(key, permits) => (change::in_words(&Change::Grant(key, permits)), read_rights),
+        SystemOp::Revoke(key, permits) => (change::in_words(&Change::Revoke(key, permits)), read_rights),
+        SystemOp::Governance => ("read who runs the cluster".into(), |bytes| {
+            decode(bytes)
+                .map(|Governance { epoch, serial, .. }| format!("epoch {epoch}, after {serial} enacted proposals"))
+        }),
+        SystemOp::Enact(proposal, approvals) => {
+            let read: Reader = match proposal.change {
+                Change::Grant(..) | Change::Revoke(..) => read_rights,
+                Change::Run(..) => RAW,
+                _ => |bytes| Some(format!("epoch {} begins with the next block", decode::<u64>(bytes)?)),
+            };
+            (format!("{}, as {} approved", change::in_words(&proposal.change), approvals.len()), read)
         }
+        SystemOp::Rejoin(_) => ("let this member rejoin".into(), RAW),
+        SystemOp::Checkpoint => ("take a snapshot".into(), RAW),
         SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
             let keys = decode::<Vec<(crate::crypto::PublicKey, Rights)>>(bytes)?;
             Some(listing(keys.iter().map(|(key, its)| format!("{key} may {}", rights::in_words(its)))))

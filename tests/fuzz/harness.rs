@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate::internals::app::Applications;
-use quorate::internals::config::{cluster_of, parse_cluster};
+use quorate::internals::backup::Backup;
+use quorate::internals::config::{Card, Petition, cluster_of, parse_cluster};
 use quorate::internals::consensus::{CertifiedBatch, Evidence, Record};
-use quorate::internals::crypto::{Membership, Mode, Verifiable, Verifier};
+use quorate::internals::crypto::{Certificate, Membership, Mode, Verifiable, Verifier};
 use quorate::internals::execution::{Executor, Tip};
-use quorate::internals::message::{BatchBuilder, Operations, Request, ToClient, ToReplica};
-use quorate::internals::proof::{Chain, Inclusion, Run};
+use quorate::internals::message::{BatchBuilder, Header, Operations, Request, ToClient, ToReplica};
+use quorate::internals::proof::{Chain, Inclusion, Lineage, Run};
 use quorate::internals::replica::PeerMessage;
 use quorate::internals::sim::world::{genesis, key};
 use quorate::internals::sim::{MemoryDisk, Plan};
@@ -19,7 +20,7 @@ use quorate::{Cluster, Fate, Page, PublicKey, RequestId, SecretKey};
 static MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Pbft));
 static PAXOS_MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Paxos));
 
-pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| cluster_of(MEMBERS.clone()));
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| cluster_of(Lineage::new(MEMBERS.clone())));
 
 fn members(mode: Mode) -> Arc<Membership> {
     Arc::new(Membership::new(genesis(&Plan { mode, ..Plan::calm(4) })).unwrap())
@@ -40,7 +41,14 @@ fn verify(value: impl Verifiable + Clone) {
 
 /// Everything that arrives over the network.
 pub fn frames(bytes: &[u8]) {
-    canonical::<PeerMessage>(bytes).into_iter().for_each(verify);
+    match canonical::<PeerMessage>(bytes) {
+        Some(PeerMessage::Steps(page)) => drop(Lineage::new(MEMBERS.clone()).follow(&page)),
+        Some(PeerMessage::Ancestry(ancestry)) => {
+            let anchor = |(body, _): &(Header, _)| Certificate { epoch: 0, body: *body, signatures: [].into() };
+            let _ = ancestry.blocks.last().map(|last| ancestry.check(&anchor(last)));
+        }
+        other => other.into_iter().for_each(verify),
+    }
     canonical::<ToReplica>(bytes).into_iter().for_each(verify);
     if let Some(ToClient::Replies(replies)) = canonical(bytes) {
         verify(replies);
@@ -60,6 +68,7 @@ pub fn values(bytes: &[u8]) {
     canonical::<Tip>(bytes);
     canonical::<Fate>(bytes);
     canonical::<Page>(bytes);
+    let _ = Backup::open(bytes, &Lineage::new(MEMBERS.clone())).and_then(|mut backup| backup.read(|_| Ok(())));
     let one = || bytes.split_first().and_then(|(app, operation)| Operations::one(u16::from(app % 4), operation).ok());
     let Some(operations) = canonical::<Operations>(bytes).or_else(one) else { return };
     let mut batch = BatchBuilder::default();
@@ -76,5 +85,7 @@ pub fn text(bytes: &[u8]) {
     assert!(text.parse::<PublicKey>().ok().is_none_or(|key| key.to_string() == tidy));
     assert!(SecretKey::from_pem(&text).ok().is_none_or(|key| SecretKey::from_pem(&key.to_pem()).is_ok()));
     assert!(CLUSTER.verify_receipt(&text).err().is_none_or(|cause| !cause.to_string().contains(char::is_control)));
+    assert!(Card::parse(&text).ok().is_none_or(|card| Card::parse(&card.to_toml()).is_ok()));
+    assert!(Petition::parse(&text).ok().is_none_or(|petition| Petition::parse(&petition.to_toml()).is_ok()));
     assert!(parse_cluster(&text).err().is_none_or(|cause| !cause.is_empty()));
 }

@@ -186,7 +186,7 @@ impl Lab {
     pub async fn statuses(&self) -> BTreeMap<ReplicaId, ReplicaStatus> {
         let pick = |message| if let ToClient::Status(status) = message { Some(status) } else { None };
         let answers = survey(&self.cluster(), &self.key(), ToReplica::Status, Duration::from_secs(3), pick).await;
-        answers.into_iter().filter_map(|(id, answer)| Some((id, answer.ok()?))).collect()
+        answers.answers.into_iter().filter_map(|(id, answer)| Some((id, answer.ok()?))).collect()
     }
 
     pub async fn leader(&self) -> ReplicaId {

@@ -9,8 +9,8 @@ use quorate::internals::execution::{Executed, StateReader, Tip};
 use quorate::internals::message::Batch;
 use quorate::internals::replica::Disk;
 use quorate::internals::sim::Plan;
-use quorate::internals::sim::world::{genesis, key};
-use quorate::internals::store::{self, Owner, StateStore, VoteStore};
+use quorate::internals::sim::world::genesis;
+use quorate::internals::store::{NewFolder, Owner, StateStore, VoteStore};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -24,8 +24,8 @@ fn value(rng: &mut ChaCha8Rng) -> Option<Vec<u8>> {
 #[test]
 fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
     let (members, scratch) = (Membership::new(genesis(&Plan::calm(1))).unwrap(), tempfile::tempdir().unwrap());
-    let (folder, owner) = (scratch.path(), Owner { cluster: members.tag(), key: key("replica", 0).public() });
-    store::create(folder, owner).unwrap();
+    let (folder, owner) = (&scratch.path().join("data"), Owner { cluster: members.tag(), id: 0 });
+    NewFolder::begin(folder, owner, &[]).unwrap().finish().unwrap();
     let (votes, state) = (VoteStore::open(folder, owner).unwrap().0, StateStore::open(folder, owner).unwrap());
     let (mut disk, tip) = (state.disk(&votes).unwrap(), Tip::genesis(&members));
     let (mut expected, mut rng) = (BTreeMap::new(), ChaCha8Rng::seed_from_u64(0));
@@ -39,7 +39,7 @@ fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
             let changes = vec![(vec![rng.random_range(0..KEYS)], value(&mut rng))];
             expected.extend(changes.clone());
             let executed = Executed { changes, outcomes: vec![], tree: Tree::new(vec![]), answered: vec![] };
-            disk.commit(&CertifiedBatch { slot, batch: Batch::null(), proof: Proof::Paxos }, &executed, &tip).unwrap();
+            disk.commit(&CertifiedBatch { slot, batch: Batch::null(), proof: Proof::History }, &executed, &tip).unwrap();
         }
         for (key, value) in &expected {
             assert_eq!(&disk.get(key).unwrap(), value, "key {key:?} after step {slot}");

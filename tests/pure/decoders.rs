@@ -10,9 +10,9 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use quorate::internals::app::kv::Op;
 use quorate::internals::app::ledger;
-use quorate::internals::config::parse_cluster;
+use quorate::internals::config::{Card, Petition, parse_cluster};
 use quorate::internals::crypto::{Mode, Verifier};
-use quorate::internals::message::{Answer, Ask, Header, Operations, Outcome, Query, Replies, ToClient, ToReplica};
+use quorate::internals::message::{Answer, Ask, Change, Header, Operations, Outcome, Proposal, Query, Replies, SystemOp, ToClient, ToReplica};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::Plan;
 use quorate::internals::sim::world::key;
@@ -43,10 +43,14 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     let mut encoded: Vec<_> = stage.all_sent().iter().map(codec::encode).collect();
     encoded.sort_by_key(Vec::len);
     let kinds: BTreeMap<_, _> =
-        encoded.into_iter().map(|bytes| ((bytes[0], bytes.get(2).copied().filter(|_| bytes[0] == 0)), bytes)).collect();
+        encoded.into_iter().map(|bytes| ((bytes[0], bytes.get(10).copied().filter(|_| bytes[0] == 0)), bytes)).collect();
     let request = stage.increment(0);
     let answers = vec![Answer { id: request.id(), outcome: Outcome::Expired, index: 0, path: vec![] }];
     let replies = Replies { header: stage.sign(0, Header::genesis(stage.world.members.cluster())), answers };
+    stage.world.enact(Change::Remove(0));
+    stage.run(T);
+    let epochs = stage.all_sent().into_iter().find(|sent| matches!(sent, PeerMessage::Closing(_)));
+    let epochs = [epochs.unwrap(), PeerMessage::Steps(stage.world.lineage.page_after(0))];
     let (anchor, known) = (stage.status(1).height, *stage.world.users[0].receipts.keys().next_back().unwrap());
     for query in [Query::Blocks { from: anchor, anchor }, Query::Request(known)] {
         stage.world.send_as_user(0, &[1], &ToReplica::Ask(Ask { tag: 0, query, skip: 0 }));
@@ -55,8 +59,14 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     kinds
         .into_values()
         .chain(stage.world.users[0].parts.drain(..).map(|part| part.unwrap().bytes))
+        .chain(epochs.iter().map(codec::encode))
         .chain([codec::encode(&ToReplica::Submit(request)), codec::encode(&ToClient::Replies(replies))])
         .collect()
+}
+
+fn petition(stage: &Stage) -> Petition {
+    let proposal = Proposal { cluster: stage.world.members.cluster(), serial: 0, change: Change::Remove(3) };
+    Petition { approvals: [proposal.approve(&key("client", 0))].into(), proposal }
 }
 
 fn values(stage: &mut Stage) -> Vec<Vec<u8>> {
@@ -73,19 +83,20 @@ fn values(stage: &mut Stage) -> Vec<Vec<u8>> {
         ledger::Op::History { name: "b".into(), from: None, limit: 5 },
     ];
     ops.iter().for_each(|op| business.push(ledger::ID, &codec::encode(op)).unwrap());
-    let disk = &stage.world.hosts[1].disk;
+    let Petition { proposal, approvals } = petition(stage);
+    let (enact, disk) = (codec::encode(&(0u8, SystemOp::Enact(proposal, approvals))), &stage.world.hosts[1].disk);
     disk.records()
         .iter()
         .map(codec::encode)
-        .chain([codec::encode(&disk.tip().unwrap().unwrap()), scan, operations, codec::encode(&business)])
+        .chain([codec::encode(&disk.tip().unwrap().unwrap()), scan, enact, operations, codec::encode(&business)])
         .collect()
 }
 
 fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
     let public = key("replica", 0).public();
     let cluster = format!(
-        "format = 1\nmode = 'pbft'\nnonce = '{public}'\n[rules]\ncheckpoint_interval = 64\nclock_bound = '30s'\n\
-         max_lifetime = '1day'\nid_retention = '1h'\nlease = '1s'\nlease_margin = '50ms'\n\
+        "format = 1\nmode = 'pbft'\nnonce = '{public}'\nthreshold = 1\n[rules]\ncheckpoint_interval = 64\nclock_bound = '30s'\n\
+         max_lifetime = '1day'\nid_retention = '1h'\nlease = '1s'\nlease_margin = '50ms'\nrejoin_period = '1m'\n\
          [[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
     );
     parse_cluster(&cluster).unwrap();
@@ -93,7 +104,9 @@ fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
     calm.write(1);
     let receipt = calm.world.users[0].receipts.values().next().unwrap().to_json();
     harness::CLUSTER.verify_receipt(&receipt).unwrap();
-    [cluster, receipt, public.to_string(), key("client", 0).to_pem(), stage.increment(0).id().to_string()]
+    let card = Card { key: public, addresses: None }.to_toml();
+    let proposal = petition(stage).to_toml();
+    [cluster, receipt, card, proposal, public.to_string(), key("client", 0).to_pem(), stage.increment(0).id().to_string()]
         .map(Vec::from)
         .into()
 }
@@ -155,18 +168,18 @@ fn no_change_of_one_byte_in_a_signed_consensus_message_verifies() {
     let mut stage = eventful(Mode::Pbft);
     let signed: Vec<_> = frames(&mut stage)
         .into_iter()
-        .filter(|bytes| bytes.len() > 64 && matches!(codec::decode(bytes), Ok(PeerMessage::Consensus(_))))
+        .filter(|bytes| bytes.len() > 64 && matches!(codec::decode(bytes), Ok(PeerMessage::Consensus(..))))
         .collect();
     assert!(signed.len() >= 6);
     let mut verifier = Verifier::new([0; 32]).remembering();
     let mut passes = |bytes: &[u8]| {
-        codec::decode::<PeerMessage>(bytes).is_ok_and(|m| verifier.verify(&stage.world.members, m).is_ok())
+        codec::decode::<PeerMessage>(bytes).is_ok_and(|m| verifier.verify(stage.world.lineage.first(), m).is_ok())
     };
     for mut bytes in signed {
         assert!(passes(&bytes));
         for at in 0..bytes.len() {
             bytes[at] ^= 1;
-            assert!(!passes(&bytes), "byte {at} of kind {}", bytes[2]);
+            assert!(!passes(&bytes), "byte {at} of kind {}", bytes[10]);
             bytes[at] ^= 1;
         }
     }

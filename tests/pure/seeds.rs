@@ -36,6 +36,7 @@ fn one_liar_forks_paxos_and_not_pbft() {
         replicas: Some(4),
         faulty: Some(1),
         adversary: Some(Role::Byzantine(Kind::Equivocate)),
+        changes: Some(false),
         only_faults: None,
     };
     let violations = sim::campaign(0..10, &liar(Mode::Paxos), |_| true).violations;

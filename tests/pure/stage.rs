@@ -6,7 +6,7 @@ use std::rc::Rc;
 use quorate::internals::app::kv::Op;
 use quorate::internals::consensus::paxos;
 use quorate::internals::consensus::pbft::{Commit, Complaint, Message, PrePrepare, Prepare, Vote};
-use quorate::internals::crypto::{Digest, Mode, Signed, Statement};
+use quorate::internals::crypto::{Digest, Mode, Signed, Signer, Statement};
 use quorate::internals::message::{Batch, BatchBuilder, Outcome, Refusal, ReplicaStatus, Request, RequestId};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::world::START_TIME;
@@ -25,7 +25,7 @@ pub struct Stage {
 }
 
 pub fn pbft(message: Message) -> PeerMessage {
-    PeerMessage::Consensus(consensus::Message::Pbft(message))
+    PeerMessage::Consensus(0, consensus::Message::Pbft(message))
 }
 
 pub fn under_paxos(voters: usize) -> Plan {
@@ -170,7 +170,8 @@ impl Stage {
     }
 
     pub fn sign<S: Statement>(&self, host: HostId, statement: S) -> Signed<S> {
-        self.world.hosts[host].seat.signer.sign(statement)
+        let seat = &self.world.hosts[host].seat;
+        Signer::new(seat.lineage.first(), seat.id, seat.key.clone()).sign(statement)
     }
 
     pub fn say(&mut self, from: HostId, to: &[ReplicaId], message: Message) {
@@ -178,7 +179,7 @@ impl Stage {
     }
 
     pub fn say_paxos(&mut self, from: HostId, to: &[ReplicaId], message: paxos::Message) {
-        self.world.send(from, to, &PeerMessage::Consensus(consensus::Message::Paxos(message)));
+        self.world.send(from, to, &PeerMessage::Consensus(0, consensus::Message::Paxos(message)));
     }
 
     pub fn propose(&mut self, from: HostId, to: &[ReplicaId], (view, slot): (View, Height), batch: &Batch) -> Vote {

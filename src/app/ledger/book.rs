@@ -58,7 +58,9 @@ impl<'a, 'b> Book<'a, 'b> {
         check_name("an account's name", &name)?;
         check_name("an asset's name", &asset)?;
         if overdraft && !self.context.caller_is_admin() {
-            return Err(Rejection::denied("only an admin may open an account with an overdraft"));
+            return Err(Rejection::denied(
+                "only an admin may open an account with an overdraft, and only with enough approvals",
+            ));
         }
         if self.context.get(&account_key(&name)).is_some() {
             return Err(Rejection::new("account_exists", format_args!("account \"{name}\" exists already")));

@@ -121,7 +121,8 @@ impl Paxos {
 
     fn deliverable(&self) -> Option<CertifiedBatch> {
         let slot = self.window.delivered + 1;
-        Some(CertifiedBatch { slot, batch: self.bodies.get(slot, *self.decided.get(&slot)?)?, proof: Proof::Paxos })
+        let batch = self.bodies.get(slot, *self.decided.get(&slot)?)?;
+        Some(CertifiedBatch { slot, batch, proof: Proof::Paxos(self.members.epoch()) })
     }
 
     fn window_moved(&mut self) {

@@ -85,20 +85,14 @@ impl Statement for ViewChange {
     const KIND: Domain = Domain::ViewChange;
 }
 
-impl ViewChange {
-    pub fn stable_height(&self) -> Height {
-        self.stable.as_ref().map_or(0, |stable| stable.body.height)
-    }
-}
-
 fn view_change_claims(signed: &Signed<ViewChange>, claims: &mut Claims) -> Result<(), Invalid> {
     let change = &signed.body;
     Invalid::unless((1..=MAX_VIEW).contains(&change.view), "the view is out of range")?;
     if let Some(stable) = &change.stable {
         stable.claims(claims.members().faults().quorum(), claims)?;
     }
-    let last = change.stable_height().saturating_add(window::span(claims.members()));
-    let mut previous = change.stable_height();
+    let mut previous = change.stable.as_ref().map_or(claims.members().start(), |stable| stable.body.height);
+    let last = previous.saturating_add(window::span(claims.members()));
     for prepared in &change.prepared {
         let vote = prepared.vote();
         Invalid::unless(previous < vote.slot && vote.slot <= last, "a slot is out of order or outside the window")?;

@@ -51,7 +51,7 @@ impl Pbft {
             core.send_commit(vote);
         }
         if let Some(new_view) = last_new_view {
-            let plan = Plan::of(view, &new_view.body.view_changes);
+            let plan = Plan::of(&core.members, view, &new_view.body.view_changes);
             core.enter(new_view, plan);
         }
         for proposal in accepted.into_iter().filter(|proposal| proposal.body.0.view == view) {

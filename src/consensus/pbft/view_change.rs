@@ -84,7 +84,7 @@ impl Pbft {
     }
 
     fn open_view(&mut self, view: View, view_changes: Vec<Signed<ViewChange>>) {
-        let plan = Plan::of(view, &view_changes);
+        let plan = Plan::of(&self.members, view, &view_changes);
         let proposals = plan.votes.iter().map(|&vote| self.signer.sign(PrePrepare(vote))).collect();
         let new_view = self.signer.sign(NewView { view, view_changes, proposals });
         self.persist(Record::NewView(new_view.clone()));
@@ -97,7 +97,7 @@ impl Pbft {
         if !self.has_yet_to_enter(*view) {
             return self.note(Event::Stale);
         }
-        let plan = Plan::of(*view, view_changes);
+        let plan = Plan::of(&self.members, *view, view_changes);
         if !proposals.iter().map(|proposal| proposal.body.0).eq(plan.votes.iter().copied()) {
             if *view == self.view {
                 self.complain(Grievance::BadNewView);

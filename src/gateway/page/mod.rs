@@ -39,7 +39,8 @@ async fn check(State(gateway): State<Shared>, Form(Pasted { receipt }): Form<Pas
 }
 
 async fn page(gateway: &Gateway, pasted: &str, verdict: Markup) -> Html<String> {
-    let (members, panel) = (gateway.cluster.members(), panel::render(gateway).await);
+    let (panel, cluster) = (panel::render(gateway).await, gateway.archive.cluster());
+    let members = cluster.members();
     let name = format!("{:.16}", members.cluster());
     let page = html! {
         (DOCTYPE)

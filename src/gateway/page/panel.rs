@@ -8,7 +8,8 @@ use crate::client::{Archive, Error, survey};
 use crate::gateway::Gateway;
 use crate::proof::Block;
 use crate::types::Height;
-use crate::view::cluster::{Charges, Status};
+use crate::view::cluster::Status;
+use crate::view::evidence::Charges;
 use crate::view::{describe, time};
 
 /// The page is most needed when the cluster does not answer.
@@ -17,17 +18,17 @@ const RECENT_BLOCKS: Height = 8;
 const SHOWN_CHARACTERS: usize = 140;
 
 pub async fn render(gateway: &Gateway) -> Markup {
-    let Gateway { cluster, key, .. } = gateway;
+    let (cluster, key) = (&gateway.archive.cluster(), &gateway.key);
     let archive = gateway.archive.clone().with_timeout(PATIENCE);
-    let (answers, proofs, blocks) = tokio::join!(
+    let (survey, proofs, blocks) = tokio::join!(
         survey::statuses(cluster, key, PATIENCE),
         survey::evidence(cluster, key, PATIENCE),
         recent(&archive)
     );
-    let status = Status::new(cluster.members(), &answers);
-    let charges = proofs.map(|proofs| Charges::new(cluster.members(), &proofs));
+    let status = Status::new(&survey);
+    let charges = proofs.map(|(cluster, proofs)| Charges::new(cluster.lineage(), &proofs));
     html! {
-        (health(&status, charges.as_ref().ok(), cluster.members().faults().tolerated()))
+        (health(&status, charges.as_ref().ok(), survey.cluster.members().faults().tolerated()))
         h2 { "Members" }
         (members(&status))
         h2 { "Recent blocks" }
@@ -88,7 +89,7 @@ fn health(status: &Status, charges: Option<&Charges>, tolerated: usize) -> Marku
             (if spare == tolerated { "good" } else { "warn" }, format!("The cluster survives {spare} more {faults}."))
         }
     };
-    html! { p #health class=(class) { strong { (verdict) } " " (leader) } }
+    html! { p #health class=(class) { strong { (verdict) } " " (leader) @if let Some(why) = &status.stuck { " " (why) } } }
 }
 
 fn members(status: &Status) -> Markup {

@@ -14,6 +14,11 @@ use crate::types::{Height, ReplicaId};
 #[derive(Default)]
 pub struct Agreement {
     executed: BTreeMap<Height, (ReplicaId, Digest)>,
+}
+
+/// Of one epoch.
+#[derive(Default)]
+pub struct Commits {
     commits: BTreeMap<Vote, BTreeSet<ReplicaId>>,
     committed: BTreeMap<Height, Vote>,
 }
@@ -27,6 +32,12 @@ impl Agreement {
                 Err(format!("block {height} is {theirs:?} on replica {first}, and {own:?} on {replica}"))
             }
         }
+    }
+}
+
+impl Commits {
+    pub fn highest(&self) -> Option<Height> {
+        self.committed.keys().next_back().copied()
     }
 
     pub fn observe(&mut self, message: &PeerMessage, quorum: usize) -> Finding {

@@ -20,6 +20,10 @@ pub struct Ballots {
 }
 
 impl Ballots {
+    pub fn highest(&self) -> Option<Height> {
+        self.chosen.keys().next_back().copied()
+    }
+
     pub fn stored(&mut self, replica: ReplicaId, record: &Record, majority: usize) -> Result<(), (Property, String)> {
         let (ballot, accepted) = match *record {
             Record::Paxos(paxos::Record::Promised(ballot)) => (ballot, None),

@@ -9,8 +9,8 @@ use crate::types::limits::{
 
 const KINDS_OF_EVIDENCE: usize = 4;
 
-pub fn check(Seat { members, signer, settings }: &Seat, footprint: Footprint) -> Finding {
-    let replica = signer.id();
+pub fn check(Seat { lineage, id: replica, settings, .. }: &Seat, footprint: Footprint) -> Finding {
+    let members = lineage.first();
     let window = window::span(members) as usize;
     let tables = [
         ("slots", footprint.slots, 2 * window),

@@ -11,7 +11,7 @@ mod requests;
 mod signatures;
 mod write_ahead;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -19,12 +19,12 @@ pub use progress::{serve, settle};
 
 use super::disk::MemoryDisk;
 use crate::app::kv::Op;
-use crate::consensus::Record;
+use crate::consensus::{Record, Standing};
 use crate::crypto::{Invalid, Membership, Verifier};
 use crate::message::{Batch, Outcome, Request, RequestId};
-use crate::proof::Receipt;
+use crate::proof::{Lineage, Receipt};
 use crate::replica::{Block, Disk, Divergence, Footprint, PeerMessage, Seat};
-use crate::types::{Event, ReplicaId};
+use crate::types::{Epoch, Event, Height, ReplicaId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Property {
@@ -89,34 +89,63 @@ type Finding = Result<(), String>;
 pub struct Checkers {
     /// The first one.
     pub violation: Option<Violation>,
-    members: Arc<Membership>,
     honest: BTreeSet<ReplicaId>,
+    epochs: BTreeMap<Epoch, InEpoch>,
+    /// The epoch whose votes each replica's store holds.
+    voting_in: BTreeMap<ReplicaId, Epoch>,
+    /// What a third party with the first cluster file has learnt from receipts.
+    lineage: Lineage,
     agreement: agreement::Agreement,
-    ballots: ballots::Ballots,
     conservation: conservation::Conservation,
     requests: requests::Requests,
     reads: BTreeSet<RequestId>,
     history: linearizability::History,
+}
+
+/// Views and slots start afresh in each epoch. A lost disk changes nothing here: what was signed stays signed.
+struct InEpoch {
+    members: Arc<Membership>,
+    commits: agreement::Commits,
+    ballots: ballots::Ballots,
     signatures: signatures::Signatures,
     write_ahead: write_ahead::WriteAhead,
 }
 
 impl Checkers {
     pub fn new(members: Arc<Membership>, honest: BTreeSet<ReplicaId>) -> Self {
-        let (agreement, ballots, conservation, requests, reads, history, signatures, write_ahead) = Default::default();
-        Self {
+        let (epochs, voting_in, agreement, conservation, requests, reads, history) = Default::default();
+        let lineage = Lineage::new(members.clone());
+        let mut checkers = Self {
             violation: None,
-            members,
             honest,
+            epochs,
+            voting_in,
+            lineage,
             agreement,
-            ballots,
             conservation,
             requests,
             reads,
             history,
-            signatures,
-            write_ahead,
-        }
+        };
+        checkers.began(members);
+        checkers
+    }
+
+    pub fn began(&mut self, members: Arc<Membership>) {
+        let (commits, ballots, signatures, write_ahead) = Default::default();
+        self.epochs.entry(members.epoch()).or_insert(InEpoch { members, commits, ballots, signatures, write_ahead });
+    }
+
+    pub fn epochs(&self) -> impl DoubleEndedIterator<Item = &Membership> {
+        self.epochs.values().map(|epoch| &*epoch.members)
+    }
+
+    pub fn members_of(&self, epoch: Epoch) -> Option<&Membership> {
+        Some(&self.epochs.get(&epoch)?.members)
+    }
+
+    pub fn decided_beyond(&self, epoch: Epoch, height: Height) -> bool {
+        self.epochs.get(&epoch).is_some_and(|its| its.commits.highest().max(its.ballots.highest()) > Some(height))
     }
 
     /// For a script that speaks with this replica's key.
@@ -127,33 +156,40 @@ impl Checkers {
 
     fn judge(&mut self, property: Property, finding: Finding) {
         if let (Err(detail), None) = (finding, &self.violation) {
-            self.violation = Some(Violation { property, detail, culprits: self.signatures.double_signers() });
+            let culprits: BTreeSet<_> =
+                self.epochs.values().flat_map(|epoch| epoch.signatures.double_signers()).collect();
+            self.violation = Some(Violation { property, detail, culprits: culprits.into_iter().collect() });
         }
     }
 
     pub fn sent(&mut self, sender: ReplicaId, message: &PeerMessage, flaw: Option<&Invalid>, disk: &MemoryDisk) {
-        if flaw.is_none() {
-            let signed = self.signatures.observe(message, &self.honest);
-            self.judge(Property::NoDoubleVote, signed);
-            let committed = self.agreement.observe(message, self.members.faults().quorum());
-            self.judge(Property::Agreement, committed);
+        let (honest, mut findings) = (self.honest.contains(&sender), Vec::new());
+        if let Some(flaw) = flaw.filter(|_| honest) {
+            findings.push((Property::ValidMessages, Err(format!("replica {sender} sent a message in which {flaw}"))));
         }
-        if self.honest.contains(&sender) {
-            let valid = flaw.map_or(Ok(()), |flaw| Err(format!("replica {sender} sent a message in which {flaw}")));
-            self.judge(Property::ValidMessages, valid);
-            self.judge(Property::WriteAhead, self.write_ahead.check(sender, message, disk.synced_height()));
-            if let Some(message) = message.as_paxos() {
-                let once = self.ballots.proposed_once(sender, message);
-                self.judge(Property::NoDoubleVote, once);
-                self.judge(Property::WriteAhead, self.ballots.written_ahead(sender, message));
+        if let Some(epoch) = message.epoch().filter(|_| flaw.is_none()).and_then(|epoch| self.epochs.get_mut(&epoch)) {
+            findings.push((Property::NoDoubleVote, epoch.signatures.observe(message, &self.honest)));
+            findings.push((Property::Agreement, epoch.commits.observe(message, epoch.members.faults().quorum())));
+            if honest {
+                findings.push((Property::WriteAhead, epoch.write_ahead.check(sender, message, disk.synced_height())));
+            }
+            if let Some(message) = message.as_paxos().filter(|_| honest) {
+                findings.push((Property::NoDoubleVote, epoch.ballots.proposed_once(sender, message)));
+                findings.push((Property::WriteAhead, epoch.ballots.written_ahead(sender, message)));
             }
         }
+        findings.into_iter().for_each(|(property, finding)| self.judge(property, finding));
     }
 
     pub fn stored(&mut self, replica: ReplicaId, records: &[Record]) {
-        self.write_ahead.stored(replica, records);
         for record in records {
-            if let Err((property, detail)) = self.ballots.stored(replica, record, self.members.faults().quorum()) {
+            let voting_in = self.voting_in.entry(replica).or_default();
+            if let Record::Standing(Standing::Voting(epoch)) = record {
+                *voting_in = *epoch;
+            }
+            let Some(epoch) = self.epochs.get_mut(voting_in) else { continue };
+            epoch.write_ahead.stored(replica, std::slice::from_ref(record));
+            if let Err((property, detail)) = epoch.ballots.stored(replica, record, epoch.members.faults().quorum()) {
                 self.judge(property, Err(detail));
             }
         }
@@ -181,7 +217,8 @@ impl Checkers {
 
     /// As a third party would check it: from its JSON.
     pub fn given(&mut self, receipt: &Receipt, verifier: &mut Verifier) {
-        let checked = Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(&self.members, verifier));
+        let checked = Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(&self.lineage, verifier));
+        let checked = checked.map(|lineage| self.lineage = lineage);
         self.judge(
             Property::Receipts,
             checked.map_err(|flaw| format!("{:?} has a receipt, but {flaw}", receipt.request())),

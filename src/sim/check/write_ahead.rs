@@ -45,6 +45,9 @@ impl WriteAhead {
             (PeerMessage::Checkpoint(vote), _) if vote.body.height > synced => {
                 return Err(format!("replica {replica} sent CHECKPOINT {} with {synced} synced", vote.body.height));
             }
+            (PeerMessage::Closing(vote), _) if vote.body.height > synced => {
+                return Err(format!("replica {replica} ended an epoch at {} with {synced} synced", vote.body.height));
+            }
             (_, Some(Message::Proposal(proposal, _))) => Fact::Accepted(proposal.body.0),
             (_, Some(Message::Prepare(prepare))) => Fact::Accepted(prepare.body.0),
             (_, Some(Message::Commit(commit))) => Fact::Prepared(commit.body.0),

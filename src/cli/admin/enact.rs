@@ -1,0 +1,179 @@
+//! Checks a change against the running cluster, submits it, and brings the cluster file up to date.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::show_rights;
+use crate::cli::data::Caller;
+use crate::cli::draft::Draft;
+use crate::cli::{Failure, Output, Target};
+use crate::client::{Archive, Error, Operation, Reply, survey};
+use crate::config::{self, Cluster, Petition};
+use crate::crypto::Membership;
+use crate::execution::{amended, check_approvals};
+use crate::message::{Change, Governance, Proposal, Rejection, SYSTEM, SystemOp};
+use crate::types::{Addresses, Epoch, codec};
+use crate::view::cluster::Status;
+use crate::view::{Bytes, change};
+
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct Session<'a> {
+    caller: &'a Caller,
+    output: Output,
+    /// It connects before the change, which may take this key's right to connect.
+    archive: Archive,
+    cluster: Cluster,
+    governance: Governance,
+}
+
+fn refused(why: Rejection) -> Failure {
+    Error::Rejected(why).into()
+}
+
+impl<'a> Session<'a> {
+    pub async fn open(caller: &'a Caller, output: Output) -> Result<Self, Failure> {
+        let archive = caller.target.archive()?;
+        let governance = caller.target.client()?.run(Operation::governance()).await.map_err(Error::of_read)?.result;
+        Ok(Self { cluster: archive.reach(governance.epoch).await?, caller, output, archive, governance })
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn propose(&self, mut change: Change) -> Result<Proposal, Failure> {
+        if let Change::AddLearner { id, .. } = &mut change {
+            *id = self.governance.highest_id.saturating_add(1);
+        }
+        self.next_members(&change)?;
+        Ok(Proposal { cluster: self.governance.cluster, serial: self.governance.serial, change })
+    }
+
+    /// `None` if the change leaves the members alone.
+    fn next_members(&self, change: &Change) -> Result<Option<Membership>, Failure> {
+        if !change.ends_the_epoch() {
+            return Ok(None);
+        }
+        let next = amended(self.cluster.members(), self.governance.highest_id, change).map_err(refused)?;
+        // Only the cluster file knows where the founders are.
+        let addresses =
+            next.all().map(|(id, _)| next.charter().addresses.get(&id).unwrap_or_else(|| self.cluster.addresses(id)));
+        if let Some(taken) = Addresses::repeated(addresses) {
+            return Err(Failure::no(format!("the address {taken} is another member's")));
+        }
+        next.faults()
+            .warning()
+            .iter()
+            .for_each(|warning| self.output.notice(format_args!("quorate: warning: {warning}")));
+        Ok(Some(next))
+    }
+
+    pub async fn enact(self, Petition { proposal, approvals }: Petition, force: bool) -> Result<(), Failure> {
+        check_approvals(&self.governance, &proposal, &approvals).map_err(refused)?;
+        let change = proposal.change.clone();
+        if let Some(next) = self.next_members(&change)?.filter(|_| !force) {
+            self.require_live_quorum(&next, &change).await?;
+        }
+        let reply =
+            self.caller.run(Operation::custom(SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals)))).await?;
+        match &change {
+            Change::Grant(key, _) | Change::Revoke(key, _) => show_rights(key, &decoded(reply)?, self.output),
+            Change::Run(..) => {
+                let plain = if reply.result.is_empty() { "OK".into() } else { Output::raw(&reply.result) };
+                self.output.reply(&reply, json!({"result": Bytes::from(reply.result.clone())}), plain)
+            }
+            _ => self.conclude(&change, &decoded(reply)?).await,
+        }
+    }
+
+    async fn require_live_quorum(&self, next: &Membership, change: &Change) -> Result<(), Failure> {
+        let target = &self.caller.target;
+        let status = Status::new(&survey::statuses(&self.cluster, &target.key()?, target.timeout).await);
+        let restarts = |id| matches!(change, Change::RotateKey(its, _) | Change::SetAddresses(its, _) if *its == id);
+        let is_live =
+            |id| !restarts(id) && status.replicas.iter().any(|replica| replica.id == id && replica.is_sound());
+        let (live, absent): (Vec<_>, Vec<_>) = next.voters().partition(|&id| is_live(id));
+        match next.faults().quorum() {
+            quorum if live.len() < quorum => Err(Failure::no(format!(
+                "this would leave no live quorum: it takes {quorum} voters, and {} would be running. Replicas {absent:?} \
+                 are down, behind or must restart. Nothing was changed; --force makes the change all the same",
+                live.len(),
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn conclude(self, change: &Change, reply: &Reply<Epoch>) -> Result<(), Failure> {
+        let (epoch, target) = (reply.result, &self.caller.target);
+        let mut lines =
+            vec![format!("Done: {}. Epoch {epoch} begins after block {}.", change::in_words(change), reply.height)];
+        let mut json = json!({"epoch": epoch, "fingerprint": null});
+        match self.archive.reach(epoch).await.map_err(Failure::from).and_then(|cluster| pin(target, &cluster)) {
+            Ok(cluster) => {
+                let fingerprint = cluster.members().fingerprint().to_string();
+                lines.push(format!(
+                    "The cluster file has been rewritten: hand it out. Its fingerprint is {fingerprint}."
+                ));
+                json["fingerprint"] = fingerprint.into();
+            }
+            Err(why) => self
+                .output
+                .notice(format_args!("quorate: warning: {why}. To rewrite the cluster file: quorate admin pin")),
+        }
+        match *change {
+            Change::AddLearner { id, .. } => {
+                json["id"] = id.into();
+                lines.push("Next, on its host and with that file: quorate node init".into());
+            }
+            Change::Remove(id) if self.new_epoch_is_stable(reply).await => {
+                lines.push(format!("Replica {id} can now be stopped."))
+            }
+            Change::Remove(id) => lines.push(format!(
+                "Keep replica {id} running until `status` shows a stable checkpoint from {} on.",
+                reply.height
+            )),
+            Change::RotateKey(id, _) => lines.push(format!("Now restart replica {id} with its new key and that file.")),
+            Change::SetAddresses(id, _) => {
+                lines.push(format!("Now restart replica {id} at its new address, with that file."))
+            }
+            _ => {}
+        }
+        self.output.reply(reply, json, lines.join("\n"))
+    }
+
+    async fn new_epoch_is_stable(&self, reply: &Reply<Epoch>) -> bool {
+        let (cluster, target) = (self.archive.cluster(), &self.caller.target);
+        let Ok(key) = target.key() else { return false };
+        let wait = async {
+            loop {
+                let survey = survey::statuses(&cluster, &key, target.timeout).await;
+                let stable = survey
+                    .answers
+                    .values()
+                    .flatten()
+                    .filter(|its| its.epoch >= reply.result && its.stable_checkpoint >= reply.height);
+                if stable.count() >= survey.cluster.members().faults().witnesses() {
+                    return;
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        tokio::time::timeout(target.timeout, wait).await.is_ok()
+    }
+}
+
+fn decoded<T: borsh::BorshDeserialize>(Reply { height, request, result }: Reply<Vec<u8>>) -> Result<Reply<T>, Error> {
+    Ok(Reply { height, request, result: codec::decode(&result).map_err(|_| Error::UnexpectedResult)? })
+}
+
+/// It only adds to the file, so comments and edited addresses stay. Returns what the file then says.
+pub fn pin(target: &Target, known: &Cluster) -> Result<Cluster, Failure> {
+    let (path, before) = (target.cluster_file()?, target.cluster()?);
+    let addition = known.changes_after(before.lineage().pinned());
+    if !addition.is_empty() {
+        Draft::rewrite(path, &(config::read_text(path)? + &addition))?;
+    }
+    target.cluster()
+}

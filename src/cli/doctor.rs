@@ -1,0 +1,236 @@
+//! `doctor`: looks at what a replica needs of its host and its network, and changes nothing.
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use futures_util::future::join_all;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Failure, Output};
+use crate::client::survey::{Survey, survey};
+use crate::config::{Cluster, NodeConfig, load_key};
+use crate::crypto::SecretKey;
+use crate::message::{ToClient, ToReplica};
+use crate::net::{self, DialError, Dialer, Port, Rebuff, SOCKET_BUFFER_BYTES};
+use crate::store::{self, free_bytes};
+use crate::system::{random_bytes, unix_time};
+use crate::types::limits::MIB;
+use crate::types::{Millis, ReplicaId, TICKS_PER_TIMEOUT};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+const SYNCS: usize = 15;
+const SLOW_SYNC: Duration = Duration::from_millis(10);
+const LOOSE_CLOCK: Millis = 1000;
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The replica's node.toml; the replica may be running or not
+    config: PathBuf,
+    /// The private key, in place of the one that node.toml names
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: String,
+    verdict: Verdict,
+    found: String,
+    mend: Option<String>,
+}
+
+fn finding(check: impl ToString, verdict: Verdict, found: impl ToString, mend: impl ToString) -> Check {
+    Check {
+        check: check.to_string(),
+        verdict,
+        found: found.to_string(),
+        mend: (verdict != Verdict::Ok).then(|| mend.to_string()),
+    }
+}
+
+fn graded(fails: bool, warns: bool) -> Verdict {
+    match (fails, warns) {
+        (true, _) => Verdict::Fail,
+        (false, true) => Verdict::Warn,
+        (false, false) => Verdict::Ok,
+    }
+}
+
+impl Doctor {
+    pub async fn run(self, output: Output) -> Result<(), Failure> {
+        let checks = match NodeConfig::load(&self.config) {
+            Ok(mut config) => {
+                config.key_file = self.key.unwrap_or(config.key_file);
+                examine(config).await
+            }
+            Err(error) => vec![finding("config", Verdict::Fail, error, "correct that file, and run this again")],
+        };
+        let line = |Check { check, verdict, found, mend }: &Check| {
+            let label = ["ok", "WARN", "FAIL"][*verdict as usize];
+            format!(
+                "{label:<5} {check}: {found}{}",
+                mend.as_ref().map(|mend| format!("\n      To mend: {mend}")).unwrap_or_default()
+            )
+        };
+        let failed = checks.iter().filter(|check| check.verdict == Verdict::Fail).count();
+        output.result(
+            json!({"healthy": failed == 0, "checks": checks}),
+            checks.iter().map(line).collect::<Vec<_>>().join("\n"),
+        )?;
+        if failed == 0 {
+            Ok(())
+        } else {
+            Err(Failure::no(format!("{failed} of {} checks failed", checks.len())).after_result())
+        }
+    }
+}
+
+async fn examine(config: NodeConfig) -> Vec<Check> {
+    let members = config.cluster.members();
+    let (warning, summary) = (members.faults().warning(), format!("replica {} of {members}", config.id));
+    let mut checks = vec![finding("config", graded(false, warning.is_some()), summary, warning.unwrap_or_default())];
+    let key = load_key(&config.key_file).and_then(|key| config.check_key(&key).map(|()| key));
+    checks.push(match &key {
+        Ok(_) => key_permissions(&config.key_file),
+        Err(error) => finding(
+            "key",
+            Verdict::Fail,
+            error,
+            "give the key whose card is in the cluster file, as a user who may read it",
+        ),
+    });
+    checks.extend([data_folder(&config), free_space(&config), sync_time(&config), socket_buffers()]);
+    let Ok(key) = key else { return checks };
+    let offset = |message| {
+        if let ToClient::Status(status) = message { Some(status.time.wrapping_sub(unix_time()) as i64) } else { None }
+    };
+    let survey = survey(&config.cluster, &key, ToReplica::Status, PATIENCE, offset).await;
+    let peers = survey.answers.keys().copied().filter(|&id| id != config.id);
+    checks.extend(join_all(peers.map(|id| reach(&survey, id))).await);
+    checks.extend(clock(&survey, config.id));
+    checks.extend(freshness(&config, &survey.cluster));
+    checks
+}
+
+fn key_permissions(path: &Path) -> Check {
+    let mode = path.metadata().map_or(0, |file| file.permissions().mode() & 0o777);
+    let found = format!("{} has mode {mode:o}", path.display());
+    finding("key", graded(mode & 0o007 != 0, mode & 0o070 != 0), found, format!("chmod 600 {}", path.display()))
+}
+
+fn data_folder(config: &NodeConfig) -> Check {
+    let mend = format!("quorate rejoin {}", config.path.display());
+    match store::inspect(&config.data) {
+        Ok(()) => finding("data", Verdict::Ok, config.data.display(), ""),
+        Err(error) => finding(
+            "data",
+            Verdict::Fail,
+            error,
+            format!("correct the path or the version; if the disk was lost: {mend}"),
+        ),
+    }
+}
+
+/// The data folder, or where it would be made.
+fn volume(config: &NodeConfig) -> &Path {
+    config.data.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."))
+}
+
+fn free_space(config: &NodeConfig) -> Check {
+    let (free, least) = (free_bytes(volume(config)).unwrap_or(0), config.min_free_bytes);
+    let found = format!("{} MiB, and the replica stops below {}", free / MIB as u64, least / MIB as u64);
+    finding("free space", graded(free < least, free / 4 < least), found, "make room, or set retain_blocks in node.toml")
+}
+
+fn sync_time(config: &NodeConfig) -> Check {
+    let measure = || -> io::Result<Duration> {
+        let mut file = tempfile::tempfile_in(volume(config))?;
+        let time = |_| {
+            let began = Instant::now();
+            file.write_all(&[0; 4096]).and_then(|()| file.sync_data()).map(|()| began.elapsed())
+        };
+        let mut times = (0..SYNCS).map(time).collect::<io::Result<Vec<_>>>()?;
+        Ok(*times.select_nth_unstable(SYNCS / 2).1)
+    };
+    match measure() {
+        Ok(median) => {
+            let verdict = graded(median > config.view_timeout / TICKS_PER_TIMEOUT as u32, median > SLOW_SYNC);
+            finding(
+                "fsync",
+                verdict,
+                format!("{median:.1?}, the median of {SYNCS}"),
+                "put the data on a local SSD, or raise view_timeout on every replica",
+            )
+        }
+        Err(error) => finding(
+            "fsync",
+            Verdict::Fail,
+            format!("cannot write in the data folder: {error}"),
+            "run this as a user who may",
+        ),
+    }
+}
+
+fn socket_buffers() -> Check {
+    let granted = net::granted_buffer_bytes().unwrap_or(0);
+    let found = format!("{} KiB of the {} KiB that a replica asks for", granted / 1024, SOCKET_BUFFER_BYTES / 1024);
+    let mend = format!("sysctl -w net.core.rmem_max={SOCKET_BUFFER_BYTES} net.core.wmem_max={SOCKET_BUFFER_BYTES}");
+    finding("socket buffers", graded(false, granted < SOCKET_BUFFER_BYTES), found, mend)
+}
+
+/// The peers' port is tried with a stranger's key, since this replica's own would displace its running link.
+async fn reach(survey: &Survey<i64>, id: ReplicaId) -> Check {
+    let (members, at) = (survey.cluster.members(), survey.cluster.addresses(id));
+    let dialer = Dialer::new(Port::Peers, members.tag(), SecretKey::from_seed(random_bytes()));
+    let peers = match dialer.dial(at.peers.as_str(), members.charter().key(id).expect("it is a member")).await {
+        Ok(_) | Err(DialError::Rebuffed(Rebuff::UnknownKey)) => None,
+        Err(error) => Some((&at.peers, error)),
+    };
+    let name = format!("replica {id}");
+    match peers.or(survey.answers[&id].clone().err().map(|error| (&at.clients, error))) {
+        None => finding(name, Verdict::Ok, format!("{} and {} answer with its key", at.peers, at.clients), ""),
+        Some((address, error)) => {
+            let mend = match error.is_final() {
+                true => "compare `quorate fingerprint` and `quorate --version` with its operator".into(),
+                false => format!("see that it runs, and that firewalls pass UDP to {address} and back"),
+            };
+            finding(name, Verdict::Fail, format!("{address}: {error}"), mend)
+        }
+    }
+}
+
+/// Against the median of the others, so that one wrong clock is not blamed on this one.
+fn clock(survey: &Survey<i64>, me: ReplicaId) -> Option<Check> {
+    let others = survey.answers.iter().filter(|(id, _)| **id != me);
+    let mut offsets: Vec<_> = others.filter_map(|(&id, offset)| Some((*offset.as_ref().ok()?, id))).collect();
+    offsets.sort_unstable();
+    let (median, _) = *offsets.get(offsets.len() / 2)?;
+    let (worst, furthest) = *offsets.iter().max_by_key(|(offset, _)| offset.unsigned_abs())?;
+    let bound = survey.cluster.members().rules().clock_bound;
+    let verdict = graded(median.unsigned_abs() > bound / 2, worst.unsigned_abs() > LOOSE_CLOCK);
+    let found = format!(
+        "the others read {median:+} ms, and the furthest, replica {furthest}, {worst:+} ms; the bound is {bound} ms"
+    );
+    Some(finding("clock", verdict, found, "run NTP on each host: timedatectl set-ntp true"))
+}
+
+fn freshness(config: &NodeConfig, known: &Cluster) -> Option<Check> {
+    let changes = known.members().charter().number - config.cluster.members().charter().number;
+    let mend =
+        format!("quorate admin pin --cluster {} --key {}", config.cluster_file.display(), config.key_file.display());
+    (changes > 0).then(|| {
+        finding("cluster file", Verdict::Warn, format!("it lacks {changes} changes, so it trusts retired keys"), mend)
+    })
+}

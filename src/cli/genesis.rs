@@ -1,0 +1,162 @@
+//! `genesis` and `fingerprint`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Failure, Output, Target, backup};
+use crate::config::layout::{require_absent, write_public};
+use crate::config::{Card, Cluster, ConfigError};
+use crate::crypto::{ClientPolicy, Genesis, Mode, Origin, PublicKey, Rules};
+use crate::system::random_bytes;
+use crate::types::ReplicaId;
+use crate::view::{chain, time};
+
+#[derive(Args)]
+pub struct Found {
+    /// The cluster file to write; it is never overwritten
+    file: PathBuf,
+    /// The voters' cards; ids are given in this order
+    #[arg(long = "replica", value_name = "CARD", required = true, num_args = 1..)]
+    replicas: Vec<PathBuf>,
+    /// Cards of members that follow without a vote
+    #[arg(long = "learner", value_name = "CARD", num_args = 1..)]
+    learners: Vec<PathBuf>,
+    /// Cards of those who approve changes
+    #[arg(long = "admin", value_name = "CARD", required = true, num_args = 1..)]
+    admins: Vec<PathBuf>,
+    /// How many admins must approve a change [default: more than half]
+    #[arg(long)]
+    threshold: Option<u16>,
+    /// Cards of keys that start with every right
+    #[arg(long = "client", value_name = "CARD", num_args = 1..)]
+    clients: Vec<PathBuf>,
+    /// Any key may be a client
+    #[arg(long, conflicts_with = "clients")]
+    open: bool,
+    #[arg(long, value_enum, default_value = "pbft")]
+    mode: Mode,
+    /// Mark the cluster as one for experiments
+    #[arg(long)]
+    testnet: bool,
+    /// Carry on from this backup of a cluster that has lost its quorum for good
+    #[arg(long, value_name = "FILE", requires = "old_cluster")]
+    from_backup: Option<PathBuf>,
+    /// That cluster's file, to check the backup against
+    #[arg(long, value_name = "FILE", requires = "from_backup")]
+    old_cluster: Option<PathBuf>,
+}
+
+/// Refuses a key that two of the cards have.
+fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<PublicKey>, ConfigError> {
+    let mut owners = BTreeMap::new();
+    let load = |path: &'a PathBuf| {
+        let key = Card::load(path)?.key;
+        let twice = |first: &PathBuf| Err(ConfigError::at(path, format!("it has the same key as {}", first.display())));
+        owners.insert(key, path).map_or(Ok(key), twice)
+    };
+    cards.into_iter().map(load).collect()
+}
+
+impl Found {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        require_absent(&self.file)?;
+        let members = || self.replicas.iter().chain(&self.learners);
+        distinct_keys(members().chain(&self.admins))?;
+        distinct_keys(members().chain(&self.clients))?;
+        let (mut voters, mut learners, mut addresses) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (id, card) in (0..=ReplicaId::MAX).zip(members()) {
+            let (key, both) = Card::load_member(card)?;
+            if usize::from(id) < self.replicas.len() { &mut voters } else { &mut learners }.insert(id, key);
+            addresses.insert(id, both);
+        }
+        let listed = ClientPolicy::Listed(distinct_keys(&self.clients)?.into_iter().collect());
+        let inherited = self.from_backup.as_deref().zip(self.old_cluster.as_deref()).map(inherit).transpose()?;
+        let genesis = Genesis {
+            nonce: random_bytes(),
+            mode: self.mode,
+            testnet: self.testnet,
+            rules: Rules::for_voters(voters.len()),
+            voters,
+            learners,
+            admins: distinct_keys(&self.admins)?.into_iter().collect(),
+            threshold: self.threshold.unwrap_or(self.admins.len() as u16 / 2 + 1),
+            clients: if self.open { ClientPolicy::Anyone } else { listed },
+            origin: inherited.as_ref().map(|(origin, _)| *origin),
+        };
+        let cluster = Cluster::new(genesis, addresses).map_err(|cause| ConfigError::at(&self.file, cause))?;
+        write_public(&self.file, &cluster.to_toml())?;
+        cluster
+            .members()
+            .faults()
+            .warning()
+            .iter()
+            .for_each(|warning| output.notice(format_args!("quorate: warning: {warning}")));
+        inherited.iter().for_each(|(_, loss)| output.notice(loss));
+        describe(&cluster, output)
+    }
+}
+
+/// With what is given up, in words.
+fn inherit((file, old_cluster): (&Path, &Path)) -> Result<(Origin, String), Failure> {
+    let old = Cluster::load(old_cluster)?;
+    let checked = backup::check(file, old.lineage())?;
+    let (origin, offer) = (checked.as_origin(), checked.offer());
+    let loss = format!(
+        "The new cluster starts from the state after block {}, of {}. {}\nThis is given up:\n\
+         - Every write after that block, even if it was acknowledged and has a receipt. Transfer ids from then can be used again.\n\
+         - The old blocks, log records among them. Keep any export, and the old cluster file to check old receipts.\n\
+         - The old members, admins and genesis clients. Grants and revocations up to that block stay.\n\
+         The old cluster must never run again, or there will be two ledgers.\n",
+        origin.height,
+        time(offer.header.time),
+        chain::rests_on(&checked.lineage, offer.certificate.epoch),
+    );
+    Ok((origin, loss))
+}
+
+pub fn fingerprint(target: &Target, output: Output) -> Result<(), Failure> {
+    describe(&target.cluster()?, output)
+}
+
+fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
+    let (members, fingerprint) = (cluster.members(), cluster.members().fingerprint().to_string());
+    let (charter, genesis) = (members.charter(), members.genesis());
+    let mut lines = vec![format!("Cluster {:.16}, from epoch {}: {members}.", members.cluster(), members.epoch())];
+    lines.extend(
+        genesis.origin.map(|old| format!("It carries on from block {} of cluster {:.16}.", old.height, old.cluster)),
+    );
+    lines.extend(genesis.testnet.then(|| "It is a testnet, whose replicas may misbehave on purpose.".into()));
+    let mut replicas = Vec::new();
+    for (id, key) in members.all() {
+        let (learner, at) = (!members.is_voter(id), cluster.addresses(id));
+        lines.push(format!(
+            "  {} {id:<3} {key}  {} {}",
+            if learner { "learner" } else { "replica" },
+            at.peers,
+            at.clients
+        ));
+        replicas.push(
+            json!({"id": id, "key": key.to_string(), "learner": learner, "peers": at.peers, "clients": at.clients}),
+        );
+    }
+    lines.push(format!("A change needs {} of these admins:", charter.threshold));
+    lines.extend(charter.admins.iter().map(|key| format!("  {key}")));
+    match &genesis.clients {
+        ClientPolicy::Anyone => lines.push("Any key may be a client.".into()),
+        ClientPolicy::Listed(keys) => lines.extend(keys.iter().map(|key| format!("Founding client {key}"))),
+    }
+    lines.push(format!("Fingerprint: {fingerprint}\nCompare it with every other party, by a way that you both trust."));
+    let json = json!({
+        "cluster": members.cluster().to_string(),
+        "fingerprint": fingerprint,
+        "epoch": members.epoch(),
+        "mode": members.mode(),
+        "replicas": replicas,
+        "admins": Vec::from_iter(charter.admins.iter().map(ToString::to_string)),
+        "threshold": charter.threshold,
+    });
+    output.result(json, lines.join("\n"))
+}

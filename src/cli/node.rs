@@ -1,0 +1,161 @@
+//! `node init` and `rejoin`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{Failure, Output, backup};
+use crate::config::layout::{require_absent, write_public};
+use crate::config::{self, Cluster, ConfigError, NodeConfig, load_key};
+use crate::consensus::{Record, Standing};
+use crate::store::{NewFolder, Owner};
+use crate::system::random_bytes;
+use crate::types::Address;
+
+#[derive(Subcommand)]
+pub enum Node {
+    /// Prepare this host for its first start; after a lost disk, use `rejoin`
+    Init(Init),
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The folder for node.toml and a copy of the cluster file; nothing in it is overwritten
+    dir: PathBuf,
+    #[arg(long, value_name = "FILE")]
+    cluster: PathBuf,
+    /// This replica's private key, which stays where it is
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    /// Refuse a cluster file that has another fingerprint
+    #[arg(long)]
+    fingerprint: Option<String>,
+    /// The data folder [default: DIR/data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Where to serve /metrics, /healthz and /readyz [default: loopback, two ports above the peers']
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics_listen: Option<Address>,
+    /// The backup that the genesis was made from
+    #[arg(long, value_name = "FILE")]
+    from_backup: Option<PathBuf>,
+}
+
+pub fn rejoining() -> Record {
+    Record::Standing(Standing::Rejoining(random_bytes()))
+}
+
+impl Init {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let (cluster, text) = (Cluster::load(&self.cluster)?, config::read_text(&self.cluster)?);
+        let (members, key) = (cluster.members(), load_key(&self.key)?.public());
+        let fingerprint = members.fingerprint().to_string();
+        if self.fingerprint.as_ref().is_some_and(|given| !given.trim().eq_ignore_ascii_case(&fingerprint)) {
+            return Err(ConfigError::at(
+                &self.cluster,
+                format!("its fingerprint is {fingerprint}, and not the one given"),
+            )
+            .into());
+        }
+        let stranger =
+            format!("its key, {key}, is no member's. A new member needs the cluster file that `admin` rewrote");
+        let id = members.id_of(&key).ok_or_else(|| ConfigError::at(&self.key, stranger))?;
+        let (node_file, copy) = (self.dir.join("node.toml"), self.dir.join("cluster.toml"));
+        let data = self.data.clone().unwrap_or_else(|| self.dir.join("data"));
+        let used = |error| {
+            Failure::usage(format!(
+                "{error}. If this replica has lost its data: quorate rejoin {}",
+                node_file.display()
+            ))
+        };
+        require_absent(&node_file).map_err(used)?;
+        require_absent(&data)?;
+        let copied = config::read_text(&copy).is_ok_and(|existing| existing == text);
+        if !copied {
+            require_absent(&copy)?;
+        }
+
+        // Only a founder can be sure that its key has never voted. Anyone else has the cluster prove that.
+        let founder = members.epoch() == 0 && members.is_voter(id);
+        let records = Vec::from_iter((!founder).then(rejoining));
+        let folder = NewFolder::begin(&data, Owner { cluster: members.tag(), id }, &records)?;
+        match (&self.from_backup, members.genesis().origin) {
+            (Some(file), Some(_)) => drop(backup::fill(&folder, file, cluster.lineage())?),
+            (Some(_), None) => {
+                return Err(Failure::usage("this genesis was not made from a backup; use `backup restore`"));
+            }
+            (None, Some(_)) if founder => {
+                return Err(Failure::usage("this genesis was made from a backup: give it with --from-backup"));
+            }
+            (None, _) => {}
+        }
+        std::fs::create_dir_all(&self.dir)
+            .map_err(|error| ConfigError::at(&self.dir, format!("cannot create it: {error}")))?;
+        folder.finish()?;
+        if !copied {
+            write_public(&copy, &text)?;
+        }
+        let metrics = self
+            .metrics_listen
+            .clone()
+            .unwrap_or(Address::loopback(cluster.addresses(id).peers.port().saturating_add(2)));
+        let [key_file, data] = [&self.key, &data].map(|path| self.as_seen_from_dir(path));
+        write_public(&node_file, &NodeConfig::template(id, [Path::new("cluster.toml"), &key_file, &data], &metrics))?;
+
+        let node = node_file.display();
+        if founder {
+            output.notice(format_args!("If this key has ever run in this cluster, first run: quorate rejoin {node}"));
+        }
+        let plain = format!(
+            "Prepared replica {id} of the cluster with fingerprint {fingerprint}.\nNext: quorate doctor {node}"
+        );
+        output.result(json!({"id": id, "fingerprint": fingerprint, "node_file": node_file.to_string_lossy()}), plain)
+    }
+
+    /// Relative if it is inside, so that the folder can be moved.
+    fn as_seen_from_dir(&self, path: &Path) -> PathBuf {
+        let [dir, path] = [&self.dir, path].map(|path| path.canonicalize().unwrap_or(path.into()));
+        path.strip_prefix(dir).unwrap_or(&path).into()
+    }
+}
+
+#[derive(Args)]
+pub struct Rejoin {
+    /// The replica's node.toml; the replica must be stopped
+    config: PathBuf,
+}
+
+impl Rejoin {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let config = NodeConfig::load(&self.config)?;
+        require_others(&config)?;
+        let aside = NewFolder::begin(&config.data, config.owner(), &[rejoining()])?.finish()?;
+        report(&config, aside, "an empty data folder", output)
+    }
+}
+
+/// A rejoin must be ordered without the replica that asks for it.
+pub fn require_others(config: &NodeConfig) -> Result<(), Failure> {
+    let members = config.cluster.members();
+    match members.is_voter(config.id) && members.faults().voters() <= members.faults().quorum() {
+        true => Err(Failure::no(format!(
+            "replica {} could never rejoin, since the cluster has no quorum without it. Nothing was changed. \
+             Found a new cluster from a backup: quorate genesis --from-backup",
+            config.id
+        ))),
+        false => Ok(()),
+    }
+}
+
+pub fn report(config: &NodeConfig, aside: Option<PathBuf>, what: &str, output: Output) -> Result<(), Failure> {
+    let moved = aside
+        .as_ref()
+        .map(|aside| format!(" The old one is now {}; delete it when you no longer need it.", aside.display()));
+    let plain = format!(
+        "Replica {} has {what}.{}\nStart it. It catches up, and votes again once the others have ordered its rejoin.",
+        config.id,
+        moved.unwrap_or_default(),
+    );
+    output.result(json!({"id": config.id, "moved_to": aside.map(|aside| aside.to_string_lossy().into_owned())}), plain)
+}

@@ -1,0 +1,100 @@
+//! Connections to a cluster's members, which follow it into each new epoch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::config::Cluster;
+use crate::crypto::SecretKey;
+use crate::message::{Steps, ToClient, ToReplica};
+use crate::net::{Destination, DialError, Frame, LinkEvent, Outbox, ReplicaLinks};
+use crate::types::{ReplicaId, codec};
+
+pub enum Heard {
+    Up(ReplicaId),
+    Down(ReplicaId, DialError),
+    Message(ReplicaId, ToClient),
+    /// The cluster is in a later epoch. These links are gone, and are dialled afresh if they are still wanted.
+    Moved(Vec<ReplicaId>),
+}
+
+pub struct Contacts {
+    cluster: Cluster,
+    links: ReplicaLinks,
+    outboxes: BTreeMap<ReplicaId, Outbox>,
+    tried: BTreeSet<ReplicaId>,
+}
+
+impl Contacts {
+    pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
+        let links = ReplicaLinks::new(cluster.members().tag(), key);
+        let mut contacts = Self { cluster: cluster.clone(), links, outboxes: BTreeMap::new(), tried: BTreeSet::new() };
+        contacts.connect();
+        contacts
+    }
+
+    /// With every epoch that has been learnt of.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn outbox(&self, replica: ReplicaId) -> Option<&Outbox> {
+        self.outboxes.get(&replica)
+    }
+
+    pub fn has_link(&self) -> bool {
+        !self.outboxes.is_empty()
+    }
+
+    /// Until then, a member that has not answered may yet tell of a later epoch.
+    pub fn has_tried_all(&self) -> bool {
+        self.cluster.members().all().all(|(id, _)| self.tried.contains(&id))
+    }
+
+    pub fn send(&self, replica: ReplicaId, frame: &Frame) {
+        self.outbox(replica).map(|outbox| outbox.push(frame));
+    }
+
+    /// Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Heard {
+        loop {
+            let (replica, event) = self.links.next().await;
+            self.tried.insert(replica);
+            match event {
+                LinkEvent::Up(outbox) => {
+                    self.outboxes.insert(replica, outbox);
+                    // First, so that its answer comes before any that is from a later epoch.
+                    self.ask_for_steps(replica);
+                    return Heard::Up(replica);
+                }
+                LinkEvent::Down(error) => {
+                    self.outboxes.remove(&replica);
+                    return Heard::Down(replica, error);
+                }
+                LinkEvent::Frame(frame) => match codec::decode(&frame.bytes) {
+                    Ok(ToClient::Steps(page)) if self.follow(replica, &page) => return Heard::Moved(self.connect()),
+                    Ok(ToClient::Steps(_)) | Err(_) => {}
+                    Ok(message) => return Heard::Message(replica, message),
+                },
+            }
+        }
+    }
+
+    fn ask_for_steps(&self, replica: ReplicaId) {
+        self.send(replica, &Frame::of(&ToReplica::Steps(self.cluster.members().epoch())));
+    }
+
+    fn follow(&mut self, replica: ReplicaId, page: &Steps) -> bool {
+        let before = self.cluster.members().epoch();
+        if self.cluster.lineage_mut().follow(page) {
+            self.ask_for_steps(replica);
+        }
+        self.cluster.members().epoch() > before
+    }
+
+    fn connect(&mut self) -> Vec<ReplicaId> {
+        let destination = |(id, key)| (id, Destination { address: self.cluster.addresses(id).clients.clone(), key });
+        let cut = self.links.connect(self.cluster.members().all().map(destination).collect());
+        self.outboxes.retain(|id, _| !cut.contains(id));
+        self.tried.retain(|id| !cut.contains(id));
+        cut
+    }
+}

@@ -1,0 +1,72 @@
+//! A proposal's file, which goes from admin to admin. It holds no description, so nothing in it can mislead.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::cluster::Key;
+use super::{ConfigError, check_format, read_text};
+use crate::crypto::{Digest, Signature};
+use crate::message::{Approvals, Proposal};
+use crate::proof::text_forms::Hex32;
+use crate::types::codec;
+
+const FORMAT: u32 = 1;
+
+/// A proposal, with the approvals that it has so far.
+#[derive(Clone)]
+pub struct Petition {
+    pub proposal: Proposal,
+    pub approvals: Approvals,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProposalFile {
+    format: u32,
+    cluster: Hex32,
+    serial: u64,
+    #[serde(with = "hex")]
+    change: Vec<u8>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    approval: Vec<ApprovalFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ApprovalFile {
+    key: Key,
+    #[serde(with = "hex")]
+    signature: [u8; 64],
+}
+
+impl Petition {
+    /// Every approval is its key's, and is of this proposal. Whether that key is an admin's is not checked.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let file: ProposalFile = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
+        check_format(file.format, FORMAT)?;
+        let change = codec::decode(&file.change).map_err(|error| format!("its change is damaged: {error}"))?;
+        let proposal = Proposal { cluster: Digest(file.cluster.0), serial: file.serial, change };
+        let approvals = file.approval.iter().map(|each| (each.key.0, Signature(each.signature))).collect();
+        match proposal.false_approver(&approvals) {
+            Some(key) => {
+                Err(format!("the approval of key {key:.16} is for another proposal or cluster, or is damaged"))
+            }
+            None => Ok(Self { proposal, approvals }),
+        }
+    }
+
+    pub fn to_toml(&self) -> String {
+        let approval =
+            self.approvals.iter().map(|(&key, signature)| ApprovalFile { key: Key(key), signature: signature.0 });
+        let Proposal { cluster, serial, change } = &self.proposal;
+        let (cluster, change) = (Hex32(cluster.0), codec::encode(change));
+        let file = ProposalFile { format: FORMAT, cluster, serial: *serial, change, approval: approval.collect() };
+        let body = toml::to_string(&file).expect("every field has a TOML form");
+        format!("# A Quorate proposal. To read it: quorate admin show FILE\n{body}")
+    }
+}

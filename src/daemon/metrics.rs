@@ -1,0 +1,247 @@
+//! What a replica counts and measures, in Prometheus's terms.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use prometheus::core::Collector;
+use prometheus::{GaugeVec, Histogram, HistogramOpts, IntCounterVec, Opts, Registry, TextEncoder, exponential_buckets};
+
+use crate::message::{Hindrance, ReplicaStatus};
+use crate::replica::{Footprint, Replica};
+use crate::types::{Duty, Event, FaultModel, Grievance, Height, ReplicaId, Resignation};
+
+const DUTIES: [Duty; 5] = [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired];
+/// `followed` is for a change that this replica had no complaint of its own about.
+const CAUSES: [&str; 9] = [
+    "silence",
+    "request_waiting",
+    "no_new_view",
+    "bad_new_view",
+    "hand_over",
+    "no_majority",
+    "stalled",
+    "wrong_clock",
+    "followed",
+];
+
+/// The replica at its latest tick.
+#[derive(Clone)]
+pub struct Reading {
+    pub taken: Instant,
+    pub status: ReplicaStatus,
+    leads: bool,
+    faults: FaultModel,
+    footprint: Footprint,
+    peer_heights: BTreeMap<ReplicaId, Height>,
+}
+
+impl Reading {
+    pub fn of(replica: &Replica) -> Self {
+        let status = replica.status();
+        Self {
+            taken: Instant::now(),
+            status,
+            leads: status.leadership.active && status.leadership.leader == replica.signer().id(),
+            faults: replica.outlook().lineage.newest().faults(),
+            footprint: replica.footprint(),
+            peer_heights: replica.peer_heights().collect(),
+        }
+    }
+
+    /// Why clients should not count on it, if they should not.
+    pub fn unready(&self) -> Option<String> {
+        let retired = (self.status.duty == Duty::Retired).then(|| "its key is no longer a member's".into());
+        retired.or(self.status.hindrance.as_ref().map(Hindrance::to_string))
+    }
+}
+
+pub struct Metrics {
+    registry: Registry,
+    latest: Mutex<Option<Reading>>,
+    pub commit: Histogram,
+    pub fsync: Histogram,
+    pub overflows: IntCounterVec,
+    pub executed: IntCounterVec,
+    pub view_changes: IntCounterVec,
+    pub snapshots: IntCounterVec,
+    pub busy: IntCounterVec,
+}
+
+fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: prometheus::Result<C>) -> C {
+    let collector = collector.expect("its name is valid");
+    registry.register(Box::new(collector.clone())).expect("its name is its own");
+    collector
+}
+
+/// Every series exists from the start, so that a rate sees its first rise.
+fn counter(registry: &Registry, name: &str, help: &str, label: &str, values: &[&str]) -> IntCounterVec {
+    let counter = registered(registry, IntCounterVec::new(Opts::new(format!("quorate_{name}_total"), help), &[label]));
+    values.iter().for_each(|value| drop(counter.with_label_values(&[value])));
+    counter
+}
+
+pub fn cause_in(event: Event) -> Option<&'static str> {
+    Some(match event {
+        Event::Complained { grievance: Grievance::Silence, .. } | Event::Leaderless { .. } => "silence",
+        Event::Complained { grievance: Grievance::RequestWaiting, .. } => "request_waiting",
+        Event::Complained { grievance: Grievance::NoNewView, .. } => "no_new_view",
+        Event::Complained { grievance: Grievance::BadNewView, .. } => "bad_new_view",
+        Event::Complained { grievance: Grievance::HandOver, .. }
+        | Event::Resigned { why: Resignation::HandOver, .. } => "hand_over",
+        Event::Resigned { why: Resignation::NoMajority, .. } => "no_majority",
+        Event::Resigned { why: Resignation::Stalled, .. } => "stalled",
+        Event::Resigned { why: Resignation::WrongClock, .. } => "wrong_clock",
+        _ => return None,
+    })
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let registry = &Registry::new();
+        let seconds = |name: &str, help| {
+            let buckets = exponential_buckets(0.000_25, 2.0, 16).expect("they ascend");
+            registered(
+                registry,
+                Histogram::with_opts(HistogramOpts::new(format!("quorate_{name}"), help).buckets(buckets)),
+            )
+        };
+        Self {
+            latest: Mutex::new(None),
+            commit: seconds("commit_duration_seconds", "From accepting a batch until it has been run."),
+            fsync: seconds("fsync_duration_seconds", "One synced write to the vote store."),
+            overflows: counter(
+                registry,
+                "unsent_messages",
+                "Frames dropped at a full queue.",
+                "to",
+                &["peer", "client"],
+            ),
+            executed: counter(registry, "executed", "What has been run.", "unit", &["requests", "operations"]),
+            view_changes: counter(
+                registry,
+                "view_changes",
+                "Views entered, by this replica's reason.",
+                "cause",
+                &CAUSES,
+            ),
+            snapshots: counter(registry, "snapshots", "Snapshots fetched.", "result", &["installed", "rejected"]),
+            busy: counter(registry, "refused_requests", "Requests turned away.", "reason", &["busy"]),
+            registry: registry.clone(),
+        }
+    }
+
+    pub fn publish(&self, reading: Reading) {
+        *self.latest.lock().expect("nothing panics while it is held") = Some(reading);
+    }
+
+    /// `None` before the first tick.
+    pub fn latest(&self) -> Option<Reading> {
+        self.latest.lock().expect("nothing panics while it is held").clone()
+    }
+
+    /// `disk` is the free space, and the least that the replica runs with.
+    pub fn render(&self, links: &[(ReplicaId, Option<Duration>)], disk: [u64; 2]) -> String {
+        let gauges = Gauges(Registry::new());
+        gauges.each("build_info", "The version that runs.", "version", [(env!("CARGO_PKG_VERSION"), 1.0)]);
+        gauges.one("disk_free_bytes", "Free space in the data folder.", disk[0]);
+        gauges.one("disk_min_free_bytes", "The free space below which the replica stops.", disk[1]);
+        if let Some(reading) = self.latest() {
+            gauges.of_progress(&reading);
+            gauges.of_peers(&reading, links);
+            gauges.of_queues(reading.footprint);
+        }
+        TextEncoder::new().encode_to_string(&[self.registry.gather(), gauges.0.gather()].concat()).expect("it is text")
+    }
+}
+
+/// They are made afresh at each scrape, so a peer that has left leaves no series behind.
+struct Gauges(Registry);
+
+impl Gauges {
+    fn one(&self, name: &str, help: &str, value: u64) {
+        registered(&self.0, prometheus::Gauge::new(format!("quorate_{name}"), help)).set(value as f64);
+    }
+
+    fn each(&self, name: &str, help: &str, label: &str, values: impl IntoIterator<Item = (impl ToString, f64)>) {
+        let gauge = registered(&self.0, GaugeVec::new(Opts::new(format!("quorate_{name}"), help), &[label]));
+        values.into_iter().for_each(|(which, value)| gauge.with_label_values(&[which.to_string()]).set(value));
+    }
+
+    fn of_progress(&self, reading @ Reading { status, faults, .. }: &Reading) {
+        self.one("epoch", "The epoch that the replica is in.", status.epoch);
+        self.one("view", "Its view, or under Paxos its ballot.", status.leadership.view);
+        self.one("height", "The last block that it has run.", status.height);
+        self.one("stable_checkpoint", "The height of its stable checkpoint.", status.stable_checkpoint);
+        self.one("first_block", "The first block that it keeps.", status.first_block);
+        self.one("is_leader", "Whether it leads.", reading.leads.into());
+        self.one("ready", "Whether /readyz says yes.", reading.unready().is_none().into());
+        self.one("voters", "The voters of the newest epoch.", faults.voters() as u64);
+        self.one("quorum", "How many of them it takes to decide.", faults.quorum() as u64);
+        self.one(
+            "voters_heard",
+            "How many of them it hears from and can vote, itself included.",
+            status.voters_heard.into(),
+        );
+        self.one("evidence", "Proofs of double signing that it holds.", reading.footprint.evidence as u64);
+        self.each(
+            "duty",
+            "1 for what it does in its epoch.",
+            "duty",
+            DUTIES.map(|duty| (duty, f64::from(duty == status.duty))),
+        );
+        let dropped = counter(&self.0, "dropped_messages", "Frames received and not used.", "reason", &[]);
+        let counts = [
+            ("malformed", status.dropped.malformed),
+            ("forged", status.dropped.forged),
+            ("stale", status.dropped.stale),
+        ];
+        counts.into_iter().for_each(|(reason, count)| dropped.with_label_values(&[reason]).inc_by(count));
+    }
+
+    fn of_peers(&self, reading: &Reading, links: &[(ReplicaId, Option<Duration>)]) {
+        let up = links.iter().map(|(peer, round_trip)| (peer, f64::from(round_trip.is_some())));
+        self.each("peer_up", "Whether the link to a peer is up.", "peer", up);
+        let round_trips =
+            links.iter().filter_map(|(peer, round_trip)| Some((peer, round_trip.as_ref()?.as_secs_f64())));
+        self.each("peer_rtt_seconds", "The round trip to a peer.", "peer", round_trips);
+        let lag = |(peer, &height)| (peer, reading.status.height.saturating_sub(height) as f64);
+        self.each(
+            "peer_lag_blocks",
+            "How far a peer says that it is behind this replica.",
+            "peer",
+            reading.peer_heights.iter().map(lag),
+        );
+    }
+
+    fn of_queues(&self, footprint: Footprint) {
+        let Footprint {
+            slots,
+            batch_bytes,
+            pool_requests,
+            pool_bytes,
+            gated_messages,
+            backlog,
+            waiters,
+            reads,
+            queries,
+            ..
+        } = footprint;
+        let lengths = [
+            ("pool", pool_requests),
+            ("slots", slots),
+            ("unsynced", gated_messages),
+            ("execution", backlog),
+            ("waiters", waiters),
+            ("reads", reads),
+            ("queries", queries),
+        ];
+        self.each("queue_length", "Items in a queue.", "queue", lengths.map(|(queue, length)| (queue, length as f64)));
+        self.each(
+            "queue_bytes",
+            "Bytes in a queue.",
+            "queue",
+            [("pool", pool_bytes as f64), ("slots", batch_bytes as f64)],
+        );
+    }
+}

@@ -1,0 +1,48 @@
+//! What the main thread sees to between ticks: free space, and telling systemd that the loop turns.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sd_notify::NotifyState;
+
+use super::DaemonError;
+use super::metrics::Metrics;
+use crate::store::free_bytes;
+use crate::types::limits::MIB;
+
+const NOTICE_PERIOD: Duration = Duration::from_secs(1);
+
+pub struct Vigil {
+    pub data: PathBuf,
+    pub min_free_bytes: u64,
+    pub metrics: Arc<Metrics>,
+    pub last_notice: Option<Instant>,
+}
+
+impl Vigil {
+    /// After each tick. The first says that the replica is ready, whether or not it has a quorum.
+    pub fn keep(&mut self) -> Result<(), DaemonError> {
+        if self.last_notice.is_none_or(|last| last.elapsed() >= NOTICE_PERIOD)
+            && let Some(reading) = self.metrics.latest()
+        {
+            self.last_notice = Some(Instant::now());
+            let (status, why) = (reading.status, reading.unready().map(|why| format!("; {why}")).unwrap_or_default());
+            let words = format!("{} in epoch {}, at height {}{why}", status.duty, status.epoch, status.height);
+            let _ = sd_notify::notify(&[NotifyState::Ready, NotifyState::Watchdog, NotifyState::Status(&words)]);
+        }
+        require_room(&self.data, self.min_free_bytes)
+    }
+}
+
+/// A folder that cannot be measured is left for the stores to report.
+pub fn require_room(data: &Path, min_free_bytes: u64) -> Result<(), DaemonError> {
+    match free_bytes(data) {
+        Ok(free) if free < min_free_bytes => Err(DaemonError::NoRoom {
+            data: data.into(),
+            free_mib: free / MIB as u64,
+            min_mib: min_free_bytes / MIB as u64,
+        }),
+        _ => Ok(()),
+    }
+}

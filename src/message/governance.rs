@@ -1,0 +1,102 @@
+//! How admins change a cluster: a proposal, and the approvals that it gathers offline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{AppId, Permit};
+use crate::crypto::{Charter, Claim, Digest, Domain, Membership, Mode, PublicKey, SecretKey, Signature};
+use crate::types::{Addresses, Epoch, Height, Millis, ReplicaId};
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Change {
+    AddLearner {
+        id: ReplicaId,
+        key: PublicKey,
+        addresses: Addresses,
+    },
+    Promote(ReplicaId),
+    Remove(ReplicaId),
+    RotateKey(ReplicaId, PublicKey),
+    SetAddresses(ReplicaId, Addresses),
+    SetAdmins {
+        admins: BTreeSet<PublicKey>,
+        threshold: u16,
+    },
+    SetMode(Mode),
+    Grant(PublicKey, Vec<Permit>),
+    Revoke(PublicKey, Vec<Permit>),
+    /// An application's operation, run with the admins' authority and as nobody's key.
+    Run(AppId, Vec<u8>),
+}
+
+impl Change {
+    pub fn ends_the_epoch(&self) -> bool {
+        !matches!(self, Self::Grant(..) | Self::Revoke(..) | Self::Run(..))
+    }
+}
+
+/// It can be enacted only while the cluster's serial is this one, and so only once.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Proposal {
+    pub cluster: Digest,
+    pub serial: u64,
+    pub change: Change,
+}
+
+pub type Approvals = BTreeMap<PublicKey, Signature>;
+
+impl Proposal {
+    pub fn digest(&self) -> Digest {
+        Digest::of(Domain::Proposal, self)
+    }
+
+    pub fn approve(&self, key: &SecretKey) -> (PublicKey, Signature) {
+        (key.public(), key.sign(&self.digest()))
+    }
+
+    /// The first key whose approval is not of this proposal.
+    pub fn false_approver(&self, approvals: &Approvals) -> Option<PublicKey> {
+        let digest = self.digest();
+        approvals.iter().find(|&(&key, &signature)| !Claim { key, digest, signature }.holds()).map(|(&key, _)| key)
+    }
+}
+
+/// The part of the replicated state that says who runs the cluster.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Governance {
+    /// A state that was taken over from another cluster holds that one's, which no longer counts.
+    pub cluster: Digest,
+    pub epoch: Epoch,
+    pub start: Height,
+    pub charter: Charter,
+    /// How many proposals have been enacted. A rejoin leaves it alone, so no member can void an approval.
+    pub serial: u64,
+    /// No id is ever given to a second member.
+    pub highest_id: ReplicaId,
+    pub rejoins: BTreeMap<ReplicaId, Rejoin>,
+}
+
+/// A member's latest rejoin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Rejoin {
+    pub nonce: [u8; 16],
+    /// The first epoch that began after the nonce was drawn.
+    pub votes_from: Epoch,
+    /// The block time before which it cannot end another epoch.
+    pub rests_until: Millis,
+}
+
+impl Governance {
+    pub fn first(members: &Membership) -> Self {
+        Self {
+            cluster: members.cluster(),
+            epoch: members.epoch(),
+            start: members.start(),
+            charter: members.charter().clone(),
+            serial: 0,
+            highest_id: members.all().map(|(id, _)| id).max().unwrap_or(0),
+            rejoins: BTreeMap::new(),
+        }
+    }
+}

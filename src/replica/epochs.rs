@@ -1,0 +1,184 @@
+//! Ends one epoch and enters the next.
+//!
+//! - No slot is delivered after one that may end the epoch, until that has run. So each slot has one epoch.
+//! - A replica leaves an epoch, and frees its votes, only with the state of its last block synced. Until
+//!   then it keeps voting there, so the others can still decide that block if the first to run it dies.
+//! - It enters an epoch only with the step that leads there, which is stored before any vote in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Action, Divergence, Outlook, PeerMessage, Pool, Replica, checkpoints};
+use crate::consensus::{self, Record, Standing};
+use crate::crypto::{Certificate, Membership, Signed, Signer};
+use crate::message::{Header, Step, Steps, ToClient};
+use crate::proof::Lineage;
+use crate::types::{Duty, Event, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+
+pub struct Epochs {
+    pub lineage: Lineage,
+    pub standing: Standing,
+    /// The votes that the store held at start-up, until the replica is in their epoch.
+    records: Vec<Record>,
+    closings: BTreeMap<ReplicaId, Signed<Header>>,
+    /// The epoch before this one, and when it was left, until a quorum of this one has the state.
+    left: Option<(Arc<Membership>, Ticks)>,
+    /// The peers whose steps have been checked in this tick.
+    heard: BTreeSet<ReplicaId>,
+}
+
+impl Epochs {
+    pub fn restore(mut lineage: Lineage, records: Vec<Record>) -> Self {
+        Record::extend_lineage(&records, &mut lineage);
+        let stored =
+            records.iter().find_map(|record| if let Record::Standing(its) = record { Some(*its) } else { None });
+        let standing = stored.unwrap_or(Standing::Voting(0));
+        Self { lineage, standing, records, closings: BTreeMap::new(), left: None, heard: BTreeSet::new() }
+    }
+
+    /// That of the state, unless the step to it is still lacking.
+    pub fn reached(&self, of_state: &Arc<Membership>) -> Arc<Membership> {
+        let newest = self.lineage.newest();
+        if of_state.epoch() <= newest.epoch() { of_state } else { newest }.clone()
+    }
+}
+
+impl Replica {
+    /// The state has passed the end of the epoch that this replica is in.
+    pub(super) fn is_closing(&self) -> bool {
+        self.roster.members().epoch() > self.members.epoch()
+    }
+
+    /// Whenever the state or the lineage has moved.
+    pub(super) fn follow_epochs(&mut self) {
+        let certified = self.epochs.lineage.step_from(self.head.height).map(|step| step.closing.body);
+        if certified.is_some_and(|header| header.height == self.head.height && header != self.head) {
+            return self.halt(Divergence::FromQuorum(self.head.height));
+        }
+        let members = self.epochs.reached(self.roster.members());
+        let duty = self.duty_in(&members);
+        if (members.epoch(), duty) != (self.members.epoch(), self.duty) {
+            self.enter(members, duty);
+        }
+        if self.is_closing() && !self.epochs.closings.contains_key(&self.id()) {
+            self.sign_closing();
+        }
+    }
+
+    pub(super) fn duty_in(&self, members: &Membership) -> Duty {
+        let (lineage, id, key) = (&self.epochs.lineage, self.id(), Some(self.key.public()));
+        let passed = matches!(self.epochs.standing, Standing::Voting(epoch) if epoch > members.epoch());
+        let seated = members.charter().key(id) == key;
+        if !seated && lineage.newest().charter().key(id) != key {
+            Duty::Retired
+        } else if !seated || passed || lineage.is_over(members.epoch()) || self.head.height < members.start() {
+            Duty::Behind
+        } else if self.may_have_voted_in(members) {
+            Duty::Rejoining
+        } else if members.is_voter(id) {
+            Duty::Voter
+        } else {
+            Duty::Learner
+        }
+    }
+
+    pub(super) fn enter(&mut self, members: Arc<Membership>, duty: Duty) {
+        let (epoch, before) = (members.epoch(), std::mem::replace(&mut self.members, members.clone()));
+        (self.duty, self.signer) = (duty, Signer::new(&members, self.id(), self.key.clone()));
+        self.gate.drop_held();
+        self.core = match (duty, self.epochs.standing == Standing::Voting(epoch)) {
+            (Duty::Voter, resumed) => {
+                let records = Some(std::mem::take(&mut self.epochs.records)).filter(|_| resumed).unwrap_or_default();
+                if !resumed {
+                    self.epochs.standing = Standing::Voting(epoch);
+                    self.gate.persist(Record::Standing(self.epochs.standing));
+                }
+                consensus::restore(members, self.signer.clone(), self.settings.tuning, self.delivered, records)
+            }
+            _ => consensus::follower(&members, self.delivered),
+        };
+        if before.epoch() != epoch {
+            self.epochs.left = Some((before, self.ticks));
+            self.epochs.closings.clear();
+            // Clients believe only the newest epoch, so a retry is answered from a new block.
+            self.replies.forget_outcomes();
+            self.sources.forgive();
+        }
+        self.checkpoints = checkpoints::Checkpoints::default();
+        self.request_checkpoint();
+        self.announce_leader();
+        if !self.votes() {
+            self.pool = Pool::new(self.settings.pool_requests);
+        }
+        self.look_out();
+        self.note(Event::EpochEntered { epoch, duty });
+    }
+
+    fn look_out(&mut self) {
+        let (lineage, left) = (self.epochs.lineage.clone(), self.epochs.left.as_ref().map(|(left, _)| &**left));
+        self.outlook = Arc::new(Outlook::new(self.id(), self.members.clone(), lineage, left));
+    }
+
+    fn sign_closing(&mut self) {
+        let at_the_end = self.head.epoch == self.members.epoch() && self.head.next.is_some();
+        if at_the_end && self.members.voter_key(self.id()) == Some(self.key.public()) {
+            let vote = self.signer.sign(self.head);
+            self.send_to_peers(PeerMessage::Closing(vote.clone()));
+            self.epochs.closings.insert(self.id(), vote);
+        }
+        self.gather_step();
+    }
+
+    pub(super) fn on_closing(&mut self, vote: Signed<Header>) {
+        // A copy of its own vote, from before a restart, must not stand in for sending it again.
+        if vote.signer != self.id() {
+            self.epochs.closings.insert(vote.signer, vote);
+            self.gather_step();
+        }
+    }
+
+    fn gather_step(&mut self) {
+        let (epoch, needed) = (self.members.epoch(), self.members.faults().witnesses());
+        if self.is_closing()
+            && let Some(closing) = Certificate::gather(epoch, &self.head, self.epochs.closings.values(), needed)
+        {
+            self.take_steps(&[Step { closing, next: self.roster.members().charter().clone() }]);
+        }
+    }
+
+    pub(super) fn on_steps(&mut self, from: ReplicaId, page: Steps) {
+        if self.epochs.heard.insert(from) {
+            self.take_steps(&page.steps);
+        }
+    }
+
+    fn take_steps(&mut self, steps: &[Step]) {
+        let lineage = &mut self.epochs.lineage;
+        let before = lineage.newest().epoch();
+        self.dropped.forged += u64::from(lineage.extend(steps).is_err());
+        let newest = lineage.newest().epoch();
+        if newest > before {
+            self.gate.persist(Record::Lineage(lineage.steps().cloned().collect()));
+            let notice = |to| Action::Reply(to, ToClient::Steps(Steps { newest, steps: Vec::new() }));
+            self.actions.extend(self.replies.connections().map(notice));
+            self.note(Event::EpochLearnt { epoch: newest });
+            self.look_out();
+            self.follow_epochs();
+        }
+    }
+
+    pub(super) fn tick_epochs(&mut self) {
+        self.epochs.heard.clear();
+        let lineage = &self.epochs.lineage;
+        for (peer, claim) in self.sources.claims().filter(|(_, claim)| claim.epoch < lineage.newest().epoch()) {
+            self.actions.push(Action::Send(vec![peer], PeerMessage::Steps(lineage.page_after(claim.epoch))));
+        }
+        if let Some(vote) = self.epochs.closings.get(&self.id()).filter(|_| self.is_closing()) {
+            self.send_to_peers(PeerMessage::Closing(vote.clone()));
+        }
+        let settled = self.core.stable().is_some();
+        if self.epochs.left.take_if(|(_, at)| settled && self.ticks > *at + TICKS_PER_TIMEOUT).is_some() {
+            self.look_out();
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The people who run a simulated cluster: they change it, hand out its file, and replace lost disks.
+//!
+//! They never take it beyond the faults that it tolerates, since nothing would then be promised.
+
+use std::collections::VecDeque;
+
+use rand::Rng;
+
+use super::fault::{Amendment, HostId};
+use super::plan::Role;
+use super::world::{World, key};
+use crate::crypto::{Membership, Mode};
+use crate::execution::amended;
+use crate::message::{Change, Proposal, RequestId, SYSTEM, SystemOp};
+use crate::proof::Lineage;
+use crate::types::{Address, Addresses, Duty, ReplicaId, codec};
+
+/// User 0, as the genesis has it.
+pub const ADMIN: usize = 0;
+
+#[derive(Default)]
+pub struct Operator {
+    pub wishes: VecDeque<Amendment>,
+    /// The change that has been submitted, and the members that it leads to.
+    pending: Option<(RequestId, Membership)>,
+}
+
+impl World {
+    /// At each of the admin's ticks.
+    pub(super) fn operate(&mut self) {
+        let answered = |id| self.users[ADMIN].requests[&id].is_some();
+        self.operator.pending.take_if(|(id, _)| answered(*id));
+        if self.operator.pending.is_none()
+            && let Some(wish) = self.operator.wishes.pop_front()
+            && let Some(change) = self.change_for(wish)
+            && let Ok(next) = amended(&self.members, self.governance.highest_id, &change)
+            && self.bears(&next, None)
+        {
+            self.operator.pending = Some((self.enact(change), next));
+        }
+        if self.lineage.newest().epoch() > 0 && self.rng.random_ratio(1, 3) {
+            (0..self.hosts.len()).for_each(|host| self.attend_to(host));
+            for user in 0..self.users.len() {
+                if self.is_lost(self.users[user].lineage(), None) {
+                    self.lead_user_to(user, self.lineage.clone());
+                }
+            }
+        }
+    }
+
+    /// Submits a change with the one admin's approval.
+    pub fn enact(&mut self, change: Change) -> RequestId {
+        let proposal = Proposal { cluster: self.members.cluster(), serial: self.governance.serial, change };
+        let approvals = [proposal.approve(&self.users[ADMIN].key)].into();
+        let operation = (SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals)));
+        let request = self.sign_counted(ADMIN, &[operation], self.members.rules().usual_lifetime());
+        self.submit(ADMIN, request.clone());
+        request.id()
+    }
+
+    pub fn change_for(&self, wish: Amendment) -> Option<Change> {
+        Some(match wish {
+            Amendment::AddLearner => {
+                let id = self.governance.highest_id + 1;
+                let spare = self.hosts.get(usize::from(id)).filter(|host| host.id() == id)?;
+                let addresses = Addresses { peers: Address::loopback(2 * id), clients: Address::loopback(2 * id + 1) };
+                Change::AddLearner { id, key: spare.seat.key.public(), addresses }
+            }
+            Amendment::Promote => Change::Promote(*self.members.charter().learners.keys().next_back()?),
+            Amendment::Remove { host } => Change::Remove(host as ReplicaId),
+            Amendment::RotateKey { host } if self.hosts[host].role != Role::Honest => return None,
+            Amendment::RotateKey { host } => Change::RotateKey(host as ReplicaId, key("next replica", host).public()),
+            Amendment::SwitchMode => {
+                Change::SetMode(if self.members.mode() == Mode::Pbft { Mode::Paxos } else { Mode::Pbft })
+            }
+        })
+    }
+
+    /// Whether these members tolerate their liars and their lost disks, with one more that is about to be lost.
+    fn bears(&self, members: &Membership, wiped: Option<HostId>) -> bool {
+        let lies = |id: &ReplicaId| self.hosts[usize::from(*id)].role != Role::Honest;
+        let out =
+            |id: &ReplicaId| lies(id) || self.hosts[usize::from(*id)].rejoining || wiped == Some(usize::from(*id));
+        let trusts_all = members.mode() == Mode::Paxos && self.hosts.iter().any(|host| host.role != Role::Honest);
+        !trusts_all
+            && members.voters().filter(lies).count() < members.faults().witnesses()
+            && members.voters().filter(out).count() <= members.faults().tolerated()
+    }
+
+    /// False if the cluster could not bear it.
+    pub(super) fn wipe_if_borne(&mut self, host: HostId, restored: bool) -> bool {
+        let machine = &self.hosts[host];
+        // The epoch before may still have to decide its last block again.
+        let at_stake =
+            || self.checkers.epochs().rev().take(2).chain(self.operator.pending.as_ref().map(|(_, next)| next));
+        let keys_settled = at_stake()
+            .all(|members| members.all().all(|(id, key)| self.hosts[usize::from(id)].seat.key.public() == key));
+        let borne = machine.installed
+            && machine.role == Role::Honest
+            && self.members.charter().key(machine.id()).is_some()
+            && keys_settled
+            && at_stake().all(|members| self.bears(members, Some(host)));
+        if borne {
+            self.wipe(host, restored);
+        }
+        borne
+    }
+
+    /// It stays down until it is started.
+    pub fn wipe(&mut self, host: HostId, restored: bool) {
+        self.crash(host);
+        self.trace.note(self.now, host, "loses its disk".into());
+        self.hosts[host].disk.prepare_to_rejoin(self.rng.random(), restored);
+        self.hosts[host].rejoining = true;
+    }
+
+    /// Starts a new member, restarts one with its new key or a newer file, and may stop one that has left.
+    fn attend_to(&mut self, host: HostId) {
+        let (machine, newest) = (&self.hosts[host], self.lineage.newest().clone());
+        let Some(wanted) = newest.charter().key(machine.id()) else {
+            let stable = self
+                .honest_hosts()
+                .filter_map(|host| host.status())
+                .any(|its| its.epoch >= newest.epoch() && its.stable_checkpoint > 0);
+            if machine.installed && stable && self.rng.random_ratio(1, 20) {
+                self.crash(host);
+                self.hosts[host].installed = false;
+            }
+            return;
+        };
+        let lost = machine.outlook().is_some_and(|outlook| self.is_lost(&outlook.lineage, Some(machine.id())));
+        let (is_new, rotated, was_up) =
+            (!machine.installed, machine.seat.key.public() != wanted, machine.outlook().is_some());
+        if !(is_new || rotated || lost) {
+            return;
+        }
+        if is_new {
+            self.wipe(host, false);
+        }
+        self.crash(host);
+        let (file, machine) = (self.as_file(), &mut self.hosts[host]);
+        (machine.installed, machine.seat.lineage) = (true, file);
+        if machine.seat.key.public() != wanted {
+            machine.seat.key = key("next replica", host);
+        }
+        if was_up || is_new {
+            self.start(host);
+        }
+    }
+
+    /// What `admin` would write.
+    fn as_file(&self) -> Lineage {
+        let mut file = Lineage::new(self.lineage.first().clone());
+        // With more than f liars they may not follow, and the run fails by itself.
+        let _ = file.extend(&self.lineage.changes_through(u64::MAX));
+        file.pin()
+    }
+
+    /// Whether it knows no honest member of the present cluster, and so needs to be handed the file.
+    fn is_lost(&self, known: &Lineage, me: Option<ReplicaId>) -> bool {
+        let (theirs, newest) = (known.newest().charter(), self.lineage.newest());
+        let guide = |(id, key)| {
+            Some(id) != me && theirs.key(id) == Some(key) && self.hosts[usize::from(id)].role == Role::Honest
+        };
+        theirs.number < newest.charter().number && !newest.all().any(guide)
+    }
+
+    pub(super) fn entered(&mut self, host: HostId, duty: Duty) {
+        let machine = &mut self.hosts[host];
+        let back = machine.rejoining && matches!(duty, Duty::Voter | Duty::Learner);
+        machine.rejoining &= !back;
+        self.marks.count_if(back && duty == Duty::Voter, "voter rejoined");
+    }
+}

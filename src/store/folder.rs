@@ -1,0 +1,125 @@
+//! The data folder as a whole: who may use it, its format, and how one takes another's place.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::{OpenError, Owner, StateStore, VoteStore};
+use crate::consensus::Record;
+use crate::execution::StoreError;
+use crate::system::unix_time;
+
+const FORMAT: u32 = 1;
+/// It is outside RocksDB, since merely opening a database rewrites some of its files.
+const FORMAT_FILE: &str = "FORMAT";
+
+/// No other process uses the folder while this lives.
+pub struct Folder {
+    _lock: Option<File>,
+}
+
+impl Folder {
+    /// Refuses another format, and touches nothing. A folder that is missing or damaged is left for the stores to name.
+    pub fn lock(path: &Path) -> Result<Self, OpenError> {
+        check_format(path)?;
+        let lock = File::open(path).ok();
+        match lock.as_ref().map(File::try_lock) {
+            Some(Err(TryLockError::WouldBlock)) => {
+                Err(OpenError::at(path, "a running replica is using it; stop that first"))
+            }
+            Some(Err(TryLockError::Error(error))) => Err(OpenError::at(path, format!("cannot lock it: {error}"))),
+            Some(Ok(())) | None => Ok(Self { _lock: lock }),
+        }
+    }
+}
+
+fn check_format(path: &Path) -> Result<(), OpenError> {
+    let unknown = |cause: String| Err(OpenError::at(path, format!("{cause}. Run the version that wrote it")));
+    match fs::read_to_string(path.join(FORMAT_FILE)).ok().and_then(|text| text.trim().parse::<u32>().ok()) {
+        Some(FORMAT) | None => Ok(()),
+        Some(found) => unknown(format!("it is in format {found}, and this program reads format {FORMAT}")),
+    }
+}
+
+/// What can be told without opening a store, which a running replica may hold.
+pub fn inspect(path: &Path) -> Result<(), OpenError> {
+    check_format(path).and_then(|()| VoteStore::require_log(path))
+}
+
+/// A data folder that is made beside its place, and appears there whole or not at all.
+pub struct NewFolder {
+    place: PathBuf,
+    draft: TempDir,
+    owner: Owner,
+    _old: Folder,
+}
+
+impl NewFolder {
+    /// Its vote store holds only these records.
+    pub fn begin(place: &Path, owner: Owner, records: &[Record]) -> Result<Self, OpenError> {
+        let cannot = |error| OpenError::at(place, format!("cannot create it: {error}"));
+        let place = place.canonicalize().or_else(|_| std::path::absolute(place)).map_err(cannot)?;
+        let old = Folder::lock(&place)?;
+        let draft = fs::create_dir_all(parent(&place)).and_then(|()| {
+            let draft = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent(&place))?;
+            fs::set_permissions(&draft, fs::Permissions::from_mode(0o700))?;
+            let mut format = File::create_new(draft.path().join(FORMAT_FILE))?;
+            writeln!(format, "{FORMAT}").and_then(|()| format.sync_all()).map(|()| draft)
+        });
+        let folder = Self { draft: draft.map_err(cannot)?, place, owner, _old: old };
+        VoteStore::create(folder.draft.path(), owner)?;
+        let (votes, _) = folder.open()?;
+        votes.writer().write(records).map_err(|error: StoreError| OpenError::at(&folder.place, error))?;
+        Ok(folder)
+    }
+
+    /// Both must be dropped before `finish`.
+    pub fn open(&self) -> Result<(VoteStore, StateStore), OpenError> {
+        Ok((VoteStore::open(self.draft.path(), self.owner)?.0, StateStore::open(self.draft.path(), self.owner)?))
+    }
+
+    /// Returns where the folder that was in its place has gone.
+    pub fn finish(self) -> Result<Option<PathBuf>, OpenError> {
+        let (place, folder) = (&self.place, parent(&self.place));
+        let aside = place.exists().then(|| place.with_added_extension(format!("old-{}", unix_time())));
+        let swap = || {
+            // The service's user must own what root has made for it.
+            if rustix::process::geteuid().is_root() {
+                hand_over(self.draft.path(), &folder.metadata()?)?;
+            }
+            File::open(&self.draft)?.sync_all()?;
+            aside.iter().try_for_each(|aside| fs::rename(place, aside))?;
+            fs::rename(&self.draft, place)?;
+            File::open(folder)?.sync_all()
+        };
+        match swap() {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => Err(OpenError::at(
+                place,
+                "it is a mount point, and cannot be moved aside; set data to a folder inside it",
+            )),
+            swapped => {
+                swapped.map(|()| aside).map_err(|error| OpenError::at(place, format!("cannot replace it: {error}")))
+            }
+        }
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn hand_over(path: &Path, like: &fs::Metadata) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() {
+        path.read_dir()?.try_for_each(|entry| hand_over(&entry?.path(), like))?;
+    }
+    std::os::unix::fs::lchown(path, Some(like.uid()), Some(like.gid()))
+}
+
+/// What an unprivileged process may still write on the folder's file system.
+pub fn free_bytes(folder: &Path) -> io::Result<u64> {
+    let volume = rustix::fs::statvfs(folder)?;
+    Ok(volume.f_bavail.saturating_mul(volume.f_frsize))
+}
