@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use etcd::Etcd;
 use quorate::internals::bench::{self, Load, Report, Workload};
-use quorate::internals::client::survey::survey;
+use quorate::internals::client::survey::{statuses, survey};
 use quorate::internals::config::layout::{Blueprint, Layout};
 use quorate::internals::crypto::Mode;
 use quorate::internals::message::{ToClient, ToReplica};
@@ -42,6 +42,10 @@ enum Twist {
     LoseQuorum,
     Learner,
     FreezeLearner,
+    /// Four replicas start under Paxos.
+    SwitchMode,
+    /// Each in turn gets SIGTERM, and is started again.
+    RollingRestart,
     /// Every block is kept, and then exported and audited.
     Audit,
 }
@@ -72,6 +76,7 @@ fn runs() -> Vec<(String, Load, Setup)> {
         ("append, 8 × 128, leader killed", moderate, Twist::KillLeader),
         ("append, 8 × 128, follower frozen", moderate, Twist::FreezeFollower),
         ("append, 8 × 128, no quorum for 3 s", moderate, Twist::LoseQuorum),
+        ("append, 8 × 128, rolling restart", Load { duration: 2 * DURATION, ..moderate }, Twist::RollingRestart),
         ("append, 8 × 128, a learner", moderate, Twist::Learner),
         ("append, 8 × 128, a learner frozen", moderate, Twist::FreezeLearner),
     ];
@@ -83,6 +88,7 @@ fn runs() -> Vec<(String, Load, Setup)> {
     }
     let paxos = |twist| Setup::Quorate(Mode::Paxos, twist);
     runs.push(("paxos: get, one client, quorum reads".into(), get(1, 1), paxos(Twist::QuorumReads)));
+    runs.push(("paxos to pbft: append, 8 × 128".into(), moderate, paxos(Twist::SwitchMode)));
     for clients in [8, 32] {
         let put = Load { size: 1024, keys: 100_000, duration: 2 * DURATION, ..load(Workload::Put, clients, 128) };
         let sides = [
@@ -129,8 +135,8 @@ async fn main() {
 
 /// Returns the load's report, the most memory that any replica used, and any steps that followed.
 async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report, u64, Vec<audit::Step>) {
-    let (voters, learners) =
-        (mode.fewest_voters() as u16, matches!(twist, Twist::Learner | Twist::FreezeLearner).into());
+    let voters = if twist == Twist::SwitchMode { Mode::Pbft } else { mode }.fewest_voters() as u16;
+    let learners = matches!(twist, Twist::Learner | Twist::FreezeLearner).into();
     let (layout, ports) = (Layout(folder.into()), PortRange::reserve(voters + learners).unwrap());
     let cluster = layout.create(Blueprint { learners, ..Blueprint::new(mode, voters, ports.base) }).unwrap();
     let key = quorate::load_key(layout.admin_key()).unwrap();
@@ -158,6 +164,21 @@ async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report
                 replicas.signal((leader(&cluster, &key).await + 1) % voters, Signal::STOP).unwrap()
             }
             Twist::FreezeLearner => replicas.signal(voters, Signal::STOP).unwrap(),
+            Twist::SwitchMode => {
+                let mut admin = std::process::Command::new(PROGRAM);
+                admin.args(["admin", "set-mode", "pbft", "--key"]).arg(replicas.layout().admin_key());
+                admin.arg("--cluster").arg(replicas.layout().cluster_file());
+                assert!(tokio::task::spawn_blocking(move || admin.output()).await.unwrap().unwrap().status.success());
+            }
+            Twist::RollingRestart => {
+                for id in 0..voters {
+                    tokio::task::block_in_place(|| replicas.stop(id, Signal::TERM)).unwrap();
+                    replicas.start(id, &[]).unwrap();
+                    while !is_ready(&cluster, &key, id).await {
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                }
+            }
             Twist::LoseQuorum => {
                 (1..3).for_each(|id| replicas.signal(id, Signal::STOP).unwrap());
                 tokio::time::sleep(OUTAGE).await;
@@ -168,6 +189,11 @@ async fn measure(folder: &Path, load: Load, mode: Mode, twist: Twist) -> (Report
     let (report, ()) = tokio::join!(bench::run(&cluster, &key, TIMEOUT, load), strike);
     let memory = (0..voters + learners).filter_map(|id| replicas.pid(id)).filter_map(peak_mebibytes).max().unwrap();
     (report.unwrap(), memory, if twist == Twist::Audit { audit::measure(&mut replicas) } else { Vec::new() })
+}
+
+/// As `/readyz` would say.
+async fn is_ready(cluster: &Cluster, key: &SecretKey, id: u16) -> bool {
+    statuses(cluster, key, TIMEOUT).await.answers[&id].as_ref().is_ok_and(|status| status.hindrance.is_none())
 }
 
 async fn leader(cluster: &Cluster, key: &SecretKey) -> u16 {

@@ -54,8 +54,8 @@ pub struct Backup<R> {
 impl<R: Read> Backup<R> {
     /// It must be this cluster's, or the very one that this cluster was founded on.
     ///
-    /// Retired keys may have signed it, since yesterday's backup must outlive today's change. A replica
-    /// compares its state with a quorum's as it enters each epoch.
+    /// Retired keys may have signed it, since yesterday's backup must outlive today's change. Whether to
+    /// believe those is the caller's choice.
     pub fn open(mut file: R, lineage: &Lineage) -> Result<Self, BackupError> {
         if file::read_array(&mut file)? != *MAGIC {
             return Err(BackupError::NotABackup);
@@ -112,6 +112,9 @@ fn signed_under(pinned: &Lineage, changes: &[Step], offer: &Offer) -> Result<Lin
     let lineage = pinned
         .extended_to(epoch, changes)
         .map_err(|flaw| damaged(format_args!("in its changes of membership, {flaw}")))?;
+    if !lineage.may_certify(epoch, &offer.header) {
+        return Err(damaged("its block is from after the epoch that signed it"));
+    }
     verify_singly(&lineage.as_of(epoch), offer.clone())
         .map_err(|flaw| damaged(format_args!("in its certificate, {flaw}")))?;
     Ok(lineage)

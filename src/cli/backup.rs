@@ -50,7 +50,31 @@ enum Command {
         file: PathBuf,
         /// The replica's node.toml
         config: PathBuf,
+        #[command(flatten)]
+        trust: Trust,
     },
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Trust {
+    /// Take a backup from before the last change of members, which is safe only if nobody else could alter the file
+    #[arg(long)]
+    trust_retired_keys: bool,
+}
+
+impl Trust {
+    pub fn require(self, path: &Path, lineage: &Lineage) -> Result<(), Failure> {
+        let (backup, _) = open(path, lineage)?;
+        let (epoch, own) = (backup.offer().certificate.epoch, backup.as_origin().cluster == lineage.first().cluster());
+        match own && epoch < lineage.pinned() && !self.trust_retired_keys {
+            true => Err(Failure::no(format!(
+                "{} was signed in epoch {epoch}, by keys that the cluster file has retired, so whoever holds those \
+                 could have made it. Use a later backup, or if you have kept this one safe yourself: --trust-retired-keys",
+                path.display()
+            ))),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Backups {
@@ -65,9 +89,10 @@ impl Backups {
                 let backup = check(file, self.target.cluster()?.lineage())?;
                 report("The backup holds", backup.offer(), &backup.lineage, output)
             }
-            Command::Restore { file, config } => {
+            Command::Restore { file, config, trust } => {
                 let config = NodeConfig::load(config)?;
                 node::require_others(&config)?;
+                trust.require(file, config.cluster.lineage())?;
                 let folder = NewFolder::begin(&config.data, config.owner(), &[node::rejoining()])?;
                 let height = fill(&folder, file, config.cluster.lineage())?;
                 node::report(

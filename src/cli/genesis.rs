@@ -47,6 +47,8 @@ pub struct Found {
     /// That cluster's file, to check the backup against
     #[arg(long, value_name = "FILE", requires = "from_backup")]
     old_cluster: Option<PathBuf>,
+    #[command(flatten)]
+    trust: backup::Trust,
 }
 
 /// Refuses a key that two of the cards have.
@@ -73,7 +75,8 @@ impl Found {
             addresses.insert(id, both);
         }
         let listed = ClientPolicy::Listed(distinct_keys(&self.clients)?.into_iter().collect());
-        let inherited = self.from_backup.as_deref().zip(self.old_cluster.as_deref()).map(inherit).transpose()?;
+        let inherited = self.from_backup.as_deref().zip(self.old_cluster.as_deref());
+        let inherited = inherited.map(|(file, old_cluster)| inherit(file, old_cluster, self.trust)).transpose()?;
         let genesis = Genesis {
             nonce: random_bytes(),
             mode: self.mode,
@@ -100,8 +103,9 @@ impl Found {
 }
 
 /// With what is given up, in words.
-fn inherit((file, old_cluster): (&Path, &Path)) -> Result<(Origin, String), Failure> {
+fn inherit(file: &Path, old_cluster: &Path, trust: backup::Trust) -> Result<(Origin, String), Failure> {
     let old = Cluster::load(old_cluster)?;
+    trust.require(file, old.lineage())?;
     let checked = backup::check(file, old.lineage())?;
     let (origin, offer) = (checked.as_origin(), checked.offer());
     let loss = format!(
@@ -122,7 +126,7 @@ pub fn fingerprint(target: &Target, output: Output) -> Result<(), Failure> {
 }
 
 fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
-    let (members, fingerprint) = (cluster.members(), cluster.members().fingerprint().to_string());
+    let (members, fingerprint) = (cluster.members(), cluster.lineage().fingerprint().to_string());
     let (charter, genesis) = (members.charter(), members.genesis());
     let mut lines = vec![format!("Cluster {:.16}, from epoch {}: {members}.", members.cluster(), members.epoch())];
     lines.extend(
@@ -148,6 +152,7 @@ fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
         ClientPolicy::Anyone => lines.push("Any key may be a client.".into()),
         ClientPolicy::Listed(keys) => lines.extend(keys.iter().map(|key| format!("Founding client {key}"))),
     }
+    lines.push(format!("Rules, which never change: {}.", genesis.rules));
     lines.push(format!("Fingerprint: {fingerprint}\nCompare it with every other party, by a way that you both trust."));
     let json = json!({
         "cluster": members.cluster().to_string(),

@@ -50,7 +50,7 @@ impl Init {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let (cluster, text) = (Cluster::load(&self.cluster)?, config::read_text(&self.cluster)?);
         let (members, key) = (cluster.members(), load_key(&self.key)?.public());
-        let fingerprint = members.fingerprint().to_string();
+        let fingerprint = cluster.lineage().fingerprint().to_string();
         if self.fingerprint.as_ref().is_some_and(|given| !given.trim().eq_ignore_ascii_case(&fingerprint)) {
             return Err(ConfigError::at(
                 &self.cluster,

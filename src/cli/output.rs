@@ -68,7 +68,10 @@ impl From<DaemonError> for Failure {
     fn from(error: DaemonError) -> Self {
         match error {
             // A restart may help with these, and will not with the rest.
-            DaemonError::Store(_) | DaemonError::NoRoom { .. } | DaemonError::Runtime(_) => Self::no(error),
+            DaemonError::Store(_)
+            | DaemonError::NoNetwork(_)
+            | DaemonError::NoRoom { .. }
+            | DaemonError::Runtime(_) => Self::no(error),
             _ => Self::usage(error),
         }
     }

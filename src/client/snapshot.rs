@@ -41,7 +41,9 @@ impl Archive {
     pub(crate) async fn offer(&self, source: ReplicaId, at_least: Height) -> Result<Offer, SnapshotError> {
         let offer: Offer = self.ask_until_ready(source, Query::Snapshot { at_least }).await?;
         let (cluster, epoch) = (self.cluster(), offer.certificate.epoch);
-        let wanted = offer.header.height >= at_least && !cluster.lineage().is_over(epoch);
+        let wanted = offer.header.height >= at_least
+            && !cluster.lineage().is_over(epoch)
+            && cluster.lineage().may_certify(epoch, &offer.header);
         let sound = verify_singly(&cluster.lineage().as_of(epoch), offer).ok().filter(|_| wanted);
         Ok(sound.ok_or(SnapshotError::Unsound)?.into_inner())
     }

@@ -1,6 +1,7 @@
 //! `cluster.toml`: the genesis, where its replicas listen, and each change since. It holds no secret.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,8 @@ use crate::proof::text_forms::{Hex32, StepFile};
 use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId};
 
 const FORMAT: u32 = 1;
+/// Each epoch starts with its first primary, so one that could rejoin at will could never be deposed.
+const REJOIN_PERIODS: RangeInclusive<Millis> = 10_000..=24 * 3_600_000;
 
 /// A cluster's members and their addresses. Whoever writes this file chooses whom a client trusts.
 #[derive(Clone, Debug)]
@@ -206,6 +209,9 @@ impl Cluster {
     pub(crate) fn new(genesis: Genesis, addresses: BTreeMap<ReplicaId, Addresses>) -> Result<Self, String> {
         let members = Membership::new(genesis).map_err(|error| error.to_string())?;
         consensus::check_limits(&members)?;
+        if !REJOIN_PERIODS.contains(&members.rules().rejoin_period) {
+            return Err("rejoin_period is from 10s to 1day".into());
+        }
         if let Some(repeated) = Addresses::repeated(addresses.values()) {
             return Err(format!("the address {repeated} is given twice"));
         }

@@ -159,6 +159,23 @@ impl Rules {
     }
 }
 
+impl fmt::Display for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "checkpoint_interval {}", self.checkpoint_interval)?;
+        let lengths = [
+            ("clock_bound", self.clock_bound),
+            ("max_lifetime", self.max_lifetime),
+            ("id_retention", self.id_retention),
+            ("lease", self.lease.length),
+            ("lease_margin", self.lease.margin),
+            ("rejoin_period", self.rejoin_period),
+        ];
+        lengths.into_iter().try_for_each(|(name, millis)| {
+            write!(f, ", {name} {}", humantime::format_duration(std::time::Duration::from_millis(millis)))
+        })
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RulesError {
     #[error("checkpoint_interval is from 1 to 1024, not {0}")]

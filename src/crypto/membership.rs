@@ -48,15 +48,6 @@ impl Membership {
         self.cluster
     }
 
-    /// For people to compare. It covers the genesis, and this charter if it is a later one.
-    pub fn fingerprint(&self) -> Digest {
-        if self.charter.number == 0 {
-            self.cluster
-        } else {
-            Digest::of(Domain::Charter, &(self.cluster, &*self.charter))
-        }
-    }
-
     pub fn tag(&self) -> ClusterTag {
         ClusterTag { id: self.cluster, mode: self.genesis.mode }
     }

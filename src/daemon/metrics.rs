@@ -99,6 +99,8 @@ pub fn cause_in(event: Event) -> Option<&'static str> {
 impl Metrics {
     pub fn new() -> Self {
         let registry = &Registry::new();
+        let started = prometheus::Gauge::new("process_start_time_seconds", "Since the Unix epoch.");
+        registered(registry, started).set(crate::system::unix_time() as f64 / 1000.0);
         let seconds = |name: &str, help| {
             let buckets = exponential_buckets(0.000_25, 2.0, 16).expect("they ascend");
             registered(
@@ -141,9 +143,10 @@ impl Metrics {
     }
 
     /// `disk` is the free space, and the least that the replica runs with.
-    pub fn render(&self, links: &[(ReplicaId, Option<Duration>)], disk: [u64; 2]) -> String {
+    pub fn render(&self, links: &[(ReplicaId, Option<Duration>)], disk: [u64; 2], ready: bool) -> String {
         let gauges = Gauges(Registry::new());
         gauges.each("build_info", "The version that runs.", "version", [(env!("CARGO_PKG_VERSION"), 1.0)]);
+        gauges.one("ready", "Whether /readyz says yes.", ready.into());
         gauges.one("disk_free_bytes", "Free space in the data folder.", disk[0]);
         gauges.one("disk_min_free_bytes", "The free space below which the replica stops.", disk[1]);
         if let Some(reading) = self.latest() {
@@ -175,7 +178,6 @@ impl Gauges {
         self.one("stable_checkpoint", "The height of its stable checkpoint.", status.stable_checkpoint);
         self.one("first_block", "The first block that it keeps.", status.first_block);
         self.one("is_leader", "Whether it leads.", reading.leads.into());
-        self.one("ready", "Whether /readyz says yes.", reading.unready().is_none().into());
         self.one("voters", "The voters of the newest epoch.", faults.voters() as u64);
         self.one("quorum", "How many of them it takes to decide.", faults.quorum() as u64);
         self.one(

@@ -44,6 +44,9 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 pub enum DaemonError {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    /// At boot, an address or a name may be a moment late.
+    #[error(transparent)]
+    NoNetwork(ConfigError),
     #[error(transparent)]
     Open(#[from] OpenError),
     #[error("stopping, because the store failed: {0}")]
@@ -112,9 +115,13 @@ fn open_ports(
     metrics: &Arc<Metrics>,
     outlooks: verify::Outlooks,
     desk: &Desk,
-) -> Result<(Arc<PeerPort>, Arc<ClientPort>), ConfigError> {
-    let cannot_listen = |whom, address: &Address, error| {
-        ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"))
+) -> Result<(Arc<PeerPort>, Arc<ClientPort>), DaemonError> {
+    let cannot_listen = |whom, address: &Address, error: io::Error| {
+        let failure = ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"));
+        match error.kind() {
+            io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied => DaemonError::Config(failure),
+            _ => DaemonError::NoNetwork(failure),
+        }
     };
     let (cluster, listen) = (config.owner().cluster, config.listen());
     let from_clients = verify::for_clients(outlooks.clone(), desk.clone());

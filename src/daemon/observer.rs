@@ -2,21 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::metrics::{Metrics, Reading, cause_in};
 use crate::consensus::Record;
 use crate::replica::{Action, Done, Input, Replica};
 use crate::types::{Duty, Event, Height, View};
 
+/// A complaint that led to nothing for this long is not why the view changes.
+const CAUSE_LIFETIME: Duration = Duration::from_secs(60);
+
 pub struct Observer {
     metrics: Arc<Metrics>,
     pub handing_over: bool,
     /// A primary with a wrong clock would fill the log, so only the first in each view is a warning.
     warned_of_clock: bool,
-    /// The last view entered in this epoch, and this replica's first reason for wanting another.
+    /// The last view entered in this epoch, and this replica's latest reason for wanting another.
     view: Option<View>,
-    cause: Option<&'static str>,
+    cause: Option<(&'static str, Instant)>,
     /// When each slot that has yet to run was first accepted.
     accepted: BTreeMap<Height, Instant>,
 }
@@ -71,11 +74,12 @@ impl Observer {
     }
 
     fn count(&mut self, event: Event) {
-        self.cause = self.cause.or(cause_in(event));
+        let fresh = |(_, since): &(_, Instant)| since.elapsed() < CAUSE_LIFETIME;
+        self.cause = cause_in(event).map(|cause| (cause, Instant::now())).or(self.cause.filter(fresh));
         self.handing_over |= cause_in(event) == Some("hand_over");
         match event {
             Event::ViewEntered { view, .. } => {
-                let cause = self.cause.take().unwrap_or("followed");
+                let cause = self.cause.take().map_or("followed", |(cause, _)| cause);
                 if self.view.replace(view).is_some_and(|before| before != view) {
                     self.metrics.view_changes.with_label_values(&[cause]).inc();
                 }

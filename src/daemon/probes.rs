@@ -31,7 +31,11 @@ impl Probes {
     pub fn serve(self, address: &str) -> io::Result<()> {
         let render = async |State(probes): State<Arc<Self>>| {
             let disk = [free_bytes(&probes.data).unwrap_or(0), probes.min_free_bytes];
-            ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], probes.metrics.render(&probes.peers.links(), disk))
+            let ready = probes.answer(Reading::unready).0.is_success();
+            (
+                [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+                probes.metrics.render(&probes.peers.links(), disk, ready),
+            )
         };
         let routes = Router::new()
             .route("/metrics", get(render))

@@ -61,13 +61,22 @@ impl Executor {
     }
 
     /// A learner has no vote in this epoch, so its rejoin need not end it.
-    pub(super) fn rejoin(&self, draft: &mut Draft<'_>, caller: &PublicKey, nonce: [u8; 16]) -> Result<(), Rejection> {
+    pub(super) fn rejoin(
+        &self,
+        draft: &mut Draft<'_>,
+        caller: &PublicKey,
+        nonce: [u8; 16],
+        after: Option<[u8; 16]>,
+    ) -> Result<(), Rejection> {
         let (members, mut governance) = (self.members(), self.governance(draft));
         let id = members.id_of(caller).filter(|&id| governance.charter.key(id).is_some());
         let id = id.ok_or_else(|| Rejection::denied("only a member can rejoin"))?;
         let last = governance.rejoins.get(&id).copied();
         if last.is_some_and(|last| last.nonce == nonce) {
             return Ok(());
+        }
+        if last.map(|last| last.nonce) != after {
+            return Err(Rejection::new("stale_rejoin", "this member has rejoined since"));
         }
         let mut rejoin =
             Rejoin { nonce, votes_from: members.epoch() + 1, rests_until: last.map_or(0, |last| last.rests_until) };

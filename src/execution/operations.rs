@@ -76,7 +76,7 @@ impl Executor {
         let mut change =
             |what, how| self.roster.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
         match codec::decode(operation).map_err(|_| Rejection::invalid("not a system operation"))? {
-            SystemOp::Rejoin(nonce) => self.rejoin(draft, caller, nonce).map(|()| Vec::new()),
+            SystemOp::Rejoin { nonce, after } => self.rejoin(draft, caller, nonce, after).map(|()| Vec::new()),
             _ if !self.roster.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
             SystemOp::Lookup(id) => match self.requests.client(state, id) {
                 Some(client) if !self.roster.may_see(caller, &client) => Err(Rejection::denied(

@@ -114,7 +114,7 @@ impl Roster {
     pub fn is_rejoin(&self, request: &Request) -> bool {
         self.members.id_of(request.client()).is_some()
             && request.operations().count() == 1
-            && SystemOp::all_in(request).any(|operation| matches!(operation, SystemOp::Rejoin(_)))
+            && SystemOp::all_in(request).any(|operation| matches!(operation, SystemOp::Rejoin { .. }))
     }
 
     /// Whether it may see that client's requests and results.

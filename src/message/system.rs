@@ -27,7 +27,11 @@ pub enum SystemOp {
     /// What the change gives: the next epoch's number, [`Rights`], or an application's result.
     Enact(Proposal, Approvals),
     /// From a member that may have forgotten its votes, with a nonce that it drew afterwards. It gives nothing.
-    Rejoin([u8; 16]),
+    Rejoin {
+        nonce: [u8; 16],
+        /// That of its last rejoin, so that a request which was held back cannot displace a later one.
+        after: Option<[u8; 16]>,
+    },
     /// It gives nothing. Replicas take a snapshot after its block.
     Checkpoint,
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::crypto::{Invalid, Membership, verify_singly};
+use crate::crypto::{Digest, Domain, Invalid, Membership, verify_singly};
 use crate::message::{Header, Step, Steps};
 use crate::types::limits::MAX_CHANGES_AT_ONCE;
 use crate::types::{Epoch, Height};
@@ -73,6 +73,22 @@ impl Lineage {
     /// An epoch is over for good once the next has ended too, since a quorum of that one has its state.
     pub fn is_over(&self, epoch: Epoch) -> bool {
         epoch < self.pinned.max(self.newest().epoch().saturating_sub(1))
+    }
+
+    /// Whether this epoch's voters may vouch for the state after this header: not if a later epoch made it.
+    pub fn may_certify(&self, epoch: Epoch, header: &Header) -> bool {
+        let end = self.steps().map(|step| step.closing.body).find(|closing| closing.epoch >= epoch);
+        let within = |end: Header| header.height < end.height || *header == end;
+        header.epoch <= epoch && end.is_none_or(within)
+    }
+
+    /// For people to compare. It covers the genesis, and each header that has named a charter since.
+    pub fn fingerprint(&self) -> Digest {
+        let closings = Vec::from_iter(self.changes_through(Epoch::MAX).into_iter().map(|step| step.closing.body));
+        match self.first.cluster() {
+            cluster if closings.is_empty() => cluster,
+            cluster => Digest::of(Domain::Charter, &(cluster, closings)),
+        }
     }
 
     /// Takes the steps beyond the newest epoch, up to the first that is unsound.

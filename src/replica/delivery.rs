@@ -69,7 +69,7 @@ impl Replica {
         for operation in SystemOp::all_in(request) {
             match operation {
                 SystemOp::Enact(..) => self.backlog.sealed |= self.roster.is_admin(client),
-                SystemOp::Rejoin(_) => self.backlog.sealed |= self.roster.members().id_of(client).is_some(),
+                SystemOp::Rejoin { .. } => self.backlog.sealed |= self.roster.members().id_of(client).is_some(),
                 SystemOp::Checkpoint if self.roster.rights(client).allow(Permit::Blocks) => self.checkpoint_if_level(),
                 _ => {}
             }

@@ -55,6 +55,9 @@ impl Replica {
         if certified.is_some_and(|header| header.height == self.head.height && header != self.head) {
             return self.halt(Divergence::FromQuorum(self.head.height));
         }
+        if self.is_superseded() {
+            return self.halt(Divergence::Superseded);
+        }
         let members = self.epochs.reached(self.roster.members());
         let duty = self.duty_in(&members);
         if (members.epoch(), duty) != (self.members.epoch(), self.duty) {
@@ -71,7 +74,12 @@ impl Replica {
         let seated = members.charter().key(id) == key;
         if !seated && lineage.newest().charter().key(id) != key {
             Duty::Retired
-        } else if !seated || passed || lineage.is_over(members.epoch()) || self.head.height < members.start() {
+        } else if !seated
+            || passed
+            || self.is_superseded()
+            || lineage.is_over(members.epoch())
+            || self.head.height < members.start()
+        {
             Duty::Behind
         } else if self.may_have_voted_in(members) {
             Duty::Rejoining
@@ -121,7 +129,7 @@ impl Replica {
 
     fn sign_closing(&mut self) {
         let at_the_end = self.head.epoch == self.members.epoch() && self.head.next.is_some();
-        if at_the_end && self.members.voter_key(self.id()) == Some(self.key.public()) {
+        if at_the_end && self.votes() {
             let vote = self.signer.sign(self.head);
             self.send_to_peers(PeerMessage::Closing(vote.clone()));
             self.epochs.closings.insert(self.id(), vote);

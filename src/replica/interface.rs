@@ -51,7 +51,7 @@ pub enum Action {
     Halt(Divergence),
 }
 
-/// Execution gave different states on different replicas.
+/// What this replica has stored cannot be squared with the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Divergence {
     #[error(
@@ -60,4 +60,8 @@ pub enum Divergence {
     FromQuorum(Height),
     #[error("no quorum can agree on the state at height {0}: an application is not deterministic, or versions differ")]
     NoQuorum(Height),
+    #[error(
+        "this replica has since rejoined with another data folder, so these votes are out of date. If no other host runs it: quorate rejoin NODE.toml"
+    )]
+    Superseded,
 }

@@ -30,6 +30,8 @@ impl Outlook {
             (None, _) => Some(&self.members),
             (Some(epoch), _) if self.lineage.is_over(epoch) => None,
             (Some(epoch), _) if epoch == self.members.epoch() => Some(&self.members),
+            // An earlier epoch's keys may have leaked since, or have been trusted not to lie.
+            (Some(epoch), _) if epoch < self.members.epoch() => None,
             (Some(epoch), PeerMessage::Offer(_)) => self.lineage.epochs().rfind(|members| members.epoch() == epoch),
             (Some(_), _) => None,
         }

@@ -13,8 +13,18 @@ use crate::types::{Duty, Event, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, codec}
 const PHASE: Ticks = 3;
 
 impl Replica {
+    fn last_rejoin(&self) -> Option<Rejoin> {
+        self.roster.governance().rejoins.get(&self.id()).copied()
+    }
+
     fn ordered_rejoin(&self, nonce: [u8; 16]) -> Option<Rejoin> {
-        self.roster.governance().rejoins.get(&self.id()).filter(|rejoin| rejoin.nonce == nonce).copied()
+        self.last_rejoin().filter(|rejoin| rejoin.nonce == nonce)
+    }
+
+    /// Another store has taken this one's place, as when a host that was given up for lost boots again.
+    pub(super) fn is_superseded(&self) -> bool {
+        let Standing::Voting(epoch) = self.epochs.standing else { return false };
+        self.last_rejoin().is_some_and(|rejoin| rejoin.votes_from > epoch)
     }
 
     pub(super) fn may_have_voted_in(&self, members: &Membership) -> bool {
@@ -31,7 +41,8 @@ impl Replica {
         let Standing::Rejoining(nonce) = self.epochs.standing else { return };
         let ready = self.duty == Duty::Rejoining && self.delivered >= self.catch_up_goal();
         if ready && self.ticks % TICKS_PER_TIMEOUT == PHASE && self.ordered_rejoin(nonce).is_none() {
-            let operations = Operations::one(SYSTEM, &codec::encode(&SystemOp::Rejoin(nonce))).expect("it is small");
+            let rejoin = SystemOp::Rejoin { nonce, after: self.last_rejoin().map(|last| last.nonce) };
+            let operations = Operations::one(SYSTEM, &codec::encode(&rejoin)).expect("it is small");
             let expiry = now.wall + self.members.rules().usual_lifetime();
             let request = Request::sign(self.members.cluster(), &self.key, nonce, expiry, operations);
             self.actions.push(Action::Send(self.members.others(self.id()).collect(), PeerMessage::Forward(request)));

@@ -72,10 +72,11 @@ impl Replica {
 
     pub(super) fn on_offer(&mut self, source: ReplicaId, offer: Box<Offer>) {
         let (checkpoint, delivered) = (offer.certificate.body, self.delivered);
+        let in_its_epoch = self.epochs.lineage.may_certify(offer.certificate.epoch, &offer.header);
         let Some(transfer) = self.awaiting(source).filter(|transfer| transfer.download.is_none()) else {
             return self.note(Event::Stale);
         };
-        if checkpoint.height <= delivered {
+        if checkpoint.height <= delivered || !in_its_epoch {
             return self.on_no_snapshot(source);
         }
         transfer.download = Some(Download::new(offer));

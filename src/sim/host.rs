@@ -68,7 +68,7 @@ impl Host {
         self.process.as_ref().map(|process| process.node.as_ref())
     }
 
-    pub(super) fn outlook(&self) -> Option<&Outlook> {
+    pub fn outlook(&self) -> Option<&Outlook> {
         Some(self.node()?.replica().outlook())
     }
 

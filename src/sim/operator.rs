@@ -79,8 +79,10 @@ impl World {
     /// Whether these members tolerate their liars and their lost disks, with one more that is about to be lost.
     fn bears(&self, members: &Membership, wiped: Option<HostId>) -> bool {
         let lies = |id: &ReplicaId| self.hosts[usize::from(*id)].role != Role::Honest;
-        let out =
-            |id: &ReplicaId| lies(id) || self.hosts[usize::from(*id)].rejoining || wiped == Some(usize::from(*id));
+        let out = |id: &ReplicaId| {
+            let host = &self.hosts[usize::from(*id)];
+            lies(id) || host.rejoining || !host.installed || wiped == Some(usize::from(*id))
+        };
         let trusts_all = members.mode() == Mode::Paxos && self.hosts.iter().any(|host| host.role != Role::Honest);
         !trusts_all
             && members.voters().filter(lies).count() < members.faults().witnesses()

@@ -132,6 +132,12 @@ impl<'a> StateDisk<'a> {
         self.states[usize::from(!self.live)]
     }
 
+    /// Changes a value behind the replica's back.
+    #[cfg(feature = "internals")]
+    pub fn corrupt(&self, key: &[u8], value: &[u8]) {
+        self.db.put_cf(self.state(), key, value).expect("the disk works");
+    }
+
     fn of_block<T: BorshDeserialize>(&self, height: Height, part: u8) -> Result<Option<T>, StoreError> {
         self.db.get_pinned_cf(self.blocks, block_key(height, part))?.map(decode).transpose()
     }

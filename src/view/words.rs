@@ -147,7 +147,7 @@ fn of_system(op: SystemOp) -> (String, Reader) {
             };
             (format!("{}, as {} approved", change::in_words(&proposal.change), approvals.len()), read)
         }
-        SystemOp::Rejoin(_) => ("let this member rejoin".into(), RAW),
+        SystemOp::Rejoin { .. } => ("let this member rejoin".into(), RAW),
         SystemOp::Checkpoint => ("take a snapshot".into(), RAW),
         SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
             let keys = decode::<Vec<(crate::crypto::PublicKey, Rights)>>(bytes)?;

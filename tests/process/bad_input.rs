@@ -31,7 +31,7 @@ async fn a_bad_setting_is_named_with_its_file_and_line() {
         (&node, "data =", "peer_listen = 'nowhere'\ndata =", &["node.toml", "line 4", "HOST:PORT"]),
         (&node, "key.pem", "lost.pem", &["lost.pem", "cannot read"]),
         (&node, "key.pem", "node.toml", &["node.toml", "PEM"]),
-        (&node, "key.pem", "../client.pem", &["client.pem", "not that of any replica"]),
+        (&node, "key.pem", "../client.pem", &["client.pem", "not that of replica"]),
         (&node, "data =", "reads = 'stale'\ndata =", &["node.toml", "line 4", "`lease` or `quorum`"]),
         (&cluster, "500ms", "60ms", &["cluster.toml", "lease of 60 ms is too short", "lease_margin of 50 ms"]),
         (&cluster, "500ms", "10s", &["cluster.toml", "lease_margin must be at least 100 ms"]),
@@ -76,7 +76,7 @@ async fn another_clusters_file_or_another_replicas_data_is_refused() {
     edit(&lab.layout.cluster_file(), |text| text.replace("testnet = false", "testnet = true"));
     lab.run_once(1, &[]).await.fails(2, &["votes", "belongs to cluster"]);
     fs::copy(other.layout.cluster_file(), lab.layout.cluster_file()).unwrap();
-    lab.run_once(2, &[]).await.fails(2, &["key.pem", "cluster.toml", "not that of any replica"]);
+    lab.run_once(2, &[]).await.fails(2, &["key.pem", "cluster.toml", "not that of replica"]);
 }
 
 #[tokio::test]

@@ -6,11 +6,11 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use quorate::internals::client::survey::survey;
-use quorate::internals::config::layout::{Blueprint, Layout};
+use quorate::internals::config::layout::{Blueprint, Layout, PORTS_PER_REPLICA};
 use quorate::internals::crypto::Mode;
 use quorate::internals::message::{ReplicaStatus, ToClient, ToReplica};
 use quorate::internals::testnet::{LocalCluster, PortRange};
-use quorate::internals::types::ReplicaId;
+use quorate::internals::types::{Duty, ReplicaId};
 use quorate::{Archive, Client, Cluster, SecretKey};
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -24,7 +24,6 @@ pub struct Lab {
     pub layout: Layout,
     pub ports: PortRange,
     pub size: ReplicaId,
-    voters: ReplicaId,
     folder: TempDir,
 }
 
@@ -73,6 +72,11 @@ pub async fn finish(mut command: Command) -> Ran {
     tokio::task::spawn_blocking(move || command.output().unwrap().into()).await.unwrap()
 }
 
+/// A command that needs no cluster.
+pub async fn offline(arguments: &[&str]) -> Ran {
+    finish(quorate(arguments)).await
+}
+
 pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Option<T>) -> T {
     let (deadline, mut polls) = (Instant::now() + PATIENCE, tokio::time::interval(Duration::from_millis(50)));
     while Instant::now() < deadline {
@@ -91,14 +95,19 @@ pub fn edit(path: &Path, change: impl FnOnce(String) -> String) {
 impl Lab {
     /// Writes the files, and starts nothing.
     pub fn prepared(voters: ReplicaId, change: impl FnOnce(&mut Blueprint)) -> Self {
+        Self::with_room(voters, 0, change)
+    }
+
+    /// With ports for members that are added later.
+    pub fn with_room(voters: ReplicaId, spares: ReplicaId, change: impl FnOnce(&mut Blueprint)) -> Self {
         let (folder, mut blueprint) = (tempfile::tempdir().unwrap(), Blueprint::new(Mode::Pbft, voters, 0));
         blueprint.rules.checkpoint_interval = 8;
         change(&mut blueprint);
         let size = voters + blueprint.learners;
-        let (layout, ports) = (Layout(folder.path().join("cluster")), PortRange::reserve(size).unwrap());
+        let (layout, ports) = (Layout(folder.path().join("cluster")), PortRange::reserve(size + spares).unwrap());
         blueprint.base_port = ports.base;
         layout.create(blueprint).unwrap();
-        Self { replicas: LocalCluster::new(PROGRAM, layout.clone()), layout, ports, size, voters, folder }
+        Self { replicas: LocalCluster::new(PROGRAM, layout.clone()), layout, ports, size, folder }
     }
 
     /// The smallest cluster that survives this many faults. It starts nothing.
@@ -176,6 +185,27 @@ impl Lab {
         finish(command).await
     }
 
+    pub async fn as_admin(&self, arguments: &[&str]) -> Ran {
+        self.cli(&[&["admin", "--key", self.layout.admin_key().to_str().unwrap()], arguments].concat()).await
+    }
+
+    pub fn node_file(&self, id: ReplicaId) -> String {
+        self.layout.node_file(id).to_str().unwrap().into()
+    }
+
+    pub fn peer_address(&self, id: ReplicaId) -> String {
+        format!("127.0.0.1:{}", self.ports.base + PORTS_PER_REPLICA * id)
+    }
+
+    pub async fn serves_as(&self, id: ReplicaId, duty: Duty) {
+        eventually(&format!("replica {id} is a {duty}"), async || {
+            let statuses = self.statuses().await;
+            let newest = statuses.values().map(|status| status.epoch).max()?;
+            statuses.get(&id).filter(|its| (its.epoch, its.duty, its.hindrance) == (newest, duty, None)).map(drop)
+        })
+        .await;
+    }
+
     /// Runs a replica that is expected not to start. If it does start, it stops again at once.
     pub async fn run_once(&self, id: ReplicaId, arguments: &[&str]) -> Ran {
         let mut command = quorate(&["run", "--stop-on-stdin-close"]);
@@ -201,9 +231,10 @@ impl Lab {
     pub async fn level(&self) -> ReplicaStatus {
         eventually("the replicas are level", async || {
             let statuses = self.statuses().await;
-            let first = *statuses.values().next()?;
+            let first = *statuses.values().find(|status| status.duty == Duty::Voter)?;
             let same = |id| {
-                let votes = |status: &ReplicaStatus| id >= self.voters || status.leadership == first.leadership;
+                let votes =
+                    |status: &ReplicaStatus| status.duty == Duty::Learner || status.leadership == first.leadership;
                 statuses.get(&id).is_some_and(|status| status.head == first.head && votes(status))
             };
             let running = (0..self.size).filter(|&id| self.replicas.pid(id).is_some());

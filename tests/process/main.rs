@@ -1,15 +1,20 @@
 //! Tests of the real binary, on QUIC over loopback and on RocksDB.
 
 mod audit;
+mod backups;
 mod bad_input;
+mod ceremony;
+mod changes;
 mod commands;
 mod crashes;
 mod lab;
 mod ledger;
 mod liars;
+mod load;
 mod modes;
 mod permissions;
 mod receipts;
+mod recovery;
 mod simulator;
 mod store;
 mod streams;

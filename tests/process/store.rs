@@ -39,7 +39,8 @@ fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
             let changes = vec![(vec![rng.random_range(0..KEYS)], value(&mut rng))];
             expected.extend(changes.clone());
             let executed = Executed { changes, outcomes: vec![], tree: Tree::new(vec![]), answered: vec![] };
-            disk.commit(&CertifiedBatch { slot, batch: Batch::null(), proof: Proof::History }, &executed, &tip).unwrap();
+            disk.commit(&CertifiedBatch { slot, batch: Batch::null(), proof: Proof::History }, &executed, &tip)
+                .unwrap();
         }
         for (key, value) in &expected {
             assert_eq!(&disk.get(key).unwrap(), value, "key {key:?} after step {slot}");

@@ -72,11 +72,8 @@ async fn malformed_forged_replayed_and_oversized_frames_are_dropped_and_counted(
     (0..3).for_each(|id| lab.start(id));
     lab.level().await;
     let members = members_of(&lab.cluster());
-    let commit = Signer::new(&members, 3, key_of(&lab, 3)).sign(Commit(Vote {
-        view: 0,
-        slot: 9,
-        digest: Digest::default(),
-    }));
+    let commit =
+        Signer::new(&members, 3, key_of(&lab, 3)).sign(Commit(Vote { view: 0, slot: 9, digest: Digest::default() }));
     let vote = codec::encode(&PeerMessage::Consensus(0, consensus::Message::Pbft(Message::Commit(commit))));
     let expiry = system::unix_time() + 60_000;
     let request = codec::encode(&ToReplica::Submit(Request::sign(

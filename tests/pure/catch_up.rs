@@ -87,7 +87,7 @@ fn one_peers_claims_about_height_and_view_are_never_a_target() {
             stage.world.send(
                 liar,
                 &[3],
-                &PeerMessage::Progress(Progress { first_block: 0, executed, stable: executed }),
+                &PeerMessage::Progress(Progress { first_block: 0, executed, stable: executed, epoch: 0, votes: true }),
             );
             stage.say(
                 liar,

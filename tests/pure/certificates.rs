@@ -23,7 +23,7 @@ const VOTE: Vote = Vote { view: 0, slot: 5, digest: Digest([7; 32]) };
 impl Keys {
     pub fn new(plan: &Plan) -> Self {
         let members = Membership::new(genesis(plan)).unwrap();
-        let signers = (0..plan.roles.len()).map(|id| Signer::new(&members, key("replica", id)).unwrap()).collect();
+        let signers = (0..plan.roles.len()).map(|id| Signer::new(&members, id as u16, key("replica", id))).collect();
         Self(members, signers)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate::internals::app::{Applications, Visitor};
-use quorate::internals::crypto::Membership;
+use quorate::internals::crypto::{Genesis, Membership};
 use quorate::internals::execution::{Executor, StateReader, StoreError};
 use quorate::internals::message::{AppId, BatchBuilder, Operations, Outcome, Request};
 use quorate::internals::sim::Plan;
@@ -60,7 +60,11 @@ pub fn code_of(result: &OpResult) -> &str {
 
 impl Chain {
     pub fn running(applications: Applications) -> Self {
-        let members = Arc::new(Membership::new(genesis(&Plan::calm(1))).unwrap());
+        Self::founded(genesis(&Plan::calm(1)), applications)
+    }
+
+    pub fn founded(genesis: Genesis, applications: Applications) -> Self {
+        let members = Arc::new(Membership::new(genesis).unwrap());
         let executor = Executor::new(members.clone(), applications);
         Self { members, executor, state: State::default(), last_block: Vec::new(), signed: 0 }
     }

@@ -192,6 +192,7 @@ fn an_overfull_table_is_caught() {
         pool_requests: 0,
         pool_bytes: 0,
         gated_messages: 0,
+        backlog: 0,
         waiters: 0,
         reads: 0,
         queries: 0,

@@ -12,7 +12,9 @@ use quorate::internals::app::kv::Op;
 use quorate::internals::app::ledger;
 use quorate::internals::config::{Card, Petition, parse_cluster};
 use quorate::internals::crypto::{Mode, Verifier};
-use quorate::internals::message::{Answer, Ask, Change, Header, Operations, Outcome, Proposal, Query, Replies, SystemOp, ToClient, ToReplica};
+use quorate::internals::message::{
+    Answer, Ask, Change, Header, Operations, Outcome, Proposal, Query, Replies, SystemOp, ToClient, ToReplica,
+};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::Plan;
 use quorate::internals::sim::world::key;
@@ -42,8 +44,10 @@ fn eventful(mode: Mode) -> Stage {
 fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     let mut encoded: Vec<_> = stage.all_sent().iter().map(codec::encode).collect();
     encoded.sort_by_key(Vec::len);
-    let kinds: BTreeMap<_, _> =
-        encoded.into_iter().map(|bytes| ((bytes[0], bytes.get(10).copied().filter(|_| bytes[0] == 0)), bytes)).collect();
+    let kinds: BTreeMap<_, _> = encoded
+        .into_iter()
+        .map(|bytes| ((bytes[0], bytes.get(10).copied().filter(|_| bytes[0] == 0)), bytes))
+        .collect();
     let request = stage.increment(0);
     let answers = vec![Answer { id: request.id(), outcome: Outcome::Expired, index: 0, path: vec![] }];
     let replies = Replies { header: stage.sign(0, Header::genesis(stage.world.members.cluster())), answers };
@@ -106,9 +110,17 @@ fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
     harness::CLUSTER.verify_receipt(&receipt).unwrap();
     let card = Card { key: public, addresses: None }.to_toml();
     let proposal = petition(stage).to_toml();
-    [cluster, receipt, card, proposal, public.to_string(), key("client", 0).to_pem(), stage.increment(0).id().to_string()]
-        .map(Vec::from)
-        .into()
+    [
+        cluster,
+        receipt,
+        card,
+        proposal,
+        public.to_string(),
+        key("client", 0).to_pem(),
+        stage.increment(0).id().to_string(),
+    ]
+    .map(Vec::from)
+    .into()
 }
 
 fn in_both_modes(samples: fn(&mut Stage) -> Vec<Vec<u8>>) -> Vec<Vec<u8>> {

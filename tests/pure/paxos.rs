@@ -158,7 +158,7 @@ fn neither_mode_takes_the_others_messages_or_proofs() {
     stage.take_over(0);
     let batch = stage.fresh_batch(0);
     stage.say_paxos(0, &[1], Message::Decided(1, batch.digest()));
-    stage.world.send(0, &[1], &PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch, proof: Proof::Paxos }]));
+    stage.world.send(0, &[1], &PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch, proof: Proof::Paxos(0) }]));
     stage.run(MOMENT);
     assert_eq!(stage.status(1).dropped.forged, 2);
 

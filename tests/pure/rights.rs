@@ -142,7 +142,7 @@ fn a_key_without_the_blocks_gets_only_its_own_receipts_and_outcomes() {
     stage.world.submit(LISTED, own.clone());
     stage.settle();
     let queries = [Query::Blocks { from: 1, anchor: 1 }, Query::Request(other.id()), Query::Request(own.id())];
-    assert_eq!(queries.map(|query| stage.lack(query)), [None; 3]);
+    assert_eq!(queries.clone().map(|query| stage.lack(query)), [None; 3]);
     stage.revoke(&[Permit::Blocks]);
     assert_eq!(queries.map(|query| stage.lack(query)), [Some(Lack::Denied), Some(Lack::Denied), None]);
 

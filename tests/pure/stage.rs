@@ -10,8 +10,8 @@ use quorate::internals::crypto::{Digest, Mode, Signed, Signer, Statement};
 use quorate::internals::message::{Batch, BatchBuilder, Outcome, Refusal, ReplicaStatus, Request, RequestId};
 use quorate::internals::replica::{Disk, PeerMessage};
 use quorate::internals::sim::world::START_TIME;
-use quorate::internals::sim::{HostId, Plan, Role, Traffic, World, check};
-use quorate::internals::types::{Event, Height, Millis, ReplicaId, View};
+use quorate::internals::sim::{Amendment, HostId, Plan, Role, Traffic, World, check};
+use quorate::internals::types::{Duty, Event, Height, Millis, ReplicaId, View};
 use quorate::internals::{adversary, consensus};
 
 /// The view timeout.
@@ -48,6 +48,15 @@ pub fn pruning(plan: Plan) -> Plan {
     let mut plan = with_interval(plan, 2);
     (plan.settings.retain_blocks, plan.settings.chunk_bytes) = (Some(0), 200);
     plan
+}
+
+pub fn with_spares(mut plan: Plan, spares: usize) -> Plan {
+    plan.roles.extend(vec![Role::Honest; spares]);
+    Plan { spares, ..plan }
+}
+
+pub fn serves_as(world: &World, host: HostId, duty: Duty) -> bool {
+    world.hosts[host].status().is_some_and(|status| (status.epoch, status.duty) == (world.members.epoch(), duty))
 }
 
 pub fn leads(world: &World, host: HostId) -> bool {
@@ -156,6 +165,15 @@ impl Stage {
             let id = self.submit();
             assert!(matches!(self.outcome(id, 5 * T), Outcome::Ran { .. }));
         }
+    }
+
+    /// Has the admin make a change, and waits until a replica has the step to the next epoch.
+    #[track_caller]
+    pub fn amend(&mut self, amendment: Amendment) {
+        let (change, before) = (self.world.change_for(amendment).unwrap(), self.world.members.epoch());
+        let id = self.world.enact(change);
+        self.outcome(id, 10 * T);
+        self.within(5 * T, |world| world.lineage.newest().epoch() > before);
     }
 
     pub fn fresh_batch(&mut self, proposer: HostId) -> Batch {

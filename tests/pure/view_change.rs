@@ -32,7 +32,7 @@ fn the_plan_starts_at_the_highest_checkpoint_takes_the_latest_certificate_and_fi
         keys.view_change(2, 3, 2, &[vote(0, 4, 9), vote(1, 7, 4)]),
     ];
     for _ in 0..3 {
-        let plan = pbft::Plan::of(3, &changes);
+        let plan = pbft::Plan::of(&keys.0, 3, &changes);
         assert_eq!(
             plan.votes,
             [vote(3, 5, 3), Vote { view: 3, slot: 6, digest: Batch::null().digest() }, vote(3, 7, 5)]
@@ -40,7 +40,8 @@ fn the_plan_starts_at_the_highest_checkpoint_takes_the_latest_certificate_and_fi
         assert_eq!((plan.end(), plan.stable.unwrap().body.height), (7, 4));
         changes.rotate_left(1);
     }
-    let all_below = pbft::Plan::of(3, &[keys.view_change(0, 3, 0, &[vote(0, 2, 1)]), keys.view_change(1, 3, 4, &[])]);
+    let all_below =
+        pbft::Plan::of(&keys.0, 3, &[keys.view_change(0, 3, 0, &[vote(0, 2, 1)]), keys.view_change(1, 3, 4, &[])]);
     assert_eq!((all_below.end(), all_below.votes), (4, vec![]));
 }
 
@@ -112,7 +113,7 @@ fn a_new_view_that_replaces_drops_or_mislabels_a_decided_batch_is_rejected() {
         stage.run(MOMENT);
 
         let view_changes = [0, 2, 3].map(|host| view_change_of(&stage, host)).to_vec();
-        let mut votes = pbft::Plan::of(1, &view_changes).votes;
+        let mut votes = pbft::Plan::of(&stage.world.members, 1, &view_changes).votes;
         forge(&mut votes);
         let proposals = votes.into_iter().map(|vote| keys.sign(1, PrePrepare(vote))).collect();
         stage.heal();

@@ -98,7 +98,8 @@ impl<'a> Session<'a> {
         match next.faults().quorum() {
             quorum if live.len() < quorum => Err(Failure::no(format!(
                 "this would leave no live quorum: it takes {quorum} voters, and {} would be running. Replicas {absent:?} \
-                 are down, behind or must restart. Nothing was changed; --force makes the change all the same",
+                 are down, behind or must restart. Nothing was changed. --force makes the change all the same, but a \
+                 member that has yet to join or rejoin needs a quorum without it, and may then wait for ever",
                 live.len(),
             ))),
             _ => Ok(()),
@@ -112,7 +113,7 @@ impl<'a> Session<'a> {
         let mut json = json!({"epoch": epoch, "fingerprint": null});
         match self.archive.reach(epoch).await.map_err(Failure::from).and_then(|cluster| pin(target, &cluster)) {
             Ok(cluster) => {
-                let fingerprint = cluster.members().fingerprint().to_string();
+                let fingerprint = cluster.lineage().fingerprint().to_string();
                 lines.push(format!(
                     "The cluster file has been rewritten: hand it out. Its fingerprint is {fingerprint}."
                 ));

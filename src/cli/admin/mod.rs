@@ -116,7 +116,7 @@ impl Admin {
                 let survey = survey::statuses(&target.cluster()?, &target.key()?, target.timeout).await;
                 survey.require_quorum()?;
                 let pinned = enact::pin(target, &survey.cluster)?;
-                let (epoch, fingerprint) = (pinned.members().epoch(), pinned.members().fingerprint().to_string());
+                let (epoch, fingerprint) = (pinned.members().epoch(), pinned.lineage().fingerprint().to_string());
                 let plain = format!(
                     "The cluster file trusts the members from epoch {epoch} on. Its fingerprint is {fingerprint}."
                 );

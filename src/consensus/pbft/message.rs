@@ -230,7 +230,7 @@ pub fn check_limits(members: &Membership) -> Result<(), String> {
     }
     Err(format!(
         "with {} replicas and a checkpoint_interval of {}, a NEW-VIEW could exceed the frame limit of {} MiB: \
-         lower the interval",
+         that takes fewer voters, or a genesis with a lower interval",
         members.faults().voters(),
         members.rules().checkpoint_interval,
         MAX_PEER_FRAME_BYTES / MIB,
