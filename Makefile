@@ -1,9 +1,14 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build demo test lint bench mutants fuzz
+.PHONY: build deb demo test test-systemd lint bench mutants fuzz
 
 build:
 	$(CARGO) build --locked --release
+
+deb:
+	ROCKSDB_STATIC=1 $(CARGO) build --locked --release
+	rm -f target/quorate_*.deb
+	deploy/deb/build target/release/quorate target
 
 demo: build
 	deploy/demo
@@ -12,6 +17,10 @@ test:
 	$(CARGO) test --locked
 	tests/outside/run
 
+# Needs root, and a Debian host that can run systemd-nspawn.
+test-systemd: deb
+	tests/systemd/run target/quorate_*.deb
+
 lint:
 	deploy/need shellcheck=shellcheck
 	cargo fmt --check
@@ -19,7 +28,8 @@ lint:
 	$(CARGO) check --locked
 	cargo check --locked --no-default-features
 	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
-		tests/outside/run tests/outside/lint tests/outside/venv.sh
+		tests/outside/run tests/outside/lint tests/outside/venv.sh \
+		deploy/deb/* tests/systemd/*
 	tests/outside/lint
 	git apply --check tests/mutants/*.patch
 

@@ -15,8 +15,9 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable
+from dataclasses import dataclass
 from http.client import HTTPException
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -29,6 +30,7 @@ from nacl.signing import VerifyKey
 Table = dict[str, Any]
 
 LEDGER, TRANSFER = 3, 1
+MODES = ["pbft", "paxos"]
 STANDINGS = ["posted", "held", "voided", "expired"]
 MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "day": 86_400_000, "days": 86_400_000}
 
@@ -66,6 +68,10 @@ def listed(items: list[bytes]) -> bytes:
     return uint(len(items), 4) + b"".join(items)
 
 
+def option(raw: bytes | None) -> bytes:
+    return b"\0" if raw is None else b"\1" + raw
+
+
 def digest(domain: int, *parts: bytes) -> bytes:
     return blake3(bytes([domain]) + b"".join(parts), key=b"quorate digests, format 1".ljust(32)).digest()
 
@@ -77,24 +83,43 @@ def require_signature(key: str, message: bytes, signature: str, whose: str) -> N
         require(False, f"the signature of {whose} is false")
 
 
-def members(cluster: Table, *, learners: bool) -> dict[int, str]:
-    return {each["id"]: each["key"] for each in cluster["replica"] if each.get("learner", False) == learners}
+def key_set(texts: list[str]) -> bytes:
+    require(len(keys := {fixed(text) for text in texts}) == len(texts), "a key is listed twice")
+    return listed(sorted(keys))
+
+
+def members(replicas: list[Table], *, learners: bool) -> dict[int, str]:
+    return {each["id"]: each["key"] for each in replicas if each.get("learner", False) is learners}
+
+
+def encode_members(replicas: list[Table]) -> bytes:
+    groups = [members(replicas, learners=learners) for learners in (False, True)]
+    require(len(groups[0] | groups[1]) == len(replicas), "a replica is listed twice, or is malformed")
+    require(len({fixed(each["key"]) for each in replicas}) == len(replicas), "two replicas have one key")
+    return b"".join(listed([uint(i, 2) + fixed(key) for i, key in sorted(group.items())]) for group in groups)
 
 
 def cluster_id(cluster: Table) -> bytes:
-    def keys(texts: Iterable[str]) -> bytes:
-        return listed(sorted({fixed(text) for text in texts}))
-
-    genesis = fixed(cluster["nonce"]) + bytes([["pbft", "paxos"].index(cluster["mode"]), cluster.get("testnet", False)])
-    for learners in (False, True):
-        genesis += listed([uint(i, 2) + fixed(key) for i, key in sorted(members(cluster, learners=learners).items())])
-    genesis += keys(cluster.get("admins", []))
-    genesis += b"\0" if cluster.get("open") else b"\1" + keys(cluster.get("clients", []))
+    genesis = fixed(cluster["nonce"]) + bytes([MODES.index(cluster["mode"]), cluster.get("testnet", False)])
+    genesis += encode_members(cluster["replica"]) + key_set(cluster.get("admins", [])) + uint(cluster["threshold"], 2)
+    genesis += option(None if cluster.get("open") else key_set(cluster.get("clients", [])))
     genesis += uint(cluster["rules"]["checkpoint_interval"], 8)
-    for rule in ("clock_bound", "max_lifetime", "id_retention", "lease", "lease_margin"):
+    for rule in ("clock_bound", "max_lifetime", "id_retention", "lease", "lease_margin", "rejoin_period"):
         terms = re.findall(r"(\d+)\s*([a-z]+)", cluster["rules"][rule])
         genesis += uint(sum(int(count) * MILLISECONDS[unit] for count, unit in terms), 8)
-    return digest(3, genesis)
+    old = cluster.get("origin")
+    origin = None if old is None else fixed(old["cluster"]) + uint(old["height"], 8) + fixed(old["checkpoint"])
+    return digest(3, genesis, option(origin))
+
+
+def encode_charter(charter: Table) -> bytes:
+    addresses = []
+    for each in sorted(charter["replicas"], key=lambda each: each["id"]):
+        require("learner" in only(each, "id key learner peers clients"), "a replica lacks `learner`")
+        if (each.get("peers"), each.get("clients")) != (None, None):
+            addresses.append(uint(each["id"], 2) + blob(each["peers"].encode()) + blob(each["clients"].encode()))
+    start = uint(charter["number"], 8) + bytes([MODES.index(charter["mode"])]) + encode_members(charter["replicas"])
+    return start + listed(addresses) + key_set(charter["admins"]) + uint(charter["threshold"], 2)
 
 
 def encode_result(result: Table) -> bytes:
@@ -112,9 +137,56 @@ def encode_result(result: Table) -> bytes:
 
 
 def encode_header(header: Table) -> bytes:
-    only(header, "epoch height time batch requests results history")
+    only(header, "epoch height time batch requests results history next")
     start = b"".join(uint(header[field], 8) for field in ("epoch", "height", "time")) + fixed(header["batch"])
-    return start + uint(header["requests"], 4) + fixed(header["results"]) + fixed(header["history"])
+    end = option(None if header.get("next") is None else fixed(header["next"]))
+    return start + uint(header["requests"], 4) + fixed(header["results"]) + fixed(header["history"]) + end
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    start: int  # The last block before it.
+    charter: Table
+
+
+class Lineage:
+    """A cluster's epochs from the genesis on. Only the keys of `pinned`, and of later ones, are trusted."""
+
+    def __init__(self, file: Table) -> None:
+        self.id = cluster_id(file)
+        founders = [{"id": it["id"], "key": it["key"], "learner": it.get("learner", False)} for it in file["replica"]]
+        admins = {"admins": file.get("admins", []), "threshold": file["threshold"]}
+        charter = {"number": 0, "mode": file["mode"], "replicas": founders, **admins}
+        self.epochs = [Epoch(0, file["origin"]["height"] if "origin" in file else 0, charter)]
+        for number, change in enumerate(file.get("change", []), start=1):
+            in_turn = change["number"] == number and change["header"]["epoch"] >= self.epochs[-1].number
+            require(in_turn, f"the cluster file lacks change {number}")
+            self.follow(change)
+        self.pinned = self.epochs[-1].number
+
+    def require_signed(self, header: Table, epoch: int, signatures: list[Table]) -> None:
+        message = digest(16, self.id, uint(epoch, 8), encode_header(header))
+        charter = next(each.charter for each in reversed(self.epochs) if each.number <= epoch)
+        voters = members(charter["replicas"], learners=False)
+        unused = {uint(i, 2): key for i, key in voters.items()}
+        for each in signatures:
+            signer = uint(only(each, "replica signature")["replica"], 2)
+            require(signer in unused, f"replica {each['replica']} is no voter in epoch {epoch}, or signs twice")
+            require_signature(unused.pop(signer), message, each["signature"], f"replica {each['replica']}")
+        needed = max(len(voters) - 1, 0) // 3 + 1 if charter["mode"] == "pbft" else 1
+        require(len(signatures) >= needed, f"it needs {needed} signers, and has {len(signatures)}")
+
+    def follow(self, change: Table) -> None:
+        """Check a change. One from before the newest epoch teaches nothing, but must be sound all the same."""
+        header = only(change, "number mode admins threshold replicas header signatures")["header"]
+        charter, newest = encode_charter(change), self.epochs[-1]
+        require(fixed(header["next"]) == digest(14, charter), "a change is not the one that its header names")
+        self.require_signed(header, header["epoch"], change["signatures"])
+        if header["epoch"] >= newest.number:
+            follows = change["number"] == newest.charter["number"] + 1 or charter == encode_charter(newest.charter)
+            require(follows and header["height"] > newest.start, "a change is missing")
+            self.epochs.append(Epoch(header["epoch"] + 1, header["height"], change))
 
 
 def root(node: bytes, index: int, count: int, path: list[str]) -> bytes:
@@ -130,18 +202,19 @@ def root(node: bytes, index: int, count: int, path: list[str]) -> bytes:
     return node
 
 
-def verify(receipt: Table, cluster: Table, ours: bytes) -> None:
-    """Return only if enough voters of the cluster whose id is `ours` vouch for the request and its results."""
-    only(receipt, "kind format cluster request ran_at results index path header anchor signatures")
+def verify(receipt: Table, cluster: Table) -> None:
+    """Return only if enough voters whom the cluster file trusts vouch for the request and its results."""
+    lineage = Lineage(cluster)
+    only(receipt, "kind format cluster request ran_at results index path header anchor epoch signatures changes")
     require(receipt["kind"] == "receipt" and uint(receipt["format"], 1) == b"\1", "it is not a receipt in format 1")
-    require(fixed(receipt["cluster"]) == ours, "it is from another cluster")  # Step 1.
+    require(fixed(receipt["cluster"]) == lineage.id, "it is from another cluster")  # Step 1.
 
     request = only(receipt["request"], "id client nonce idempotent expiry operations signature")  # Step 2.
     operations = [only(each, "application hex") for each in request["operations"]]
     joined = b"".join(uint(each["application"], 2) + blob(bytes.fromhex(each["hex"])) for each in operations)
     require(type(request["idempotent"]) is bool, "`idempotent` is neither true nor false")
     sender, expiry = fixed(request["client"]) + fixed(request["nonce"], 16), uint(request["expiry"], 8)
-    asked = digest(4, ours, sender, bytes([request["idempotent"]]), expiry, blob(joined))
+    asked = digest(4, lineage.id, sender, bytes([request["idempotent"]]), expiry, blob(joined))
     require_signature(request["client"], asked, request["signature"], "the client")
     require(fixed(request["id"], 40) == expiry[::-1] + asked, "its id is not that of its request")
 
@@ -159,16 +232,15 @@ def verify(receipt: Table, cluster: Table, ours: bytes) -> None:
         found = root(leaf, header["height"], signed["height"], receipt["anchor"]["path"])
         require(found == fixed(signed["history"]), "its block is not in the history of its anchor")
 
-    require(signed["epoch"] == 0, "it is from an unknown epoch")  # Step 6.
-    message = digest(16, ours, uint(signed["epoch"], 8), encode_header(signed))
-    voters = members(cluster, learners=False)
-    unused = {uint(i, 2): key for i, key in voters.items()}
-    for each in receipt["signatures"]:
-        signer = uint(only(each, "replica signature")["replica"], 2)
-        require(signer in unused, f"replica {each['replica']} is no voter, or signs twice")
-        require_signature(unused.pop(signer), message, each["signature"], f"replica {each['replica']}")
-    needed = (len(voters) - 1) // 3 + 1 if cluster["mode"] == "pbft" else 1
-    require(len(receipt["signatures"]) >= needed, f"it needs {needed} signers, and has {len(receipt['signatures'])}")
+    epoch, changes = receipt["epoch"], receipt["changes"]  # Step 6.
+    ends = [*(change["header"]["epoch"] for change in changes), epoch]
+    require(type(changes) is list and all(a < b for a, b in pairwise(ends)), "its epochs are out of order")
+    for change in changes:
+        lineage.follow(change)
+
+    retired = f"it was signed in epoch {epoch}, and the cluster file trusts no keys from before epoch {lineage.pinned}"
+    require(epoch >= lineage.pinned, retired)  # Step 7.
+    lineage.require_signed(signed, epoch, receipt["signatures"])
 
 
 def posted_transfer(receipt: Table) -> Table:
@@ -232,14 +304,14 @@ def arguments() -> argparse.Namespace:
 def main() -> None:
     args = arguments()
     cluster = tomllib.loads(args.cluster.read_text())
-    ours = cluster_id(cluster)  # Before paying: a bad cluster file should cost nothing.
+    Lineage(cluster)  # Before paying: a bad cluster file should cost nothing.
     if args.command == "check":
         receipt = json.loads(args.file.read_text())
     else:
         leg = {"from": args.payer, "to": args.payee, "amount": str(args.amount)}
         wanted = {"id": args.id, "legs": [leg], "memo": args.memo}
         receipt = pay(args.gateway, args.token_file, wanted)
-    verify(receipt, cluster, ours)
+    verify(receipt, cluster)
     transfer = posted_transfer(receipt)
     if args.command == "pay" and transfer != wanted:
         raise NotProvenError(f"the receipt is sound, but is of another transfer: {json.dumps(transfer)}")

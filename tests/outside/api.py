@@ -1,8 +1,11 @@
 """A plain HTTP client for one gateway."""
 
+import copy
 import json
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from typing import Any
 
 import requests
 
@@ -24,6 +27,24 @@ def problem(response):
     assert response.headers["Content-Type"] == "application/json", response.text
     assert response.json().get("error"), response.text
     return response.status_code, response.json()["code"]
+
+
+def alterations(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
+    """Each copy of a JSON value in which one thing is changed, added or missing."""
+    if isinstance(value, dict | list):
+        yield f"{place} with more", {**value, "note": "paid"} if isinstance(value, dict) else value + (value[-1:] or [{}])
+        for key in value if isinstance(value, dict) else range(len(value)):
+            shorter = copy.copy(value)
+            del shorter[key]
+            yield f"{place} without {key}", shorter
+            for where, altered in alterations(value[key], f"{place}/{key}"):
+                changed = copy.copy(value)
+                changed[key] = altered
+                yield where, changed
+    elif isinstance(value, str):
+        yield place, value[:-1] + ("1" if value[-1] == "0" else "0")
+    else:
+        yield place, (not value) if isinstance(value, bool) else value + 1
 
 
 class Gateway:

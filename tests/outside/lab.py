@@ -79,11 +79,11 @@ class Lab(ExitStack):
         self.client_key, self.admin_key = folder / "client.pem", folder / "admin.pem"
 
     def init(self, *options):
-        succeeds(run(self.program, "init", self.folder, "--base-port", self._base_port(), *options))
+        succeeds(run(self.program, "init", self.folder, "--base-port", self.base_port(), *options))
         return self
 
     def dev(self, *options):
-        self._announcement(self._spawn("dev", self.folder, "--json", "--base-port", self._base_port(), *options))
+        self._announcement(self._spawn("dev", self.folder, "--json", "--base-port", self.base_port(), *options))
         return self
 
     def start(self, replica, *options):
@@ -123,7 +123,7 @@ class Lab(ExitStack):
         self.admin("ledger", "transfer", bank, name, amount, "--id", bank)
         return name
 
-    def _base_port(self):
+    def base_port(self) -> int:
         return self.enter_context(reserved_ports(5))
 
     def _spawn(self, *words):

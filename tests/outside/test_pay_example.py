@@ -1,6 +1,5 @@
 """examples/pay.py, which shares no code with the daemon, and so tests docs/receipts.md too."""
 
-import copy
 import json
 import runpy
 import sys
@@ -11,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from api import fresh, transfer
+from api import alterations, fresh, transfer
 from lab import ROOT, eventually, fails, run, succeeds
 
 PAY = ROOT / "examples/pay.py"
@@ -93,24 +92,6 @@ def test_it_computes_the_id_of_any_cluster_file(new_lab):
     # The gateway knows the id without any replica.
     expected = lab.gateway("--timeout", "100ms").ok("GET", "/v1/status")["cluster"]
     assert runpy.run_path(str(PAY))["cluster_id"](tomllib.loads(lab.file.read_text())).hex() == expected
-
-
-def alterations(value, place=""):
-    """Each copy of a JSON value in which one thing is changed, added or missing."""
-    if isinstance(value, dict | list):
-        yield f"{place} with more", {**value, "note": "paid"} if isinstance(value, dict) else value + value[-1:]
-        for key in value if isinstance(value, dict) else range(len(value)):
-            shorter = copy.copy(value)
-            del shorter[key]
-            yield f"{place} without {key}", shorter
-            for where, altered in alterations(value[key], f"{place}/{key}"):
-                changed = copy.copy(value)
-                changed[key] = altered
-                yield where, changed
-    elif isinstance(value, str):
-        yield place, value[:-1] + ("1" if value[-1] == "0" else "0")
-    else:
-        yield place, (not value) if isinstance(value, bool) else value + 1
 
 
 @pytest.mark.parametrize("kind", ["receipt", "anchored"])
