@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use h2::client::SendRequest;
 use prost::Message;
-use quorate::internals::bench::{self, Load, Report, Service, Task};
+use quorate::internals::bench::{self, Load, Performed, Report, Service, Task};
 use quorate::internals::config::layout::PORTS_PER_REPLICA;
 use quorate::internals::testnet::PortRange;
 use tokio::net::TcpStream;
@@ -115,8 +115,11 @@ impl Connection {
 }
 
 impl Service for Connection {
-    async fn perform(&mut self, task: Task) -> bool {
+    async fn perform(&mut self, task: Task) -> Performed {
         let Task::Put(key, value) = task else { panic!("only puts are compared") };
-        self.put(Put { key: key.into(), value }).await.unwrap_or(false)
+        match self.put(Put { key: key.into(), value }).await {
+            Ok(true) => Performed::Untraced,
+            _ => Performed::Failed,
+        }
     }
 }

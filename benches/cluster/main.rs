@@ -2,6 +2,7 @@
 //!
 //! Arguments choose the runs whose names contain them.
 
+mod attacks;
 mod audit;
 mod etcd;
 
@@ -51,7 +52,19 @@ enum Twist {
 }
 
 fn load(workload: Workload, clients: u32, inflight: u32) -> Load {
-    Load { workload, clients, inflight, size: 128, duration: DURATION, keys: 1_000_000, sign_each: false, hot: false }
+    let (duration, warm_up, rate) = (DURATION, None, None);
+    Load {
+        workload,
+        clients,
+        inflight,
+        size: 128,
+        duration,
+        warm_up,
+        rate,
+        keys: 1_000_000,
+        sign_each: false,
+        hot: false,
+    }
 }
 
 fn runs() -> Vec<(String, Load, Setup)> {
@@ -106,12 +119,13 @@ fn runs() -> Vec<(String, Load, Setup)> {
 
 #[tokio::main]
 async fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let parts: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted = |name: &str| parts.is_empty() || parts.iter().any(|part| name.contains(part));
     println!(
         "| Run | op/s | p50 ms | p99 ms | Longest gap ms | Errors | Memory MiB | Disk MiB |\n|---|--:|--:|--:|--:|--:|--:|--:|"
     );
     for (name, load, setup) in runs() {
-        if !wanted.is_empty() && !wanted.iter().any(|part| name.contains(part)) {
+        if !wanted(&name) {
             continue;
         }
         // Not the system's temporary folder, which may be in memory, where a sync costs nothing.
@@ -131,6 +145,7 @@ async fn main() {
             println!("| `{command}` of that chain | {ops_per_s:.0} | | | | | {memory} | |");
         }
     }
+    attacks::measure(wanted).await;
 }
 
 /// Returns the load's report, the most memory that any replica used, and any steps that followed.

@@ -7,14 +7,12 @@ use crate::consensus::pbft::{Commit, Complaint, Message, Prepare, Status, ViewCh
 use crate::message::Checkpoint;
 use crate::replica::{Fetch, Input, PeerMessage};
 
-const MESSAGES_PER_TICK: usize = 3;
-
 pub struct Flood;
 
 impl Adversary for Flood {
     fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
         if matches!(input, Input::Tick) {
-            (0..MESSAGES_PER_TICK).for_each(|_| send_one(rogue));
+            (0..rogue.zeal).for_each(|_| send_one(rogue));
         }
         true
     }
@@ -35,7 +33,7 @@ fn send_one(rogue: &mut Rogue) {
         1 | 2 => Message::Commit(rogue.sign(Commit(vote))),
         3 => Message::Complaints(vec![rogue.sign(Complaint { view })]),
         4 => Message::ViewChange(rogue.sign(ViewChange { view, stable: None, prepared: Vec::new() })),
-        5 => Message::Status(Status { view, active: true, delivered: slot, accepted: 0, decided: 0 }),
+        5 => Message::Status(Status { view, active: true, delivered: slot, probe: Some(slot), ..Status::default() }),
         6 => {
             return rogue.send(
                 to,

@@ -29,7 +29,7 @@ impl Adversary for Lie {
             ToReplica::Ask(_) | ToReplica::Steps(_) | ToReplica::Status | ToReplica::Evidence => return true,
         };
         let replies = false_replies(id, rogue);
-        let unsigned = ToClient::Read(id, replies.answers[0].outcome.clone());
+        let unsigned = ToClient::Read(id, rogue.members().epoch(), replies.answers[0].outcome.clone());
         let mut misattributed = replies.clone();
         misattributed.header.signer = rogue.others().first().copied().unwrap_or_default();
         let leader = Leadership { view: u64::MAX, leader: rogue.seat.id, active: true };

@@ -11,13 +11,16 @@ mod double_vote;
 mod equivocate;
 mod false_checkpoint;
 mod flood;
+mod forge;
 mod forge_new_view;
 mod forge_view_change;
+mod leech;
 mod lie;
 mod mutate;
 mod replay;
 mod silent;
 mod slow;
+mod stale_read;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -27,7 +30,12 @@ use crate::crypto::{Digest, Membership, Signed, Statement};
 use crate::replica::{Action, Input, Node, PeerMessage, Replica, Seat, Stored};
 use crate::types::{Now, ReplicaId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// How many messages a flood has in each tick: enough to reach every branch, or enough to hurt.
+pub const GENTLE: usize = 3;
+pub const FIERCE: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// As primary, proposes different batches to different backups
     Equivocate,
@@ -51,6 +59,12 @@ pub enum Kind {
     BadSnapshot,
     /// Sends messages for far-off views and slots
     Flood,
+    /// Floods its peers with false signatures
+    Forge,
+    /// Floods its peers with requests to catch up
+    Leech,
+    /// Answers reads with old values
+    StaleRead,
     /// Sends old messages again, its own and others'
     Replay,
     /// Forgets its votes from time to time
@@ -78,6 +92,7 @@ pub struct Rogue {
     pub seat: Seat,
     pub replica: Replica,
     pub rng: ChaCha8Rng,
+    pub zeal: usize,
     pub actions: Vec<Action>,
 }
 
@@ -127,7 +142,7 @@ pub struct Byzantine {
 }
 
 impl Byzantine {
-    pub fn new(kind: Kind, seat: Seat, stored: Stored, seed: u64) -> Self {
+    pub fn new(kind: Kind, seat: Seat, stored: Stored, seed: u64, zeal: usize) -> Self {
         let adversary: Box<dyn Adversary> = match kind {
             Kind::Equivocate => Box::new(equivocate::Equivocate),
             Kind::DoubleVote => Box::new(double_vote::DoubleVote),
@@ -140,13 +155,19 @@ impl Byzantine {
             Kind::Lie => Box::new(lie::Lie),
             Kind::BadSnapshot => Box::new(bad_snapshot::BadSnapshot),
             Kind::Flood => Box::new(flood::Flood),
+            Kind::Forge => Box::new(forge::Forge),
+            Kind::Leech => Box::new(leech::Leech),
+            Kind::StaleRead => Box::<stale_read::StaleRead>::default(),
             Kind::Replay => Box::<replay::Replay>::default(),
             Kind::Amnesia => Box::new(amnesia::Amnesia::new(stored.head)),
             Kind::Mutate => Box::<mutate::Mutate>::default(),
             Kind::Collude => Box::<collude::Collude>::default(),
         };
         let replica = Replica::new(seat.clone(), stored);
-        Self { adversary, rogue: Rogue { seat, replica, rng: ChaCha8Rng::seed_from_u64(seed), actions: Vec::new() } }
+        Self {
+            adversary,
+            rogue: Rogue { seat, replica, rng: ChaCha8Rng::seed_from_u64(seed), zeal, actions: Vec::new() },
+        }
     }
 }
 

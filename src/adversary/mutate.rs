@@ -46,6 +46,7 @@ impl Adversary for Mutate {
                 (status.view, status.delivered) = (nudge(status.view, rogue), nudge(status.delivered, rogue));
                 Message::Status(status)
             }
+            Message::Echo(_) => Message::Echo(if rogue.rng.random() { 0 } else { u64::MAX }),
         };
         let (spared, deceived) = rogue.split(to);
         rogue.send_pbft(spared, real.clone());

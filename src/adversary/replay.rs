@@ -18,8 +18,8 @@ pub struct Replay {
 
 impl Replay {
     fn keep(&mut self, message: &PeerMessage, rogue: &mut Rogue) {
-        let heartbeat =
-            matches!(message, PeerMessage::Progress(_)) || matches!(message.as_pbft(), Some(Message::Status(_)));
+        let heartbeat = matches!(message, PeerMessage::Progress(_))
+            || matches!(message.as_pbft(), Some(Message::Status(_) | Message::Echo(_)));
         if !heartbeat || rogue.rng.random_ratio(1, 100) {
             if self.kept.len() == MAX_KEPT {
                 self.kept.swap_remove(rogue.rng.random_range(0..MAX_KEPT));

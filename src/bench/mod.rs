@@ -1,23 +1,27 @@
-//! A closed-loop load generator. It counts only operations whose result the client accepted.
+//! A load generator. It counts only operations whose result the client accepted, and then checks that count.
 
+mod generator;
+mod tally;
 mod task;
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use hdrhistogram::Histogram;
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+pub use generator::{Generator, Performed, Service};
+pub use tally::{Report, Slice};
+#[cfg(feature = "internals")]
 pub use task::Task;
-use tokio::task::JoinSet;
 
-use crate::client::{Client, Error, Operation};
+use crate::client::{Client, Error};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
-use crate::system::random_bytes;
+use crate::message::{Fate, OpResult, RequestId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+const LOOKUPS_AT_ONCE: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Workload {
     /// Add random records to the log
     Append,
@@ -44,6 +48,12 @@ pub struct Load {
     pub size: u32,
     #[arg(long, default_value = "10s", value_parser = crate::cli::parse_duration)]
     pub duration: Duration,
+    /// Run for this long first, and count nothing
+    #[arg(long, value_parser = crate::cli::parse_duration)]
+    pub warm_up: Option<Duration>,
+    /// Start this many operations a second, and time each from when it was due [default: as many as finish]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    pub rate: Option<u32>,
     /// How many keys or accounts to draw from
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..=10_000_000_000))]
     pub keys: u64,
@@ -64,101 +74,59 @@ impl Load {
     }
 }
 
-#[derive(Clone, Copy, Debug, serde::Serialize)]
-pub struct Report {
-    pub operations: u64,
-    pub ops_per_s: f64,
-    pub p50_ms: f64,
-    pub p99_ms: f64,
-    /// The longest time in which no operation finished.
-    pub longest_gap_ms: f64,
-    pub errors: u64,
-}
-
-struct Tally {
-    micros: Histogram<u64>,
-    last_finished: Instant,
-    longest_gap: Duration,
-    errors: u64,
-}
-
-impl Tally {
-    fn close_gap(&mut self, now: Instant) {
-        self.longest_gap = self.longest_gap.max(now.saturating_duration_since(self.last_finished));
-        self.last_finished = self.last_finished.max(now);
-    }
-}
-
-/// Fails if the cluster does not answer a first read on each connection.
-pub async fn run(cluster: &Cluster, key: &SecretKey, timeout: Duration, load: Load) -> Result<Report, Error> {
-    let connect = |_| match load.sign_each {
+/// One connection for each of the load's clients, with these keys in turn.
+pub fn clients(cluster: &Cluster, keys: &[SecretKey], timeout: Duration, load: Load) -> Vec<Client> {
+    let connect = |key: &SecretKey| match load.sign_each {
         true => Client::packing(cluster, key.clone(), 1).with_timeout(timeout),
         false => Client::new(cluster, key.clone()).with_timeout(timeout),
     };
-    let clients: Vec<_> = (0..load.clients).map(connect).collect();
+    keys.iter().cycle().take(load.clients as usize).map(connect).collect()
+}
+
+/// Each has had a first read answered, and what the workload needs is in place.
+pub async fn connect(
+    cluster: &Cluster,
+    keys: &[SecretKey],
+    timeout: Duration,
+    load: Load,
+) -> Result<Vec<Client>, Error> {
+    let clients = clients(cluster, keys, timeout, load);
     try_join_all(clients.iter().map(|client| client.get(task::key_name(0)))).await?;
     if load.workload == Workload::Transfer {
-        task::open_accounts(&Client::new(cluster, key.clone()).with_timeout(timeout), load.keys).await?;
+        task::open_accounts(&Client::new(cluster, keys[0].clone()).with_timeout(timeout), load.keys).await?;
     }
-    Ok(drive(&clients, load).await)
+    Ok(clients)
 }
 
-/// One connection to whatever is being measured.
-pub trait Service: Clone + Send + 'static {
-    /// False if the operation failed.
-    fn perform(&mut self, task: Task) -> impl Future<Output = bool> + Send;
-}
-
-impl Service for Client {
-    async fn perform(&mut self, task: Task) -> bool {
-        match task {
-            Task::Append(record) => self.append(record).await.is_ok(),
-            Task::Put(key, value) => self.put(key, value).await.is_ok(),
-            Task::Get(key) => self.get(key).await.is_ok(),
-            Task::Transfer(transfer) => self.run(Operation::transfer(transfer)).await.is_ok(),
-        }
-    }
+pub async fn run(cluster: &Cluster, key: &SecretKey, timeout: Duration, load: Load) -> Result<Report, Error> {
+    let clients = connect(cluster, std::slice::from_ref(key), timeout, load).await?;
+    let mut report = drive(&clients, load).await;
+    drop(clients);
+    let requests = std::mem::take(&mut report.requests);
+    report.missing = missing(&Client::new(cluster, key.clone()).with_timeout(timeout), requests).await.ok();
+    Ok(report)
 }
 
 pub async fn drive(clients: &[impl Service], load: Load) -> Report {
-    let started = Instant::now();
-    let micros = Histogram::new(3).expect("three digits are within its range");
-    let tally = Arc::new(Mutex::new(Tally { micros, last_finished: started, longest_gap: Duration::ZERO, errors: 0 }));
-    let mut seeds = ChaCha8Rng::from_seed(random_bytes());
-    let mut callers = JoinSet::new();
-    for client in clients.iter().flat_map(|client| std::iter::repeat_n(client, load.inflight as usize)) {
-        callers.spawn(keep_calling(client.clone(), load, ChaCha8Rng::from_rng(&mut seeds), tally.clone()));
+    let generator = Generator::start(clients, load);
+    if let Some(warm_up) = load.warm_up {
+        tokio::time::sleep(warm_up).await;
+        generator.count_afresh();
     }
-    tokio::time::sleep_until((started + load.duration).into()).await;
-
-    let mut tally = tally.lock().expect("no caller panics");
-    tally.close_gap(Instant::now());
-    let millis = |quantile| tally.micros.value_at_quantile(quantile) as f64 / 1000.0;
-    Report {
-        operations: tally.micros.len(),
-        ops_per_s: (tally.micros.len() as f64 / started.elapsed().as_secs_f64()).round(),
-        p50_ms: millis(0.5),
-        p99_ms: millis(0.99),
-        longest_gap_ms: tally.longest_gap.as_micros() as f64 / 1000.0,
-        errors: tally.errors,
-    }
+    tokio::time::sleep(load.duration).await;
+    generator.report()
 }
 
-async fn keep_calling(mut client: impl Service, load: Load, mut rng: ChaCha8Rng, tally: Arc<Mutex<Tally>>) {
-    let mut began = Instant::now();
-    loop {
-        let succeeded = client.perform(Task::draw(&load, &mut rng)).await;
-        if !succeeded {
-            // A service that fails at once would otherwise keep the timer that ends the run from firing.
-            tokio::task::yield_now().await;
-        }
-        let (now, mut tally) = (Instant::now(), tally.lock().expect("no caller panics"));
-        if succeeded {
-            tally.micros.record((now - began).as_micros() as u64).expect("the histogram grows to fit");
-            tally.close_gap(now);
-        } else {
-            tally.errors += 1;
-        }
-        began = now;
-    }
+/// How many of the operations that were counted the replicated state has no successful result for.
+pub async fn missing(client: &Client, counted: impl IntoIterator<Item = (RequestId, u64)>) -> Result<u64, Error> {
+    let lacking = async |(id, operations): (RequestId, u64)| {
+        let succeeded = |result: &&OpResult| !matches!(result, OpResult::Rejected(_) | OpResult::NoRoom);
+        Ok(match client.lookup(id).await? {
+            Fate::Ran { results, .. } => operations.saturating_sub(results.iter().filter(succeeded).count() as u64),
+            Fate::TooOld => 0,
+            Fate::MayStillRun | Fate::NeverRuns => operations,
+        })
+    };
+    let answers = stream::iter(counted).map(lacking).buffer_unordered(LOOKUPS_AT_ONCE);
+    answers.try_fold(0, async |sum, lacking| Ok(sum + lacking)).await
 }

@@ -33,6 +33,17 @@ impl Bench {
             "{} op/s; p50 {:.2} ms, p99 {:.2} ms; longest gap {:.0} ms; {} errors",
             report.ops_per_s, report.p50_ms, report.p99_ms, report.longest_gap_ms, report.errors
         );
-        output.result(json!(report), plain)
+        let behind = report.unfinished.map(|count| format!("; {count} due and unfinished")).unwrap_or_default();
+        output.result(json!(report), plain + &behind)?;
+        match report.missing {
+            Some(0) => {}
+            Some(count) => {
+                return Err(
+                    Failure::no(format!("the cluster lacks {count} operations that it acknowledged")).after_result()
+                );
+            }
+            None => output.notice("quorate: warning: the cluster did not answer afterwards, so the count is unchecked"),
+        }
+        Ok(())
     }
 }

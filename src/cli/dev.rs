@@ -53,8 +53,7 @@ async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Outpu
         _ = child_ended.recv() => false,
     };
     if let Some(&(id, _)) = replicas.reap().first() {
-        let log = std::fs::read_to_string(replicas.log_file(id)).unwrap_or_default();
-        let last_words = log.lines().rev().find_map(|line| line.strip_prefix("quorate: ")).unwrap_or("see its log");
+        let last_words = replicas.last_words(id);
         return Err(Failure::usage(format!("replica {id} did not start: {last_words}")));
     }
     if !answered {
@@ -89,6 +88,6 @@ fn introduce(replicas: &LocalCluster, cluster: &Cluster, output: Output) -> Resu
     output.result(json, plain)
 }
 
-fn quoted(path: PathBuf) -> String {
+pub fn quoted(path: PathBuf) -> String {
     shlex::try_quote(&path.to_string_lossy()).expect("a path holds no NUL").into_owned()
 }

@@ -15,6 +15,7 @@ mod keys;
 mod kv;
 mod ledger;
 mod log;
+mod logging;
 mod manual;
 mod node;
 mod output;
@@ -23,9 +24,9 @@ mod replica;
 mod request;
 mod sim;
 mod status;
+mod testnet;
 mod verify;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -33,8 +34,6 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use output::{Failure, Output};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::LevelFilter;
-use tracing_subscriber::prelude::*;
 
 use crate::app::Applications;
 use crate::client::{Archive, Client};
@@ -116,6 +115,9 @@ enum Command {
     Evidence(evidence::List),
     /// Test the protocol against seeded faults and liars, on virtual time
     Sim(sim::Sim),
+    /// Run real replicas under faults and attacks
+    #[command(subcommand)]
+    Testnet(testnet::Testnet),
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Write the man pages
@@ -170,21 +172,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 pub fn main(applications: Applications) -> ExitCode {
     let cli = Cli::parse();
     let output = Output { json: cli.json };
-    let outcome = start_logging(&cli).and_then(|()| run(cli.command, applications, output));
+    let outcome = logging::start(cli.log, cli.journal).and_then(|()| run(cli.command, applications, output));
     outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
-}
-
-fn start_logging(cli: &Cli) -> Result<(), Failure> {
-    let logs = tracing_subscriber::registry().with(LevelFilter::from_level(cli.log));
-    if cli.journal {
-        let journal =
-            tracing_journald::layer().map_err(|error| Failure::usage(format!("cannot reach the journal: {error}")))?;
-        logs.with(journal.with_syslog_identifier("quorate".into())).init();
-    } else {
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-        logs.with(lines.with_ansi(std::io::stderr().is_terminal())).init();
-    }
-    Ok(())
 }
 
 fn run(command: Command, applications: Applications, output: Output) -> Result<(), Failure> {
@@ -210,6 +199,7 @@ fn run(command: Command, applications: Applications, output: Output) -> Result<(
         Command::Evidence(list) => on_one_thread(list.run(output)),
         Command::Verify(verify) => verify.run(output),
         Command::Sim(sim) => sim.run(output),
+        Command::Testnet(testnet) => testnet.run(output),
         Command::Card(card) => card.run(output),
         Command::Genesis(genesis) => genesis.run(output),
         Command::Fingerprint(target) => genesis::fingerprint(&target, output),

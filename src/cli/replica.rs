@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Failure, Output};
-use crate::adversary::{Byzantine, Kind};
+use crate::adversary::{Byzantine, FIERCE, Kind};
 use crate::app::Applications;
 use crate::config::layout::{Blueprint, DEFAULT_BASE_PORT, Layout};
 use crate::config::{ConfigError, NodeConfig};
@@ -109,7 +109,7 @@ impl Run {
         Ok(daemon.run(|seat, stored| match self.byzantine {
             Some(kind) => {
                 tracing::warn!("this replica misbehaves on purpose: {kind:?}");
-                Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes())))
+                Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes()), FIERCE))
             }
             None => Box::new(Replica::new(seat, stored)),
         })?)

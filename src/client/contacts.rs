@@ -2,18 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::session::Session;
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
 use crate::message::{Steps, ToClient, ToReplica};
 use crate::net::{Destination, DialError, Frame, LinkEvent, Outbox, ReplicaLinks};
-use crate::types::{ReplicaId, codec};
+use crate::types::{Millis, ReplicaId, codec};
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the common one, and none is stored")]
 pub enum Heard {
     Up(ReplicaId),
     Down(ReplicaId, DialError),
     Message(ReplicaId, ToClient),
     /// The cluster is in a later epoch. These links are gone, and are dialled afresh if they are still wanted.
     Moved(Vec<ReplicaId>),
+}
+
+impl Heard {
+    pub fn tell(self, session: &mut Session, contacts: &Contacts, now: Millis) {
+        match self {
+            Self::Up(replica) => session.connected(replica),
+            Self::Down(replica, _) => session.disconnected(replica),
+            Self::Message(replica, message) => session.receive(replica, message, now),
+            Self::Moved(cut) => {
+                cut.into_iter().for_each(|replica| session.disconnected(replica));
+                session.follow(contacts.cluster().lineage().clone());
+            }
+        }
+    }
 }
 
 pub struct Contacts {

@@ -130,33 +130,27 @@ impl Driver {
     fn queue(&mut self, call: Call) {
         let lane = match call.access {
             _ if call.proves || call.idempotency_key.is_some() => ALONE,
-            Access::Read if self.session.one_word_is_enough() => UNORDERED,
+            Access::Read => UNORDERED,
             _ => ORDERED,
         };
         self.lanes[lane].queued.push_back(call);
     }
 
     fn hear(&mut self, heard: Heard) {
-        match heard {
+        match &heard {
             Heard::Up(replica) => {
-                self.rebuffs.remove(&replica);
+                self.rebuffs.remove(replica);
                 self.sent.values_mut().for_each(|sent| sent.may_have_arrived = true);
-                self.session.connected(replica);
             }
-            Heard::Message(replica, message) => self.session.receive(replica, message, self.now()),
-            Heard::Down(replica, error) => {
-                self.session.disconnected(replica);
-                match error.is_final() && self.session.members().is_voter(replica) {
-                    true => self.rebuffs.insert(replica, Error::rebuffed(&error)),
-                    false => self.rebuffs.remove(&replica),
-                };
+            Heard::Down(replica, error) if error.is_final() && self.session.members().is_voter(*replica) => {
+                self.rebuffs.insert(*replica, Error::rebuffed(error));
             }
-            Heard::Moved(cut) => {
-                self.rebuffs.clear();
-                cut.into_iter().for_each(|replica| self.session.disconnected(replica));
-                self.session.follow(self.contacts.cluster().lineage().clone());
-            }
+            Heard::Down(replica, _) => drop(self.rebuffs.remove(replica)),
+            Heard::Moved(_) => self.rebuffs.clear(),
+            Heard::Message(..) => {}
         }
+        let now = self.now();
+        heard.tell(&mut self.session, &self.contacts, now);
     }
 
     fn tick(&mut self) {

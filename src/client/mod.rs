@@ -1,7 +1,7 @@
 //! Talks to a cluster, and trusts no more replicas than its mode allows.
 
 mod archive;
-mod contacts;
+pub mod contacts;
 mod driver;
 mod error;
 mod follower;

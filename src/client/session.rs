@@ -1,16 +1,16 @@
 //! A client's logic with no socket or clock: whom to send to, when to retry, and what to believe.
 //!
 //! It believes an outcome once more voters than may lie have signed the same header and proved the same
-//! leaf under it. Where none may lie, it also takes one voter's word for a read. Leader notices and busy
-//! replies affect only speed.
+//! leaf under it. For a read that was not ordered, it takes the word of a quorum, or of one voter where
+//! none may lie. Leader notices and busy replies affect only speed.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::crypto::{Certificate, Digest, Membership, Signature, Verifier};
-use crate::message::{Leadership, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica};
+use crate::message::{Leadership, OpResult, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica};
 use crate::proof::{Inclusion, Lineage, Receipt, Seal};
-use crate::types::{Millis, ReplicaId, View};
+use crate::types::{Height, Millis, ReplicaId, View};
 
 const MIN_RETRY: Millis = 250;
 /// Back-off stops here, so that a cluster which comes back is noticed soon.
@@ -18,6 +18,9 @@ const MAX_BACKOFF: Millis = 1000;
 /// Unless replies usually take longer than that.
 const MAX_RETRY: Millis = 4000;
 const BUSY_PAUSE: Millis = 50;
+/// While replies take longer than this, the backups are shown a request now and then, so that they time the leader.
+const SLOW_REPLY: Millis = 100;
+const SHOWN_BYTES_PER_MILLI: usize = 64;
 
 #[derive(Debug)]
 pub enum Output {
@@ -36,6 +39,7 @@ pub struct Session {
     pending: BTreeMap<RequestId, Pending>,
     usual_latency: Millis,
     busy_until: Millis,
+    next_showing: Millis,
     outputs: Vec<Output>,
 }
 
@@ -50,6 +54,8 @@ struct Pending {
     /// Each member's latest word: a header, and the request's place under it.
     witnesses: BTreeMap<ReplicaId, ((Digest, u32), Signature)>,
     refusers: BTreeSet<ReplicaId>,
+    /// Each different answer to the read, with who gave it and after which block.
+    readings: Vec<(Vec<OpResult>, BTreeMap<ReplicaId, Height>)>,
 }
 
 impl Pending {
@@ -61,7 +67,17 @@ impl Pending {
 impl Session {
     pub fn new(lineage: Lineage, verifier: Verifier) -> Self {
         let (reports, pending, outputs) = Default::default();
-        Self { lineage, verifier, reports, leader: None, pending, usual_latency: 0, busy_until: 0, outputs }
+        Self {
+            lineage,
+            verifier,
+            reports,
+            leader: None,
+            pending,
+            usual_latency: 0,
+            busy_until: 0,
+            next_showing: 0,
+            outputs,
+        }
     }
 
     /// False for a while after the leader has said that it is busy.
@@ -69,7 +85,7 @@ impl Session {
         now >= self.busy_until
     }
 
-    pub fn one_word_is_enough(&self) -> bool {
+    fn one_word_is_enough(&self) -> bool {
         self.members().faults().witnesses() == 1
     }
 
@@ -85,12 +101,12 @@ impl Session {
 
     /// For a request that changes nothing, and does not depend on block time.
     pub fn read(&mut self, request: Request, now: Millis) {
-        self.start(request, self.one_word_is_enough(), now);
+        self.start(request, self.voters().count() >= self.members().faults().readers(), now);
     }
 
     fn start(&mut self, request: Request, unordered: bool, now: Millis) {
         let (id, backoff) = (request.id(), (3 * self.usual_latency).clamp(MIN_RETRY, MAX_RETRY));
-        let (witnesses, refusers) = Default::default();
+        let (witnesses, refusers, readings) = Default::default();
         let pending = Pending {
             request,
             unordered,
@@ -100,16 +116,26 @@ impl Session {
             backoff,
             witnesses,
             refusers,
+            readings,
         };
         let leader =
             self.leader.map(|leadership| leadership.leader).filter(|&id| self.voters().any(|voter| voter == id));
+        let to_all = if unordered { self.members().faults().readers() > 1 } else { self.shows(&pending.request, now) };
         let (with_body, without): (Vec<_>, Vec<_>) =
-            self.voters().partition(|&id| leader.is_none_or(|leader| id == leader));
+            self.voters().partition(|&id| to_all || leader.is_none_or(|leader| id == leader));
         self.outputs.push(Output::Send(with_body, pending.for_leader()));
         if !self.one_word_is_enough() {
             self.outputs.push(Output::Send(without, ToReplica::Await(id)));
         }
         self.pending.insert(id, pending);
+    }
+
+    fn shows(&mut self, request: &Request, now: Millis) -> bool {
+        let due = self.usual_latency > SLOW_REPLY && now >= self.next_showing && !self.one_word_is_enough();
+        if due {
+            self.next_showing = now + MIN_RETRY + (request.size() / SHOWN_BYTES_PER_MILLI) as Millis;
+        }
+        due
     }
 
     pub fn abandon(&mut self, id: RequestId) {
@@ -126,9 +152,8 @@ impl Session {
     /// From now on, only the voters of its newest epoch are believed.
     pub fn follow(&mut self, lineage: Lineage) {
         self.lineage = lineage;
-        let unordered = self.one_word_is_enough();
         for pending in self.pending.values_mut() {
-            pending.unordered &= unordered;
+            pending.unordered = false;
             pending.witnesses.clear();
             pending.refusers.clear();
         }
@@ -174,8 +199,8 @@ impl Session {
             // It may be a learner that this client has yet to hear has been promoted.
             ToClient::Leader(leadership) => self.on_leader(from, leadership),
             _ if !self.members().is_voter(from) => {}
-            ToClient::Read(id, outcome) if self.pending.get(&id).is_some_and(|pending| pending.unordered) => {
-                self.finish(id, outcome, now);
+            ToClient::Read(id, epoch, Outcome::Ran { height, results }) if epoch == self.members().epoch() => {
+                self.on_reading(from, id, (height, results), now);
             }
             ToClient::Replies(replies) => self.on_replies(replies, now),
             ToClient::Refused(id, refusal) => self.on_refused(from, id, refusal),
@@ -226,6 +251,34 @@ impl Session {
                 self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, seal, changes })));
             }
             self.finish(answer.id, answer.outcome, now);
+        }
+    }
+
+    fn on_reading(&mut self, from: ReplicaId, id: RequestId, (height, results): (Height, Vec<OpResult>), now: Millis) {
+        let (faults, voters) = (self.members().faults(), Vec::from_iter(self.voters()));
+        let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.unordered) else { return };
+        let readings = &mut pending.readings;
+        if readings.iter().any(|(_, readers)| readers.contains_key(&from)) {
+            return;
+        }
+        let place = readings.iter().position(|(known, _)| *known == results).unwrap_or(readings.len());
+        if place == readings.len() {
+            readings.push((results, BTreeMap::new()));
+        }
+        readings[place].1.insert(from, height);
+        if readings[place].1.len() >= faults.readers() {
+            let (results, readers) = readings.swap_remove(place);
+            let mut heights = Vec::from_iter(readers.into_values());
+            heights.sort_unstable();
+            // An honest voter has reached this height, whatever the liars claim.
+            let height = heights[heights.len() - faults.witnesses()];
+            return self.finish(id, Outcome::Ran { height, results }, now);
+        }
+        let sizes = || readings.iter().map(|(_, readers)| readers.len());
+        let unheard = voters.len().saturating_sub(sizes().sum());
+        if sizes().max().unwrap_or(0) + unheard < faults.readers() {
+            pending.unordered = false;
+            self.outputs.push(Output::Send(voters, pending.for_leader()));
         }
     }
 

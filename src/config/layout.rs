@@ -60,6 +60,14 @@ impl Layout {
 
     /// Writes nothing if any of its files is there already.
     pub fn create(&self, blueprint: Blueprint) -> Result<Cluster, ConfigError> {
+        self.create_amended(blueprint, |_| {})
+    }
+
+    pub fn create_amended(
+        &self,
+        blueprint: Blueprint,
+        amend: impl FnOnce(&mut Genesis),
+    ) -> Result<Cluster, ConfigError> {
         let Blueprint { voters, learners, mode, base_port, testnet, rules } = blueprint;
         let replicas = voters + learners;
         let last_port = u32::from(base_port) + u32::from(PORTS_PER_REPLICA) * u32::from(replicas.saturating_sub(1)) + 2;
@@ -74,7 +82,7 @@ impl Layout {
         let keys: Vec<_> = (0..replicas).map(|id| (id, new_key())).collect();
         let public = |keys: &[(ReplicaId, SecretKey)]| keys.iter().map(|(id, key)| (*id, key.public())).collect();
         let (voters, learners) = keys.split_at(voters.into());
-        let genesis = Genesis {
+        let mut genesis = Genesis {
             nonce: random_bytes(),
             mode,
             testnet,
@@ -86,6 +94,7 @@ impl Layout {
             rules,
             origin: None,
         };
+        amend(&mut genesis);
         let address = |id: ReplicaId, offset| Address::loopback(base_port + PORTS_PER_REPLICA * id + offset);
         let addresses = (0..replicas).map(|id| (id, Addresses { peers: address(id, 0), clients: address(id, 1) }));
         let cluster = Cluster::new(genesis, addresses.collect()).map_err(|cause| ConfigError::at(&self.0, cause))?;

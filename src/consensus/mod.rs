@@ -38,7 +38,7 @@ pub trait Consensus: Send {
     fn begin_read(&mut self, _now: Now) -> Option<Barrier> {
         None
     }
-    /// Whether no write that finished before the read began can lie above the barrier's height.
+    /// Whether the barrier's height is as high as this replica can vouch for.
     fn has_confirmed(&self, _barrier: Barrier) -> bool {
         false
     }
@@ -123,6 +123,8 @@ pub struct Demand {
     pub oldest: Option<RequestId>,
     /// The delay is this replica's own, so the leader is not to blame.
     pub stalled_locally: bool,
+    /// It is running a block, so a delay may be the load's.
+    pub executing: bool,
     /// The last slot that has been run, and not merely delivered.
     pub executed: Height,
 }

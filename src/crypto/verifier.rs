@@ -3,7 +3,7 @@
 //! A type checks its own shape and lists every signature inside it, however deeply nested. The
 //! verifier then checks the whole list at once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Deref;
 
 use rand::SeedableRng;
@@ -124,12 +124,13 @@ pub struct Verifier {
     keys: HashMap<PublicKey, Key>,
     weights: ChaCha20Rng,
     known_true: Option<HashSet<Claim>>,
+    checked: u64,
 }
 
 impl Verifier {
     /// Whoever knows the seed can forge a batch, so it must be secret and random.
     pub fn new(seed: [u8; 32]) -> Self {
-        Self { keys: HashMap::new(), weights: ChaCha20Rng::from_seed(seed), known_true: None }
+        Self { keys: HashMap::new(), weights: ChaCha20Rng::from_seed(seed), known_true: None, checked: 0 }
     }
 
     /// Never checks a true signature twice. Its memory has no bound, so it is for the simulator.
@@ -142,19 +143,32 @@ impl Verifier {
         if self.all_true(claims) { Ok(Verified(value)) } else { Err(Invalid::Signature) }
     }
 
-    /// The verdicts of [`Self::verify`] on each value, at a fraction of the cost when all are sound.
-    pub fn verify_all<T: Verifiable>(
+    /// Checks values from several senders as one batch. If that fails, each sender's are checked as one.
+    ///
+    /// No honest sender passes on a false signature, so one that does loses all of its values.
+    pub fn verify_all<S: Copy + Ord, T: Verifiable>(
         &mut self,
         members: &Membership,
-        values: Vec<T>,
-    ) -> Vec<Result<Verified<T>, Invalid>> {
-        let claims: Vec<_> = values.iter().map(|value| claims_of(members, value)).collect();
-        let together = values.len() > 1 && self.all_true(claims.iter().flatten().flatten().copied().collect());
-        let judge = |(value, claims): (T, Result<Vec<Claim>, Invalid>)| {
-            let claims = claims?;
-            if together || self.all_true(claims) { Ok(Verified(value)) } else { Err(Invalid::Signature) }
+        values: Vec<(S, T)>,
+    ) -> Vec<(S, Result<Verified<T>, Invalid>)> {
+        let mut by_sender: BTreeMap<S, Vec<Claim>> = BTreeMap::new();
+        let mut list = |(sender, value): (S, T)| {
+            let shaped = claims_of(members, &value).map(|claims| by_sender.entry(sender).or_default().extend(claims));
+            (sender, shaped.map(|()| value))
         };
-        values.into_iter().zip(claims).map(judge).collect()
+        let values = Vec::from_iter(values.into_iter().map(&mut list));
+        if by_sender.len() > 1 && self.all_true(by_sender.values().flatten().copied().collect()) {
+            by_sender.clear();
+        }
+        by_sender.retain(|_, claims| !self.all_true(std::mem::take(claims)));
+        let judge = |sender, value| if by_sender.contains_key(&sender) { Err(Invalid::Signature) } else { Ok(value) };
+        let verdict = |(sender, shaped): (S, Result<T, _>)| (sender, shaped.and_then(|it| judge(sender, Verified(it))));
+        values.into_iter().map(verdict).collect()
+    }
+
+    /// How many signatures it has checked.
+    pub fn checked(&self) -> u64 {
+        self.checked
     }
 
     fn all_true(&mut self, mut claims: Vec<Claim>) -> bool {
@@ -162,6 +176,7 @@ impl Verifier {
         claims.sort_unstable();
         claims.dedup();
         claims.retain(|claim| self.known_true.as_ref().is_none_or(|known| !known.contains(claim)));
+        self.checked += claims.len() as u64;
         let equation = |claim: &Claim| Equation::new(self.key(claim.key)?, &claim.digest.0, &claim.signature.0);
         let equations: Option<Vec<_>> = claims.iter().map(equation).collect();
         let all_hold = equations.is_some_and(|equations| zip215::all_hold(&equations, &mut self.weights));

@@ -13,9 +13,10 @@ use crate::types::{Duty, Event, FaultModel, Grievance, Height, ReplicaId, Resign
 
 const DUTIES: [Duty; 5] = [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired];
 /// `followed` is for a change that this replica had no complaint of its own about.
-const CAUSES: [&str; 9] = [
+const CAUSES: [&str; 10] = [
     "silence",
     "request_waiting",
+    "slow",
     "no_new_view",
     "bad_new_view",
     "hand_over",
@@ -85,6 +86,7 @@ pub fn cause_in(event: Event) -> Option<&'static str> {
     Some(match event {
         Event::Complained { grievance: Grievance::Silence, .. } | Event::Leaderless { .. } => "silence",
         Event::Complained { grievance: Grievance::RequestWaiting, .. } => "request_waiting",
+        Event::Complained { grievance: Grievance::Slow, .. } => "slow",
         Event::Complained { grievance: Grievance::NoNewView, .. } => "no_new_view",
         Event::Complained { grievance: Grievance::BadNewView, .. } => "bad_new_view",
         Event::Complained { grievance: Grievance::HandOver, .. }

@@ -2,13 +2,15 @@
 //!
 //! The threads that drive QUIC do nothing slow, and nothing waits for a disk while it holds the [`Node`].
 
+mod client_lane;
 mod desk;
+mod lane;
 mod metrics;
 mod observer;
+mod peer_lane;
 mod probes;
 mod storage;
 mod turns;
-mod verify;
 mod vigil;
 
 use std::path::PathBuf;
@@ -19,6 +21,7 @@ use std::{io, thread};
 use desk::Desk;
 use metrics::Metrics;
 use observer::Observer;
+use peer_lane::Earnings;
 use probes::Probes;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -84,7 +87,9 @@ impl Daemon {
         config.check_key(&seat.key)?;
 
         let (metrics, outlook) = (Arc::new(Metrics::new()), watch::Sender::new(None));
-        let (peers, clients) = open_ports(&config, &seat.key, &metrics, outlook.subscribe(), &desk)?;
+        let earnings = Arc::<Earnings>::default();
+        let (peers, clients) =
+            open_ports(&config, &seat.key, &metrics, (outlook.subscribe(), earnings.clone()), &desk)?;
         let state = StateStore::open(&config.data, config.owner())?;
         let outcome = thread::scope(|scope| {
             let writes = storage::start_vote_writer(scope, &votes, metrics.fsync.clone(), desk.clone());
@@ -92,7 +97,7 @@ impl Daemon {
                 storage::start_worker(scope, &seat, applications, &state, &votes, records, desk.clone())?;
             announce(&config, stored.head.height);
             let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
-            let wiring = Wiring { cluster, peers, clients, outlook, writes, jobs };
+            let wiring = Wiring { cluster, peers, clients, outlook, earnings, writes, jobs };
             let turns = Turns::new(make(seat.clone(), stored), wiring, Observer::new(metrics.clone()));
             let vigil =
                 Vigil { data: config.data.clone(), min_free_bytes: config.min_free_bytes, metrics, last_notice: None };
@@ -113,7 +118,7 @@ fn open_ports(
     config: &NodeConfig,
     key: &SecretKey,
     metrics: &Arc<Metrics>,
-    outlooks: verify::Outlooks,
+    (outlooks, earnings): (lane::Outlooks, Arc<Earnings>),
     desk: &Desk,
 ) -> Result<(Arc<PeerPort>, Arc<ClientPort>), DaemonError> {
     let cannot_listen = |whom, address: &Address, error: io::Error| {
@@ -124,9 +129,9 @@ fn open_ports(
         }
     };
     let (cluster, listen) = (config.owner().cluster, config.listen());
-    let from_clients = verify::for_clients(outlooks.clone(), desk.clone());
+    let from_clients = client_lane::start(outlooks.clone(), desk.clone());
     let desk = desk.clone();
-    let from_peer = move |id| verify::for_peer(id, outlooks.clone(), desk.clone());
+    let from_peer = move |id| peer_lane::start(id, outlooks.clone(), earnings.clone(), desk.clone());
     let peers = PeerPort::open(cluster, (config.id, key), listen.peers.as_str(), from_peer)
         .map_err(|error| cannot_listen("peers", &listen.peers, error))?;
     let clients = ClientPort::open(cluster, key, listen.clients.as_str(), from_clients)
@@ -166,6 +171,8 @@ fn watch_for_stop(desk: &Desk, on_stdin_close: bool) -> io::Result<()> {
         });
     }
     if on_stdin_close {
+        // A frozen process would never notice.
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::CONT))?;
         let desk = desk.clone();
         thread::spawn(move || {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());

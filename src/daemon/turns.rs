@@ -8,18 +8,19 @@ use tokio::sync::watch;
 
 use super::DaemonError;
 use super::observer::Observer;
+use super::peer_lane::Earnings;
 use crate::config::Cluster;
 use crate::consensus::Record;
 use crate::crypto::PublicKey;
 use crate::execution::StoreError;
-use crate::net::{ClientPort, Destination, Frame, Outbox, PeerPort};
+use crate::net::{Account, ClientPort, Destination, Frame, Outbox, PeerPort};
 use crate::replica::{Action, ConnectionId, Input, Job, Node, Outlook};
 use crate::system;
 
 pub enum Wake {
     Tick,
     Inputs(Vec<Input>),
-    Connected(ConnectionId, PublicKey, Outbox),
+    Connected(ConnectionId, PublicKey, Outbox, Arc<Account>),
     Disconnected(ConnectionId),
     Failed(StoreError),
     Stop,
@@ -32,6 +33,7 @@ pub struct Wiring {
     pub clients: Arc<ClientPort>,
     /// For the threads that verify.
     pub outlook: watch::Sender<Option<Arc<Outlook>>>,
+    pub earnings: Arc<Earnings>,
     pub writes: Sender<Vec<Record>>,
     pub jobs: Sender<Job>,
 }
@@ -40,7 +42,7 @@ pub struct Turns {
     node: Box<dyn Node>,
     wiring: Wiring,
     observer: Observer,
-    outboxes: HashMap<ConnectionId, Outbox>,
+    outboxes: HashMap<ConnectionId, (Outbox, Arc<Account>)>,
 }
 
 impl Turns {
@@ -63,8 +65,8 @@ impl Turns {
                 self.observer.input(&input);
                 self.node.handle(input, now);
             }),
-            Wake::Connected(connection, key, outbox) => {
-                self.outboxes.insert(connection, outbox);
+            Wake::Connected(connection, key, outbox, account) => {
+                self.outboxes.insert(connection, (outbox, account));
                 self.node.handle(Input::Connected(connection, key), now);
             }
             Wake::Disconnected(connection) => {
@@ -105,12 +107,20 @@ impl Turns {
                 }
             }
             Action::Reply(connection, message) => {
-                if self.outboxes.get(&connection).is_some_and(|outbox| !outbox.push(&Frame::of(&message))) {
+                if self.outboxes.get(&connection).is_some_and(|(outbox, _)| !outbox.push(&Frame::of(&message))) {
                     self.observer.overflowed("client");
                 }
             }
             Action::Persist(records) => drop(self.wiring.writes.send(records)),
-            Action::Run(job) => drop(self.wiring.jobs.send(job)),
+            Action::Run(job) => {
+                if let Job::Execute(decided) = &job {
+                    self.wiring.earnings.add(&decided.batch, self.node.replica().outlook().members.faults().voters());
+                }
+                drop(self.wiring.jobs.send(job));
+            }
+            Action::Wasted(connection, work) => {
+                self.outboxes.get(&connection).iter().for_each(|(_, it)| it.wasted(work))
+            }
             Action::Note(_) => {}
             Action::Halt(why) => return Err(why.into()),
         }

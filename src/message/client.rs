@@ -15,7 +15,7 @@ pub enum ToReplica {
     Await(RequestId),
     Status,
     Evidence,
-    /// This request changes nothing, and your word is enough: answer it without ordering it if you can.
+    /// This request changes nothing: answer it without ordering it if you can.
     Read(Request),
     Ask(Ask),
     /// This is the newest epoch that I know: tell me of any later one.
@@ -41,8 +41,8 @@ pub enum ToClient {
     Status(ReplicaStatus),
     /// The encoded proofs of double signing that the replica holds.
     Evidence(Vec<u8>),
-    /// The outcome of a read that was not ordered.
-    Read(RequestId, Outcome),
+    /// The outcome of a read that was not ordered, and the epoch whose voter gives it.
+    Read(RequestId, Epoch, Outcome),
     /// The answer to the `Ask` with this tag.
     Part(u64, Result<Part, Lack>),
     Steps(Steps),

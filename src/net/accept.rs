@@ -8,15 +8,14 @@ use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{Endpoint, EndpointConfig, Incoming, ServerConfig};
 use quinn_proto::HashedConnectionIdGenerator;
 use rustls::pki_types::CertificateDer;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::dial::{HANDSHAKE_TIMEOUT, Link};
+use super::door::{Door, Entry};
 use super::{Port, Rebuff, endpoint, hello, tls};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 use crate::types::limits::{KIB, MIB};
 
-const MAX_HANDSHAKES: usize = 128;
 const MAX_UNANSWERED_DIALS: usize = 1024;
 
 pub fn listen(port: Port, address: &str, key: &SecretKey) -> io::Result<Endpoint> {
@@ -40,26 +39,27 @@ pub fn listen(port: Port, address: &str, key: &SecretKey) -> io::Result<Endpoint
 
 /// Runs `serve` for each caller that proves a key which the port admits.
 pub async fn accept<F: Future<Output = ()> + Send>(
-    endpoint: Endpoint,
+    (endpoint, door): (Endpoint, Arc<Door>),
     port: Port,
     cluster: ClusterTag,
-    knows: impl Fn(&PublicKey) -> bool + Clone + Send + 'static,
+    judge: impl Fn(&PublicKey) -> Result<(), Rebuff> + Clone + Send + 'static,
     serve: impl Fn(PublicKey, Link) -> F + Clone + Send + 'static,
 ) {
-    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     while let Some(incoming) = endpoint.accept().await {
-        // Under load, a caller must first show that its address is not forged.
-        if handshakes.available_permits() < MAX_HANDSHAKES / 2 && !incoming.remote_address_validated() {
-            let _ = incoming.retry();
-            continue;
-        }
-        let Ok(permit) = handshakes.clone().try_acquire_owned() else {
-            incoming.ignore();
-            continue;
+        let permit = match door.knock(incoming.remote_address().ip(), incoming.remote_address_validated()) {
+            Entry::Granted(permit) => permit,
+            Entry::MustProveAddress => {
+                let _ = incoming.retry();
+                continue;
+            }
+            Entry::Denied => {
+                incoming.ignore();
+                continue;
+            }
         };
-        let (knows, serve) = (knows.clone(), serve.clone());
+        let (judge, serve) = (judge.clone(), serve.clone());
         tokio::spawn(async move {
-            let admitted = timeout(2 * HANDSHAKE_TIMEOUT, admit(incoming, port, cluster, knows)).await;
+            let admitted = timeout(2 * HANDSHAKE_TIMEOUT, admit(incoming, port, cluster, judge)).await;
             drop(permit);
             if let Ok(Some((key, link))) = admitted {
                 serve(key, link).await;
@@ -72,17 +72,17 @@ async fn admit(
     incoming: Incoming,
     port: Port,
     cluster: ClusterTag,
-    knows: impl Fn(&PublicKey) -> bool,
+    judge: impl Fn(&PublicKey) -> Result<(), Rebuff>,
 ) -> Option<(PublicKey, Link)> {
     let connection = incoming.await.ok()?;
     let identity = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
     let key = tls::key_in(identity.first()?)?;
-    let known = knows(&key);
+    let verdict = judge(&key);
     let mut streams = Vec::new();
     for _ in 0..port.streams() {
         let (send, mut receive) = connection.accept_bi().await.ok()?;
         let greeted = hello::receive(&mut receive, cluster).await?;
-        if let Err(rebuff) = greeted.and(if known { Ok(()) } else { Err(Rebuff::UnknownKey) }) {
+        if let Err(rebuff) = greeted.and(verdict) {
             tracing::debug!("turned away {} with key {key:.8}: {rebuff:?}", connection.remote_address());
             rebuff.close(&connection, "");
             return None;

@@ -1,8 +1,9 @@
 //! The replica's side of client connections.
 
+use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use quinn::{Endpoint, VarInt};
@@ -10,7 +11,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::dial::Link;
 use super::frame::{Budget, ReadError, read_frames};
-use super::{Outbox, Port, Rebuff, Received, accept};
+use super::{Account, Outbox, Port, Rebuff, Received, accept, endpoint};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 use crate::execution::Roster;
 use crate::types::limits::{MAX_REQUEST_FRAME_BYTES, MIB};
@@ -32,6 +33,9 @@ pub enum ClientEvent {
     Disconnected,
 }
 
+/// Takes each event with its connection's number, and its key's account. It must not block.
+type Deliver = Box<dyn Fn(u64, &Arc<Account>, ClientEvent) + Send + Sync>;
+
 pub struct ClientPort {
     endpoint: Endpoint,
     /// `None` until the replica has read its state.
@@ -40,7 +44,9 @@ pub struct ClientPort {
     opened: AtomicU64,
     inbound: Arc<Semaphore>,
     outbound: Arc<Semaphore>,
-    deliver: Box<dyn Fn(u64, ClientEvent) + Send + Sync>,
+    /// Of the keys that are connected, or in debt.
+    accounts: Mutex<HashMap<PublicKey, Arc<Account>>>,
+    deliver: Deliver,
 }
 
 fn knows(roster: &Option<Arc<Roster>>, key: &PublicKey) -> bool {
@@ -48,12 +54,11 @@ fn knows(roster: &Option<Arc<Roster>>, key: &PublicKey) -> bool {
 }
 
 impl ClientPort {
-    /// `deliver` takes each event with its connection's number. It must not block.
     pub fn open(
         cluster: ClusterTag,
         key: &SecretKey,
         address: &str,
-        deliver: impl Fn(u64, ClientEvent) + Send + Sync + 'static,
+        deliver: impl Fn(u64, &Arc<Account>, ClientEvent) + Send + Sync + 'static,
     ) -> io::Result<Arc<Self>> {
         let port = Arc::new(Self {
             endpoint: accept::listen(Port::Clients, address, key)?,
@@ -62,6 +67,7 @@ impl ClientPort {
             opened: AtomicU64::new(0),
             inbound: Arc::new(Semaphore::new(ALL_INBOUND_BYTES)),
             outbound: Arc::new(Semaphore::new(ALL_OUTBOUND_BYTES)),
+            accounts: Mutex::default(),
             deliver: Box::new(deliver),
         });
         tokio::spawn(port.clone().accept(cluster));
@@ -78,8 +84,22 @@ impl ClientPort {
     async fn accept(self: Arc<Self>, cluster: ClusterTag) {
         let (mut roster, endpoint) = (self.roster.subscribe(), self.endpoint.clone());
         let _ = roster.wait_for(Option::is_some).await;
-        let knows = move |key: &PublicKey| knows(&roster.borrow(), key);
-        accept::accept(endpoint, Port::Clients, cluster, knows, move |key, link| self.clone().serve(key, link)).await;
+        let doorman = self.clone();
+        let judge = move |key: &PublicKey| match knows(&roster.borrow(), key) {
+            false => Err(Rebuff::UnknownKey),
+            true if doorman.account(key).is_cut_off() => Err(Rebuff::CutOff),
+            true => Ok(()),
+        };
+        let serve = move |key, link| self.clone().serve(key, link);
+        accept::accept((endpoint, Arc::default()), Port::Clients, cluster, judge, serve).await;
+    }
+
+    fn account(&self, key: &PublicKey) -> Arc<Account> {
+        let mut accounts = self.accounts.lock().expect("nothing panics while it is held");
+        if accounts.len() >= 2 * MAX_CONNECTIONS {
+            accounts.retain(|_, account| Arc::strong_count(account) > 1 || !account.owes_nothing());
+        }
+        accounts.entry(*key).or_insert_with(|| Arc::new(Account::new())).clone()
     }
 
     pub async fn close(&self) {
@@ -88,17 +108,23 @@ impl ClientPort {
     }
 
     async fn serve(self: Arc<Self>, key: PublicKey, Link { connection, mut streams }: Link) {
-        let Ok(_place) = self.places.try_acquire() else { return Rebuff::Full.close(&connection, "") };
+        let account = self.account(&key);
+        let (Ok(_own), Ok(_place)) = (account.places.try_acquire(), self.places.try_acquire()) else {
+            return Rebuff::Full.close(&connection, "");
+        };
+        let _wide = account.wide_places.try_acquire().inspect(|_| endpoint::widen(&connection, Port::Clients));
         let number = self.opened.fetch_add(1, Ordering::Relaxed);
-        let deliver = |event| (self.deliver)(number, event);
+        let deliver = |event| (self.deliver)(number, &account, event);
         let (send, receive) = streams.remove(0);
-        let (outbox, writer) = Outbox::open(send, Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES).within(&self.outbound));
+        let outbound = Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES).within([&account.outbound, &self.outbound]);
+        let (outbox, writer) = Outbox::open(send, outbound);
         deliver(ClientEvent::Connected(key, outbox));
         let revoked = async {
             let _ = self.roster.subscribe().wait_for(|roster| !knows(roster, &key)).await.map(drop);
             tokio::time::sleep(FAREWELL).await;
         };
-        let budget = Budget::new(INBOUND_BYTES, INBOUND_FRAMES).within(&self.inbound);
+        let budget = Budget::new(INBOUND_BYTES, INBOUND_FRAMES).within([&account.inbound, &self.inbound]);
+        let budget = budget.paced_by(&account.waste);
         tokio::select! {
             error = read_frames(receive, MAX_REQUEST_FRAME_BYTES, budget, |frame| deliver(ClientEvent::Frame(frame))) => {
                 if let ReadError::TooLarge { .. } = error {
@@ -107,6 +133,8 @@ impl ClientPort {
                 }
             }
             _ = writer => {}
+            _ = connection.closed() => {}
+            () = account.offended.notified() => Rebuff::CutOff.close(&connection, ""),
             () = revoked => Rebuff::UnknownKey.close(&connection, ""),
         }
         deliver(ClientEvent::Disconnected);

@@ -45,7 +45,12 @@ impl DialError {
     }
 
     pub(super) async fn pause(&self) {
-        tokio::time::sleep(if self.is_final() { REBUFFED_PAUSE } else { REDIAL_PAUSE }).await;
+        tokio::time::sleep(if matches!(self, Self::Rebuffed(_) | Self::OtherKey) {
+            REBUFFED_PAUSE
+        } else {
+            REDIAL_PAUSE
+        })
+        .await;
     }
 
     pub(super) fn ending(connection: &Connection) -> Self {
@@ -90,6 +95,12 @@ impl Dialer {
     #[cfg(feature = "server")]
     pub(super) fn preferring(mut self, listener: &Endpoint) -> std::io::Result<Self> {
         self.endpoints[usize::from(listener.local_addr()?.is_ipv6())] = listener.clone().into();
+        Ok(self)
+    }
+
+    #[cfg(feature = "server")]
+    pub fn from_address(mut self, address: Ipv4Addr) -> std::io::Result<Self> {
+        self.endpoints[0] = endpoint::bind((address, 0).into(), EndpointConfig::default(), None)?.into();
         Ok(self)
     }
 

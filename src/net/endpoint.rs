@@ -23,15 +23,28 @@ const MAX_PACKET_BYTES: u16 = 6400;
 const PACKETS_PER_ACK: u8 = 4;
 pub const SOCKET_BUFFER_BYTES: usize = 4 * MIB;
 
+/// What a caller can make a replica hold until its key has been judged.
+const NARROW_WINDOW: usize = 32 * KIB;
+const WIDE_WINDOW: usize = 256 * KIB;
+const PEER_WINDOW: usize = 4 * MIB;
+
+/// For a caller that has been admitted.
+#[cfg(feature = "server")]
+pub fn widen(connection: &quinn::Connection, port: Port) {
+    let window = usize::from(port.streams()) * if port == Port::Peers { PEER_WINDOW } else { WIDE_WINDOW };
+    connection.set_receive_window((window as u32).into());
+    connection.set_send_window(window as u64);
+}
+
 pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
     let stream_window = match (port, accepting) {
-        (Port::Peers, _) => 4 * MIB,
-        // A stranger can fill this before its key has been judged.
-        (Port::Clients, true) => 256 * KIB,
+        (Port::Peers, _) => PEER_WINDOW,
+        (Port::Clients, true) => WIDE_WINDOW,
         (Port::Clients, false) => MIB,
     } as u32;
     // Room for every stream at once, so that a full bulk stream never blocks the other.
     let connection_window = stream_window * u32::from(port.streams());
+    let first_window = if accepting { NARROW_WINDOW as u32 } else { connection_window };
     let mut discovery = MtuDiscoveryConfig::default();
     discovery.upper_bound(MAX_PACKET_BYTES);
     // Votes answer each other soon enough to carry most acknowledgements.
@@ -48,8 +61,8 @@ pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
         .max_concurrent_uni_streams(VarInt::from(0u8))
         .datagram_receive_buffer_size(None)
         .stream_receive_window(stream_window.into())
-        .receive_window(connection_window.into())
-        .send_window(connection_window.into());
+        .receive_window(first_window.into())
+        .send_window(first_window.into());
     Arc::new(config)
 }
 

@@ -11,6 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
+use super::meter::Meter;
 use crate::types::codec;
 use crate::types::limits::KIB;
 
@@ -30,39 +31,50 @@ impl Frame {
 
 #[derive(Clone)]
 pub struct Budget {
-    own: Arc<Semaphore>,
-    shared: Option<Arc<Semaphore>>,
+    /// Its own, and then those that it shares, the widest last.
+    pools: Vec<Arc<Semaphore>>,
     /// The least that a frame costs, which bounds the number of small ones.
     least_cost: usize,
+    /// While this is in debt, nothing more is read.
+    meter: Option<Arc<Meter>>,
 }
 
 /// Returns its share of a budget when it is dropped.
-pub struct Permit {
-    _own: OwnedSemaphorePermit,
-    _shared: Option<OwnedSemaphorePermit>,
-}
+pub struct Permit([Option<OwnedSemaphorePermit>; 3]);
 
 impl Budget {
     pub fn new(bytes: usize, frames: usize) -> Self {
-        Self { own: Arc::new(Semaphore::new(bytes)), shared: None, least_cost: bytes / frames }
+        Self { pools: vec![Arc::new(Semaphore::new(bytes))], least_cost: bytes / frames, meter: None }
     }
 
     #[cfg(feature = "server")]
-    pub fn within(self, shared: &Arc<Semaphore>) -> Self {
-        Self { shared: Some(shared.clone()), ..self }
+    pub fn within(mut self, shared: [&Arc<Semaphore>; 2]) -> Self {
+        self.pools.extend(shared.map(Arc::clone));
+        self
+    }
+
+    #[cfg(feature = "server")]
+    pub fn paced_by(self, meter: &Arc<Meter>) -> Self {
+        Self { meter: Some(meter.clone()), ..self }
     }
 
     async fn take(&self, bytes: usize) -> Permit {
-        let cost = bytes.max(self.least_cost) as u32;
-        let acquire = async |from: &Arc<Semaphore>| from.clone().acquire_many_owned(cost).await.expect("never closed");
-        let own = acquire(&self.own).await;
-        let shared = if let Some(shared) = &self.shared { Some(acquire(shared).await) } else { None };
-        Permit { _own: own, _shared: shared }
+        let (cost, mut permit) = (bytes.max(self.least_cost) as u32, Permit(Default::default()));
+        while let Some(debt) = self.meter.as_ref().map(|meter| meter.debt()).filter(|debt| !debt.is_zero()) {
+            tokio::time::sleep(debt).await;
+        }
+        for (held, pool) in permit.0.iter_mut().zip(&self.pools) {
+            *held = Some(pool.clone().acquire_many_owned(cost).await.expect("it is never closed"));
+        }
+        permit
     }
 
     fn try_take(&self, bytes: usize) -> Option<Permit> {
-        let acquire = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(bytes.max(self.least_cost) as u32);
-        Some(Permit { _own: acquire(&self.own).ok()?, _shared: self.shared.as_ref().map(acquire).transpose().ok()? })
+        let (cost, mut permit) = (bytes.max(self.least_cost) as u32, Permit(Default::default()));
+        for (held, pool) in permit.0.iter_mut().zip(&self.pools) {
+            *held = Some(pool.clone().try_acquire_many_owned(cost).ok()?);
+        }
+        Some(permit)
     }
 }
 

@@ -25,6 +25,8 @@ pub enum Rebuff {
     FrameTooLarge = 5,
     #[error("it runs another mode than the cluster file gives")]
     OtherMode = 6,
+    #[error("it has cut this key off for a while, for a false signature")]
+    CutOff = 7,
 }
 
 impl Rebuff {
@@ -36,6 +38,7 @@ impl Rebuff {
             Self::Full,
             Self::FrameTooLarge,
             Self::OtherMode,
+            Self::CutOff,
         ];
         all.into_iter().find(|&rebuff| rebuff as u64 == code)
     }

@@ -6,25 +6,35 @@
 #[cfg(feature = "server")]
 mod accept;
 #[cfg(feature = "server")]
+mod account;
+#[cfg(feature = "server")]
 mod client_port;
 mod dial;
+#[cfg(feature = "server")]
+mod door;
 mod endpoint;
 mod frame;
 mod hello;
 #[cfg(feature = "server")]
 pub mod http;
+mod meter;
 #[cfg(feature = "server")]
 mod peer_port;
 mod replica_links;
 mod tls;
 
 #[cfg(feature = "server")]
+pub use account::Account;
+#[cfg(feature = "server")]
 pub use client_port::{ClientEvent, ClientPort};
-pub use dial::{DialError, Dialer};
+pub use dial::{DialError, Dialer, Link};
+#[cfg(feature = "internals")]
+pub use door::{Door, Entry};
 #[cfg(feature = "server")]
 pub use endpoint::{SOCKET_BUFFER_BYTES, granted_buffer_bytes};
 pub use frame::{Frame, Outbox, Received};
 pub use hello::Rebuff;
+pub use meter::Meter;
 #[cfg(feature = "server")]
 pub use peer_port::{PeerEvent, PeerPort};
 pub use replica_links::{LinkEvent, ReplicaLinks};

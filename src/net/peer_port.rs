@@ -11,8 +11,9 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::dial::Link;
+use super::door::Door;
 use super::frame::{Budget, ReadError, read_frames};
-use super::{Destination, DialError, Dialer, Frame, Outbox, Port, Rebuff, Received, accept};
+use super::{Destination, DialError, Dialer, Frame, Outbox, Port, Rebuff, Received, accept, endpoint};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 use crate::types::ReplicaId;
 use crate::types::limits::{MAX_PEER_FRAME_BYTES, MIB};
@@ -32,6 +33,7 @@ type Deliver = Box<dyn Fn(PeerEvent) + Send + Sync>;
 
 pub struct PeerPort {
     endpoint: Endpoint,
+    door: Arc<Door>,
     runtime: Handle,
     me: ReplicaId,
     dialer: Arc<Dialer>,
@@ -62,6 +64,7 @@ impl PeerPort {
         let port = Arc::new(Self {
             dialer: Arc::new(Dialer::new(Port::Peers, cluster, key.clone()).preferring(&endpoint)?),
             endpoint,
+            door: Arc::default(),
             runtime: Handle::current(),
             me,
             peers: watch::Sender::new(None),
@@ -93,6 +96,10 @@ impl PeerPort {
             inbound: std::array::from_fn(|_| Budget::new(QUEUE_BYTES, INBOUND_FRAMES)),
             deliver: (self.sink)(id),
         });
+        let (door, address) = (self.door.clone(), peer.destination.address.to_string());
+        self.runtime.spawn(async move {
+            tokio::net::lookup_host(address).await.into_iter().flatten().for_each(|found| door.reserve(found.ip()));
+        });
         if id < self.me {
             let (peer, dialer) = (peer.clone(), self.dialer.clone());
             self.runtime.spawn(async move { peer.until_dismissed(peer.keep_dialling(&dialer)).await });
@@ -102,9 +109,11 @@ impl PeerPort {
 
     async fn accept(self: Arc<Self>, cluster: ClusterTag) {
         let _ = self.peers.subscribe().wait_for(Option::is_some).await;
-        let (endpoint, doorman) = (self.endpoint.clone(), self.clone());
-        let knows = move |key: &PublicKey| doorman.caller(key).is_some();
-        accept::accept(endpoint, Port::Peers, cluster, knows, move |key, link| {
+        let (entrance, doorman) = ((self.endpoint.clone(), self.door.clone()), self.clone());
+        let judge = move |key: &PublicKey| doorman.caller(key).map(drop).ok_or(Rebuff::UnknownKey);
+        accept::accept(entrance, Port::Peers, cluster, judge, move |key, link| {
+            self.door.reserve(link.connection.remote_address().ip());
+            endpoint::widen(&link.connection, Port::Peers);
             let caller = self.caller(&key);
             async move {
                 if let Some(peer) = caller {

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use super::ration::Reader;
 use super::{Action, Fetch, Job, PeerMessage, Replica};
 use crate::consensus::{CertifiedBatch, Proof};
 use crate::message::{Batch, Header};
 use crate::proof::Ancestry;
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS};
-use crate::types::{Event, Height, ReplicaId};
+use crate::types::{Event, Height, ReplicaId, codec};
 
 /// Further behind than this, a snapshot is likely to be quicker than the blocks.
 const MAX_REPLAYED_BLOCKS: Height = 100_000;
@@ -147,8 +148,9 @@ impl Replica {
     }
 
     pub(super) fn on_fetch(&mut self, peer: ReplicaId, fetch: Fetch) {
-        let served = self.catch_up.served.entry(peer).or_default();
-        if served.running >= MAX_SERVED_AT_ONCE || served.this_tick >= MAX_SERVED_PER_TICK {
+        let (served, allowed) =
+            (self.catch_up.served.entry(peer).or_default(), self.rations.allows(Reader::Peer(peer)));
+        if served.running >= MAX_SERVED_AT_ONCE || served.this_tick >= MAX_SERVED_PER_TICK || !allowed {
             // Bodies are asked for again at every tick, so they must not displace anything else.
             if !matches!(fetch, Fetch::Body { .. }) {
                 served.deferred = Some(fetch);
@@ -165,7 +167,10 @@ impl Replica {
         self.catch_up.served.entry(peer).and_modify(|served| served.running -= 1);
         match answer {
             Some(PeerMessage::Body(slot, batch)) if peer == self.id() => self.on_body(slot, batch),
-            Some(answer) => self.send(peer, answer),
+            Some(answer) => {
+                self.rations.count(Reader::Peer(peer), codec::encoded_len(&answer));
+                self.send(peer, answer);
+            }
             None => {}
         }
     }

@@ -1,18 +1,22 @@
-//! Takes requests from clients, and sees that the leader gets them.
+//! Takes what clients send, and tells the driver of whatever was sent in vain.
 
 use super::replies::Awaited;
-use super::{Action, ConnectionId, PeerMessage, Replica};
+use super::{Action, ConnectionId, Replica};
 use crate::message::{Refusal, Request, RequestId, ToClient, ToReplica};
-use crate::types::{Event, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, codec};
+use crate::types::{Event, Now, TICKS_PER_TIMEOUT, Ticks, codec};
 
-const FORWARD_PERIOD: Ticks = 3;
 /// A client that still wants an answer asks again far sooner than this.
 const ABANDONED_AFTER: Ticks = 30 * TICKS_PER_TIMEOUT;
+
+/// Work is counted in the time that it takes to receive one byte, which is about 4 ns.
+pub const FRAME_WORK: usize = 500;
+const SIGNATURE_WORK: usize = 5000;
 
 impl Replica {
     pub(super) fn on_client(&mut self, connection: ConnectionId, message: ToReplica, now: Now) {
         match message {
             ToReplica::Submit(request) | ToReplica::Read(request) if !self.roster.knows(request.client()) => {
+                self.waste(connection, SIGNATURE_WORK + request.size());
                 // One that does not vote may be far behind, and its word alone would end a Paxos client's call.
                 if self.votes() {
                     self.reply(connection, ToClient::Refused(request.id(), Refusal::UnknownKey));
@@ -24,63 +28,60 @@ impl Replica {
             }
             ToReplica::Ask(ask) => self.on_ask(connection, ask),
             ToReplica::Submit(request) | ToReplica::Read(request) => self.on_submit(connection, request),
-            ToReplica::Await(id) => {
-                if self.replies.await_outcome(connection, id, self.ticks) == Awaited::NoRoom {
-                    self.turn_away(connection, id);
-                }
-            }
-            ToReplica::Steps(known) => self.reply(connection, ToClient::Steps(self.epochs.lineage.page_after(known))),
+            ToReplica::Await(id) => match self.replies.await_outcome(connection, id, self.ticks) {
+                Awaited::Newly => {}
+                Awaited::Already => self.waste(connection, FRAME_WORK),
+                Awaited::Answered(bytes) => self.waste(connection, FRAME_WORK + bytes),
+                Awaited::NoRoom => self.turn_away(connection, id, 0),
+            },
+            ToReplica::Steps(known) => self.tell(connection, ToClient::Steps(self.epochs.lineage.page_after(known))),
             ToReplica::Status => {
                 self.health.time = now.wall;
-                self.reply(connection, ToClient::Status(self.status()));
+                self.tell(connection, ToClient::Status(self.status()));
             }
             ToReplica::Evidence => {
                 let evidence = codec::encode(&self.evidence.values().collect::<Vec<_>>());
-                self.reply(connection, ToClient::Evidence(evidence));
+                self.tell(connection, ToClient::Evidence(evidence));
             }
         }
     }
 
     pub(super) fn on_submit(&mut self, connection: ConnectionId, request: Request) {
-        let id = request.id();
-        let admitted = match self.replies.await_outcome(connection, id, self.ticks) {
-            Awaited::Answered => true,
-            Awaited::Waiting => !self.votes() || self.backlog.holds(id) || self.pool.add(request, self.ticks),
-            Awaited::NoRoom => false,
-        };
-        if !admitted {
-            self.turn_away(connection, id);
+        let (id, size) = (request.id(), request.size());
+        match self.replies.await_outcome(connection, id, self.ticks) {
+            Awaited::NoRoom => self.turn_away(connection, id, size),
+            Awaited::Answered(bytes) => self.waste(connection, SIGNATURE_WORK + size + bytes),
+            _ if !self.votes() || self.backlog.holds(id) => self.waste(connection, SIGNATURE_WORK + size),
+            _ => match (self.pool.get(id).is_some(), self.pool.add(request, self.ticks)) {
+                (_, false) => self.turn_away(connection, id, size),
+                (true, true) => self.waste(connection, SIGNATURE_WORK + size),
+                (false, true) => {}
+            },
         }
     }
 
-    pub(super) fn turn_away(&mut self, connection: ConnectionId, id: RequestId) {
+    pub(super) fn waste(&mut self, connection: ConnectionId, work: usize) {
+        self.actions.push(Action::Wasted(connection, work));
+    }
+
+    fn tell(&mut self, connection: ConnectionId, answer: ToClient) {
+        self.waste(connection, 4 * FRAME_WORK + codec::encoded_len(&answer));
+        self.reply(connection, answer);
+    }
+
+    pub(super) fn turn_away(&mut self, connection: ConnectionId, id: RequestId, size: usize) {
         self.note(Event::Busy);
+        self.waste(connection, SIGNATURE_WORK + size);
         self.reply(connection, ToClient::Busy(id));
     }
 
-    /// One for each peer in each tick, so that a faulty backup cannot crowd out the clients.
-    pub(super) fn on_forward(&mut self, from: ReplicaId, request: Request) {
-        if self.leads() && self.roster.takes(&request) && self.forwarders.insert(from) {
-            self.pool.add_forwarded(from, request);
-        } else if self.roster.is_rejoin(&request) {
-            self.on_rejoin(from, request);
-        }
-    }
-
     pub(super) fn tick_clients(&mut self) {
-        self.forwarders.clear();
-        let oldest = self.pool.oldest().cloned();
-        self.watched = match (self.watched, &oldest) {
-            (Some((id, age)), Some(request)) if id == request.id() => Some((id, age + 1)),
-            _ => oldest.as_ref().map(|request| (request.id(), 0)),
-        };
-        let due = self.watched.is_some_and(|(_, age)| age % FORWARD_PERIOD == 1);
-        if let Some(request) = oldest.filter(|_| due && !self.leads()) {
-            self.send(self.leadership.leader, PeerMessage::Forward(request));
-        }
+        self.pool.tick();
+        self.tick_watch();
+        self.tick_reads();
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) {
             let asked_before = self.ticks.saturating_sub(ABANDONED_AFTER);
-            self.pool.drop_abandoned(asked_before);
+            self.pool.drop_abandoned(asked_before, self.watch.id());
             self.replies.drop_abandoned(asked_before);
         }
     }
@@ -92,7 +93,7 @@ impl Replica {
     }
 
     pub(super) fn announce_leader(&mut self) {
-        (self.leadership, self.watched) = (self.core.leadership(), None);
+        (self.leadership, self.watch.request) = (self.core.leadership(), None);
         self.pool.leader_changed();
         self.order_waiting_reads();
         if self.votes() {

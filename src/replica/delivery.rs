@@ -38,13 +38,14 @@ impl Backlog {
         self.batches.push_back(batch);
     }
 
-    fn pop(&mut self) {
+    fn pop(&mut self) -> Batch {
         let batch = self.batches.pop_front().expect("the worker finishes only what it was given");
         self.bytes -= batch.size();
         self.sealed &= !self.batches.is_empty();
         for request in batch.requests() {
             self.requests.remove(&request.id());
         }
+        batch
     }
 }
 
@@ -54,7 +55,8 @@ impl Replica {
             && let Some(decided) = self.core.next_decided().or_else(|| self.next_fetched())
         {
             self.delivered = decided.slot;
-            decided.batch.requests().iter().for_each(|request| self.pool.remove(request.id()));
+            self.pool.decided(&decided.batch);
+            self.rations.chain_grew(decided.batch.size());
             let batch = decided.batch.clone();
             self.backlog.push(batch.clone());
             self.actions.push(Action::Run(Job::Execute(decided)));
@@ -103,7 +105,7 @@ impl Replica {
             // The leader no longer takes a revoked key's requests, so it must not be timed on one.
             self.pool.remove_if(|request| !self.roster.takes(request));
         }
-        self.backlog.pop();
+        self.pool.executed(&self.backlog.pop());
         self.head = block.header.body;
         self.replies.executed(block);
         self.follow_epochs();

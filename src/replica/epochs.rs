@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Action, Divergence, Outlook, PeerMessage, Pool, Replica, checkpoints};
+use super::{Action, Divergence, Outlook, PeerMessage, Replica, checkpoints};
 use crate::consensus::{self, Record, Standing};
 use crate::crypto::{Certificate, Membership, Signed, Signer};
 use crate::message::{Header, Step, Steps, ToClient};
@@ -116,7 +116,7 @@ impl Replica {
         self.request_checkpoint();
         self.announce_leader();
         if !self.votes() {
-            self.pool = Pool::new(self.settings.pool_requests);
+            self.pool.remove_if(|_| true);
         }
         self.look_out();
         self.note(Event::EpochEntered { epoch, duty });

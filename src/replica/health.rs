@@ -25,6 +25,8 @@ pub struct Health {
     block: Wait,
     /// When it last refused a proposal for its time.
     pub mistimed: Option<Ticks>,
+    /// The catch-up goal at the last two half timeouts, the later first.
+    goals: [Option<Height>; 2],
     /// At the latest input.
     pub time: Millis,
 }
@@ -48,6 +50,14 @@ impl Replica {
         self.health.time = now.wall;
         self.health.write.tick(self.gate.writing());
         self.health.block.tick((self.backlog.len() > 0).then_some(self.head.height));
+        if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT / 2) {
+            self.health.goals = [Some(self.catch_up_goal()), self.health.goals[0]];
+        }
+    }
+
+    /// One that does not vote always trails a busy cluster by a few ticks, however many blocks that is.
+    pub(super) fn keeps_pace(&self) -> bool {
+        self.delivered >= self.health.goals[1].unwrap_or(self.catch_up_goal())
     }
 
     fn voters_heard(&self) -> usize {
@@ -58,10 +68,9 @@ impl Replica {
 
     /// The one nearest to the cause comes first.
     fn hindrance(&self) -> Option<Hindrance> {
-        // A learner always trails by a few ticks.
-        let slack = self.members.rules().checkpoint_interval * if self.votes() { 3 } else { 16 };
-        let lagging = self.delivered + slack < self.catch_up_goal();
-        let waited = self.watched.is_some_and(|(_, age)| age > TICKS_PER_TIMEOUT);
+        let far = self.delivered + 3 * self.members.rules().checkpoint_interval < self.catch_up_goal();
+        let lagging = far && (self.votes() || !self.keeps_pace());
+        let waited = self.watch.request.is_some_and(|(_, age)| age > TICKS_PER_TIMEOUT);
         let causes = [
             (self.health.write.is_long(), Hindrance::SlowSync),
             (self.health.block.is_long(), Hindrance::SlowExecution),

@@ -47,6 +47,8 @@ pub enum Action {
     Persist(Vec<Record>),
     Run(Job),
     Note(Event),
+    /// This connection caused work for nothing, worth this many bytes. Its key should be slowed if that goes on.
+    Wasted(ConnectionId, usize),
     /// The replica does nothing more.
     Halt(Divergence),
 }

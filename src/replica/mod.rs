@@ -17,17 +17,21 @@ mod outlook;
 mod peer;
 mod pool;
 mod queries;
+mod ration;
 mod reads;
 mod rejoin;
 mod replies;
+mod shares;
 mod shelf;
 mod sources;
 mod transfer;
+mod watch;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use clients::FRAME_WORK;
 pub use disk::Disk;
 pub use health::Footprint;
 pub use interface::{Action, ConnectionId, Divergence, Input, Node};
@@ -40,7 +44,7 @@ pub use worker::{Done, Job, Worker};
 use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Reads, Record, To, Tuning};
 use crate::crypto::{Domain, Membership, PublicKey, SecretKey, Signer, Verified};
 use crate::execution::Roster;
-use crate::message::{Dropped, Header, Leadership, RequestId, ToClient};
+use crate::message::{Dropped, Header, Leadership, ToClient};
 use crate::proof::Lineage;
 use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
 use crate::types::{Duty, Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
@@ -108,9 +112,8 @@ pub struct Replica {
     reads: reads::Reads,
     /// As last told to clients.
     leadership: Leadership,
-    /// The oldest waiting request, and for how many ticks it has been that.
-    watched: Option<(RequestId, Ticks)>,
-    forwarders: BTreeSet<ReplicaId>,
+    watch: watch::Watch,
+    rations: ration::Rations,
     rejoiners: BTreeSet<ReplicaId>,
 
     /// The last slot handed to the worker.
@@ -160,12 +163,12 @@ impl Replica {
             evidence,
             roster,
             clients: BTreeMap::new(),
-            queries: queries::Queries::default(),
-            pool: Pool::new(settings.pool_requests),
-            replies: replies::ReplyRouter::default(),
-            reads: reads::Reads::default(),
-            watched: None,
-            forwarders: BTreeSet::new(),
+            queries: queries::Queries::new(),
+            pool: Pool::new(&settings),
+            replies: replies::ReplyRouter::new(),
+            reads: reads::Reads::new(),
+            watch: watch::Watch::default(),
+            rations: ration::Rations::default(),
             delivered: head.height,
             backlog: delivery::Backlog::default(),
             head,
@@ -234,8 +237,10 @@ impl Replica {
     fn on_done(&mut self, done: Done) {
         match done {
             Done::Executed(block, roster) => self.on_executed(block, roster),
-            Done::Answered(connection, tag, part) => self.on_answered(connection, tag, part),
-            Done::Read(connection, request, outcome) => self.on_read_done(connection, &request, outcome),
+            Done::Answered { connection, asker, tag, part } => self.on_answered((connection, asker), tag, part),
+            Done::Read { connection, request, epoch, outcome } => {
+                self.on_read_done(connection, &request, epoch, outcome)
+            }
             Done::Checkpointed(checkpoint) => self.on_own_checkpoint(checkpoint),
             Done::Served { peer, answer } => self.on_served(peer, answer),
             Done::Staged => self.on_staged(),
@@ -247,12 +252,13 @@ impl Replica {
     fn tick(&mut self, now: Now) {
         self.ticks += 1;
         self.deliver();
+        self.rations.tick();
         self.tick_clients();
         self.tick_queries();
         if !self.gate.is_congested() {
-            let oldest = self.watched.map(|(id, _)| id).or(self.pool.first_forwarded());
+            let oldest = self.watch.id().or(self.pool.first_forwarded());
             let (stalled_locally, executed) = (self.is_stalled_locally(), self.head.height);
-            self.core.tick(Demand { oldest, stalled_locally, executed }, now);
+            self.core.tick(Demand { oldest, stalled_locally, executing: self.backlog.len() > 0, executed }, now);
         }
         self.tick_checkpoints();
         self.tick_catch_up();
@@ -359,7 +365,7 @@ impl Node for Replica {
             Input::Client(connection, message) => self.on_client(connection, message.into_inner(), now),
             Input::Connected(connection, key) => {
                 self.clients.insert(connection, key);
-                self.replies.connect(connection);
+                self.replies.connect(connection, key);
                 if self.votes() {
                     self.reply(connection, ToClient::Leader(self.leadership));
                 }

@@ -72,6 +72,10 @@ impl PeerMessage {
         if let Self::Consensus(_, consensus::Message::Paxos(message)) = self { Some(message) } else { None }
     }
 
+    pub fn is_proposal(&self) -> bool {
+        matches!(self.as_pbft(), Some(consensus::pbft::Message::Proposal(..)))
+    }
+
     /// The epoch whose members it must be checked against, if it holds any member's word as a voter.
     pub fn epoch(&self) -> Option<Epoch> {
         match self {

@@ -2,77 +2,94 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Action, ConnectionId, Job, Replica};
+use super::ration::Reader;
+use super::shares::Shares;
+use super::{Action, ConnectionId, FRAME_WORK, Job, Replica};
+use crate::crypto::PublicKey;
 use crate::message::{Ask, Lack, Part, Query, ToClient};
-use crate::types::limits::{MAX_CONNECTION_QUERIES, MAX_QUERIES};
+use crate::types::limits::{KIB, MAX_QUERIES};
 use crate::types::{Height, TICKS_PER_TIMEOUT, Ticks};
 
 /// Each delays the blocks behind it.
 const MAX_RUNNING: usize = 2;
+/// Even a small answer takes reads of the disk.
+const LEAST_COST: usize = 4 * KIB;
 
-#[derive(Default)]
+type Asker = (ConnectionId, PublicKey);
+
 pub struct Queries {
     /// By the block that each waits for, and then by arrival.
-    early: BTreeMap<(Height, u64), (ConnectionId, Ask, Ticks)>,
+    early: BTreeMap<(Height, u64), (Asker, Ask, Ticks)>,
     arrivals: u64,
-    ready: VecDeque<(ConnectionId, Ask)>,
+    ready: VecDeque<(Asker, Ask)>,
+    /// Their keys have had this tick's ration.
+    deferred: Vec<(Asker, Ask)>,
     running: usize,
-    open: BTreeMap<ConnectionId, usize>,
+    places: Shares,
 }
 
 impl Queries {
+    pub fn new() -> Self {
+        let (early, ready, deferred) = Default::default();
+        Self { early, arrivals: 0, ready, deferred, running: 0, places: Shares::new(MAX_QUERIES) }
+    }
+
     pub fn count(&self) -> usize {
-        self.early.len() + self.ready.len() + self.running
+        self.places.used()
     }
 }
 
 impl Replica {
     pub(super) fn on_ask(&mut self, connection: ConnectionId, ask: Ask) {
         let queries = &mut self.queries;
-        if queries.count() >= MAX_QUERIES || queries.open.get(&connection) >= Some(&MAX_CONNECTION_QUERIES) {
+        let Some(&key) = self.clients.get(&connection).filter(|key| queries.places.has_room(key, 1)) else {
+            self.waste(connection, 10 * FRAME_WORK);
             return self.reply(connection, ToClient::Part(ask.tag, Err(Lack::Later)));
-        }
-        *queries.open.entry(connection).or_default() += 1;
+        };
+        queries.places.take(&key, 1);
         queries.arrivals += 1;
-        queries.early.insert((ask.query.awaits(), queries.arrivals), (connection, ask, self.ticks));
+        queries.early.insert((ask.query.awaits(), queries.arrivals), ((connection, key), ask, self.ticks));
     }
 
     pub(super) fn run_queries(&mut self) {
         while let Some(due) = self.queries.early.first_entry().filter(|entry| entry.key().0 <= self.head.height) {
-            let (connection, ask, _) = due.remove();
-            self.queries.ready.push_back((connection, ask));
+            let (asker, ask, _) = due.remove();
+            self.queries.ready.push_back((asker, ask));
         }
         while self.queries.running < MAX_RUNNING
-            && let Some((connection, ask)) = self.queries.ready.pop_front()
+            && let Some((asker @ (connection, key), ask)) = self.queries.ready.pop_front()
         {
-            match self.clients.get(&connection) {
-                Some(&asker) => {
-                    self.queries.running += 1;
-                    let offered = self.checkpoints.witnessed.clone();
-                    let offered = offered.filter(|_| matches!(ask.query, Query::Snapshot { .. }));
-                    self.actions.push(Action::Run(Job::Answer { connection, asker, ask, offered }));
-                }
-                None => self.close_query(connection, ask.tag, Err(Lack::Later)),
+            if !self.clients.contains_key(&connection) {
+                self.close_query(asker, ask.tag, Err(Lack::Later));
+            } else if self.rations.allows(Reader::Client(key)) {
+                self.queries.running += 1;
+                let offered = self.checkpoints.witnessed.clone();
+                let offered = offered.filter(|_| matches!(ask.query, Query::Snapshot { .. }));
+                self.actions.push(Action::Run(Job::Answer { connection, asker: key, ask, offered }));
+            } else {
+                self.queries.deferred.push((asker, ask));
             }
         }
     }
 
-    pub(super) fn on_answered(&mut self, connection: ConnectionId, tag: u64, part: Result<Part, Lack>) {
+    pub(super) fn on_answered(&mut self, asker: Asker, tag: u64, part: Result<Part, Lack>) {
         self.queries.running -= 1;
-        self.close_query(connection, tag, part);
+        // The whole answer is built for each of its parts.
+        let built = part.as_ref().map_or(0, |part| part.total as usize);
+        self.rations.count(Reader::Client(asker.1), built.max(LEAST_COST));
+        self.close_query(asker, tag, part);
     }
 
     pub(super) fn tick_queries(&mut self) {
+        self.queries.ready.extend(self.queries.deferred.drain(..));
         let overdue = self.queries.early.extract_if(.., |_, (_, _, since)| self.ticks - *since > TICKS_PER_TIMEOUT);
-        for (_, (connection, ask, _)) in overdue.collect::<Vec<_>>() {
-            self.close_query(connection, ask.tag, Err(Lack::Later));
+        for (_, (asker, ask, _)) in overdue.collect::<Vec<_>>() {
+            self.close_query(asker, ask.tag, Err(Lack::Later));
         }
     }
 
-    fn close_query(&mut self, connection: ConnectionId, tag: u64, part: Result<Part, Lack>) {
-        if let Some(open @ 2..) = self.queries.open.remove(&connection) {
-            self.queries.open.insert(connection, open - 1);
-        }
+    fn close_query(&mut self, (connection, key): Asker, tag: u64, part: Result<Part, Lack>) {
+        self.queries.places.give_back(&key, 1);
         self.reply(connection, ToClient::Part(tag, part));
     }
 }

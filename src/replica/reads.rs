@@ -1,61 +1,92 @@
-//! Answers reads from this replica's own state, when its core can show that this is fresh enough.
+//! Answers reads from this replica's own state, once that is as fresh as its core says that it must be.
 
 use std::collections::VecDeque;
 
+use super::pool::weight;
+use super::shares::Shares;
 use super::{Action, ConnectionId, Job, Replica};
 use crate::consensus::Barrier;
 use crate::message::{Outcome, Request, ToClient};
-use crate::types::Now;
-use crate::types::limits::{MAX_READ_BYTES, MAX_READS};
+use crate::types::limits::{KIB, MAX_READ_BYTES, MAX_READS};
+use crate::types::{Epoch, Now, TICKS_PER_TIMEOUT, Ticks};
 
-#[derive(Default)]
+/// The weight of reads that the worker has at once. Each delays the blocks behind it.
+const MAX_RUNNING: usize = 256 * KIB;
+
 pub struct Reads {
-    waiting: VecDeque<(Barrier, ConnectionId, Request)>,
+    waiting: VecDeque<Read>,
+    running: usize,
     /// Of those that wait, and those that the worker has.
-    count: usize,
-    bytes: usize,
+    places: Shares,
+    bytes: Shares,
+}
+
+struct Read {
+    barrier: Barrier,
+    connection: ConnectionId,
+    request: Request,
+    arrived: Ticks,
 }
 
 impl Reads {
+    pub fn new() -> Self {
+        let (places, bytes) = (Shares::new(MAX_READS), Shares::new(MAX_READ_BYTES));
+        Self { waiting: VecDeque::new(), running: 0, places, bytes }
+    }
+
     pub fn count(&self) -> usize {
-        self.count
+        self.places.used()
     }
 
     fn release(&mut self, request: &Request) {
-        (self.count, self.bytes) = (self.count - 1, self.bytes - request.size());
+        self.places.give_back(request.client(), 1);
+        self.bytes.give_back(request.client(), request.size());
     }
 }
 
 impl Replica {
     pub(super) fn on_read(&mut self, connection: ConnectionId, request: Request, now: Now) {
-        if self.reads.count >= MAX_READS || self.reads.bytes + request.size() > MAX_READ_BYTES {
-            return self.turn_away(connection, request.id());
+        let (key, size) = (request.client(), request.size());
+        if !self.reads.places.has_room(key, 1) || !self.reads.bytes.has_room(key, size) {
+            return self.turn_away(connection, request.id(), size);
         }
         let Some(barrier) = self.core.begin_read(now) else { return self.on_submit(connection, request) };
-        (self.reads.count, self.reads.bytes) = (self.reads.count + 1, self.reads.bytes + request.size());
-        self.reads.waiting.push_back((barrier, connection, request));
+        self.reads.places.take(key, 1);
+        self.reads.bytes.take(key, size);
+        self.reads.waiting.push_back(Read { barrier, connection, request, arrived: self.ticks });
     }
 
     /// The worker takes jobs in order, so a read follows every block that it has been given.
     pub(super) fn run_reads(&mut self) {
-        // The next epoch may finish writes while this leader's lease still runs.
+        // The next epoch may finish writes that this one's voters never hear of.
         if self.may_be_closing() {
             return;
         }
         let passed = |barrier: Barrier| barrier.height <= self.delivered && self.core.has_confirmed(barrier);
-        while let Some((_, connection, request)) = self.reads.waiting.pop_front_if(|(barrier, ..)| passed(*barrier)) {
+        while self.reads.running < MAX_RUNNING
+            && let Some(Read { connection, request, .. }) = self.reads.waiting.pop_front_if(|read| passed(read.barrier))
+        {
+            self.reads.running += weight(&request);
             self.actions.push(Action::Run(Job::Read(connection, request)));
         }
     }
 
-    pub(super) fn on_read_done(&mut self, connection: ConnectionId, request: &Request, outcome: Outcome) {
+    pub(super) fn on_read_done(&mut self, connection: ConnectionId, request: &Request, epoch: Epoch, outcome: Outcome) {
+        self.reads.running -= weight(request);
         self.reads.release(request);
-        self.reply(connection, ToClient::Read(request.id(), outcome));
+        self.reply(connection, ToClient::Read(request.id(), epoch, outcome));
     }
 
-    /// When the leader changes, they will never be confirmed.
+    /// A slot that prepared in an old view may stay empty. The client will have asked for these to be ordered.
+    pub(super) fn tick_reads(&mut self) {
+        while let Some(read) = self.reads.waiting.pop_front_if(|read| self.ticks - read.arrived > TICKS_PER_TIMEOUT) {
+            self.reads.release(&read.request);
+        }
+    }
+
+    /// When the leader or the epoch changes, they may never be confirmed.
     pub(super) fn order_waiting_reads(&mut self) {
-        for (_, connection, request) in std::mem::take(&mut self.reads.waiting) {
+        for Read { connection, request, .. } in std::mem::take(&mut self.reads.waiting) {
             self.reads.release(&request);
             self.on_submit(connection, request);
         }

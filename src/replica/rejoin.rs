@@ -39,7 +39,7 @@ impl Replica {
             self.rejoiners.clear();
         }
         let Standing::Rejoining(nonce) = self.epochs.standing else { return };
-        let ready = self.duty == Duty::Rejoining && self.delivered >= self.catch_up_goal();
+        let ready = self.duty == Duty::Rejoining && self.keeps_pace();
         if ready && self.ticks % TICKS_PER_TIMEOUT == PHASE && self.ordered_rejoin(nonce).is_none() {
             let rejoin = SystemOp::Rejoin { nonce, after: self.last_rejoin().map(|last| last.nonce) };
             let operations = Operations::one(SYSTEM, &codec::encode(&rejoin)).expect("it is small");
@@ -52,7 +52,8 @@ impl Replica {
 
     /// A backup times the leader on it, as on a client's request. It takes one from each peer in a view timeout.
     pub(super) fn on_rejoin(&mut self, from: ReplicaId, request: Request) {
-        if self.votes() && self.members.id_of(request.client()) == Some(from) && self.rejoiners.insert(from) {
+        let own = self.roster.is_rejoin(&request) && self.members.id_of(request.client()) == Some(from);
+        if self.votes() && own && self.rejoiners.insert(from) {
             self.pool.add(request, self.ticks);
         }
     }

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use super::shares::Shares;
 use super::{Action, ConnectionId};
 use crate::crypto::merkle::Tree;
 use crate::crypto::{PublicKey, Signed};
 use crate::message::{Answer, Header, Outcome, Replies, RequestId, ToClient};
-use crate::types::limits::{
-    KIB, MAX_CONNECTION_WAITERS, MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS, MIB,
-};
+use crate::types::limits::{KIB, MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS, MIB};
 use crate::types::{Height, Ticks, codec};
 
 const MAX_REPLY_BYTES_PER_TURN: usize = 32 * MIB;
@@ -33,11 +32,11 @@ impl Block {
     }
 }
 
-#[derive(Default)]
 pub struct ReplyRouter {
-    /// Each with the number of ids that it awaits.
-    connections: BTreeMap<ConnectionId, usize>,
-    waiters: BTreeMap<(RequestId, ConnectionId), Ticks>,
+    connections: BTreeMap<ConnectionId, PublicKey>,
+    /// Each with its connection's key, and when it last asked.
+    waiters: BTreeMap<(RequestId, ConnectionId), (PublicKey, Ticks)>,
+    places: Shares,
     recent: VecDeque<(Arc<Block>, usize)>,
     recent_bytes: usize,
     /// The latest block wins, so that replicas which saw different repeats converge on one header.
@@ -47,14 +46,26 @@ pub struct ReplyRouter {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Awaited {
-    Answered,
-    Waiting,
+    Newly,
+    Already,
+    /// At once, with about this many bytes.
+    Answered(usize),
     NoRoom,
 }
 
 impl ReplyRouter {
-    pub fn connect(&mut self, connection: ConnectionId) {
-        self.connections.insert(connection, 0);
+    pub fn new() -> Self {
+        let (connections, waiters, recent, finished, outbox) = Default::default();
+        Self { connections, waiters, places: Shares::new(MAX_WAITERS), recent, recent_bytes: 0, finished, outbox }
+    }
+
+    /// The block that answered it, if that is recent.
+    pub fn height_of(&self, id: RequestId) -> Option<Height> {
+        self.finished.get(&id).map(|(block, _)| block.header.body.height)
+    }
+
+    pub fn connect(&mut self, connection: ConnectionId, key: PublicKey) {
+        self.connections.insert(connection, key);
     }
 
     pub fn disconnect(&mut self, connection: ConnectionId) {
@@ -67,17 +78,20 @@ impl ReplyRouter {
 
     pub fn await_outcome(&mut self, connection: ConnectionId, id: RequestId, now: Ticks) -> Awaited {
         if let Some((block, index)) = self.finished.get(&id).cloned() {
+            let bytes = codec::encoded_len(&block.outcomes[index as usize]);
             self.queue(connection, block, index);
-            return Awaited::Answered;
+            return Awaited::Answered(bytes);
         }
-        if !self.waiters.contains_key(&(id, connection)) {
-            match self.connections.get_mut(&connection) {
-                Some(count) if *count < MAX_CONNECTION_WAITERS && self.waiters.len() < MAX_WAITERS => *count += 1,
-                _ => return Awaited::NoRoom,
-            }
+        if let Some((_, asked)) = self.waiters.get_mut(&(id, connection)) {
+            *asked = now;
+            return Awaited::Already;
         }
-        self.waiters.insert((id, connection), now);
-        Awaited::Waiting
+        let Some(key) = self.connections.get(&connection).filter(|key| self.places.has_room(key, 1)) else {
+            return Awaited::NoRoom;
+        };
+        self.places.take(key, 1);
+        self.waiters.insert((id, connection), (*key, now));
+        Awaited::Newly
     }
 
     pub fn executed(&mut self, block: Arc<Block>) {
@@ -89,8 +103,7 @@ impl ReplyRouter {
         }
         for (index, &(id, _)) in block.outcomes.iter().enumerate() {
             while let Some((&key, _)) = self.waiters.range((id, 0)..=(id, ConnectionId::MAX)).next() {
-                self.waiters.remove(&key);
-                self.connections.entry(key.1).and_modify(|count| *count -= 1);
+                self.waiters.remove(&key).inspect(|(client, _)| self.places.give_back(client, 1));
                 self.queue(key.1, block.clone(), index as u32);
             }
         }
@@ -156,14 +169,10 @@ impl ReplyRouter {
     }
 
     pub fn drop_abandoned(&mut self, asked_before: Ticks) {
-        self.waiters.retain(|(_, connection), asked| match self.connections.get_mut(connection) {
-            Some(_) if *asked >= asked_before => true,
-            Some(count) => {
-                *count -= 1;
-                false
-            }
-            None => false,
-        });
+        let abandoned = |(_, connection): &(_, _), (_, asked): &mut (_, Ticks)| {
+            *asked < asked_before || !self.connections.contains_key(connection)
+        };
+        self.waiters.extract_if(.., abandoned).for_each(|(_, (key, _))| self.places.give_back(&key, 1));
     }
 
     pub fn waiters(&self) -> usize {

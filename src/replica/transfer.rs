@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Action, Fetch, Job, PeerMessage, Pool, Replica};
+use super::{Action, Fetch, Job, PeerMessage, Replica};
 use crate::execution::Roster;
 use crate::message::{Chunk, Download, Header, Offer};
 use crate::types::{Event, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
@@ -119,7 +119,7 @@ impl Replica {
         self.roster = roster;
         self.core.skip_to(header.height);
         // Which of them ran is unknown. Clients that still care will send them again.
-        self.pool = Pool::new(self.settings.pool_requests);
+        self.pool.remove_if(|_| true);
         self.replies.forget_outcomes();
         self.sources.forgive();
         self.last_snapshot_source = None;

@@ -12,7 +12,7 @@ use crate::crypto::{Certificate, PublicKey, SecretKey, Signer};
 use crate::execution::{Executed, Executor, Roster, StoreError, Tip};
 use crate::message::{Ask, Checkpoint, Entry, Header, Lack, Offer, Outcome, Part, Request};
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS};
-use crate::types::{Height, ReplicaId};
+use crate::types::{Epoch, Height, ReplicaId};
 
 #[derive(Clone, Debug)]
 pub enum Job {
@@ -44,8 +44,18 @@ pub enum Job {
 #[derive(Clone, Debug)]
 pub enum Done {
     Executed(Arc<Block>, Arc<Roster>),
-    Answered(ConnectionId, u64, Result<Part, Lack>),
-    Read(ConnectionId, Request, Outcome),
+    Answered {
+        connection: ConnectionId,
+        asker: PublicKey,
+        tag: u64,
+        part: Result<Part, Lack>,
+    },
+    Read {
+        connection: ConnectionId,
+        request: Request,
+        epoch: Epoch,
+        outcome: Outcome,
+    },
     Checkpointed(Checkpoint),
     Served {
         peer: ReplicaId,
@@ -106,10 +116,12 @@ impl<D: Disk> Worker<D> {
         match job {
             Job::Execute(decided) => self.execute(&decided),
             Job::Read(connection, request) => {
-                self.executor.read(&self.disk, &request).map(|outcome| Done::Read(connection, request, outcome))
+                let (epoch, outcome) = (self.executor.members().epoch(), self.executor.read(&self.disk, &request)?);
+                Ok(Done::Read { connection, request, epoch, outcome })
             }
             Job::Answer { connection, asker, ask, offered } => {
-                Ok(Done::Answered(connection, ask.tag, self.archive().answer((connection, &asker), ask, offered)?))
+                let (tag, part) = (ask.tag, self.archive().answer((connection, &asker), ask, offered)?);
+                Ok(Done::Answered { connection, asker, tag, part })
             }
             Job::Checkpoint => self.checkpoint(),
             Job::Serve { peer, fetch, offered } => Ok(Done::Served { peer, answer: self.serve(peer, fetch, offered)? }),

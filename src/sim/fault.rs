@@ -85,7 +85,7 @@ impl Traffic {
             (_, Some(Message::Complaints(_))) => Self::Complaint,
             (_, Some(Message::ViewChange(_))) => Self::ViewChange,
             (_, Some(Message::NewView(_))) => Self::NewView,
-            (_, Some(Message::Status(_))) | (PeerMessage::Progress(_), _) => Self::Heartbeat,
+            (_, Some(Message::Status(_) | Message::Echo(_))) | (PeerMessage::Progress(_), _) => Self::Heartbeat,
             (PeerMessage::Forward(_), _) => Self::Request,
             (PeerMessage::Checkpoint(_) | PeerMessage::Stable(_) | PeerMessage::Closing(_), _) => Self::Checkpoint,
             _ => message.as_paxos().map_or(Self::CatchUp, Self::of_paxos),

@@ -8,7 +8,7 @@ use super::disk::MemoryDisk;
 use super::fault::{Fault, HostId, Traffic};
 use super::plan::Role;
 use super::world::{Happening, START_TIME, TICK, World};
-use crate::adversary::Byzantine;
+use crate::adversary::{Byzantine, GENTLE};
 use crate::app::Applications;
 use crate::consensus::Record;
 use crate::execution::Roster;
@@ -95,7 +95,7 @@ impl World {
         let worker = worker.expect("reads of this disk never fail");
         let stored = worker.stored(disk.records());
         let node: Box<dyn Node> = match machine.role {
-            Role::Byzantine(kind) => Box::new(Byzantine::new(kind, seat, stored, self.rng.random())),
+            Role::Byzantine(kind) => Box::new(Byzantine::new(kind, seat, stored, self.rng.random(), GENTLE)),
             Role::Honest | Role::Twins => Box::new(Replica::new(seat, stored)),
         };
         machine.process = Some(Process { node, worker, booted: self.now, jobs: VecDeque::new(), write: None });
@@ -197,6 +197,7 @@ impl World {
                 self.checkers.noted(id, event);
                 self.trace.event(self.now, host, event);
             }
+            Action::Wasted(..) => {}
             Action::Halt(why) => {
                 machine.halted = Some(why);
                 self.checkers.halted(id, why);

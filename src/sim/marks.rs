@@ -11,6 +11,7 @@ use crate::types::{Event, Grievance, Resignation};
 const IN_PBFT: &[&str] = &[
     "complaint: silence",
     "complaint: request waiting",
+    "complaint: slow primary",
     "complaint: no NEW-VIEW",
     "complaint: bad NEW-VIEW",
     "complaint: hand-over",
@@ -30,10 +31,10 @@ const IN_PAXOS: &[&str] = &[
     "resignation: no majority",
     "resignation: stalled",
     "resignation: wrong clock",
-    "read answered without ordering",
 ];
 
 const IN_BOTH: &[&str] = &[
+    "read answered without ordering",
     "view entered",
     "undecided slot carried over",
     "gap filled with a null batch",
@@ -97,6 +98,7 @@ impl Marks {
         self.count(match event {
             Event::Complained { grievance: Grievance::Silence, .. } => "complaint: silence",
             Event::Complained { grievance: Grievance::RequestWaiting, .. } => "complaint: request waiting",
+            Event::Complained { grievance: Grievance::Slow, .. } => "complaint: slow primary",
             Event::Complained { grievance: Grievance::NoNewView, .. } => "complaint: no NEW-VIEW",
             Event::Complained { grievance: Grievance::BadNewView, .. } => "complaint: bad NEW-VIEW",
             Event::Complained { grievance: Grievance::HandOver, .. } => "complaint: hand-over",

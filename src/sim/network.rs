@@ -130,7 +130,7 @@ impl World {
         let delays = self.route(host, to, Traffic::Reply, &mut dice);
         let height = match &message {
             ToClient::Replies(replies) => Some(replies.header.body.height),
-            ToClient::Read(_, Outcome::Ran { height, .. }) => Some(*height),
+            ToClient::Read(_, _, Outcome::Ran { height, .. }) => Some(*height),
             _ => None,
         };
         self.marks.count_if(matches!(message, ToClient::Read(..)), "read answered without ordering");

@@ -130,12 +130,16 @@ impl Plan {
         plan.rules.id_retention = pick(rng, &[0, 2000, 3_600_000]);
         plan.settings = Settings {
             tuning: Tuning { pipeline: rng.random_range(1..=4), reads: Reads::Lease },
-            retain_blocks: if plan.has_bad_source() { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
+            retain_blocks: if plan.has(Kind::BadSnapshot) { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
             chunk_bytes: pick(rng, &[300, 2000, plan.settings.chunk_bytes]),
             pool_requests: pick(rng, &[2, 64, plan.settings.pool_requests]),
         };
         if plan.mode == Mode::Paxos {
             plan.draw_reads(rng);
+        }
+        if plan.mode == Mode::Paxos || plan.has(Kind::StaleRead) || rng.random_ratio(1, 4) {
+            plan.reader = Some(plan.clients);
+            plan.clients += 1;
         }
         plan.episodes = plan.draw_episodes(rng, changes);
         plan.episodes.retain(|episode| choices.only_faults.as_ref().is_none_or(|kept| kept.contains(&episode.number)));
@@ -157,8 +161,6 @@ impl Plan {
         self.settings.tuning.reads = pick(rng, &[Reads::Lease, Reads::Lease, Reads::Lease, Reads::Quorum]);
         let most = if self.settings.tuning.reads == Reads::Lease { 100 } else { 700 };
         self.drift = self.hosted().iter().map(|_| pick(rng, &[-most, 0, most])).collect();
-        self.reader = Some(self.clients);
-        self.clients += 1;
     }
 
     pub fn founders(&self) -> usize {
@@ -169,8 +171,8 @@ impl Plan {
         self.founders() - self.learners
     }
 
-    pub(super) fn has_bad_source(&self) -> bool {
-        self.roles.contains(&Role::Byzantine(Kind::BadSnapshot))
+    pub(super) fn has(&self, kind: Kind) -> bool {
+        self.roles.contains(&Role::Byzantine(kind))
     }
 
     /// The replica that each host runs.

@@ -4,7 +4,8 @@ use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
 use super::fault::{Amendment, Episode, Fault, HostId, Hosts, Traffic};
-use super::plan::{HEALED, Plan, pick};
+use super::plan::{HEALED, Plan, Role, pick};
+use crate::adversary::Kind;
 use crate::types::Millis;
 
 impl Plan {
@@ -72,8 +73,16 @@ impl Plan {
                 }
             }
         }
+        // Just enough replicas learn of each decision to answer its client, and the liars then side with the rest.
+        if self.has(Kind::StaleRead) {
+            let honest = (0..self.voters()).filter(|&id| self.roles[id] == Role::Honest);
+            let (to, traffic) = (Hosts::of(honest.skip(1)), Some(Traffic::Commit));
+            for from in (0..HEALED - 1000).step_by(1000) {
+                add(from, 700, Fault::Cut { from: Hosts::ALL, to, traffic });
+            }
+        }
         // Long enough away to need a snapshot, if blocks are pruned.
-        if self.has_bad_source() || rng.random_ratio(1, 5) {
+        if self.has(Kind::BadSnapshot) || rng.random_ratio(1, 5) {
             add(
                 rng.random_range(0..2000),
                 6000,
@@ -123,7 +132,11 @@ impl Plan {
         }
         for _ in 0..rng.random_range(0..=3) {
             let wipe = Fault::Wipe { host: rng.random_range(0..self.roles.len()), restored: rng.random() };
-            add(rng.random_range(200..HEALED - 100), rng.random_range(10..1500), wipe);
+            let from = rng.random_range(200..HEALED - 100);
+            add(from, rng.random_range(10..1500), wipe);
+            if from < HEALED - 2500 && rng.random_ratio(1, 2) {
+                add(from + 2400, 10, wipe);
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rand::Rng;
 
+use super::check::any_op;
 use super::fault::HostId;
 use super::host::Host;
 use super::operator::ADMIN;
@@ -94,7 +95,7 @@ impl World {
         let request =
             Request::sign(self.members.cluster(), &self.users[user].key, self.rng.random(), expiry, operations);
         let id = request.id();
-        self.checkers.called_read(id, op);
+        self.checkers.called_read(id, op, self.users[user].session.members().faults().readers() == 1);
         self.start_request(user, request, Session::read);
         id
     }
@@ -127,7 +128,7 @@ impl World {
                 let business = self.any_business(user);
                 self.sign_counted(user, &business, lifetime)
             } else {
-                let op = self.any_op();
+                let op = any_op(self.any_key(), &mut self.rng);
                 self.sign(user, &op, lifetime)
             };
             if user < self.plan.clients { self.submit(user, request) } else { self.misbehave(user, request) }
@@ -137,19 +138,6 @@ impl World {
 
     fn any_key(&mut self) -> Vec<u8> {
         vec![b'a' + self.rng.random_range(0..SHARED_KEYS)]
-    }
-
-    fn any_op(&mut self) -> Op {
-        let key = self.any_key();
-        let mut number = || self.rng.random_range(0..4).to_string().into_bytes();
-        let (value, expected) = (number(), Some(number()));
-        match self.rng.random_range(0..8) {
-            0 => Op::Put { key, value },
-            1 => Op::Cas { key, expected, value },
-            2 => Op::Delete { key },
-            3..=5 => Op::Add { key, amount: 1 },
-            _ => Op::Get { key },
-        }
     }
 
     pub(super) fn answer_user(&mut self, user: usize, (from, key): (ReplicaId, PublicKey), message: ToClient) {

@@ -1,86 +1,45 @@
-//! The replicas of an `init` folder, as child processes on this machine.
+//! Real replica processes on this machine, under faults and attacks, with a verdict at the end.
+//!
+//! A [`Scenario`] says what happens. The rig makes it happen, through a relay that every link crosses.
+//! Probes and a monitor watch, and the replicas' disks are read once they have stopped.
 
-#[cfg(feature = "internals")]
+mod amend;
+pub mod control;
+mod disks;
+mod fault;
+mod links;
+mod local;
+mod monitor;
 mod ports;
+mod probes;
+mod random;
+mod relay;
+pub mod report;
+mod rig;
+pub mod rogue;
+mod run;
+mod scenario;
+mod site;
+mod verdict;
 
-use std::collections::BTreeMap;
-use std::fs::OpenOptions;
-use std::io;
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
-
+pub use fault::{Fault, Place};
+#[cfg(feature = "internals")]
+pub use links::{Condition, End, Impairment, Links};
+pub use local::LocalCluster;
 #[cfg(feature = "internals")]
 pub use ports::PortRange;
-#[cfg(feature = "internals")]
-use rustix::process::{Pid, Signal, kill_process};
+pub use run::run;
+pub use scenario::{MAX_REPLICAS, Scenario};
 
-use crate::config::layout::Layout;
-use crate::types::ReplicaId;
-
-/// No replica outlives this value, or this process: each stops when its standard input closes.
-pub struct LocalCluster {
-    program: PathBuf,
-    layout: Layout,
-    running: BTreeMap<ReplicaId, Child>,
-}
-
-impl LocalCluster {
-    pub fn new(program: impl Into<PathBuf>, layout: Layout) -> Self {
-        Self { program: program.into(), layout, running: BTreeMap::new() }
-    }
-
-    pub fn layout(&self) -> &Layout {
-        &self.layout
-    }
-
-    pub fn log_file(&self, id: ReplicaId) -> PathBuf {
-        self.layout.node(id).join("log")
-    }
-
-    /// `arguments` are added to `run`'s.
-    pub fn start(&mut self, id: ReplicaId, arguments: &[&str]) -> io::Result<u32> {
-        let log = OpenOptions::new().create(true).append(true).open(self.log_file(id))?;
-        let mut command = Command::new(&self.program);
-        command.arg("run").arg(self.layout.node_file(id)).arg("--stop-on-stdin-close").args(arguments);
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).spawn()?;
-        Ok(self.running.entry(id).insert_entry(child).get().id())
-    }
-
-    pub fn pid(&self, id: ReplicaId) -> Option<u32> {
-        self.running.get(&id).map(Child::id)
-    }
-
-    #[cfg(feature = "internals")]
-    pub fn signal(&self, id: ReplicaId, signal: Signal) -> io::Result<()> {
-        let child = self.running.get(&id).ok_or(io::ErrorKind::NotFound)?;
-        Ok(kill_process(Pid::from_child(child), signal)?)
-    }
-
-    /// Sends a signal, and waits for the replica to end.
-    #[cfg(feature = "internals")]
-    pub fn stop(&mut self, id: ReplicaId, signal: Signal) -> io::Result<ExitStatus> {
-        self.signal(id, signal)?;
-        self.running.remove(&id).ok_or(io::ErrorKind::NotFound)?.wait()
-    }
-
-    /// The replicas that have ended by themselves since the last call.
-    pub fn reap(&mut self) -> Vec<(ReplicaId, ExitStatus)> {
-        let ended = self.running.iter_mut().filter_map(|(&id, child)| Some((id, child.try_wait().ok()??)));
-        let ended: Vec<_> = ended.collect();
-        self.running.retain(|id, _| ended.iter().all(|(gone, _)| gone != id));
-        ended
-    }
-
-    /// Stops them all cleanly.
-    pub fn shut_down(&mut self) {
-        self.running.values_mut().for_each(|child| drop(child.stdin.take()));
-        std::mem::take(&mut self.running).into_values().for_each(|mut child| drop(child.wait()));
-    }
-}
-
-impl Drop for LocalCluster {
-    fn drop(&mut self) {
-        self.running.values_mut().for_each(|child| drop(child.kill()));
-        self.shut_down();
-    }
+/// Why a testnet could not be set up or kept going. It says nothing about the cluster's properties.
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error(transparent)]
+    Config(#[from] crate::config::ConfigError),
+    #[error(transparent)]
+    Store(#[from] crate::store::OpenError),
+    #[error("cannot run the testnet: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("{0}")]
+    Other(String),
 }

@@ -1,7 +1,7 @@
 //! Finds loopback ports for a cluster, so that several can run side by side.
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::Range;
 
 use crate::config::layout::PORTS_PER_REPLICA;
@@ -11,6 +11,19 @@ use crate::types::ReplicaId;
 /// Below the ports that the kernel hands out, so none is taken while a replica restarts.
 const CANDIDATES: Range<u16> = 1000..3000;
 const MAX_ATTEMPTS: usize = 200;
+
+/// Within each replica's ten. The cluster file gives the first, and the relay passes on to one of the others.
+/// Each is for peers, and the next one up for clients.
+pub const FRONT: u16 = 0;
+pub const REAL: u16 = 3;
+pub const TWIN: u16 = 5;
+/// These are TCP.
+pub const METRICS: u16 = 2;
+pub const TWIN_METRICS: u16 = 7;
+
+pub fn address(base: u16, id: ReplicaId, offset: u16) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, base + PORTS_PER_REPLICA * id + offset).into()
+}
 
 pub struct PortRange {
     pub base: u16,
@@ -32,9 +45,11 @@ impl PortRange {
 
 fn mark(first: u16) -> io::Result<TcpListener> {
     let marker = TcpListener::bind((Ipv4Addr::LOCALHOST, first + PORTS_PER_REPLICA - 1))?;
-    for port in [first, first + 1] {
+    for port in first..=first + TWIN + 1 {
         UdpSocket::bind((Ipv4Addr::LOCALHOST, port))?;
     }
-    TcpListener::bind((Ipv4Addr::LOCALHOST, first + 2))?;
+    for offset in [METRICS, TWIN_METRICS] {
+        TcpListener::bind((Ipv4Addr::LOCALHOST, first + offset))?;
+    }
     Ok(marker)
 }

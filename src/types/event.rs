@@ -122,6 +122,7 @@ impl fmt::Display for Duty {
 pub enum Grievance {
     Silence,
     RequestWaiting,
+    Slow,
     NoNewView,
     BadNewView,
     HandOver,
@@ -132,6 +133,7 @@ impl fmt::Display for Grievance {
         f.write_str(match self {
             Self::Silence => "the primary is silent",
             Self::RequestWaiting => "a request has waited too long",
+            Self::Slow => "the primary is far slower than the network",
             Self::NoNewView => "the primary has not opened it",
             Self::BadNewView => "its NEW-VIEW does not follow from its VIEW-CHANGEs",
             Self::HandOver => "the primary is handing over",

@@ -40,6 +40,11 @@ impl FaultModel {
         self.liars + 1
     }
 
+    /// How many voters must give the same answer to a read that is not ordered.
+    pub fn readers(self) -> usize {
+        if self.crashes_only { 1 } else { self.quorum() }
+    }
+
     /// What an operator should know, if this many voters give less than they seem to.
     pub fn warning(self) -> Option<String> {
         let (voters, fewer) = (self.voters, self.voters.saturating_sub(1));

@@ -68,10 +68,8 @@ pub const MAX_BACKLOG_BYTES: usize = 16 * MIB;
 pub const MAX_READS: usize = 16_384;
 pub const MAX_READ_BYTES: usize = 16 * MIB;
 pub const MAX_QUERIES: usize = 4096;
-pub const MAX_CONNECTION_QUERIES: usize = 256;
 pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
 pub const MAX_WAITERS: usize = 262_144;
-pub const MAX_CONNECTION_WAITERS: usize = 16_384;
 pub const MAX_FETCHED_BLOCKS: usize = 256;
 /// Snapshots that a replica keeps for backups at once.
 pub const MAX_BACKUPS: usize = 4;

@@ -75,8 +75,8 @@ async fn another_clusters_file_or_another_replicas_data_is_refused() {
     lab.run_once(0, &[]).await.fails(2, &["votes", "another replica"]);
     edit(&lab.layout.cluster_file(), |text| text.replace("testnet = false", "testnet = true"));
     lab.run_once(1, &[]).await.fails(2, &["votes", "belongs to cluster"]);
-    fs::copy(other.layout.cluster_file(), lab.layout.cluster_file()).unwrap();
-    lab.run_once(2, &[]).await.fails(2, &["key.pem", "cluster.toml", "not that of replica"]);
+    fs::copy(lab.layout.node(2).join("key.pem"), other.layout.node(2).join("key.pem")).unwrap();
+    other.run_once(2, &[]).await.fails(2, &["key.pem", "cluster.toml", "not that of replica"]);
 }
 
 #[tokio::test]

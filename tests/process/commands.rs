@@ -5,8 +5,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use quorate::internals::bench::{self, Load, Service, Task, Workload};
+use quorate::internals::bench::{self, Load, Performed, Service, Task};
 use quorate::internals::testnet::PortRange;
+use quorate::internals::testnet::Scenario;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
@@ -53,13 +54,23 @@ async fn a_benchmark_ends_on_time_even_if_every_call_fails_at_once() {
     #[derive(Clone)]
     struct Broken;
     impl Service for Broken {
-        async fn perform(&mut self, _: Task) -> bool {
-            false
+        async fn perform(&mut self, _: Task) -> Performed {
+            Performed::Failed
         }
     }
-    let (workload, duration) = (Workload::Append, Duration::from_millis(10));
-    let load = Load { workload, clients: 1, inflight: 1, size: 0, duration, keys: 1, sign_each: false, hot: false };
+    let load = Load { duration: Duration::from_millis(10), ..Scenario::parse("", "duration = '1s'").unwrap().load };
     assert_eq!(bench::drive(&[Broken], load).await.operations, 0);
+}
+
+#[tokio::test]
+async fn a_benchmark_counts_only_what_the_cluster_holds() {
+    let lab = Lab::running(1);
+    let report = lab.cli(&["bench", "--json", "--rate", "200", "--warm-up", "100ms", "--duration", "1s"]).await.json();
+    assert!(report["missing"] == 0 && report["unfinished"].is_u64(), "{report}");
+    let ran = lab.client().run(quorate::Operation::append("once")).await.unwrap().request;
+    let never = "f".repeat(80).parse().unwrap();
+    assert_eq!(bench::missing(&lab.client(), [(ran, 1)]).await, Ok(0));
+    assert_eq!(bench::missing(&lab.client(), [(ran, 3), (never, 5)]).await, Ok(7));
 }
 
 #[tokio::test]

@@ -18,4 +18,5 @@ mod recovery;
 mod simulator;
 mod store;
 mod streams;
+mod testnet;
 mod transport;

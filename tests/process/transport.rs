@@ -67,7 +67,7 @@ async fn a_client_with_an_unknown_key_or_the_wrong_cluster_file_is_told_so() {
 }
 
 #[tokio::test]
-async fn malformed_forged_replayed_and_oversized_frames_are_dropped_and_counted() {
+async fn malformed_replayed_and_oversized_frames_are_dropped_and_counted() {
     let mut lab = Lab::prepared(4, |_| {});
     (0..3).for_each(|id| lab.start(id));
     lab.level().await;
@@ -89,10 +89,8 @@ async fn malformed_forged_replayed_and_oversized_frames_are_dropped_and_counted(
     for (port, key, genuine, repeats) in
         [(Port::Peers, key_of(&lab, 3), vote, 3), (Port::Clients, lab.key(), request, 0)]
     {
-        let mut forged = genuine.clone();
-        forged[genuine.len() - 20] ^= 1;
         let huge_count = [7, 0xff, 0xff, 0xff, 0xff];
-        let frames = [&forged[..], &[], &huge_count, &genuine[..30]].into_iter().chain(vec![&genuine[..]; repeats]);
+        let frames = [&[][..], &huge_count, &genuine[..30]].into_iter().chain(vec![&genuine[..]; repeats]);
         let bytes: Vec<_> = frames.flat_map(framed).chain(u32::MAX.to_le_bytes()).collect();
         let dialer = Dialer::new(port, members.tag(), key);
         let mut link =
@@ -105,8 +103,25 @@ async fn malformed_forged_replayed_and_oversized_frames_are_dropped_and_counted(
     }
     let counted = async || Some(lab.statuses().await.get(&0)?.dropped).filter(|dropped| dropped.malformed >= 8);
     let dropped = eventually("they are counted", counted).await;
-    assert!(dropped.malformed == 8 && dropped.forged == 2 && dropped.stale >= stale_before + 2, "{dropped:?}");
+    assert!(dropped.malformed == 8 && dropped.forged == 0 && dropped.stale >= stale_before + 2, "{dropped:?}");
     assert_eq!(lab.client().add("n", 1).await, Ok(1));
+}
+
+#[tokio::test]
+async fn a_false_signature_cuts_its_senders_key_off_and_nobody_elses() {
+    let lab = Lab::running(1);
+    let (members, admin) = (members_of(&lab.cluster()), quorate::load_key(lab.layout.admin_key()).unwrap());
+    let sign = |nonce| Request::sign(members.cluster(), &admin, [nonce; 16], u64::MAX, Operations::default());
+    let forged = Frame::of(&ToReplica::Submit(Request::signed(sign(0).content().clone(), sign(1).signature())));
+    let dialer = Dialer::new(Port::Clients, members.tag(), lab.key());
+    let dial = async || dialer.dial(&address(&lab, Port::Clients), key_of(&lab, 0).public()).await;
+    let mut link = eventually("it connects", async || dial().await.ok()).await;
+    link.streams[0].0.write_all(&forged.0).await.unwrap();
+    assert_eq!(DialError::from(link.connection.closed().await), DialError::Rebuffed(Rebuff::CutOff));
+    assert_eq!(dial().await.map(drop), Err(DialError::Rebuffed(Rebuff::CutOff)));
+    assert_eq!(lab.admin().add("n", 1).await, Ok(1));
+    assert_eq!(lab.client().add("n", 1).await, Ok(2));
+    assert_eq!(lab.statuses().await[&0].dropped.forged, 1);
 }
 
 #[tokio::test]

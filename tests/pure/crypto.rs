@@ -53,15 +53,15 @@ fn single_and_batch_checks_agree_with_an_independent_zip215_verifier_on_every_ru
 }
 
 #[test]
-fn one_forged_request_does_not_take_the_rest_of_its_batch_with_it() {
+fn a_forged_request_costs_its_sender_its_batch_and_nobody_else_anything() {
     let members = Membership::new(genesis(&Plan::calm(4))).unwrap();
     let sign = |nonce| Request::sign(members.cluster(), &key("client", 0), [nonce; 16], 1, Operations::default());
     let mut requests: Vec<_> = (0..5).map(sign).collect();
     let mut bytes = codec::encode(&requests[2]);
     bytes[70] ^= 1;
     requests[2] = codec::decode(&bytes).unwrap();
-    let verdicts = Verifier::new([3; 32]).verify_all(&members, requests);
-    assert_eq!(Vec::from_iter(verdicts.iter().map(Result::is_ok)), [true, true, false, true, true]);
+    let verdicts = Verifier::new([3; 32]).verify_all(&members, [0, 1, 1, 2, 0].into_iter().zip(requests).collect());
+    assert_eq!(Vec::from_iter(verdicts.iter().map(|(_, verdict)| verdict.is_ok())), [true, false, false, true, true]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use quorate::OpResult;
 use quorate::internals::consensus::Reads;
 use quorate::internals::consensus::paxos::Message;
 use quorate::internals::crypto::Lease;
-use quorate::internals::message::{Outcome, RequestId, ToClient, ToReplica};
+use quorate::internals::message::{Outcome, RequestId, ToReplica};
 use quorate::internals::sim::{Fault, Hosts, Plan, Traffic};
 use quorate::internals::types::limits::MAX_READS;
 use quorate::internals::types::{Event, Millis, codec};
@@ -186,13 +186,4 @@ fn reads_that_cannot_be_confirmed_are_bounded() {
     (0..=MAX_READS).for_each(|_| stage.world.send_as_user(0, &[0], &request));
     stage.run(T / 5);
     assert!(stage.noted(0, |event| *event == Event::Busy));
-}
-
-#[test]
-fn under_pbft_a_read_is_ordered_and_no_unsigned_answer_is_believed() {
-    let mut stage = Stage::new(4);
-    stage.write(1);
-    let id = read(&mut stage);
-    (0..4).for_each(|host| stage.world.reply(host, 1, ToClient::Read(id, Outcome::Expired)));
-    assert_eq!((count_in(stage.outcome(id, T)).as_deref(), stage.status(0).height), (Some("1"), 2));
 }

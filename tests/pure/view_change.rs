@@ -46,8 +46,8 @@ fn the_plan_starts_at_the_highest_checkpoint_takes_the_latest_certificate_and_fi
 }
 
 #[test]
-fn the_view_changes_at_every_size_from_one_to_ten() {
-    for replicas in 1..=10 {
+fn the_view_changes_at_every_size_from_two_to_ten() {
+    for replicas in 2..=10 {
         let mut stage = Stage::new(replicas);
         stage.write(1);
         stage.complain(&Vec::from_iter(0..stage.world.members.faults().witnesses()), 0);

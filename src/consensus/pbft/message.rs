@@ -6,7 +6,7 @@ use crate::consensus::window;
 use crate::crypto::{Certificate, Claims, Digest, Domain, Invalid, Membership, Signed, Statement, Verifiable};
 use crate::message::{Batch, Checkpoint};
 use crate::types::limits::{MAX_PEER_FRAME_BYTES, MAX_VIEW, MAX_VOTERS, MIB};
-use crate::types::{Height, View, codec};
+use crate::types::{Height, Millis, View, codec};
 
 /// "In this view, this slot holds this batch."
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
@@ -148,6 +148,8 @@ pub struct Status {
     /// Bit i is for slot `delivered + 1 + i`.
     pub accepted: u64,
     pub decided: u64,
+    /// Its steady clock, if it wants that echoed.
+    pub probe: Option<Millis>,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -160,6 +162,7 @@ pub enum Message {
     ViewChange(Signed<ViewChange>),
     NewView(Signed<NewView>),
     Status(Status),
+    Echo(Millis),
 }
 
 impl Verifiable for Message {
@@ -184,7 +187,7 @@ impl Verifiable for Message {
             }),
             Self::ViewChange(change) => view_change_claims(change, claims),
             Self::NewView(new_view) => new_view_claims(new_view, claims),
-            Self::Status(_) => Ok(()),
+            Self::Status(_) | Self::Echo(_) => Ok(()),
         }
     }
 }

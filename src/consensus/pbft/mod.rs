@@ -10,13 +10,14 @@
 mod log;
 mod message;
 mod normal;
+mod pace;
 mod plan;
 mod repair;
 mod restore;
 mod suspicion;
 mod view_change;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use log::Slot;
@@ -30,7 +31,7 @@ use suspicion::Suspicion;
 
 use super::bodies::{Bodies, MAX_MISSING_BODIES};
 use super::window::Window;
-use super::{CertifiedBatch, Consensus, Demand, Effect, Proof, To};
+use super::{Barrier, CertifiedBatch, Consensus, Demand, Effect, Proof, To};
 use crate::crypto::{Certificate, Digest, Membership, Signed, Signer, Verified};
 use crate::message::{Batch, Checkpoint, Leadership};
 use crate::types::{Event, Grievance, Height, Now, ReplicaId, Ticks, View};
@@ -62,6 +63,7 @@ pub struct Pbft {
     ticks: Ticks,
     suspicion: Suspicion,
     lags: BTreeMap<ReplicaId, repair::Lag>,
+    echoed: BTreeSet<ReplicaId>,
     effects: VecDeque<Effect>,
 }
 
@@ -128,18 +130,21 @@ impl Consensus for Pbft {
             Message::ViewChange(change) => self.on_view_change(change),
             Message::NewView(new_view) => self.on_new_view(new_view),
             Message::Status(status) => self.on_status(from, status),
+            Message::Echo(sent) => self.suspicion.pace.echoed(from, sent, now.steady),
         }
     }
 
-    fn tick(&mut self, mut demand: Demand, _: Now) {
+    fn tick(&mut self, mut demand: Demand, now: Now) {
         self.ticks += 1;
         // A primary can neither make a checkpoint stable nor catch this replica up.
         demand.stalled_locally |=
             self.window.delivered < self.window.low() || !self.window.may_propose(self.window.delivered + 1);
-        if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand) {
+        if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand, now) {
             self.complain(grievance);
         }
-        self.send(To::Others, Message::Status(self.status()));
+        let probe = demand.oldest.filter(|_| !self.leads()).map(|_| now.steady);
+        probe.inspect(|&now| self.suspicion.pace.probed(self.members.others(self.signer.id()), now));
+        self.send(To::Others, Message::Status(Status { probe, ..self.status() }));
         self.repair();
     }
 
@@ -166,6 +171,16 @@ impl Consensus for Pbft {
         self.send_proposal(batch);
     }
 
+    /// A finished write prepared at a quorum, which shares an honest voter with the quorum that a reader needs.
+    fn begin_read(&mut self, _: Now) -> Option<Barrier> {
+        let prepared = self.log.iter().rfind(|(_, slot)| slot.prepared.is_some()).map_or(0, |(&height, _)| height);
+        Some(Barrier { height: prepared.max(self.window.low()), view: self.view, round: 0 })
+    }
+
+    fn has_confirmed(&self, _: Barrier) -> bool {
+        true
+    }
+
     fn can_deliver(&self) -> bool {
         self.deliverable().is_some()
     }
@@ -176,6 +191,7 @@ impl Consensus for Pbft {
         if slot.accepted.is_some() {
             self.suspicion.delivered(self.ticks - slot.accepted_at);
         }
+        self.suspicion.pace.delivered(&decided.batch);
         self.skip_to(decided.slot);
         Some(decided)
     }

@@ -35,6 +35,10 @@ impl Pbft {
     }
 
     pub(super) fn on_status(&mut self, from: ReplicaId, status: Status) {
+        // One for each tick, so that no peer can fill the durability gate.
+        if let Some(sent) = status.probe.filter(|_| self.echoed.insert(from)) {
+            self.send(To::One(from), Message::Echo(sent));
+        }
         let position = |status: &Status| (status.view, status.active, status.delivered);
         match self.lags.get_mut(&from) {
             Some(lag) if position(&lag.status) == position(&status) => lag.status = status,
@@ -43,6 +47,7 @@ impl Pbft {
     }
 
     pub(super) fn repair(&mut self) {
+        self.echoed.clear();
         self.lags.retain(|&peer, _| self.suspicion.in_touch(peer));
         let due = self.lags.iter().filter(|(_, lag)| lag.due <= self.ticks);
         let repairs: Vec<_> = due.map(|(&peer, lag)| (peer, self.lacked_by(peer, lag.status))).collect();

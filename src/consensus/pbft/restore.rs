@@ -1,6 +1,6 @@
 //! Starts a core from its records, so that it stands by every vote that it may have sent.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::suspicion::Suspicion;
@@ -80,6 +80,7 @@ impl Pbft {
             new_view: None,
             ticks: 0,
             lags: BTreeMap::new(),
+            echoed: BTreeSet::new(),
             effects: VecDeque::new(),
         }
     }

@@ -5,14 +5,18 @@
 
 use std::collections::BTreeMap;
 
+use super::pace::Pace;
 use crate::consensus::Demand;
 use crate::crypto::Membership;
 use crate::message::RequestId;
-use crate::types::{FaultModel, Grievance, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use crate::types::{FaultModel, Grievance, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 const MAX_DOUBLINGS: usize = 5;
+/// How far long round trips can stretch the wait for a request.
+const MAX_STRETCH: Ticks = 4 * TICKS_PER_TIMEOUT;
 
 pub struct Suspicion {
+    pub pace: Pace,
     faults: FaultModel,
     peers: BTreeMap<ReplicaId, Contact>,
     /// Each f+1 of it doubles the timeout.
@@ -38,6 +42,7 @@ impl Suspicion {
     pub fn new(members: &Membership, me: ReplicaId) -> Self {
         let peers = members.others(me).map(|id| (id, Contact { since_heard: Ticks::MAX, silence: 0 })).collect();
         Self {
+            pace: Pace::default(),
             faults: members.faults(),
             peers,
             strain: 0,
@@ -75,6 +80,7 @@ impl Suspicion {
 
     pub fn restart_timer(&mut self) {
         (self.waited, self.waited_in_all, self.passed_over, self.calm) = (0, 0, 0, 0);
+        self.pace.forgive();
     }
 
     /// A slot was delivered whose proposal this replica had accepted `age` ago.
@@ -84,7 +90,8 @@ impl Suspicion {
         self.passed_over += usize::from(self.waited_in_all > age + self.timeout());
     }
 
-    pub fn tick(&mut self, primary: ReplicaId, active: bool, demand: Demand) -> Option<Grievance> {
+    pub fn tick(&mut self, primary: ReplicaId, active: bool, demand: Demand, now: Now) -> Option<Grievance> {
+        self.pace.keep_time(now.steady);
         self.peers.values_mut().for_each(|contact| contact.since_heard = contact.since_heard.saturating_add(1));
         if 1 + self.peers.keys().filter(|&&peer| self.in_touch(peer)).count() < self.faults.quorum() {
             // A short gap only pauses the timer, or a primary could reset it by falling silent in bursts.
@@ -96,11 +103,14 @@ impl Suspicion {
         }
         self.without_quorum = 0;
         self.peers.values_mut().for_each(|contact| contact.silence += 1);
+        let timed = demand.oldest.is_some() && !demand.stalled_locally && !demand.executing;
+        self.pace.judge(active && timed && self.watched == demand.oldest, self.faults.witnesses());
         if active && self.watched != demand.oldest {
+            self.pace.watch_afresh();
             (self.watched, self.waited, self.waited_in_all, self.passed_over) = (demand.oldest, 0, 0, 0);
         }
         self.waited_in_all += Ticks::from(self.watched.is_some());
-        if !active || (self.watched.is_some() && !demand.stalled_locally) {
+        if !active || timed {
             self.waited += 1;
         }
         self.relax(active);
@@ -110,12 +120,13 @@ impl Suspicion {
         let timeout = self.timeout();
         // Each other backup's forwarded request may rightly take a slot first.
         let passed_over = self.passed_over > self.faults.voters();
+        let stretched = timeout.max(self.pace.allowance_in_ticks(self.faults.witnesses()).min(MAX_STRETCH));
         if silence > if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 } {
             Some(Grievance::Silence)
-        } else if self.waited > timeout || passed_over {
+        } else if self.waited > stretched || passed_over {
             Some(if active { Grievance::RequestWaiting } else { Grievance::NoNewView })
         } else {
-            None
+            (self.pace.arrears() > timeout * 3 / 2).then_some(Grievance::Slow)
         }
     }
 

@@ -9,7 +9,7 @@ use crate::app;
 use crate::app::ledger::{self, Account, Op, Transfer};
 use crate::crypto::PublicKey;
 use crate::execution::StateReader;
-use crate::message::{Batch, OpResult, Outcome, RequestId};
+use crate::message::{Batch, OpResult, Outcome, Request, RequestId};
 use crate::types::{Height, ReplicaId, codec};
 
 #[derive(Default)]
@@ -26,25 +26,30 @@ impl Conservation {
             return;
         }
         self.seen_through = height;
-        for (request, (_, outcome)) in batch.requests().iter().zip(outcomes) {
-            let results = request.operations().iter().zip(outcome.results());
-            for ((_, operation), _) in
-                results.filter(|((app, _), result)| *app == ledger::ID && matches!(result, OpResult::Value(_)))
-            {
-                match codec::decode(operation) {
-                    Ok(Op::Transfer(transfer)) => {
-                        let posted = transfer.hold.is_none().then_some(height);
-                        self.transfers.entry((*request.client(), transfer.id.clone())).or_insert((transfer, posted));
-                    }
-                    Ok(Op::Post { id }) => {
-                        self.transfers
-                            .entry((*request.client(), id))
-                            .and_modify(|(_, posted)| *posted = posted.or(Some(height)));
-                    }
-                    _ => {}
+        batch.requests().iter().zip(outcomes).for_each(|(request, (_, outcome))| self.ran(request, outcome));
+    }
+
+    pub fn ran(&mut self, request: &Request, outcome: &Outcome) {
+        let Outcome::Ran { height, results } = outcome else { return };
+        for ((app, operation), result) in request.operations().iter().zip(results) {
+            match codec::decode(operation) {
+                _ if app != ledger::ID || !matches!(result, OpResult::Value(_)) => {}
+                Ok(Op::Transfer(transfer)) => {
+                    let posted = transfer.hold.is_none().then_some(*height);
+                    self.transfers.entry((*request.client(), transfer.id.clone())).or_insert((transfer, posted));
                 }
+                Ok(Op::Post { id }) => {
+                    let known = self.transfers.entry((*request.client(), id));
+                    known.and_modify(|(_, posted)| *posted = posted.or(Some(*height)));
+                }
+                _ => {}
             }
         }
+    }
+
+    /// It has been told of every transfer that there will be.
+    pub fn close(&mut self) {
+        self.seen_through = Height::MAX;
     }
 
     pub fn check(&self, replica: ReplicaId, height: Height, state: &dyn StateReader) -> Finding {

@@ -3,11 +3,25 @@
 use std::collections::BTreeMap;
 
 use porcupine_rs::{Model, Operation};
+use rand::Rng;
 
 use super::Finding;
 use crate::app::kv::Op;
 use crate::message::{OpResult, Outcome, RequestId};
 use crate::types::{Height, codec};
+
+/// With so few values that comparisons often match.
+pub fn any_op(key: Vec<u8>, rng: &mut impl Rng) -> Op {
+    let mut number = || rng.random_range(0..4).to_string().into_bytes();
+    let (value, expected) = (number(), Some(number()));
+    match rng.random_range(0..8) {
+        0 => Op::Put { key, value },
+        1 => Op::Cas { key, expected, value },
+        2 => Op::Delete { key },
+        3..=5 => Op::Add { key, amount: 1 },
+        _ => Op::Get { key },
+    }
+}
 
 #[derive(Default)]
 pub struct History {
@@ -28,6 +42,16 @@ impl History {
     pub fn called(&mut self, id: RequestId, op: Op) {
         self.clock += 1;
         self.calls.insert(id, Call { op, began: self.clock, seen_before: self.seen, ended: None });
+    }
+
+    pub fn highest_block(&self) -> Height {
+        self.seen
+    }
+
+    /// For a read whose voters agree on the result, and may each be at another height.
+    pub fn called_at_quorum(&mut self, id: RequestId, op: Op) {
+        self.called(id, op);
+        self.calls.entry(id).and_modify(|call| call.seen_before = 0);
     }
 
     /// Only the first definite answer bounds a call.

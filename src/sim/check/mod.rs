@@ -15,7 +15,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+pub use agreement::Agreement;
+pub use conservation::Conservation;
+pub use linearizability::{History, any_op};
 pub use progress::{serve, settle};
+pub use requests::Requests;
 
 use super::disk::MemoryDisk;
 use crate::app::kv::Op;
@@ -26,7 +30,7 @@ use crate::proof::{Lineage, Receipt};
 use crate::replica::{Block, Disk, Divergence, Footprint, PeerMessage, Seat};
 use crate::types::{Epoch, Event, Height, ReplicaId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Property {
     Agreement,
     Authenticity,
@@ -84,7 +88,7 @@ impl fmt::Display for Violation {
 }
 
 /// What a checker says is wrong.
-type Finding = Result<(), String>;
+pub type Finding = Result<(), String>;
 
 pub struct Checkers {
     /// The first one.
@@ -95,11 +99,11 @@ pub struct Checkers {
     voting_in: BTreeMap<ReplicaId, Epoch>,
     /// What a third party with the first cluster file has learnt from receipts.
     lineage: Lineage,
-    agreement: agreement::Agreement,
-    conservation: conservation::Conservation,
-    requests: requests::Requests,
+    agreement: Agreement,
+    conservation: Conservation,
+    requests: Requests,
     reads: BTreeSet<RequestId>,
-    history: linearizability::History,
+    history: History,
 }
 
 /// Views and slots start afresh in each epoch. A lost disk changes nothing here: what was signed stays signed.
@@ -201,7 +205,7 @@ impl Checkers {
             self.judge(Property::Agreement, agreed);
             let signed = self.requests.check_signatures(batch);
             self.judge(Property::Authenticity, signed);
-            let once = self.requests.check_once(block);
+            let once = self.requests.check_once(&block.outcomes);
             self.judge(Property::AtMostOnce, once);
             self.conservation.executed(block.header.body.height, batch, &block.outcomes);
         }
@@ -253,9 +257,9 @@ impl Checkers {
     }
 
     /// A read that no block need hold.
-    pub fn called_read(&mut self, id: RequestId, op: Op) {
+    pub fn called_read(&mut self, id: RequestId, op: Op, by_one_voter: bool) {
         self.reads.insert(id);
-        self.history.called(id, op);
+        if by_one_voter { self.history.called(id, op) } else { self.history.called_at_quorum(id, op) }
     }
 
     pub fn returned(&mut self, id: RequestId, outcome: &Outcome) {

@@ -9,7 +9,6 @@ use crate::app::{self, kv};
 use crate::crypto::Signature;
 use crate::execution::StateReader;
 use crate::message::{Batch, OpResult, Outcome, Request, RequestId};
-use crate::replica::Block;
 use crate::types::{ReplicaId, codec};
 
 #[derive(Default)]
@@ -50,9 +49,9 @@ impl Requests {
         Ok(())
     }
 
-    pub fn check_once(&mut self, block: &Block) -> Finding {
+    pub fn check_once(&mut self, outcomes: &[(RequestId, Outcome)]) -> Finding {
         let first_run = OpResult::Value(codec::encode(&1i64));
-        for (id, outcome) in &block.outcomes {
+        for (id, outcome) in outcomes {
             let Outcome::Ran { height, results } = outcome else { continue };
             if self.counters.contains_key(id) && results.first() != Some(&first_run) {
                 return Err(format!("{id:?} had run before block {height}, by its own count"));

@@ -1,0 +1,62 @@
+//! Each shipped attack at full load, beside a run with no attacker.
+
+use std::path::Path;
+use std::time::Duration;
+
+use quorate::internals::bench::{Load, Workload};
+use quorate::internals::testnet::report::Run;
+use quorate::internals::testnet::{self, Scenario};
+
+use crate::{PROGRAM, load};
+
+const DURATION: Duration = Duration::from_secs(10);
+/// The machine's speed drifts, so each attack is compared with the calm runs on either side of it.
+const ATTACKS_PER_CALM_RUN: usize = 7;
+
+async fn play(mut scenario: Scenario) -> Run {
+    scenario.load = Load { duration: DURATION, warm_up: None, ..load(Workload::Append, 8, 1024) };
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    testnet::run(Path::new(PROGRAM), &scenario, folder.path(), &|_| {}).await.unwrap().runs.remove(0)
+}
+
+fn print(name: &str, run: &Run, calm: f64) {
+    let attackers = run.processes.iter().filter(|process| process.faulty);
+    let failed = run.verdicts.iter().filter(|verdict| verdict.status != testnet::report::Status::Held);
+    println!(
+        "| {name} | {} | {:.0}% | {:.0} | {} | {} | {:.0}% | {} |",
+        run.load.ops_per_s,
+        100.0 * run.load.ops_per_s / calm,
+        run.load.longest_gap_ms,
+        run.view_changes,
+        run.peak_memory_mib,
+        attackers.fold(0.0, |sum, process| sum + process.cpu_percent),
+        if run.passed { "passed".into() } else { Vec::from_iter(failed.map(|it| it.property)).join(", ") },
+    );
+}
+
+pub async fn measure(wanted: impl Fn(&str) -> bool) {
+    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/scenarios").read_dir().unwrap();
+    let mut attacks = Vec::from_iter(files.map(|file| Scenario::load(&file.unwrap().path()).unwrap()));
+    attacks.retain(|scenario| scenario.name.starts_with("attack-") && wanted(&scenario.name));
+    attacks.sort_by(|a, b| a.name.cmp(&b.name));
+    if attacks.is_empty() {
+        return;
+    }
+    println!("\n| Attack | op/s | Share | Longest pause ms | View changes | Memory MiB | Attacker's CPU | Verdict |");
+    println!("|---|--:|--:|--:|--:|--:|--:|---|");
+    let calm = async || {
+        let run = play(Scenario::parse("calm", "duration = '1s'").unwrap()).await;
+        print("none", &run, run.load.ops_per_s);
+        run.load.ops_per_s
+    };
+    let mut before = calm().await;
+    for group in attacks.chunks(ATTACKS_PER_CALM_RUN) {
+        let mut runs = Vec::new();
+        for scenario in group {
+            runs.push((&scenario.name, play(scenario.clone()).await));
+        }
+        let after = calm().await;
+        runs.iter().for_each(|(name, run)| print(name, run, f64::midpoint(before, after)));
+        before = after;
+    }
+}

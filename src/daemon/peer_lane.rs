@@ -1,0 +1,107 @@
+//! The threads that check what peers send. Each peer has its own, so one that sends rubbish delays only itself.
+//!
+//! Time and the growth of the chain earn a peer credit, far more than an honest one spends. Without any, its
+//! thread rests for most of the time, and flow control holds the peer back.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::lane::{Lane, MAX_BATCH_FRAMES, Outlooks};
+use super::{Desk, Wake, named};
+use crate::message::Batch;
+use crate::net::PeerEvent;
+use crate::replica::{Input, Outlook};
+use crate::types::ReplicaId;
+use crate::types::limits::KIB;
+
+/// A frame, a signature and this many bytes each cost one unit.
+const BYTES_PER_UNIT: usize = 8 * KIB;
+const UNITS_PER_MILLI: u64 = 1;
+const MAX_SAVED_UNITS: u64 = 32_768;
+/// With no credit, a thread rests this many times as long as it has worked.
+const REST: u32 = 20;
+const CUT_OFF: Duration = Duration::from_secs(1);
+
+/// The credit that delivered blocks have earned, for any peer and for the one that leads.
+#[derive(Default)]
+pub struct Earnings {
+    each: AtomicU64,
+    leader: AtomicU64,
+}
+
+impl Earnings {
+    pub fn add(&self, batch: &Batch, voters: usize) {
+        let bytes = (batch.size() / BYTES_PER_UNIT) as u64;
+        // Any peer may have had to supply the block, with its certificate.
+        self.each.fetch_add(8 + voters as u64 + bytes / 2, Ordering::Relaxed);
+        self.leader.fetch_add(2 * (batch.requests().len() as u64 + bytes), Ordering::Relaxed);
+    }
+}
+
+struct Credit {
+    units: u64,
+    earnings: Arc<Earnings>,
+    counted: (Instant, u64, u64),
+    /// Its thread's CPU time when it last had none.
+    worked: Option<Duration>,
+}
+
+impl Credit {
+    /// Returns how long to rest.
+    fn spend(&mut self, units: u64, proposes: bool) -> Duration {
+        let (then, each, leader) = self.counted;
+        let millis = then.elapsed().as_millis() as u64;
+        let Earnings { each: each_now, leader: leader_now } = &*self.earnings;
+        let (each_now, leader_now) = (each_now.load(Ordering::Relaxed), leader_now.load(Ordering::Relaxed));
+        self.counted = (then + Duration::from_millis(millis), each_now, if proposes { leader_now } else { leader });
+        let earned = millis * UNITS_PER_MILLI + (each_now - each) + (self.counted.2 - leader);
+        self.units = (self.units + earned).min(MAX_SAVED_UNITS).saturating_sub(units);
+        let worked = (self.units == 0).then(cpu_time);
+        let before = std::mem::replace(&mut self.worked, worked);
+        worked.zip(before).map_or(Duration::ZERO, |(now, before)| REST * (now - before))
+    }
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+pub fn start(id: ReplicaId, outlooks: Outlooks, earnings: Arc<Earnings>, desk: Desk) -> impl Fn(PeerEvent) + use<> {
+    let (arrivals, queue) = mpsc::channel();
+    let credit = Credit { units: MAX_SAVED_UNITS, earnings, counted: (Instant::now(), 0, 0), worked: None };
+    let thread = move || run(id, &queue, outlooks, credit, &desk);
+    named(format!("verify-{id}")).spawn(thread).expect("a thread can be started");
+    move |event| drop(arrivals.send(event))
+}
+
+fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, outlooks: Outlooks, mut credit: Credit, desk: &Desk) {
+    let mut lane = Lane::new(outlooks, Outlook::members_for, Input::Peer);
+    while let Ok(first) = queue.recv() {
+        let events = Vec::from_iter(std::iter::once(first).chain(queue.try_iter()).take(MAX_BATCH_FRAMES));
+        let frames = events.iter().map(|event| match event {
+            PeerEvent::Frame(frame) => (id, &frame.bytes[..]),
+            // No message is empty.
+            PeerEvent::Oversized => (id, &[][..]),
+        });
+        let (began, checked) = (Instant::now(), lane.verifier.checked());
+        let bytes: usize = frames.clone().map(|(_, bytes)| bytes.len()).sum();
+        let inputs = Vec::from_iter(lane.judge(frames).into_iter().map(|(_, input)| input));
+        let units = (inputs.len() + bytes / BYTES_PER_UNIT) as u64 + lane.verifier.checked() - checked;
+        let proposes = inputs.iter().any(|input| matches!(input, Input::Peer(_, message) if message.is_proposal()));
+        let forged = inputs.iter().any(|input| matches!(input, Input::Forged)).then(|| began.elapsed());
+        desk.take_turn(Wake::Inputs(inputs));
+        let rest = credit.spend(units, proposes);
+        if let Some(spent) = forged {
+            tracing::warn!("cut replica {id} off for a while: it sent a message that does not verify");
+            std::thread::sleep(CUT_OFF.max(REST * spent));
+        } else if !rest.is_zero() && lane.outlook().members.faults().witnesses() > 1 {
+            std::thread::sleep(rest);
+        }
+        // Only now may the peer send more.
+        drop(events);
+    }
+}

@@ -1,0 +1,76 @@
+//! Keeps a testnet running, and takes orders for it on a Unix socket in its folder.
+//!
+//! Both sides work from inside that folder, since a socket's path may be only about a hundred bytes long.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+
+use super::rig::Rig;
+use super::site::{Shape, Site};
+use super::{Fault, Trouble};
+use crate::crypto::{Mode, Rules};
+use crate::types::ReplicaId;
+
+pub const SOCKET: &str = "control.sock";
+const MAX_ORDER_BYTES: u64 = 16_384;
+const PATIENCE: Duration = Duration::from_secs(60);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(2);
+const RETAIN_BLOCKS: u64 = 1000;
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Begin(Fault),
+    Heal,
+    Down,
+}
+
+/// Returns what was done in words, or why it was not.
+pub fn give(order: &Order) -> io::Result<Result<String, String>> {
+    let mut stream = std::os::unix::net::UnixStream::connect(SOCKET)?;
+    stream.write_all(&serde_json::to_vec(order)?)?;
+    stream.shutdown(std::net::Shutdown::Write)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    Ok(serde_json::from_reader(stream.take(MAX_ORDER_BYTES))?)
+}
+
+/// Runs until it is ordered down. It calls `ready` once the cluster serves.
+pub async fn serve(program: &Path, mode: Mode, founders: ReplicaId, ready: impl FnOnce()) -> Result<(), Trouble> {
+    let listener = UnixListener::bind(SOCKET)?;
+    let (rules, view_timeout) = (Rules::for_voters(founders.into()), Duration::from_secs(1));
+    let shape =
+        Shape { mode, founders, room: founders, view_timeout, retain_blocks: RETAIN_BLOCKS, load_keys: 0, rules };
+    let mut rig = Rig::new(program, Site::create(Path::new("."), shape)?)?;
+    rig.launch()?;
+    rig.until_up(PATIENCE).await?;
+    ready();
+    for number in 0.. {
+        let (mut stream, _) = listener.accept().await?;
+        let Ok(Some(order)) = tokio::time::timeout(ORDER_TIMEOUT, read_order(&mut stream)).await else { continue };
+        rig.casualties();
+        let done = match &order {
+            Order::Begin(fault) => match fault.check(founders) {
+                Ok(()) => rig.begin(number, fault).await,
+                Err(cause) => Err(Trouble::Other(cause)),
+            },
+            Order::Heal => rig.heal(true).and_then(|()| rig.launch()).map(|()| "every fault has ended".into()),
+            Order::Down => rig.halt().map(|()| "the testnet is down".into()),
+        };
+        let answer = serde_json::to_vec(&done.map_err(|trouble| trouble.to_string())).expect("it is text");
+        let _ = stream.write_all(&answer).await;
+        if let Order::Down = order {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn read_order(stream: &mut UnixStream) -> Option<Order> {
+    let mut bytes = Vec::new();
+    stream.take(MAX_ORDER_BYTES).read_to_end(&mut bytes).await.ok()?;
+    serde_json::from_slice(&bytes).ok()
+}

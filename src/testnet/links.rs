@@ -1,0 +1,90 @@
+//! What each link does to a packet: loses it, or says when it arrives. Packets on one link keep their order.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::types::ReplicaId;
+
+/// A capped link drops what would wait longer than this, as a router's buffer does.
+const MAX_QUEUEING: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum End {
+    Replica(ReplicaId),
+    Clients,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Condition {
+    /// From 0 to 1.
+    pub loss: f64,
+    pub delay: Duration,
+    /// Up to this much more.
+    pub jitter: Duration,
+    pub seconds_per_byte: f64,
+}
+
+impl Condition {
+    pub const CUT: Self = Self { loss: 1.0, delay: Duration::ZERO, jitter: Duration::ZERO, seconds_per_byte: 0.0 };
+
+    fn then(self, next: Self) -> Self {
+        Self {
+            loss: 1.0 - (1.0 - self.loss) * (1.0 - next.loss),
+            delay: self.delay + next.delay,
+            jitter: self.jitter + next.jitter,
+            seconds_per_byte: self.seconds_per_byte.max(next.seconds_per_byte),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Impairment {
+    pub from: BTreeSet<End>,
+    pub to: BTreeSet<End>,
+    pub condition: Condition,
+}
+
+struct Link {
+    condition: Option<Condition>,
+    free_at: Instant,
+    last_arrival: Instant,
+}
+
+pub struct Links {
+    /// By the number of their fault.
+    impairments: BTreeMap<usize, Vec<Impairment>>,
+    links: HashMap<(End, End), Link>,
+    dice: ChaCha8Rng,
+}
+
+impl Links {
+    pub fn new(seed: u64) -> Self {
+        Self { impairments: BTreeMap::new(), links: HashMap::new(), dice: ChaCha8Rng::seed_from_u64(seed) }
+    }
+
+    /// Replaces whatever that fault did before.
+    pub fn impair(&mut self, fault: usize, impairments: Vec<Impairment>) {
+        self.impairments.insert(fault, impairments);
+        self.impairments.retain(|_, impairments| !impairments.is_empty());
+        self.links.values_mut().for_each(|link| link.condition = None);
+    }
+
+    /// `None` if the packet is lost.
+    pub fn arrival(&mut self, (from, to): (End, End), bytes: usize, now: Instant) -> Option<Instant> {
+        let link = self.links.entry((from, to)).or_insert(Link { condition: None, free_at: now, last_arrival: now });
+        let condition = *link.condition.get_or_insert_with(|| {
+            let here = self.impairments.values().flatten().filter(|it| it.from.contains(&from) && it.to.contains(&to));
+            here.fold(Condition::default(), |sum, impairment| sum.then(impairment.condition))
+        });
+        if self.dice.random_bool(condition.loss) || link.free_at > now + MAX_QUEUEING {
+            return None;
+        }
+        link.free_at = link.free_at.max(now) + Duration::from_secs_f64(condition.seconds_per_byte * bytes as f64);
+        let arrival = link.free_at + condition.delay + condition.jitter.mul_f64(self.dice.random());
+        link.last_arrival = link.last_arrival.max(arrival);
+        Some(link.last_arrival)
+    }
+}

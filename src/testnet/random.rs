@@ -1,0 +1,53 @@
+//! Draws one fault for each period. Each ends within its period, and none exceeds what the cluster tolerates.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::fault::{Fault, Link, Place, Who};
+use super::rogue::Attack;
+use super::scenario::Event;
+use crate::adversary::Kind;
+use crate::types::ReplicaId;
+
+/// A wiped replica counts as faulty until it has rejoined, so nothing else happens for this long.
+const REJOIN_TIME: Duration = Duration::from_secs(15);
+
+/// `tolerant` if the cluster survives a crash, and `lies` if it survives a liar too.
+pub fn events(seed: u64, every: Duration, duration: Duration, cluster: (ReplicaId, bool, bool)) -> Vec<Event> {
+    let (rng, mut events, mut at) = (&mut ChaCha8Rng::seed_from_u64(seed), Vec::new(), every);
+    while at + every <= duration {
+        let fault = draw(rng, cluster);
+        let until = fault.lasts().then(|| at + every.mul_f64(rng.random_range(0.2..0.6)));
+        let rest = if let Fault::Wipe(_) = fault { every.max(REJOIN_TIME) } else { every };
+        events.push(Event { at, until, fault });
+        at += rest;
+    }
+    events
+}
+
+fn draw(rng: &mut ChaCha8Rng, (replicas, tolerant, lies): (ReplicaId, bool, bool)) -> Fault {
+    let who = if rng.random() { Who::Leader(0) } else { Who::Id(rng.random_range(0..replicas)) };
+    let (side, millis) = (vec![Place::Replica(who)], Duration::from_millis(rng.random_range(1..100)));
+    match rng.random_range(0..12) {
+        0 => Fault::Pause(who),
+        1 => Fault::Restart(who),
+        2 => Fault::Partition(side),
+        3 => Fault::Cut { from: Some(side), to: None },
+        4 => Fault::Cut { from: None, to: Some(side) },
+        5 => Fault::Link(Link { loss_percent: rng.random_range(1..20).into(), ..Link::default() }),
+        6 => Fault::Link(Link { delay: millis, jitter: millis / 2, ..Link::default() }),
+        7 => Fault::Link(Link { from: Some(side), megabits: Some(rng.random_range(1..50).into()), ..Link::default() }),
+        8 => Fault::ClientAttack(*Attack::value_variants().choose(rng).expect("there are some")),
+        9 if tolerant => Fault::Wipe(who),
+        // Always the same one, since a replica that has lied once is faulty for the whole run.
+        10 if tolerant && lies => {
+            let kind = *Kind::value_variants().choose(rng).expect("there are some");
+            Fault::Attack { replica: Who::Id(replicas - 1), kind }
+        }
+        _ => Fault::Kill(who),
+    }
+}

@@ -1,0 +1,143 @@
+//! The report as one page, with no script and nothing to fetch.
+
+use std::collections::BTreeSet;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{Fork, Hardware, Report, Run, Status, chart};
+use crate::types::ReplicaId;
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+fn outcome(passed: bool) -> Markup {
+    html! { @if passed { span.held { "passed" } } @else { span.violated { "failed" } } }
+}
+
+fn listed(ids: &BTreeSet<ReplicaId>) -> String {
+    if ids.is_empty() { "none".into() } else { Vec::from_iter(ids.iter().map(ReplicaId::to_string)).join(", ") }
+}
+
+pub fn page(report: &Report) -> String {
+    let Hardware { cpu, cores, memory_mib, kernel, version } = &report.hardware;
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width";
+            meta http-equiv="Content-Security-Policy" content=(POLICY);
+            link rel="icon" href="data:,";
+            title { (report.scenario) " · Quorate testnet" }
+            style { (PreEscaped(include_str!("style.css"))) }
+            h1 { (report.scenario) ": " (outcome(report.passed)) }
+            p { (report.description) }
+            (summary(&report.runs))
+            @for run in &report.runs { (section(run)) }
+            h2 { "Settings and hardware" }
+            pre { (report.settings) }
+            p {
+                "Quorate " (version) " on " (kernel) ". Every process and the load shared " (cores.unwrap_or(0))
+                " cores of " (cpu.as_deref().unwrap_or("an unknown CPU")) ", with " (memory_mib.unwrap_or(0)) " MiB."
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn summary(runs: &[Run]) -> Markup {
+    let headings =
+        ["Mode", "Replicas", "Faulty", "op/s", "p50", "p99", "Longest pause", "Errors", "View changes", "Memory"];
+    html! {
+        table {
+            tr { @for heading in headings { th { (heading) } } }
+            @for run in runs {
+                tr {
+                    td { (run.mode) } td { (run.replicas) } td { (listed(&run.faulty)) } td { (run.load.ops_per_s) }
+                    @for millis in [run.load.p50_ms, run.load.p99_ms, run.load.longest_gap_ms] {
+                        td { (format!("{millis:.1} ms")) }
+                    }
+                    td { (run.load.errors) } td { (run.view_changes) } td { (run.peak_memory_mib) " MiB" }
+                }
+            }
+        }
+    }
+}
+
+fn section(run: &Run) -> Markup {
+    html! {
+        h2 { (run.mode) ": " (outcome(run.passed)) }
+        @for verdict in run.verdicts.iter().filter(|verdict| verdict.status == Status::Violated) {
+            p.violated { (verdict.property) ": " (verdict.detail) }
+        }
+        @if let Some(found) = &run.fork { (fork(found)) }
+        (chart::lines(run, "Operations a second", 130.0, &[("", |it| Some(it.load.ops_per_s))]))
+        (chart::lines(run, "Latency, ms", 110.0, &[("p50", |it| it.load.p50_ms), ("p99", |it| it.load.p99_ms)]))
+        (chart::leaders(run))
+        p.note { "Faults are shaded. A dashed line is a new view or epoch, and a red bar a faulty leader." }
+        details open[run.events.len() <= 20] {
+            summary { "Faults: " (run.events.len()) }
+            ol {
+                @for episode in &run.events {
+                    li {
+                        (format!("{:.1} s", episode.at_s))
+                        @match episode.until_s {
+                            Some(until) if until > episode.at_s => (format!(" to {until:.1} s")),
+                            Some(_) => {}
+                            None => " to the end",
+                        }
+                        ": " (episode.what)
+                    }
+                }
+            }
+        }
+        h3 { "Properties" }
+        table {
+            @for verdict in &run.verdicts {
+                tr { th { (verdict.property) } td class=(verdict.status) { (verdict.status) } td { (verdict.detail) } }
+            }
+        }
+        p.note { "The probes' history has " (run.probe_operations) " operations." }
+        h3 { "Evidence" }
+        @if run.evidence.is_empty() { p { "No honest replica holds proof of double signing." } }
+        ul { @for charge in &run.evidence { li { (charge) } } }
+        (resources(run))
+    }
+}
+
+fn fork(fork: &Fork) -> Markup {
+    let row = |name, cell: &dyn Fn(&super::ForkSide) -> String| {
+        html! { tr { th { (name) } @for block in &fork.blocks { td { (cell(block)) } } } }
+    };
+    html! {
+        h3 { "The fork at height " (fork.height) }
+        table {
+            (row("Run by", &|block| format!("replica {}", block.replica)))
+            (row("Header", &|block| block.header.clone()))
+            (row("Batch", &|block| block.batch.clone()))
+            (row("Time, ms", &|block| block.time.to_string()))
+            (row("Requests", &|block| block.requests.to_string()))
+            (row("Committed in view", &|block| block.view.map_or("no certificate".into(), |view| view.to_string())))
+            (row("Signed by", &|block| listed(&block.signers)))
+            tr { th { "Signed both" } td.violated colspan="2" { (listed(&fork.signed_both)) } }
+        }
+    }
+}
+
+fn resources(run: &Run) -> Markup {
+    let memory_and_disk: [chart::Series; 2] =
+        [("memory", |it| Some(it.usage.memory_mib as f64)), ("disk", |it| Some(it.usage.disk_mib as f64))];
+    html! {
+        (chart::lines(run, "The most that an honest replica uses, MiB", 90.0, &memory_and_disk))
+        (chart::lines(run, "The most files that one has open", 60.0, &[("", |it| Some(it.usage.open_files as f64))]))
+        table {
+            tr { @for heading in ["Process", "Peak memory", "CPU, of one core", "Log"] { th { (heading) } } }
+            @for process in &run.processes {
+                tr {
+                    td { (process.name) @if process.faulty { " (faulty)" } }
+                    td { (process.peak_memory_mib) " MiB" }
+                    td { (process.cpu_percent) "%" }
+                    td { @if let Some(bytes) = process.log_bytes { (bytes.div_ceil(1024)) " KiB" } }
+                }
+            }
+        }
+    }
+}

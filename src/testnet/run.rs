@@ -1,0 +1,274 @@
+//! Plays a scenario from start to verdict.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::task::JoinSet;
+
+use super::links::{Condition, End, Impairment};
+use super::monitor::{Process, Seen};
+use super::probes::Probes;
+use super::report::{Episode, Hardware, ProcessUse, Reign, Report, Run, Sample, Status};
+use super::rig::Rig;
+use super::site::{Shape, Site};
+use super::{Fault, Scenario, Trouble, disks, verdict};
+use crate::bench::{self, Generator, Workload};
+use crate::crypto::{Mode, Rules};
+use crate::sim::check::Property;
+use crate::types::{Duty, ReplicaId};
+
+const POLL: Duration = Duration::from_millis(50);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// In view timeouts: room for a faulty primary after a long run of failed views.
+const SETTLING: u32 = 60;
+const LEAST_SETTLING: Duration = Duration::from_secs(30);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const SHORTEST_SLICE: Duration = Duration::from_millis(200);
+const MAX_SLICES: u32 = 600;
+
+/// The replicas' data is kept in `folder` meanwhile, and their logs are left there. `say` is told of each event.
+pub async fn run(program: &Path, scenario: &Scenario, folder: &Path, say: &dyn Fn(&str)) -> Result<Report, Trouble> {
+    let mut runs = Vec::new();
+    for &mode in &scenario.modes {
+        let data = tempfile::Builder::new().prefix("data-").tempdir_in(folder)?;
+        let mut rig = Rig::new(program, Site::create(data.path(), shape(scenario, mode))?)?;
+        let run = Play { scenario, rig: &mut rig, episodes: Vec::new(), say }.play().await;
+        for id in 0..rig.replicas {
+            let _ = std::fs::copy(rig.processes.log_file(id), folder.join(format!("{mode}-{id}.log")));
+        }
+        runs.push(run?);
+    }
+    Ok(Report {
+        scenario: scenario.name.clone(),
+        description: scenario.description.clone(),
+        passed: runs.iter().all(|run| run.passed),
+        runs,
+        settings: scenario.text.clone(),
+        hardware: Hardware::here(),
+    })
+}
+
+fn shape(scenario: &Scenario, mode: Mode) -> Shape {
+    let founders = scenario.founders(mode);
+    Shape {
+        mode,
+        founders,
+        room: founders + scenario.additions(),
+        view_timeout: scenario.view_timeout,
+        retain_blocks: scenario.retain_blocks,
+        load_keys: scenario.load.clients as usize,
+        // Short, so that a long run's state stays level and it can lose many disks.
+        rules: Rules { id_retention: 10_000, rejoin_period: 10_000, ..Rules::for_voters(founders.into()) },
+    }
+}
+
+struct Play<'a> {
+    scenario: &'a Scenario,
+    rig: &'a mut Rig,
+    episodes: Vec<(usize, Episode)>,
+    say: &'a dyn Fn(&str),
+}
+
+impl Play<'_> {
+    async fn play(mut self) -> Result<Run, Trouble> {
+        let (scenario, load) = (self.scenario, self.scenario.load);
+        let early = self.start().await?;
+        let site = &self.rig.site;
+        let probes = Probes::start(&site.cluster, &site.probes);
+        let keys = if load.workload == Workload::Transfer { std::slice::from_ref(&site.admin) } else { &site.load };
+        let clients = match load.workload {
+            Workload::Transfer => bench::connect(&site.cluster, keys, CALL_TIMEOUT, load).await,
+            _ => Ok(bench::clients(&site.cluster, keys, CALL_TIMEOUT, load)),
+        };
+        let clients = clients.map_err(|error| Trouble::Other(format!("cannot open the load's accounts: {error}")))?;
+        let (started, generator) = (Instant::now(), Arc::new(Generator::start(&clients, load)));
+        let (timeline, mut sampling) = (Arc::<Mutex<Vec<Sample>>>::default(), JoinSet::new());
+        sampling.spawn(sample(load.duration, generator.clone(), self.rig.monitor.sampler(), timeline.clone()));
+        self.follow_timeline(early, started, &probes).await?;
+        sampling.shutdown().await;
+        let (load, seconds) = (generator.report(), started.elapsed().as_secs_f64());
+        drop((generator, clients));
+        let processes = self.processes(seconds);
+        if load.operations == 0 {
+            probes.log().judge(Property::Progress, Err("the load completed no operation".into()));
+        }
+        let settled = self.settle(&probes).await?;
+        self.rig.halt()?;
+        let (mut log, rig) = (probes.finish(), &*self.rig);
+        if scenario.load.workload != Workload::Transfer {
+            log.conservation.close();
+        }
+        let found = disks::examine(&rig.site, &Vec::from_iter(rig.honest_members()), settled, &mut log)?;
+        if let Some(fork) = &found.fork {
+            log.findings.insert(Property::Agreement, fork.to_string());
+        }
+        for charge in found.evidence.iter().filter(|charge| !rig.faulty.contains(&charge.culprit)) {
+            log.judge(Property::NoFalseAccusation, Err(charge.to_string()));
+        }
+        if settled {
+            log.judge(Property::Linearizability, log.history.check(|_| None));
+        }
+        let leaders = reigns(&rig.monitor.seen(), started);
+        let honest = processes.iter().filter(|process| !process.faulty);
+        let mut run = Run {
+            mode: rig.site.shape.mode,
+            replicas: rig.site.shape.founders,
+            faulty: rig.faulty.clone(),
+            passed: false,
+            verdicts: verdict::of_properties(&log, settled),
+            seconds,
+            load,
+            probe_operations: log.answered,
+            longest_wait_ms: log.longest_wait.as_millis() as f64,
+            view_changes: leaders.windows(2).filter(|pair| pair[0].epoch == pair[1].epoch).count(),
+            peak_memory_mib: honest.map(|process| process.peak_memory_mib).max().unwrap_or(0),
+            timeline: std::mem::take(&mut timeline.lock().expect("the sampler has ended")),
+            events: self.episodes.into_iter().map(|(_, episode)| episode).collect(),
+            leaders,
+            processes,
+            evidence: found.evidence,
+            fork: found.fork,
+        };
+        run.verdicts.extend(verdict::of_expectations(&scenario.expect, &run));
+        run.passed = run.verdicts.iter().all(|verdict| verdict.status == Status::Held);
+        Ok(run)
+    }
+
+    /// Returns the events that have begun already: a replica that attacks from the start is never honest first.
+    async fn start(&mut self) -> Result<Vec<usize>, Trouble> {
+        let mut matrix = Vec::new();
+        for (from, row) in (0..).zip(&self.scenario.latency) {
+            matrix.extend((0..).zip(row).map(|(to, &delay)| Impairment {
+                from: [End::Replica(from)].into(),
+                to: [End::Replica(to)].into(),
+                condition: Condition { delay, ..Condition::default() },
+            }));
+        }
+        self.rig.relay.routes().links.impair(usize::MAX, matrix);
+        let from_the_start = |number: &usize| {
+            let event = &self.scenario.events[*number];
+            event.at.is_zero() && matches!(event.fault, Fault::Attack { .. } | Fault::Twin { .. })
+        };
+        let early = Vec::from_iter((0..self.scenario.events.len()).filter(from_the_start));
+        for &number in &early {
+            self.begin(number, Instant::now()).await?;
+        }
+        self.rig.launch()?;
+        self.rig.until_up(START_TIMEOUT).await.map(|()| early)
+    }
+
+    async fn begin(&mut self, number: usize, started: Instant) -> Result<(), Trouble> {
+        let (fault, at_s) = (&self.scenario.events[number].fault, started.elapsed().as_secs_f64());
+        let what = self.rig.begin(number, fault).await?;
+        (self.say)(&format!("{} {at_s:6.1} s  {what}", self.rig.site.shape.mode));
+        self.episodes.push((number, Episode { at_s, until_s: (!fault.lasts()).then_some(at_s), what }));
+        Ok(())
+    }
+
+    /// False once there is no point in going on.
+    fn is_sound(&mut self, probes: &Probes) -> bool {
+        let mut log = probes.log();
+        for (id, ending) in self.rig.casualties() {
+            let words = self.rig.processes.last_words(id);
+            log.judge(Property::NoPanic, Err(format!("replica {id} ended ({ending}): {words}")));
+        }
+        log.judge(Property::Agreement, self.rig.monitor.seen().fork.clone().map_or(Ok(()), Err));
+        log.findings.is_empty()
+    }
+
+    async fn follow_timeline(&mut self, early: Vec<usize>, started: Instant, probes: &Probes) -> Result<(), Trouble> {
+        let events = self.scenario.events.iter().enumerate();
+        let ends = events.clone().filter_map(|(number, event)| Some((event.until?, Some((number, false)))));
+        let beginnings = events.filter(|(number, _)| !early.contains(number));
+        let beginnings = beginnings.map(|(number, event)| (event.at, Some((number, true))));
+        let mut steps = Vec::from_iter(ends.chain(beginnings).chain([(self.scenario.load.duration, None)]));
+        steps.sort_by_key(|(time, _)| *time);
+        for (time, step) in steps {
+            while started.elapsed() < time {
+                tokio::time::sleep(POLL.min(time.saturating_sub(started.elapsed()))).await;
+                if !self.is_sound(probes) {
+                    return Ok(());
+                }
+            }
+            match step {
+                Some((number, true)) => self.begin(number, started).await?,
+                Some((number, false)) => {
+                    let episode = self.episodes.iter_mut().filter(|(its, _)| *its == number);
+                    episode.for_each(|(_, episode)| episode.until_s = Some(started.elapsed().as_secs_f64()));
+                    self.rig.end(number)?;
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Heals the faults, while the liars keep lying, and waits for every answer and every honest replica.
+    async fn settle(&mut self, probes: &Probes) -> Result<bool, Trouble> {
+        probes.log().stopping = true;
+        self.rig.heal(false)?;
+        let deadline = Instant::now() + LEAST_SETTLING.max(SETTLING * self.scenario.view_timeout);
+        while self.is_sound(probes) {
+            let (unanswered, needed) = {
+                let log = probes.log();
+                (log.unanswered, log.history.highest_block())
+            };
+            let serves = |&id: &ReplicaId| {
+                let status = self.rig.monitor.seen().status(id);
+                status.is_some_and(|its| its.height >= needed && matches!(its.duty, Duty::Voter | Duty::Learner))
+            };
+            let awaited = match self.rig.honest_members().find(|id| !serves(id)) {
+                _ if unanswered > 0 => "a probe is still waiting".into(),
+                Some(id) => format!("replica {id} has not come back to its duty at height {needed}"),
+                None => return Ok(true),
+            };
+            if Instant::now() > deadline {
+                probes.log().judge(Property::Progress, Err(awaited));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(false)
+    }
+
+    fn processes(&self, seconds: f64) -> Vec<ProcessUse> {
+        self.rig.monitor.sample();
+        let seen = self.rig.monitor.seen();
+        let describe = |(&process, &peak_memory_mib): (&Process, &u64)| {
+            let cpu: f64 = seen.cpu_seconds.iter().filter(|((its, _), _)| *its == process).map(|(_, cpu)| cpu).sum();
+            let (name, faulty, log) = match process {
+                Process::Replica(id) => {
+                    let log = std::fs::metadata(self.rig.processes.log_file(id)).map(|file| file.len()).ok();
+                    (format!("replica {id}"), self.rig.faulty.contains(&id), log)
+                }
+                Process::Twin(id) => (format!("twin of {id}"), true, None),
+                Process::Rogue(_) => ("attacking client".into(), true, None),
+            };
+            ProcessUse { name, faulty, peak_memory_mib, cpu_percent: (100.0 * cpu / seconds).round(), log_bytes: log }
+        };
+        seen.peak_mib.iter().map(describe).collect()
+    }
+}
+
+fn reigns(seen: &Seen, started: Instant) -> Vec<Reign> {
+    let before = seen.reigns.iter().filter(|reign| reign.since <= started).count().saturating_sub(1);
+    let reign = |it: &super::monitor::Reign| {
+        let from_s = it.since.saturating_duration_since(started).as_secs_f64();
+        Reign { from_s, epoch: it.epoch, view: it.view, leader: it.leader }
+    };
+    seen.reigns[before..].iter().map(reign).collect()
+}
+
+async fn sample(
+    duration: Duration,
+    generator: Arc<Generator>,
+    usage: impl Fn() -> super::monitor::Usage,
+    timeline: Arc<Mutex<Vec<Sample>>>,
+) {
+    let started = Instant::now();
+    loop {
+        tokio::time::sleep(SHORTEST_SLICE.max(duration / MAX_SLICES)).await;
+        let sample = Sample { at_s: started.elapsed().as_secs_f64(), load: generator.slice(), usage: usage() };
+        timeline.lock().expect("nothing panics while it is held").push(sample);
+    }
+}

@@ -1,0 +1,136 @@
+//! A testnet's files: an `init` folder whose replicas listen behind the relay, and keys for those who use it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Trouble;
+use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
+use crate::config::layout::{Blueprint, Layout, write_key};
+use crate::config::{Cluster, NodeConfig, load_key};
+use crate::consensus::{Record, Standing};
+use crate::crypto::{ClientPolicy, Mode, Rules, SecretKey};
+use crate::store::{NewFolder, Owner, free_bytes};
+use crate::system::random_bytes;
+use crate::types::limits::{MAX_BATCH_BYTES, MIB};
+use crate::types::{Address, Height, ReplicaId};
+
+const PROBES: usize = 3;
+/// For each replica, beyond its blocks: its logs, its tables, and the free space that it stops at.
+const SPARE_BYTES: u64 = 1024 * MIB as u64;
+
+pub struct Shape {
+    pub mode: Mode,
+    pub founders: ReplicaId,
+    /// With those that will be added.
+    pub room: ReplicaId,
+    pub view_timeout: Duration,
+    pub retain_blocks: Height,
+    pub load_keys: usize,
+    pub rules: Rules,
+}
+
+pub struct Site {
+    pub layout: Layout,
+    pub twins: Layout,
+    pub ports: PortRange,
+    pub shape: Shape,
+    pub cluster: Cluster,
+    pub admin: SecretKey,
+    pub monitor: SecretKey,
+    /// They are admins, so that each can issue its own money.
+    pub probes: Vec<SecretKey>,
+    pub load: Vec<SecretKey>,
+}
+
+pub fn new_key() -> SecretKey {
+    SecretKey::from_seed(random_bytes())
+}
+
+impl Site {
+    /// In a folder that exists.
+    pub fn create(folder: &Path, shape: Shape) -> Result<Self, Trouble> {
+        let needed = u64::from(shape.room) * (SPARE_BYTES + shape.retain_blocks * MAX_BATCH_BYTES as u64);
+        if free_bytes(folder)? < needed {
+            let (folder, needed) = (folder.display(), needed / MIB as u64);
+            return Err(Trouble::Other(format!(
+                "this needs {needed} MiB free in {folder}; make room, or retain fewer blocks"
+            )));
+        }
+        let (layout, ports) = (Layout(std::path::absolute(folder)?), PortRange::reserve(shape.room)?);
+        let keys = |count| Vec::from_iter(std::iter::repeat_with(new_key).take(count));
+        let (monitor, rogue, probes, load) = (new_key(), new_key(), keys(PROBES), keys(shape.load_keys));
+        let blueprint = Blueprint::new(shape.mode, shape.founders, ports.base);
+        let cluster =
+            layout.create_amended(Blueprint { testnet: true, rules: shape.rules, ..blueprint }, |genesis| {
+                genesis.admins.extend(probes.iter().map(SecretKey::public));
+                if let ClientPolicy::Listed(clients) = &mut genesis.clients {
+                    clients.extend(load.iter().chain([&monitor, &rogue]).map(SecretKey::public));
+                }
+            })?;
+        let (admin, twins) = (load_key(layout.admin_key())?, Layout(layout.0.join("twins")));
+        let site = Self { layout, twins, ports, shape, cluster, admin, monitor, probes, load };
+        write_key(&site.rogue_key(), &rogue)?;
+        (0..site.shape.founders).try_for_each(|id| site.configure(&site.layout, id, [REAL, METRICS]))?;
+        Ok(site)
+    }
+
+    pub fn rogue_key(&self) -> PathBuf {
+        self.layout.0.join("rogue.pem")
+    }
+
+    pub fn data(&self, id: ReplicaId) -> PathBuf {
+        self.layout.node(id).join("data")
+    }
+
+    pub fn owner(&self, id: ReplicaId) -> Owner {
+        Owner { cluster: self.cluster.members().tag(), id }
+    }
+
+    pub fn address(&self, id: ReplicaId, offset: u16) -> Address {
+        Address::loopback(address(self.ports.base, id, offset).port())
+    }
+
+    fn configure(&self, layout: &Layout, id: ReplicaId, [port, metrics]: [u16; 2]) -> Result<(), Trouble> {
+        let paths = [&*self.layout.cluster_file(), &self.layout.node(id).join("key.pem"), Path::new("data")];
+        let text = format!(
+            "{}retain_blocks = {}\nview_timeout = \"{}\"\npeer_listen = \"{}\"\nclient_listen = \"{}\"\n",
+            NodeConfig::template(id, paths, &self.address(id, metrics)),
+            self.shape.retain_blocks,
+            humantime::format_duration(self.shape.view_timeout),
+            self.address(id, port),
+            self.address(id, port + 1),
+        );
+        Ok(fs::write(layout.node_file(id), text)?)
+    }
+
+    fn replace_data(&self, layout: &Layout, id: ReplicaId, records: &[Record]) -> Result<(), Trouble> {
+        let old = NewFolder::begin(&layout.node(id).join("data"), self.owner(id), records)?.finish()?;
+        Ok(old.map_or(Ok(()), fs::remove_dir_all)?)
+    }
+
+    /// As `rejoin` leaves it.
+    pub fn wipe(&self, id: ReplicaId) -> Result<(), Trouble> {
+        self.replace_data(&self.layout, id, &[Record::Standing(Standing::Rejoining(random_bytes()))])
+    }
+
+    pub fn prepare_newcomer(&self, id: ReplicaId, key: &SecretKey) -> Result<(), Trouble> {
+        self.wipe(id)?;
+        write_key(&self.layout.node(id).join("key.pem"), key)?;
+        self.configure(&self.layout, id, [REAL, METRICS])
+    }
+
+    /// It starts as a founder would, and so votes as if its key had never done so.
+    pub fn prepare_twin(&self, id: ReplicaId) -> Result<(), Trouble> {
+        self.replace_data(&self.twins, id, &[])?;
+        self.configure(&self.twins, id, [TWIN, TWIN_METRICS])
+    }
+
+    /// Rewrites the cluster file, as `admin` does.
+    pub fn pin(&mut self, later: Cluster) -> Result<(), Trouble> {
+        let (file, draft) = (self.layout.cluster_file(), self.layout.0.join("cluster.toml.new"));
+        fs::write(&draft, later.to_toml() + &later.changes_after(0))?;
+        self.cluster = later;
+        Ok(fs::rename(draft, file)?)
+    }
+}

@@ -1,0 +1,156 @@
+//! `testnet`: its verdicts, its report, and that it leaves nothing behind.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use quorate::internals::testnet::Scenario;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::lab::{Ran, eventually, finish, offline, quorate};
+
+fn shipped(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("deploy/scenarios/{name}.toml"))
+}
+
+/// Without its expectations, which are about speed.
+fn text_of(name: &str) -> String {
+    fs::read_to_string(shipped(name)).unwrap().split("[expect]").next().unwrap().into()
+}
+
+fn command(scenario: &str) -> (TempDir, std::process::Command) {
+    let folder = tempfile::Builder::new().prefix("a testnet é").tempdir().unwrap();
+    fs::write(folder.path().join("scenario.toml"), scenario).unwrap();
+    let mut command = quorate(&["testnet", "run", "scenario.toml", "--report", "out"]);
+    command.current_dir(&folder);
+    (folder, command)
+}
+
+/// Returns how it ended, its JSON and its page.
+async fn play(scenario: &str) -> (Ran, Value, String) {
+    let (folder, command) = command(scenario);
+    let ran = finish(command).await;
+    let read =
+        |name| fs::read_to_string(folder.path().join("out").join(name)).unwrap_or_else(|_| panic!("{}", ran.stderr));
+    let (report, page) = (serde_json::from_str(&read("report.json")).unwrap(), read("report.html"));
+    assert!(processes_in(folder.path()).is_empty() && !holds_data(folder.path()));
+    (ran, report, page)
+}
+
+/// With whether each is frozen.
+fn processes_in(folder: &Path) -> Vec<bool> {
+    let living = procfs::process::all_processes().unwrap().flatten();
+    let here = living.filter(|process| process.cwd().is_ok_and(|its| its.starts_with(folder)));
+    here.filter_map(|process| Some(process.stat().ok()?.state == 'T')).collect()
+}
+
+fn holds_data(folder: &Path) -> bool {
+    folder.join("out").read_dir().unwrap().any(|entry| entry.unwrap().path().is_dir())
+}
+
+fn violated(report: &Value) -> Vec<&str> {
+    let verdicts = report["runs"][0]["verdicts"].as_array().unwrap().iter();
+    verdicts.filter(|it| it["status"] == "violated").map(|it| it["property"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn every_shipped_scenario_loads_and_every_attack_has_one() {
+    use clap::ValueEnum;
+    use quorate::internals::adversary::Kind;
+    use quorate::internals::testnet::rogue::Attack;
+    for folder in ["deploy/scenarios", "benches/scenarios"] {
+        let files = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap();
+        files.for_each(|file| drop(Scenario::load(&file.unwrap().path()).unwrap()));
+    }
+    let replicas = Kind::value_variants().iter().map(|kind| ("attack", kind.to_possible_value()));
+    let clients = Attack::value_variants().iter().map(|kind| ("attack-client", kind.to_possible_value()));
+    for (prefix, kind) in replicas.chain(clients) {
+        assert!(shipped(&format!("{prefix}-{}", kind.unwrap().get_name())).exists());
+    }
+}
+
+#[tokio::test]
+async fn attacks_within_the_limit_pass_and_the_scenarios_text_stays_text() {
+    for name in ["attack-twins", "attack-client-confuse", "membership"] {
+        let (ran, report, page) = play(&text_of(name).replace("description = \"", "description = \"<script>")).await;
+        assert!(ran.code == Some(0) && report["passed"] == true, "{name}: {}", String::from_utf8_lossy(&ran.stdout));
+        assert!(report["runs"][0]["probe_operations"].as_u64() > Some(0));
+        assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("http:"));
+    }
+}
+
+#[tokio::test]
+async fn colluders_over_the_limit_fork_the_cluster_and_are_named() {
+    let (ran, report, page) = play(&text_of("over-the-limit").replace("10s", "90s")).await;
+    let fork = &report["runs"][0]["fork"];
+    assert!(ran.code == Some(1) && violated(&report).contains(&"agreement"));
+    assert!(fork["signed_both"] == json!([0, 1]) && fork["blocks"][0]["batch"] != fork["blocks"][1]["batch"], "{fork}");
+    assert!(page.contains(fork["blocks"][1]["header"].as_str().unwrap()));
+}
+
+#[tokio::test]
+async fn a_run_with_no_operation_or_an_unmet_expectation_fails() {
+    let stuck = "duration = '1s'\n[[event]]\nat = '0s'\ndo.partition = ['clients']\n";
+    let expect = "[expect]\nmin_view_changes = 9\nmax_pause = '1ms'\nmax_memory_mib = 1\naccused = [2]";
+    let (ran, report, _) = play(&format!("{stuck}{expect}")).await;
+    assert_eq!(ran.code, Some(1));
+    assert_eq!(violated(&report), ["progress", "max_memory_mib", "min_view_changes", "max_pause", "accused"]);
+}
+
+#[tokio::test]
+async fn a_bad_scenario_starts_nothing() {
+    let (folder, command) = command("\u{feff}duration = '1s'  \r\n[[event]]\r\nat = '0s'\r\ndo.kill = 9\r\n");
+    finish(command).await.fails(2, &["scenario.toml", "line 4", "no replica 9"]);
+    assert!(!folder.path().join("out").exists());
+}
+
+#[tokio::test]
+async fn no_process_outlives_the_runner_not_even_a_frozen_one() {
+    let events = "[[event]]\nat = '0s'\ndo.client-attack = 'confuse'\n[[event]]\nat = '1ms'\ndo.pause = 1";
+    for signal in [Signal::INT, Signal::KILL] {
+        let (folder, mut command) = command(&format!("duration = '5m'\n[load]\nrate = 10\n{events}"));
+        let mut runner = command.stderr(Stdio::null()).spawn().unwrap();
+        eventually("a replica is frozen", async || processes_in(folder.path()).contains(&true).then_some(())).await;
+        kill_process(Pid::from_child(&runner), signal).unwrap();
+        assert!(!runner.wait().unwrap().success());
+        eventually("they have all ended", async || processes_in(folder.path()).is_empty().then_some(())).await;
+        assert_eq!(holds_data(folder.path()), signal == Signal::KILL);
+    }
+}
+
+/// Takes the testnet down even if its test fails.
+struct Kept(TempDir);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        let _ = quorate(&["testnet", "down"]).current_dir(&self.0).output();
+    }
+}
+
+#[tokio::test]
+async fn a_testnet_is_kept_attacked_partitioned_healed_and_taken_down_by_hand() {
+    let folder = Kept(tempfile::tempdir().unwrap());
+    let testnet = async |arguments: &[&str]| {
+        let mut command = quorate(&[&["testnet"], arguments].concat());
+        command.current_dir(&folder.0);
+        finish(command).await
+    };
+    testnet(&["heal"]).await.fails(2, &["holds no testnet"]);
+    let up = testnet(&["up", "--json"]).await.json();
+    testnet(&["up"]).await.fails(2, &["exists already"]);
+    let files = ["--cluster", up["cluster_file"].as_str().unwrap(), "--key", up["key_file"].as_str().unwrap()];
+    let put = async |timeout| offline(&[&["kv", "put", "k", "v", "--timeout", timeout], &files[..]].concat()).await;
+    assert!(testnet(&["attack", "2", "lie"]).await.text().contains("replica 2 attacks"));
+    testnet(&["attack", "7", "lie"]).await.fails(2, &["no replica 7"]);
+    testnet(&["attack", "clients", "lie"]).await.fails(2, &["bad-signatures"]);
+    put("90s").await.text();
+    testnet(&["partition", "0,1"]).await.text();
+    put("1s").await.fails(3, &["no quorum"]);
+    testnet(&["heal"]).await.text();
+    put("90s").await.text();
+    testnet(&["down"]).await.text();
+    eventually("they have all ended", async || processes_in(folder.0.path()).is_empty().then_some(())).await;
+    assert_eq!(folder.0.path().read_dir().unwrap().count(), 0);
+}

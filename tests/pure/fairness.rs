@@ -1,0 +1,103 @@
+//! A slow primary is replaced and an honest one is not, and no client key crowds out the others.
+
+use quorate::internals::adversary::Kind;
+use quorate::internals::app::log;
+use quorate::internals::message::{Operations, Outcome, Request, ToReplica};
+use quorate::internals::replica::Disk;
+use quorate::internals::sim::world::START_TIME;
+use quorate::internals::sim::{Fault, Hosts, Plan, Traffic};
+use quorate::internals::types::limits::KIB;
+use quorate::internals::types::{Event, Grievance};
+
+use crate::stage::{MOMENT, Stage, T, with_liar};
+
+fn is_slow(event: &Event) -> bool {
+    matches!(event, Event::Complained { grievance: Grievance::Slow, .. })
+}
+
+/// From client 1, which waits for no answer.
+fn flood(stage: &mut Stage, to: &[u16], count: u64, bytes: usize) {
+    for number in 0..count {
+        let (cluster, expiry) =
+            (stage.world.members.cluster(), START_TIME + 100_000 + stage.world.now * count + number);
+        let operations = Operations::one(log::ID, &vec![0; bytes]).unwrap();
+        let request = Request::sign(cluster, &stage.world.users[1].key, [0; 16], expiry, operations);
+        stage.world.send_as_user(1, to, &ToReplica::Submit(request));
+    }
+}
+
+#[test]
+fn a_primary_that_delays_each_proposal_inside_the_timeout_is_replaced_within_five_timeouts() {
+    let mut stage = Stage::planned(with_liar(4, 0, Kind::Slow));
+    stage.world.users.iter_mut().for_each(|user| user.quota = 1000);
+    stage.within(5 * T, |world| world.hosts[2].status().unwrap().leadership.view == 1);
+    assert!((1..4).any(|host| stage.noted(host, is_slow)));
+}
+
+#[test]
+fn so_is_one_that_takes_under_half_of_it_with_a_client_that_has_got_used_to_that() {
+    let mut stage = Stage::new(4);
+    stage.world.begin(0, Fault::Lag { from: Hosts::of([0]), traffic: Traffic::Proposal, by: 4 * T / 10 });
+    stage.write(20);
+    assert_eq!(stage.view(2), Some(1));
+}
+
+#[test]
+fn slow_links_and_slow_disks_depose_nobody() {
+    for (latency, disk_latency) in [(60, 1), (200, 1), (1, 100), (100, 50)] {
+        let mut stage = Stage::planned(Plan { latency, disk_latency, ..Plan::calm(4) });
+        stage.world.users.iter_mut().for_each(|user| user.quota = 1000);
+        stage.run(60 * T);
+        assert!(stage.status(0).height > 30 && (0..4).all(|host| !stage.noted(host, is_slow)));
+        assert_eq!(stage.view(1), Some(0), "with {latency} and {disk_latency} ms");
+    }
+}
+
+#[test]
+fn a_client_that_writes_only_to_the_backups_does_not_make_the_primary_look_slow() {
+    let mut stage = Stage::new(4);
+    for _ in 0..100 {
+        flood(&mut stage, &[1, 2, 3], 3, 1);
+        stage.run(T / 10);
+    }
+    assert!(stage.status(0).height > 50 && (0..4).all(|host| !stage.noted(host, is_slow)));
+}
+
+#[test]
+fn a_censored_client_is_served_while_another_keeps_the_backups_queues_long() {
+    let mut stage = Stage::new(4);
+    flood(&mut stage, &[1, 2, 3], 300, 1);
+    stage.run(MOMENT);
+    stage.world.begin(0, Fault::Cut { from: Hosts::of([4]), to: Hosts::of([0]), traffic: None });
+    let id = stage.submit();
+    stage.outcome(id, T);
+}
+
+#[test]
+fn a_key_that_floods_neither_fills_the_pool_nor_goes_ahead_of_another() {
+    let mut plan = Plan { disk_latency: 20, ..Plan::calm(4) };
+    plan.settings.pool_requests = 200;
+    let mut stage = Stage::planned(plan);
+    flood(&mut stage, &[0], 400, 100 * KIB);
+    stage.run(5);
+    assert!(stage.noted(0, |event| *event == Event::Busy));
+    let id = stage.submit();
+    assert!(matches!(stage.outcome(id, T / 2), Outcome::Ran { height: ..=3, .. }));
+}
+
+#[test]
+fn beside_another_key_one_that_floods_gets_small_shares_and_alone_it_fills_the_batches() {
+    let largest_batch = |rival_requests| {
+        let mut stage = Stage::planned(Plan { disk_latency: 10, ..Plan::calm(4) });
+        let mut from = 0;
+        for round in 0..12 {
+            (0..rival_requests).for_each(|_| _ = stage.submit());
+            flood(&mut stage, &[0], 10, 100 * KIB);
+            stage.run(T / 20);
+            from = if round == 5 { stage.status(0).height + 3 } else { from };
+        }
+        let blocks = (from..=stage.status(0).height).map(|height| stage.world.hosts[0].disk.block(height).unwrap());
+        blocks.flatten().map(|block| block.batch.size()).max().unwrap()
+    };
+    assert!(largest_batch(1) < 400 * KIB && largest_batch(0) > 900 * KIB);
+}

@@ -1,0 +1,102 @@
+//! Scenario files, spoilt links, and the testnet's own checks.
+
+use std::time::{Duration, Instant};
+
+use quorate::internals::bench::Slice;
+use quorate::internals::net::{Door, Entry};
+use quorate::internals::testnet::report::{Sample, Usage, levelness};
+use quorate::internals::testnet::{Condition, End, Impairment, Links, Scenario};
+
+const ONE_WAY: (End, End) = (End::Replica(0), End::Clients);
+
+#[test]
+fn a_bad_scenario_is_refused_with_its_line() {
+    let event = |rest: &str| format!("[[event]]\nat = '1s'\n{rest}");
+    let cases = [
+        ("speed = 1".into(), 2, "unknown field `speed`"),
+        ("mode = 'raft'".into(), 2, "mode is"),
+        ("replicas = 0".into(), 2, "from 1 to 32"),
+        ("latency_ms = [[0]]".into(), 2, "4 rows of 4"),
+        ("[load]\nclients = 0".into(), 3, "clients is from"),
+        ("[load]\nclients = 256\nsize = 1000000".into(), 4, "4 GiB"),
+        ("[random]\nevery = '1ms'".into(), 3, "every must be"),
+        ("[expect]\nmax_pause = 'soon'".into(), 3, "duration"),
+        ("[[event]]\nat = '5s'\ndo.kill = 0".into(), 3, "the run is over"),
+        ("[[event]]\nat = '-1s'\ndo.kill = 0".into(), 3, "duration"),
+        (event("until = '1s'\ndo.kill = 0"), 4, "later than at"),
+        (event("until = '6s'\ndo.kill = 0"), 4, "the run is over"),
+        (event("until = '2s'\ndo.wipe = 0"), 4, "happens once"),
+        (event("do.kill = 4"), 4, "no replica 4"),
+        (event("do.kill = 'clients'"), 4, "a replica is"),
+        (event("do.partition = [1, 'leader+9']"), 4, "no replica leader+9"),
+        (event("do.explode = 1"), 4, "unknown variant `explode`"),
+        (event("do.attack = { replica = 0, kind = 'sulk' }"), 4, "unknown variant `sulk`"),
+        (event("do.link = { loss_percent = nan }"), 4, "from 0 to 100"),
+        (event("do.link = { los = 1 }"), 4, "unknown field `los`"),
+        (event("do.cut = { from = [] }"), 4, "empty list"),
+    ];
+    for (rest, line, cause) in cases {
+        let error = Scenario::parse("bad", &format!("duration = '5s'\n{rest}\n")).unwrap_err();
+        assert!(error.contains(&format!("line {line}")) && error.contains(cause), "{rest}: {error}");
+    }
+}
+
+#[test]
+fn a_replica_exists_from_the_time_that_it_is_added() {
+    let text =
+        |at| format!("duration = '5s'\n[[event]]\nat = '{at}'\ndo.kill = 4\n[[event]]\nat = '2s'\ndo.add = 'voter'");
+    assert!(Scenario::parse("", &text("3s")).is_ok() && Scenario::parse("", &text("1s")).is_err());
+}
+
+#[test]
+fn random_faults_repeat_with_their_seed_and_never_overlap() {
+    let draw = |seed| Scenario::parse("", &format!("duration = '1h'\n[random]\nevery = '5s'\nseed = {seed}")).unwrap();
+    let (events, words) = (draw(1).events, |seed| format!("{:?}", draw(seed).events));
+    assert!(words(1) == words(1) && words(1) != words(2) && events.len() > 500);
+    assert!(events.is_sorted_by(|first, next| first.until.unwrap_or(first.at) < next.at));
+    assert!(events.iter().all(|event| event.fault.check(4).is_ok()));
+}
+
+fn spoilt(condition: Condition) -> Links {
+    let mut links = Links::new(0);
+    links.impair(0, vec![Impairment { from: [ONE_WAY.0].into(), to: [ONE_WAY.1].into(), condition }]);
+    links
+}
+
+#[test]
+fn a_link_loses_delays_and_narrows_one_way_until_it_is_healed() {
+    let (now, milli) = (Instant::now(), Duration::from_millis(1));
+    let arrivals = |links: &mut Links| Vec::from_iter((0..1000).filter_map(|_| links.arrival(ONE_WAY, 1000, now)));
+    assert!((700..800).contains(&arrivals(&mut spoilt(Condition { loss: 0.25, ..Condition::default() })).len()));
+    let late = arrivals(&mut spoilt(Condition { delay: 50 * milli, jitter: 10 * milli, ..Condition::default() }));
+    assert!(
+        late.is_sorted() && late[0] >= now + 50 * milli && (now + 59 * milli..=now + 60 * milli).contains(&late[999])
+    );
+    let narrow = arrivals(&mut spoilt(Condition { seconds_per_byte: 1e-6, ..Condition::default() }));
+    assert!(narrow.len() == 101 && narrow[9] == now + 10 * milli);
+    let mut links = spoilt(Condition::CUT);
+    assert!(arrivals(&mut links).is_empty() && links.arrival((ONE_WAY.1, ONE_WAY.0), 1, now) == Some(now));
+    links.impair(0, Vec::new());
+    assert_eq!(arrivals(&mut links), [now; 1000]);
+}
+
+#[test]
+fn a_leak_is_not_level_and_a_sawtooth_is() {
+    let is_level = |memory: fn(u64) -> u64| {
+        let load = Slice { ops_per_s: 0.0, p50_ms: None, p99_ms: None };
+        let sample = |at| Sample { at_s: 0.0, load, usage: Usage { memory_mib: memory(at), ..Usage::default() } };
+        levelness(&Vec::from_iter((0..600).map(sample))).0
+    };
+    assert!(!is_level(|at| 100 + at) && is_level(|at| 100 + at % 90));
+}
+
+#[test]
+fn strangers_that_hold_every_handshake_do_not_keep_a_member_out() {
+    let (door, member) = (Door::default(), [10, 0, 0, 1].into());
+    door.reserve(member);
+    let knocks = (0..50).flat_map(|host| std::iter::repeat_n([10, 9, 9, host].into(), 100));
+    let held = Vec::from_iter(knocks.map(|address| door.knock(address, true)));
+    assert_eq!(held.iter().filter(|entry| matches!(entry, Entry::Granted(_))).count(), 256);
+    assert!(matches!(door.knock(member, false), Entry::MustProveAddress));
+    assert!(matches!(door.knock(member, true), Entry::Granted(_)));
+}
