@@ -1,12 +1,16 @@
 //! As primary it equivocates. In any role it backs whatever each other replica votes for.
 //!
-//! That is all the coordination that colluders need: f+1 of them give each side its own quorum.
+//! That is all the coordination that colluders need: f+1 of them give each side its own quorum. Each also
+//! complains about every other primary, so f+1 of them soon have one of their own.
 
 use std::collections::BTreeSet;
 
+use rand::Rng;
+
 use super::equivocate::Equivocate;
 use super::{Adversary, Rogue, pbft_heard, pbft_sent};
-use crate::consensus::pbft::{Commit, Message, Prepare, Vote};
+use crate::consensus::pbft::{Commit, Complaint, Message, Prepare, Vote};
+use crate::message::Leadership;
 use crate::replica::{Action, Input};
 use crate::types::ReplicaId;
 
@@ -20,6 +24,12 @@ pub struct Collude {
 
 impl Adversary for Collude {
     fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
+        if matches!(input, Input::Tick) && rogue.rng.random_ratio(1, 5) {
+            let Leadership { view, leader, .. } = rogue.replica.status().leadership;
+            if leader != rogue.seat.id {
+                rogue.send_pbft(rogue.others(), Message::Complaints(vec![rogue.sign(Complaint { view })]));
+            }
+        }
         let (from, vote) = match pbft_heard(input) {
             Some((from, Message::Proposal(proposal, _))) => (from, proposal.body.0),
             Some((from, Message::Prepare(prepare))) => (from, prepare.body.0),

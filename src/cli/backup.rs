@@ -113,7 +113,9 @@ fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
     }
 }
 
-fn open(path: &Path, lineage: &Lineage) -> Result<(Backup<BufReader<File>>, impl FnMut(usize) + use<>), Failure> {
+type Opened = Backup<BufReader<File>>;
+
+fn open(path: &Path, lineage: &Lineage) -> Result<(Opened, impl FnMut(usize) + use<>), Failure> {
     let file = File::open(path).map(BufReader::new).map_err(BackupError::Io);
     let backup = file.and_then(|file| Backup::open(file, lineage)).map_err(refusal(path))?;
     let (mut progress, mut done) = (Progress::new("entries", backup.offer().certificate.body.entries), 0);

@@ -58,7 +58,7 @@ pub struct Client {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reply<T> {
-    /// The block in which it ran, or after which it was read.
+    /// The block in which it ran. For a read that was not ordered, a block that the cluster had reached.
     pub height: Height,
     /// The request that carried it, perhaps with others.
     pub request: RequestId,

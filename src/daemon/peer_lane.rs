@@ -81,7 +81,10 @@ pub fn start(id: ReplicaId, outlooks: Outlooks, earnings: Arc<Earnings>, desk: D
 fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, outlooks: Outlooks, mut credit: Credit, desk: &Desk) {
     let mut lane = Lane::new(outlooks, Outlook::members_for, Input::Peer);
     while let Ok(first) = queue.recv() {
-        let events = Vec::from_iter(std::iter::once(first).chain(queue.try_iter()).take(MAX_BATCH_FRAMES));
+        let paced = lane.outlook().members.faults().witnesses() > 1;
+        // So that no one rest is long.
+        let most = if paced && credit.units == 0 { 1 } else { MAX_BATCH_FRAMES };
+        let events = Vec::from_iter(std::iter::once(first).chain(queue.try_iter()).take(most));
         let frames = events.iter().map(|event| match event {
             PeerEvent::Frame(frame) => (id, &frame.bytes[..]),
             // No message is empty.
@@ -98,7 +101,7 @@ fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, outlooks: Outlooks, mut credi
         if let Some(spent) = forged {
             tracing::warn!("cut replica {id} off for a while: it sent a message that does not verify");
             std::thread::sleep(CUT_OFF.max(REST * spent));
-        } else if !rest.is_zero() && lane.outlook().members.faults().witnesses() > 1 {
+        } else if paced && !rest.is_zero() {
             std::thread::sleep(rest);
         }
         // Only now may the peer send more.

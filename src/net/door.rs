@@ -15,9 +15,8 @@ use super::meter::Meter;
 const CALLER_COST: Duration = Duration::from_millis(10);
 const STRANGER_COST: Duration = Duration::from_micros(2500);
 const BURST: Duration = Duration::from_secs(10);
-/// Beyond 50 a second, callers must first show that their address is not forged.
-const UNPROVEN_COST: Duration = Duration::from_millis(20);
-const UNPROVEN_BURST: Duration = Duration::from_secs(1);
+/// Beyond 20 a second, callers must first show that their address is not forged.
+const UNPROVEN_COST: Duration = Duration::from_millis(50);
 const MAX_AT_ONCE_FOR_CALLER: usize = 64;
 const MAX_AT_ONCE_FOR_STRANGERS: usize = 256;
 const MAX_CALLERS: usize = 8192;
@@ -46,7 +45,7 @@ impl Quota {
 }
 
 pub struct Door {
-    unproven: Meter,
+    unproven: Quota,
     strangers: Quota,
     lists: Mutex<Lists>,
 }
@@ -68,7 +67,7 @@ fn caller(address: IpAddr) -> IpAddr {
 impl Default for Door {
     fn default() -> Self {
         let strangers = Quota::new(MAX_AT_ONCE_FOR_STRANGERS);
-        Self { unproven: Meter::new(UNPROVEN_BURST), strangers, lists: Mutex::default() }
+        Self { unproven: Quota::new(MAX_AT_ONCE_FOR_CALLER), strangers, lists: Mutex::default() }
     }
 }
 
@@ -84,7 +83,7 @@ impl Door {
     /// A forged address must not use up its true owner's quota, so only a proven one is charged.
     pub fn knock(&self, address: IpAddr, proven: bool) -> Entry {
         if !proven {
-            let place = self.unproven.admits(UNPROVEN_COST).then(|| self.strangers.draw(STRANGER_COST)).flatten();
+            let place = self.unproven.draw(UNPROVEN_COST);
             return place.map_or(Entry::MustProveAddress, |place| Entry::Granted(vec![place]));
         }
         let (Lists { callers, reserved }, address) = (&mut *self.lists(), caller(address));

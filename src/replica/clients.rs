@@ -22,12 +22,16 @@ impl Replica {
                     self.reply(connection, ToClient::Refused(request.id(), Refusal::UnknownKey));
                 }
             }
-            // Another key's request would be read afresh, with that key's rights, for whoever had kept a copy.
-            ToReplica::Read(request) if self.clients.get(&connection) == Some(request.client()) => {
-                self.on_read(connection, request, now);
+            // Whoever had kept a copy of another key's request could use up that key's share, or read with its rights.
+            ToReplica::Submit(request) | ToReplica::Read(request)
+                if self.clients.get(&connection) != Some(request.client()) =>
+            {
+                self.waste(connection, SIGNATURE_WORK + request.size());
+                self.on_client(connection, ToReplica::Await(request.id()), now);
             }
+            ToReplica::Read(request) => self.on_read(connection, request, now),
             ToReplica::Ask(ask) => self.on_ask(connection, ask),
-            ToReplica::Submit(request) | ToReplica::Read(request) => self.on_submit(connection, request),
+            ToReplica::Submit(request) => self.on_submit(connection, request),
             ToReplica::Await(id) => match self.replies.await_outcome(connection, id, self.ticks) {
                 Awaited::Newly => {}
                 Awaited::Already => self.waste(connection, FRAME_WORK),

@@ -21,6 +21,7 @@ mod ration;
 mod reads;
 mod rejoin;
 mod replies;
+mod rota;
 mod shares;
 mod shelf;
 mod sources;

@@ -1,8 +1,9 @@
 //! Holds clients' questions about blocks until they can be answered, and gives the worker a few at a time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use super::ration::Reader;
+use super::rota::Rota;
 use super::shares::Shares;
 use super::{Action, ConnectionId, FRAME_WORK, Job, Replica};
 use crate::crypto::PublicKey;
@@ -21,17 +22,15 @@ pub struct Queries {
     /// By the block that each waits for, and then by arrival.
     early: BTreeMap<(Height, u64), (Asker, Ask, Ticks)>,
     arrivals: u64,
-    ready: VecDeque<(Asker, Ask)>,
-    /// Their keys have had this tick's ration.
-    deferred: Vec<(Asker, Ask)>,
+    ready: Rota<(Asker, Ask)>,
     running: usize,
     places: Shares,
 }
 
 impl Queries {
     pub fn new() -> Self {
-        let (early, ready, deferred) = Default::default();
-        Self { early, arrivals: 0, ready, deferred, running: 0, places: Shares::new(MAX_QUERIES) }
+        let (early, ready) = Default::default();
+        Self { early, arrivals: 0, ready, running: 0, places: Shares::new(MAX_QUERIES) }
     }
 
     pub fn count(&self) -> usize {
@@ -54,20 +53,19 @@ impl Replica {
     pub(super) fn run_queries(&mut self) {
         while let Some(due) = self.queries.early.first_entry().filter(|entry| entry.key().0 <= self.head.height) {
             let (asker, ask, _) = due.remove();
-            self.queries.ready.push_back((asker, ask));
+            self.queries.ready.push(asker.1, (asker, ask));
         }
         while self.queries.running < MAX_RUNNING
-            && let Some((asker @ (connection, key), ask)) = self.queries.ready.pop_front()
+            && let Some((asker @ (connection, key), ask)) =
+                self.queries.ready.pop(|&key| self.rations.allows(Reader::Client(key)))
         {
             if !self.clients.contains_key(&connection) {
                 self.close_query(asker, ask.tag, Err(Lack::Later));
-            } else if self.rations.allows(Reader::Client(key)) {
+            } else {
                 self.queries.running += 1;
                 let offered = self.checkpoints.witnessed.clone();
                 let offered = offered.filter(|_| matches!(ask.query, Query::Snapshot { .. }));
                 self.actions.push(Action::Run(Job::Answer { connection, asker: key, ask, offered }));
-            } else {
-                self.queries.deferred.push((asker, ask));
             }
         }
     }
@@ -81,7 +79,6 @@ impl Replica {
     }
 
     pub(super) fn tick_queries(&mut self) {
-        self.queries.ready.extend(self.queries.deferred.drain(..));
         let overdue = self.queries.early.extract_if(.., |_, (_, _, since)| self.ticks - *since > TICKS_PER_TIMEOUT);
         for (_, (asker, ask, _)) in overdue.collect::<Vec<_>>() {
             self.close_query(asker, ask.tag, Err(Lack::Later));

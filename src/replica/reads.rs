@@ -2,19 +2,20 @@
 
 use std::collections::VecDeque;
 
-use super::pool::weight;
+use super::rota::Rota;
 use super::shares::Shares;
 use super::{Action, ConnectionId, Job, Replica};
 use crate::consensus::Barrier;
 use crate::message::{Outcome, Request, ToClient};
-use crate::types::limits::{KIB, MAX_READ_BYTES, MAX_READS};
+use crate::types::limits::{MAX_READ_BYTES, MAX_READS};
 use crate::types::{Epoch, Now, TICKS_PER_TIMEOUT, Ticks};
 
-/// The weight of reads that the worker has at once. Each delays the blocks behind it.
-const MAX_RUNNING: usize = 256 * KIB;
+/// Each delays the blocks behind it.
+const MAX_RUNNING: usize = 2;
 
 pub struct Reads {
     waiting: VecDeque<Read>,
+    ready: Rota<Read>,
     running: usize,
     /// Of those that wait, and those that the worker has.
     places: Shares,
@@ -31,7 +32,7 @@ struct Read {
 impl Reads {
     pub fn new() -> Self {
         let (places, bytes) = (Shares::new(MAX_READS), Shares::new(MAX_READ_BYTES));
-        Self { waiting: VecDeque::new(), running: 0, places, bytes }
+        Self { waiting: VecDeque::new(), ready: Rota::default(), running: 0, places, bytes }
     }
 
     pub fn count(&self) -> usize {
@@ -63,16 +64,19 @@ impl Replica {
             return;
         }
         let passed = |barrier: Barrier| barrier.height <= self.delivered && self.core.has_confirmed(barrier);
+        while let Some(read) = self.reads.waiting.pop_front_if(|read| passed(read.barrier)) {
+            self.reads.ready.push(*read.request.client(), read);
+        }
         while self.reads.running < MAX_RUNNING
-            && let Some(Read { connection, request, .. }) = self.reads.waiting.pop_front_if(|read| passed(read.barrier))
+            && let Some(Read { connection, request, .. }) = self.reads.ready.pop(|_| true)
         {
-            self.reads.running += weight(&request);
+            self.reads.running += 1;
             self.actions.push(Action::Run(Job::Read(connection, request)));
         }
     }
 
     pub(super) fn on_read_done(&mut self, connection: ConnectionId, request: &Request, epoch: Epoch, outcome: Outcome) {
-        self.reads.running -= weight(request);
+        self.reads.running -= 1;
         self.reads.release(request);
         self.reply(connection, ToClient::Read(request.id(), epoch, outcome));
     }
@@ -86,7 +90,9 @@ impl Replica {
 
     /// When the leader or the epoch changes, they may never be confirmed.
     pub(super) fn order_waiting_reads(&mut self) {
-        for Read { connection, request, .. } in std::mem::take(&mut self.reads.waiting) {
+        while let Some(Read { connection, request, .. }) =
+            self.reads.ready.pop(|_| true).or_else(|| self.reads.waiting.pop_front())
+        {
             self.reads.release(&request);
             self.on_submit(connection, request);
         }

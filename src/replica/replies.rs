@@ -8,11 +8,10 @@ use super::{Action, ConnectionId};
 use crate::crypto::merkle::Tree;
 use crate::crypto::{PublicKey, Signed};
 use crate::message::{Answer, Header, Outcome, Replies, RequestId, ToClient};
-use crate::types::limits::{KIB, MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS, MIB};
+use crate::types::limits::{MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS, MIB};
 use crate::types::{Height, Ticks, codec};
 
 const MAX_REPLY_BYTES_PER_TURN: usize = 32 * MIB;
-const LARGE_ANSWER_BYTES: usize = 8 * KIB;
 
 /// An executed batch, with what it takes to prove each outcome.
 #[derive(Debug)]
@@ -131,11 +130,12 @@ impl ReplyRouter {
 
     /// One frame for each connection and block, unless that would be too large.
     ///
-    /// Many connections may await one large outcome, so a turn copies only so much. The rest is dropped,
-    /// large outcomes first, and their clients ask again.
+    /// Many connections may await one large outcome, so a turn copies only so much for each key. The rest is
+    /// dropped, and its clients ask again.
     pub fn flush(&mut self, actions: &mut Vec<Action>, may_see: impl Fn(ConnectionId, &PublicKey) -> bool) {
-        let mut room = MAX_REPLY_BYTES_PER_TURN;
-        for ((connection, _), (block, indices)) in std::mem::take(&mut self.outbox) {
+        let (mut room, mut copied) = (Shares::new(MAX_REPLY_BYTES_PER_TURN), BTreeSet::new());
+        for ((connection, height), (block, indices)) in std::mem::take(&mut self.outbox) {
+            let (Some(key), mut repeated) = (self.connections.get(&connection), 0) else { continue };
             let mut reply = |answers: Vec<Answer>| {
                 if !answers.is_empty() {
                     let replies = Replies { header: block.header.clone(), answers };
@@ -146,18 +146,20 @@ impl ReplyRouter {
             for index in indices.into_iter().filter(|&index| may_see(connection, &block.clients[index as usize])) {
                 let ((id, outcome), path) = (&block.outcomes[index as usize], block.tree.path(index as usize));
                 let size = codec::encoded_len(&(id, outcome, index, &path));
-                let reserved = if size > LARGE_ANSWER_BYTES { MAX_REPLY_BYTES_PER_TURN / 2 } else { 0 };
-                if size + reserved > room {
+                repeated += if copied.insert((height, index, key)) { 0 } else { size };
+                if !room.has_room(key, size) {
                     continue;
                 }
+                room.take(key, size);
                 if bytes + size > MAX_REPLY_FRAME_BYTES / 2 {
                     reply(std::mem::take(&mut answers));
                     bytes = 0;
                 }
-                (bytes, room) = (bytes + size, room - size);
+                bytes += size;
                 answers.push(Answer { id: *id, outcome: outcome.clone(), index, path });
             }
             reply(answers);
+            actions.extend((repeated > 0).then_some(Action::Wasted(connection, repeated)));
         }
     }
 

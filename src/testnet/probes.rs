@@ -19,7 +19,7 @@ use crate::net::Frame;
 use crate::proof::{Lineage, Receipt};
 use crate::sim::check::{Conservation, Finding, History, Property, Requests, any_op};
 use crate::system::{random_bytes, unix_time};
-use crate::types::{Millis, codec};
+use crate::types::{Height, Millis, codec};
 
 const TICK: Duration = Duration::from_millis(50);
 /// The probes move on to fresh keys this often, which keeps the search for an order short.
@@ -35,6 +35,7 @@ pub struct Log {
     pub accepted: BTreeMap<RequestId, Outcome>,
     /// The first violation of each property.
     pub findings: BTreeMap<Property, String>,
+    pub highest_block: Height,
     pub answered: u64,
     pub unanswered: usize,
     pub longest_wait: Duration,
@@ -189,6 +190,9 @@ impl Probe {
                 };
                 let fresh = log.history.returned(id, &outcome);
                 log.judge(Property::Linearizability, fresh);
+                if let Outcome::Ran { height, .. } = outcome {
+                    log.highest_block = log.highest_block.max(height);
+                }
                 log.conservation.ran(&request, &outcome);
                 log.accepted.extend(ordered.then_some((id, outcome)));
             }

@@ -212,7 +212,7 @@ impl Play<'_> {
         while self.is_sound(probes) {
             let (unanswered, needed) = {
                 let log = probes.log();
-                (log.unanswered, log.history.highest_block())
+                (log.unanswered, log.highest_block)
             };
             let serves = |&id: &ReplicaId| {
                 let status = self.rig.monitor.seen().status(id);

@@ -83,7 +83,7 @@ async fn attacks_within_the_limit_pass_and_the_scenarios_text_stays_text() {
 
 #[tokio::test]
 async fn colluders_over_the_limit_fork_the_cluster_and_are_named() {
-    let (ran, report, page) = play(&text_of("over-the-limit").replace("10s", "90s")).await;
+    let (ran, report, page) = play(&text_of("over-the-limit").replace("25s", "90s")).await;
     let fork = &report["runs"][0]["fork"];
     assert!(ran.code == Some(1) && violated(&report).contains(&"agreement"));
     assert!(fork["signed_both"] == json!([0, 1]) && fork["blocks"][0]["batch"] != fork["blocks"][1]["batch"], "{fork}");

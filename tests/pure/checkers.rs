@@ -136,7 +136,7 @@ fn an_answer_from_an_older_block_breaks_linearizability() {
         let results = vec![OpResult::Value(codec::encode(&None::<Vec<u8>>))];
         stage.world.checkers.returned(id, &Outcome::Ran { height: 0, results });
     };
-    assert_eq!(verdict(stale), Property::Linearizability);
+    assert_eq!(verdict_on(Stage::planned(under_paxos(3)), stale), Property::Linearizability);
 }
 
 /// A ledger that moves one unit more than it is asked to. Money still sums to zero.

@@ -54,6 +54,46 @@ fn slow_links_and_slow_disks_depose_nobody() {
 }
 
 #[test]
+fn a_liar_that_hides_a_slow_link_deposes_only_a_few_honest_primaries() {
+    let mut stage = Stage::new(4);
+    stage.corrupt(3);
+    stage.block(|from, _, traffic| from == 3 && matches!(traffic, Traffic::Prepare | Traffic::Commit));
+    let kinds = [Traffic::Proposal, Traffic::Prepare, Traffic::Commit, Traffic::Heartbeat].into_iter().enumerate();
+    kinds
+        .for_each(|(number, traffic)| stage.world.begin(number, Fault::Lag { from: Hosts::of([2]), traffic, by: 150 }));
+    stage.world.users.iter_mut().for_each(|user| user.quota = 100_000);
+    let mut views = Vec::new();
+    for _ in 0..120 {
+        views.push(stage.status(0).leadership.view);
+        stage.complain(&[3], views[views.len() - 1]);
+        stage.run(T);
+    }
+    assert!(views[119] > 0 && views[119] == views[80], "{views:?}");
+}
+
+#[test]
+fn copies_of_a_keys_requests_that_others_send_take_none_of_its_share() {
+    let mut plan = Plan::calm(4);
+    plan.settings.pool_requests = 8;
+    let mut stage = Stage::planned(plan);
+    for _ in 0..20 {
+        let copy = ToReplica::Submit(stage.increment(0));
+        stage.world.send_as_user(1, &[0, 1, 2, 3], &copy);
+    }
+    let id = stage.submit();
+    assert!(matches!(stage.outcome(id, MOMENT), Outcome::Ran { height: 1, .. }));
+}
+
+#[test]
+fn one_keys_reads_do_not_queue_in_front_of_anothers() {
+    let mut stage = Stage::new(4);
+    (0..500).for_each(|_| _ = stage.world.read(1, b"n".to_vec()));
+    stage.run(2);
+    let id = stage.world.read(0, b"n".to_vec());
+    stage.outcome(id, MOMENT);
+}
+
+#[test]
 fn a_client_that_writes_only_to_the_backups_does_not_make_the_primary_look_slow() {
     let mut stage = Stage::new(4);
     for _ in 0..100 {

@@ -97,6 +97,7 @@ fn strangers_that_hold_every_handshake_do_not_keep_a_member_out() {
     let knocks = (0..50).flat_map(|host| std::iter::repeat_n([10, 9, 9, host].into(), 100));
     let held = Vec::from_iter(knocks.map(|address| door.knock(address, true)));
     assert_eq!(held.iter().filter(|entry| matches!(entry, Entry::Granted(_))).count(), 256);
-    assert!(matches!(door.knock(member, false), Entry::MustProveAddress));
+    let forged = Vec::from_iter((0..1000).map(|_| door.knock(member, false)));
+    assert!(matches!(forged[999], Entry::MustProveAddress));
     assert!(matches!(door.knock(member, true), Entry::Granted(_)));
 }

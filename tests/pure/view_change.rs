@@ -340,7 +340,7 @@ fn recovery_takes_no_longer_after_a_long_outage() {
 #[test]
 fn the_timeout_grows_to_fit_a_slow_network_and_shrinks_again() {
     let mut stage = Stage::new(4);
-    stage.world.begin(0, Fault::Delay { up_to: 2 * T });
+    stage.world.begin(0, Fault::Delay { up_to: 4 * T });
     for _ in 0..5 {
         let id = stage.submit();
         stage.outcome(id, 90 * T);

@@ -2,18 +2,21 @@
 //!
 //! The yardstick is the round trip to a quorum. Probes wait at the same gates and in the same queues as
 //! votes do, so a slow network, slow disks and busy processors all lengthen it. f liars cannot.
+//! They can hide the one slow link that a quorum then needs, so each conviction beyond f makes the next harder.
 
 use std::collections::BTreeMap;
 
 use crate::message::Batch;
 use crate::types::limits::KIB;
-use crate::types::{Millis, ReplicaId, Ticks};
+use crate::types::{Millis, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 /// A forwarded request needs two round trips, three syncs, and a place in the pipeline.
 const ROUND_TRIPS_ALLOWED: Millis = 8;
 /// A primary that orders this much in each millisecond is busy, and not slow.
 const BYTES_PER_MILLI: usize = 8 * KIB;
 const REQUESTS_PER_MILLI: usize = 5;
+const CONVICTION_LIFETIME: Ticks = 600 * TICKS_PER_TIMEOUT;
+const MAX_LENIENCY: Ticks = TICKS_PER_TIMEOUT;
 
 #[derive(Default)]
 pub struct Pace {
@@ -26,6 +29,9 @@ pub struct Pace {
     excused: Millis,
     /// Two for each tick at which a request was late, less one for each other tick.
     debt: Ticks,
+    convicted: bool,
+    /// The ticks until every conviction is spent.
+    record: Ticks,
 }
 
 #[derive(Default)]
@@ -74,16 +80,21 @@ impl Pace {
     /// `waiting` if the primary has had the watched request since the last tick, and this replica is not the delay.
     pub fn judge(&mut self, waiting: bool, witnesses: usize) {
         self.waited += if waiting { self.tick } else { 0 };
-        let late = waiting && self.waited > self.allowance(witnesses) + self.excused;
+        self.record = self.record.saturating_sub(1);
+        let doubted = self.record.div_ceil(CONVICTION_LIFETIME).saturating_sub(witnesses as Ticks - 1);
+        let leniency = doubted.pow(2).min(MAX_LENIENCY) * self.tick;
+        let late = waiting && self.waited > self.allowance(witnesses) + self.excused + leniency;
         self.debt = if late { self.debt + 2 } else { self.debt.saturating_sub(1) };
     }
 
-    /// By how many ticks lateness has outweighed timeliness.
-    pub fn arrears(&self) -> Ticks {
-        self.debt / 2
+    /// Whether lateness has outweighed timeliness by more than this.
+    pub fn convicts(&mut self, limit: Ticks) -> bool {
+        self.convicted |= self.debt / 2 > limit;
+        self.convicted
     }
 
     pub fn forgive(&mut self) {
+        self.record += CONVICTION_LIFETIME * Ticks::from(std::mem::take(&mut self.convicted));
         self.debt = 0;
         self.watch_afresh();
     }

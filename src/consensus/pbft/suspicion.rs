@@ -121,12 +121,14 @@ impl Suspicion {
         // Each other backup's forwarded request may rightly take a slot first.
         let passed_over = self.passed_over > self.faults.voters();
         let stretched = timeout.max(self.pace.allowance_in_ticks(self.faults.witnesses()).min(MAX_STRETCH));
-        if silence > if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 } {
+        // One that is far behind may not be reading what the primary sends.
+        let listens = !active || !demand.stalled_locally;
+        if listens && silence > if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 } {
             Some(Grievance::Silence)
         } else if self.waited > stretched || passed_over {
             Some(if active { Grievance::RequestWaiting } else { Grievance::NoNewView })
         } else {
-            (self.pace.arrears() > timeout * 3 / 2).then_some(Grievance::Slow)
+            self.pace.convicts(timeout * 3 / 2).then_some(Grievance::Slow)
         }
     }
 

@@ -44,10 +44,6 @@ impl History {
         self.calls.insert(id, Call { op, began: self.clock, seen_before: self.seen, ended: None });
     }
 
-    pub fn highest_block(&self) -> Height {
-        self.seen
-    }
-
     /// For a read whose voters agree on the result, and may each be at another height.
     pub fn called_at_quorum(&mut self, id: RequestId, op: Op) {
         self.called(id, op);
