@@ -21,6 +21,7 @@ const BUSY_PAUSE: Millis = 50;
 /// While replies take longer than this, the backups are shown a request now and then, so that they time the leader.
 const SLOW_REPLY: Millis = 100;
 const SHOWN_BYTES_PER_MILLI: usize = 64;
+const RESENT_BYTES_PER_MILLI: usize = 256;
 
 #[derive(Debug)]
 pub enum Output {
@@ -189,7 +190,8 @@ impl Session {
         let everyone: Vec<_> = self.voters().collect();
         for pending in self.pending.values_mut().filter(|pending| pending.retry_at <= now) {
             pending.backoff = (2 * pending.backoff).min(MAX_BACKOFF).max(pending.backoff);
-            pending.retry_at = now + pending.backoff;
+            // The last copy of a large one may still be on its way.
+            pending.retry_at = now + pending.backoff + (pending.request.size() / RESENT_BYTES_PER_MILLI) as Millis;
             self.outputs.push(Output::Send(everyone.clone(), ToReplica::Submit(pending.request.clone())));
         }
     }

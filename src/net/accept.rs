@@ -46,8 +46,8 @@ pub async fn accept<F: Future<Output = ()> + Send>(
     serve: impl Fn(PublicKey, Link) -> F + Clone + Send + 'static,
 ) {
     while let Some(incoming) = endpoint.accept().await {
-        let permit = match door.knock(incoming.remote_address().ip(), incoming.remote_address_validated()) {
-            Entry::Granted(permit) => permit,
+        let pass = match door.knock(incoming.remote_address().ip(), incoming.remote_address_validated()) {
+            Entry::Granted(pass) => pass,
             Entry::MustProveAddress => {
                 let _ = incoming.retry();
                 continue;
@@ -60,10 +60,9 @@ pub async fn accept<F: Future<Output = ()> + Send>(
         let (judge, serve) = (judge.clone(), serve.clone());
         tokio::spawn(async move {
             let admitted = timeout(2 * HANDSHAKE_TIMEOUT, admit(incoming, port, cluster, judge)).await;
-            drop(permit);
-            if let Ok(Some((key, link))) = admitted {
-                serve(key, link).await;
-            }
+            let Ok(Some((key, link))) = admitted else { return pass.came_to_nothing() };
+            drop(pass);
+            serve(key, link).await;
         });
     }
 }

@@ -14,6 +14,8 @@ use super::meter::Meter;
 /// A caller gets 100 a second, and all strangers together 400, after a burst of ten seconds' worth.
 const CALLER_COST: Duration = Duration::from_millis(10);
 const STRANGER_COST: Duration = Duration::from_micros(2500);
+/// So a caller whose key is unknown gets five a second.
+const FAILURE_COST: Duration = Duration::from_millis(190);
 const BURST: Duration = Duration::from_secs(10);
 /// Beyond 20 a second, callers must first show that their address is not forged.
 const UNPROVEN_COST: Duration = Duration::from_millis(50);
@@ -23,24 +25,37 @@ const MAX_CALLERS: usize = 8192;
 const MAX_RESERVED: usize = 1024;
 
 pub enum Entry {
-    /// For as long as the handshake lasts.
-    Granted(Vec<OwnedSemaphorePermit>),
+    Granted(Pass),
     MustProveAddress,
     Denied,
 }
 
+/// For as long as the handshake lasts.
+pub struct Pass {
+    rate: Arc<Meter>,
+    _place: OwnedSemaphorePermit,
+    _among_strangers: Option<Box<Pass>>,
+}
+
+impl Pass {
+    pub fn came_to_nothing(&self) {
+        self.rate.charge(FAILURE_COST);
+    }
+}
+
 struct Quota {
-    rate: Meter,
+    rate: Arc<Meter>,
     at_once: Arc<Semaphore>,
 }
 
 impl Quota {
     fn new(at_once: usize) -> Self {
-        Self { rate: Meter::new(BURST), at_once: Arc::new(Semaphore::new(at_once)) }
+        Self { rate: Arc::new(Meter::new(BURST)), at_once: Arc::new(Semaphore::new(at_once)) }
     }
 
-    fn draw(&self, cost: Duration) -> Option<OwnedSemaphorePermit> {
-        self.at_once.clone().try_acquire_owned().ok().filter(|_| self.rate.admits(cost))
+    fn draw(&self, cost: Duration) -> Option<Pass> {
+        let place = self.at_once.clone().try_acquire_owned().ok().filter(|_| self.rate.admits(cost))?;
+        Some(Pass { rate: self.rate.clone(), _place: place, _among_strangers: None })
     }
 }
 
@@ -84,7 +99,7 @@ impl Door {
     pub fn knock(&self, address: IpAddr, proven: bool) -> Entry {
         if !proven {
             let place = self.unproven.draw(UNPROVEN_COST);
-            return place.map_or(Entry::MustProveAddress, |place| Entry::Granted(vec![place]));
+            return place.map_or(Entry::MustProveAddress, Entry::Granted);
         }
         let (Lists { callers, reserved }, address) = (&mut *self.lists(), caller(address));
         let stranger = !reserved.contains(&address);
@@ -96,8 +111,8 @@ impl Door {
         }
         let own = callers.entry(address).or_insert_with(|| Quota::new(MAX_AT_ONCE_FOR_CALLER)).draw(CALLER_COST);
         let places = own.and_then(|own| match stranger {
-            true => Some(vec![own, self.strangers.draw(STRANGER_COST)?]),
-            false => Some(vec![own]),
+            true => Some(Pass { _among_strangers: Some(Box::new(self.strangers.draw(STRANGER_COST)?)), ..own }),
+            false => Some(own),
         });
         places.map_or(Entry::Denied, Entry::Granted)
     }

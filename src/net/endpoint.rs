@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use quinn::congestion::CubicConfig;
 use quinn::{
     AckFrequencyConfig, Endpoint, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig,
     VarInt,
@@ -20,6 +21,8 @@ const KEEP_ALIVE: Duration = Duration::from_millis(500);
 const INITIAL_RTT: Duration = Duration::from_millis(25);
 /// Ten packets go to the kernel at once, and it silently drops a group of more than 64 KiB.
 const MAX_PACKET_BYTES: u16 = 6400;
+/// From the usual ten packets, a first large batch would take several more round trips.
+const FIRST_FLIGHT_BYTES: u64 = 256 * KIB as u64;
 const PACKETS_PER_ACK: u8 = 4;
 pub const SOCKET_BUFFER_BYTES: usize = 4 * MIB;
 
@@ -50,12 +53,15 @@ pub fn transport(port: Port, accepting: bool) -> Arc<TransportConfig> {
     // Votes answer each other soon enough to carry most acknowledgements.
     let mut acknowledgements = AckFrequencyConfig::default();
     acknowledgements.ack_eliciting_threshold(PACKETS_PER_ACK.into());
+    let mut congestion = CubicConfig::default();
+    congestion.initial_window(FIRST_FLIGHT_BYTES);
     let mut config = TransportConfig::default();
     config
         .max_idle_timeout(Some(IDLE_TIMEOUT.try_into().expect("it is short")))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .ack_frequency_config(Some(acknowledgements))
         .initial_rtt(INITIAL_RTT)
+        .congestion_controller_factory(Arc::new(congestion))
         .mtu_discovery_config(Some(discovery))
         .max_concurrent_bidi_streams(VarInt::from(if accepting { port.streams() } else { 0 }))
         .max_concurrent_uni_streams(VarInt::from(0u8))

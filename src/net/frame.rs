@@ -78,10 +78,10 @@ impl Budget {
     }
 }
 
-/// A frame's content. Its sender is held back for as long as the permit lives.
+/// A frame's content. Its sender is held back for as long as this lives.
 pub struct Received {
     pub bytes: Vec<u8>,
-    pub permit: Permit,
+    _permit: Permit,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +111,7 @@ async fn read_frame(stream: &mut BufReader<RecvStream>, limit: usize, budget: &B
     let permit = budget.take(size).await;
     let mut bytes = vec![0; size];
     timeout(STALL, stream.read_exact(&mut bytes)).await.map_err(io::Error::from)??;
-    Ok(Received { bytes, permit })
+    Ok(Received { bytes, _permit: permit })
 }
 
 /// The queue in front of one stream.

@@ -10,7 +10,7 @@ const ABANDONED_AFTER: Ticks = 30 * TICKS_PER_TIMEOUT;
 
 /// Work is counted in the time that it takes to receive one byte, which is about 4 ns.
 pub const FRAME_WORK: usize = 500;
-const SIGNATURE_WORK: usize = 5000;
+const SIGNATURE_WORK: usize = 10_000;
 
 impl Replica {
     pub(super) fn on_client(&mut self, connection: ConnectionId, message: ToReplica, now: Now) {

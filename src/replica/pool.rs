@@ -16,7 +16,7 @@ const LEAST_SHARE: usize = 128 * KIB;
 
 /// Roughly what a request costs the cluster, in the time that it takes to order one byte.
 pub fn weight(request: &Request) -> usize {
-    request.size() + KIB + 64 * request.operations().count()
+    request.size() + 2 * KIB + 64 * request.operations().count()
 }
 
 pub struct Pool {

@@ -54,6 +54,18 @@ fn slow_links_and_slow_disks_depose_nobody() {
 }
 
 #[test]
+fn on_a_slow_network_a_primary_that_is_unheard_for_a_timeout_is_not_yet_silent() {
+    let mut stage = Stage::planned(Plan { latency: 400, ..Plan::calm(4) });
+    stage.world.users[1].quota = 1000;
+    stage.run(10 * T);
+    stage.block(|from, _, _| from == 0);
+    stage.run(T);
+    stage.heal();
+    stage.run(5 * T);
+    assert_eq!(stage.view(1), Some(0));
+}
+
+#[test]
 fn a_liar_that_hides_a_slow_link_deposes_only_a_few_honest_primaries() {
     let mut stage = Stage::new(4);
     stage.corrupt(3);

@@ -34,7 +34,7 @@ use super::window::Window;
 use super::{Barrier, CertifiedBatch, Consensus, Demand, Effect, Proof, To};
 use crate::crypto::{Certificate, Digest, Membership, Signed, Signer, Verified};
 use crate::message::{Batch, Checkpoint, Leadership};
-use crate::types::{Event, Grievance, Height, Now, ReplicaId, Ticks, View};
+use crate::types::{Event, Grievance, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, View};
 
 pub struct Pbft {
     members: Arc<Membership>,
@@ -142,7 +142,7 @@ impl Consensus for Pbft {
         if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand, now) {
             self.complain(grievance);
         }
-        let probe = demand.oldest.filter(|_| !self.leads()).map(|_| now.steady);
+        let probe = (demand.oldest.is_some() || self.ticks % TICKS_PER_TIMEOUT == 1).then_some(now.steady);
         probe.inspect(|&now| self.suspicion.pace.probed(self.members.others(self.signer.id()), now));
         self.send(To::Others, Message::Status(Status { probe, ..self.status() }));
         self.repair();

@@ -18,6 +18,10 @@ pub struct Lag {
 }
 
 impl Pbft {
+    fn patience(&self) -> Ticks {
+        PATIENCE.max(self.suspicion.crossing() / 2)
+    }
+
     fn slots_after(&self, delivered: Height) -> impl Iterator<Item = (u64, Height, &Slot)> {
         let slots = self.log.range(delivered.saturating_add(1)..=delivered.saturating_add(SLOTS_IN_STATUS));
         let slots = slots.filter(move |(height, _)| **height > delivered);
@@ -39,15 +43,17 @@ impl Pbft {
         if let Some(sent) = status.probe.filter(|_| self.echoed.insert(from)) {
             self.send(To::One(from), Message::Echo(sent));
         }
+        let patience = self.patience();
         let position = |status: &Status| (status.view, status.active, status.delivered);
         match self.lags.get_mut(&from) {
             Some(lag) if position(&lag.status) == position(&status) => lag.status = status,
-            _ => drop(self.lags.insert(from, Lag { status, due: self.ticks + PATIENCE, backoff: PATIENCE })),
+            _ => drop(self.lags.insert(from, Lag { status, due: self.ticks + patience, backoff: PATIENCE })),
         }
     }
 
     pub(super) fn repair(&mut self) {
         self.echoed.clear();
+        let patience = self.patience();
         self.lags.retain(|&peer, _| self.suspicion.in_touch(peer));
         let due = self.lags.iter().filter(|(_, lag)| lag.due <= self.ticks);
         let repairs: Vec<_> = due.map(|(&peer, lag)| (peer, self.lacked_by(peer, lag.status))).collect();
@@ -57,7 +63,7 @@ impl Pbft {
                 lag.backoff = PATIENCE;
                 continue;
             }
-            lag.due = self.ticks + lag.backoff;
+            lag.due = self.ticks + lag.backoff.max(patience);
             lag.backoff = (lag.backoff * 2).min(TICKS_PER_TIMEOUT / 2);
             self.note(Event::Resent { to: peer });
             messages.into_iter().for_each(|message| self.send(To::One(peer), message));
@@ -69,7 +75,7 @@ impl Pbft {
         let votes_with_us = self.active && status.active && status.view == self.view;
         let mut batches = 0;
         for (bit, height, slot) in self.slots_after(status.delivered) {
-            if status.decided & bit != 0 || self.ticks < slot.opened + PATIENCE {
+            if status.decided & bit != 0 || self.ticks < slot.opened + self.patience() {
                 continue;
             }
             if let Some(commits) = &slot.decided {

@@ -12,7 +12,7 @@ use crate::message::RequestId;
 use crate::types::{FaultModel, Grievance, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 const MAX_DOUBLINGS: usize = 5;
-/// How far long round trips can stretch the wait for a request.
+/// How far long round trips can stretch a wait.
 const MAX_STRETCH: Ticks = 4 * TICKS_PER_TIMEOUT;
 
 pub struct Suspicion {
@@ -57,6 +57,11 @@ impl Suspicion {
 
     pub fn timeout(&self) -> Ticks {
         TICKS_PER_TIMEOUT << (self.strain / self.faults.witnesses())
+    }
+
+    /// How long a large batch may take to cross this network, and hold up all that is behind it.
+    pub fn crossing(&self) -> Ticks {
+        self.pace.allowance_in_ticks(self.faults.witnesses()).min(MAX_STRETCH)
     }
 
     pub fn heard(&mut self, from: ReplicaId) {
@@ -120,12 +125,13 @@ impl Suspicion {
         let timeout = self.timeout();
         // Each other backup's forwarded request may rightly take a slot first.
         let passed_over = self.passed_over > self.faults.voters();
-        let stretched = timeout.max(self.pace.allowance_in_ticks(self.faults.witnesses()).min(MAX_STRETCH));
+        let crossing = self.crossing();
+        let quiet = if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 };
         // One that is far behind may not be reading what the primary sends.
         let listens = !active || !demand.stalled_locally;
-        if listens && silence > if active && self.watched.is_none() { timeout * 2 } else { timeout / 2 } {
+        if listens && silence > quiet.max(crossing) {
             Some(Grievance::Silence)
-        } else if self.waited > stretched || passed_over {
+        } else if self.waited > timeout.max(crossing) || passed_over {
             Some(if active { Grievance::RequestWaiting } else { Grievance::NoNewView })
         } else {
             self.pace.convicts(timeout * 3 / 2).then_some(Grievance::Slow)
