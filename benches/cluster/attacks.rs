@@ -1,22 +1,20 @@
 //! Each shipped attack at full load, beside a run with no attacker.
 
 use std::path::Path;
-use std::time::Duration;
 
 use quorate::internals::bench::{Load, Workload};
 use quorate::internals::testnet::report::Run;
 use quorate::internals::testnet::{self, Scenario};
 
-use crate::{PROGRAM, load};
+use crate::lab::scratch;
+use crate::{PROGRAM, Wanted, load};
 
-const DURATION: Duration = Duration::from_secs(10);
 /// The machine's speed drifts, so each attack is compared with the calm runs on either side of it.
 const ATTACKS_PER_CALM_RUN: usize = 7;
 
 async fn play(mut scenario: Scenario) -> Run {
-    scenario.load = Load { duration: DURATION, warm_up: None, ..load(Workload::Append, 8, 1024) };
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    testnet::run(Path::new(PROGRAM), &scenario, folder.path(), &|_| {}).await.unwrap().runs.remove(0)
+    scenario.load = Load { warm_up: None, ..load(Workload::Append, 8, 1024) };
+    testnet::run(Path::new(PROGRAM), &scenario, scratch().path(), &|_| {}).await.unwrap().runs.remove(0)
 }
 
 fn print(name: &str, run: &Run, calm: f64) {
@@ -34,10 +32,10 @@ fn print(name: &str, run: &Run, calm: f64) {
     );
 }
 
-pub async fn measure(wanted: impl Fn(&str) -> bool) {
+pub async fn measure(wanted: &Wanted) {
     let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/scenarios").read_dir().unwrap();
     let mut attacks = Vec::from_iter(files.map(|file| Scenario::load(&file.unwrap().path()).unwrap()));
-    attacks.retain(|scenario| scenario.name.starts_with("attack-") && wanted(&scenario.name));
+    attacks.retain(|scenario| scenario.name.starts_with("attack-") && wanted.has(&scenario.name));
     attacks.sort_by(|a, b| a.name.cmp(&b.name));
     if attacks.is_empty() {
         return;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use quorate::internals::config::layout::Layout;
 use quorate::internals::testnet::LocalCluster;
 
-use crate::{PROGRAM, peak_mebibytes};
+use crate::PROGRAM;
+use crate::lab::peak_mebibytes;
 
 const SAMPLING: Duration = Duration::from_millis(10);
 

@@ -8,6 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use h2::client::SendRequest;
 use prost::Message;
 use quorate::internals::bench::{self, Load, Performed, Report, Service, Task};
@@ -50,10 +51,6 @@ impl Etcd {
         etcd
     }
 
-    pub fn pids(&self) -> impl Iterator<Item = u32> {
-        self.nodes.iter().map(Child::id)
-    }
-
     pub async fn run(&self, load: Load) -> Report {
         let (leader, mut connections) = (self.leader().await, Vec::new());
         for _ in 0..load.clients {
@@ -66,11 +63,20 @@ impl Etcd {
         bench::drive(&connections, load).await
     }
 
+    /// Writes a second, by etcd's own load test. It takes a minute.
+    pub fn check_perf(&self) -> f64 {
+        let endpoints = Vec::from_iter((0..NODES).map(|node| self.address(node))).join(",");
+        let mut check = Command::new("etcdctl");
+        let output = check.args(["check", "perf", "--load", "xl", "--endpoints", &endpoints]).output().unwrap().stdout;
+        let output = String::from_utf8_lossy(&output);
+        output.split_once(" writes/s").and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok()).expect(&output)
+    }
+
     fn address(&self, node: u16) -> String {
         format!("127.0.0.1:{}", self.ports.base + PORTS_PER_REPLICA * node + 1)
     }
 
-    async fn leader(&self) -> String {
+    pub async fn leader(&self) -> String {
         let leads = |address: &String| {
             let status = Command::new("etcdctl").args(["endpoint", "status", "--endpoints", address]).output().unwrap();
             String::from_utf8_lossy(&status.stdout).split(", ").nth(4) == Some("true")
@@ -115,11 +121,14 @@ impl Connection {
 }
 
 impl Service for Connection {
-    async fn perform(&mut self, task: Task) -> Performed {
-        let Task::Put(key, value) = task else { panic!("only puts are compared") };
-        match self.put(Put { key: key.into(), value }).await {
-            Ok(true) => Performed::Untraced,
-            _ => Performed::Failed,
-        }
+    async fn perform(&mut self, tasks: Vec<Task>) -> Vec<Performed> {
+        let put = async |task| {
+            let Task::Put(key, value) = task else { panic!("only puts are compared") };
+            match self.put(Put { key: key.into(), value }).await {
+                Ok(true) => Performed::Untraced,
+                _ => Performed::Failed,
+            }
+        };
+        join_all(tasks.into_iter().map(put)).await
     }
 }

@@ -11,9 +11,14 @@ use tokio::task::JoinSet;
 use super::tally::Tally;
 use super::task::Task;
 use super::{Load, Report, Slice};
-use crate::client::{Client, Operation};
+use crate::client::{Client, Operation, Reply};
 use crate::message::RequestId;
 use crate::system::random_bytes;
+
+/// For each connection. With more operations in flight than this, each caller starts several at a time.
+const MAX_CALLERS: u32 = 128;
+/// At a fixed rate, an operation waits no longer than a timer's step for the rest of its group.
+const LEAST_GROUPS_PER_SECOND: u32 = 1000;
 
 #[derive(Clone, Copy)]
 pub enum Performed {
@@ -25,18 +30,25 @@ pub enum Performed {
 
 /// One connection to whatever is being measured.
 pub trait Service: Clone + Send + 'static {
-    fn perform(&mut self, task: Task) -> impl Future<Output = Performed> + Send;
+    /// All at once.
+    fn perform(&mut self, tasks: Vec<Task>) -> impl Future<Output = Vec<Performed>> + Send;
 }
 
 impl Service for Client {
-    async fn perform(&mut self, task: Task) -> Performed {
-        let request = match task {
-            Task::Append(record) => self.run(Operation::append(record)).await.map(|reply| reply.request),
-            Task::Put(key, value) => self.run(Operation::put(key, value)).await.map(|reply| reply.request),
-            Task::Transfer(transfer) => self.run(Operation::transfer(transfer)).await.map(|reply| reply.request),
-            Task::Get(key) => return self.get(key).await.map_or(Performed::Failed, |_| Performed::Untraced),
+    async fn perform(&mut self, tasks: Vec<Task>) -> Vec<Performed> {
+        let reads = matches!(tasks[..], [Task::Get(_), ..]);
+        let operation = |task| match task {
+            Task::Append(record) => Operation::append(record),
+            Task::Put(key, value) => Operation::put(key, value),
+            Task::Transfer(transfer) => Operation::transfer(transfer).without_result(),
+            Task::Get(key) => Operation::get(key).without_result(),
         };
-        request.map_or(Performed::Failed, Performed::In)
+        let performed = |reply: Result<Reply<()>, _>| match reply {
+            Err(_) => Performed::Failed,
+            Ok(_) if reads => Performed::Untraced,
+            Ok(reply) => Performed::In(reply.request),
+        };
+        self.run_all(tasks.into_iter().map(operation).collect()).await.into_iter().map(performed).collect()
     }
 }
 
@@ -66,8 +78,13 @@ impl Generator {
         let (scheduled, ended, tally) = (AtomicU64::new(0), AtomicU64::new(0), Mutex::new(Tally::new()));
         let shared = Arc::new(Shared { load, started: Instant::now(), scheduled, ended, tally });
         let (mut seeds, mut callers) = (ChaCha8Rng::from_seed(random_bytes()), JoinSet::new());
-        for client in (0..load.inflight).flat_map(|_| clients) {
-            callers.spawn(keep_calling(client.clone(), ChaCha8Rng::from_rng(&mut seeds), shared.clone()));
+        let largest = load.rate.map_or(u32::MAX, |rate| (rate / LEAST_GROUPS_PER_SECOND).max(1));
+        let group = load.inflight.div_ceil(MAX_CALLERS).min(largest);
+        for first in (0..load.inflight).step_by(group as usize) {
+            for client in clients {
+                let (group, rng) = (group.min(load.inflight - first).into(), ChaCha8Rng::from_rng(&mut seeds));
+                callers.spawn(keep_calling(client.clone(), group, rng, shared.clone()));
+            }
         }
         Self { shared, _callers: callers }
     }
@@ -89,22 +106,21 @@ impl Generator {
     }
 }
 
-async fn keep_calling(mut client: impl Service, mut rng: ChaCha8Rng, shared: Arc<Shared>) {
-    let mut began = Instant::now();
+async fn keep_calling(mut client: impl Service, group: u64, mut rng: ChaCha8Rng, shared: Arc<Shared>) {
+    let (mut now, mut first) = (Instant::now(), 0);
+    let due = |number| Some(shared.started + Duration::from_secs_f64(number as f64 / f64::from(shared.load.rate?)));
     loop {
-        if let Some(rate) = shared.load.rate {
-            let number = shared.scheduled.fetch_add(1, Ordering::Relaxed);
-            began = shared.started + Duration::from_secs_f64(number as f64 / f64::from(rate));
-            tokio::time::sleep_until(began.into()).await;
+        if shared.load.rate.is_some() {
+            first = shared.scheduled.fetch_add(group, Ordering::Relaxed);
+            tokio::time::sleep_until(due(first + group - 1).unwrap_or(now).into()).await;
         }
-        let performed = client.perform(Task::draw(&shared.load, &mut rng)).await;
-        if let Performed::Failed = performed {
+        let performed = client.perform((0..group).map(|_| Task::draw(&shared.load, &mut rng)).collect()).await;
+        if performed.iter().any(|it| matches!(it, Performed::Failed)) {
             // A service that fails at once would otherwise keep the timer that ends the run from firing.
             tokio::task::yield_now().await;
         }
-        let now = Instant::now();
-        shared.tally().record(performed, began, now);
-        shared.ended.fetch_add(1, Ordering::Relaxed);
-        began = now;
+        let (began, mut tally) = (std::mem::replace(&mut now, Instant::now()), shared.tally());
+        (first..).zip(performed).for_each(|(number, it)| tally.record(it, due(number).unwrap_or(began), now));
+        shared.ended.fetch_add(group, Ordering::Relaxed);
     }
 }

@@ -11,12 +11,13 @@ use futures_util::stream::{self, StreamExt, TryStreamExt};
 pub use generator::{Generator, Performed, Service};
 pub use tally::{Report, Slice};
 #[cfg(feature = "internals")]
-pub use task::Task;
+pub use task::{Task, key_name};
 
 use crate::client::{Client, Error};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
 use crate::message::{Fate, OpResult, RequestId};
+use crate::types::limits::MAX_OPERATION_BYTES;
 
 const LOOKUPS_AT_ONCE: usize = 1024;
 
@@ -44,7 +45,7 @@ pub struct Load {
     #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(1..=16_384))]
     pub inflight: u32,
     /// Bytes in each record or value
-    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(..=MAX_OPERATION_BYTES as i64))]
     pub size: u32,
     #[arg(long, default_value = "10s", value_parser = crate::cli::parse_duration)]
     pub duration: Duration,

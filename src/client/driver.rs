@@ -45,7 +45,7 @@ pub struct Answered {
 }
 
 impl Call {
-    fn finish(self, result: Result<Answered, Error>) {
+    pub fn finish(self, result: Result<Answered, Error>) {
         // The caller may have stopped waiting.
         let _ = self.answer.send(result);
     }

@@ -93,28 +93,48 @@ impl Client {
 
     /// Runs any operation, at most once.
     pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Error> {
-        let (Operation { decode, may_lapse, .. }, deadline) = (&operation, Instant::now() + self.timeout);
-        let (decode, may_lapse) = (*decode, *may_lapse);
-        let typed = |Answered { height, request, result, .. }| {
+        self.start(operation, Instant::now() + self.timeout).await
+    }
+
+    /// Runs many operations at once, for less CPU than a task for each would take.
+    ///
+    /// They share one timeout. As with separate calls, each has its own result, and they have no order among them.
+    pub async fn run_all<T>(&self, operations: Vec<Operation<T>>) -> Vec<Result<Reply<T>, Error>> {
+        let deadline = Instant::now() + self.timeout;
+        let started = Vec::from_iter(operations.into_iter().map(|operation| self.start(operation, deadline)));
+        let mut replies = Vec::with_capacity(started.len());
+        for reply in started {
+            replies.push(reply.await);
+        }
+        replies
+    }
+
+    /// It is sent whether or not the future is polled.
+    fn start<T>(&self, operation: Operation<T>, deadline: Instant) -> impl Future<Output = Result<Reply<T>, Error>> {
+        let decode = operation.decode;
+        let typed = move |Answered { height, request, result, .. }| {
             Ok(Reply { height, request, result: decode(result?).ok_or(Error::UnexpectedResult)? })
         };
-        let again = (operation.access == Access::Read).then(|| Operation {
-            access: Access::OrderedRead,
-            bytes: operation.bytes.clone(),
-            idempotency_key: None,
-            ..operation
+        let again = operation.may_lapse.map(|may_lapse| {
+            let (access, bytes) = (Access::OrderedRead, operation.bytes.clone());
+            Box::new((may_lapse, Operation { access, bytes, idempotency_key: None, ..operation }))
         });
-        let answered = self.call(operation, false, deadline).await?;
-        match (again.filter(|_| !answered.ordered), typed(answered)?) {
-            (Some(again), reply) if may_lapse(&reply.result) => typed(self.call(again, false, deadline).await?),
-            (_, reply) => Ok(reply),
+        let answer = self.call(operation, false, deadline);
+        async move {
+            let answered = wait(answer).await?;
+            match (again.filter(|_| !answered.ordered), typed(answered)?) {
+                (Some(again), reply) if again.0(&reply.result) => {
+                    typed(wait(self.call(again.1, false, deadline)).await?)
+                }
+                (_, reply) => Ok(reply),
+            }
         }
     }
 
     /// Runs an operation in a request of its own, and returns its receipt too. Even a read is ordered.
     pub async fn prove<T>(&self, operation: Operation<T>) -> Result<Proven<T>, Error> {
         let decode = operation.decode;
-        let Answered { result, receipt, .. } = self.call(operation, true, Instant::now() + self.timeout).await?;
+        let Answered { result, receipt, .. } = wait(self.call(operation, true, Instant::now() + self.timeout)).await?;
         let result = result.and_then(|bytes| decode(bytes).ok_or(Error::UnexpectedResult));
         Ok(Proven { result, receipt: *receipt.expect("a call that asks for a receipt gets one") })
     }
@@ -144,18 +164,26 @@ impl Client {
         Ok(self.run(Operation::lookup(id)).await?.result)
     }
 
-    async fn call<T>(&self, operation: Operation<T>, proves: bool, deadline: Instant) -> Result<Answered, Error> {
+    fn call<T>(&self, operation: Operation<T>, proves: bool, deadline: Instant) -> Answer {
         let Operation { application: app, bytes: operation, access, idempotency_key, .. } = operation;
-        if operation.len() > MAX_OPERATION_BYTES {
-            return Err(Error::TooLarge(TooLarge::Operation(operation.len()).to_string()));
-        }
         // A read may have to run again, and running it twice does no harm.
         let idempotency_key = idempotency_key.filter(|_| access == Access::Write);
-        let (answer, answered) = oneshot::channel();
+        let ((answer, answered), size) = (oneshot::channel(), operation.len());
         let call = Call { app, operation, access, proves, idempotency_key, deadline, answer };
-        self.calls.send(call).map_err(|_| Error::Stopped)?;
-        answered.await.map_err(|_| Error::Stopped)?
+        if size > MAX_OPERATION_BYTES {
+            call.finish(Err(Error::TooLarge(TooLarge::Operation(size).to_string())));
+        } else {
+            // If the driver has stopped, the call is dropped, and `wait` says so.
+            let _ = self.calls.send(call);
+        }
+        answered
     }
+}
+
+type Answer = oneshot::Receiver<Result<Answered, Error>>;
+
+async fn wait(answer: Answer) -> Result<Answered, Error> {
+    answer.await.map_err(|_| Error::Stopped)?
 }
 
 impl Cluster {

@@ -18,7 +18,7 @@ pub struct Operation<T> {
     pub(super) idempotency_key: Option<Vec<u8>>,
     pub(super) decode: fn(Vec<u8>) -> Option<T>,
     /// Whether a later block time could change this result. If so, it is read again in a new block.
-    pub(super) may_lapse: fn(&T) -> bool,
+    pub(super) may_lapse: Option<fn(&T) -> bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub enum Access {
 
 fn typed<T: BorshDeserialize>(application: AppId, access: Access, op: impl BorshSerialize) -> Operation<T> {
     let decode = |result: Vec<u8>| codec::decode(&result).ok();
-    Operation { application, bytes: codec::encode(&op), access, idempotency_key: None, decode, may_lapse: |_| false }
+    Operation { application, bytes: codec::encode(&op), access, idempotency_key: None, decode, may_lapse: None }
 }
 
 impl<T> Operation<T> {
@@ -41,6 +41,11 @@ impl<T> Operation<T> {
     #[must_use]
     pub fn with_idempotency_key(self, key: impl Into<Vec<u8>>) -> Self {
         Self { idempotency_key: Some(key.into()), ..self }
+    }
+
+    pub(crate) fn without_result(self) -> Operation<()> {
+        let Self { application, bytes, access, idempotency_key, .. } = self;
+        Operation { application, bytes, access, idempotency_key, decode: |_| Some(()), may_lapse: None }
     }
 
     pub(crate) fn only_reads(&self) -> bool {
@@ -57,7 +62,7 @@ impl Operation<Vec<u8>> {
             access: Access::Write,
             idempotency_key: None,
             decode: Some,
-            may_lapse: |_| false,
+            may_lapse: None,
         }
     }
 }
@@ -135,7 +140,7 @@ impl Operation<Standing> {
 impl Operation<Account> {
     pub fn account(name: impl Into<String>) -> Self {
         Self {
-            may_lapse: |account| account.held > 0,
+            may_lapse: Some(|account| account.held > 0),
             ..typed(ledger::ID, Access::Read, ledger::Op::Account { name: name.into() })
         }
     }
@@ -145,7 +150,7 @@ impl Operation<(Transfer, Standing)> {
     /// Looks up one of this key's own transfers.
     pub fn find_transfer(id: impl Into<String>) -> Self {
         let find = typed(ledger::ID, Access::Read, ledger::Op::Find { id: id.into() });
-        Self { may_lapse: |(_, standing)| standing.status == Status::Held, ..find }
+        Self { may_lapse: Some(|(_, standing)| standing.status == Status::Held), ..find }
     }
 }
 

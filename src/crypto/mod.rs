@@ -19,4 +19,4 @@ pub use genesis::{ClientPolicy, ClusterTag, Genesis, Lease, Mode, Origin, Rules,
 pub use keys::{KeyError, PublicKey, SecretKey, Signature};
 pub use membership::Membership;
 pub use signed::{Certificate, Signed, Signer, Statement};
-pub use verifier::{Claim, Claims, Invalid, Verifiable, Verified, Verifier, verify_singly};
+pub use verifier::{Claim, Claims, Helper, Invalid, Verifiable, Verified, Verifier, verify_singly};

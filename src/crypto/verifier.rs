@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Deref;
 
-use rand::SeedableRng;
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
 use super::zip215::{self, Equation, Key};
@@ -14,6 +14,8 @@ use super::{Digest, Membership, PublicKey, Signature, Statement};
 use crate::types::{Epoch, ReplicaId};
 
 const MAX_CACHED_KEYS: usize = 4096;
+/// A smaller batch costs more for each signature.
+const LEAST_PIECE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Invalid {
@@ -119,23 +121,57 @@ impl<T> Deref for Verified<T> {
     }
 }
 
+/// What a verifier's owner may lend it: a memory of true signatures, and threads. It changes no verdict.
+pub trait Helper: Send {
+    fn knows(&self, claim: &Claim) -> bool;
+    fn learn(&mut self, true_claims: &[Claim]);
+
+    /// Whether every piece below `count` holds.
+    fn all(&self, count: usize, holds: &(dyn Fn(usize) -> bool + Sync)) -> bool {
+        (0..count).all(holds)
+    }
+}
+
+/// Its memory has no bound, so it is for the simulator.
+impl Helper for HashSet<Claim> {
+    fn knows(&self, claim: &Claim) -> bool {
+        self.contains(claim)
+    }
+
+    fn learn(&mut self, true_claims: &[Claim]) {
+        self.extend(true_claims);
+    }
+}
+
+struct Unaided;
+
+impl Helper for Unaided {
+    fn knows(&self, _: &Claim) -> bool {
+        false
+    }
+
+    fn learn(&mut self, _: &[Claim]) {}
+}
+
 pub struct Verifier {
     /// Admitting a key costs as much as checking a signature.
     keys: HashMap<PublicKey, Key>,
     weights: ChaCha20Rng,
-    known_true: Option<HashSet<Claim>>,
+    helper: Box<dyn Helper>,
+    /// How many of the helper's threads one batch may use.
+    pub most_pieces: usize,
     checked: u64,
 }
 
 impl Verifier {
     /// Whoever knows the seed can forge a batch, so it must be secret and random.
     pub fn new(seed: [u8; 32]) -> Self {
-        Self { keys: HashMap::new(), weights: ChaCha20Rng::from_seed(seed), known_true: None, checked: 0 }
+        let (keys, weights) = (HashMap::new(), ChaCha20Rng::from_seed(seed));
+        Self { keys, weights, helper: Box::new(Unaided), most_pieces: 1, checked: 0 }
     }
 
-    /// Never checks a true signature twice. Its memory has no bound, so it is for the simulator.
-    pub fn remembering(self) -> Self {
-        Self { known_true: Some(HashSet::new()), ..self }
+    pub fn helped_by(self, helper: impl Helper + 'static) -> Self {
+        Self { helper: Box::new(helper), ..self }
     }
 
     pub fn verify<T: Verifiable>(&mut self, members: &Membership, value: T) -> Result<Verified<T>, Invalid> {
@@ -175,13 +211,22 @@ impl Verifier {
         // The VIEW-CHANGEs inside one NEW-VIEW mostly hold the same signatures.
         claims.sort_unstable();
         claims.dedup();
-        claims.retain(|claim| self.known_true.as_ref().is_none_or(|known| !known.contains(claim)));
+        claims.retain(|claim| !self.helper.knows(claim));
         self.checked += claims.len() as u64;
-        let equation = |claim: &Claim| Equation::new(self.key(claim.key)?, &claim.digest.0, &claim.signature.0);
-        let equations: Option<Vec<_>> = claims.iter().map(equation).collect();
-        let all_hold = equations.is_some_and(|equations| zip215::all_hold(&equations, &mut self.weights));
-        if let Some(known) = self.known_true.as_mut().filter(|_| all_hold) {
-            known.extend(claims);
+        let Some(keys) = claims.iter().map(|claim| self.key(claim.key)).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        let (pieces, seed) = ((claims.len() / LEAST_PIECE).clamp(1, self.most_pieces), self.weights.random());
+        let holds = |piece| {
+            let mut weights = ChaCha20Rng::from_seed(seed);
+            weights.set_stream(piece as u64);
+            let places = piece * claims.len() / pieces..(piece + 1) * claims.len() / pieces;
+            let equation = |at: usize| Equation::new(keys[at], &claims[at].digest.0, &claims[at].signature.0);
+            places.map(equation).collect::<Option<Vec<_>>>().is_some_and(|all| zip215::all_hold(&all, &mut weights))
+        };
+        let all_hold = if pieces == 1 { holds(0) } else { self.helper.all(pieces, &holds) };
+        if all_hold {
+            self.helper.learn(&claims);
         }
         all_hold
     }

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
-use super::lane::{Lane, MAX_BATCH_FRAMES, Outlooks};
+use super::lane::{Common, Lane, MAX_BATCH_FRAMES};
 use super::{Desk, Wake, named};
 use crate::net::{Account, ClientEvent};
 use crate::replica::{ConnectionId, FRAME_WORK, Input};
 
 type Arrival = (ConnectionId, Arc<Account>, ClientEvent);
 
-pub fn start(outlooks: Outlooks, desk: Desk) -> impl Fn(ConnectionId, &Arc<Account>, ClientEvent) {
+pub fn start(common: Common, desk: Desk) -> impl Fn(ConnectionId, &Arc<Account>, ClientEvent) {
     let (arrivals, queue) = mpsc::channel();
-    named("verify-clients").spawn(move || run(&queue, outlooks, &desk)).expect("a thread can be started");
+    named("verify-clients").spawn(move || run(&queue, common, &desk)).expect("a thread can be started");
     move |connection, account, event| drop(arrivals.send((connection, account.clone(), event)))
 }
 
-fn run(queue: &Receiver<Arrival>, outlooks: Outlooks, desk: &Desk) {
-    let mut lane = Lane::new(outlooks, |outlook, _| Some(&outlook.members), Input::Client);
+fn run(queue: &Receiver<Arrival>, common: Common, desk: &Desk) {
+    let mut lane = Lane::new(common, |outlook, _| Some(&outlook.members), Input::Client);
     while let Ok(first) = queue.recv() {
         let (mut frames, mut accounts, mut other) = (Vec::new(), BTreeMap::new(), None);
         for (connection, account, event) in std::iter::once(first).chain(queue.try_iter()).take(MAX_BATCH_FRAMES) {

@@ -6,15 +6,22 @@ use std::sync::Arc;
 use borsh::BorshDeserialize;
 use tokio::sync::watch;
 
+use super::signatures::SharedChecks;
 use crate::crypto::{Membership, Verifiable, Verified, Verifier};
 use crate::replica::{Input, Outlook};
-use crate::system::random_bytes;
 use crate::types::codec;
 
 pub const MAX_BATCH_FRAMES: usize = 256;
 
-/// It holds one from the replica's first turn on, and no frame arrives before that.
-pub type Outlooks = watch::Receiver<Option<Arc<Outlook>>>;
+/// What every lane of a replica is given.
+#[derive(Clone)]
+pub struct Common {
+    /// It holds one from the replica's first turn on, and no frame arrives before that.
+    pub outlooks: Outlooks,
+    pub checks: SharedChecks,
+}
+
+type Outlooks = watch::Receiver<Option<Arc<Outlook>>>;
 
 type MembersFor<T> = for<'a> fn(&'a Outlook, &T) -> Option<&'a Arc<Membership>>;
 
@@ -26,8 +33,8 @@ pub struct Lane<From, T> {
 }
 
 impl<From: Copy + Ord, T: BorshDeserialize + Verifiable> Lane<From, T> {
-    pub fn new(outlooks: Outlooks, members_for: MembersFor<T>, input: fn(From, Verified<T>) -> Input) -> Self {
-        Self { verifier: Verifier::new(random_bytes()), outlooks, members_for, input }
+    pub fn new(common: Common, members_for: MembersFor<T>, input: fn(From, Verified<T>) -> Input) -> Self {
+        Self { verifier: common.checks.verifier(), outlooks: common.outlooks, members_for, input }
     }
 
     pub fn outlook(&self) -> Arc<Outlook> {

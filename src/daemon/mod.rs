@@ -9,6 +9,7 @@ mod metrics;
 mod observer;
 mod peer_lane;
 mod probes;
+mod signatures;
 mod storage;
 mod turns;
 mod vigil;
@@ -23,6 +24,7 @@ use metrics::Metrics;
 use observer::Observer;
 use peer_lane::Earnings;
 use probes::Probes;
+use signatures::SharedChecks;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use turns::{Turns, Wake, Wiring};
@@ -88,8 +90,8 @@ impl Daemon {
 
         let (metrics, outlook) = (Arc::new(Metrics::new()), watch::Sender::new(None));
         let earnings = Arc::<Earnings>::default();
-        let (peers, clients) =
-            open_ports(&config, &seat.key, &metrics, (outlook.subscribe(), earnings.clone()), &desk)?;
+        let common = lane::Common { outlooks: outlook.subscribe(), checks: SharedChecks::new() };
+        let (peers, clients) = open_ports(&config, &seat.key, &metrics, (common, earnings.clone()), &desk)?;
         let state = StateStore::open(&config.data, config.owner())?;
         let outcome = thread::scope(|scope| {
             let writes = storage::start_vote_writer(scope, &votes, metrics.fsync.clone(), desk.clone());
@@ -118,7 +120,7 @@ fn open_ports(
     config: &NodeConfig,
     key: &SecretKey,
     metrics: &Arc<Metrics>,
-    (outlooks, earnings): (lane::Outlooks, Arc<Earnings>),
+    (common, earnings): (lane::Common, Arc<Earnings>),
     desk: &Desk,
 ) -> Result<(Arc<PeerPort>, Arc<ClientPort>), DaemonError> {
     let cannot_listen = |whom, address: &Address, error: io::Error| {
@@ -129,9 +131,9 @@ fn open_ports(
         }
     };
     let (cluster, listen) = (config.owner().cluster, config.listen());
-    let from_clients = client_lane::start(outlooks.clone(), desk.clone());
+    let from_clients = client_lane::start(common.clone(), desk.clone());
     let desk = desk.clone();
-    let from_peer = move |id| peer_lane::start(id, outlooks.clone(), earnings.clone(), desk.clone());
+    let from_peer = move |id| peer_lane::start(id, common.clone(), earnings.clone(), desk.clone());
     let peers = PeerPort::open(cluster, (config.id, key), listen.peers.as_str(), from_peer)
         .map_err(|error| cannot_listen("peers", &listen.peers, error))?;
     let clients = ClientPort::open(cluster, key, listen.clients.as_str(), from_clients)

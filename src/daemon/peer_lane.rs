@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::lane::{Lane, MAX_BATCH_FRAMES, Outlooks};
+use super::lane::{Common, Lane, MAX_BATCH_FRAMES};
+use super::signatures::SharedChecks;
 use super::{Desk, Wake, named};
 use crate::message::Batch;
 use crate::net::PeerEvent;
@@ -70,20 +71,22 @@ fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-pub fn start(id: ReplicaId, outlooks: Outlooks, earnings: Arc<Earnings>, desk: Desk) -> impl Fn(PeerEvent) + use<> {
+pub fn start(id: ReplicaId, common: Common, earnings: Arc<Earnings>, desk: Desk) -> impl Fn(PeerEvent) + use<> {
     let (arrivals, queue) = mpsc::channel();
     let credit = Credit { units: MAX_SAVED_UNITS, earnings, counted: (Instant::now(), 0, 0), worked: None };
-    let thread = move || run(id, &queue, outlooks, credit, &desk);
+    let thread = move || run(id, &queue, common, credit, &desk);
     named(format!("verify-{id}")).spawn(thread).expect("a thread can be started");
     move |event| drop(arrivals.send(event))
 }
 
-fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, outlooks: Outlooks, mut credit: Credit, desk: &Desk) {
-    let mut lane = Lane::new(outlooks, Outlook::members_for, Input::Peer);
+fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, common: Common, mut credit: Credit, desk: &Desk) {
+    let mut lane = Lane::new(common, Outlook::members_for, Input::Peer);
     while let Ok(first) = queue.recv() {
         let paced = lane.outlook().members.faults().witnesses() > 1;
         // So that no one rest is long.
         let most = if paced && credit.units == 0 { 1 } else { MAX_BATCH_FRAMES };
+        // Work on other threads would earn it no rest.
+        lane.verifier.most_pieces = most.min(SharedChecks::most_pieces());
         let events = Vec::from_iter(std::iter::once(first).chain(queue.try_iter()).take(most));
         let frames = events.iter().map(|event| match event {
             PeerEvent::Frame(frame) => (id, &frame.bytes[..]),

@@ -44,19 +44,27 @@ pub fn start_worker<'s>(
     let thread = move || {
         let worker = state.disk(votes).and_then(|disk| Worker::new(seat, applications, disk));
         let _ = ready.send(worker.as_ref().map(|worker| worker.stored(records)).map_err(StoreError::clone));
-        if let Ok(mut worker) = worker {
-            serve(queue, &desk, |job| worker.run(job).map(Input::Done));
+        if let Ok(mut worker) = worker
+            && serve(queue, &desk, |job| worker.run(job).map(Input::Done))
+            && let Err(error) = worker.close()
+        {
+            tracing::warn!("the next start will run the last blocks again: {error}");
         }
     };
     named("worker").spawn_scoped(scope, thread).expect("a thread can be started");
     Ok((jobs, started.recv().expect("the worker reports before it ends")?))
 }
 
-fn serve<T>(queue: mpsc::Receiver<T>, desk: &Desk, mut work: impl FnMut(T) -> Result<Input, StoreError>) {
+/// False if the work failed.
+fn serve<T>(queue: mpsc::Receiver<T>, desk: &Desk, mut work: impl FnMut(T) -> Result<Input, StoreError>) -> bool {
     for item in queue {
         match work(item) {
             Ok(input) => desk.take_turn(Wake::Inputs(vec![input])),
-            Err(error) => return desk.take_turn(Wake::Failed(error)),
+            Err(error) => {
+                desk.take_turn(Wake::Failed(error));
+                return false;
+            }
         }
     }
+    true
 }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 pub use governance::{amended, check_approvals};
 use overlay::Overlay;
+pub use overlay::scan_through;
 use requests::RequestTable;
 pub use roster::Roster;
 

@@ -113,22 +113,33 @@ impl State for Overlay<'_> {
             self.work += weight(key, Some(value));
             visit(key, value)
         };
-        let mut changes = self.written.range::<[u8], _>((Bound::Included(from), Bound::Unbounded)).peekable();
-        let mut wanted = true;
-        let scanned = self.base.scan(from, &mut |key, value| {
-            let mut replaced = false;
-            while wanted && let Some((changed, new)) = changes.next_if(|(changed, _)| changed.as_slice() <= key) {
-                replaced = changed == key;
-                wanted = new.as_ref().is_none_or(|value| visit(changed, value));
-            }
-            wanted = wanted && (replaced || visit(key, value));
-            wanted
-        });
-        while wanted && let Some((key, new)) = changes.next() {
-            wanted = new.as_ref().is_none_or(|value| visit(key, value));
-        }
+        let scanned = scan_through(&self.written, from, &mut visit, |visit| self.base.scan(from, visit));
         if let Err(error) = scanned {
             self.failure.get_or_insert(error);
         }
     }
+}
+
+/// Visits what `scan` would, as it is with these changes.
+pub fn scan_through(
+    changes: &BTreeMap<Vec<u8>, Written>,
+    from: &[u8],
+    visit: Visitor<'_>,
+    scan: impl FnOnce(Visitor<'_>) -> Result<(), StoreError>,
+) -> Result<(), StoreError> {
+    let mut changes = changes.range::<[u8], _>((Bound::Included(from), Bound::Unbounded)).peekable();
+    let mut wanted = true;
+    scan(&mut |key, value| {
+        let mut replaced = false;
+        while wanted && let Some((changed, new)) = changes.next_if(|(changed, _)| changed.as_slice() <= key) {
+            replaced = changed == key;
+            wanted = new.as_ref().is_none_or(|value| visit(changed, value));
+        }
+        wanted = wanted && (replaced || visit(key, value));
+        wanted
+    })?;
+    while wanted && let Some((key, new)) = changes.next() {
+        wanted = new.as_ref().is_none_or(|value| visit(key, value));
+    }
+    Ok(())
 }

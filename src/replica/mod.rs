@@ -33,7 +33,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use clients::FRAME_WORK;
-pub use disk::Disk;
+pub use disk::{Disk, recover};
 pub use health::Footprint;
 pub use interface::{Action, ConnectionId, Divergence, Input, Node};
 pub use outlook::Outlook;

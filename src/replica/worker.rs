@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::archive::Archive;
 use super::shelf::{Reader, Shelf};
-use super::{Block, ConnectionId, Disk, Fetch, PeerMessage, Seat, Stored};
+use super::{Block, ConnectionId, Disk, Fetch, PeerMessage, Seat, Stored, recover};
 use crate::app::Applications;
 use crate::consensus::{CertifiedBatch, Record};
 use crate::crypto::lattice::StateSum;
 use crate::crypto::{Certificate, PublicKey, SecretKey, Signer};
-use crate::execution::{Executed, Executor, Roster, StoreError, Tip};
+use crate::execution::{Executor, Roster, StoreError, Tip};
 use crate::message::{Ask, Checkpoint, Entry, Header, Lack, Offer, Outcome, Part, Request};
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS};
 use crate::types::{Epoch, Height, ReplicaId};
@@ -79,11 +79,9 @@ pub struct Worker<D: Disk> {
 }
 
 impl<D: Disk> Worker<D> {
-    pub fn new(seat: &Seat, applications: Applications, disk: D) -> Result<Self, StoreError> {
+    pub fn new(seat: &Seat, applications: Applications, mut disk: D) -> Result<Self, StoreError> {
         let mut executor = Executor::new(seat.lineage.first().clone(), applications);
-        if let Some(tip) = disk.tip()? {
-            executor.jump_to(tip, &disk)?;
-        }
+        recover(&mut executor, &mut disk)?;
         Ok(Self {
             disk,
             id: seat.id,
@@ -138,17 +136,23 @@ impl<D: Disk> Worker<D> {
         }
     }
 
+    /// So that the next start has less to run again.
+    pub fn close(mut self) -> Result<(), StoreError> {
+        self.disk.sync()
+    }
+
     fn execute(&mut self, decided: &CertifiedBatch) -> Result<Done, StoreError> {
         assert_eq!(decided.slot, self.head().height + 1, "the replica delivers slots in order");
         let (epoch, signer) = (self.executor.members().epoch(), self.signer());
         assert!(decided.proof.epoch().is_none_or(|its| its == epoch), "the replica delivers no slot of a closed epoch");
         let executed = self.executor.execute(&self.disk, &decided.batch)?;
-        self.disk.commit(decided, &executed, self.executor.tip())?;
+        self.disk.add_block(decided, &executed, self.executor.tip())?;
+        self.disk.apply(executed.changes, self.executor.tip())?;
         // Any other block can be decided again from the vote stores, which the next epoch clears.
         if self.head().next.is_some() {
             self.disk.sync()?;
         }
-        let (header, Executed { outcomes, tree, .. }) = (signer.sign(self.head()), executed);
+        let (header, outcomes, tree) = (signer.sign(self.head()), executed.outcomes, executed.tree);
         let clients = decided.batch.requests().iter().map(|request| *request.client()).collect();
         Ok(Done::Executed(Arc::new(Block { header, outcomes, clients, tree }), self.executor.roster().clone()))
     }

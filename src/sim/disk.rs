@@ -1,7 +1,7 @@
 //! A replica's two stores in memory. A crash loses what was not synced, in each separately.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use crate::app::Visitor;
@@ -12,6 +12,8 @@ use crate::execution::{Change, Executed, StateReader, StoreError, Tip};
 use crate::message::{Batch, Entry, Header, Outcome, RequestId};
 use crate::replica::Disk;
 use crate::types::Height;
+
+const SETTLE_PERIOD: Height = 7;
 
 pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
@@ -33,7 +35,8 @@ struct Image {
 
 #[derive(Clone)]
 enum Write {
-    Commit(Rc<Kept>, Vec<Change>, Tip),
+    Block(Rc<Kept>),
+    Changes(Vec<Change>, Tip),
     Prune(Height),
     ClearStaging,
     Stage(Vec<Entry>),
@@ -43,14 +46,14 @@ enum Write {
 impl Image {
     fn apply(&mut self, write: Write) {
         match write {
-            Write::Commit(kept, changes, tip) => {
+            Write::Block(kept) => drop(self.blocks.insert(kept.block.slot, kept)),
+            Write::Changes(changes, tip) => {
                 for (key, value) in changes {
                     match value {
                         Some(value) => self.state.insert(key, value),
                         None => self.state.remove(&key),
                     };
                 }
-                self.blocks.insert(kept.block.slot, kept);
                 self.tip = Some(tip);
             }
             Write::Prune(below) => (self.blocks, self.pruned) = (self.blocks.split_off(&below), below - 1),
@@ -70,7 +73,34 @@ struct Stores {
     live: Image,
     durable: Image,
     unsynced: Vec<Write>,
+    /// Changes to the state that a crash loses, though their blocks are durable.
+    lagging: VecDeque<(Vec<Change>, Tip)>,
     failing: bool,
+}
+
+impl Stores {
+    fn sync_first(&mut self, count: usize) {
+        for write in std::mem::take(&mut self.unsynced).into_iter().take(count) {
+            match write {
+                Write::Changes(changes, tip) => {
+                    let height = tip.header.height;
+                    self.lagging.push_back((changes, tip));
+                    self.settle_below(height - height % SETTLE_PERIOD);
+                    continue;
+                }
+                Write::Prune(below) => self.settle_below(below),
+                Write::Install(_) => self.lagging.clear(),
+                Write::Block(_) | Write::ClearStaging | Write::Stage(_) => {}
+            }
+            self.durable.apply(write);
+        }
+    }
+
+    fn settle_below(&mut self, below: Height) {
+        while let Some((changes, tip)) = self.lagging.pop_front_if(|(_, tip)| tip.header.height < below) {
+            self.durable.apply(Write::Changes(changes, tip));
+        }
+    }
 }
 
 /// Clones are the same disk.
@@ -98,13 +128,15 @@ impl MemoryDisk {
     }
 
     pub fn synced_height(&self) -> Height {
-        self.0.borrow().durable.tip.as_ref().map_or(0, |tip| tip.header.height)
+        let Image { blocks, pruned, .. } = &self.0.borrow().durable;
+        blocks.last_key_value().map_or(0, |(&height, _)| height).max(*pruned)
     }
 
     /// Of the state store's unsynced writes, only the first `surviving` are there afterwards.
     pub fn lose_power(&self, surviving: usize) {
         let stores = &mut *self.0.borrow_mut();
-        stores.unsynced.drain(..).take(surviving).for_each(|write| stores.durable.apply(write));
+        stores.sync_first(surviving);
+        stores.lagging.clear();
         stores.live = stores.durable.clone();
     }
 
@@ -116,6 +148,7 @@ impl MemoryDisk {
     #[cfg(feature = "internals")]
     pub fn corrupt(&self, key: Vec<u8>, value: Vec<u8>) {
         let stores = &mut *self.0.borrow_mut();
+        stores.settle_below(Height::MAX);
         stores.durable.state.insert(key.clone(), value.clone());
         stores.live.state.insert(key, value);
     }
@@ -129,6 +162,7 @@ impl MemoryDisk {
 
     /// As `rejoin` leaves it, or with `keep_state` as `backup restore` does.
     pub fn prepare_to_rejoin(&self, nonce: [u8; 16], keep_state: bool) {
+        self.0.borrow_mut().settle_below(Height::MAX);
         let Image { state, tip, .. } = Some(self.0.take().durable).filter(|_| keep_state).unwrap_or_default();
         let image = Image { pruned: tip.as_ref().map_or(0, |tip| tip.header.height), state, tip, ..Image::default() };
         self.0.replace(Stores { live: image.clone(), durable: image, ..Stores::default() });
@@ -165,11 +199,15 @@ impl Disk for MemoryDisk {
         Ok(self.0.borrow().live.tip.clone())
     }
 
-    fn commit(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
+    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
         let outcomes = executed.outcomes.iter().map(|(_, outcome)| outcome.clone()).collect();
         let header = (tip.header, tip.history.clone());
         let kept = Kept { block: block.clone(), header, outcomes, answered: executed.answered.clone() };
-        self.write(Write::Commit(Rc::new(kept), executed.changes.clone(), tip.clone()))
+        self.write(Write::Block(Rc::new(kept)))
+    }
+
+    fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
+        self.write(Write::Changes(changes, tip.clone()))
     }
 
     fn sync(&mut self) -> Result<(), StoreError> {
@@ -177,7 +215,7 @@ impl Disk for MemoryDisk {
         if stores.failing {
             return Err(StoreError("the sync failed".into()));
         }
-        stores.unsynced.drain(..).for_each(|write| stores.durable.apply(write));
+        stores.sync_first(usize::MAX);
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Carries messages through the real codec and verifier, and loses, delays and repeats them.
 
+use std::collections::HashSet;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -24,7 +26,8 @@ pub struct Network {
 
 impl Network {
     pub(super) fn new() -> Self {
-        Self { filter: None, verifier: Verifier::new([0; 32]).remembering(), history: blake3::Hasher::new() }
+        let verifier = Verifier::new([0; 32]).helped_by(HashSet::new());
+        Self { filter: None, verifier, history: blake3::Hasher::new() }
     }
 
     pub(super) fn verifier(&mut self) -> &mut Verifier {

@@ -4,6 +4,8 @@
 //! They are apart so that compacting the state never stalls a vote, and so that a damaged state can be
 //! fetched again. A vote store that may have lost anything is never opened.
 
+mod bodies;
+mod entries;
 mod folder;
 mod hot;
 mod scratch;

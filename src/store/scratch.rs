@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rocksdb::{Cache, DB, WriteBatch};
 
-use super::state::{family_options, scan};
+use super::entries::scan;
+use super::state::family_options;
 use crate::app::Visitor;
 use crate::execution::{Change, StateReader, StoreError};
 use crate::types::limits::MIB;

@@ -1,20 +1,21 @@
-//! The state store: application state, blocks and the tip, in one RocksDB so that one write covers all.
+//! The state store: blocks, and the state that they lead to, in one RocksDB with one log.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use borsh::BorshDeserialize;
+use borsh::{BorshDeserialize, BorshSerialize};
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
-    DBRecoveryMode, DataBlockIndexType, Options, ReadOptions, Snapshot, WriteBatch, WriteBufferManager,
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
+    DataBlockIndexType, Options, WriteBatch, WriteBufferManager,
 };
 
-use super::hot::HotEntries;
-use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claimed};
+use super::bodies::BodyFiles;
+use super::entries::{self, Entries};
+use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claimed, synced};
 use crate::app::Visitor;
-use crate::consensus::CertifiedBatch;
+use crate::consensus::{CertifiedBatch, Proof};
 use crate::crypto::Digest;
 use crate::crypto::merkle::Frontier;
-use crate::execution::{Executed, StateReader, StoreError, Tip};
+use crate::execution::{Change, Executed, StateReader, StoreError, Tip};
 use crate::message::{Batch, Entry, Header, Outcome, RequestId};
 use crate::replica::Disk;
 use crate::types::limits::{KIB, MIB};
@@ -28,17 +29,23 @@ const HEADER: u8 = 1;
 const OUTCOMES: u8 = 2;
 /// The height at which each request was answered. Like the blocks, it is no part of the hashed state.
 const IDS: &str = "ids";
-/// One holds the state and the other stages a snapshot. Installing it swaps their roles.
 const STATES: [&str; 2] = ["state-0", "state-1"];
-const TIP_KEY: &[u8] = b"tip";
-const LIVE_STATE_KEY: &[u8] = b"live state";
 const FIRST_BLOCK_KEY: &[u8] = b"first block";
 
 /// Write buffers are charged to the cache, so this bounds both.
 const CACHE_BYTES: usize = 160 * MIB;
 const WRITE_BUFFER_BYTES: usize = 96 * MIB;
 
-pub struct StateStore(DB);
+#[derive(BorshSerialize, BorshDeserialize)]
+enum Body {
+    Here(Batch),
+    InFile(Digest),
+}
+
+pub struct StateStore {
+    db: DB,
+    path: PathBuf,
+}
 
 impl StateStore {
     /// A missing one is made anew, and then filled by catch-up.
@@ -58,7 +65,7 @@ impl StateStore {
         small.set_write_buffer_size(4 * MIB);
         let mut blocks = family_options(&cache);
         blocks.set_bottommost_compression_type(DBCompressionType::Lz4);
-        // Large batches go to files of their own, which compaction never rewrites.
+        // Compaction never rewrites these.
         blocks.set_enable_blob_files(true);
         blocks.set_min_blob_size(KIB as u64);
         let states = STATES.map(|name| (name, family_options(&cache)));
@@ -69,21 +76,19 @@ impl StateStore {
         })?;
         let own = |claimed| if claimed { Ok(()) } else { claim(&db, owner) };
         is_claimed(&db, owner).and_then(own).map_err(|error| OpenError::at(&path, error))?;
-        Ok(Self(db))
+        Ok(Self { db, path })
     }
 
     pub fn disk<'a>(&'a self, votes: &'a VoteStore) -> Result<StateDisk<'a>, StoreError> {
-        let db = &self.0;
+        let db = &self.db;
         let family = |name| db.cf_handle(name).expect("every family is opened");
         Ok(StateDisk {
             db,
             votes,
             blocks: family(BLOCKS),
             ids: family(IDS),
-            states: STATES.map(family),
-            reading: ReadOptions::default(),
-            hot: HotEntries::new(),
-            live: db.get(LIVE_STATE_KEY)?.map(decode).transpose()?.unwrap_or(false),
+            files: BodyFiles::within(&self.path),
+            entries: Entries::open(db, STATES.map(family))?,
             first_block: db.get(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(1),
             pruned_below: 0,
             ids_pruned_before: 0,
@@ -112,30 +117,19 @@ pub struct StateDisk<'a> {
     votes: &'a VoteStore,
     blocks: &'a ColumnFamily,
     ids: &'a ColumnFamily,
-    states: [&'a ColumnFamily; 2],
-    /// Making these anew would cost each read an allocation.
-    reading: ReadOptions,
-    hot: HotEntries,
-    live: bool,
+    files: BodyFiles,
+    entries: Entries<'a>,
     first_block: Height,
     /// Blocks from before a snapshot lie below `first_block`, and stay until retention reaches them.
     pruned_below: Height,
     ids_pruned_before: Millis,
 }
 
-impl<'a> StateDisk<'a> {
-    fn state(&self) -> &'a ColumnFamily {
-        self.states[usize::from(self.live)]
-    }
-
-    fn staging(&self) -> &'a ColumnFamily {
-        self.states[usize::from(!self.live)]
-    }
-
+impl StateDisk<'_> {
     /// Changes a value behind the replica's back.
     #[cfg(feature = "internals")]
     pub fn corrupt(&self, key: &[u8], value: &[u8]) {
-        self.db.put_cf(self.state(), key, value).expect("the disk works");
+        self.db.put_cf(self.entries.family(), key, value).expect("the disk works");
     }
 
     fn of_block<T: BorshDeserialize>(&self, height: Height, part: u8) -> Result<Option<T>, StoreError> {
@@ -147,60 +141,56 @@ fn block_key(height: Height, part: u8) -> Vec<u8> {
     [&height.to_be_bytes()[..], &[part]].concat()
 }
 
-pub(super) fn scan(mut entries: DBRawIterator<'_>, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-    entries.seek(from);
-    while entries.item().is_some_and(|(key, value)| visit(key, value)) {
-        entries.next();
-    }
-    Ok(entries.status()?)
-}
-
 impl StateReader for StateDisk<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        self.hot.get_or_read(key, || Ok(self.db.get_cf_opt(self.state(), key, &self.reading)?))
+        self.entries.get(key)
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        scan(self.db.raw_iterator_cf(self.state()), from, visit)
+        self.entries.scan(from, visit)
     }
 }
 
 impl<'a> Disk for StateDisk<'a> {
-    type Pin = (Snapshot<'a>, &'a ColumnFamily);
+    type Pin = entries::Pin<'a>;
 
     fn tip(&self) -> Result<Option<Tip>, StoreError> {
-        self.db.get(TIP_KEY)?.map(decode).transpose()
+        self.entries.tip()
     }
 
-    fn commit(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        for (key, value) in &executed.changes {
-            match value {
-                Some(value) => batch.put_cf(self.state(), key, value),
-                None => batch.delete_cf(self.state(), key),
-            }
-        }
+    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
+        let body = if BodyFiles::suit(&block.batch) {
+            self.files.add(block.slot, &block.batch, Some(self.votes.files()))?;
+            Body::InFile(block.batch.digest())
+        } else {
+            Body::Here(block.batch.clone())
+        };
         let outcomes: Vec<_> = executed.outcomes.iter().map(|(_, outcome)| outcome).collect();
-        batch.put_cf(self.blocks, block_key(block.slot, BATCH), codec::encode(block));
+        let mut batch = WriteBatch::default();
+        batch.put_cf(self.blocks, block_key(block.slot, BATCH), codec::encode(&(&block.proof, body)));
         batch.put_cf(self.blocks, block_key(block.slot, HEADER), codec::encode(&(tip.header, &tip.history)));
         batch.put_cf(self.blocks, block_key(block.slot, OUTCOMES), codec::encode(&outcomes));
-        executed.answered.iter().for_each(|id| batch.put_cf(self.ids, id.to_bytes(), block.slot.to_le_bytes()));
-        batch.put(TIP_KEY, codec::encode(tip));
-        self.db.write(batch)?;
-        self.hot.update(&executed.changes);
-        Ok(())
+        let mut answered = Vec::from_iter(executed.answered.iter().map(|id| id.to_bytes()));
+        // RocksDB inserts a key sooner next to the last one.
+        answered.sort_unstable();
+        answered.iter().for_each(|id| batch.put_cf(self.ids, id, block.slot.to_le_bytes()));
+        Ok(self.db.write(batch)?)
+    }
+
+    fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
+        self.entries.apply(changes, tip)
     }
 
     fn sync(&mut self) -> Result<(), StoreError> {
-        Ok(self.db.flush_wal(true)?)
+        self.entries.sync()
     }
 
     fn pin(&self) -> Self::Pin {
-        (self.db.snapshot(), self.state())
+        self.entries.pin()
     }
 
-    fn scan_pinned(&self, (snapshot, state): &Self::Pin, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        scan(snapshot.raw_iterator_cf(state), from, visit)
+    fn scan_pinned(&self, pin: &Self::Pin, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+        Entries::scan_pinned(pin, from, visit)
     }
 
     fn first_block(&self) -> Height {
@@ -208,7 +198,13 @@ impl<'a> Disk for StateDisk<'a> {
     }
 
     fn block(&self, height: Height) -> Result<Option<CertifiedBatch>, StoreError> {
-        self.of_block(height, BATCH)
+        let Some((proof, body)) = self.of_block::<(Proof, Body)>(height, BATCH)? else { return Ok(None) };
+        let lost = || StoreError(format!("the file that holds the batch of block {height} is missing"));
+        let batch = match body {
+            Body::Here(batch) => batch,
+            Body::InFile(digest) => self.files.read(height, digest)?.ok_or_else(lost)?,
+        };
+        Ok(Some(CertifiedBatch { slot: height, batch, proof }))
     }
 
     fn header(&self, height: Height) -> Result<Option<(Header, Frontier)>, StoreError> {
@@ -224,6 +220,10 @@ impl<'a> Disk for StateDisk<'a> {
     }
 
     fn prune(&mut self, below: Height) -> Result<(), StoreError> {
+        let below = below.min(self.entries.lasting_height()? + 1);
+        if below <= self.first_block {
+            return Ok(());
+        }
         let mut batch = WriteBatch::default();
         batch.delete_range_cf(self.blocks, self.pruned_below.to_be_bytes(), below.to_be_bytes());
         // Ids sort by expiry, and a request that expired before a block's time was answered before that block.
@@ -233,7 +233,9 @@ impl<'a> Disk for StateDisk<'a> {
         }
         batch.put(FIRST_BLOCK_KEY, codec::encode(&below));
         (self.pruned_below, self.first_block) = (below, below);
-        Ok(self.db.write(batch)?)
+        // Or a crash could bring back a block whose file is gone.
+        self.db.write_opt(batch, &synced())?;
+        self.files.remove_below(below)
     }
 
     fn body(&self, slot: Height, digest: Digest) -> Result<Option<Batch>, StoreError> {
@@ -241,30 +243,17 @@ impl<'a> Disk for StateDisk<'a> {
     }
 
     fn clear_staging(&mut self) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        let mut staged = self.db.raw_iterator_cf(self.staging());
-        staged.seek_to_last();
-        staged.status()?;
-        if let Some(last) = staged.key() {
-            batch.delete_range_cf(self.staging(), Vec::new(), [last, &[0]].concat());
-        }
-        Ok(self.db.write(batch)?)
+        self.entries.clear_staging()
     }
 
     fn stage(&mut self, entries: &[Entry]) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        entries.iter().for_each(|(key, value)| batch.put_cf(self.staging(), key, value));
-        Ok(self.db.write(batch)?)
+        self.entries.stage(entries)
     }
 
     fn install(&mut self, tip: &Tip) -> Result<(), StoreError> {
-        (self.live, self.first_block) = (!self.live, tip.header.height + 1);
-        self.hot = HotEntries::new();
+        self.first_block = tip.header.height + 1;
         let mut batch = WriteBatch::default();
-        batch.put(LIVE_STATE_KEY, codec::encode(&self.live));
         batch.put(FIRST_BLOCK_KEY, codec::encode(&self.first_block));
-        batch.put(TIP_KEY, codec::encode(tip));
-        self.db.write(batch)?;
-        self.clear_staging()
+        self.entries.install(tip, batch)
     }
 }

@@ -10,6 +10,7 @@ use std::path::Path;
 
 use rocksdb::{DB, DBCompressionType, DBRecoveryMode, Direction, ErrorKind, IteratorMode, Options, WriteBatch};
 
+use super::bodies::BodyFiles;
 use super::{OpenError, Owner, claim, common_options, decode, is_claimed, synced};
 use crate::consensus::Record;
 use crate::crypto::Digest;
@@ -26,6 +27,7 @@ const UNTRUSTED: &str =
 pub struct VoteStore {
     db: DB,
     synced: File,
+    files: BodyFiles,
 }
 
 fn options() -> Options {
@@ -84,7 +86,7 @@ impl VoteStore {
         if db.latest_sequence_number() < u64::from_le_bytes(last_synced) {
             return Err(untrusted(&"the vote store is damaged: its log has lost votes that were synced"));
         }
-        let store = Self { db, synced };
+        let store = Self { db, synced, files: BodyFiles::within(&path) };
         let records = store.records().map_err(|error| untrusted(&error))?;
         Ok((store, records))
     }
@@ -102,29 +104,35 @@ impl VoteStore {
     }
 
     pub(super) fn body(&self, slot: Height, digest: Digest) -> Result<Option<Batch>, StoreError> {
-        Ok(match self.db.get_pinned(Record::body_key(slot, digest))?.map(decode).transpose()? {
-            Some(Record::Body { batch, .. }) => Some(batch),
-            _ => None,
-        })
+        match self.db.get_pinned(Record::body_key(slot, digest))?.map(decode).transpose()? {
+            Some(Record::Body { batch, .. }) => Ok(Some(batch)),
+            _ => self.files.read(slot, digest),
+        }
+    }
+
+    pub(super) fn files(&self) -> &BodyFiles {
+        &self.files
     }
 
     pub fn writer(&self) -> VoteWriter<'_> {
-        VoteWriter { db: &self.db, synced: &self.synced, freed: BTreeMap::new() }
+        VoteWriter { store: self, freed: BTreeMap::new() }
     }
 }
 
 pub struct VoteWriter<'a> {
-    db: &'a DB,
-    synced: &'a File,
+    store: &'a VoteStore,
     /// Where the last deletion from each start ended. Overlapping ones cost RocksDB quadratic memory.
     freed: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl VoteWriter<'_> {
     pub fn write(&mut self, records: &[Record]) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
+        let (VoteStore { db, synced: synced_file, files }, mut batch) = (self.store, WriteBatch::default());
         for record in records {
-            batch.put(record.key(), codec::encode(record));
+            match record {
+                Record::Body { slot, batch } if BodyFiles::suit(batch) => files.add(*slot, batch, None)?,
+                _ => batch.put(record.key(), codec::encode(record)),
+            }
             for range in record.frees() {
                 let start = self.freed.insert(range.start.clone(), range.end.clone()).unwrap_or(range.start);
                 batch.delete_range(start, range.end);
@@ -133,8 +141,12 @@ impl VoteWriter<'_> {
                 self.freed.clear();
             }
         }
-        self.db.write_opt(batch, &synced())?;
-        let noted = self.synced.write_all_at(&self.db.latest_sequence_number().to_le_bytes(), 0);
-        noted.map_err(|error| StoreError(format!("cannot write {SYNCED_FILE}: {error}")))
+        db.write_opt(batch, &synced())?;
+        let noted = synced_file.write_all_at(&db.latest_sequence_number().to_le_bytes(), 0);
+        noted.map_err(|error| StoreError(format!("cannot write {SYNCED_FILE}: {error}")))?;
+        records.iter().try_for_each(|record| match record {
+            Record::Stable(stable) => files.remove_below(stable.body.height + 1),
+            _ => Ok(()),
+        })
     }
 }

@@ -6,12 +6,13 @@ use super::Trouble;
 use super::probes::Log;
 use super::report::{Fork, ForkSide};
 use super::site::Site;
+use crate::app::Applications;
 use crate::consensus::{Evidence, Proof, Record};
 use crate::crypto::Verifier;
-use crate::execution::StoreError;
+use crate::execution::{Executor, StoreError};
 use crate::message::Header;
 use crate::proof::Lineage;
-use crate::replica::Disk;
+use crate::replica::{Disk, recover};
 use crate::sim::check::{Property, Requests};
 use crate::store::{StateStore, VoteStore};
 use crate::system::random_bytes;
@@ -42,8 +43,11 @@ pub fn examine(site: &Site, honest: &[ReplicaId], settled: bool, log: &mut Log) 
         records.push((lineage, its_records));
         stores.push((id, votes, StateStore::open(&site.data(id), site.owner(id))?));
     }
-    let disks = stores.iter().map(|(id, votes, state)| Ok((*id, state.disk(votes)?)));
-    let disks = disks.collect::<Result<BTreeMap<_, _>, StoreError>>()?;
+    let mut disks = BTreeMap::new();
+    for (id, votes, state) in &stores {
+        let mut executor = Executor::new(site.cluster.lineage().first().clone(), Applications::built_in());
+        recover(&mut executor, disks.entry(*id).or_insert(state.disk(votes)?))?;
+    }
     if let Some(disk) = disks.values().next() {
         check_blocks(disk, log)?;
     }

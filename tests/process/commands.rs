@@ -54,8 +54,8 @@ async fn a_benchmark_ends_on_time_even_if_every_call_fails_at_once() {
     #[derive(Clone)]
     struct Broken;
     impl Service for Broken {
-        async fn perform(&mut self, _: Task) -> Performed {
-            Performed::Failed
+        async fn perform(&mut self, tasks: Vec<Task>) -> Vec<Performed> {
+            vec![Performed::Failed; tasks.len()]
         }
     }
     let load = Load { duration: Duration::from_millis(10), ..Scenario::parse("", "duration = '1s'").unwrap().load };

@@ -183,7 +183,7 @@ fn no_change_of_one_byte_in_a_signed_consensus_message_verifies() {
         .filter(|bytes| bytes.len() > 64 && matches!(codec::decode(bytes), Ok(PeerMessage::Consensus(..))))
         .collect();
     assert!(signed.len() >= 6);
-    let mut verifier = Verifier::new([0; 32]).remembering();
+    let mut verifier = Verifier::new([0; 32]).helped_by(std::collections::HashSet::new());
     let mut passes = |bytes: &[u8]| {
         codec::decode::<PeerMessage>(bytes).is_ok_and(|m| verifier.verify(stage.world.lineage.first(), m).is_ok())
     };

@@ -1,0 +1,122 @@
+//! A cluster of real processes, in a folder that is deleted afterwards.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::stream::{self, StreamExt};
+use quorate::internals::bench::{self, Load, Report};
+use quorate::internals::client::survey::{statuses, survey};
+use quorate::internals::config::layout::{Blueprint, Layout};
+use quorate::internals::crypto::Mode;
+use quorate::internals::message::{ReplicaStatus, ToClient, ToReplica};
+use quorate::internals::store::free_bytes;
+use quorate::internals::testnet::{LocalCluster, PortRange};
+use quorate::{Client, Cluster, Operation, SecretKey};
+use rand::{RngCore, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tempfile::TempDir;
+
+use crate::PROGRAM;
+
+pub const TIMEOUT: Duration = Duration::from_secs(20);
+/// Twice what the longest run without retention writes.
+const LEAST_FREE_GIB: u64 = 40;
+const FILLED_AT_ONCE: u64 = 1024;
+
+pub struct Lab {
+    pub cluster: Cluster,
+    pub key: SecretKey,
+    pub replicas: LocalCluster,
+    pub voters: u16,
+    members: u16,
+    _ports: PortRange,
+    folder: TempDir,
+}
+
+/// Not in the system's temporary folder, which may be in memory, where a sync costs nothing.
+pub fn scratch() -> TempDir {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    assert!(
+        free_bytes(folder.path()).unwrap() >> 30 >= LEAST_FREE_GIB,
+        "the benchmarks need {LEAST_FREE_GIB} GiB free"
+    );
+    folder
+}
+
+impl Lab {
+    /// The smallest cluster that survives a fault, with default settings.
+    pub fn smallest(mode: Mode) -> Self {
+        Self::start(mode, mode.fewest_voters() as u16, 0, "")
+    }
+
+    pub fn start(mode: Mode, voters: u16, learners: u16, settings: &str) -> Self {
+        let (folder, members) = (scratch(), voters + learners);
+        let (layout, ports) = (Layout(folder.path().into()), PortRange::reserve(members).unwrap());
+        let cluster = layout.create(Blueprint { learners, ..Blueprint::new(mode, voters, ports.base) }).unwrap();
+        let key = quorate::load_key(layout.admin_key()).unwrap();
+        let mut replicas = LocalCluster::new(PROGRAM, layout);
+        for id in 0..members {
+            let file = replicas.layout().node_file(id);
+            std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + settings).unwrap();
+            replicas.start(id, &[]).unwrap();
+        }
+        Self { cluster, key, replicas, voters, members, _ports: ports, folder }
+    }
+
+    pub fn run(&self, load: Load) -> impl Future<Output = Report> + use<> {
+        let (cluster, key) = (self.cluster.clone(), self.key.clone());
+        async move {
+            let report = bench::run(&cluster, &key, TIMEOUT, load).await.unwrap();
+            assert_eq!((report.errors, report.missing), (0, Some(0)), "operations failed, or are not in the cluster");
+            report
+        }
+    }
+
+    /// Gives each of the load's keys a value, so that every later write has an old one to read.
+    pub async fn fill(&self, load: Load) {
+        let client = &Client::new(&self.cluster, self.key.clone()).with_timeout(TIMEOUT);
+        let fill = async |first| {
+            let mut rng = ChaCha8Rng::seed_from_u64(first);
+            let put = |number| {
+                let mut value = vec![0; load.size as usize];
+                rng.fill_bytes(&mut value);
+                Operation::put(bench::key_name(number), value)
+            };
+            let replies = client.run_all((first..load.keys.min(first + FILLED_AT_ONCE)).map(put).collect()).await;
+            replies.into_iter().for_each(|reply| drop(reply.unwrap()));
+        };
+        stream::iter((0..load.keys).step_by(FILLED_AT_ONCE as usize)).for_each_concurrent(8, fill).await;
+    }
+
+    pub async fn status(&self, id: u16) -> Option<ReplicaStatus> {
+        statuses(&self.cluster, &self.key, TIMEOUT).await.answers.remove(&id)?.ok()
+    }
+
+    pub async fn leader(&self) -> u16 {
+        let pick = |message| if let ToClient::Leader(leadership) = message { Some(leadership) } else { None };
+        let answers = survey(&self.cluster, &self.key, ToReplica::Status, TIMEOUT, pick).await;
+        answers.answers.into_values().flatten().max_by_key(|leadership| leadership.view).unwrap().leader
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        (0..self.members).filter_map(|id| self.replicas.pid(id))
+    }
+
+    /// In MiB, of the replica that has used most.
+    pub fn memory(&self) -> u64 {
+        self.pids().filter_map(peak_mebibytes).max().unwrap()
+    }
+
+    pub fn disk(&self) -> u64 {
+        let size = |folder: &Path| {
+            let usage = std::process::Command::new("du").arg("-sm").arg(folder).output().unwrap().stdout;
+            String::from_utf8_lossy(&usage).split_whitespace().next().unwrap().parse().unwrap()
+        };
+        self.folder.path().read_dir().unwrap().map(|node| size(&node.unwrap().path())).max().unwrap()
+    }
+}
+
+/// `None` once the process has ended.
+pub fn peak_mebibytes(pid: u32) -> Option<u64> {
+    Some(procfs::process::Process::new(pid as i32).ok()?.status().ok()?.vmhwm? / 1024)
+}
