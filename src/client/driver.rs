@@ -8,7 +8,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 use super::contacts::{Contacts, Heard};
 use super::session::{Output, Session};
-use super::{Access, Error};
+use super::{Access, Answered, Error};
 use crate::config::Cluster;
 use crate::crypto::{SecretKey, Verifier};
 use crate::message::{AppId, Content, OpResult, Operations, Outcome, Refusal, Request, RequestId};
@@ -16,7 +16,7 @@ use crate::net::Frame;
 use crate::proof::Receipt;
 use crate::system::{random_bytes, unix_time};
 use crate::types::limits::{KIB, MIB};
-use crate::types::{Height, Millis, ReplicaId};
+use crate::types::{Millis, ReplicaId};
 
 const TICK: Duration = Duration::from_millis(25);
 pub const MAX_PACKED_OPERATIONS: usize = 1024;
@@ -34,14 +34,6 @@ pub struct Call {
     pub idempotency_key: Option<Vec<u8>>,
     pub deadline: Instant,
     pub answer: oneshot::Sender<Result<Answered, Error>>,
-}
-
-pub struct Answered {
-    pub height: Height,
-    pub request: RequestId,
-    pub ordered: bool,
-    pub result: Result<Vec<u8>, Error>,
-    pub receipt: Option<Box<Receipt>>,
 }
 
 impl Call {

@@ -1,5 +1,6 @@
 //! Talks to a cluster, and trusts no more replicas than its mode allows.
 
+mod answer;
 mod archive;
 pub mod contacts;
 mod driver;
@@ -14,8 +15,9 @@ pub mod survey;
 
 use std::time::Duration;
 
+use answer::{Answer, Answered, FirstAnswer, in_turn, wait};
 pub use archive::Archive;
-use driver::{Answered, Call, Driver};
+use driver::{Call, Driver};
 pub use error::Error;
 pub use follower::Follower;
 use operation::Access;
@@ -93,7 +95,7 @@ impl Client {
 
     /// Runs any operation, at most once.
     pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Error> {
-        self.start(operation, Instant::now() + self.timeout).await
+        self.start(operation, Instant::now() + self.timeout).await.finish().await
     }
 
     /// Runs many operations at once, for less CPU than a task for each would take.
@@ -102,31 +104,25 @@ impl Client {
     pub async fn run_all<T>(&self, operations: Vec<Operation<T>>) -> Vec<Result<Reply<T>, Error>> {
         let deadline = Instant::now() + self.timeout;
         let started = Vec::from_iter(operations.into_iter().map(|operation| self.start(operation, deadline)));
-        let mut replies = Vec::with_capacity(started.len());
-        for reply in started {
-            replies.push(reply.await);
-        }
-        replies
+        in_turn(in_turn(started).await.into_iter().map(FirstAnswer::finish)).await
     }
 
-    /// It is sent whether or not the future is polled.
-    fn start<T>(&self, operation: Operation<T>, deadline: Instant) -> impl Future<Output = Result<Reply<T>, Error>> {
-        let decode = operation.decode;
-        let typed = move |Answered { height, request, result, .. }| {
-            Ok(Reply { height, request, result: decode(result?).ok_or(Error::UnexpectedResult)? })
-        };
-        let again = operation.may_lapse.map(|may_lapse| {
+    /// It is sent at once, whether or not the future is polled.
+    fn start<T>(&self, operation: Operation<T>, deadline: Instant) -> impl Future<Output = FirstAnswer<T>> {
+        let (decode, may_lapse) = (operation.decode, operation.may_lapse);
+        let again = may_lapse.map(|_| {
             let (access, bytes) = (Access::OrderedRead, operation.bytes.clone());
-            Box::new((may_lapse, Operation { access, bytes, idempotency_key: None, ..operation }))
+            Box::new(Operation { access, bytes, idempotency_key: None, ..operation })
         });
         let answer = self.call(operation, false, deadline);
         async move {
-            let answered = wait(answer).await?;
-            match (again.filter(|_| !answered.ordered), typed(answered)?) {
-                (Some(again), reply) if again.0(&reply.result) => {
-                    typed(wait(self.call(again.1, false, deadline)).await?)
+            let answered = wait(answer).await;
+            let again = may_lapse.zip(again).filter(|_| answered.as_ref().is_ok_and(|answered| !answered.ordered));
+            match (again, answered.and_then(|answered| answered.typed(decode))) {
+                (Some((may_lapse, again)), Ok(reply)) if may_lapse(&reply.result) => {
+                    FirstAnswer::Repeated(self.call(*again, false, deadline), decode)
                 }
-                (_, reply) => Ok(reply),
+                (_, reply) => FirstAnswer::Final(reply),
             }
         }
     }
@@ -178,12 +174,6 @@ impl Client {
         }
         answered
     }
-}
-
-type Answer = oneshot::Receiver<Result<Answered, Error>>;
-
-async fn wait(answer: Answer) -> Result<Answered, Error> {
-    answer.await.map_err(|_| Error::Stopped)?
 }
 
 impl Cluster {

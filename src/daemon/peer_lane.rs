@@ -98,7 +98,10 @@ fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, common: Common, mut credit: C
         let inputs = Vec::from_iter(lane.judge(frames).into_iter().map(|(_, input)| input));
         let units = (inputs.len() + bytes / BYTES_PER_UNIT) as u64 + lane.verifier.checked() - checked;
         let proposes = inputs.iter().any(|input| matches!(input, Input::Peer(_, message) if message.is_proposal()));
-        let forged = inputs.iter().any(|input| matches!(input, Input::Forged)).then(|| began.elapsed());
+        let forged = inputs
+            .iter()
+            .any(|input| matches!(input, Input::Forged))
+            .then(|| began.elapsed() * lane.verifier.most_pieces as u32);
         desk.take_turn(Wake::Inputs(inputs));
         let rest = credit.spend(units, proposes);
         if let Some(spent) = forged {

@@ -50,6 +50,9 @@ pub fn recover(executor: &mut Executor, disk: &mut impl Disk) -> Result<(), Stor
     if let Some(tip) = disk.tip()? {
         executor.jump_to(tip, disk)?;
     }
+    if executor.tip().header.height + 1 < disk.first_block() {
+        return Err(StoreError("the state is older than the first block: quorate rejoin NODE.toml".into()));
+    }
     while let Some(block) = disk.block(executor.tip().header.height + 1)? {
         let changes = executor.execute(disk, &block.batch)?.changes;
         if disk.header(block.slot)?.is_none_or(|(header, _)| header != executor.tip().header) {

@@ -6,6 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
 use super::decode;
 use crate::crypto::Digest;
 use crate::execution::StoreError;
@@ -19,27 +21,38 @@ const LEAST_BYTES: usize = 128 * KIB;
 const SLOTS_PER_FOLDER: Height = 1024;
 const BUFFER_BYTES: usize = 64 * KIB;
 
+/// What a store's RocksDB holds for a batch.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub enum Body {
+    Here(Batch),
+    InFile(Height, Digest),
+}
+
 pub struct BodyFiles(PathBuf);
 
 impl BodyFiles {
-    pub fn within(store: &Path) -> Self {
-        Self(store.join("batches"))
-    }
-
-    pub fn suit(batch: &Batch) -> bool {
-        batch.size() >= LEAST_BYTES
+    pub fn open(store: &Path) -> Result<Self, StoreError> {
+        let folder = store.join("batches");
+        // The last process may have been killed between making a folder and syncing it.
+        let made = fs::create_dir_all(&folder).and_then(|()| sync(store)).and_then(|()| sync(&folder));
+        made.map_err(|error| failure(&folder, error)).map(|()| Self(folder))
     }
 
     fn path(&self, slot: Height, digest: Digest) -> PathBuf {
         self.0.join((slot - slot % SLOTS_PER_FOLDER).to_string()).join(format!("{slot}.{digest}"))
     }
 
-    /// It is durable when this returns. A file has its name only once it is whole and synced, so one may be shared.
-    pub fn add(&self, slot: Height, batch: &Batch, shared_with: Option<&Self>) -> Result<(), StoreError> {
+    /// Any file is durable when this returns. It has its name only once it is whole and synced, so it may be shared.
+    pub fn add(&self, slot: Height, batch: &Batch, shared_with: Option<&Self>) -> Result<Body, StoreError> {
+        if batch.size() < LEAST_BYTES {
+            return Ok(Body::Here(batch.clone()));
+        }
         let path = self.path(slot, batch.digest());
         let folder = path.parent().expect("it is in a folder");
         let add = || {
-            make_folder(&self.0).and_then(|()| make_folder(folder))?;
+            if !folder.exists() {
+                fs::create_dir(folder).and_then(|()| sync(&self.0))?;
+            }
             // A replica may run a block that it never voted for.
             if shared_with.is_none_or(|other| fs::hard_link(other.path(slot, batch.digest()), &path).is_err()) {
                 let draft = path.with_added_extension("unfinished");
@@ -48,18 +61,26 @@ impl BodyFiles {
                 file.into_inner()?.sync_data()?;
                 fs::rename(draft, &path)?;
             }
-            File::open(folder)?.sync_all()
+            sync(folder)
         };
-        add().map_err(|error| failure(&path, error))
+        add().map(|()| Body::InFile(slot, batch.digest())).map_err(|error| failure(&path, error))
     }
 
-    pub fn read(&self, slot: Height, digest: Digest) -> Result<Option<Batch>, StoreError> {
-        let path = self.path(slot, digest);
+    /// `None` if its file is gone.
+    pub fn read(&self, body: Body) -> Result<Option<Batch>, StoreError> {
+        let (path, digest) = match body {
+            Body::Here(batch) => return Ok(Some(batch)),
+            Body::InFile(slot, digest) => (self.path(slot, digest), digest),
+        };
         let batch = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => decode::<Batch>(read.map_err(|error| failure(&path, error))?),
         };
-        batch.ok().filter(|batch| batch.digest() == digest).map(Some).ok_or_else(|| failure(&path, "it is damaged"))
+        batch
+            .ok()
+            .filter(|batch| batch.digest() == digest)
+            .map(Some)
+            .ok_or_else(|| failure(&path, "it is damaged. To mend that: quorate rejoin NODE.toml"))
     }
 
     pub fn remove_below(&self, below: Height) -> Result<(), StoreError> {
@@ -82,18 +103,12 @@ fn failure(path: &Path, cause: impl std::fmt::Display) -> StoreError {
     StoreError(format!("{}: {cause}", path.display()))
 }
 
-fn make_folder(folder: &Path) -> io::Result<()> {
-    match fs::create_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        made => made.and_then(|()| File::open(folder.join(".."))?.sync_all()),
-    }
+fn sync(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
 }
 
 /// The entries whose names start with a slot.
 fn numbered(folder: &Path) -> io::Result<Vec<(Height, PathBuf)>> {
-    let paths = match folder.read_dir() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
-    };
+    let paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     Ok(paths.into_iter().filter_map(|path| Some((path.file_prefix()?.to_str()?.parse().ok()?, path))).collect())
 }

@@ -12,7 +12,7 @@ use super::hot::HotEntries;
 use crate::app::Visitor;
 use crate::execution::{Change, StateReader, StoreError, Tip, scan_through};
 use crate::message::Entry;
-use crate::types::limits::MIB;
+use crate::types::limits::{KIB, MIB};
 use crate::types::{Height, codec};
 
 /// Every entry's key starts with its application.
@@ -24,6 +24,10 @@ const MAX_HELD_BYTES: usize = 16 * MIB;
 const ENTRY_OVERHEAD: usize = 64;
 /// Less than this between two checkpoints goes to the log, or it would take long to reach a table.
 const LEAST_UNLOGGED_BYTES: usize = 4 * MIB;
+
+/// A start runs no more than this again.
+const MAX_BLOCK_BYTES_OWED: usize = 512 * MIB;
+const BLOCK_OVERHEAD: usize = 32 * KIB;
 
 pub type Pin<'a> = (Snapshot<'a>, &'a ColumnFamily);
 
@@ -40,6 +44,8 @@ pub struct Entries<'a> {
     /// Unless RocksDB has the latest.
     held_tip: Option<Tip>,
     bytes_since_sync: usize,
+    /// Since the state last went to the log.
+    block_bytes: usize,
     /// Some write may be only in RocksDB's memory. No later one may go to the log, which would leave a gap.
     unlogged: bool,
 }
@@ -50,7 +56,7 @@ impl<'a> Entries<'a> {
     }
 
     fn of(db: &'a DB, families: [&'a ColumnFamily; 2], live: bool) -> Self {
-        let (reading, held, held_bytes, held_tip, bytes_since_sync, unlogged) = Default::default();
+        let (reading, held, held_bytes, held_tip, bytes_since_sync, block_bytes, unlogged) = Default::default();
         Self {
             db,
             families,
@@ -61,6 +67,7 @@ impl<'a> Entries<'a> {
             held_bytes,
             held_tip,
             bytes_since_sync,
+            block_bytes,
             unlogged,
         }
     }
@@ -88,6 +95,10 @@ impl<'a> Entries<'a> {
         Ok(self.stored_tip(&reading)?.map_or(0, |tip| tip.header.height))
     }
 
+    pub fn count_block(&mut self, bytes: usize) {
+        self.block_bytes += BLOCK_OVERHEAD + bytes;
+    }
+
     pub fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
         self.hot.update(&changes);
         for (key, value) in changes {
@@ -97,7 +108,8 @@ impl<'a> Entries<'a> {
             self.held_bytes -= self.held.insert(key, value).map_or(0, |old| overhead + weight(&old));
         }
         self.held_tip = Some(tip.clone());
-        if self.held_bytes >= MAX_HELD_BYTES { self.settle(false) } else { Ok(()) }
+        let overdue = self.block_bytes >= MAX_BLOCK_BYTES_OWED;
+        if overdue || self.held_bytes >= MAX_HELD_BYTES { self.settle(overdue) } else { Ok(()) }
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
@@ -117,6 +129,9 @@ impl<'a> Entries<'a> {
             }
         }
         self.bytes_since_sync += std::mem::take(&mut self.held_bytes);
+        if logged {
+            self.block_bytes = 0;
+        }
         match (std::mem::replace(&mut self.unlogged, !logged), logged) {
             (false, true) => self.db.write(batch),
             (true, true) => self.db.flush_cf(family).and_then(|()| self.db.write(batch)),

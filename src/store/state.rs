@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use borsh::BorshDeserialize;
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
     DataBlockIndexType, Options, WriteBatch, WriteBufferManager,
 };
 
-use super::bodies::BodyFiles;
+use super::bodies::{Body, BodyFiles};
 use super::entries::{self, Entries};
 use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claimed, synced};
 use crate::app::Visitor;
@@ -35,12 +35,6 @@ const FIRST_BLOCK_KEY: &[u8] = b"first block";
 /// Write buffers are charged to the cache, so this bounds both.
 const CACHE_BYTES: usize = 160 * MIB;
 const WRITE_BUFFER_BYTES: usize = 96 * MIB;
-
-#[derive(BorshSerialize, BorshDeserialize)]
-enum Body {
-    Here(Batch),
-    InFile(Digest),
-}
 
 pub struct StateStore {
     db: DB,
@@ -87,7 +81,7 @@ impl StateStore {
             votes,
             blocks: family(BLOCKS),
             ids: family(IDS),
-            files: BodyFiles::within(&self.path),
+            files: BodyFiles::open(&self.path)?,
             entries: Entries::open(db, STATES.map(family))?,
             first_block: db.get(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(1),
             pruned_below: 0,
@@ -159,12 +153,8 @@ impl<'a> Disk for StateDisk<'a> {
     }
 
     fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
-        let body = if BodyFiles::suit(&block.batch) {
-            self.files.add(block.slot, &block.batch, Some(self.votes.files()))?;
-            Body::InFile(block.batch.digest())
-        } else {
-            Body::Here(block.batch.clone())
-        };
+        let body = self.files.add(block.slot, &block.batch, Some(self.votes.files()))?;
+        self.entries.count_block(block.batch.size());
         let outcomes: Vec<_> = executed.outcomes.iter().map(|(_, outcome)| outcome).collect();
         let mut batch = WriteBatch::default();
         batch.put_cf(self.blocks, block_key(block.slot, BATCH), codec::encode(&(&block.proof, body)));
@@ -200,10 +190,7 @@ impl<'a> Disk for StateDisk<'a> {
     fn block(&self, height: Height) -> Result<Option<CertifiedBatch>, StoreError> {
         let Some((proof, body)) = self.of_block::<(Proof, Body)>(height, BATCH)? else { return Ok(None) };
         let lost = || StoreError(format!("the file that holds the batch of block {height} is missing"));
-        let batch = match body {
-            Body::Here(batch) => batch,
-            Body::InFile(digest) => self.files.read(height, digest)?.ok_or_else(lost)?,
-        };
+        let batch = self.files.read(body)?.ok_or_else(lost)?;
         Ok(Some(CertifiedBatch { slot: height, batch, proof }))
     }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use rocksdb::{DB, DBCompressionType, DBRecoveryMode, Direction, ErrorKind, IteratorMode, Options, WriteBatch};
 
-use super::bodies::BodyFiles;
+use super::bodies::{Body, BodyFiles};
 use super::{OpenError, Owner, claim, common_options, decode, is_claimed, synced};
 use crate::consensus::Record;
 use crate::crypto::Digest;
@@ -41,6 +41,10 @@ fn options() -> Options {
 
 fn untrusted(path: &Path, cause: &dyn std::fmt::Display) -> OpenError {
     OpenError::at(path, format!("{cause}. {UNTRUSTED}"))
+}
+
+fn stable_height(record: &Record) -> Option<Height> {
+    if let Record::Stable(stable) = record { Some(stable.body.height) } else { None }
 }
 
 impl VoteStore {
@@ -86,28 +90,31 @@ impl VoteStore {
         if db.latest_sequence_number() < u64::from_le_bytes(last_synced) {
             return Err(untrusted(&"the vote store is damaged: its log has lost votes that were synced"));
         }
-        let store = Self { db, synced, files: BodyFiles::within(&path) };
+        let store = Self { db, synced, files: BodyFiles::open(&path).map_err(|error| OpenError::at(&path, error))? };
         let records = store.records().map_err(|error| untrusted(&error))?;
         Ok((store, records))
     }
 
     fn records(&self) -> Result<Vec<Record>, StoreError> {
-        let mut records = Vec::new();
+        let (mut records, mut stable) = (Vec::new(), None);
         for entry in self.db.iterator(IteratorMode::From(Record::RESTORED.start, Direction::Forward)) {
             let (key, value) = entry?;
-            if *key >= *Record::RESTORED.end {
-                break;
+            if *key < *Record::RESTORED.end {
+                let record = decode(value)?;
+                stable = stable.max(stable_height(&record));
+                records.push(record);
+            } else if let body @ Body::InFile(slot, _) = decode(value)?
+                && Some(slot) > stable
+                && !self.files.read(body).is_ok_and(|batch| batch.is_some())
+            {
+                return Err(StoreError(format!("the file that holds a batch for slot {slot} is missing or damaged")));
             }
-            records.push(decode(value)?);
         }
         Ok(records)
     }
 
     pub(super) fn body(&self, slot: Height, digest: Digest) -> Result<Option<Batch>, StoreError> {
-        match self.db.get_pinned(Record::body_key(slot, digest))?.map(decode).transpose()? {
-            Some(Record::Body { batch, .. }) => Ok(Some(batch)),
-            _ => self.files.read(slot, digest),
-        }
+        self.db.get_pinned(Record::body_key(slot, digest))?.map_or(Ok(None), |body| self.files.read(decode(body)?))
     }
 
     pub(super) fn files(&self) -> &BodyFiles {
@@ -129,10 +136,11 @@ impl VoteWriter<'_> {
     pub fn write(&mut self, records: &[Record]) -> Result<(), StoreError> {
         let (VoteStore { db, synced: synced_file, files }, mut batch) = (self.store, WriteBatch::default());
         for record in records {
-            match record {
-                Record::Body { slot, batch } if BodyFiles::suit(batch) => files.add(*slot, batch, None)?,
-                _ => batch.put(record.key(), codec::encode(record)),
-            }
+            let value = match record {
+                Record::Body { slot, batch } => codec::encode(&files.add(*slot, batch, None)?),
+                _ => codec::encode(record),
+            };
+            batch.put(record.key(), value);
             for range in record.frees() {
                 let start = self.freed.insert(range.start.clone(), range.end.clone()).unwrap_or(range.start);
                 batch.delete_range(start, range.end);
@@ -144,9 +152,6 @@ impl VoteWriter<'_> {
         db.write_opt(batch, &synced())?;
         let noted = synced_file.write_all_at(&db.latest_sequence_number().to_le_bytes(), 0);
         noted.map_err(|error| StoreError(format!("cannot write {SYNCED_FILE}: {error}")))?;
-        records.iter().try_for_each(|record| match record {
-            Record::Stable(stable) => files.remove_below(stable.body.height + 1),
-            _ => Ok(()),
-        })
+        records.iter().filter_map(stable_height).try_for_each(|height| files.remove_below(height + 1))
     }
 }

@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use quorate::internals::types::Duty;
+
 use crate::lab::{Lab, Ran, edit, finish, offline};
 
 /// Ports, and an empty folder for the cluster.
@@ -66,6 +68,10 @@ async fn four_parties_found_a_cluster_from_cards_and_doctor_says_what_to_mend() 
 
     (0..3).for_each(|id| lab.start(id));
     assert_eq!(lab.client().add("n", 1).await, Ok(1));
+    // A replica counts a peer from its first heartbeat, which may come after its first vote.
+    for id in 0..3 {
+        lab.serves_as(id, Duty::Voter).await;
+    }
     assert!(lab.cli(&["status"]).await.text().contains("survives no more faults"));
     let absent = doctor(&lab, "replica 3").await;
     assert!(absent["verdict"] == "fail" && absent["mend"].as_str().unwrap().contains("UDP"), "{absent}");

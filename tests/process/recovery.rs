@@ -71,7 +71,8 @@ async fn a_changed_value_is_found_by_backup_verify_or_once_it_is_used_and_rejoin
     let client = lab.client();
     client.add("n", 5).await.unwrap();
     lab.level().await;
-    lab.kill(3);
+    // After a kill it would run its last blocks again, and so mend the value.
+    lab.replicas.stop(3, rustix::process::Signal::TERM).unwrap();
     let config = NodeConfig::load(&lab.layout.node_file(3)).unwrap();
     let (votes, _) = VoteStore::open(&config.data, config.owner()).unwrap();
     let state = StateStore::open(&config.data, config.owner()).unwrap();

@@ -1,11 +1,13 @@
 //! The signature rule, member lists, key files and Merkle proofs.
 
+use std::collections::HashSet;
+
 use curve25519_dalek::constants::EIGHT_TORSION;
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use quorate::internals::crypto::merkle::{self, Frontier, Tree};
 use quorate::internals::crypto::zip215::{self, Equation, Key};
 use quorate::internals::crypto::{Membership, Verifier};
-use quorate::internals::message::{Operations, Request};
+use quorate::internals::message::{BatchBuilder, Operations, Request};
 use quorate::internals::sim::Plan;
 use quorate::internals::sim::world::{genesis, key};
 use quorate::internals::types::codec;
@@ -62,6 +64,27 @@ fn a_forged_request_costs_its_sender_its_batch_and_nobody_else_anything() {
     requests[2] = codec::decode(&bytes).unwrap();
     let verdicts = Verifier::new([3; 32]).verify_all(&members, [0, 1, 1, 2, 0].into_iter().zip(requests).collect());
     assert_eq!(Vec::from_iter(verdicts.iter().map(|(_, verdict)| verdict.is_ok())), [true, false, false, true, true]);
+}
+
+#[test]
+fn a_batch_in_pieces_hides_no_forgery_and_only_true_signatures_are_remembered() {
+    let members = Membership::new(genesis(&Plan::calm(4))).unwrap();
+    let sign = |nonce| Request::sign(members.cluster(), &key("client", 0), [nonce; 16], 1, Operations::default());
+    let (requests, mut verifier) =
+        (Vec::from_iter((0..200).map(sign)), Verifier::new([3; 32]).helped_by(HashSet::new()));
+    verifier.most_pieces = 3;
+    let mut passes = |requests: &[Request]| {
+        let (mut builder, before) = (BatchBuilder::default(), verifier.checked());
+        assert!(requests.iter().all(|request| builder.add(request)));
+        (verifier.verify(&members, builder.build(0, 0)).is_ok(), verifier.checked() - before)
+    };
+    let forged_at = |place: usize| {
+        let mut requests = requests.clone();
+        requests[place] = Request::signed(requests[place].content().clone(), sign(255).signature());
+        requests
+    };
+    (0..requests.len()).for_each(|place| assert_eq!(passes(&forged_at(place)), (false, 200), "at {place}"));
+    assert_eq!([passes(&requests), passes(&requests), passes(&forged_at(0))], [(true, 200), (true, 0), (false, 1)]);
 }
 
 #[test]
