@@ -83,7 +83,7 @@ impl Lab {
                 Operation::put(bench::key_name(number), value)
             };
             let replies = client.run_all((first..load.keys.min(first + FILLED_AT_ONCE)).map(put).collect()).await;
-            replies.into_iter().for_each(|reply| drop(reply.unwrap()));
+            assert_eq!(replies.into_iter().find_map(Result::err), None);
         };
         stream::iter((0..load.keys).step_by(FILLED_AT_ONCE as usize)).for_each_concurrent(8, fill).await;
     }
