@@ -9,6 +9,7 @@ use crate::execution::{StoreError, Tip};
 use crate::message::{Entry, Offer, Step};
 use crate::proof::Lineage;
 use crate::replica::Disk;
+use crate::types::Height;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
@@ -18,6 +19,8 @@ pub enum BackupError {
     Format(u32),
     #[error("it is from another cluster, {0:.16}")]
     OtherCluster(Digest),
+    #[error("it holds block {found} of the old cluster, and this one was founded on another, at height {wanted}")]
+    OtherOrigin { found: Height, wanted: Height },
     #[error("it is truncated")]
     Truncated,
     #[error("it is damaged: {0}")]
@@ -70,6 +73,9 @@ impl<R: Read> Backup<R> {
             first if first.cluster() == cluster => signed_under(lineage, &changes, &offer)?,
             first if first.genesis().origin == Some(origin) => {
                 offer.check_shape().map(|()| lineage.clone()).map_err(damaged)?
+            }
+            first if let Some(wanted) = first.genesis().origin.filter(|wanted| wanted.cluster == cluster) => {
+                return Err(BackupError::OtherOrigin { found: origin.height, wanted: wanted.height });
             }
             _ => return Err(BackupError::OtherCluster(cluster)),
         };

@@ -57,7 +57,7 @@ enum Command {
 
 #[derive(Args, Clone, Copy)]
 pub struct Trust {
-    /// Take a backup from before the last change of members, which is safe only if nobody else could alter the file
+    /// Take a backup from before the last change that the cluster file pins, which is safe only if nobody else could alter the file
     #[arg(long)]
     trust_retired_keys: bool,
 }
@@ -87,7 +87,11 @@ impl Backups {
             Command::Verify { file: None, replica } => fetch(None, *replica),
             Command::Verify { file: Some(file), .. } => {
                 let backup = check(file, self.target.cluster()?.lineage())?;
-                report("The backup holds", backup.offer(), &backup.lineage, output)
+                let rests_on = match backup.lineage.first().genesis().origin == Some(backup.as_origin()) {
+                    true => "This rests on the cluster file, which names that very state as its start.".into(),
+                    false => chain::rests_on(&backup.lineage, backup.offer().certificate.epoch),
+                };
+                report("The backup holds", backup.offer(), &rests_on, output)
             }
             Command::Restore { file, config, trust } => {
                 let config = NodeConfig::load(config)?;
@@ -177,7 +181,8 @@ async fn fetch(
         match copy(&archive, source, at_least, draft()?).await? {
             Ok(offer) => {
                 let subject = if path.is_some() { "The backup holds".into() } else { format!("Replica {source} has") };
-                return report(&subject, &offer, archive.cluster().lineage(), output);
+                let rests_on = chain::rests_on(archive.cluster().lineage(), offer.certificate.epoch);
+                return report(&subject, &offer, &rests_on, output);
             }
             Err(SaveError::Source(SnapshotError::Refused(error))) if Some(&source) == sources.last() => {
                 return Err(error.into());
@@ -219,10 +224,10 @@ async fn copy(
 fn report(
     subject: &str,
     Offer { certificate, header, .. }: &Offer,
-    lineage: &Lineage,
+    rests_on: &str,
     output: Output,
 ) -> Result<(), Failure> {
-    let (checkpoint, rests_on) = (certificate.body, chain::rests_on(lineage, certificate.epoch));
+    let checkpoint = certificate.body;
     let json = json!({
         "valid": true,
         "height": header.height,

@@ -100,7 +100,8 @@ impl Doctor {
 async fn examine(config: NodeConfig) -> Vec<Check> {
     let members = config.cluster.members();
     let (warning, summary) = (members.faults().warning(), format!("replica {} of {members}", config.id));
-    let mut checks = vec![finding("config", graded(false, warning.is_some()), summary, warning.unwrap_or_default())];
+    let mend = warning.map(|warning| format!("{warning}. Add a learner and promote it, with quorate admin"));
+    let mut checks = vec![finding("config", graded(false, mend.is_some()), summary, mend.unwrap_or_default())];
     let key = load_key(&config.key_file).and_then(|key| config.check_key(&key).map(|()| key));
     checks.push(match &key {
         Ok(_) => key_permissions(&config.key_file),

@@ -49,7 +49,7 @@ pub enum Error {
     /// Too few replicas answered a question that changes nothing.
     #[error("no quorum answered in time")]
     NoAnswer,
-    #[error("{answered} voters answered, and a quorum is {quorum}")]
+    #[error("{answered} of the voters answered, and a quorum is {quorum}")]
     TooFewAnswers { answered: usize, quorum: usize },
     /// f+1 replicas are not the ones that the cluster file describes, or speak another version.
     #[error("{0}")]

@@ -4,6 +4,7 @@
 //! verifier then checks the whole list at once.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use rand::{Rng, SeedableRng};
@@ -47,11 +48,18 @@ pub trait Verifiable {
 }
 
 /// "This key signed this digest."
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
     pub key: PublicKey,
     pub digest: Digest,
     pub signature: Signature,
+}
+
+impl Hash for Claim {
+    /// Not even its signer can make two true claims that share these.
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        [&self.digest.0[..16], &self.signature.0[48..]].into_iter().for_each(|part| hasher.write(part));
+    }
 }
 
 impl Claim {

@@ -8,15 +8,16 @@ mod operations;
 mod overlay;
 mod requests;
 mod roster;
+mod table;
 
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 pub use governance::{amended, check_approvals};
 use overlay::Overlay;
-pub use overlay::scan_through;
 use requests::RequestTable;
 pub use roster::Roster;
+pub use table::{Change, Key, KeyTable, Value};
 
 use crate::app::{Applications, Visitor};
 use crate::crypto::Membership;
@@ -35,9 +36,6 @@ pub trait StateReader {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
 }
-
-/// A key, and its new value if it still has one.
-pub type Change = (Vec<u8>, Option<Vec<u8>>);
 
 /// Where execution stands. It is stored in the same write as the state that it describes.
 #[derive(Clone, BorshSerialize, BorshDeserialize)]

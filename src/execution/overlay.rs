@@ -2,10 +2,7 @@
 //!
 //! It keeps what was written, and only some of what was read: a small batch may read far more than fits in memory.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::Bound;
-
-use super::{Change, StateReader, StoreError};
+use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
 use crate::app::{State, Visitor};
 use crate::crypto::lattice::StateSum;
 use crate::types::limits::MIB;
@@ -13,21 +10,23 @@ use crate::types::limits::MIB;
 const MAX_READ_BYTES: usize = 16 * MIB;
 const ENTRY_OVERHEAD: usize = 96;
 
-/// `None` marks a deleted key.
-type Written = Option<Vec<u8>>;
-
 fn weight(key: &[u8], value: Option<&[u8]>) -> usize {
     ENTRY_OVERHEAD + key.len() + value.map_or(0, <[u8]>::len)
 }
 
+#[derive(Default)]
+struct Touched {
+    /// If it has been read. `finish` would otherwise read it again.
+    stored: Option<Value>,
+    written: Option<Value>,
+}
+
 pub struct Overlay<'a> {
     base: &'a dyn StateReader,
-    written: BTreeMap<Vec<u8>, Written>,
-    /// Stored values, which `finish` would otherwise read again. It is never iterated.
-    read: HashMap<Vec<u8>, Written>,
+    touched: KeyTable<Touched>,
     read_bytes: usize,
-    /// What `written` held, if anything, for each key that the current operation has set.
-    undo: Vec<(Vec<u8>, Option<Written>)>,
+    /// The place of each key that the current operation has set, and what had been written there.
+    undo: Vec<(usize, Option<Value>)>,
     work: usize,
     /// Kept from the application, which could turn it into a result that other replicas do not share.
     failure: Option<StoreError>,
@@ -35,15 +34,7 @@ pub struct Overlay<'a> {
 
 impl<'a> Overlay<'a> {
     pub fn new(base: &'a dyn StateReader) -> Self {
-        Self {
-            base,
-            written: BTreeMap::new(),
-            read: HashMap::new(),
-            read_bytes: 0,
-            undo: Vec::new(),
-            work: 0,
-            failure: None,
-        }
+        Self { base, touched: KeyTable::default(), read_bytes: 0, undo: Vec::new(), work: 0, failure: None }
     }
 
     pub fn begin_operation(&mut self) {
@@ -61,24 +52,22 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn undo_operation(&mut self) {
-        for (key, before) in self.undo.drain(..).rev() {
-            match before {
-                Some(value) => self.written.insert(key, value),
-                None => self.written.remove(&key),
-            };
-        }
+        self.undo.drain(..).rev().for_each(|(place, before)| self.touched.entries[place].written = before);
     }
 
     /// The net changes in key order, with `sum` brought up to date.
     pub fn finish(mut self, sum: &mut StateSum) -> Result<Vec<Change>, StoreError> {
         self.failure.map_or(Ok(()), Err)?;
-        let mut changes = Vec::with_capacity(self.written.len());
-        for (key, new) in self.written {
-            let old = self.read.remove(&key).map_or_else(|| self.base.get(&key), Ok)?;
+        let mut changes = Vec::with_capacity(self.touched.entries.len());
+        // The store finds keys sooner in their order.
+        for place in self.touched.sorted_places() {
+            let (key, touched) = self.touched.entries.get_index_mut(place).expect("nothing is removed");
+            let Some(new) = touched.written.take() else { continue };
+            let old = touched.stored.take().map_or_else(|| self.base.get(key), Ok)?;
             if old != new {
-                old.iter().for_each(|value| sum.remove(&key, value));
-                new.iter().for_each(|value| sum.add(&key, value));
-                changes.push((key, new));
+                old.iter().for_each(|value| sum.remove(key, value));
+                new.iter().for_each(|value| sum.add(key, value));
+                changes.push((Key::from_slice(key), new));
             }
         }
         Ok(changes)
@@ -87,7 +76,8 @@ impl<'a> Overlay<'a> {
 
 impl State for Overlay<'_> {
     fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
-        if let Some(value) = self.written.get(key).or_else(|| self.read.get(key)) {
+        let known = self.touched.entries.get(key).and_then(|it| it.written.as_ref().or(it.stored.as_ref()));
+        if let Some(value) = known {
             self.work += weight(key, value.as_deref());
             return value.clone();
         }
@@ -98,14 +88,19 @@ impl State for Overlay<'_> {
         self.work += weight(key, value.as_deref());
         self.read_bytes += weight(key, value.as_deref());
         if self.read_bytes <= MAX_READ_BYTES {
-            self.read.insert(key.to_vec(), value.clone());
+            self.touched.entries.entry(Key::from_slice(key)).or_default().stored = Some(value.clone());
         }
         value
     }
 
     fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
         self.work += weight(&key, value.as_deref());
-        self.undo.push((key.clone(), self.written.insert(key, value)));
+        let entry = self.touched.entries.entry(Key::from_slice(&key));
+        let (place, before) = (entry.index(), entry.or_default().written.replace(value));
+        if before.is_none() {
+            self.touched.show_to_scans(place);
+        }
+        self.undo.push((place, before));
     }
 
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>) {
@@ -113,33 +108,9 @@ impl State for Overlay<'_> {
             self.work += weight(key, Some(value));
             visit(key, value)
         };
-        let scanned = scan_through(&self.written, from, &mut visit, |visit| self.base.scan(from, visit));
-        if let Err(error) = scanned {
+        let stored = |visit: Visitor<'_>| self.base.scan(from, visit);
+        if let Err(error) = self.touched.scan_over(|it| it.written.as_ref(), from, &mut visit, stored) {
             self.failure.get_or_insert(error);
         }
     }
-}
-
-/// Visits what `scan` would, as it is with these changes.
-pub fn scan_through(
-    changes: &BTreeMap<Vec<u8>, Written>,
-    from: &[u8],
-    visit: Visitor<'_>,
-    scan: impl FnOnce(Visitor<'_>) -> Result<(), StoreError>,
-) -> Result<(), StoreError> {
-    let mut changes = changes.range::<[u8], _>((Bound::Included(from), Bound::Unbounded)).peekable();
-    let mut wanted = true;
-    scan(&mut |key, value| {
-        let mut replaced = false;
-        while wanted && let Some((changed, new)) = changes.next_if(|(changed, _)| changed.as_slice() <= key) {
-            replaced = changed == key;
-            wanted = new.as_ref().is_none_or(|value| visit(changed, value));
-        }
-        wanted = wanted && (replaced || visit(key, value));
-        wanted
-    })?;
-    while wanted && let Some((key, new)) = changes.next() {
-        wanted = new.as_ref().is_none_or(|value| visit(key, value));
-    }
-    Ok(())
 }

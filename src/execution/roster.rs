@@ -46,9 +46,9 @@ impl Roster {
     }
 
     pub(super) fn load(members: Arc<Membership>, stored: &dyn StateReader) -> Result<Arc<Self>, StoreError> {
-        let mut entries = vec![(governance::state_key(), stored.get(&governance::state_key())?)];
+        let mut entries = vec![(governance::state_key().into(), stored.get(&governance::state_key())?)];
         stored.scan(&state_key(&[]), &mut |key, value| {
-            key_in(key).inspect(|_| entries.push((key.to_vec(), Some(value.to_vec())))).is_some()
+            key_in(key).inspect(|_| entries.push((key.into(), Some(value.to_vec())))).is_some()
         })?;
         let mut roster = Arc::new(Self::genesis(members));
         Self::follow(&mut roster, &entries).map(|()| roster)
@@ -64,7 +64,7 @@ impl Roster {
             };
         }
         let wanted = governance::state_key();
-        match changes.iter().find(|(key, _)| *key == wanted) {
+        match changes.iter().find(|(key, _)| key[..] == wanted) {
             Some((_, Some(bytes))) => Arc::make_mut(roster).govern(bytes),
             _ => Ok(()),
         }

@@ -50,8 +50,8 @@ impl Image {
             Write::Changes(changes, tip) => {
                 for (key, value) in changes {
                     match value {
-                        Some(value) => self.state.insert(key, value),
-                        None => self.state.remove(&key),
+                        Some(value) => self.state.insert(key.into_vec(), value),
+                        None => self.state.remove(&key[..]),
                     };
                 }
                 self.tip = Some(tip);

@@ -7,6 +7,7 @@ use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use rustix::fs::{Advice, fadvise};
 
 use super::decode;
 use crate::crypto::Digest;
@@ -58,7 +59,10 @@ impl BodyFiles {
                 let draft = path.with_added_extension("unfinished");
                 let mut file = BufWriter::with_capacity(BUFFER_BYTES, File::create(&draft)?);
                 borsh::to_writer(&mut file, batch)?;
-                file.into_inner()?.sync_data()?;
+                let file = file.into_inner()?;
+                file.sync_data()?;
+                // Few are read again, and the kernel fills a page that it has just freed far sooner than a cold one.
+                fadvise(&file, 0, None, Advice::DontNeed)?;
                 fs::rename(draft, &path)?;
             }
             sync(folder)

@@ -3,14 +3,12 @@
 //! Under load they skip RocksDB's log, since blocks can be run again. The tip is written with them, in the same
 //! column family, so a crash always leaves the state of one block.
 
-use std::collections::BTreeMap;
-
 use rocksdb::{ColumnFamily, DB, DBRawIterator, ReadOptions, ReadTier, Snapshot, WriteBatch};
 
 use super::decode;
 use super::hot::HotEntries;
 use crate::app::Visitor;
-use crate::execution::{Change, StateReader, StoreError, Tip, scan_through};
+use crate::execution::{Change, KeyTable, StateReader, StoreError, Tip, Value};
 use crate::message::Entry;
 use crate::types::limits::{KIB, MIB};
 use crate::types::{Height, codec};
@@ -20,8 +18,8 @@ const TIP_KEY: &[u8] = b"";
 const LEAST_KEY: &[u8] = &[0];
 const LIVE_KEY: &[u8] = b"live state";
 
-const MAX_HELD_BYTES: usize = 16 * MIB;
-const ENTRY_OVERHEAD: usize = 64;
+const MAX_HELD_BYTES: usize = 32 * MIB;
+const ENTRY_OVERHEAD: usize = 80;
 /// Less than this between two checkpoints goes to the log, or it would take long to reach a table.
 const LEAST_UNLOGGED_BYTES: usize = 4 * MIB;
 
@@ -39,7 +37,7 @@ pub struct Entries<'a> {
     /// Making these anew would cost each read an allocation.
     reading: ReadOptions,
     hot: HotEntries,
-    held: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    held: KeyTable<Value>,
     held_bytes: usize,
     /// Unless RocksDB has the latest.
     held_tip: Option<Tip>,
@@ -100,12 +98,17 @@ impl<'a> Entries<'a> {
     }
 
     pub fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
-        self.hot.update(&changes);
         for (key, value) in changes {
-            let weight = |value: &Option<Vec<u8>>| value.as_ref().map_or(0, Vec::len);
-            let (overhead, bytes) = (ENTRY_OVERHEAD + key.len(), weight(&value));
-            self.held_bytes += overhead + bytes;
-            self.held_bytes -= self.held.insert(key, value).map_or(0, |old| overhead + weight(&old));
+            let weight = |value: &Value| value.as_ref().map_or(0, Vec::len);
+            let overhead = ENTRY_OVERHEAD + key.len();
+            self.held_bytes += weight(&value);
+            match self.held.entries.insert_full(key, value) {
+                (_, Some(old)) => self.held_bytes -= weight(&old),
+                (place, None) => {
+                    self.held_bytes += overhead;
+                    self.held.show_to_scans(place);
+                }
+            }
         }
         self.held_tip = Some(tip.clone());
         let overdue = self.block_bytes >= MAX_BLOCK_BYTES_OWED;
@@ -122,12 +125,14 @@ impl<'a> Entries<'a> {
         let Some(tip) = self.held_tip.take() else { return Ok(()) };
         let (mut batch, family) = (WriteBatch::with_capacity_bytes(self.held_bytes), self.family());
         batch.put_cf(family, TIP_KEY, codec::encode(&tip));
-        for (key, value) in std::mem::take(&mut self.held) {
+        let held = std::mem::take(&mut self.held);
+        for (key, value) in held.sorted_places().into_iter().filter_map(|place| held.entries.get_index(place)) {
             match value {
                 Some(value) => batch.put_cf(family, key, value),
                 None => batch.delete_cf(family, key),
             }
         }
+        self.hot.update(held.entries);
         self.bytes_since_sync += std::mem::take(&mut self.held_bytes);
         if logged {
             self.block_bytes = 0;
@@ -193,13 +198,18 @@ pub fn scan(mut entries: DBRawIterator<'_>, from: &[u8], visit: Visitor<'_>) -> 
 
 impl StateReader for Entries<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        self.hot.get_or_read(key, || match self.held.get(key) {
+        match self.held.entries.get(key) {
             Some(value) => Ok(value.clone()),
-            None => Ok(self.db.get_cf_opt(self.family(), key, &self.reading)?),
-        })
+            None => self.hot.get_or_read(key, || Ok(self.db.get_cf_opt(self.family(), key, &self.reading)?)),
+        }
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        scan_through(&self.held, from, visit, |visit| scan(self.db.raw_iterator_cf(self.family()), from, visit))
+        self.held.scan_over(
+            |value| Some(value),
+            from,
+            visit,
+            |visit| scan(self.db.raw_iterator_cf(self.family()), from, visit),
+        )
     }
 }

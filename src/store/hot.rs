@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
 
-use crate::execution::{Change, StoreError};
+use crate::execution::{Change, Key, StoreError};
 use crate::types::limits::MIB;
 
 const CAPACITY_BYTES: usize = 32 * MIB;
@@ -17,13 +17,13 @@ type Bytes = Box<[u8]>;
 #[derive(Clone)]
 struct BySize;
 
-impl Weighter<Bytes, Bytes> for BySize {
-    fn weight(&self, key: &Bytes, value: &Bytes) -> u64 {
+impl Weighter<Key, Bytes> for BySize {
+    fn weight(&self, key: &Key, value: &Bytes) -> u64 {
         (ENTRY_OVERHEAD + key.len() + value.len()) as u64
     }
 }
 
-pub struct HotEntries(RefCell<Cache<Bytes, Bytes, BySize>>);
+pub struct HotEntries(RefCell<Cache<Key, Bytes, BySize>>);
 
 impl HotEntries {
     pub fn new() -> Self {
@@ -41,17 +41,19 @@ impl HotEntries {
         }
         let value = read()?;
         if let Some(value) = value.as_deref().filter(|value| value.len() <= MAX_VALUE_BYTES) {
-            entries.insert(key.into(), value.into());
+            entries.insert(Key::from_slice(key), value.into());
         }
         Ok(value)
     }
 
     /// A write alone earns an entry no place.
-    pub fn update(&mut self, changes: &[Change]) {
+    pub fn update(&mut self, changes: impl IntoIterator<Item = Change>) {
         let entries = self.0.get_mut();
         for (key, value) in changes {
-            match value.as_deref().filter(|value| value.len() <= MAX_VALUE_BYTES) {
-                Some(value) => entries.peek_mut(&key[..]).into_iter().for_each(|mut copy| *copy = value.into()),
+            match value.filter(|value| value.len() <= MAX_VALUE_BYTES) {
+                Some(value) => {
+                    entries.peek_mut(&key[..]).into_iter().zip([value]).for_each(|(mut old, new)| *old = new.into())
+                }
                 None => drop(entries.remove(&key[..])),
             }
         }

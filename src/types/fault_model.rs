@@ -60,6 +60,9 @@ impl std::fmt::Display for FaultModel {
         let (least, fault) = if self.crashes_only { (3, "fail, and none may lie") } else { (4, "fail or lie") };
         match (self.voters, self.tolerated()) {
             (1, _) => write!(f, "1 replica: no fault is tolerated, since that takes {least}"),
+            (voters, 0) if self.quorum() < voters => {
+                write!(f, "{voters} replicas: none may lie, since that takes {least}")
+            }
             (voters, 0) => write!(f, "{voters} replicas: no fault is tolerated, since that takes {least}"),
             (voters, faulty) => write!(f, "{voters} replicas, of which {faulty} may {fault}"),
         }

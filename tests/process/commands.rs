@@ -113,7 +113,9 @@ async fn init_writes_a_private_cluster_never_overwrites_and_says_when_no_fault_i
     use std::os::unix::fs::PermissionsExt;
     let folder = tempfile::tempdir().unwrap();
     let (path, file) = (folder.path().to_str().unwrap(), |name| folder.path().join(name));
-    assert!(finish(quorate(&["init", path, "--replicas", "3"])).await.text().contains("no fault is tolerated"));
+    assert!(
+        finish(quorate(&["init", path, "--replicas", "3"])).await.text().contains("none may lie, since that takes 4")
+    );
     for secret in ["client.pem", "admin.pem", "node-2/key.pem"] {
         assert_eq!(file(secret).metadata().unwrap().permissions().mode() & 0o077, 0);
     }

@@ -165,3 +165,28 @@ async fn a_learner_follows_through_a_freeze_and_a_restart_and_makes_up_no_quorum
     lab.cli(&["kv", "put", "k", "v", "--timeout", "1s"]).await.fails(3, &["unknown"]);
     lab.cli(&["status", "--timeout", "1s"]).await.fails(3, &["a quorum is"]);
 }
+
+#[tokio::test]
+async fn a_view_change_completes_at_every_size_from_two_to_ten() {
+    for size in 2..=10 {
+        let mut lab = Lab::running(size);
+        let client = lab.client();
+        assert_eq!(client.add("n", 1).await, Ok(1));
+        let before = lab.level().await.leadership;
+        lab.replicas.stop(before.leader, Signal::TERM).unwrap();
+        lab.start(before.leader);
+        assert_eq!(client.add("n", 1).await, Ok(2), "{size} replicas");
+        assert!(lab.level().await.leadership.view > before.view, "{size} replicas");
+    }
+}
+
+#[tokio::test]
+async fn an_operation_that_does_not_decode_is_refused_alike_and_stops_no_restart() {
+    let mut lab = Lab::running(4);
+    let refusal = lab.client().run(quorate::Operation::custom(1, [0xff])).await.unwrap_err();
+    assert!(refusal.to_string().contains("not a kv operation"), "{refusal}");
+    (0..4).for_each(|id| lab.kill(id));
+    lab.start_all();
+    assert_eq!(lab.client().add("n", 1).await, Ok(1));
+    assert!(lab.level().await.height >= 2);
+}

@@ -65,21 +65,38 @@ async fn a_wiped_or_restored_voter_cannot_help_to_overwrite_what_it_had_stored()
     }
 }
 
+fn restart_with_n(lab: &mut Lab, id: u16, value: &[u8]) {
+    // After a kill it would run its last blocks again, and so mend the value.
+    lab.replicas.stop(id, rustix::process::Signal::TERM).unwrap();
+    let config = NodeConfig::load(&lab.layout.node_file(id)).unwrap();
+    let (votes, _) = VoteStore::open(&config.data, config.owner()).unwrap();
+    let state = StateStore::open(&config.data, config.owner()).unwrap();
+    state.disk(&votes).unwrap().corrupt(&state_key(kv::ID, b"n"), value);
+    drop((state, votes));
+    lab.start(id);
+}
+
+#[tokio::test]
+async fn replicas_whose_results_all_differ_halt_and_say_so() {
+    let mut lab = Lab::running(4);
+    lab.client().add("n", 5).await.unwrap();
+    for id in 1..4 {
+        lab.level().await;
+        restart_with_n(&mut lab, id, format!("{id}").as_bytes());
+    }
+    let client = lab.client();
+    let call = tokio::spawn(async move { client.add("n", 1).await });
+    let (id, ending) = eventually("one stops", async || lab.replicas.reap().pop()).await;
+    assert!(ending.code() == Some(2) && lab.log(id).contains("at height") && !call.is_finished(), "{}", lab.log(id));
+}
+
 #[tokio::test]
 async fn a_changed_value_is_found_by_backup_verify_or_once_it_is_used_and_rejoin_mends_it() {
     let mut lab = Lab::running(4);
     let client = lab.client();
     client.add("n", 5).await.unwrap();
     lab.level().await;
-    // After a kill it would run its last blocks again, and so mend the value.
-    lab.replicas.stop(3, rustix::process::Signal::TERM).unwrap();
-    let config = NodeConfig::load(&lab.layout.node_file(3)).unwrap();
-    let (votes, _) = VoteStore::open(&config.data, config.owner()).unwrap();
-    let state = StateStore::open(&config.data, config.owner()).unwrap();
-    state.disk(&votes).unwrap().corrupt(&state_key(kv::ID, b"n"), b"6");
-    drop((state, votes));
-
-    lab.start(3);
+    restart_with_n(&mut lab, 3, b"6");
     for _ in 0..20 {
         client.append("untouched").await.unwrap();
     }
@@ -126,12 +143,15 @@ async fn a_new_genesis_carries_on_from_a_backup_and_says_what_is_given_up() {
     old.cli(&["kv", "put", "k", "kept"]).await.text();
     let height = old.cli(&["backup", "save", &backup, "--json"]).await.json()["height"].as_u64().unwrap();
     old.cli(&["kv", "put", "k", "lost"]).await.text();
+    old.cli(&["backup", "save", &old.file("later")]).await.text();
     old.replicas.shut_down();
 
     let mut lab = vacant(4);
     let origin = ["--from-backup", &backup, "--old-cluster", old_file.to_str().unwrap()];
     genesis(&lab, &make_cards(&lab).await, &origin).await.fails(0, &["given up", "Every write after that block"]);
     node_init(&lab, 0, &[]).await.fails(2, &["--from-backup"]);
+    lab.cli(&["backup", "verify", &old.file("later")]).await.fails(1, &[&format!("another, at height {height}")]);
+    assert!(lab.cli(&["backup", "verify", &backup]).await.text().contains("rests on the cluster file"));
     for id in 0..4 {
         node_init(&lab, id, &origin[..2]).await.text();
     }

@@ -63,9 +63,9 @@ fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
                 (pin, pinned) = (disk.pin(), present(&expected));
             }
             _ => {
-                let changes = vec![(vec![rng.random_range(0..KEYS)], value(&mut rng))];
-                expected.extend(changes.clone());
-                disk.apply(changes, &tip).unwrap();
+                let (key, value) = (vec![rng.random_range(0..KEYS)], value(&mut rng));
+                expected.insert(key.clone(), value.clone());
+                disk.apply(vec![(key.into(), value)], &tip).unwrap();
             }
         }
         assert!(expected.iter().all(|(key, value)| disk.get(key).unwrap() == *value), "after step {step}");

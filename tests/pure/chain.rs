@@ -87,8 +87,8 @@ impl Chain {
         let executed = self.executor.execute(&self.state, &batch).unwrap();
         for (key, value) in executed.changes {
             match value {
-                Some(value) => self.state.0.insert(key, value),
-                None => self.state.0.remove(&key),
+                Some(value) => self.state.0.insert(key.into_vec(), value),
+                None => self.state.0.remove(&key[..]),
             };
         }
         let outcomes = Vec::from_iter(executed.outcomes.into_iter().map(|(_, outcome)| outcome));

@@ -190,6 +190,7 @@ fn any_op() -> impl Strategy<Value = Op> {
     prop_oneof![
         3 => (key(), key()).prop_map(|(key, value)| Op::Put { key, value }),
         2 => key().prop_map(|key| Op::Delete { key }),
+        2 => key().prop_map(|key| Op::Get { key }),
         2 => (key(), key(), 1..5u32).prop_map(|(prefix, from, limit)| Op::Scan { prefix, from, limit }),
     ]
 }
@@ -204,6 +205,9 @@ fn scans_and_the_state_digest_match_a_plain_map_across_blocks() {
             for (result, op) in chain.kv(&ops).into_iter().zip(ops) {
                 match (op, result) {
                     (Op::Put { key, value }, _) => drop(model.insert(key, value)),
+                    (Op::Get { key }, result) => {
+                        prop_assert_eq!(result, OpResult::Value(codec::encode(&model.get(&key))))
+                    }
                     (Op::Delete { key }, result) => {
                         prop_assert_eq!(result, OpResult::Value(codec::encode(&model.remove(&key).is_some())));
                     }
