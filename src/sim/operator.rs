@@ -131,8 +131,12 @@ impl World {
             return;
         };
         let lost = machine.outlook().is_some_and(|outlook| self.is_lost(&outlook.lineage, Some(machine.id())));
-        let (is_new, rotated, was_up) =
-            (!machine.installed, machine.seat.key.public() != wanted, machine.outlook().is_some());
+        let (is_new, was_up) = (!machine.installed, machine.outlook().is_some());
+        // As `admin` says: nobody would let its new key in, to be told of that key.
+        let mut others =
+            newest.all().map(|(id, _)| id).filter(|&id| id != machine.id() && self.is_honest(id)).peekable();
+        let told = others.peek().is_none() || others.any(|id| self.knows_newest(id) == Some(true));
+        let rotated = machine.seat.key.public() != wanted && told;
         if !(is_new || rotated || lost) {
             return;
         }
@@ -161,10 +165,23 @@ impl World {
     /// Whether it knows no honest member of the present cluster, and so needs to be handed the file.
     fn is_lost(&self, known: &Lineage, me: Option<ReplicaId>) -> bool {
         let (theirs, newest) = (known.newest().charter(), self.lineage.newest());
-        let guide = |(id, key)| {
-            Some(id) != me && theirs.key(id) == Some(key) && self.hosts[usize::from(id)].role == Role::Honest
+        let rekeyed = |(id, key)| {
+            theirs.key(id).is_some_and(|old| old != key) && self.hosts[usize::from(id)].seat.key.public() == key
         };
+        // Those that had been told of a new key may have lost their disks since.
+        let may_guide = |id| !newest.all().any(rekeyed) || self.knows_newest(id) != Some(false);
+        let guide = |(id, key)| Some(id) != me && theirs.key(id) == Some(key) && self.is_honest(id) && may_guide(id);
         theirs.number < newest.charter().number && !newest.all().any(guide)
+    }
+
+    fn is_honest(&self, id: ReplicaId) -> bool {
+        self.hosts[usize::from(id)].role == Role::Honest
+    }
+
+    /// `None` while it is down.
+    fn knows_newest(&self, id: ReplicaId) -> Option<bool> {
+        let its = self.hosts[usize::from(id)].outlook()?.lineage.newest();
+        Some(its.charter().number >= self.lineage.newest().charter().number)
     }
 
     pub(super) fn entered(&mut self, host: HostId, duty: Duty) {

@@ -116,16 +116,22 @@ async fn half_a_record_at_the_end_of_the_vote_log_is_no_obstacle() {
 
 #[tokio::test]
 async fn a_failed_write_stops_the_replica_and_it_resumes_with_nothing_lost() {
+    // The first fails in RocksDB's log, and the second in a batch's own file.
+    fail_a_write_of(100_000).await;
+    fail_a_write_of(1_000_000).await;
+}
+
+async fn fail_a_write_of(size: usize) {
     let mut lab = Lab::prepared(1, |_| {});
     // With the signal ignored, writing past the file size limit fails as a full disk would.
     let mut limited = Command::new("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 4000; exec \"$0\" run --stop-on-stdin-close \"$1\"", PROGRAM]);
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 800; exec \"$0\" run --stop-on-stdin-close \"$1\"", PROGRAM]);
     let mut replica =
         limited.arg(lab.layout.node_file(0)).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let client = lab.client();
     let writer = tokio::spawn(async move {
         for count in 1..=20 {
-            client.put("filler", vec![count as u8; 300_000]).await.unwrap();
+            client.put("filler", vec![count as u8; size]).await.unwrap();
             assert_eq!(client.add("n", 1).await, Ok(count));
         }
     });

@@ -93,7 +93,7 @@ async fn a_key_is_rotated_and_a_member_moves_while_another_is_away_with_its_old_
     let mut load = Load::on(&lab);
     lab.level().await;
     offline(&["keygen", &key]).await.text();
-    lab.as_admin(&["rotate-key", "3", &lab.file("next.card")]).await.text();
+    assert!(lab.as_admin(&["rotate-key", "3", &lab.file("next.card")]).await.text().contains("Now restart replica 3"));
     lab.kill(3);
     lab.replicas.start(3, &["--key", &key]).unwrap();
     lab.serves_as(3, Duty::Voter).await;
@@ -125,6 +125,16 @@ async fn a_change_that_leaves_no_live_quorum_is_refused_unless_it_is_forced() {
     assert!(status.code == Some(3) && String::from_utf8_lossy(&status.stdout).contains("stuck"));
     lab.start(2);
     assert_eq!(lab.client().add("n", 1).await, Ok(1));
+}
+
+#[tokio::test]
+async fn a_member_is_not_told_to_take_its_new_key_while_no_other_has_heard_of_it() {
+    let mut lab = Lab::prepared(1, |blueprint| blueprint.learners = 1);
+    lab.start(0);
+    lab.level().await;
+    offline(&["keygen", &lab.file("next.pem")]).await.text();
+    let rotate = ["rotate-key", "0", &lab.file("next.card"), "--force", "--timeout", "5s"];
+    assert!(lab.as_admin(&rotate).await.text().contains("Keep replica 0 running"));
 }
 
 #[tokio::test]

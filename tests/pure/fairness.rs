@@ -72,7 +72,7 @@ fn a_liar_that_hides_a_slow_link_deposes_only_a_few_honest_primaries() {
     stage.block(|from, _, traffic| from == 3 && matches!(traffic, Traffic::Prepare | Traffic::Commit));
     let kinds = [Traffic::Proposal, Traffic::Prepare, Traffic::Commit, Traffic::Heartbeat].into_iter().enumerate();
     kinds
-        .for_each(|(number, traffic)| stage.world.begin(number, Fault::Lag { from: Hosts::of([2]), traffic, by: 150 }));
+        .for_each(|(number, traffic)| stage.world.begin(number, Fault::Lag { from: Hosts::of([2]), traffic, by: 400 }));
     stage.world.users.iter_mut().for_each(|user| user.quota = 100_000);
     let mut views = Vec::new();
     for _ in 0..120 {

@@ -5,7 +5,9 @@ use quorate::internals::crypto::Mode;
 use quorate::internals::sim::check::Property;
 use quorate::internals::sim::{self, Choices, Plan, Role, Summary, diagram};
 
-const ONCE_FAILED: &[u64] = &[86];
+/// Each with its `--mode` and `--changes`.
+const ONCE_FAILED: &[(u64, Mode, Option<bool>)] =
+    &[(86, Mode::Pbft, None), (100_159, Mode::Paxos, Some(true)), (100_312, Mode::Paxos, Some(true))];
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
     let summary = sim::campaign(seeds, choices, |_| true);
@@ -46,7 +48,9 @@ fn one_liar_forks_paxos_and_not_pbft() {
 
 #[test]
 fn each_seed_that_once_failed_passes() {
-    ONCE_FAILED.iter().for_each(|&seed| drop(passing(seed..seed + 1, &Choices::default())));
+    for &(seed, mode, changes) in ONCE_FAILED {
+        passing(seed..seed + 1, &Choices { mode, changes, ..Choices::default() });
+    }
 }
 
 #[test]

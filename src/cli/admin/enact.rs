@@ -8,12 +8,13 @@ use super::show_rights;
 use crate::cli::data::Caller;
 use crate::cli::draft::Draft;
 use crate::cli::{Failure, Output, Target};
+use crate::client::survey::Survey;
 use crate::client::{Archive, Error, Operation, Reply, survey};
 use crate::config::{self, Cluster, Petition};
 use crate::crypto::Membership;
 use crate::execution::{amended, check_approvals};
-use crate::message::{Change, Governance, Proposal, Rejection, SYSTEM, SystemOp};
-use crate::types::{Addresses, Epoch, codec};
+use crate::message::{Change, Governance, Proposal, Rejection, ReplicaStatus, SYSTEM, SystemOp};
+use crate::types::{Addresses, Epoch, ReplicaId, codec};
 use crate::view::cluster::Status;
 use crate::view::{Bytes, change};
 
@@ -135,6 +136,12 @@ impl<'a> Session<'a> {
                 "Keep replica {id} running until `status` shows a stable checkpoint from {} on.",
                 reply.height
             )),
+            Change::RotateKey(id, _) | Change::SetAddresses(id, _) if !self.others_have_entered(epoch, id).await => {
+                lines.push(format!(
+                    "Keep replica {id} running as it is until `status` shows another member in epoch {epoch}: they may \
+                     have to hear of the change from it. Then restart it as changed, with that file."
+                ))
+            }
             Change::RotateKey(id, _) => lines.push(format!("Now restart replica {id} with its new key and that file.")),
             Change::SetAddresses(id, _) => {
                 lines.push(format!("Now restart replica {id} at its new address, with that file."))
@@ -145,19 +152,28 @@ impl<'a> Session<'a> {
     }
 
     async fn new_epoch_is_stable(&self, reply: &Reply<Epoch>) -> bool {
+        let is_stable = |its: &&ReplicaStatus| its.epoch >= reply.result && its.stable_checkpoint >= reply.height;
+        self.comes_true(|Survey { cluster, answers }| {
+            answers.values().flatten().filter(is_stable).count() >= cluster.members().faults().witnesses()
+        })
+        .await
+    }
+
+    /// More of them than may lie, or all that there are.
+    async fn others_have_entered(&self, epoch: Epoch, changed: ReplicaId) -> bool {
+        self.comes_true(|Survey { cluster, answers }| {
+            let others = || answers.iter().filter(|(id, _)| **id != changed).map(|(_, answer)| answer);
+            let entered = others().flatten().filter(|its| its.epoch >= epoch).count();
+            entered >= cluster.members().faults().witnesses().min(others().count())
+        })
+        .await
+    }
+
+    async fn comes_true(&self, condition: impl Fn(&Survey<ReplicaStatus>) -> bool) -> bool {
         let (cluster, target) = (self.archive.cluster(), &self.caller.target);
         let Ok(key) = target.key() else { return false };
         let wait = async {
-            loop {
-                let survey = survey::statuses(&cluster, &key, target.timeout).await;
-                let stable = survey
-                    .answers
-                    .values()
-                    .flatten()
-                    .filter(|its| its.epoch >= reply.result && its.stable_checkpoint >= reply.height);
-                if stable.count() >= survey.cluster.members().faults().witnesses() {
-                    return;
-                }
+            while !condition(&survey::statuses(&cluster, &key, target.timeout).await) {
                 tokio::time::sleep(POLL).await;
             }
         };

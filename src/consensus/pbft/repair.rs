@@ -13,7 +13,8 @@ const MAX_RESENT_BATCHES: usize = 4;
 /// A peer's last status, and when to act on it.
 pub struct Lag {
     status: Status,
-    due: Ticks,
+    since: Ticks,
+    wait: Ticks,
     backoff: Ticks,
 }
 
@@ -43,11 +44,10 @@ impl Pbft {
         if let Some(sent) = status.probe.filter(|_| self.echoed.insert(from)) {
             self.send(To::One(from), Message::Echo(sent));
         }
-        let patience = self.patience();
         let position = |status: &Status| (status.view, status.active, status.delivered);
         match self.lags.get_mut(&from) {
             Some(lag) if position(&lag.status) == position(&status) => lag.status = status,
-            _ => drop(self.lags.insert(from, Lag { status, due: self.ticks + patience, backoff: PATIENCE })),
+            _ => drop(self.lags.insert(from, Lag { status, since: self.ticks, wait: PATIENCE, backoff: PATIENCE })),
         }
     }
 
@@ -55,7 +55,8 @@ impl Pbft {
         self.echoed.clear();
         let patience = self.patience();
         self.lags.retain(|&peer, _| self.suspicion.in_touch(peer));
-        let due = self.lags.iter().filter(|(_, lag)| lag.due <= self.ticks);
+        // As of now: an outage makes the network look slow only until it ends.
+        let due = self.lags.iter().filter(|(_, lag)| lag.since + lag.wait.max(patience) <= self.ticks);
         let repairs: Vec<_> = due.map(|(&peer, lag)| (peer, self.lacked_by(peer, lag.status))).collect();
         for (peer, messages) in repairs {
             let lag = self.lags.get_mut(&peer).expect("it was just listed");
@@ -63,7 +64,7 @@ impl Pbft {
                 lag.backoff = PATIENCE;
                 continue;
             }
-            lag.due = self.ticks + lag.backoff.max(patience);
+            (lag.since, lag.wait) = (self.ticks, lag.backoff);
             lag.backoff = (lag.backoff * 2).min(TICKS_PER_TIMEOUT / 2);
             self.note(Event::Resent { to: peer });
             messages.into_iter().for_each(|message| self.send(To::One(peer), message));
