@@ -61,8 +61,12 @@ fn on_a_slow_network_a_primary_that_is_unheard_for_a_timeout_is_not_yet_silent()
     stage.block(|from, _, _| from == 0);
     stage.run(T);
     stage.heal();
-    stage.run(5 * T);
-    assert_eq!(stage.view(1), Some(0));
+    stage.run(T);
+    let is_silence = |event: &Event| matches!(event, Event::Complained { grievance: Grievance::Silence, .. });
+    assert!((1..4).all(|host| !stage.noted(host, is_silence)));
+    stage.block(|from, _, _| from == 0);
+    stage.run(6 * T);
+    assert!(stage.view(1) > Some(0));
 }
 
 #[test]

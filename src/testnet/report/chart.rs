@@ -6,7 +6,7 @@ use super::{Run, Sample};
 
 const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 64.0;
-const RIGHT: f64 = 16.0;
+const RIGHT: f64 = 28.0;
 const TOP: f64 = 8.0;
 const AXIS: f64 = 22.0;
 const LANE: f64 = 18.0;
@@ -37,13 +37,14 @@ fn x(run: &Run, seconds: f64) -> f64 {
 fn frame(run: &Run, label: &str, bottom: f64, content: Markup) -> Markup {
     html! {
         svg viewBox=(format!("0 0 {WIDTH} {}", bottom + AXIS)) role="img" aria-label=(label) {
-            @for (number, episode) in (1..).zip(&run.events) {
+            @for (number, episode) in (1usize..).zip(&run.events) {
                 @let (from, until) = (x(run, episode.at_s), x(run, episode.until_s.unwrap_or(run.seconds)));
                 rect.fault x=(from) y=(TOP) width=(tidy(until - from).max(3.0)) height=(bottom - TOP) {
                     title { (episode.what) }
                 }
                 @if run.events.len() <= MAX_NUMBERED {
-                    text.number x=(from + 5.0) y=(TOP + 12.0) { (number) }
+                    @let below = run.events[..number - 1].iter().filter(|it| from - x(run, it.at_s) < LANE).count();
+                    text.number x=(from + 5.0) y=(TOP + 12.0 * (below + 1) as f64) { (number) }
                 }
             }
             @for seconds in multiples(step(run.seconds, 12.0), run.seconds) {

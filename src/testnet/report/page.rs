@@ -45,7 +45,7 @@ pub fn page(report: &Report) -> String {
 
 fn summary(runs: &[Run]) -> Markup {
     let headings =
-        ["Mode", "Replicas", "Faulty", "op/s", "p50", "p99", "Longest pause", "Errors", "View changes", "Memory"];
+        ["Mode", "Replicas", "Faulty ids", "op/s", "p50", "p99", "Longest pause", "Errors", "View changes", "Memory"];
     html! {
         table {
             tr { @for heading in headings { th { (heading) } } }
