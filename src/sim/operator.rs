@@ -130,7 +130,10 @@ impl World {
             }
             return;
         };
-        let lost = machine.outlook().is_some_and(|outlook| self.is_lost(&outlook.lineage, Some(machine.id())));
+        // With the new file it would no longer talk to a removed member, which may be alone in having the last block.
+        let has_state = |(id, _)| self.hosts[usize::from(id)].status().is_some_and(|its| its.epoch >= newest.epoch());
+        let lost = machine.outlook().is_some_and(|outlook| self.is_lost(&outlook.lineage, Some(machine.id())))
+            && newest.all().filter(|&(id, _)| self.is_honest(id)).any(has_state);
         let (is_new, was_up) = (!machine.installed, machine.outlook().is_some());
         // As `admin` says: nobody would let its new key in, to be told of that key.
         let mut others =

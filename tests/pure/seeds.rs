@@ -6,8 +6,12 @@ use quorate::internals::sim::check::Property;
 use quorate::internals::sim::{self, Choices, Plan, Role, Summary, diagram};
 
 /// Each with its `--mode` and `--changes`.
-const ONCE_FAILED: &[(u64, Mode, Option<bool>)] =
-    &[(86, Mode::Pbft, None), (100_159, Mode::Paxos, Some(true)), (100_312, Mode::Paxos, Some(true))];
+const ONCE_FAILED: &[(u64, Mode, Option<bool>)] = &[
+    (86, Mode::Pbft, None),
+    (100_159, Mode::Paxos, Some(true)),
+    (100_312, Mode::Paxos, Some(true)),
+    (102_012, Mode::Paxos, Some(true)),
+];
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
     let summary = sim::campaign(seeds, choices, |_| true);

@@ -133,7 +133,8 @@ impl<'a> Session<'a> {
                 lines.push(format!("Replica {id} can now be stopped."))
             }
             Change::Remove(id) => lines.push(format!(
-                "Keep replica {id} running until `status` shows a stable checkpoint from {} on.",
+                "Keep replica {id} running, and restart no member with that file, until `status` shows a stable \
+                 checkpoint from {} on.",
                 reply.height
             )),
             Change::RotateKey(id, _) | Change::SetAddresses(id, _) if !self.others_have_entered(epoch, id).await => {
