@@ -99,7 +99,8 @@ async fn a_key_is_rotated_and_a_member_moves_while_another_is_away_with_its_old_
     lab.serves_as(3, Duty::Voter).await;
 
     lab.kill(0);
-    lab.as_admin(&["set-address", "2", "--peers", &lab.peer_address(4), "--force"]).await.text();
+    let moved = lab.as_admin(&["set-address", "2", "--peers", &lab.peer_address(4), "--force"]).await;
+    assert!(moved.text().contains("Now restart replica 2"));
     lab.kill(2);
     lab.start(2);
     load.progresses().await;

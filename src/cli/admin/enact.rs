@@ -19,6 +19,8 @@ use crate::view::cluster::Status;
 use crate::view::{Bytes, change};
 
 const POLL: Duration = Duration::from_millis(100);
+/// A member that has yet to move does not answer, and the rest may be no quorum.
+const POLL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Session<'a> {
     caller: &'a Caller,
@@ -174,7 +176,7 @@ impl<'a> Session<'a> {
         let (cluster, target) = (self.archive.cluster(), &self.caller.target);
         let Ok(key) = target.key() else { return false };
         let wait = async {
-            while !condition(&survey::statuses(&cluster, &key, target.timeout).await) {
+            while !condition(&survey::statuses(&cluster, &key, POLL_PATIENCE).await) {
                 tokio::time::sleep(POLL).await;
             }
         };
