@@ -19,9 +19,9 @@ use crate::{DURATION, Table, WARM_UP, Wanted, load, steps};
 const RUNS: usize = 3;
 
 /// These peers do not run here. `docs/performance.md` has their versions and settings.
-const HOTSTUFF_PEAK: [f64; RUNS] = [344_000.0; RUNS];
-const BFT_SMART_P50_MS: [f64; RUNS] = [9.0; RUNS];
-const BFT_SMART_GAP_MS: [f64; RUNS] = [5900.0; RUNS];
+const HOTSTUFF_PEAK: [f64; 1] = [310_000.0];
+const BFT_SMART_P50_MS: [f64; 1] = [11.7];
+const BFT_SMART_GAP_MS: [f64; 1] = [4200.0];
 
 #[derive(Clone)]
 struct Figure(Vec<f64>);
