@@ -32,7 +32,8 @@ def problem(response):
 def alterations(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
     """Each copy of a JSON value in which one thing is changed, added or missing."""
     if isinstance(value, dict | list):
-        yield f"{place} with more", {**value, "note": "paid"} if isinstance(value, dict) else value + (value[-1:] or [{}])
+        longer = {**value, "note": "paid"} if isinstance(value, dict) else value + (value[-1:] or [{}])
+        yield f"{place} with more", longer
         for key in value if isinstance(value, dict) else range(len(value)):
             shorter = copy.copy(value)
             del shorter[key]
