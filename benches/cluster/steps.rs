@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use quorate::SecretKey;
 use quorate::internals::app::{Applications, kv};
 use quorate::internals::consensus::Record;
-use quorate::internals::crypto::lattice::StateSum;
+use quorate::internals::crypto::lattice::{Imprint, StateSum};
 use quorate::internals::crypto::merkle::Tree;
 use quorate::internals::crypto::{Membership, Verifier};
 use quorate::internals::execution::Executor;
@@ -90,7 +90,7 @@ pub fn measure(wanted: &Wanted) {
     let execute = || Executor::new(members.clone(), Applications::built_in()).execute(&MemoryDisk::default(), &packed);
     row("run one packed put on an empty state", time(|| execute().unwrap()) / each);
     let mut sum = StateSum::default();
-    row("add a 160-byte entry to the state's digest", time(|| sum.add(&[0; 32], &[7; 128])));
+    row("add a 160-byte entry to the state's digest", time(|| sum.add(Imprint::of(&[0; 32], &[7; 128]))));
     row("add a leaf to a block's tree", time(|| Tree::new(vec![packed.digest(); OPERATIONS])) / each);
 
     let (scratch, owner) = (scratch(), Owner { cluster: members.tag(), id: 0 });

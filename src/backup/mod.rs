@@ -8,7 +8,7 @@ pub use read::{Backup, BackupError};
 pub use save::{SaveError, Saving};
 
 use crate::crypto::Digest;
-use crate::crypto::lattice::StateSum;
+use crate::crypto::lattice::{Imprint, StateSum};
 use crate::execution::Tip;
 use crate::message::{Download, Entry, Offer, Step};
 
@@ -37,7 +37,7 @@ impl Tally {
 
     fn take(&mut self, entries: &[Entry]) -> Option<()> {
         self.download.take(entries, 1)?;
-        entries.iter().for_each(|(key, value)| self.sum.add(key, value));
+        entries.iter().for_each(|(key, value)| self.sum.add(Imprint::of(key, value)));
         Some(())
     }
 

@@ -40,7 +40,7 @@ pub enum Domain {
 impl Domain {
     /// Keyed, so that no other protocol's digests coincide with ours.
     #[inline(always)] // A hasher takes 2 KiB, which a call would copy.
-    pub(super) fn hasher(self) -> blake3::Hasher {
+    fn hasher(self) -> blake3::Hasher {
         let mut hasher = blake3::Hasher::new_keyed(b"quorate digests, format 1       ");
         hasher.update(&[self as u8]);
         hasher

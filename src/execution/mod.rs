@@ -4,6 +4,7 @@
 //! never after its expiry, and nothing that a client signs can make a block fail.
 
 mod governance;
+mod imprints;
 mod operations;
 mod overlay;
 mod requests;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 pub use governance::{amended, check_approvals};
+use imprints::Imprints;
 use overlay::Overlay;
 use requests::RequestTable;
 pub use roster::Roster;
@@ -21,7 +23,7 @@ pub use table::{Change, Key, KeyTable, Value};
 
 use crate::app::{Applications, Visitor};
 use crate::crypto::Membership;
-use crate::crypto::lattice::StateSum;
+use crate::crypto::lattice::{Imprint, StateSum};
 use crate::crypto::merkle::{Frontier, Tree};
 use crate::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
 use crate::types::limits::MAX_BLOCK_RESULT_BYTES;
@@ -35,6 +37,11 @@ pub struct StoreError(pub String);
 pub trait StateReader {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
+
+    /// One for each key. A store may look for several at once.
+    fn imprints(&self, keys: &[Key]) -> Result<Vec<Option<Imprint>>, StoreError> {
+        keys.iter().map(|key| Ok(self.get(key)?.map(|value| Imprint::of(key, &value)))).collect()
+    }
 }
 
 /// Where execution stands. It is stored in the same write as the state that it describes.
@@ -77,6 +84,7 @@ pub struct Executor {
     requests: RequestTable,
     roster: Arc<Roster>,
     tip: Tip,
+    imprints: Imprints,
 }
 
 /// The block being made.
@@ -101,7 +109,8 @@ impl Executor {
     /// At the genesis.
     pub fn new(members: Arc<Membership>, applications: Applications) -> Self {
         let (roster, tip) = (Arc::new(Roster::genesis(members.clone())), Tip::genesis(&members));
-        Self { requests: RequestTable::new(members.rules()), first: members, applications, roster, tip }
+        let (requests, imprints) = (RequestTable::new(members.rules()), Imprints::new());
+        Self { first: members, applications, requests, roster, tip, imprints }
     }
 
     pub fn tip(&self) -> &Tip {
@@ -121,7 +130,7 @@ impl Executor {
     /// Continues from a stored state.
     pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
         self.roster = Roster::load(self.first.clone(), stored)?;
-        (self.requests, self.tip) = (RequestTable::new(self.first.rules()), tip);
+        (self.requests, self.imprints, self.tip) = (RequestTable::new(self.first.rules()), Imprints::new(), tip);
         Ok(())
     }
 
@@ -132,7 +141,7 @@ impl Executor {
         let mut draft = Draft::new(stored, height, time);
         self.requests.forget_old(&mut draft.state, time, batch.requests().len());
         let outcomes: Vec<_> = batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, r))).collect();
-        let changes = draft.state.finish(&mut self.tip.sum)?;
+        let changes = draft.state.finish(&mut self.tip.sum, &mut self.imprints)?;
         let epoch = self.members().epoch();
         Roster::follow(&mut self.roster, &changes)?;
 
@@ -156,7 +165,7 @@ impl Executor {
         let Header { height, time, .. } = self.tip.header;
         let mut draft = Draft::new(stored, height, time);
         let mut results = self.run_request(&mut draft, request);
-        if !draft.state.finish(&mut StateSum::default())?.is_empty() {
+        if !draft.state.finish(&mut StateSum::default(), &mut Imprints::new())?.is_empty() {
             results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
         }
         Ok(Outcome::Ran { height, results })

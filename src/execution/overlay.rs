@@ -2,9 +2,10 @@
 //!
 //! It keeps what was written, and only some of what was read: a small batch may read far more than fits in memory.
 
+use super::imprints::Imprints;
 use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
 use crate::app::{State, Visitor};
-use crate::crypto::lattice::StateSum;
+use crate::crypto::lattice::{Imprint, StateSum};
 use crate::types::limits::MIB;
 
 const MAX_READ_BYTES: usize = 16 * MIB;
@@ -56,18 +57,28 @@ impl<'a> Overlay<'a> {
     }
 
     /// The net changes in key order, with `sum` brought up to date.
-    pub fn finish(mut self, sum: &mut StateSum) -> Result<Vec<Change>, StoreError> {
+    pub fn finish(mut self, sum: &mut StateSum, recent: &mut Imprints) -> Result<Vec<Change>, StoreError> {
         self.failure.map_or(Ok(()), Err)?;
-        let mut changes = Vec::with_capacity(self.touched.entries.len());
+        let (mut writes, mut unknown) = (Vec::with_capacity(self.touched.entries.len()), Vec::new());
         // The store finds keys sooner in their order.
         for place in self.touched.sorted_places() {
             let (key, touched) = self.touched.entries.get_index_mut(place).expect("nothing is removed");
-            let Some(new) = touched.written.take() else { continue };
-            let old = touched.stored.take().map_or_else(|| self.base.get(key), Ok)?;
+            let Some(value) = touched.written.take() else { continue };
+            let imprint = |value: &Value| value.as_ref().map(|value| Imprint::of(key, value));
+            let (read, new) = (touched.stored.take().map(|stored| imprint(&stored)), imprint(&value));
+            let remembered = recent.replace(key, new.filter(|_| read.is_none()));
+            // What was read comes first, so that a damaged value which an operation has used spoils the sum.
+            let old = read.or(remembered.map(Some));
+            unknown.extend(old.is_none().then(|| Key::from_slice(key)));
+            writes.push(((Key::from_slice(key), value), old, new));
+        }
+        let (mut fetched, mut changes) = (self.base.imprints(&unknown)?.into_iter(), Vec::with_capacity(writes.len()));
+        for (change, old, new) in writes {
+            let old = old.or_else(|| fetched.next()).expect("there is one for each key");
             if old != new {
-                old.iter().for_each(|value| sum.remove(key, value));
-                new.iter().for_each(|value| sum.add(key, value));
-                changes.push((Key::from_slice(key), new));
+                old.into_iter().for_each(|old| sum.remove(old));
+                new.into_iter().for_each(|new| sum.add(new));
+                changes.push(change);
             }
         }
         Ok(changes)

@@ -13,6 +13,9 @@ use crate::types::{Millis, ReplicaId, Ticks};
 
 /// The weight that any key may have between proposal and execution, for each slot of the pipeline.
 const LEAST_SHARE: usize = 128 * KIB;
+/// A batch of this weight repays the votes, syncs and replies that any block costs.
+const AMPLE_BATCH: usize = 1024 * KIB;
+const MAX_GATHERING_TICKS: Ticks = 2;
 
 /// Roughly what a request costs the cluster, in the time that it takes to order one byte.
 pub fn weight(request: &Request) -> usize {
@@ -28,7 +31,8 @@ pub struct Pool {
     accounts: BTreeMap<PublicKey, Account>,
     /// Each key's arrivals that this replica has not proposed in the current view.
     unproposed: BTreeMap<PublicKey, BTreeSet<u64>>,
-    least_share: usize,
+    pipeline: usize,
+    ticks_since_batch: Ticks,
     /// A key with this much in flight waits, so that it cannot make everyone's requests slow.
     share: usize,
     /// What each backup is timing. These go first, and have room even when the pool is full.
@@ -68,7 +72,8 @@ impl Pool {
             bytes: Shares::new(MAX_POOL_BYTES),
             accounts,
             unproposed,
-            least_share: LEAST_SHARE * settings.tuning.pipeline as usize,
+            pipeline: settings.tuning.pipeline as usize,
+            ticks_since_batch: 0,
             share: usize::MAX,
             forwarded,
         }
@@ -185,7 +190,17 @@ impl Pool {
         (in_flight < self.share).then_some(Reverse((in_flight, arrival)))
     }
 
+    /// A small batch behind large ones costs as much as they did, and cannot run before them.
+    fn is_gathering(&self) -> bool {
+        let total = |of: fn(&Account) -> usize| self.accounts.values().map(of).sum::<usize>();
+        let enough = || (total(Account::in_flight) / (self.pipeline - 1).max(1)).min(AMPLE_BATCH);
+        self.unproposed.is_empty() || (self.ticks_since_batch < MAX_GATHERING_TICKS && total(|it| it.queued) < enough())
+    }
+
     pub fn next_batch(&mut self, proposer: ReplicaId, time: Millis) -> Option<Batch> {
+        if self.forwarded.is_empty() && self.is_gathering() {
+            return None;
+        }
         let (mut builder, mut empty) = (BatchBuilder::default(), true);
         while let Some((_, request)) = self.forwarded.pop_front_if(|(_, request)| builder.add(request)) {
             self.mark_proposed(&request);
@@ -201,11 +216,15 @@ impl Pool {
             turns.extend(self.turn_of(request.client()));
             empty = false;
         }
-        (!empty).then(|| builder.build(proposer, time))
+        (!empty).then(|| {
+            self.ticks_since_batch = 0;
+            builder.build(proposer, time)
+        })
     }
 
     /// A share is twice what the middle key has asked for lately, so a key that is alone has no limit.
     pub fn tick(&mut self) {
+        self.ticks_since_batch += 1;
         let mut demands = Vec::new();
         self.accounts.retain(|_, account| {
             let (lately, now) = (account.demand[0].max(account.demand[1]), account.queued + account.in_flight());
@@ -216,7 +235,7 @@ impl Pool {
         demands.sort_unstable();
         self.share = match demands.len() {
             0 | 1 => usize::MAX,
-            keys => self.least_share.max(2 * demands[(keys - 1) / 2]),
+            keys => (LEAST_SHARE * self.pipeline).max(2 * demands[(keys - 1) / 2]),
         };
     }
 

@@ -7,7 +7,7 @@ use super::shelf::{Reader, Shelf};
 use super::{Block, ConnectionId, Disk, Fetch, PeerMessage, Seat, Stored, recover};
 use crate::app::Applications;
 use crate::consensus::{CertifiedBatch, Record};
-use crate::crypto::lattice::StateSum;
+use crate::crypto::lattice::{Imprint, StateSum};
 use crate::crypto::{Certificate, PublicKey, SecretKey, Signer};
 use crate::execution::{Executor, Roster, StoreError, Tip};
 use crate::message::{Ask, Checkpoint, Entry, Header, Lack, Offer, Outcome, Part, Request};
@@ -128,7 +128,7 @@ impl<D: Disk> Worker<D> {
                 self.disk.clear_staging().map(|()| Done::Staged)
             }
             Job::Stage(entries) => {
-                entries.iter().for_each(|(key, value)| self.staged.add(key, value));
+                entries.iter().for_each(|(key, value)| self.staged.add(Imprint::of(key, value)));
                 self.disk.stage(&entries).map(|()| Done::Staged)
             }
             Job::Install(offer) => self.install(*offer),

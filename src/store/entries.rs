@@ -3,12 +3,17 @@
 //! Under load they skip RocksDB's log, since blocks can be run again. The tip is written with them, in the same
 //! column family, so a crash always leaves the state of one block.
 
+use std::sync::LazyLock;
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use rocksdb::{ColumnFamily, DB, DBRawIterator, ReadOptions, ReadTier, Snapshot, WriteBatch};
 
 use super::decode;
 use super::hot::HotEntries;
 use crate::app::Visitor;
-use crate::execution::{Change, KeyTable, StateReader, StoreError, Tip, Value};
+use crate::crypto::lattice::Imprint;
+use crate::execution::{Change, Key, KeyTable, StateReader, StoreError, Tip, Value};
 use crate::message::Entry;
 use crate::types::limits::{KIB, MIB};
 use crate::types::{Height, codec};
@@ -26,6 +31,15 @@ const LEAST_UNLOGGED_BYTES: usize = 4 * MIB;
 /// A start runs no more than this again.
 const MAX_BLOCK_BYTES_OWED: usize = 512 * MIB;
 const BLOCK_OVERHEAD: usize = 32 * KIB;
+
+const READER_THREADS: usize = 4;
+const LEAST_KEYS_PER_READER: usize = 128;
+
+/// They wait for the disk, so they are not the threads that check signatures.
+static READERS: LazyLock<ThreadPool> = LazyLock::new(|| {
+    let pool = ThreadPoolBuilder::new().num_threads(READER_THREADS).thread_name(|_| "reader".into());
+    pool.build().expect("a thread can be started")
+});
 
 pub type Pin<'a> = (Snapshot<'a>, &'a ColumnFamily);
 
@@ -202,6 +216,18 @@ impl StateReader for Entries<'_> {
             Some(value) => Ok(value.clone()),
             None => self.hot.get_or_read(key, || Ok(self.db.get_cf_opt(self.family(), key, &self.reading)?)),
         }
+    }
+
+    fn imprints(&self, keys: &[Key]) -> Result<Vec<Option<Imprint>>, StoreError> {
+        let (db, family, reading, held) = (self.db, self.family(), &self.reading, &self.held.entries);
+        let imprint = |key: &Key| match held.get(key) {
+            Some(value) => Ok(value.as_ref().map(|value| Imprint::of(key, value))),
+            None => Ok(db.get_pinned_cf_opt(family, key, reading)?.map(|value| Imprint::of(key, &value))),
+        };
+        if keys.len() < 2 * LEAST_KEYS_PER_READER {
+            return keys.iter().map(imprint).collect();
+        }
+        READERS.install(|| keys.par_iter().with_min_len(LEAST_KEYS_PER_READER).map(imprint).collect())
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

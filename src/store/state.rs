@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use borsh::BorshDeserialize;
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
-    DataBlockIndexType, Options, WriteBatch, WriteBufferManager,
+    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
+    DBRecoveryMode, DataBlockIndexType, Options, WriteBatch, WriteBufferManager,
 };
 
 use super::bodies::{Body, BodyFiles};
@@ -14,8 +14,9 @@ use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claim
 use crate::app::Visitor;
 use crate::consensus::{CertifiedBatch, Proof};
 use crate::crypto::Digest;
+use crate::crypto::lattice::Imprint;
 use crate::crypto::merkle::Frontier;
-use crate::execution::{Change, Executed, StateReader, StoreError, Tip};
+use crate::execution::{Change, Executed, Key, StateReader, StoreError, Tip};
 use crate::message::{Batch, Entry, Header, Outcome, RequestId};
 use crate::replica::Disk;
 use crate::types::limits::{KIB, MIB};
@@ -62,7 +63,10 @@ impl StateStore {
         // Compaction never rewrites these.
         blocks.set_enable_blob_files(true);
         blocks.set_min_blob_size(KIB as u64);
-        let states = STATES.map(|name| (name, family_options(&cache)));
+        let mut state = family_options(&cache);
+        // Each flush spans all the keys, so each compaction rewrites the whole of the next level.
+        state.set_level_zero_file_num_compaction_trigger(8);
+        let states = STATES.map(|name| (name, state.clone()));
         let families = [("default", small), (BLOCKS, blocks), (IDS, family_options(&cache))].into_iter().chain(states);
         let families = families.map(|(name, options)| ColumnFamilyDescriptor::new(name, options));
         let db = DB::open_cf_descriptors(&options, &path, families).map_err(|error| {
@@ -96,6 +100,10 @@ pub(super) fn family_options(cache: &Cache) -> Options {
     table.set_bloom_filter(10.0, false);
     table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
     table.set_cache_index_and_filter_blocks(true);
+    // A whole index is about 1 MiB. Once the cache cannot keep them all, reading one key would read one of those.
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_partition_filters(true);
+    table.set_pin_top_level_index_and_filter(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
     let mut options = Options::default();
     options.set_block_based_table_factory(&table);
@@ -138,6 +146,10 @@ fn block_key(height: Height, part: u8) -> Vec<u8> {
 impl StateReader for StateDisk<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.entries.get(key)
+    }
+
+    fn imprints(&self, keys: &[Key]) -> Result<Vec<Option<Imprint>>, StoreError> {
+        self.entries.imprints(keys)
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

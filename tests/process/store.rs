@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use quorate::Operation;
 use quorate::internals::consensus::{CertifiedBatch, Proof, Record};
 use quorate::internals::crypto::Membership;
+use quorate::internals::crypto::lattice::Imprint;
 use quorate::internals::crypto::merkle::Tree;
 use quorate::internals::execution::{Executed, StateReader, Tip};
 use quorate::internals::message::{BatchBuilder, Operations, Request};
@@ -69,6 +70,12 @@ fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
             }
         }
         assert!(expected.iter().all(|(key, value)| disk.get(key).unwrap() == *value), "after step {step}");
+        // Enough of them, at times, for several threads.
+        let large = expected.values().flatten().any(|value| value.len() > 1000);
+        let asked = || expected.iter().cycle().take(if large { KEYS.into() } else { 600 });
+        let imprints = disk.imprints(&Vec::from_iter(asked().map(|(key, _)| key[..].into()))).unwrap();
+        let due = asked().map(|(key, value)| value.as_ref().map(|value| Imprint::of(key, value)));
+        assert!(imprints.into_iter().eq(due), "after step {step}");
         let mut scanned = Vec::new();
         let mut collect = |key: &[u8], value: &[u8]| {
             scanned.push((key.to_vec(), value.to_vec()));

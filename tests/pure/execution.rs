@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use quorate::internals::app::kv::{self, Op};
 use quorate::internals::app::{self, Applications};
-use quorate::internals::crypto::lattice::StateSum;
+use quorate::internals::crypto::lattice::{Imprint, StateSum};
 use quorate::internals::message::{BatchBuilder, Content, Operations, Outcome, Request, SystemOp};
 use quorate::internals::sim::world::key;
 use quorate::internals::types::limits::{
@@ -41,6 +41,12 @@ impl Chain {
 
     fn fate(&mut self, time: Millis, request: &Request) -> Fate {
         value_of(&self.run(time, &[(app::SYSTEM, codec::encode(&SystemOp::Lookup(request.id())))])[0])
+    }
+
+    fn sum_is_true(&self) -> bool {
+        let mut afresh = StateSum::default();
+        self.state.0.iter().rev().for_each(|(key, value)| afresh.add(Imprint::of(key, value)));
+        afresh == self.executor.tip().sum
     }
 
     fn idempotent(&mut self, client: usize, expiry: Millis, ops: &[Op]) -> Request {
@@ -185,6 +191,25 @@ fn a_long_refusal_is_remembered_as_a_refusal() {
     }
 }
 
+#[test]
+fn a_value_is_written_again_unread_unless_a_snapshot_has_come_between() {
+    let (mut chain, mut other) = (Chain::new(), Chain::new());
+    chain.kv(&[put(b"k", b"1")]);
+    chain.state.0.insert(app::state_key(kv::ID, b"k"), b"never read".into());
+    chain.kv(&[put(b"k", b"2")]);
+    assert!(chain.sum_is_true());
+
+    other.kv(&[put(b"k", b"3")]);
+    chain.executor.jump_to(other.executor.tip().clone(), &other.state).unwrap();
+    chain.state = other.state;
+    chain.kv(&[put(b"k", b"4")]);
+    assert!(chain.sum_is_true());
+
+    chain.state.0.insert(app::state_key(kv::ID, b"k"), b"damaged".into());
+    chain.kv(&[Op::Get { key: b"k".into() }, put(b"k", b"5")]);
+    assert!(!chain.sum_is_true(), "a damaged value that was used must show at the next checkpoint");
+}
+
 fn any_op() -> impl Strategy<Value = Op> {
     let key = || prop::collection::vec(0..3u8, 0..3);
     prop_oneof![
@@ -222,9 +247,7 @@ fn scans_and_the_state_digest_match_a_plain_map_across_blocks() {
                 }
             }
         }
-        let mut afresh = StateSum::default();
-        chain.state.0.iter().rev().for_each(|(key, value)| afresh.add(key, value));
-        prop_assert_eq!(afresh.digest(), chain.executor.tip().sum.digest());
+        prop_assert!(chain.sum_is_true());
         Ok(())
     };
     seeded(200).run(&blocks, property).unwrap();

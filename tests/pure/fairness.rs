@@ -157,3 +157,20 @@ fn beside_another_key_one_that_floods_gets_small_shares_and_alone_it_fills_the_b
     };
     assert!(largest_batch(1) < 400 * KIB && largest_batch(0) > 900 * KIB);
 }
+
+#[test]
+fn a_small_request_behind_a_large_batch_waits_for_company_but_no_longer_than_two_ticks() {
+    let sizes = |disk_latency| {
+        let mut stage = Stage::planned(Plan { disk_latency, ..Plan::calm(4) });
+        flood(&mut stage, &[0], 1, 100 * KIB);
+        for pause in [5, 5, T / 4] {
+            stage.run(pause);
+            flood(&mut stage, &[0], 1, 0);
+        }
+        stage.run(4 * T);
+        let blocks = (1..=stage.status(0).height).map(|height| stage.world.hosts[0].disk.block(height).unwrap());
+        Vec::from_iter(blocks.flatten().map(|block| block.batch.requests().len()))
+    };
+    assert_eq!(sizes(20), [1, 2, 1]);
+    assert_eq!(sizes(T / 4), [1, 2, 1], "the second batch left before the first had run, and before the last request");
+}
