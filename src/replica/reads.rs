@@ -24,6 +24,7 @@ pub struct Reads {
 
 struct Read {
     barrier: Barrier,
+    epoch: Epoch,
     connection: ConnectionId,
     request: Request,
     arrived: Ticks,
@@ -54,7 +55,8 @@ impl Replica {
         let Some(barrier) = self.core.begin_read(now) else { return self.on_submit(connection, request) };
         self.reads.places.take(key, 1);
         self.reads.bytes.take(key, size);
-        self.reads.waiting.push_back(Read { barrier, connection, request, arrived: self.ticks });
+        let (epoch, arrived) = (self.members.epoch(), self.ticks);
+        self.reads.waiting.push_back(Read { barrier, epoch, connection, request, arrived });
     }
 
     /// The worker takes jobs in order, so a read follows every block that it has been given.
@@ -68,10 +70,10 @@ impl Replica {
             self.reads.ready.push(*read.request.client(), read);
         }
         while self.reads.running < MAX_RUNNING
-            && let Some(Read { connection, request, .. }) = self.reads.ready.pop(|_| true)
+            && let Some(Read { epoch, connection, request, .. }) = self.reads.ready.pop(|_| true)
         {
             self.reads.running += 1;
-            self.actions.push(Action::Run(Job::Read(connection, request)));
+            self.actions.push(Action::Run(Job::Read(connection, request, epoch)));
         }
     }
 

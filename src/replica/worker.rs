@@ -17,7 +17,8 @@ use crate::types::{Epoch, Height, ReplicaId};
 #[derive(Clone, Debug)]
 pub enum Job {
     Execute(CertifiedBatch),
-    Read(ConnectionId, Request),
+    /// With the epoch of its barrier, which says how many answers a client needs. The state may be past it.
+    Read(ConnectionId, Request, Epoch),
     Answer {
         connection: ConnectionId,
         asker: PublicKey,
@@ -113,8 +114,8 @@ impl<D: Disk> Worker<D> {
     pub fn run(&mut self, job: Job) -> Result<Done, StoreError> {
         match job {
             Job::Execute(decided) => self.execute(&decided),
-            Job::Read(connection, request) => {
-                let (epoch, outcome) = (self.executor.members().epoch(), self.executor.read(&self.disk, &request)?);
+            Job::Read(connection, request, epoch) => {
+                let outcome = self.executor.read(&self.disk, &request)?;
                 Ok(Done::Read { connection, request, epoch, outcome })
             }
             Job::Answer { connection, asker, ask, offered } => {

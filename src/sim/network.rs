@@ -131,14 +131,15 @@ impl World {
         let (bytes, mut dice) = self.launch(host, connection, &message);
         let to = self.hosts.len() + user;
         let delays = self.route(host, to, Traffic::Reply, &mut dice);
-        let height = match &message {
-            ToClient::Replies(replies) => Some(replies.header.body.height),
-            ToClient::Read(_, _, Outcome::Ran { height, .. }) => Some(*height),
+        let source = match &message {
+            ToClient::Replies(replies) => Some((replies.header.epoch, replies.header.body.height)),
+            ToClient::Read(_, epoch, Outcome::Ran { height, .. }) => Some((*epoch, *height)),
             _ => None,
         };
         self.marks.count_if(matches!(message, ToClient::Read(..)), "read answered without ordering");
-        if let Some(height) = height {
-            self.trace.message(self.now, (host, to), Traffic::Reply, &delays, || format!("reply from block {height}"));
+        if let Some((epoch, height)) = source {
+            let describe = || format!("reply in epoch {epoch}, from block {height}");
+            self.trace.message(self.now, (host, to), Traffic::Reply, &delays, describe);
         }
         for (delay, message) in delays.into_iter().filter_map(|delay| Some((delay, codec::decode(&bytes).ok()?))) {
             self.after(delay, Happening::Answer { user, from, message });

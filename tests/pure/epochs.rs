@@ -70,8 +70,7 @@ fn a_slot_decided_beyond_the_last_block_is_void_and_its_request_runs_once_in_the
         stage.world.enact(stage.world.change_for(Amendment::SwitchMode).unwrap());
         stage.run(MOMENT);
         let write = stage.submit();
-        stage.run(MOMENT);
-        assert!(stage.world.checkers.decided_beyond(0, 2));
+        stage.within(T / 2, |world| world.checkers.decided_beyond(0, 2));
         (0..3).for_each(|fault| stage.world.end(fault));
         let Outcome::Ran { height, .. } = stage.outcome(write, 5 * T) else { panic!("it did not run") };
         assert_eq!((stage.world.members.start(), header(&stage, 0, height).epoch), (2, 1));

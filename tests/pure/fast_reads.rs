@@ -1,11 +1,11 @@
 //! Reads that PBFT answers without ordering.
 
 use quorate::internals::app::kv::Op;
-use quorate::internals::message::{OpResult, Outcome, RequestId, ToClient};
+use quorate::internals::message::{OpResult, Outcome, RequestId, ToClient, ToReplica};
 use quorate::internals::sim::{Amendment, Fault, Hosts, Plan, Traffic};
-use quorate::internals::types::codec;
+use quorate::internals::types::{Event, codec};
 
-use crate::stage::{MOMENT, Stage, T, under_paxos};
+use crate::stage::{MOMENT, Stage, T, pruning, under_paxos};
 
 fn read(stage: &mut Stage) -> RequestId {
     stage.world.read(1, b"n".to_vec())
@@ -110,10 +110,36 @@ fn a_client_that_still_believes_in_paxos_takes_no_single_word_from_a_later_epoch
 }
 
 #[test]
+fn a_read_behind_the_install_of_a_paxos_snapshot_does_not_pass_for_a_paxos_leaders_word() {
+    let mut stage = Stage::planned(pruning(Plan { disk_latency: 10, ..Plan::calm(4) }));
+    stage.isolate(3);
+    stage.write(4);
+    stage.amend(Amendment::SwitchMode);
+    stage.write(6);
+    stage.run(3 * T);
+    stage.heal();
+    stage.within(5 * T, |world| world.hosts[3].events.iter().any(|it| matches!(it, Event::SnapshotStarted { .. })));
+    stage.world.trace.0 = Some(Vec::new());
+    let request = stage.world.sign(1, &Op::Get { key: b"n".to_vec() }, 9000);
+    let installed = (0..T).find_map(|_| {
+        stage.world.send_as_user(1, &[3], &ToReplica::Read(request.clone()));
+        stage.run(1);
+        let height = |event: &Event| if let Event::SnapshotInstalled { height } = event { Some(*height) } else { None };
+        stage.world.hosts[3].events.iter().find_map(height)
+    });
+    stage.run(MOMENT);
+    let was_sent = |epoch| {
+        let reply = format!("reply in epoch {epoch}, from block {}", installed.unwrap());
+        stage.world.trace.0.iter().flatten().any(|(_, _, text)| *text == reply)
+    };
+    assert_eq!([0, 1].map(was_sent), [true, false]);
+}
+
+#[test]
 fn a_read_that_would_write_changes_nothing() {
     let mut stage = Stage::planned(Plan::calm(4));
     let request = stage.world.sign(1, &Op::Delete { key: b"n".to_vec() }, 9000);
-    stage.world.send_as_user(1, &[0, 1, 2, 3], &quorate::internals::message::ToReplica::Read(request));
+    stage.world.send_as_user(1, &[0, 1, 2, 3], &ToReplica::Read(request));
     stage.run(T);
     assert!((0..4).all(|host| stage.status(host).height == 0));
 }
