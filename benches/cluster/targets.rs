@@ -19,9 +19,9 @@ use crate::{DURATION, Table, WARM_UP, Wanted, load, steps};
 const RUNS: usize = 3;
 
 /// These peers do not run here. `docs/performance.md` has their versions and settings.
-const HOTSTUFF_PEAK: [f64; 1] = [310_000.0];
-const BFT_SMART_P50_MS: [f64; 1] = [11.7];
-const BFT_SMART_GAP_MS: [f64; 1] = [4200.0];
+const HOTSTUFF_PEAK: [f64; RUNS] = [321_500.0, 334_000.0, 332_000.0];
+const BFT_SMART_P50_MS: [f64; RUNS] = [9.27, 10.49, 7.1];
+const BFT_SMART_GAP_MS: [f64; RUNS] = [4136.0, 4142.0, 4107.0];
 
 #[derive(Clone)]
 struct Figure(Vec<f64>);
