@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::DaemonError;
 use super::turns::{Turns, Wake};
 use super::vigil::Vigil;
+use crate::system;
 
 /// How often to look whether a hand-over has finished.
 const STOPPING_POLL: Duration = Duration::from_millis(5);
@@ -52,7 +53,7 @@ impl Desk {
             if let Err(error) = vigil.keep() {
                 break Err(error);
             }
-            match endings.recv_timeout(tick) {
+            match endings.recv_timeout(until_next(tick)) {
                 Err(RecvTimeoutError::Timeout) => {}
                 ending => break ending.unwrap_or(Ok(())),
             }
@@ -70,4 +71,11 @@ impl Desk {
     fn lock(&self) -> MutexGuard<'_, Option<Turns>> {
         self.turns.wait().lock().expect("a panic ends the process")
     }
+}
+
+/// Replicas whose clocks agree tick together, so an idle one wakes once for all its peers' heartbeats.
+/// Whatever the clock does, this is within half a tick of a whole one.
+fn until_next(tick: Duration) -> Duration {
+    let period = tick.as_millis() as u64;
+    tick + tick / 2 - Duration::from_millis((system::unix_time() + period / 2) % period)
 }
