@@ -6,8 +6,8 @@ use std::rc::Rc;
 use quorate::internals::consensus::pbft::Message;
 use quorate::internals::crypto::Verifier;
 use quorate::internals::replica::PeerMessage;
-use quorate::internals::sim::Plan;
 use quorate::internals::sim::world::World;
+use quorate::internals::sim::{Plan, Traffic};
 use quorate::internals::types::codec;
 
 use crate::{Table, Wanted};
@@ -31,13 +31,14 @@ pub fn measure(wanted: &Wanted) {
         Table::of("Voters | Messages to a backup | Bytes | Signatures that it checks | Copies that the primary sends");
     for voters in [4, 7, 10, 16, 31].into_iter().filter(|_| wanted.has("model")) {
         let mut world = World::new(Plan::calm(voters));
+        world.users[0].quota = usize::MAX;
         let (counts, members) = (Rc::new(RefCell::new(Counts::default())), world.members.clone());
         let (shared, mut verifier) = (counts.clone(), Verifier::new([0; 32]));
         world.network.filter = Some(Box::new(move |from, to, message: &PeerMessage| {
             let (mut counts, checked) = (shared.borrow_mut(), verifier.checked());
             let batch = if let Some(Message::Proposal(_, batch)) = message.as_pbft() { Some(batch) } else { None };
             counts.bodies_from_primary += u64::from(from == PRIMARY && batch.is_some());
-            if to == BACKUP {
+            if to == BACKUP && Traffic::of(message) != Traffic::Heartbeat {
                 verifier.verify(&members, message.clone()).unwrap();
                 counts.messages += 1;
                 counts.bytes += codec::encoded_len(message) - batch.map_or(0, |batch| batch.size());

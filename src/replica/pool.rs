@@ -19,7 +19,7 @@ const MAX_GATHERING_TICKS: Ticks = 2;
 
 /// Roughly what a request costs the cluster, in the time that it takes to order one byte.
 pub fn weight(request: &Request) -> usize {
-    request.size() + 2 * KIB + 64 * request.operations().count()
+    request.size() + 4 * KIB + 64 * request.operations().count()
 }
 
 pub struct Pool {
