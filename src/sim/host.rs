@@ -12,8 +12,8 @@ use crate::adversary::{Byzantine, GENTLE};
 use crate::app::Applications;
 use crate::consensus::Record;
 use crate::execution::Roster;
-use crate::message::ReplicaStatus;
-use crate::replica::{Action, Divergence, Done, Input, Job, Node, Outlook, Replica, Seat, Worker};
+use crate::message::{Header, ReplicaStatus, Request};
+use crate::replica::{Action, Disk, Divergence, Done, Input, Job, Node, Outlook, Replica, Seat, Worker};
 use crate::types::{Duty, Event, Millis, Now, ReplicaId};
 
 pub struct Host {
@@ -94,6 +94,7 @@ impl World {
         let worker = Worker::new(&seat, machine.applications.clone(), disk.clone());
         let worker = worker.expect("reads of this disk never fail");
         let stored = worker.stored(disk.records());
+        let (head, roster) = (stored.head, stored.roster.clone());
         let node: Box<dyn Node> = match machine.role {
             Role::Byzantine(kind) => Box::new(Byzantine::new(kind, seat, stored, self.rng.random(), GENTLE)),
             Role::Honest | Role::Twins => Box::new(Replica::new(seat, stored)),
@@ -102,6 +103,7 @@ impl World {
         (machine.life, machine.halted) = (machine.life + 1, None);
         let life = machine.life;
         if life > 1 {
+            self.observe_recovered(host, &head, &roster);
             self.trace.note(self.now, host, "starts".into());
             let changing =
                 self.hosts[host].status().is_some_and(|its| its.duty == Duty::Voter && !its.leadership.active);
@@ -110,6 +112,16 @@ impl World {
         let phase = self.rng.random_range(0..TICK);
         self.after(phase, Happening::Tick { host, life });
         self.connect_users(host);
+    }
+
+    /// A block whose sync failed was never reported, and may have reached the disk all the same.
+    fn observe_recovered(&mut self, host: HostId, head: &Header, roster: &Roster) {
+        let disk = &self.hosts[host].disk;
+        if let (Ok(Some(block)), Ok(Some(outcomes))) = (disk.block(head.height), disk.outcomes(head.height)) {
+            let outcomes = Vec::from_iter(block.batch.requests().iter().map(Request::id).zip(outcomes));
+            self.follow_governance(roster);
+            self.checkers.executed(self.hosts[host].id(), &block.batch, head, &outcomes);
+        }
     }
 
     /// A power cut. A write that was under way may have reached the disk, or not.
@@ -273,7 +285,7 @@ impl World {
             self.follow_governance(roster);
             self.marks.count_block(block);
             self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
-            self.checkers.executed(id, &batch, block);
+            self.checkers.executed(id, &batch, &block.header.body, &block.outcomes);
         }
         if let Done::Checkpointed(_) = done {
             self.checkers.checkpointed(id, &self.hosts[host].disk);

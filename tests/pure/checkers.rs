@@ -1,16 +1,13 @@
 //! Each checker can fail.
 
-use std::sync::Arc;
-
 use quorate::internals::app::kv::Op;
 use quorate::internals::app::ledger;
 use quorate::internals::consensus::paxos::synod::Proposal;
 use quorate::internals::consensus::pbft::{Message, Vote};
 use quorate::internals::consensus::{Record, paxos};
-use quorate::internals::crypto::merkle::Tree;
 use quorate::internals::crypto::{Digest, Verifier};
 use quorate::internals::message::{Header, Outcome, Request, RequestId};
-use quorate::internals::replica::{Block, Footprint};
+use quorate::internals::replica::Footprint;
 use quorate::internals::sim::check::{self, Property};
 use quorate::internals::sim::{MemoryDisk, Plan, Traffic, World};
 use quorate::internals::types::{Event, codec};
@@ -38,16 +35,10 @@ fn number(value: i64) -> OpResult {
 
 /// Tells the checkers that replica 1 executed this.
 fn report(stage: &mut Stage, height: u64, request: &Request, results: Vec<OpResult>) -> (RequestId, Outcome) {
-    let header = stage.sign(1, Header { height, ..Header::genesis(Digest::default()) });
+    let header = Header { height, ..Header::genesis(Digest::default()) };
     let outcome = (request.id(), Outcome::Ran { height, results });
-    let block = Arc::new(Block {
-        header,
-        outcomes: vec![outcome.clone()],
-        clients: vec![*request.client()],
-        tree: Tree::new(vec![]),
-    });
     let batch = stage.batch_of(0, std::slice::from_ref(request));
-    stage.world.checkers.executed(1, &batch, &block);
+    stage.world.checkers.executed(1, &batch, &header, std::slice::from_ref(&outcome));
     outcome
 }
 

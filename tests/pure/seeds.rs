@@ -11,6 +11,7 @@ const ONCE_FAILED: &[(u64, Mode, Option<bool>)] = &[
     (100_159, Mode::Paxos, Some(true)),
     (100_312, Mode::Paxos, Some(true)),
     (102_012, Mode::Paxos, Some(true)),
+    (203_634, Mode::Paxos, None),
 ];
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {

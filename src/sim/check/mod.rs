@@ -25,9 +25,9 @@ use super::disk::MemoryDisk;
 use crate::app::kv::Op;
 use crate::consensus::{Record, Standing};
 use crate::crypto::{Invalid, Membership, Verifier};
-use crate::message::{Batch, Outcome, Request, RequestId};
+use crate::message::{Batch, Header, Outcome, Request, RequestId};
 use crate::proof::{Lineage, Receipt};
-use crate::replica::{Block, Disk, Divergence, Footprint, PeerMessage, Seat};
+use crate::replica::{Disk, Divergence, Footprint, PeerMessage, Seat};
 use crate::types::{Epoch, Event, Height, ReplicaId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -199,15 +199,15 @@ impl Checkers {
         }
     }
 
-    pub fn executed(&mut self, replica: ReplicaId, batch: &Batch, block: &Block) {
+    pub fn executed(&mut self, replica: ReplicaId, batch: &Batch, header: &Header, outcomes: &[(RequestId, Outcome)]) {
         if self.honest.contains(&replica) {
-            let agreed = self.agreement.executed(replica, &block.header.body);
+            let agreed = self.agreement.executed(replica, header);
             self.judge(Property::Agreement, agreed);
             let signed = self.requests.check_signatures(batch);
             self.judge(Property::Authenticity, signed);
-            let once = self.requests.check_once(&block.outcomes);
+            let once = self.requests.check_once(outcomes);
             self.judge(Property::AtMostOnce, once);
-            self.conservation.executed(block.header.body.height, batch, &block.outcomes);
+            self.conservation.executed(header.height, batch, outcomes);
         }
     }
 
