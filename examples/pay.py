@@ -5,7 +5,8 @@
     pay.py --cluster cluster.toml pay alice shop 250 --id invoice-17 --save paid.json
     pay.py --cluster cluster.toml check paid.json
 
-It exits with 0 only if a receipt proves that the money moved. It follows docs/receipts.md, and numbers its steps alike.
+It exits with 0 only if a receipt proves that the money moved.
+It follows docs/engineer/receipts.md, and numbers its steps alike.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 # Each rule looks at one replica alone, since an operator may scrape only their own.
-# monitoring.md, in the manual, says what to do about each.
+# docs/operator/monitoring.md, in the manual, says what to do about each.
 groups:
   - name: quorate
     rules:

@@ -1,4 +1,5 @@
-//! A receipt as JSON, which `docs/receipts.md` specifies. It holds no description, and no field goes unchecked.
+//! A receipt as JSON, which `docs/engineer/receipts.md` specifies.
+//! It holds no description, and no field goes unchecked.
 
 use serde::{Deserialize, Serialize};
 

@@ -18,7 +18,7 @@ MONITORING = ROOT / "deploy/monitoring"
 RULES = [rule for group in yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"] for rule in group["rules"]]
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 PANEL_QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
-MANUAL = ROOT / "docs/monitoring.md"
+MANUAL = ROOT / "docs/operator/monitoring.md"
 # Prometheus adds these to what it scrapes.
 SCRAPER_METRICS, SCRAPER_LABELS = {"up"}, {"job", "instance"}
 

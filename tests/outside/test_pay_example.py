@@ -1,4 +1,4 @@
-"""examples/pay.py, which shares no code with the daemon, and so tests docs/receipts.md too."""
+"""examples/pay.py, which shares no code with the daemon, and so tests docs/engineer/receipts.md too."""
 
 import json
 import runpy

@@ -1,4 +1,4 @@
-"""docs/tutorial.md, typed line by line into one shell."""
+"""docs/engineer/tutorial.md, typed line by line into one shell."""
 
 import os
 import re
@@ -68,7 +68,8 @@ def replicas_once_running(out, err):
 
 
 def test_every_line_does_what_the_tutorial_says(shell):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL | re.MULTILINE)
+    page = (ROOT / "docs/engineer/tutorial.md").read_text()
+    blocks = re.findall(r"^```sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     replicas, verified = [], 0
     for line in filter(str.strip, "".join(blocks).splitlines()):
         if line.startswith("quorate verify"):

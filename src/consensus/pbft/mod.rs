@@ -1,4 +1,4 @@
-//! PBFT, after Castro and Liskov (OSDI 1999). `docs/protocol.md` lists each departure from the paper.
+//! PBFT, after Castro and Liskov (OSDI 1999). `docs/contributor/protocol.md` lists each departure from the paper.
 //!
 //! Safety rests on four invariants, each of which holds across restarts:
 //! - A replica accepts one proposal for a view and slot.
