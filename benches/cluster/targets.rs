@@ -19,9 +19,9 @@ use crate::{DURATION, Table, WARM_UP, Wanted, load, steps};
 const RUNS: usize = 3;
 
 /// These peers do not run here. `docs/performance.md` has their versions and settings.
-const HOTSTUFF_PEAK: [f64; RUNS] = [321_500.0, 334_000.0, 332_000.0];
-const BFT_SMART_P50_MS: [f64; RUNS] = [9.27, 10.49, 7.1];
-const BFT_SMART_GAP_MS: [f64; RUNS] = [4136.0, 4142.0, 4107.0];
+const HOTSTUFF_PEAK: &[f64] = &[321_500.0, 334_000.0, 332_000.0];
+const BFT_SMART_P50_MS: &[f64] = &[9.27, 10.49, 7.1];
+const BFT_SMART_GAP_MS: &[f64] = &[4136.0, 4142.0, 4107.0];
 
 #[derive(Clone)]
 struct Figure(Vec<f64>);
@@ -122,7 +122,7 @@ pub async fn measure(wanted: &Wanted) {
     }
     if has("append") || has("catch-up") {
         let series = Series::pbft(packed).await;
-        rows.rate("append, op/s", &series, ("HotStuff", Figure::of(HOTSTUFF_PEAK)), 1.0);
+        rows.rate("append, op/s", &series, ("HotStuff", Figure::of(HOTSTUFF_PEAK.iter().copied())), 1.0);
         if has("catch-up") {
             let half = Load { rate: Some(series.rate().median() as u32 / 2), ..packed };
             let (fetched, grown): (Vec<_>, Vec<_>) = repeat(async || catch_up(half).await).await.into_iter().unzip();
@@ -157,12 +157,13 @@ pub async fn measure(wanted: &Wanted) {
     }
     if has("one client") {
         let p50 = Series::pbft(load(Workload::Append, 1, 1)).await.figure(|report| report.p50_ms);
-        rows.add("one client, p50 ms", p50, ("BFT-SMaRt", Figure::of(BFT_SMART_P50_MS)), Goal::AtMost(1.0 / 5.0), "");
+        let anchor = ("BFT-SMaRt", Figure::of(BFT_SMART_P50_MS.iter().copied()));
+        rows.add("one client, p50 ms", p50, anchor, Goal::AtMost(1.0 / 5.0), "");
     }
     if has("primary killed") {
         let moderate = load(Workload::Append, 8, 128);
         let gaps = repeat(async || runs::run(Mode::Pbft, moderate, Twist::KillLeader).await.1.longest_gap_ms).await;
-        let anchor = ("BFT-SMaRt", Figure::of(BFT_SMART_GAP_MS));
+        let anchor = ("BFT-SMaRt", Figure::of(BFT_SMART_GAP_MS.iter().copied()));
         rows.add("primary killed, longest gap ms", Figure::of(gaps), anchor, Goal::AtMost(1.0 / 6.0), "");
     }
     if has("etcd") {
