@@ -1,6 +1,7 @@
 //! A load generator. It counts only operations whose result the client accepted, and then checks that count.
 
 mod generator;
+mod load;
 mod tally;
 mod task;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 pub use generator::{Generator, Performed, Service};
+pub use load::{Load, Workload};
 pub use tally::{Report, Slice};
 #[cfg(feature = "internals")]
 pub use task::{Task, key_name};
@@ -17,63 +19,8 @@ use crate::client::{Client, Error};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
 use crate::message::{Fate, OpResult, RequestId};
-use crate::types::limits::MAX_OPERATION_BYTES;
 
 const LOOKUPS_AT_ONCE: usize = 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Workload {
-    /// Add random records to the log
-    Append,
-    /// Write random values to random keys
-    Put,
-    /// Read random keys
-    Get,
-    /// Move money between random accounts; it needs an admin's key
-    Transfer,
-}
-
-#[derive(Clone, Copy, Debug, clap::Args)]
-pub struct Load {
-    #[arg(long, value_enum, default_value = "append")]
-    pub workload: Workload,
-    /// Connections to the cluster
-    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=512))]
-    pub clients: u32,
-    /// Operations outstanding on each connection
-    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(1..=16_384))]
-    pub inflight: u32,
-    /// Bytes in each record or value
-    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(..=MAX_OPERATION_BYTES as i64))]
-    pub size: u32,
-    #[arg(long, default_value = "10s", value_parser = crate::cli::parse_duration)]
-    pub duration: Duration,
-    /// Run for this long first, and count nothing
-    #[arg(long, value_parser = crate::cli::parse_duration)]
-    pub warm_up: Option<Duration>,
-    /// Start this many operations a second, and time each from when it was due [default: as many as finish]
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
-    pub rate: Option<u32>,
-    /// How many keys or accounts to draw from
-    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..=10_000_000_000))]
-    pub keys: u64,
-    /// Give every operation its own request and signature
-    #[arg(long)]
-    pub sign_each: bool,
-    /// Every transfer pays into one account
-    #[arg(long)]
-    pub hot: bool,
-}
-
-impl Load {
-    pub const MAX_OUTSTANDING_BYTES: u64 = 4 << 30;
-
-    /// Roughly the memory that the generator needs.
-    pub fn outstanding_bytes(&self) -> u64 {
-        u64::from(self.clients) * u64::from(self.inflight) * (u64::from(self.size) + 2048)
-    }
-}
 
 /// One connection for each of the load's clients, with these keys in turn.
 pub fn clients(cluster: &Cluster, keys: &[SecretKey], timeout: Duration, load: Load) -> Vec<Client> {
