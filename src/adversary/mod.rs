@@ -75,7 +75,7 @@ pub enum Kind {
     Collude,
 }
 
-pub trait Adversary: Send {
+trait Adversary: Send {
     /// False hides the input from the honest replica.
     fn hear(&mut self, _input: &Input, _rogue: &mut Rogue) -> bool {
         true
@@ -88,12 +88,12 @@ pub trait Adversary: Send {
 }
 
 /// What an adversary has to work with.
-pub struct Rogue {
-    pub seat: Seat,
-    pub replica: Replica,
-    pub rng: ChaCha8Rng,
-    pub zeal: usize,
-    pub actions: Vec<Action>,
+struct Rogue {
+    seat: Seat,
+    replica: Replica,
+    rng: ChaCha8Rng,
+    zeal: usize,
+    actions: Vec<Action>,
 }
 
 impl Rogue {
