@@ -7,7 +7,7 @@ use super::fault::Seat;
 use super::ports::FRONT;
 use super::rig::Rig;
 use super::site::new_key;
-use crate::client::{Archive, Client, Operation};
+use crate::client::{Archive, Client, Error, Operation};
 use crate::message::{Change, Proposal, SYSTEM, SystemOp};
 use crate::types::{Addresses, Duty, Epoch, ReplicaId, codec};
 
@@ -23,7 +23,7 @@ impl Rig {
             let proposal = Proposal { cluster: governance.cluster, serial: governance.serial, change };
             let approvals = [proposal.approve(admin)].into();
             let reply = client.run(Operation::custom(SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals))));
-            let epoch: Epoch = codec::decode(&reply.await?.result).map_err(|_| crate::Error::UnexpectedResult)?;
+            let epoch: Epoch = codec::decode(&reply.await?.result).map_err(|_| Error::UnexpectedResult)?;
             archive.reach(epoch).await
         };
         let later = enacted.await.map_err(|error| Trouble::Other(format!("the change failed: {error}")))?;

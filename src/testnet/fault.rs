@@ -136,6 +136,14 @@ pub enum Seat {
     Learner,
 }
 
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub at: Duration,
+    /// `None` is the end of the run.
+    pub until: Option<Duration>,
+    pub fault: Fault,
+}
+
 impl Fault {
     /// Whether it goes on until it is ended.
     pub fn lasts(&self) -> bool {

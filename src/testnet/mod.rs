@@ -30,6 +30,8 @@ pub use local::LocalCluster;
 pub use ports::PortRange;
 pub use run::run;
 pub use scenario::{MAX_REPLICAS, Scenario};
+#[cfg(feature = "internals")]
+pub use verdict::levelness;
 
 /// Why a testnet could not be set up or kept going. It says nothing about the cluster's properties.
 #[derive(Debug, thiserror::Error)]
@@ -42,4 +44,9 @@ pub enum Trouble {
     Io(#[from] std::io::Error),
     #[error("{0}")]
     Other(String),
+}
+
+/// As the command line spells it.
+fn name_of(value: impl clap::ValueEnum) -> String {
+    value.to_possible_value().expect("none is hidden").get_name().into()
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
+use super::report::Usage;
 use crate::crypto::{ClusterTag, SecretKey, Signed};
 use crate::message::{Ask, Header, Query, ReplicaStatus, ToClient, ToReplica};
 use crate::net::{Destination, Frame, LinkEvent, Outbox, ReplicaLinks};
@@ -39,14 +40,6 @@ pub struct Reign {
     pub epoch: Epoch,
     pub view: View,
     pub leader: ReplicaId,
-}
-
-/// The most that any one honest replica uses at a moment.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
-pub struct Usage {
-    pub memory_mib: u64,
-    pub open_files: u64,
-    pub disk_mib: u64,
 }
 
 #[derive(Default)]

@@ -7,9 +7,8 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::fault::{Fault, Link, Place, Who};
+use super::fault::{Event, Fault, Link, Place, Who};
 use super::rogue::Attack;
-use super::scenario::Event;
 use crate::adversary::Kind;
 use crate::types::ReplicaId;
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use clap::ValueEnum;
 use rustix::process::Signal;
 
 use super::fault::{Fault, Link, Place, Who};
@@ -15,7 +14,7 @@ use super::ports::REAL;
 use super::relay::Relay;
 use super::rogue::Rogue;
 use super::site::Site;
-use super::{LocalCluster, Trouble};
+use super::{LocalCluster, Trouble, name_of};
 use crate::adversary::Kind;
 use crate::message::{Change, ReplicaStatus};
 use crate::net::Destination;
@@ -46,10 +45,6 @@ pub struct Rig {
     pub faulty: BTreeSet<ReplicaId>,
     /// Until then, faults only say how replicas will start.
     launched: bool,
-}
-
-pub fn name_of(value: impl ValueEnum) -> String {
-    value.to_possible_value().expect("none is hidden").get_name().into()
 }
 
 fn listed(ends: &BTreeSet<End>) -> String {

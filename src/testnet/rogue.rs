@@ -13,10 +13,9 @@ use rand_chacha::ChaCha8Rng;
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 
-use super::Trouble;
 use super::ports::{FRONT, REAL};
-use super::rig::name_of;
 use super::site::{Site, new_key};
+use super::{Trouble, name_of};
 use crate::app::log;
 use crate::config::Cluster;
 use crate::crypto::{Membership, PublicKey, SecretKey, Signature};

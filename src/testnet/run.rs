@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::links::{Condition, End, Impairment};
 use super::monitor::{Process, Seen};
 use super::probes::Probes;
-use super::report::{Episode, Hardware, ProcessUse, Reign, Report, Run, Sample, Status};
+use super::report::{Episode, Hardware, ProcessUse, Reign, Report, Run, Sample, Status, Usage};
 use super::rig::Rig;
 use super::site::{Shape, Site};
 use super::{Fault, Scenario, Trouble, disks, verdict};
@@ -76,10 +76,11 @@ impl Play<'_> {
         let early = self.start().await?;
         let site = &self.rig.site;
         let probes = Probes::start(&site.cluster, &site.probes);
-        let keys = if load.workload == Workload::Transfer { std::slice::from_ref(&site.admin) } else { &site.load };
         let clients = match load.workload {
-            Workload::Transfer => bench::connect(&site.cluster, keys, CALL_TIMEOUT, load).await,
-            _ => Ok(bench::clients(&site.cluster, keys, CALL_TIMEOUT, load)),
+            Workload::Transfer => {
+                bench::connect(&site.cluster, std::slice::from_ref(&site.admin), CALL_TIMEOUT, load).await
+            }
+            _ => Ok(bench::clients(&site.cluster, &site.load, CALL_TIMEOUT, load)),
         };
         let clients = clients.map_err(|error| Trouble::Other(format!("cannot open the load's accounts: {error}")))?;
         let (started, generator) = (Instant::now(), Arc::new(Generator::start(&clients, load)));
@@ -262,7 +263,7 @@ fn reigns(seen: &Seen, started: Instant) -> Vec<Reign> {
 async fn sample(
     duration: Duration,
     generator: Arc<Generator>,
-    usage: impl Fn() -> super::monitor::Usage,
+    usage: impl Fn() -> Usage,
     timeline: Arc<Mutex<Vec<Sample>>>,
 ) {
     let started = Instant::now();

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use humantime_serde::Serde;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use toml::Spanned;
 
-use super::fault::{Fault, MAX_DELAY};
+use super::fault::{Event, Fault, MAX_DELAY};
 use super::random;
 use crate::bench::{Load, Workload};
 use crate::config::{self, ConfigError};
@@ -74,7 +74,7 @@ struct RandomFile {
 }
 
 /// What the run must show, beyond the properties that every run must.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Expect {
     pub min_view_changes: Option<usize>,
@@ -93,14 +93,6 @@ impl Default for Expect {
         let (min_view_changes, max_view_changes, max_pause, max_wait, accused, level) = Default::default();
         Self { min_view_changes, max_view_changes, max_pause, max_wait, max_memory_mib: 512, accused, level }
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Event {
-    pub at: Duration,
-    /// `None` is the end of the run.
-    pub until: Option<Duration>,
-    pub fault: Fault,
 }
 
 #[derive(Clone, Debug)]

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::monitor::Usage;
 use super::probes::Log;
-use super::report::{Run, Sample, Status, Verdict};
+use super::report::{Run, Sample, Status, Usage, Verdict};
 use super::scenario::Expect;
 use crate::sim::check::Property;
 

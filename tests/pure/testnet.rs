@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use quorate::internals::bench::Slice;
 use quorate::internals::net::{Door, Entry};
-use quorate::internals::testnet::report::{Sample, Usage, levelness};
-use quorate::internals::testnet::{Condition, End, Impairment, Links, Scenario};
+use quorate::internals::testnet::report::{Sample, Usage};
+use quorate::internals::testnet::{Condition, End, Impairment, Links, Scenario, levelness};
 
 const ONE_WAY: (End, End) = (End::Replica(0), End::Clients);
 

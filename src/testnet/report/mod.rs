@@ -10,9 +10,6 @@ pub use page::page;
 use procfs::Current;
 use serde::Serialize;
 
-pub use super::monitor::Usage;
-#[cfg(feature = "internals")]
-pub use super::verdict::levelness;
 use crate::bench::{self, Slice};
 use crate::crypto::Mode;
 use crate::types::limits::MIB;
@@ -86,6 +83,14 @@ pub struct Sample {
     pub load: Slice,
     #[serde(flatten)]
     pub usage: Usage,
+}
+
+/// The most that any one honest replica uses at a moment.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Usage {
+    pub memory_mib: u64,
+    pub open_files: u64,
+    pub disk_mib: u64,
 }
 
 #[derive(Serialize)]
