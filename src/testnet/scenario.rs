@@ -7,6 +7,7 @@ use std::time::Duration;
 use humantime_serde::Serde;
 use serde::Deserialize;
 use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 use super::fault::{Event, Fault, MAX_DELAY};
 use super::random;
@@ -20,6 +21,9 @@ pub const MAX_REPLICAS: ReplicaId = 32;
 const MAX_EVENTS: usize = 1000;
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// The only keys that hold a list.
+const LISTS: [&str; 8] = ["mode", "latency_ms", "event", "accused", "with", "partition", "from", "to"];
 
 type Time = Spanned<Serde<Duration>>;
 
@@ -135,6 +139,25 @@ fn time(name: &str, given: &Time, allowed: RangeInclusive<Duration>) -> Result<D
     Ok(**given.get_ref())
 }
 
+/// Serde takes a list for a table, by position, which would make the order of our fields part of the format.
+fn check_lists(table: &DeTable<'_>) -> Result<(), Flaw> {
+    for (key, value) in table {
+        let key: &str = key.get_ref();
+        match value.get_ref() {
+            DeValue::Table(inner) => check_lists(inner)?,
+            DeValue::Array(items) => {
+                require(LISTS.contains(&key), value, format!("`{}` does not take a list", key.escape_debug()))?;
+                for item in items {
+                    require(key != "event" || item.get_ref().is_table(), item, "each event is a table")?;
+                    item.get_ref().as_table().map_or(Ok(()), check_lists)?;
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 impl Scenario {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -142,9 +165,12 @@ impl Scenario {
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self, String> {
-        let file: File = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
+        let malformed = |error: toml::de::Error| error.to_string().trim_end().to_owned();
         let line = |span: Range<usize>| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        file.check(name, text).map_err(|(span, cause)| format!("line {}: {cause}", line(span)))
+        let flawed = |(span, cause): Flaw| format!("line {}: {cause}", line(span));
+        let file: File = toml::from_str(text).map_err(malformed)?;
+        check_lists(DeTable::parse(text).map_err(malformed)?.get_ref()).map_err(flawed)?;
+        file.check(name, text).map_err(flawed)
     }
 
     pub fn founders(&self, mode: Mode) -> ReplicaId {

@@ -34,6 +34,15 @@ fn a_bad_scenario_is_refused_with_its_line() {
         (event("do.link = { loss_percent = nan }"), 4, "from 0 to 100"),
         (event("do.link = { los = 1 }"), 4, "unknown field `los`"),
         (event("do.cut = { from = [] }"), 4, "empty list"),
+        ("[load]\nclinets = 1".into(), 3, "clinets"),
+        ("[expect]\nmax_puase = '1s'".into(), 3, "max_puase"),
+        ("[random]\nevery = '2s'\nsede = 1".into(), 4, "sede"),
+        (event("untl = '2s'\ndo.kill = 0"), 4, "untl"),
+        (event("do.cut = { form = [0] }"), 4, "form"),
+        (event("do.twin = { replica = 0, with = [1], whit = [2] }"), 4, "whit"),
+        ("expect = [1]".into(), 2, "`expect` does not take a list"),
+        ("event = [['1s', '2s', { kill = 0 }]]".into(), 2, "each event is a table"),
+        (event("do.attack = [0, 'lie']"), 4, "`attack` does not take a list"),
     ];
     for (rest, line, cause) in cases {
         let error = Scenario::parse("bad", &format!("duration = '5s'\n{rest}\n")).unwrap_err();
