@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::links::{Condition, End, Impairment};
 use super::monitor::{Process, Seen};
 use super::probes::Probes;
-use super::report::{Episode, Hardware, ProcessUse, Reign, Report, Run, Sample, Status, Usage};
+use super::report::{self, Episode, Hardware, ProcessUse, Reign, Report, Run, Sample, Status, Usage};
 use super::rig::Rig;
 use super::site::{Shape, Site};
 use super::{Fault, Scenario, Trouble, disks, verdict};
@@ -40,6 +40,8 @@ pub async fn run(program: &Path, scenario: &Scenario, folder: &Path, say: &dyn F
         runs.push(run?);
     }
     Ok(Report {
+        format: report::FORMAT,
+        version: env!("CARGO_PKG_VERSION"),
         scenario: scenario.name.clone(),
         description: scenario.description.clone(),
         passed: runs.iter().all(|run| run.passed),

@@ -34,7 +34,8 @@ async fn play(scenario: &str) -> (Ran, Value, String) {
     let ran = finish(command).await;
     let read =
         |name| fs::read_to_string(folder.path().join("out").join(name)).unwrap_or_else(|_| panic!("{}", ran.stderr));
-    let (report, page) = (serde_json::from_str(&read("report.json")).unwrap(), read("report.html"));
+    let (report, page) = (serde_json::from_str::<Value>(&read("report.json")).unwrap(), read("report.html"));
+    assert!(report["format"] == 1 && report["version"] == env!("CARGO_PKG_VERSION"));
     assert!(processes_in(folder.path()).is_empty() && !holds_data(folder.path()));
     (ran, report, page)
 }

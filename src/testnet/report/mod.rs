@@ -16,8 +16,14 @@ use crate::types::limits::MIB;
 use crate::types::{Epoch, Height, Millis, ReplicaId, View};
 use crate::view::evidence::Charge;
 
+/// It rises only if a field is removed or changes its meaning. New fields may come in any release.
+pub const FORMAT: u32 = 1;
+
 #[derive(Serialize)]
 pub struct Report {
+    pub format: u32,
+    /// Quorate's.
+    pub version: &'static str,
     pub scenario: String,
     pub description: String,
     pub passed: bool,
@@ -153,7 +159,6 @@ pub struct Hardware {
     pub cores: Option<usize>,
     pub memory_mib: Option<u64>,
     pub kernel: String,
-    pub version: &'static str,
 }
 
 impl Hardware {
@@ -164,7 +169,6 @@ impl Hardware {
             memory_mib: procfs::Meminfo::current().ok().map(|memory| memory.mem_total / MIB as u64),
             kernel: procfs::sys::kernel::Version::current()
                 .map_or_else(|_| "Linux".into(), |it| format!("Linux {}.{}.{}", it.major, it.minor, it.patch)),
-            version: env!("CARGO_PKG_VERSION"),
         }
     }
 }

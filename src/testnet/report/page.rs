@@ -18,7 +18,7 @@ fn listed(ids: &BTreeSet<ReplicaId>) -> String {
 }
 
 pub fn page(report: &Report) -> String {
-    let Hardware { cpu, cores, memory_mib, kernel, version } = &report.hardware;
+    let Hardware { cpu, cores, memory_mib, kernel } = &report.hardware;
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -35,7 +35,7 @@ pub fn page(report: &Report) -> String {
             h2 { "Settings and hardware" }
             pre { (report.settings) }
             p {
-                "Quorate " (version) " on " (kernel) ". Every process and the load shared " (cores.unwrap_or(0))
+                "Quorate " (report.version) " on " (kernel) ". Every process and the load shared " (cores.unwrap_or(0))
                 " cores of " (cpu.as_deref().unwrap_or("an unknown CPU")) ", with " (memory_mib.unwrap_or(0)) " MiB."
             }
         }
