@@ -124,12 +124,18 @@ impl Status {
 
     /// One sentence or a few, for people.
     pub fn verdict(&self) -> String {
-        match (&self.stuck, self.spare_faults.unwrap_or(0)) {
-            (Some(why), _) => format!("The cluster is stuck. {why}"),
-            (None, 0) => "The cluster survives no more faults.".into(),
-            (None, 1) => "The cluster survives 1 more fault.".into(),
-            (None, spare) => format!("The cluster survives {spare} more faults."),
+        match &self.stuck {
+            Some(why) => format!("The cluster is stuck. {why}"),
+            None => margin_in_words(self.spare_faults.unwrap_or(0)),
         }
+    }
+}
+
+pub fn margin_in_words(spare_faults: usize) -> String {
+    match spare_faults {
+        0 => "The cluster survives no more faults.".into(),
+        1 => "The cluster survives 1 more fault.".into(),
+        _ => format!("The cluster survives {spare_faults} more faults."),
     }
 }
 

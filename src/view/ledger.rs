@@ -1,10 +1,11 @@
 //! Accounts and transfers.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use super::words::{standing as standing_in_words, transfer as transfer_in_words};
-use super::{Integer, time};
+use super::{Integer, quoted, time};
 use crate::app::ledger::{self, Cursor, Status};
 use crate::message::Rejection;
 use crate::types::{Height, Millis};
@@ -128,6 +129,26 @@ impl From<ledger::Statement> for Statement {
             balance: balance.into(),
         };
         Self { entries: entries.into_iter().map(entry).collect(), next: next.map(hex::encode) }
+    }
+}
+
+pub fn transfer_in_words(ledger::Transfer { id, legs, memo, hold }: &ledger::Transfer) -> String {
+    let leg =
+        |ledger::Leg { from, to, amount }: &ledger::Leg| format!("{amount} from {} to {}", quoted(from), quoted(to));
+    let legs = legs.iter().map(leg).collect::<Vec<_>>().join(" and ");
+    let verb = hold.map_or("transfer".into(), |length| {
+        format!("hold for {}:", humantime::format_duration(Duration::from_millis(length)))
+    });
+    let memo = if memo.is_empty() { String::new() } else { format!(", memo {}", quoted(memo)) };
+    format!("{verb} {legs}, id {}{memo}", quoted(id))
+}
+
+pub fn standing_in_words(ledger::Standing { status, height, .. }: ledger::Standing) -> String {
+    match status {
+        Status::Posted => format!("posted in block {height}"),
+        Status::Held => format!("held in block {height}, which paid nothing"),
+        Status::Voided => format!("voided in block {height}"),
+        Status::Expired => format!("held in block {height}, and expired since"),
     }
 }
 

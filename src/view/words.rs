@@ -4,8 +4,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use borsh::BorshDeserialize;
 
+use super::ledger::{entry_in_words, standing_in_words, transfer_in_words};
 use super::{change, rights};
-use crate::app::ledger::{self, Account, Leg, NewAccount, Standing, Statement, Transfer};
+use crate::app::ledger::{self, Account, NewAccount, Statement};
 use crate::app::{self, SYSTEM, kv, log};
 use crate::message::{AppId, Change, Fate, Governance, OpResult, Rights, SystemOp};
 use crate::proof::Applied;
@@ -96,14 +97,14 @@ fn of_kv(op: kv::Op) -> (String, Reader) {
 }
 
 fn of_ledger(op: ledger::Op) -> (String, Reader) {
-    let read_standing: Reader = |bytes| decode(bytes).map(standing);
+    let read_standing: Reader = |bytes| decode(bytes).map(standing_in_words);
     match op {
         ledger::Op::Open(NewAccount { name, asset, owner, overdraft }) => {
             let owner = owner.map(|owner| format!(", owned by key {owner}")).unwrap_or_default();
             let overdraft = if overdraft { ", with an overdraft" } else { "" };
             (format!("open account {} for asset {}{owner}{overdraft}", quoted(name), quoted(asset)), RAW)
         }
-        ledger::Op::Transfer(made) => (transfer(&made), read_standing),
+        ledger::Op::Transfer(made) => (transfer_in_words(&made), read_standing),
         ledger::Op::Post { id } => (format!("post hold {}", quoted(id)), read_standing),
         ledger::Op::Void { id } => (format!("void hold {}", quoted(id)), read_standing),
         ledger::Op::Account { name } => (format!("read account {}", quoted(name)), |bytes| {
@@ -111,11 +112,11 @@ fn of_ledger(op: ledger::Op) -> (String, Reader) {
             Some(format!("its balance was {balance} {}, of which {held} was held", quoted(asset)))
         }),
         ledger::Op::Find { id } => (format!("look up transfer {}", quoted(id)), |bytes| {
-            decode(bytes).map(|(found, its)| format!("{}: {}", transfer(&found), standing(its)))
+            decode(bytes).map(|(found, its)| format!("{}: {}", transfer_in_words(&found), standing_in_words(its)))
         }),
         ledger::Op::History { name, .. } => {
             (format!("read a page of the history of account {}", quoted(name)), |bytes| {
-                Some(listing(decode::<Statement>(bytes)?.entries.iter().map(super::ledger::entry_in_words)))
+                Some(listing(decode::<Statement>(bytes)?.entries.iter().map(entry_in_words)))
             })
         }
     }
@@ -158,23 +159,4 @@ fn of_system(op: SystemOp) -> (String, Reader) {
 
 fn listing(items: impl ExactSizeIterator<Item = String>) -> String {
     format!("{} found: [{}]", items.len(), items.collect::<Vec<_>>().join("; "))
-}
-
-pub fn transfer(Transfer { id, legs, memo, hold }: &Transfer) -> String {
-    let leg = |Leg { from, to, amount }: &Leg| format!("{amount} from {} to {}", quoted(from), quoted(to));
-    let legs = legs.iter().map(leg).collect::<Vec<_>>().join(" and ");
-    let verb = hold.map_or("transfer".into(), |length| {
-        format!("hold for {}:", humantime::format_duration(Duration::from_millis(length)))
-    });
-    let memo = if memo.is_empty() { String::new() } else { format!(", memo {}", quoted(memo)) };
-    format!("{verb} {legs}, id {}{memo}", quoted(id))
-}
-
-pub fn standing(Standing { status, height, .. }: Standing) -> String {
-    match status {
-        ledger::Status::Posted => format!("posted in block {height}"),
-        ledger::Status::Held => format!("held in block {height}, which paid nothing"),
-        ledger::Status::Voided => format!("voided in block {height}"),
-        ledger::Status::Expired => format!("held in block {height}, and expired since"),
-    }
 }

@@ -8,7 +8,7 @@ use crate::client::{Archive, Error, survey};
 use crate::gateway::Gateway;
 use crate::proof::Block;
 use crate::types::Height;
-use crate::view::cluster::Status;
+use crate::view::cluster::{Status, margin_in_words};
 use crate::view::evidence::Charges;
 use crate::view::{describe, time};
 
@@ -83,11 +83,7 @@ fn health(status: &Status, charges: Option<&Charges>, tolerated: usize) -> Marku
     let (class, verdict) = match status.spare_faults.map(|spare| spare.checked_sub(liars)) {
         None => ("bad", "No quorum answers and is in touch, so nothing can be written.".into()),
         Some(None) => ("bad", "More replicas have failed or lied than the cluster survives.".into()),
-        Some(Some(0)) => ("warn", "The cluster survives no more faults.".into()),
-        Some(Some(spare)) => {
-            let faults = if spare == 1 { "fault" } else { "faults" };
-            (if spare == tolerated { "good" } else { "warn" }, format!("The cluster survives {spare} more {faults}."))
-        }
+        Some(Some(spare)) => (if spare > 0 && spare == tolerated { "good" } else { "warn" }, margin_in_words(spare)),
     };
     html! { p #health class=(class) { strong { (verdict) } " " (leader) @if let Some(why) = &status.stuck { " " (why) } } }
 }
