@@ -1,12 +1,12 @@
 //! Keys and values, log records, and operations for any application.
 
-use axum::Json;
 use axum::extract::{Path, Query};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
+use super::body::Body;
 use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
 use super::problem::Problem;
 use crate::client::Operation;
@@ -18,8 +18,7 @@ pub fn routes() -> Routes {
     kv.routes(routes!(add)).routes(routes!(compare_and_set)).routes(routes!(append)).routes(routes!(call))
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Serialize, ToSchema)]
 struct Stored {
     value: Bytes,
 }
@@ -31,9 +30,22 @@ async fn read_key(caller: Caller, Path(key): Path<String>) -> Answer<Stored> {
     caller.run_as(Operation::get(key), |value| Ok(Stored { value: value.ok_or(missing)?.into() })).await
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewValue {
+    value: Bytes,
+}
+
 /// Set a key
-#[utoipa::path(put, path = "/v1/kv/{key}", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Nothing>)))]
-async fn put_key(caller: Caller, Path(key): Path<String>, Json(body): Json<Stored>) -> Answer<Nothing> {
+#[utoipa::path(
+    put,
+    path = "/v1/kv/{key}",
+    tag = "kv",
+    params(Proof, Once),
+    request_body = NewValue,
+    responses((status = OK, body = Ran<Nothing>))
+)]
+async fn put_key(caller: Caller, Path(key): Path<String>, Body(body): Body<NewValue>) -> Answer<Nothing> {
     caller.run(Operation::put(key, body.value)).await
 }
 
@@ -61,8 +73,15 @@ struct Sum {
 }
 
 /// Add to an integer, which starts at 0
-#[utoipa::path(post, path = "/v1/kv/{key}/add", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Sum>)))]
-async fn add(caller: Caller, Path(key): Path<String>, Json(body): Json<Addend>) -> Answer<Sum> {
+#[utoipa::path(
+    post,
+    path = "/v1/kv/{key}/add",
+    tag = "kv",
+    params(Proof, Once),
+    request_body = Addend,
+    responses((status = OK, body = Ran<Sum>))
+)]
+async fn add(caller: Caller, Path(key): Path<String>, Body(body): Body<Addend>) -> Answer<Sum> {
     caller.run_as(Operation::add(key, body.amount.get()?), |sum| Ok(Sum { value: sum.into() })).await
 }
 
@@ -80,8 +99,15 @@ struct Swapped {
 }
 
 /// Set a key only if it holds what is expected
-#[utoipa::path(post, path = "/v1/kv/{key}/cas", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Swapped>)))]
-async fn compare_and_set(caller: Caller, Path(key): Path<String>, Json(body): Json<Swap>) -> Answer<Swapped> {
+#[utoipa::path(
+    post,
+    path = "/v1/kv/{key}/cas",
+    tag = "kv",
+    params(Proof, Once),
+    request_body = Swap,
+    responses((status = OK, body = Ran<Swapped>))
+)]
+async fn compare_and_set(caller: Caller, Path(key): Path<String>, Body(body): Body<Swap>) -> Answer<Swapped> {
     let operation = Operation::compare_and_set(key, body.expect.map(Vec::from).as_deref(), body.value);
     caller.run_as(operation, |swapped| Ok(Swapped { swapped })).await
 }
@@ -114,8 +140,15 @@ struct Record {
 }
 
 /// Order a record
-#[utoipa::path(post, path = "/v1/log", tag = "log", params(Proof, Once), responses((status = OK, body = Ran<Nothing>)))]
-async fn append(caller: Caller, Json(body): Json<Record>) -> Answer<Nothing> {
+#[utoipa::path(
+    post,
+    path = "/v1/log",
+    tag = "log",
+    params(Proof, Once),
+    request_body = Record,
+    responses((status = OK, body = Ran<Nothing>))
+)]
+async fn append(caller: Caller, Body(body): Body<Record>) -> Answer<Nothing> {
     caller.run(Operation::append(body.record)).await
 }
 
@@ -126,7 +159,14 @@ struct Custom {
 }
 
 /// Send an operation to an application of your own
-#[utoipa::path(post, path = "/v1/applications/{id}", tag = "applications", params(Proof, Once), responses((status = OK, body = Ran<Stored>)))]
-async fn call(caller: Caller, Path(id): Path<u16>, Json(body): Json<Custom>) -> Answer<Stored> {
+#[utoipa::path(
+    post,
+    path = "/v1/applications/{id}",
+    tag = "applications",
+    params(Proof, Once),
+    request_body = Custom,
+    responses((status = OK, body = Ran<Stored>))
+)]
+async fn call(caller: Caller, Path(id): Path<u16>, Body(body): Body<Custom>) -> Answer<Stored> {
     caller.run_as(Operation::custom(id, body.operation), |value| Ok(Stored { value: value.into() })).await
 }

@@ -1,17 +1,20 @@
 //! Accounts, transfers and holds.
 
-use axum::Json;
 use axum::extract::{Path, Query};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
+use super::body::{Body, Fields};
 use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
 use super::problem::Problem;
 use crate::app::ledger;
 use crate::client::Operation;
-use crate::view::ledger::{Account, Found, Standing, Statement, Transfer, parse_cursor};
+use crate::message::Rejection;
+use crate::types::Millis;
+use crate::view::Integer;
+use crate::view::ledger::{Account, Found, Standing, Statement, parse_cursor};
 
 pub fn routes() -> Routes {
     let accounts = Routes::new().routes(routes!(open_account)).routes(routes!(account)).routes(routes!(history));
@@ -35,8 +38,15 @@ struct NewAccount {
 }
 
 /// Open an account
-#[utoipa::path(post, path = "/v1/accounts", tag = "ledger", params(Proof, Once), responses((status = OK, body = Ran<Nothing>)))]
-async fn open_account(caller: Caller, Json(body): Json<NewAccount>) -> Answer<Nothing> {
+#[utoipa::path(
+    post,
+    path = "/v1/accounts",
+    tag = "ledger",
+    params(Proof, Once),
+    request_body = NewAccount,
+    responses((status = OK, body = Ran<Nothing>))
+)]
+async fn open_account(caller: Caller, Body(body): Body<NewAccount>) -> Answer<Nothing> {
     let NewAccount { name, asset, owner, overdraft } = body;
     let owner =
         owner.map(|key| key.parse()).transpose().map_err(|error| Problem::bad_request(format!("owner: {error}")))?;
@@ -64,9 +74,47 @@ async fn history(caller: Caller, Path(name): Path<String>, Query(page): Query<Pa
     caller.run(Operation::history(name, from, page.limit.unwrap_or(100))).await
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewLeg {
+    from: String,
+    to: String,
+    amount: Integer,
+}
+
+/// Legs that move in order, all or none.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewTransfer {
+    /// Your own. Repeating it gives the first result, and moves nothing.
+    id: String,
+    #[schema(value_type = Vec<NewLeg>, min_items = 1, max_items = 64)]
+    legs: Vec<Fields<NewLeg>>,
+    #[serde(default)]
+    memo: String,
+    /// Only reserve the amounts, for this many milliseconds.
+    hold_ms: Option<Millis>,
+}
+
+impl TryFrom<NewTransfer> for ledger::Transfer {
+    type Error = Rejection;
+
+    fn try_from(NewTransfer { id, legs, memo, hold_ms }: NewTransfer) -> Result<Self, Rejection> {
+        let leg = |Fields(NewLeg { from, to, amount })| Ok(ledger::Leg { from, to, amount: amount.get()? });
+        Ok(Self { id, legs: legs.into_iter().map(leg).collect::<Result<_, _>>()?, memo, hold: hold_ms })
+    }
+}
+
 /// Move money, or hold it
-#[utoipa::path(post, path = "/v1/transfers", tag = "ledger", params(Proof, Once), responses((status = OK, body = Ran<Standing>)))]
-async fn transfer(caller: Caller, Json(body): Json<Transfer>) -> Answer<Standing> {
+#[utoipa::path(
+    post,
+    path = "/v1/transfers",
+    tag = "ledger",
+    params(Proof, Once),
+    request_body = NewTransfer,
+    responses((status = OK, body = Ran<Standing>))
+)]
+async fn transfer(caller: Caller, Body(body): Body<NewTransfer>) -> Answer<Standing> {
     caller.run(Operation::transfer(body.try_into()?)).await
 }
 

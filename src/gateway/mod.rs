@@ -1,5 +1,6 @@
 //! HTTP and JSON for an application in any language. It is that application's own verifying client.
 
+mod body;
 mod call;
 mod chain;
 mod cluster;

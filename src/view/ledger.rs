@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Integer, quoted, time};
@@ -27,26 +27,20 @@ impl From<ledger::Account> for Account {
     }
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Serialize, ToSchema)]
 pub struct Leg {
     from: String,
     to: String,
     amount: Integer,
 }
 
-/// Legs that move in order, all or none.
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Serialize, ToSchema)]
 pub struct Transfer {
-    /// Your own. Repeating it gives the first result, and moves nothing.
     id: String,
-    #[schema(min_items = 1, max_items = 64)]
     legs: Vec<Leg>,
-    #[serde(default)]
     memo: String,
-    /// Only reserve the amounts, for this many milliseconds.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Only for a hold: its length in milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
     hold_ms: Option<Millis>,
 }
 
@@ -54,15 +48,6 @@ impl From<ledger::Transfer> for Transfer {
     fn from(ledger::Transfer { id, legs, memo, hold }: ledger::Transfer) -> Self {
         let leg = |ledger::Leg { from, to, amount }| Leg { from, to, amount: amount.into() };
         Self { id, legs: legs.into_iter().map(leg).collect(), memo, hold_ms: hold }
-    }
-}
-
-impl TryFrom<Transfer> for ledger::Transfer {
-    type Error = Rejection;
-
-    fn try_from(Transfer { id, legs, memo, hold_ms }: Transfer) -> Result<Self, Rejection> {
-        let leg = |Leg { from, to, amount }| Ok(ledger::Leg { from, to, amount: amount.get()? });
-        Ok(Self { id, legs: legs.into_iter().map(leg).collect::<Result<_, _>>()?, memo, hold: hold_ms })
     }
 }
 

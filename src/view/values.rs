@@ -1,9 +1,11 @@
 //! Bytes and 64-bit integers, in forms that survive any JSON parser.
 
+use std::fmt;
 use std::num::IntErrorKind;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Type};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
@@ -15,20 +17,49 @@ use crate::message::Rejection;
 const MAX_EXACT_NUMBER: u64 = (1 << 53) - 1;
 
 /// A string, or hexadecimal digits for bytes that are not UTF-8.
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(untagged, deny_unknown_fields, expecting = r#"expected a string, or {"hex": pairs of hexadecimal digits}"#)]
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
 pub enum Bytes {
     Text(String),
-    Binary {
-        #[serde(with = "hex")]
-        #[schema(value_type = String, pattern = "^([0-9a-fA-F]{2})*$")]
-        hex: Vec<u8>,
-    },
+    Binary(Hex),
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Hex {
+    #[serde(with = "hex")]
+    #[schema(value_type = String, pattern = "^([0-9a-fA-F]{2})*$")]
+    hex: Vec<u8>,
+}
+
+/// By hand, since an untagged enum buffers whatever it is sent, and does not say what was wrong with it.
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(BytesVisitor)
+    }
+}
+
+struct BytesVisitor;
+
+impl<'de> Visitor<'de> for BytesVisitor {
+    type Value = Bytes;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"a string, or {"hex": pairs of hexadecimal digits}"#)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Bytes, E> {
+        Ok(Bytes::Text(text.into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Bytes, A::Error> {
+        Hex::deserialize(MapAccessDeserializer::new(fields)).map(Bytes::Binary)
+    }
 }
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        String::from_utf8(bytes).map_or_else(|error| Self::Binary { hex: error.into_bytes() }, Self::Text)
+        String::from_utf8(bytes).map_or_else(|error| Self::Binary(Hex { hex: error.into_bytes() }), Self::Text)
     }
 }
 
@@ -36,30 +67,68 @@ impl From<Bytes> for Vec<u8> {
     fn from(bytes: Bytes) -> Self {
         match bytes {
             Bytes::Text(text) => text.into(),
-            Bytes::Binary { hex } => hex,
+            Bytes::Binary(Hex { hex }) => hex,
         }
     }
 }
 
-/// It is checked after the JSON has been read, so that each kind of mistake gets its own code.
-#[derive(Serialize, Deserialize)]
-pub struct Integer(Value);
+/// Its value is checked after the JSON has been read, so that each kind of mistake gets its own code.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct Integer {
+    text: String,
+    #[serde(skip)]
+    may_be_rounded: bool,
+}
 
 impl From<i64> for Integer {
     fn from(integer: i64) -> Self {
-        Self(integer.to_string().into())
+        Self { text: integer.to_string(), may_be_rounded: false }
     }
 }
 
 impl Integer {
     pub fn get(&self) -> Result<i64, Rejection> {
-        match &self.0 {
-            Value::String(text) => parse_integer(text),
-            Value::Number(number) if number.as_f64().is_some_and(|size| size.abs() > MAX_EXACT_NUMBER as f64) => {
-                Err(Rejection::new("overflow", "a JSON number of 2^53 or more may have been rounded; send a string"))
-            }
-            other => parse_integer(&other.to_string()),
+        if self.may_be_rounded {
+            Err(Rejection::new("overflow", "a JSON number of 2^53 or more may have been rounded; send a string"))
+        } else if self.text.starts_with('+') || self.text.trim() != self.text {
+            Err(Rejection::invalid("an amount has no space or plus sign"))
+        } else {
+            parse_integer(&self.text)
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Integer {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(IntegerVisitor)
+    }
+}
+
+struct IntegerVisitor;
+
+impl Visitor<'_> for IntegerVisitor {
+    type Value = Integer;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an integer, as a string or a number")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Integer, E> {
+        Ok(Integer { text: text.into(), may_be_rounded: false })
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Integer, E> {
+        Ok(Integer { text: number.to_string(), may_be_rounded: number > MAX_EXACT_NUMBER })
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Integer, E> {
+        Ok(Integer { text: number.to_string(), may_be_rounded: number.unsigned_abs() > MAX_EXACT_NUMBER })
+    }
+
+    /// `Debug` keeps the point of `1.0`, which may be a rounded fraction.
+    fn visit_f64<E>(self, number: f64) -> Result<Integer, E> {
+        Ok(Integer { text: format!("{number:?}"), may_be_rounded: number.abs() > MAX_EXACT_NUMBER as f64 })
     }
 }
 
