@@ -117,9 +117,8 @@ struct Range {
     #[serde(default)]
     prefix: String,
     /// The key to start at.
-    #[serde(default)]
-    from: String,
-    /// The same in hexadecimal, for a key that is not UTF-8.
+    from: Option<String>,
+    /// The same in hexadecimal, for a key that is not UTF-8. Give one or the other.
     from_hex: Option<String>,
     #[param(minimum = 1, maximum = 10_000, default = 1000)]
     limit: Option<u32>,
@@ -128,7 +127,10 @@ struct Range {
 /// List keys and values, in key order
 #[utoipa::path(get, path = "/v1/kv", tag = "kv", params(Range, Proof), responses((status = OK, body = Ran<KvPage>)))]
 async fn scan(caller: Caller, Query(range): Query<Range>) -> Answer<KvPage> {
-    let from = range.from_hex.map_or(Ok(range.from.into()), hex::decode);
+    if range.from.is_some() && range.from_hex.is_some() {
+        return Err(Problem::bad_request("give from or from_hex, and not both"));
+    }
+    let from = range.from_hex.map_or(Ok(range.from.unwrap_or_default().into()), hex::decode);
     let from = from.map_err(|_| Problem::bad_request("from_hex is pairs of hexadecimal digits"))?;
     caller.run(Operation::scan(range.prefix, from, range.limit.unwrap_or(1000))).await
 }

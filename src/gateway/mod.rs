@@ -8,8 +8,8 @@ mod guard;
 mod kv;
 mod ledger;
 mod page;
-mod parameters;
 mod problem;
+mod surplus;
 
 use std::io;
 use std::sync::Arc;
@@ -77,7 +77,7 @@ fn router(gateway: Shared) -> Router {
     api.components.get_or_insert_default().add_security_scheme("token", bearer);
     problem::document(&mut api);
     router
-        .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), parameters::check))
+        .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), surplus::check))
         .route("/openapi.json", get(Json(api)))
         .merge(page::routes())
         .layer(DefaultBodyLimit::disable())
