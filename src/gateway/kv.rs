@@ -10,7 +10,7 @@ use super::body::Body;
 use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
 use super::problem::Problem;
 use crate::client::Operation;
-use crate::message::Rejection;
+use crate::message::{Rejection, SYSTEM};
 use crate::view::{Bytes, Integer, KvPage, quoted};
 
 pub fn routes() -> Routes {
@@ -160,15 +160,25 @@ struct Custom {
     operation: Bytes,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Application {
+    #[param(minimum = 1, maximum = 65_535)]
+    id: u16,
+}
+
 /// Send an operation to an application of your own
 #[utoipa::path(
     post,
     path = "/v1/applications/{id}",
     tag = "applications",
-    params(Proof, Once),
+    params(Application, Proof, Once),
     request_body = Custom,
     responses((status = OK, body = Ran<Stored>))
 )]
-async fn call(caller: Caller, Path(id): Path<u16>, Body(body): Body<Custom>) -> Answer<Stored> {
-    caller.run_as(Operation::custom(id, body.operation), |value| Ok(Stored { value: value.into() })).await
+async fn call(caller: Caller, Path(application): Path<Application>, Body(body): Body<Custom>) -> Answer<Stored> {
+    if application.id == SYSTEM {
+        return Err(Problem::bad_request("application 0 is the cluster's own; use `quorate admin`"));
+    }
+    caller.run_as(Operation::custom(application.id, body.operation), |value| Ok(Stored { value: value.into() })).await
 }

@@ -104,3 +104,7 @@ def test_two_idempotency_keys_are_refused(gateway):
         response = connection.getresponse()
         assert response.status == 400
         assert b"Idempotency-Key is given more than once" in response.read()
+
+
+def test_the_clusters_own_operations_have_no_route(gateway):
+    assert "quorate admin" in refusal(gateway.send("POST", "/v1/applications/0", {"operation": "a"}), 400)
