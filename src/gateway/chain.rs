@@ -45,6 +45,7 @@ async fn request(State(gateway): State<Shared>, Path(id): Path<Id>) -> Result<Js
 #[derive(Deserialize, IntoParams)]
 struct Anchor {
     /// Prove it from this later header.
+    #[param(value_type = Option<u64>, nullable = false)]
     from_header: Option<Height>,
 }
 
@@ -75,7 +76,7 @@ impl Gateway {
 
 #[derive(Deserialize, IntoParams)]
 struct Start {
-    #[param(default = 1)]
+    #[param(value_type = Option<u64>, default = 1, nullable = false)]
     from: Option<Height>,
 }
 

@@ -117,10 +117,12 @@ struct Range {
     #[serde(default)]
     prefix: String,
     /// The key to start at.
+    #[param(nullable = false)]
     from: Option<String>,
     /// The same in hexadecimal, for a key that is not UTF-8. Give one or the other.
+    #[param(nullable = false)]
     from_hex: Option<String>,
-    #[param(minimum = 1, maximum = 10_000, default = 1000)]
+    #[param(minimum = 1, maximum = 10_000, default = 1000, nullable = false)]
     limit: Option<u32>,
 }
 

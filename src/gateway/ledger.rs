@@ -62,8 +62,9 @@ async fn account(caller: Caller, Path(name): Path<String>) -> Answer<Account> {
 #[derive(Deserialize, IntoParams)]
 struct Page {
     /// The previous page's `next`.
+    #[param(nullable = false)]
     from: Option<String>,
-    #[param(minimum = 1, maximum = 1000, default = 100)]
+    #[param(minimum = 1, maximum = 1000, default = 100, nullable = false)]
     limit: Option<u32>,
 }
 

@@ -7,6 +7,7 @@ mod cluster;
 mod guard;
 mod kv;
 mod ledger;
+mod openapi;
 mod page;
 mod problem;
 mod surplus;
@@ -21,7 +22,6 @@ use axum::{Json, Router, middleware};
 pub use guard::Token;
 use tokio::sync::Semaphore;
 use utoipa::OpenApi;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::client::{Archive, Client};
@@ -31,14 +31,6 @@ use crate::crypto::SecretKey;
 const MAX_CONNECTIONS: usize = 900;
 const MAX_REQUESTS: usize = 256;
 const MAX_STREAMS: usize = 64;
-
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "Quorate gateway", description = "Every result has been checked against the replicas' signatures."),
-    components(schemas(problem::Problem)),
-    security((), ("token" = []))
-)]
-struct Api;
 
 pub struct Gateway {
     key: SecretKey,
@@ -71,11 +63,8 @@ impl Gateway {
 fn router(gateway: Shared) -> Router {
     let routes = [kv::routes(), ledger::routes(), chain::routes(), cluster::routes()];
     let (router, mut api) =
-        routes.into_iter().fold(Routes::with_openapi(Api::openapi()), Routes::merge).split_for_parts();
-    api.info.license = None;
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    api.components.get_or_insert_default().add_security_scheme("token", bearer);
-    problem::document(&mut api);
+        routes.into_iter().fold(Routes::with_openapi(openapi::Api::openapi()), Routes::merge).split_for_parts();
+    openapi::complete(&mut api);
     router
         .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), surplus::check))
         .route("/openapi.json", get(Json(api)))

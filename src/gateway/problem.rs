@@ -6,7 +6,6 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
-use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
 use crate::client::Error;
 use crate::message::{Rejection, RequestId};
@@ -119,25 +118,6 @@ impl From<Error> for Problem {
             Error::Mismatch(_) | Error::UnexpectedResult | Error::Stopped => {
                 plain(StatusCode::BAD_GATEWAY, "bad_cluster")
             }
-        }
-    }
-}
-
-/// Adds the errors that any route may give.
-pub fn document(api: &mut OpenApi) {
-    let errors = [
-        ("4XX", "Refused, or malformed."),
-        ("503", "It has not run, and never will. Try again."),
-        ("504", "No quorum answered in time. A write may have run, and `request` is its id."),
-        ("5XX", "The cluster is not the one that the gateway expects."),
-    ];
-    let operations =
-        api.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.put, &mut path.post, &mut path.delete]);
-    for operation in operations.flatten() {
-        for (status, meaning) in errors {
-            let body = Content::new(Some(Ref::from_schema_name("Problem")));
-            let response = ResponseBuilder::new().description(meaning).content("application/json", body).build();
-            operation.responses.responses.insert(status.into(), response.into());
         }
     }
 }

@@ -1,5 +1,6 @@
 """Requests generated from /openapi.json, valid and not, get no server error and only answers that it describes."""
 
+import json
 import re
 import sys
 
@@ -8,6 +9,45 @@ import jsonschema_rs
 from lab import run, succeeds
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+# Generated clients name their methods after these, and each comes from the name of a function.
+KEPT_OPERATIONS = {
+    "account": "get /v1/accounts/{name}",
+    "add": "post /v1/kv/{key}/add",
+    "append": "post /v1/log",
+    "blocks": "get /v1/blocks",
+    "call": "post /v1/applications/{id}",
+    "compare_and_set": "post /v1/kv/{key}/cas",
+    "delete_key": "delete /v1/kv/{key}",
+    "evidence": "get /v1/evidence",
+    "find_transfer": "get /v1/transfers/{id}",
+    "history": "get /v1/accounts/{name}/history",
+    "open_account": "post /v1/accounts",
+    "post_hold": "post /v1/transfers/{id}/post",
+    "put_key": "put /v1/kv/{key}",
+    "read_key": "get /v1/kv/{key}",
+    "receipt": "get /v1/requests/{id}/receipt",
+    "request": "get /v1/requests/{id}",
+    "scan": "get /v1/kv",
+    "status": "get /v1/status",
+    "transfer": "post /v1/transfers",
+    "verify": "post /v1/verify",
+    "void_hold": "post /v1/transfers/{id}/void",
+}
+
+
+def test_every_operation_keeps_its_name_and_route(gateway):
+    paths = gateway.ok("GET", "/openapi.json")["paths"]
+    found = {its["operationId"]: f"{method} {path}" for path in paths for method, its in paths[path].items()}
+    assert found == KEPT_OPERATIONS
+
+
+def test_the_description_is_whole_and_no_parameter_may_be_null(gateway):
+    api = gateway.ok("GET", "/openapi.json")
+    assert set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(api))) <= api["components"]["schemas"].keys()
+    for operation in (operation for methods in api["paths"].values() for operation in methods.values()):
+        assert all(response.get("description") for response in operation["responses"].values()), operation
+        assert '"null"' not in json.dumps([each["schema"] for each in operation.get("parameters", [])]), operation
 
 
 def test_the_gateway_keeps_to_its_description(new_lab, tmp_path):
