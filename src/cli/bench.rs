@@ -16,13 +16,12 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
+    pub async fn run(self, output: Output) -> Result<(), Failure> {
         if self.load.outstanding_bytes() > Load::MAX_OUTSTANDING_BYTES {
             return Err(Failure::usage("clients × inflight × (size + 2 KiB) exceeds the limit of 4 GiB"));
         }
         let (cluster, key) = (self.target.cluster()?, self.target.key()?);
-        let runtime = tokio::runtime::Runtime::new().map_err(Failure::no)?;
-        let report = runtime.block_on(bench::run(&cluster, &key, self.target.timeout, self.load));
+        let report = bench::run(&cluster, &key, self.target.timeout, self.load).await;
         let report = report.map_err(|error| match error {
             Error::Rejected(why) if self.load.workload == Workload::Transfer && why.code() == "permission_denied" => {
                 Failure::no("the transfer workload issues money, so it needs an admin's key, such as admin.pem")
@@ -42,7 +41,7 @@ impl Bench {
                     Failure::no(format!("the cluster lacks {count} operations that it acknowledged")).after_result()
                 );
             }
-            None => output.notice("quorate: warning: the cluster did not answer afterwards, so the count is unchecked"),
+            None => output.warn("the cluster did not answer afterwards, so the count is unchecked"),
         }
         Ok(())
     }

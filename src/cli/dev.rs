@@ -7,8 +7,9 @@ use clap::Args;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::replica::Shape;
-use super::{Failure, Output, until_stopped};
+use super::init::Shape;
+use super::runtime::until_stopped;
+use super::{Failure, Output};
 use crate::client::survey;
 use crate::config::layout::Layout;
 use crate::config::{Cluster, load_key};

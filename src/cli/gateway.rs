@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::{Failure, Output, Target, until_stopped};
+use super::runtime::{on_every_core, until_stopped};
+use super::{Failure, Output, Target};
 use crate::config::{self, ConfigError};
 use crate::gateway::{Gateway, Token};
 
@@ -45,6 +46,6 @@ impl Serve {
             output.result(json!({"url": url}), format!("Serving {url}, as described at {url}/openapi.json"))?;
             gateway.serve(listener).await.map_err(Failure::no)
         };
-        tokio::runtime::Runtime::new().map_err(Failure::no)?.block_on(until_stopped(serve, Ok(())))
+        on_every_core(until_stopped(serve, Ok(())))
     }
 }

@@ -1,12 +1,11 @@
-//! `genesis` and `fingerprint`.
+//! `genesis`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use serde_json::json;
 
-use super::{Failure, Output, Target, backup};
+use super::{Failure, Output, backup, fingerprint};
 use crate::config::layout::{require_absent, write_public};
 use crate::config::{Card, Cluster, ConfigError};
 use crate::crypto::{ClientPolicy, Genesis, Mode, Origin, PublicKey, Rules};
@@ -51,6 +50,11 @@ pub struct Found {
     trust: backup::Trust,
 }
 
+/// The threshold unless one is given.
+pub fn majority(admins: usize) -> u16 {
+    admins as u16 / 2 + 1
+}
+
 /// Refuses a key that two of the cards have.
 fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<PublicKey>, ConfigError> {
     let mut owners = BTreeMap::new();
@@ -85,20 +89,15 @@ impl Found {
             voters,
             learners,
             admins: distinct_keys(&self.admins)?.into_iter().collect(),
-            threshold: self.threshold.unwrap_or(self.admins.len() as u16 / 2 + 1),
+            threshold: self.threshold.unwrap_or(majority(self.admins.len())),
             clients: if self.open { ClientPolicy::Anyone } else { listed },
             origin: inherited.as_ref().map(|(origin, _)| *origin),
         };
         let cluster = Cluster::new(genesis, addresses).map_err(|cause| ConfigError::at(&self.file, cause))?;
         write_public(&self.file, &cluster.to_toml())?;
-        cluster
-            .members()
-            .faults()
-            .warning()
-            .iter()
-            .for_each(|warning| output.notice(format_args!("quorate: warning: {warning}")));
+        cluster.members().faults().warning().iter().for_each(|warning| output.warn(warning));
         inherited.iter().for_each(|(_, loss)| output.notice(loss));
-        describe(&cluster, output)
+        fingerprint::describe(&cluster, output)
     }
 }
 
@@ -119,49 +118,4 @@ fn inherit(file: &Path, old_cluster: &Path, trust: backup::Trust) -> Result<(Ori
         chain::rests_on(&checked.lineage, offer.certificate.epoch),
     );
     Ok((origin, loss))
-}
-
-pub fn fingerprint(target: &Target, output: Output) -> Result<(), Failure> {
-    describe(&target.cluster()?, output)
-}
-
-fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
-    let (members, fingerprint) = (cluster.members(), cluster.lineage().fingerprint().to_string());
-    let (charter, genesis) = (members.charter(), members.genesis());
-    let mut lines = vec![format!("Cluster {:.16}, from epoch {}: {members}.", members.cluster(), members.epoch())];
-    lines.extend(
-        genesis.origin.map(|old| format!("It carries on from block {} of cluster {:.16}.", old.height, old.cluster)),
-    );
-    lines.extend(genesis.testnet.then(|| "It is a testnet, whose replicas may misbehave on purpose.".into()));
-    let mut replicas = Vec::new();
-    for (id, key) in members.all() {
-        let (learner, at) = (!members.is_voter(id), cluster.addresses(id));
-        lines.push(format!(
-            "  {} {id:<3} {key}  {} {}",
-            if learner { "learner" } else { "replica" },
-            at.peers,
-            at.clients
-        ));
-        replicas.push(
-            json!({"id": id, "key": key.to_string(), "learner": learner, "peers": at.peers, "clients": at.clients}),
-        );
-    }
-    lines.push(format!("A change needs {} of these admins:", charter.threshold));
-    lines.extend(charter.admins.iter().map(|key| format!("  {key}")));
-    match &genesis.clients {
-        ClientPolicy::Anyone => lines.push("Any key may be a client.".into()),
-        ClientPolicy::Listed(keys) => lines.extend(keys.iter().map(|key| format!("Founding client {key}"))),
-    }
-    lines.push(format!("Rules, which never change: {}.", genesis.rules));
-    lines.push(format!("Fingerprint: {fingerprint}\nCompare it with every other party, by a way that you both trust."));
-    let json = json!({
-        "cluster": members.cluster().to_string(),
-        "fingerprint": fingerprint,
-        "epoch": members.epoch(),
-        "mode": members.mode(),
-        "replicas": replicas,
-        "admins": Vec::from_iter(charter.admins.iter().map(ToString::to_string)),
-        "threshold": charter.threshold,
-    });
-    output.result(json, lines.join("\n"))
 }

@@ -4,7 +4,8 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::data::{Caller, Payload};
-use super::{Failure, Output, until_stopped};
+use super::runtime::until_stopped;
+use super::{Failure, Output};
 use crate::client::{Archive, Operation};
 use crate::types::Height;
 use crate::view::chain::Block;

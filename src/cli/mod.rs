@@ -9,8 +9,11 @@ mod dev;
 mod doctor;
 mod draft;
 mod evidence;
+mod failure;
+mod fingerprint;
 mod gateway;
 mod genesis;
+mod init;
 mod keys;
 mod kv;
 mod ledger;
@@ -20,25 +23,26 @@ mod manual;
 mod node;
 mod output;
 mod progress;
-mod replica;
+mod rejoin;
 mod request;
+mod run;
+mod runtime;
 mod sim;
 mod status;
+mod target;
 mod testnet;
 mod verify;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
-use output::{Failure, Output};
-use tokio::signal::unix::{SignalKind, signal};
+use clap::{Parser, Subcommand};
+use failure::Failure;
+use output::Output;
+use runtime::{on_every_core, on_one_thread, unless_stopped};
+use target::Target;
 
 use crate::app::Applications;
-use crate::client::{Archive, Client};
-use crate::config::{Cluster, load_key};
-use crate::crypto::SecretKey;
 
 /// A Byzantine fault-tolerant replication daemon
 #[derive(Parser)]
@@ -63,9 +67,9 @@ const EXIT_CODES: &str =
 #[derive(Subcommand)]
 enum Command {
     /// Write the files of a cluster on this machine
-    Init(replica::Init),
+    Init(init::Init),
     /// Run one replica in the foreground
-    Run(replica::Run),
+    Run(run::Run),
     /// Run a whole cluster on this machine until Ctrl-C
     Dev(dev::Dev),
     /// Ask each replica where it stands
@@ -106,7 +110,7 @@ enum Command {
     /// Check a replica's config, host and network
     Doctor(doctor::Doctor),
     /// Prepare a replica whose data is lost, damaged or out of date to vote again safely
-    Rejoin(node::Rejoin),
+    Rejoin(rejoin::Rejoin),
     /// Save, check and restore the state
     Backup(backup::Backups),
     /// Measure a running cluster
@@ -125,43 +129,6 @@ enum Command {
     Manual(manual::Manual),
 }
 
-/// Which cluster to talk to, and as whom.
-#[derive(Args)]
-#[command(next_help_heading = "Cluster")]
-struct Target {
-    /// The cluster file
-    #[arg(long, global = true, env = "QUORATE_CLUSTER", value_name = "FILE")]
-    cluster: Option<PathBuf>,
-    /// The client's private key
-    #[arg(long = "key", global = true, env = "QUORATE_KEY", value_name = "FILE")]
-    key_file: Option<PathBuf>,
-    /// How long to wait for a quorum
-    #[arg(long, global = true, default_value = "10s", value_parser = parse_duration)]
-    timeout: Duration,
-}
-
-impl Target {
-    fn cluster_file(&self) -> Result<&PathBuf, Failure> {
-        self.cluster.as_ref().ok_or(Failure::usage("give --cluster FILE, or set QUORATE_CLUSTER"))
-    }
-
-    fn cluster(&self) -> Result<Cluster, Failure> {
-        Ok(Cluster::load(self.cluster_file()?)?)
-    }
-
-    fn key(&self) -> Result<SecretKey, Failure> {
-        Ok(load_key(self.key_file.as_ref().ok_or(Failure::usage("give --key FILE, or set QUORATE_KEY"))?)?)
-    }
-
-    fn client(&self) -> Result<Client, Failure> {
-        Ok(Client::new(&self.cluster()?, self.key()?).with_timeout(self.timeout))
-    }
-
-    fn archive(&self) -> Result<Archive, Failure> {
-        Ok(Archive::new(&self.cluster()?, &self.key()?).with_timeout(self.timeout))
-    }
-}
-
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
@@ -172,11 +139,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 pub fn main(applications: Applications) -> ExitCode {
     let cli = Cli::parse();
     let output = Output { json: cli.json };
-    let outcome = logging::start(cli.log, cli.journal).and_then(|()| run(cli.command, applications, output));
-    outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
+    let outcome = logging::start(cli.log, cli.journal).and_then(|()| dispatch(cli.command, applications, output));
+    outcome.map_or_else(|failure| failure.report(output), |()| ExitCode::SUCCESS)
 }
 
-fn run(command: Command, applications: Applications, output: Output) -> Result<(), Failure> {
+fn dispatch(command: Command, applications: Applications, output: Output) -> Result<(), Failure> {
     match command {
         Command::Init(init) => init.run(output),
         Command::Run(run) => run.run(applications),
@@ -186,23 +153,21 @@ fn run(command: Command, applications: Applications, output: Output) -> Result<(
         Command::Log(log) => on_one_thread(log.run(output)),
         Command::Ledger(ledger) => on_one_thread(ledger.run(output)),
         Command::Call(call) => on_one_thread(call.run(output)),
-        Command::Export(save) => on_one_thread(until_stopped(save.run(output), Err(Failure::no("interrupted")))),
-        Command::Audit(check) => {
-            on_one_thread(until_stopped(check.run(applications, output), Err(Failure::no("interrupted"))))
-        }
+        Command::Export(save) => on_one_thread(unless_stopped(save.run(output))),
+        Command::Audit(check) => on_one_thread(unless_stopped(check.run(applications, output))),
         Command::Gateway(serve) => serve.run(output),
         Command::Admin(admin) => on_one_thread(admin.run(output)),
         Command::Keygen(keygen) => keygen.run(output),
         Command::Pubkey(pubkey) => pubkey.run(output),
         Command::Request(lookup) => on_one_thread(lookup.run(output)),
-        Command::Bench(bench) => bench.run(output),
+        Command::Bench(bench) => on_every_core(bench.run(output)),
         Command::Evidence(list) => on_one_thread(list.run(output)),
         Command::Verify(verify) => verify.run(output),
         Command::Sim(sim) => sim.run(output),
         Command::Testnet(testnet) => testnet.run(output),
         Command::Card(card) => card.run(output),
         Command::Genesis(genesis) => genesis.run(output),
-        Command::Fingerprint(target) => genesis::fingerprint(&target, output),
+        Command::Fingerprint(target) => fingerprint::describe(&target.cluster()?, output),
         Command::Node(node::Node::Init(init)) => init.run(output),
         Command::Doctor(doctor) => on_one_thread(doctor.run(output)),
         Command::Rejoin(rejoin) => rejoin.run(output),
@@ -210,31 +175,4 @@ fn run(command: Command, applications: Applications, output: Output) -> Result<(
         Command::Completions(completions) => completions.run(),
         Command::Manual(manual) => manual.run(),
     }
-}
-
-/// Drops the command at SIGINT or SIGTERM, so that it leaves no temporary file or process behind.
-async fn until_stopped(
-    command: impl Future<Output = Result<(), Failure>>,
-    if_stopped: Result<(), Failure>,
-) -> Result<(), Failure> {
-    let listen = |kind| signal(kind).map_err(Failure::no);
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    tokio::select! {
-        biased;
-        _ = interrupt.recv() => if_stopped,
-        _ = terminate.recv() => if_stopped,
-        outcome = command => outcome,
-    }
-}
-
-fn on_one_thread(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::no)?;
-    let outcome = runtime.block_on(async {
-        let outcome = command.await;
-        // Lets the connections say goodbye, so that they do not hold the replicas' places until they time out.
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        outcome
-    });
-    runtime.shutdown_background();
-    outcome
 }

@@ -1,99 +1,14 @@
-//! Results, failures and exit codes.
+//! What a command prints. A reader that has gone away is never an error.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::client::{self, Reply};
-use crate::config::ConfigError;
-use crate::daemon::DaemonError;
-use crate::message::RequestId;
-use crate::store::OpenError;
+use super::Failure;
+use crate::client::Reply;
 use crate::types::text::printable;
-
-pub struct Failure {
-    code: u8,
-    message: String,
-    request: Option<RequestId>,
-    /// The code with which an application refused.
-    refusal: Option<String>,
-    /// The command has printed its result, which is all that standard output may hold.
-    reported: bool,
-}
-
-impl Failure {
-    fn new(code: u8, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), request: None, refusal: None, reported: false }
-    }
-
-    pub fn no(message: impl Display) -> Self {
-        Self::new(1, message)
-    }
-
-    pub fn usage(message: impl Display) -> Self {
-        Self::new(2, message)
-    }
-
-    pub fn no_quorum(message: impl Display) -> Self {
-        Self::new(3, message)
-    }
-
-    pub fn after_result(self) -> Self {
-        Self { reported: true, ..self }
-    }
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl From<ConfigError> for Failure {
-    fn from(error: ConfigError) -> Self {
-        Self::usage(error)
-    }
-}
-
-impl From<OpenError> for Failure {
-    fn from(error: OpenError) -> Self {
-        Self::usage(error)
-    }
-}
-
-impl From<DaemonError> for Failure {
-    fn from(error: DaemonError) -> Self {
-        match error {
-            // A restart may help with these, and will not with the rest.
-            DaemonError::Store(_)
-            | DaemonError::NoNetwork(_)
-            | DaemonError::NoRoom { .. }
-            | DaemonError::Runtime(_) => Self::no(error),
-            _ => Self::usage(error),
-        }
-    }
-}
-
-impl From<client::Error> for Failure {
-    fn from(error: client::Error) -> Self {
-        use client::Error::*;
-        match error {
-            OutcomeUnknown(id) => {
-                let message =
-                    format!("no quorum answered in time, so the outcome is unknown. Ask later: quorate request {id}");
-                Self { request: Some(id), ..Self::no_quorum(message) }
-            }
-            Revoked(id) => Self { request: Some(id), ..Self::no_quorum(error) },
-            Rejected(ref why) => Self { refusal: Some(why.code().into()), ..Self::no(&error) },
-            NotSent | Stopped | NoAnswer | TooFewAnswers { .. } => Self::no_quorum(error),
-            TooLarge(_) | Mismatch(_) => Self::usage(error),
-            _ => Self::no(error),
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -135,7 +50,7 @@ impl Output {
             self.reply(reply, json, lines.join("\n"))?;
         }
         if let Some(next) = next.filter(|_| !self.json) {
-            eprintln!("More follow. Continue with --from {next}");
+            self.notice(format_args!("More follow. Continue with --from {next}"));
         }
         Ok(())
     }
@@ -145,17 +60,12 @@ impl Output {
         let _ = writeln!(io::stderr(), "{words}");
     }
 
+    pub fn warn(self, words: impl Display) {
+        self.notice(format_args!("quorate: warning: {words}"));
+    }
+
     /// Stored bytes as they are, unless they would reach a terminal.
     pub fn raw(bytes: &[u8]) -> Vec<u8> {
         if io::stdout().is_terminal() { printable(bytes).into() } else { bytes.into() }
-    }
-
-    pub fn fail(self, failure: &Failure) -> ExitCode {
-        let _ = writeln!(io::stderr(), "quorate: {}", failure.message);
-        if self.json && !failure.reported {
-            let _ =
-                self.result(json!({"error": failure.message, "code": failure.refusal, "request": failure.request.map(|id| id.to_string())}), "");
-        }
-        failure.code.into()
     }
 }

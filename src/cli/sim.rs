@@ -85,7 +85,7 @@ impl Sim {
             !self.fail_fast || summary.violations.is_empty()
         });
         self.report(&summary, output)?;
-        self.examine(&summary, &choices)?;
+        self.examine(&summary, &choices, output)?;
         match summary.violations.len() {
             0 => Ok(()),
             failed => Err(Failure::no(format!("{failed} of {} seeds failed", summary.runs)).after_result()),
@@ -123,16 +123,16 @@ impl Sim {
         output.result(json, plain)
     }
 
-    fn examine(&self, summary: &Summary, choices: &Choices) -> Result<(), Failure> {
+    fn examine(&self, summary: &Summary, choices: &Choices, output: Output) -> Result<(), Failure> {
         let first = summary.violations.first();
         let mut plan = Plan::draw(first.map_or(self.seeds.start, |(seed, _)| *seed), choices);
         if let Some((seed, violation)) = first.filter(|_| self.shrink) {
             let before = plan.episodes.len();
             plan = sim::shrink(plan, violation.property);
-            eprintln!("Seed {seed} still fails with {} of its {before} faults:", plan.episodes.len());
-            plan.episodes.iter().for_each(|episode| eprintln!("  {episode}"));
+            output.notice(format_args!("Seed {seed} still fails with {} of its {before} faults:", plan.episodes.len()));
+            plan.episodes.iter().for_each(|episode| output.notice(format_args!("  {episode}")));
             let kept: Vec<_> = plan.episodes.iter().map(|episode| episode.number).collect();
-            eprintln!("  {}", self.command_for(*seed, Some(&kept)));
+            output.notice(format_args!("  {}", self.command_for(*seed, Some(&kept))));
         }
         let Some(path) = &self.trace else { return Ok(()) };
         let cannot_write =

@@ -3,12 +3,11 @@
 use serde_json::json;
 
 use super::{Failure, Output, Target};
-use crate::client::survey;
 use crate::types::Duty;
 use crate::view::cluster::Status;
 
 pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
-    let survey = survey::statuses(&target.cluster()?, &target.key()?, target.timeout).await;
+    let survey = target.survey().await?;
     let (members, status) = (survey.cluster.members(), Status::new(&survey));
     let rows: String = status.replicas.iter().map(|replica| format!("\n{replica}")).collect();
     let heading = format!("{:>3}  {:<9} {:>6} {:>10} {:>10}  HEAD", "ID", "ROLE", "VIEW", "HEIGHT", "STABLE");

@@ -66,10 +66,7 @@ impl<'a> Session<'a> {
         if let Some(taken) = Addresses::repeated(addresses) {
             return Err(Failure::no(format!("the address {taken} is another member's")));
         }
-        next.faults()
-            .warning()
-            .iter()
-            .for_each(|warning| self.output.notice(format_args!("quorate: warning: {warning}")));
+        next.faults().warning().iter().for_each(|warning| self.output.warn(warning));
         Ok(Some(next))
     }
 
@@ -122,9 +119,7 @@ impl<'a> Session<'a> {
                 ));
                 json["fingerprint"] = fingerprint.into();
             }
-            Err(why) => self
-                .output
-                .notice(format_args!("quorate: warning: {why}. To rewrite the cluster file: quorate admin pin")),
+            Err(why) => self.output.warn(format_args!("{why}. To rewrite the cluster file: quorate admin pin")),
         }
         match *change {
             Change::AddLearner { id, .. } => {

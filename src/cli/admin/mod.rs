@@ -13,7 +13,7 @@ use wish::Wish;
 use super::data::Caller;
 use super::draft::Draft;
 use super::{Failure, Output};
-use crate::client::{Operation, Reply, survey};
+use crate::client::{Operation, Reply};
 use crate::config::layout::{require_absent, write_public};
 use crate::config::{Cluster, ConfigError, Petition};
 use crate::crypto::PublicKey;
@@ -113,7 +113,7 @@ impl Admin {
                 }
             },
             Command::Pin => {
-                let survey = survey::statuses(&target.cluster()?, &target.key()?, target.timeout).await;
+                let survey = target.survey().await?;
                 survey.require_quorum()?;
                 let pinned = enact::pin(target, &survey.cluster)?;
                 let (epoch, fingerprint) = (pinned.members().epoch(), pinned.lineage().fingerprint().to_string());

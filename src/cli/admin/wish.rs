@@ -9,6 +9,7 @@ use crate::app::ledger::{self, NewAccount};
 use crate::app::{NAMES, SYSTEM};
 use crate::cli::Failure;
 use crate::cli::data::Payload;
+use crate::cli::genesis::majority;
 use crate::cli::keys::{Places, key_or_card};
 use crate::config::Card;
 use crate::crypto::{Mode, PublicKey};
@@ -124,7 +125,7 @@ impl Wish {
             }
             Self::SetAdmins { admins: list, threshold } => match BTreeSet::from_iter(list.iter().copied()) {
                 admins if admins.len() < list.len() => return Err(Failure::usage("one admin's key is given twice")),
-                admins => Change::SetAdmins { threshold: threshold.unwrap_or(admins.len() as u16 / 2 + 1), admins },
+                admins => Change::SetAdmins { threshold: threshold.unwrap_or(majority(admins.len())), admins },
             },
             Self::SetMode { mode } => Change::SetMode(mode),
             Self::Grant(permits) => {

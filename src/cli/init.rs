@@ -1,4 +1,4 @@
-//! `init` and `run`.
+//! `init`.
 
 use std::path::PathBuf;
 
@@ -6,14 +6,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Failure, Output};
-use crate::adversary::{Byzantine, FIERCE, Kind};
-use crate::app::Applications;
 use crate::config::layout::{Blueprint, DEFAULT_BASE_PORT, Layout};
-use crate::config::{ConfigError, NodeConfig};
 use crate::crypto::Mode;
-use crate::daemon::Daemon;
-use crate::replica::Replica;
-use crate::system::random_bytes;
 use crate::types::ReplicaId;
 use crate::types::limits::{MAX_LEARNERS, MAX_VOTERS};
 
@@ -59,7 +53,7 @@ impl Init {
         let layout = Layout(self.dir);
         let cluster = layout.create(self.shape.blueprint())?;
         let members = cluster.members();
-        members.faults().warning().iter().for_each(|warning| eprintln!("quorate: warning: {warning}"));
+        members.faults().warning().iter().for_each(|warning| output.warn(warning));
         let json = json!({
             "cluster": members.cluster().to_string(),
             "mode": members.genesis().mode,
@@ -74,44 +68,5 @@ impl Init {
             first.display(),
         );
         output.result(json, plain)
-    }
-}
-
-#[derive(Args)]
-pub struct Run {
-    /// The replica's node.toml
-    config: PathBuf,
-    /// The private key, in place of the one that node.toml names
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
-    /// Misbehave on purpose; only in a cluster made with --testnet
-    #[arg(long, value_enum, value_name = "KIND")]
-    byzantine: Option<Kind>,
-    #[arg(long, hide = true)]
-    stop_on_stdin_close: bool,
-}
-
-impl Run {
-    pub fn run(self, applications: Applications) -> Result<(), Failure> {
-        // A replica with one thread dead must not carry on with the rest.
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            report(panic);
-            std::process::abort();
-        }));
-        let mut config = NodeConfig::load(&self.config)?;
-        config.key_file = self.key.unwrap_or(config.key_file);
-        if self.byzantine.is_some() && !config.cluster.members().genesis().testnet {
-            let cause = "--byzantine is refused, because this cluster was not made with --testnet";
-            return Err(ConfigError::at(&self.config, cause).into());
-        }
-        let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close };
-        Ok(daemon.run(|seat, stored| match self.byzantine {
-            Some(kind) => {
-                tracing::warn!("this replica misbehaves on purpose: {kind:?}");
-                Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes()), FIERCE))
-            }
-            None => Box::new(Replica::new(seat, stored)),
-        })?)
     }
 }

@@ -1,0 +1,48 @@
+//! `fingerprint`, whose account of a cluster file `genesis` prints too.
+
+use serde_json::json;
+
+use super::{Failure, Output};
+use crate::config::Cluster;
+use crate::crypto::ClientPolicy;
+
+pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
+    let (members, fingerprint) = (cluster.members(), cluster.lineage().fingerprint().to_string());
+    let (charter, genesis) = (members.charter(), members.genesis());
+    let mut lines = vec![format!("Cluster {:.16}, from epoch {}: {members}.", members.cluster(), members.epoch())];
+    lines.extend(
+        genesis.origin.map(|old| format!("It carries on from block {} of cluster {:.16}.", old.height, old.cluster)),
+    );
+    lines.extend(genesis.testnet.then(|| "It is a testnet, whose replicas may misbehave on purpose.".into()));
+    let mut replicas = Vec::new();
+    for (id, key) in members.all() {
+        let (learner, at) = (!members.is_voter(id), cluster.addresses(id));
+        lines.push(format!(
+            "  {} {id:<3} {key}  {} {}",
+            if learner { "learner" } else { "replica" },
+            at.peers,
+            at.clients
+        ));
+        replicas.push(
+            json!({"id": id, "key": key.to_string(), "learner": learner, "peers": at.peers, "clients": at.clients}),
+        );
+    }
+    lines.push(format!("A change needs {} of these admins:", charter.threshold));
+    lines.extend(charter.admins.iter().map(|key| format!("  {key}")));
+    match &genesis.clients {
+        ClientPolicy::Anyone => lines.push("Any key may be a client.".into()),
+        ClientPolicy::Listed(keys) => lines.extend(keys.iter().map(|key| format!("Founding client {key}"))),
+    }
+    lines.push(format!("Rules, which never change: {}.", genesis.rules));
+    lines.push(format!("Fingerprint: {fingerprint}\nCompare it with every other party, by a way that you both trust."));
+    let json = json!({
+        "cluster": members.cluster().to_string(),
+        "fingerprint": fingerprint,
+        "epoch": members.epoch(),
+        "mode": members.mode(),
+        "replicas": replicas,
+        "admins": Vec::from_iter(charter.admins.iter().map(ToString::to_string)),
+        "threshold": charter.threshold,
+    });
+    output.result(json, lines.join("\n"))
+}

@@ -1,0 +1,56 @@
+//! `rejoin`, and what `backup restore` shares with it.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Failure, Output};
+use crate::config::NodeConfig;
+use crate::consensus::{Record, Standing};
+use crate::store::NewFolder;
+use crate::system::random_bytes;
+
+#[derive(Args)]
+pub struct Rejoin {
+    /// The replica's node.toml; the replica must be stopped
+    config: PathBuf,
+}
+
+impl Rejoin {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let config = NodeConfig::load(&self.config)?;
+        require_others(&config)?;
+        let aside = NewFolder::begin(&config.data, config.owner(), &[rejoining()])?.finish()?;
+        report(&config, aside, "an empty data folder", output)
+    }
+}
+
+/// A rejoin must be ordered without the replica that asks for it.
+pub fn require_others(config: &NodeConfig) -> Result<(), Failure> {
+    let members = config.cluster.members();
+    match members.is_voter(config.id) && members.faults().voters() <= members.faults().quorum() {
+        true => Err(Failure::no(format!(
+            "replica {} could never rejoin, since the cluster has no quorum without it. Nothing was changed. \
+             Found a new cluster from a backup: quorate genesis --from-backup",
+            config.id
+        ))),
+        false => Ok(()),
+    }
+}
+
+pub fn report(config: &NodeConfig, aside: Option<PathBuf>, what: &str, output: Output) -> Result<(), Failure> {
+    let moved = aside
+        .as_ref()
+        .map(|aside| format!(" The old one is now {}; delete it when you no longer need it.", aside.display()));
+    let plain = format!(
+        "Replica {} has {what}.{}\nStart it. It catches up, and votes again once the others have ordered its rejoin.",
+        config.id,
+        moved.unwrap_or_default(),
+    );
+    output.result(json!({"id": config.id, "moved_to": aside.map(|aside| aside.to_string_lossy().into_owned())}), plain)
+}
+
+pub fn rejoining() -> Record {
+    Record::Standing(Standing::Rejoining(random_bytes()))
+}

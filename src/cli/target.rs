@@ -1,0 +1,54 @@
+//! The flags that every client command takes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{Failure, parse_duration};
+use crate::client::survey::{self, Survey};
+use crate::client::{Archive, Client};
+use crate::config::{Cluster, load_key};
+use crate::crypto::SecretKey;
+use crate::message::ReplicaStatus;
+
+/// Which cluster to talk to, and as whom.
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Target {
+    /// The cluster file
+    #[arg(long, global = true, env = "QUORATE_CLUSTER", value_name = "FILE")]
+    cluster: Option<PathBuf>,
+    /// The client's private key
+    #[arg(long = "key", global = true, env = "QUORATE_KEY", value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// How long to wait for a quorum
+    #[arg(long, global = true, default_value = "10s", value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Duration,
+}
+
+impl Target {
+    pub fn cluster_file(&self) -> Result<&PathBuf, Failure> {
+        self.cluster.as_ref().ok_or(Failure::usage("give --cluster FILE, or set QUORATE_CLUSTER"))
+    }
+
+    pub fn cluster(&self) -> Result<Cluster, Failure> {
+        Ok(Cluster::load(self.cluster_file()?)?)
+    }
+
+    pub fn key(&self) -> Result<SecretKey, Failure> {
+        Ok(load_key(self.key_file.as_ref().ok_or(Failure::usage("give --key FILE, or set QUORATE_KEY"))?)?)
+    }
+
+    pub fn client(&self) -> Result<Client, Failure> {
+        Ok(Client::new(&self.cluster()?, self.key()?).with_timeout(self.timeout))
+    }
+
+    pub fn archive(&self) -> Result<Archive, Failure> {
+        Ok(Archive::new(&self.cluster()?, &self.key()?).with_timeout(self.timeout))
+    }
+
+    pub async fn survey(&self) -> Result<Survey<ReplicaStatus>, Failure> {
+        Ok(survey::statuses(&self.cluster()?, &self.key()?, self.timeout).await)
+    }
+}

@@ -1,0 +1,116 @@
+//! `testnet`.
+
+mod kept;
+mod play;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use clap::{Subcommand, ValueEnum};
+use kept::{Home, Size};
+
+use super::runtime::{on_every_core, on_one_thread, unless_stopped};
+use super::{Failure, Output, Target};
+use crate::testnet::control::Order;
+use crate::testnet::rogue::{self, Attack};
+use crate::testnet::{Fault, Place, Trouble};
+
+#[derive(Subcommand)]
+pub enum Testnet {
+    /// Play a scenario against real processes, and write a report; exit 1 on a violation
+    Run {
+        scenario: PathBuf,
+        /// The folder for report.html, report.json and the logs; the replicas' data is there until the run ends
+        #[arg(long, value_name = "DIR", default_value = "report")]
+        report: PathBuf,
+    },
+    /// Start a testnet in the background, for an application of your own
+    Up(Size),
+    /// Restart a replica as an attacker, or start an attacking client
+    #[command(after_help = attacks())]
+    Attack {
+        /// An id, leader, leader+1, or clients
+        who: Place,
+        kind: String,
+        #[command(flatten)]
+        home: Home,
+    },
+    /// Cut these off from the rest
+    Partition {
+        /// Each an id, leader, leader+1, or clients
+        #[arg(required = true, value_delimiter = ',')]
+        side: Vec<Place>,
+        /// Lose only what they send
+        #[arg(long)]
+        one_way: bool,
+        #[command(flatten)]
+        home: Home,
+    },
+    /// End every partition and attack
+    Heal(Home),
+    /// Stop the testnet, and delete its folder
+    Down(Home),
+    #[command(hide = true)]
+    Serve(Size),
+    #[command(hide = true)]
+    Rogue {
+        attack: Attack,
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+fn names<T: ValueEnum>() -> String {
+    let values = T::value_variants().iter().filter_map(T::to_possible_value);
+    Vec::from_iter(values.map(|value| value.get_name().to_owned())).join(", ")
+}
+
+fn attacks() -> String {
+    format!("A replica's kinds: {}.\nA client's: {}.", names::<crate::adversary::Kind>(), names::<Attack>())
+}
+
+impl From<Trouble> for Failure {
+    fn from(trouble: Trouble) -> Self {
+        Self::usage(trouble)
+    }
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> Failure {
+    move |error| Failure::usage(format!("{}: {error}", path.display()))
+}
+
+impl Testnet {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let program = std::env::current_exe().map_err(Failure::usage)?;
+        match self {
+            Self::Run { scenario, report } => {
+                on_every_core(unless_stopped(play::play(&program, &scenario, &report, output)))
+            }
+            Self::Up(size) => size.start(&program, output),
+            Self::Attack { who, kind, home } => {
+                let fault = match who {
+                    Place::Clients => Attack::from_str(&kind, true).map(Fault::ClientAttack),
+                    Place::Replica(replica) => {
+                        ValueEnum::from_str(&kind, true).map(|kind| Fault::Attack { replica, kind })
+                    }
+                };
+                let unknown = |_| Failure::usage(format!("there is no such attack. {}", attacks()));
+                home.give(&Order::Begin(fault.map_err(unknown)?), output)
+            }
+            Self::Partition { side, one_way, home } => {
+                let fault = if one_way { Fault::Cut { from: Some(side), to: None } } else { Fault::Partition(side) };
+                home.give(&Order::Begin(fault), output)
+            }
+            Self::Heal(home) => home.give(&Order::Heal, output),
+            Self::Down(home) => home.take_down(output),
+            Self::Serve(size) => on_every_core(unless_stopped(size.serve(&program, output))),
+            Self::Rogue { attack, target } => on_one_thread(async {
+                let cluster = target.cluster()?;
+                tokio::select! {
+                    ended = rogue::attack(attack, &cluster, target.key()?) => Ok(ended?),
+                    _ = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())) => Ok(()),
+                }
+            }),
+        }
+    }
+}

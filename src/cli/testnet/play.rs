@@ -1,0 +1,39 @@
+//! `testnet run`.
+
+use std::path::Path;
+
+use super::at;
+use crate::cli::{Failure, Output};
+use crate::testnet::report::{self, Report, Status};
+use crate::testnet::{self, Scenario};
+use crate::types::text::printable;
+
+pub async fn play(program: &Path, scenario: &Path, folder: &Path, output: Output) -> Result<(), Failure> {
+    let scenario = Scenario::load(scenario)?;
+    std::fs::create_dir_all(folder).map_err(at(folder))?;
+    let report = testnet::run(program, &scenario, folder, &|line| output.notice(line)).await?;
+    let (page, data) = (folder.join("report.html"), folder.join("report.json"));
+    std::fs::write(&page, report::page(&report)).map_err(at(&page))?;
+    std::fs::write(&data, serde_json::to_vec_pretty(&report).expect("it has a JSON form")).map_err(at(&data))?;
+    output.line(&report, format!("{}Report: {}", in_words(&report), page.display()))?;
+    if report.passed { Ok(()) } else { Err(Failure::no("the scenario failed").after_result()) }
+}
+
+fn in_words(report: &Report) -> String {
+    let mut words = String::new();
+    for run in &report.runs {
+        words += &format!(
+            "{} {}: {} op/s, longest pause {:.0} ms, view changes {}, memory {} MiB\n",
+            run.mode,
+            if run.passed { "passed" } else { "FAILED" },
+            run.load.ops_per_s,
+            run.load.longest_gap_ms,
+            run.view_changes,
+            run.peak_memory_mib,
+        );
+        for verdict in run.verdicts.iter().filter(|verdict| verdict.status == Status::Violated) {
+            words += &format!("  {} is violated: {}\n", verdict.property, printable(verdict.detail.as_bytes()));
+        }
+    }
+    words
+}
