@@ -8,11 +8,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::draft::{Draft, PUBLIC};
+use super::files::CHECK_PATH;
 use super::progress::Progress;
 use super::{Failure, Output, Target};
 use crate::app::Applications;
 use crate::audit::{Audit, AuditError, Export};
-use crate::config::ConfigError;
 use crate::types::Height;
 
 #[derive(Args)]
@@ -32,7 +32,10 @@ impl Save {
         let mut export = Export::begin(self.target.archive()?, self.from).await?;
         let (first, last) = export.heights().into_inner();
         if first > last {
-            return Err(Failure::no(format!("there is no block {first} to export: the chain is at height {last}")));
+            return Err(Failure::no(
+                format!("there is no block {first} to export: the chain is at height {last}"),
+                "Give a lower --from, or write something first",
+            ));
         }
         let mut progress = Progress::new("blocks", last + 1 - first);
         while let Some((bytes, height)) = export.next().await? {
@@ -58,14 +61,19 @@ pub struct Check {
 impl Check {
     pub async fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
         let failure = |error: AuditError| match error {
-            AuditError::Io(_) | AuditError::Store(_) => ConfigError::at(&self.file, error).into(),
-            _ => Failure::no(format!("{} fails the audit: {error}", self.file.display())),
+            AuditError::Io(_) => Failure::at(&self.file, error, CHECK_PATH),
+            AuditError::Store(_) => Failure::at(&self.file, error, "Give --scratch a folder with more room"),
+            _ => Failure::no(
+                format!("{} fails the audit: {error}", self.file.display()),
+                "Do not rely on it: check --cluster, or make another with `quorate export`",
+            ),
         };
         let (cluster, file) = (self.target.cluster()?, File::open(&self.file));
         let file = BufReader::new(file.map_err(AuditError::Io).map_err(failure)?);
         let parent = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
-        let scratch = tempfile::tempdir_in(&parent)
-            .map_err(|error| ConfigError::at(&parent, format!("cannot write in it: {error}")))?;
+        let scratch = tempfile::tempdir_in(&parent).map_err(|error| {
+            Failure::at(&parent, format!("cannot write in it: {error}"), "Give --scratch another folder")
+        })?;
         let mut audit = Audit::open(file, cluster.lineage(), applications, scratch.path()).map_err(failure)?;
         let (first, last) = audit.heights().into_inner();
         let mut progress = Progress::new("blocks", last + 1 - first);

@@ -18,13 +18,19 @@ pub struct Bench {
 impl Bench {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
         if self.load.outstanding_bytes() > Load::MAX_OUTSTANDING_BYTES {
-            return Err(Failure::usage("clients × inflight × (size + 2 KiB) exceeds the limit of 4 GiB"));
+            return Err(Failure::usage(
+                "clients × inflight × (size + 2 KiB) exceeds the limit of 4 GiB",
+                "Lower --clients, --inflight or --size",
+            ));
         }
         let (cluster, key) = (self.target.cluster()?, self.target.key()?);
         let report = bench::run(&cluster, &key, self.target.timeout, self.load).await;
         let report = report.map_err(|error| match error {
             Error::Rejected(why) if self.load.workload == Workload::Transfer && why.code() == "permission_denied" => {
-                Failure::no("the transfer workload issues money, so it needs an admin's key, such as admin.pem")
+                Failure::no(
+                    "the transfer workload issues money, so it needs an admin's key",
+                    "Give --key one, such as admin.pem",
+                )
             }
             other => other.of_read().into(),
         })?;
@@ -37,9 +43,11 @@ impl Bench {
         match report.missing {
             Some(0) => {}
             Some(count) => {
-                return Err(
-                    Failure::no(format!("the cluster lacks {count} operations that it acknowledged")).after_result()
-                );
+                return Err(Failure::no(
+                    format!("the cluster lacks {count} operations that it acknowledged"),
+                    "Keep the replicas' logs, and check the chain with `quorate export` and `quorate audit`",
+                )
+                .after_result());
             }
             None => output.warn("the cluster did not answer afterwards, so the count is unchecked"),
         }

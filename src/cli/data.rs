@@ -10,9 +10,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::draft::Draft;
+use super::files::{ANOTHER_NAME, CHECK_PATH};
 use super::{Failure, Output, Target, verify};
 use crate::client::{Error, Operation, Reply};
-use crate::config::{self, ConfigError};
+use crate::config;
 use crate::message::AppId;
 use crate::proof::Receipt;
 use crate::types::limits::MAX_OPERATION_BYTES;
@@ -34,10 +35,12 @@ impl Payload {
         let mut bytes = Vec::new();
         match File::open(&path).and_then(|file| file.take(MAX_OPERATION_BYTES as u64 + 1).read_to_end(&mut bytes)) {
             Ok(..=MAX_OPERATION_BYTES) => Ok(bytes),
-            Ok(_) => {
-                Err(Failure::usage(format!("{}: it exceeds the limit of {MAX_OPERATION_BYTES} bytes", path.display())))
-            }
-            Err(error) => Err(Failure::usage(format!("{}: cannot read it: {error}", path.display()))),
+            Ok(_) => Err(Failure::at(
+                &path,
+                format!("it exceeds the limit of {MAX_OPERATION_BYTES} bytes"),
+                "Send it in smaller parts",
+            )),
+            Err(error) => Err(Failure::at(&path, format!("cannot read it: {error}"), CHECK_PATH)),
         }
     }
 }
@@ -57,11 +60,24 @@ impl Caller {
         let Some(path) = &self.receipt else { return Ok(None) };
         let expendable = |text: String| text.is_empty() || verify::kind_of(&text).as_deref() == Some("receipt");
         if path.exists() && !(path.is_file() && config::read_text(path).is_ok_and(expendable)) {
-            return Err(
-                ConfigError::at(path, "it exists already and is not a receipt, so it is not overwritten").into()
-            );
+            return Err(Failure::at(
+                path,
+                "it exists already and is not a receipt, so it is not overwritten",
+                ANOTHER_NAME,
+            ));
         }
         Ok(Some(Draft::begin(path)?))
+    }
+
+    /// For a command that shares the flag with its group, and runs no operation.
+    pub fn refuse_receipt(&self) -> Result<(), Failure> {
+        match self.receipt {
+            Some(_) => Err(Failure::usage(
+                "this command has no receipt",
+                "Leave out --receipt; `quorate export` saves blocks with their proof",
+            )),
+            None => Ok(()),
+        }
     }
 
     pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Failure> {
@@ -71,12 +87,12 @@ impl Caller {
         let proven = client.prove(operation).await.map_err(failure)?;
         let (height, request) = (proven.receipt.height(), proven.receipt.request());
         let again = format!("It ran. For its receipt: quorate request {request} --receipt FILE");
-        save(&proven.receipt, file).map_err(|error| Failure::usage(format!("{error}. {again}")))?;
+        save(&proven.receipt, file).map_err(|error| Failure::usage(error, again))?;
         Ok(Reply { height, request, result: proven.result? })
     }
 }
 
-pub fn save(receipt: &Receipt, mut file: Draft) -> Result<(), ConfigError> {
+pub fn save(receipt: &Receipt, mut file: Draft) -> Result<(), Failure> {
     file.write((receipt.to_json() + "\n").as_bytes())?;
     file.finish()
 }

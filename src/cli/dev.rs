@@ -7,12 +7,13 @@ use clap::Args;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::files::{CHECK_FOLDER, cannot_write, load_cluster, load_key, quoted};
 use super::init::Shape;
 use super::runtime::until_stopped;
 use super::{Failure, Output};
-use crate::client::survey;
+use crate::client::{Error, survey};
+use crate::config::Cluster;
 use crate::config::layout::Layout;
-use crate::config::{Cluster, load_key};
 use crate::testnet::LocalCluster;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -28,12 +29,12 @@ pub struct Dev {
 
 impl Dev {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let layout = Layout(std::path::absolute(self.dir).map_err(Failure::usage)?);
+        let layout = Layout(std::path::absolute(&self.dir).map_err(cannot_write(&self.dir))?);
         let cluster = match layout.cluster_file().exists() {
-            true => Cluster::load(layout.cluster_file())?,
-            false => layout.create(self.shape.blueprint())?,
+            true => load_cluster(&layout.cluster_file())?,
+            false => self.shape.create(&layout)?,
         };
-        let mut replicas = LocalCluster::new(std::env::current_exe().map_err(Failure::no)?, layout);
+        let mut replicas = LocalCluster::new(std::env::current_exe().map_err(Failure::of_host)?, layout);
         let outcome = until_stopped(supervise(&mut replicas, &cluster, output), Ok(())).await;
         replicas.shut_down();
         outcome
@@ -42,24 +43,29 @@ impl Dev {
 
 async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Output) -> Result<(), Failure> {
     cluster.members().faults().warning().iter().for_each(|warning| tracing::warn!("{warning}"));
-    let key = load_key(replicas.layout().client_key())?;
-    let mut child_ended = signal(SignalKind::child()).map_err(Failure::no)?;
+    let key = load_key(&replicas.layout().client_key())?;
+    let mut child_ended = signal(SignalKind::child()).map_err(Failure::of_host)?;
     // A member that was added later may live elsewhere.
     let layout = replicas.layout().clone();
     for (id, _) in cluster.members().all().filter(|&(id, _)| layout.node_file(id).exists()) {
-        replicas.start(id, &[]).map_err(|error| Failure::usage(format!("cannot start replica {id}: {error}")))?;
+        replicas
+            .start(id, &[])
+            .map_err(|error| Failure::usage(format!("cannot start replica {id}: {error}"), CHECK_FOLDER))?;
     }
     let answered = tokio::select! {
-        survey = survey::statuses(cluster, &key, START_TIMEOUT) => survey.require_quorum().is_ok(),
-        _ = child_ended.recv() => false,
+        survey = survey::statuses(cluster, &key, START_TIMEOUT) => survey.require_quorum(),
+        _ = child_ended.recv() => Err(Error::NoAnswer),
     };
     if let Some(&(id, _)) = replicas.reap().first() {
-        let last_words = replicas.last_words(id);
-        return Err(Failure::usage(format!("replica {id} did not start: {last_words}")));
+        return Err(Failure::relayed(format!("replica {id} did not start: {}", replicas.last_words(id))));
     }
-    if !answered {
-        return Err(Failure::no_quorum(format!("the replicas do not answer; see {}", replicas.log_file(0).display())));
-    }
+    answered.map_err(|error| match error {
+        Error::Mismatch(_) => Failure::usage(
+            "another cluster answers on this one's ports",
+            "Stop it, or give a new folder and another --base-port",
+        ),
+        _ => Failure::no_quorum("the replicas do not answer", format!("See {}", replicas.log_file(0).display())),
+    })?;
     introduce(replicas, cluster, output)?;
     while child_ended.recv().await.is_some() {
         for (id, ending) in replicas.reap() {
@@ -87,8 +93,4 @@ fn introduce(replicas: &LocalCluster, cluster: &Cluster, output: Output) -> Resu
         quoted(layout.client_key()),
     );
     output.result(json, plain)
-}
-
-pub fn quoted(path: PathBuf) -> String {
-    shlex::try_quote(&path.to_string_lossy()).expect("a path holds no NUL").into_owned()
 }

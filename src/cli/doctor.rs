@@ -92,7 +92,11 @@ impl Doctor {
         if failed == 0 {
             Ok(())
         } else {
-            Err(Failure::no(format!("{failed} of {} checks failed", checks.len())).after_result())
+            Err(Failure::no(
+                format!("{failed} of {} checks failed", checks.len()),
+                "Mend them as shown, and run this again",
+            )
+            .after_result())
         }
     }
 }

@@ -1,13 +1,14 @@
 //! A file that appears whole, or not at all.
 
 use std::fs::Permissions;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::config::ConfigError;
+use super::Failure;
+use super::files::{ANOTHER_NAME, cannot_write};
 
 /// Before the umask.
 pub const PUBLIC: u32 = 0o666;
@@ -18,25 +19,21 @@ pub struct Draft {
     file: NamedTempFile,
 }
 
-fn cannot_write(path: &Path) -> impl Fn(io::Error) -> ConfigError {
-    move |error| ConfigError::at(path, format!("cannot write it: {}", error.kind()))
-}
-
 impl Draft {
-    pub fn begin(path: &Path) -> Result<Self, ConfigError> {
+    pub fn begin(path: &Path) -> Result<Self, Failure> {
         Self::with_mode(path, PUBLIC)
     }
 
     /// It takes the place of nothing but an empty file.
-    pub fn begin_new(path: &Path, mode: u32) -> Result<Self, ConfigError> {
+    pub fn begin_new(path: &Path, mode: u32) -> Result<Self, Failure> {
         if path.metadata().is_ok_and(|existing| !existing.is_file() || existing.len() > 0) {
-            return Err(ConfigError::at(path, "it exists already, and is never overwritten"));
+            return Err(Failure::at(path, "it exists already, and is never overwritten", ANOTHER_NAME));
         }
         Self::with_mode(path, mode)
     }
 
     /// Gives a file new text in one step, and keeps its permissions and any link to it.
-    pub fn rewrite(path: &Path, text: &str) -> Result<(), ConfigError> {
+    pub fn rewrite(path: &Path, text: &str) -> Result<(), Failure> {
         let mut draft = Self::begin(&path.canonicalize().map_err(cannot_write(path))?)?;
         let kept = path.metadata().and_then(|old| draft.file.as_file().set_permissions(old.permissions()));
         kept.map_err(cannot_write(path))?;
@@ -44,17 +41,18 @@ impl Draft {
         draft.finish()
     }
 
-    fn with_mode(path: &Path, mode: u32) -> Result<Self, ConfigError> {
+    fn with_mode(path: &Path, mode: u32) -> Result<Self, Failure> {
         let folder = path.parent().unwrap_or(Path::new("."));
         let file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder);
-        Ok(Self { file: file.map_err(cannot_write(path))?, path: path.into() })
+        // Only the kind, since the whole error names the temporary file.
+        Ok(Self { file: file.map_err(|error| error.kind()).map_err(cannot_write(path))?, path: path.into() })
     }
 
-    pub fn write(&mut self, bytes: &[u8]) -> Result<(), ConfigError> {
-        self.file.write_all(bytes).map_err(cannot_write(&self.path))
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        self.file.as_file().write_all(bytes).map_err(cannot_write(&self.path))
     }
 
-    pub fn finish(self) -> Result<(), ConfigError> {
+    pub fn finish(self) -> Result<(), Failure> {
         let synced = self.file.as_file().sync_all();
         synced.and_then(|()| Ok(self.file.persist(&self.path)?)).map(drop).map_err(cannot_write(&self.path))
     }

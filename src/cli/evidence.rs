@@ -1,16 +1,14 @@
 //! `evidence`, and the file that it exports.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::draft::{Draft, PUBLIC};
 use super::{Failure, Output, Target};
 use crate::client::survey;
-use crate::config::ConfigError;
 use crate::consensus::Evidence;
 use crate::crypto::Verifier;
 use crate::message::Step;
@@ -40,16 +38,17 @@ pub struct List {
 
 impl List {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
+        let draft = self.export.as_deref().map(|path| Draft::begin_new(path, PUBLIC)).transpose()?;
         let (cluster, proofs) =
             survey::evidence(&self.target.cluster()?, &self.target.key()?, self.target.timeout).await?;
         let (members, lineage) = (cluster.members(), cluster.lineage());
-        if let Some(path) = &self.export {
+        if let Some(mut draft) = draft {
             let proofs = proofs.iter().map(|proof| hex::encode(codec::encode(proof))).collect();
             let changes = lineage.changes_through(members.epoch()).iter().map(StepFile::from).collect();
             let document =
                 Document::Evidence { format: FORMAT, cluster: members.cluster().to_string(), proofs, changes };
-            let written = File::create_new(path).and_then(|mut file| writeln!(file, "{:#}", json!(document)));
-            written.map_err(|error| ConfigError::at(path, format!("cannot create it: {error}")))?;
+            draft.write(format!("{:#}\n", json!(document)).as_bytes())?;
+            draft.finish()?;
         }
         let charges = Charges::new(lineage, &proofs);
         output.result(json!(charges), charges.to_string())

@@ -1,6 +1,7 @@
-//! Failures and their exit codes.
+//! Failures and their exit codes. None can be made without saying what to do next.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -9,8 +10,16 @@ use super::Output;
 use crate::client;
 use crate::config::ConfigError;
 use crate::daemon::DaemonError;
-use crate::message::RequestId;
+use crate::message::{Rejection, RequestId};
 use crate::store::OpenError;
+use crate::testnet::Trouble;
+
+const NO: u8 = 1;
+const USAGE: u8 = 2;
+const NO_QUORUM: u8 = 3;
+
+pub const ASK_STATUS: &str = "See which replicas run: quorate status";
+const CHECK_LIMITS: &str = "Check this host's limits on memory, threads and open files";
 
 pub struct Failure {
     code: u8,
@@ -23,20 +32,39 @@ pub struct Failure {
 }
 
 impl Failure {
-    fn new(code: u8, message: impl Display) -> Self {
+    /// For a message that has its own advice.
+    fn whole(code: u8, message: impl Display) -> Self {
         Self { code, message: message.to_string(), request: None, refusal: None, reported: false }
     }
 
-    pub fn no(message: impl Display) -> Self {
-        Self::new(1, message)
+    fn new(code: u8, what: impl Display, next: impl Display) -> Self {
+        Self::whole(code, format_args!("{what}. {next}"))
     }
 
-    pub fn usage(message: impl Display) -> Self {
-        Self::new(2, message)
+    pub fn no(what: impl Display, next: impl Display) -> Self {
+        Self::new(NO, what, next)
     }
 
-    pub fn no_quorum(message: impl Display) -> Self {
-        Self::new(3, message)
+    pub fn usage(what: impl Display, next: impl Display) -> Self {
+        Self::new(USAGE, what, next)
+    }
+
+    pub fn no_quorum(what: impl Display, next: impl Display) -> Self {
+        Self::new(NO_QUORUM, what, next)
+    }
+
+    pub fn at(path: &Path, cause: impl ToString, next: impl Display) -> Self {
+        Self::usage(ConfigError::at(path, cause), next)
+    }
+
+    /// The system would not give a thread, a signal handler or the like.
+    pub fn of_host(error: impl Display) -> Self {
+        Self::no(format_args!("cannot start: {error}"), CHECK_LIMITS)
+    }
+
+    /// The error that another `quorate` process ended with, advice and all.
+    pub fn relayed(message: impl Display) -> Self {
+        Self::whole(USAGE, message)
     }
 
     pub fn after_result(self) -> Self {
@@ -45,6 +73,16 @@ impl Failure {
 
     pub fn report(self, output: Output) -> ExitCode {
         output.notice(format_args!("quorate: {self}"));
+        self.conclude(output)
+    }
+
+    /// Clap's own words on standard error, since they have colour and the usage line.
+    pub fn report_usage(error: &clap::Error, output: Output) -> ExitCode {
+        let _ = error.print();
+        Self::whole(USAGE, error.to_string().trim_start_matches("error: ").trim_end()).conclude(output)
+    }
+
+    fn conclude(self, output: Output) -> ExitCode {
         if output.json && !self.reported {
             let request = self.request.map(|id| id.to_string());
             let _ = output.result(json!({"error": self.message, "code": self.refusal, "request": request}), "");
@@ -59,27 +97,33 @@ impl Display for Failure {
     }
 }
 
-impl From<ConfigError> for Failure {
-    fn from(error: ConfigError) -> Self {
-        Self::usage(error)
-    }
-}
-
 impl From<OpenError> for Failure {
     fn from(error: OpenError) -> Self {
-        Self::usage(error)
+        Self::whole(USAGE, error)
     }
 }
 
+impl From<Trouble> for Failure {
+    fn from(trouble: Trouble) -> Self {
+        Self::usage(trouble, "Check that its folder can be written and has room, and try again")
+    }
+}
+
+/// A restart may help with exit 1, and will not with exit 2.
 impl From<DaemonError> for Failure {
     fn from(error: DaemonError) -> Self {
-        match error {
-            // A restart may help with these, and will not with the rest.
-            DaemonError::Store(_)
-            | DaemonError::NoNetwork(_)
-            | DaemonError::NoRoom { .. }
-            | DaemonError::Runtime(_) => Self::no(error),
-            _ => Self::usage(error),
+        match &error {
+            DaemonError::Store(_) => Self::no(error, "Check the disk and its free space, and start the replica again"),
+            DaemonError::NoNetwork(_) => {
+                Self::no(error, "Wait for the network, or set peer_listen and client_listen to addresses of this host")
+            }
+            DaemonError::NoRoom { .. } => Self::whole(NO, error),
+            DaemonError::Runtime(_) => Self::no(error, CHECK_LIMITS),
+            DaemonError::Config(cause) if cause.to_string().contains("cannot listen") => {
+                Self::usage(error, "Stop whatever has that port, or give the replica another")
+            }
+            DaemonError::Config(_) => Self::usage(error, "To check the replica's files: quorate doctor NODE.toml"),
+            DaemonError::Open(_) | DaemonError::Diverged(_) => Self::whole(USAGE, error),
         }
     }
 }
@@ -87,17 +131,58 @@ impl From<DaemonError> for Failure {
 impl From<client::Error> for Failure {
     fn from(error: client::Error) -> Self {
         use client::Error::*;
-        match error {
-            OutcomeUnknown(id) => {
-                let message =
-                    format!("no quorum answered in time, so the outcome is unknown. Ask later: quorate request {id}");
-                Self { request: Some(id), ..Self::no_quorum(message) }
+        match &error {
+            Rejected(why) => {
+                let failure = remedy(why).map_or_else(|| Self::whole(NO, &error), |next| Self::no(&error, next));
+                Self { refusal: Some(why.code().into()), ..failure }
             }
-            Revoked(id) => Self { request: Some(id), ..Self::no_quorum(error) },
-            Rejected(ref why) => Self { refusal: Some(why.code().into()), ..Self::no(&error) },
-            NotSent | Stopped | NoAnswer | TooFewAnswers { .. } => Self::no_quorum(error),
-            TooLarge(_) | Mismatch(_) => Self::usage(error),
-            _ => Self::no(error),
+            OutcomeUnknown(id) => {
+                let what = "no quorum answered in time, so the outcome is unknown";
+                Self { request: Some(*id), ..Self::no_quorum(what, format_args!("Ask later: quorate request {id}")) }
+            }
+            Revoked(id) => {
+                let next = "Give --key one that may, and look the id up with `quorate request`";
+                Self { request: Some(*id), ..Self::no_quorum(&error, next) }
+            }
+            NotSent => Self::no_quorum(error, "Try again, with a longer --timeout"),
+            NoAnswer | Stopped => Self::no_quorum(error, ASK_STATUS),
+            TooFewAnswers { .. } => {
+                Self::no_quorum(error, "Start the replicas that are down, and see that firewalls pass UDP to them")
+            }
+            TooLarge(_) => Self::usage(error, "Send it in smaller parts"),
+            Mismatch(_) => Self::usage(error, "Compare `quorate fingerprint` and `quorate --version` with an operator"),
+            UnknownKey => Self::no(error, "Give --key a client's key, or have an admin run `quorate admin grant`"),
+            Forbidden => {
+                Self::no(error, "Give --key an admin's key, or have one run `quorate admin grant KEY --blocks`")
+            }
+            Pruned { first_kept } => {
+                Self::no(&error, format_args!("Start at {first_kept}, or look in an earlier export"))
+            }
+            NoReceipt => Self::no(error, "Without --receipt, `quorate request` says whether it may still run"),
+            NoSuchHeader(_) => Self::no(error, "Give another --from-header, or none"),
+            ResultForgotten(_) => Self::no(error, "Do not repeat a write; a read can be asked again"),
+            UnexpectedResult => Self::no(error, "Use the version of quorate that the replicas run"),
+            Expired | Misdated(_) => Self::whole(NO, error),
         }
     }
+}
+
+/// Replicas must word a refusal alike for ever, so advice that names commands is added here.
+/// There is none where the reason states the rule that was broken.
+fn remedy(why: &Rejection) -> Option<&'static str> {
+    Some(match why.code() {
+        "permission_denied" => "Give --key one that has the right, or ask an admin",
+        "unapproved" => "Give --key an admin's key; several admins use `quorate admin propose`, `approve` and `submit`",
+        "stale_proposal" => "A proposal that another has overtaken must be proposed and approved again",
+        "not_an_integer" => "See what it is with `quorate kv get`",
+        "unknown_account" => "Check the name, or open it with `quorate ledger open`",
+        "account_exists" => "Choose another name",
+        "not_owner" => "Give --key the owner's key",
+        "overdraft" => "Pay into the account first, or move less",
+        "id_reused" => "Choose another --id, or see the first with `quorate ledger show`",
+        "unknown_transfer" => "Check the id, and give --key the key that made it",
+        "hold_expired" => "Make a new one with `quorate ledger hold`",
+        "too_many_holds" => "Post or void some first",
+        _ => return None,
+    })
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
+use super::files::read_text;
 use super::runtime::{on_every_core, until_stopped};
 use super::{Failure, Output, Target};
-use crate::config::{self, ConfigError};
 use crate::gateway::{Gateway, Token};
 
 #[derive(Args)]
@@ -25,14 +25,19 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let read = |path: &PathBuf| Token::new(&config::read_text(path)?).map_err(|cause| ConfigError::at(path, cause));
+        let read = |path: &PathBuf| {
+            Token::new(&read_text(path)?).map_err(|cause| Failure::at(path, cause, "Make one: openssl rand -hex 32"))
+        };
         let token = self.token_file.as_ref().map(read).transpose()?;
-        let cannot_listen = |error| Failure::usage(format!("cannot listen on {}: {error}", self.listen));
+        let cannot_listen = |error| {
+            Failure::usage(format!("cannot listen on {}: {error}", self.listen), "Give --listen a free HOST:PORT")
+        };
         let addresses: Vec<SocketAddr> = self.listen.to_socket_addrs().map_err(cannot_listen)?.collect();
         let exposed = addresses.iter().any(|address| !address.ip().is_loopback());
         if exposed && token.is_none() {
             return Err(Failure::usage(
-                "the gateway acts with your key, so anywhere but on loopback it needs a token: give --token-file",
+                "the gateway acts with your key, so anywhere but on loopback it needs a token",
+                "Give --token-file FILE",
             ));
         }
         let (cluster, key) = (self.target.cluster()?, self.target.key()?);
@@ -44,7 +49,7 @@ impl Serve {
         let serve = async {
             let gateway = Gateway::new(cluster, key, self.target.timeout, token);
             output.result(json!({"url": url}), format!("Serving {url}, as described at {url}/openapi.json"))?;
-            gateway.serve(listener).await.map_err(Failure::no)
+            gateway.serve(listener).await.map_err(|error| Failure::of_host(error).after_result())
         };
         on_every_core(until_stopped(serve, Ok(())))
     }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::files::{load_card, load_cluster, load_member_card, require_absent, write_public};
 use super::{Failure, Output, backup, fingerprint};
-use crate::config::layout::{require_absent, write_public};
-use crate::config::{Card, Cluster, ConfigError};
+use crate::config::Cluster;
 use crate::crypto::{ClientPolicy, Genesis, Mode, Origin, PublicKey, Rules};
 use crate::system::random_bytes;
 use crate::types::ReplicaId;
@@ -56,11 +56,17 @@ pub fn majority(admins: usize) -> u16 {
 }
 
 /// Refuses a key that two of the cards have.
-fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<PublicKey>, ConfigError> {
+fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<PublicKey>, Failure> {
     let mut owners = BTreeMap::new();
     let load = |path: &'a PathBuf| {
-        let key = Card::load(path)?.key;
-        let twice = |first: &PathBuf| Err(ConfigError::at(path, format!("it has the same key as {}", first.display())));
+        let key = load_card(path)?.key;
+        let twice = |first: &PathBuf| {
+            Err(Failure::at(
+                path,
+                format!("it has the same key as {}", first.display()),
+                "Give each its own, from `quorate keygen`",
+            ))
+        };
         owners.insert(key, path).map_or(Ok(key), twice)
     };
     cards.into_iter().map(load).collect()
@@ -74,7 +80,7 @@ impl Found {
         distinct_keys(members().chain(&self.clients))?;
         let (mut voters, mut learners, mut addresses) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for (id, card) in (0..=ReplicaId::MAX).zip(members()) {
-            let (key, both) = Card::load_member(card)?;
+            let (key, both) = load_member_card(card)?;
             if usize::from(id) < self.replicas.len() { &mut voters } else { &mut learners }.insert(id, key);
             addresses.insert(id, both);
         }
@@ -93,7 +99,9 @@ impl Found {
             clients: if self.open { ClientPolicy::Anyone } else { listed },
             origin: inherited.as_ref().map(|(origin, _)| *origin),
         };
-        let cluster = Cluster::new(genesis, addresses).map_err(|cause| ConfigError::at(&self.file, cause))?;
+        let cluster = Cluster::new(genesis, addresses).map_err(|cause| {
+            Failure::at(&self.file, cause, "Nothing was written: correct the cards or flags, and run this again")
+        })?;
         write_public(&self.file, &cluster.to_toml())?;
         cluster.members().faults().warning().iter().for_each(|warning| output.warn(warning));
         inherited.iter().for_each(|(_, loss)| output.notice(loss));
@@ -103,7 +111,7 @@ impl Found {
 
 /// With what is given up, in words.
 fn inherit(file: &Path, old_cluster: &Path, trust: backup::Trust) -> Result<(Origin, String), Failure> {
-    let old = Cluster::load(old_cluster)?;
+    let old = load_cluster(old_cluster)?;
     trust.require(file, old.lineage())?;
     let checked = backup::check(file, old.lineage())?;
     let (origin, offer) = (checked.as_origin(), checked.offer());

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
+use super::files::quoted;
 use super::{Failure, Output};
+use crate::config::Cluster;
 use crate::config::layout::{Blueprint, DEFAULT_BASE_PORT, Layout};
 use crate::crypto::Mode;
 use crate::types::ReplicaId;
@@ -30,13 +32,23 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn blueprint(&self) -> Blueprint {
+    pub fn create(&self, layout: &Layout) -> Result<Cluster, Failure> {
         let voters = self.replicas.unwrap_or(self.mode.fewest_voters() as ReplicaId);
-        Blueprint {
+        let blueprint = Blueprint {
             learners: self.learners,
             testnet: self.testnet,
             ..Blueprint::new(self.mode, voters, self.base_port)
-        }
+        };
+        layout.create(blueprint).map_err(|error| match layout.cluster_file().exists() {
+            true => Failure::usage(
+                error,
+                format!("Choose another folder, or run this cluster: quorate dev {}", quoted(&layout.0)),
+            ),
+            false => Failure::usage(
+                error,
+                "Give a new folder that this user may write, and a --base-port with room above it",
+            ),
+        })
     }
 }
 
@@ -51,7 +63,7 @@ pub struct Init {
 impl Init {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let layout = Layout(self.dir);
-        let cluster = layout.create(self.shape.blueprint())?;
+        let cluster = self.shape.create(&layout)?;
         let members = cluster.members();
         members.faults().warning().iter().for_each(|warning| output.warn(warning));
         let json = json!({
@@ -61,11 +73,10 @@ impl Init {
             "learners": members.genesis().learners.len(),
             "tolerated_faults": members.faults().tolerated(),
         });
-        let (folder, first) = (layout.0.display(), layout.node_file(0));
+        let (folder, first) = (quoted(&layout.0), quoted(layout.node_file(0)));
         let plain = format!(
-            "Wrote cluster {:.16} to {folder}: {members}.\nRun them all:  quorate dev {folder}\nOr run one:    quorate run {}",
+            "Wrote cluster {:.16} to {folder}: {members}.\nRun them all:  quorate dev {folder}\nOr run one:    quorate run {first}",
             members.cluster(),
-            first.display(),
         );
         output.result(json, plain)
     }

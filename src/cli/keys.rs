@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
+use super::files::{CHECK_FOLDER, advise, load_card, load_key, require_absent, write_public};
 use super::{Failure, Output};
-use crate::config::layout::{require_absent, write_key, write_public};
-use crate::config::{Card, load_key};
+use crate::config::Card;
+use crate::config::layout::write_key;
 use crate::crypto::{PublicKey, SecretKey};
 use crate::system::random_bytes;
 use crate::types::{Address, Addresses};
@@ -26,25 +27,33 @@ impl Places {
     pub fn addresses(self) -> Result<Option<Addresses>, Failure> {
         let Some(peers) = self.peers else { return Ok(None) };
         let clients = self.clients.or_else(|| peers.next_port()).filter(|clients| *clients != peers);
-        let clients = clients.ok_or(Failure::usage("clients need a port of their own: give another with --clients"))?;
+        let clients =
+            clients.ok_or(Failure::usage("clients need a port of their own", "Give another with --clients"))?;
         Ok(Some(Addresses { peers, clients }))
     }
 }
 
 /// A public key in hexadecimal, or else the path of a card.
-pub fn key_or_card(text: &str) -> Result<PublicKey, String> {
+pub fn key_or_card(text: &str) -> Result<PublicKey, Failure> {
+    let neither = |error| {
+        Failure::at(
+            Path::new(text),
+            format!("there is no such card, and {error}"),
+            "Give a .card file, or what `quorate pubkey` prints",
+        )
+    };
     match Path::new(text).exists() {
-        true => Card::load(Path::new(text)).map(|card| card.key).map_err(|error| error.to_string()),
-        false => text.parse().map_err(|error| format!("there is no such card, and {error}")),
+        true => Ok(load_card(Path::new(text))?.key),
+        false => text.parse().map_err(neither),
     }
 }
 
 fn card_of(key_file: &Path) -> Result<PathBuf, Failure> {
     let card = key_file.with_extension("card");
     if card == key_file {
-        return Err(Failure::usage("that is the name of its card; end a key's name in .pem"));
+        return Err(Failure::at(key_file, "that is the name of its card", "End a key's name in .pem"));
     }
-    Ok(require_absent(&card).map(|()| card)?)
+    require_absent(&card).map(|()| card)
 }
 
 #[derive(Args)]
@@ -60,7 +69,7 @@ impl Keygen {
         require_absent(&self.file)?;
         let (key, path, addresses) =
             (SecretKey::from_seed(random_bytes()), card_of(&self.file)?, self.places.addresses()?);
-        write_key(&self.file, &key)?;
+        write_key(&self.file, &key).map_err(advise(CHECK_FOLDER))?;
         write_card(&path, &Card { key: key.public(), addresses }, output)
     }
 }
@@ -94,7 +103,7 @@ pub struct Pubkey {
 
 impl Pubkey {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let key = load_key(self.file)?.public().to_string();
+        let key = load_key(&self.file)?.public().to_string();
         output.result(json!({"key": key}), &key)
     }
 }

@@ -73,7 +73,12 @@ impl Kv {
             }
             Command::Get { key } => {
                 let reply = caller.run(Operation::get(key.as_bytes())).await?;
-                let missing = || Failure::no(format!("no such key: {}", printable(key.as_bytes())));
+                let missing = || {
+                    Failure::no(
+                        format!("no such key: {}", printable(key.as_bytes())),
+                        "`quorate kv scan` lists the keys",
+                    )
+                };
                 let value = reply.result.as_ref().ok_or_else(missing)?;
                 let json = json!({"key": Bytes::from(key.into_vec()), "value": Bytes::from(value.clone())});
                 output.reply(&reply, json, Output::raw(value))
@@ -92,7 +97,10 @@ impl Kv {
                 let reply = caller.run(Operation::compare_and_set(key.into_vec(), expected, value.read()?)).await?;
                 match reply.result {
                     true => output.reply(&reply, json!({"swapped": true}), "OK"),
-                    false => Err(Failure::no("the key does not hold what was expected, and is unchanged")),
+                    false => Err(Failure::no(
+                        "the key does not hold what was expected, and is unchanged",
+                        "Read it again with `quorate kv get`",
+                    )),
                 }
             }
             Command::Scan { prefix, from, limit } => {

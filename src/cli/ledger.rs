@@ -6,10 +6,10 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::data::Caller;
+use super::keys::key_or_card;
 use super::{Failure, Output};
 use crate::app::ledger::{Amount, Cursor, MAX_PAGE_ENTRIES, NewAccount, Transfer};
 use crate::client::Operation;
-use crate::crypto::PublicKey;
 use crate::types::Millis;
 use crate::view::{ledger as view, parse_integer};
 
@@ -29,9 +29,9 @@ enum Command {
         /// The one asset that it holds
         #[arg(long)]
         asset: String,
-        /// The public key that may spend from it [default: this key's]
-        #[arg(long, value_name = "PUBLIC_KEY")]
-        owner: Option<PublicKey>,
+        /// The card or public key that may spend from it [default: this key]
+        #[arg(long, value_name = "CARD")]
+        owner: Option<String>,
         /// It may go below zero, which issues money; only for admins
         #[arg(long)]
         overdraft: bool,
@@ -87,7 +87,11 @@ impl Payment {
         let hold = hold.map(|length| length.as_millis().try_into().unwrap_or(Millis::MAX));
         let first = Transfer { memo: self.memo, hold, ..Transfer::new(self.id) }.leg(self.from, self.to, self.amount);
         let add = |transfer: Transfer, [from, to, amount]: &[String; 3]| {
-            Ok(transfer.leg(from, to, parse_integer(amount).map_err(Failure::usage)?))
+            Ok(transfer.leg(
+                from,
+                to,
+                parse_integer(amount).map_err(|why| Failure::usage(why, "Give each leg as --leg FROM TO AMOUNT"))?,
+            ))
         };
         self.leg.as_chunks().0.iter().try_fold(first, add)
     }
@@ -102,6 +106,7 @@ impl Ledger {
             Command::Post { id } => Operation::post_hold(id),
             Command::Void { id } => Operation::void_hold(id),
             Command::Open { name, asset, owner, overdraft } => {
+                let owner = owner.as_deref().map(key_or_card).transpose()?;
                 let reply = caller.run(Operation::open_account(NewAccount { name, asset, owner, overdraft })).await?;
                 return output.reply(&reply, json!({}), "OK");
             }

@@ -39,10 +39,9 @@ impl Log {
                 let reply = self.caller.run(Operation::append(record.read()?)).await?;
                 output.reply(&reply, json!({}), reply.height.to_string())
             }
-            Command::Follow { .. } if self.caller.receipt_file()?.is_some() => {
-                Err(Failure::usage("a stream has no receipt; `export` saves blocks with their proof"))
-            }
+
             Command::Follow { from, to } => {
+                self.caller.refuse_receipt()?;
                 until_stopped(follow(self.caller.target.archive()?, from, to.unwrap_or(Height::MAX), output), Ok(()))
                     .await
             }

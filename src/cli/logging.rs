@@ -25,8 +25,8 @@ pub fn start(level: Level, journal: bool) -> Result<(), Failure> {
     let logs = tracing_subscriber::registry().with(LevelFilter::from_level(level));
     let logs = logs.with(dynamic_filter_fn(move |line, _| within_rate(line)));
     if journal {
-        let journal =
-            tracing_journald::layer().map_err(|error| Failure::usage(format!("cannot reach the journal: {error}")))?;
+        let journal = tracing_journald::layer()
+            .map_err(|error| Failure::usage(format!("cannot reach the journal: {error}"), "Leave out --journal"))?;
         logs.with(journal.with_syslog_identifier("quorate".into())).init();
     } else {
         let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory};
 
+use super::files::cannot_write;
 use super::{Cli, Failure, Output};
-use crate::config::ConfigError;
 
 #[derive(Args)]
 pub struct Completions {
@@ -28,7 +28,6 @@ pub struct Manual {
 
 impl Manual {
     pub fn run(self) -> Result<(), Failure> {
-        let cannot_write = |error| ConfigError::at(&self.dir, format!("cannot write in it: {error}")).into();
-        clap_mangen::generate_to(Cli::command(), &self.dir).map_err(cannot_write)
+        clap_mangen::generate_to(Cli::command(), &self.dir).map_err(cannot_write(&self.dir))
     }
 }

@@ -10,6 +10,7 @@ mod doctor;
 mod draft;
 mod evidence;
 mod failure;
+mod files;
 mod fingerprint;
 mod gateway;
 mod genesis;

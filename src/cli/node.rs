@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use super::files::{advise, cannot_write, load_cluster, load_key, read_text, require_absent, write_public};
 use super::rejoin::rejoining;
 use super::{Failure, Output, backup};
-use crate::config::layout::{require_absent, write_public};
-use crate::config::{self, Cluster, ConfigError, NodeConfig, load_key};
+use crate::config::{NodeConfig, layout};
 use crate::store::{NewFolder, Owner};
 use crate::types::Address;
 
@@ -43,30 +43,31 @@ pub struct Init {
 
 impl Init {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let (cluster, text) = (Cluster::load(&self.cluster)?, config::read_text(&self.cluster)?);
+        let (cluster, text) = (load_cluster(&self.cluster)?, read_text(&self.cluster)?);
         let (members, key) = (cluster.members(), load_key(&self.key)?.public());
         let fingerprint = cluster.lineage().fingerprint().to_string();
         if self.fingerprint.as_ref().is_some_and(|given| !given.trim().eq_ignore_ascii_case(&fingerprint)) {
-            return Err(ConfigError::at(
+            let cause = format!("its fingerprint is {fingerprint}, and not the one given");
+            return Err(Failure::at(
                 &self.cluster,
-                format!("its fingerprint is {fingerprint}, and not the one given"),
-            )
-            .into());
+                cause,
+                "Do not use it: get the file that the other parties checked",
+            ));
         }
-        let stranger =
-            format!("its key, {key}, is no member's. A new member needs the cluster file that `admin` rewrote");
-        let id = members.id_of(&key).ok_or_else(|| ConfigError::at(&self.key, stranger))?;
+        let stranger = || {
+            Failure::at(
+                &self.key,
+                format!("its key, {key}, is no member's"),
+                "A new member needs the cluster file that `admin` rewrote",
+            )
+        };
+        let id = members.id_of(&key).ok_or_else(stranger)?;
         let (node_file, copy) = (self.dir.join("node.toml"), self.dir.join("cluster.toml"));
         let data = self.data.clone().unwrap_or_else(|| self.dir.join("data"));
-        let used = |error| {
-            Failure::usage(format!(
-                "{error}. If this replica has lost its data: quorate rejoin {}",
-                node_file.display()
-            ))
-        };
-        require_absent(&node_file).map_err(used)?;
+        let used = format!("If this replica has lost its data: quorate rejoin {}", node_file.display());
+        layout::require_absent(&node_file).map_err(advise(used))?;
         require_absent(&data)?;
-        let copied = config::read_text(&copy).is_ok_and(|existing| existing == text);
+        let copied = read_text(&copy).is_ok_and(|existing| existing == text);
         if !copied {
             require_absent(&copy)?;
         }
@@ -78,15 +79,17 @@ impl Init {
         match (&self.from_backup, members.genesis().origin) {
             (Some(file), Some(_)) => drop(backup::fill(&folder, file, cluster.lineage())?),
             (Some(_), None) => {
-                return Err(Failure::usage("this genesis was not made from a backup; use `backup restore`"));
+                return Err(Failure::usage(
+                    "this genesis was not made from a backup",
+                    "Leave out --from-backup, and then run `quorate backup restore`",
+                ));
             }
             (None, Some(_)) if founder => {
-                return Err(Failure::usage("this genesis was made from a backup: give it with --from-backup"));
+                return Err(Failure::usage("this genesis was made from a backup", "Give it with --from-backup"));
             }
             (None, _) => {}
         }
-        std::fs::create_dir_all(&self.dir)
-            .map_err(|error| ConfigError::at(&self.dir, format!("cannot create it: {error}")))?;
+        std::fs::create_dir_all(&self.dir).map_err(cannot_write(&self.dir))?;
         folder.finish()?;
         if !copied {
             write_public(&copy, &text)?;

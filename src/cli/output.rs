@@ -21,7 +21,8 @@ impl Output {
         let json = self.json.then(|| serde_json::to_vec(json).expect("every result has a JSON form"));
         match io::stdout().write_all(&[json.as_deref().unwrap_or(plain.as_ref()), b"\n"].concat()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Failure::usage(format!("cannot write the result: {error}")).after_result())
+                Err(Failure::usage(format!("cannot write the result: {error}"), "Check where standard output goes")
+                    .after_result())
             }
             written => Ok(written.is_ok()),
         }

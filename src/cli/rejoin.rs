@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::{Failure, Output};
+use super::{Failure, Output, files};
 use crate::config::NodeConfig;
 use crate::consensus::{Record, Standing};
 use crate::store::NewFolder;
@@ -19,7 +19,7 @@ pub struct Rejoin {
 
 impl Rejoin {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let config = NodeConfig::load(&self.config)?;
+        let config = files::load_node(&self.config)?;
         require_others(&config)?;
         let aside = NewFolder::begin(&config.data, config.owner(), &[rejoining()])?.finish()?;
         report(&config, aside, "an empty data folder", output)
@@ -30,11 +30,13 @@ impl Rejoin {
 pub fn require_others(config: &NodeConfig) -> Result<(), Failure> {
     let members = config.cluster.members();
     match members.is_voter(config.id) && members.faults().voters() <= members.faults().quorum() {
-        true => Err(Failure::no(format!(
-            "replica {} could never rejoin, since the cluster has no quorum without it. Nothing was changed. \
-             Found a new cluster from a backup: quorate genesis --from-backup",
-            config.id
-        ))),
+        true => Err(Failure::no(
+            format!(
+                "replica {} could never rejoin, since the cluster has no quorum without it. Nothing was changed",
+                config.id
+            ),
+            "Found a new cluster from a backup: quorate genesis --from-backup",
+        )),
         false => Ok(()),
     }
 }

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Failure;
+use super::{Failure, files};
 use crate::adversary::{Byzantine, FIERCE, Kind};
 use crate::app::Applications;
-use crate::config::{ConfigError, NodeConfig};
 use crate::daemon::Daemon;
 use crate::replica::Replica;
 use crate::system::random_bytes;
@@ -34,11 +33,11 @@ impl Run {
             report(panic);
             std::process::abort();
         }));
-        let mut config = NodeConfig::load(&self.config)?;
+        let mut config = files::load_node(&self.config)?;
         config.key_file = self.key.unwrap_or(config.key_file);
         if self.byzantine.is_some() && !config.cluster.members().genesis().testnet {
             let cause = "--byzantine is refused, because this cluster was not made with --testnet";
-            return Err(ConfigError::at(&self.config, cause).into());
+            return Err(Failure::at(&self.config, cause, "Make one that is: quorate init DIR --testnet"));
         }
         let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close };
         Ok(daemon.run(|seat, stored| match self.byzantine {

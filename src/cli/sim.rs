@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
+use super::files::cannot_write;
 use super::progress::Progress;
 use super::{Failure, Output};
 use crate::crypto::Mode;
@@ -71,10 +72,13 @@ impl Sim {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let most = self.replicas.unwrap_or(sim::MAX_DRAWN_REPLICAS);
         if self.faulty.is_some_and(|faulty| faulty > most) {
-            return Err(Failure::usage(format!("--faulty is from 0 to {most}, the number of replicas")));
+            return Err(Failure::usage(
+                format!("--faulty is from 0 to {most}, the number of replicas"),
+                "Lower it, or raise --replicas",
+            ));
         }
         let threads = rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from));
-        threads.build_global().map_err(Failure::no)?;
+        threads.build_global().map_err(Failure::of_host)?;
         let (replicas, faulty, adversary, only_faults) =
             (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
         let choices = Choices { mode: self.mode, replicas, faulty, adversary, changes: self.changes, only_faults };
@@ -88,7 +92,11 @@ impl Sim {
         self.examine(&summary, &choices, output)?;
         match summary.violations.len() {
             0 => Ok(()),
-            failed => Err(Failure::no(format!("{failed} of {} seeds failed", summary.runs)).after_result()),
+            failed => Err(Failure::no(
+                format!("{failed} of {} seeds failed", summary.runs),
+                "Repeat one with the command beside it, and add --shrink or --trace FILE.html",
+            )
+            .after_result()),
         }
     }
 
@@ -135,9 +143,10 @@ impl Sim {
             output.notice(format_args!("  {}", self.command_for(*seed, Some(&kept))));
         }
         let Some(path) = &self.trace else { return Ok(()) };
-        let cannot_write =
-            |error| Failure::usage(format!("{}: cannot write it: {error}", path.display())).after_result();
-        std::fs::write(path, diagram::page(&sim::run(plan, true))).map_err(cannot_write)
+
+        std::fs::write(path, diagram::page(&sim::run(plan, true)))
+            .map_err(cannot_write(path))
+            .map_err(Failure::after_result)
     }
 
     fn command_for(&self, seed: u64, only_faults: Option<&[usize]>) -> String {

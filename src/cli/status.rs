@@ -16,9 +16,11 @@ pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
     survey.require_quorum().map_err(|error| Failure::from(error).after_result())?;
     let voting = survey.answers.values().flatten().filter(|status| status.duty == Duty::Voter).count();
     match members.faults().quorum() {
-        quorum if voting < quorum => {
-            Err(Failure::no_quorum(format!("{voting} replicas can vote, and a quorum is {quorum}")).after_result())
-        }
+        quorum if voting < quorum => Err(Failure::no_quorum(
+            format!("{voting} replicas can vote, and a quorum is {quorum}"),
+            "Start the voters that are down, or wait for those that are catching up",
+        )
+        .after_result()),
         _ => Ok(()),
     }
 }

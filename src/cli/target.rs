@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Failure, parse_duration};
+use super::{Failure, files, parse_duration};
 use crate::client::survey::{self, Survey};
 use crate::client::{Archive, Client};
-use crate::config::{Cluster, load_key};
+use crate::config::Cluster;
 use crate::crypto::SecretKey;
 use crate::message::ReplicaStatus;
 
@@ -19,7 +19,7 @@ pub struct Target {
     /// The cluster file
     #[arg(long, global = true, env = "QUORATE_CLUSTER", value_name = "FILE")]
     cluster: Option<PathBuf>,
-    /// The client's private key
+    /// The private key to act with
     #[arg(long = "key", global = true, env = "QUORATE_KEY", value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// How long to wait for a quorum
@@ -29,15 +29,20 @@ pub struct Target {
 
 impl Target {
     pub fn cluster_file(&self) -> Result<&PathBuf, Failure> {
-        self.cluster.as_ref().ok_or(Failure::usage("give --cluster FILE, or set QUORATE_CLUSTER"))
+        self.cluster.as_ref().ok_or(Failure::usage(
+            "no cluster is named",
+            "Give --cluster FILE, or set QUORATE_CLUSTER; `quorate dev` starts one to try",
+        ))
     }
 
     pub fn cluster(&self) -> Result<Cluster, Failure> {
-        Ok(Cluster::load(self.cluster_file()?)?)
+        files::load_cluster(self.cluster_file()?)
     }
 
     pub fn key(&self) -> Result<SecretKey, Failure> {
-        Ok(load_key(self.key_file.as_ref().ok_or(Failure::usage("give --key FILE, or set QUORATE_KEY"))?)?)
+        files::load_key(
+            self.key_file.as_ref().ok_or(Failure::usage("no key is named", "Give --key FILE, or set QUORATE_KEY"))?,
+        )
     }
 
     pub fn client(&self) -> Result<Client, Failure> {

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::{Failure, Output, Target, evidence};
-use crate::config;
+use super::{Failure, Output, Target, evidence, files};
 use crate::view::chain::Verdict;
 
 #[derive(Args)]
@@ -29,8 +28,13 @@ pub fn kind_of(text: &str) -> Option<String> {
 
 impl Verify {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let (cluster, text) = (self.target.cluster()?, config::read_text(&self.file)?);
-        let refute = |why: &dyn Display| Failure::no(format!("{} proves nothing: {why}", self.file.display()));
+        let (cluster, text) = (self.target.cluster()?, files::read_text(&self.file)?);
+        let refute = |why: &dyn Display| {
+            Failure::no(
+                format!("{} proves nothing: {why}", self.file.display()),
+                "Do not rely on it: check --cluster, or get the file again",
+            )
+        };
         if kind_of(&text).as_deref() == Some("evidence") {
             let charges = evidence::verify(&text, cluster.lineage()).map_err(|why| refute(&why))?;
             let plain = format!("Verified. This rests only on the keys in the cluster file.\n{charges}");

@@ -7,10 +7,10 @@ use serde_json::json;
 use super::show_rights;
 use crate::cli::data::Caller;
 use crate::cli::draft::Draft;
-use crate::cli::{Failure, Output, Target};
+use crate::cli::{Failure, Output, Target, files};
 use crate::client::survey::Survey;
 use crate::client::{Archive, Error, Operation, Reply, survey};
-use crate::config::{self, Cluster, Petition};
+use crate::config::{Cluster, Petition};
 use crate::crypto::Membership;
 use crate::execution::{amended, check_approvals};
 use crate::message::{Change, Governance, Proposal, Rejection, ReplicaStatus, SYSTEM, SystemOp};
@@ -64,7 +64,10 @@ impl<'a> Session<'a> {
         let addresses =
             next.all().map(|(id, _)| next.charter().addresses.get(&id).unwrap_or_else(|| self.cluster.addresses(id)));
         if let Some(taken) = Addresses::repeated(addresses) {
-            return Err(Failure::no(format!("the address {taken} is another member's")));
+            return Err(Failure::no(
+                format!("the address {taken} is another member's"),
+                "Choose another with --peers or --clients",
+            ));
         }
         next.faults().warning().iter().for_each(|warning| self.output.warn(warning));
         Ok(Some(next))
@@ -96,12 +99,15 @@ impl<'a> Session<'a> {
             |id| !restarts(id) && status.replicas.iter().any(|replica| replica.id == id && replica.is_sound());
         let (live, absent): (Vec<_>, Vec<_>) = next.voters().partition(|&id| is_live(id));
         match next.faults().quorum() {
-            quorum if live.len() < quorum => Err(Failure::no(format!(
-                "this would leave no live quorum: it takes {quorum} voters, and {} would be running. Replicas {absent:?} \
-                 are down, behind or must restart. Nothing was changed. --force makes the change all the same, but a \
-                 member that has yet to join or rejoin needs a quorum without it, and may then wait for ever",
-                live.len(),
-            ))),
+            quorum if live.len() < quorum => Err(Failure::no(
+                format!(
+                    "this would leave no live quorum: it takes {quorum} voters, and {} would be running. Replicas {absent:?} \
+                 are down, behind or must restart. Nothing was changed",
+                    live.len()
+                ),
+                "Bring them back first. --force makes the change all the same, but a member that has yet to join or \
+                 rejoin needs a quorum without it, and may then wait for ever",
+            )),
             _ => Ok(()),
         }
     }
@@ -188,7 +194,7 @@ pub fn pin(target: &Target, known: &Cluster) -> Result<Cluster, Failure> {
     let (path, before) = (target.cluster_file()?, target.cluster()?);
     let addition = known.changes_after(before.lineage().pinned());
     if !addition.is_empty() {
-        Draft::rewrite(path, &(config::read_text(path)? + &addition))?;
+        Draft::rewrite(path, &(files::read_text(path)? + &addition))?;
     }
     target.cluster()
 }

@@ -12,10 +12,10 @@ use wish::Wish;
 
 use super::data::Caller;
 use super::draft::Draft;
+use super::files::{advise, require_absent, write_public};
 use super::{Failure, Output};
 use crate::client::{Operation, Reply};
-use crate::config::layout::{require_absent, write_public};
-use crate::config::{Cluster, ConfigError, Petition};
+use crate::config::{Cluster, Petition};
 use crate::crypto::PublicKey;
 use crate::message::{Approvals, Change, Rights};
 use crate::types::limits::MAX_LISTED_KEYS;
@@ -69,6 +69,9 @@ impl Admin {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
         let Self { command, force, caller } = self;
         let target = &caller.target;
+        if matches!(command, Command::Propose { .. } | Command::Show { .. } | Command::Approve { .. } | Command::Pin) {
+            caller.refuse_receipt()?;
+        }
         match command {
             Command::Propose { file, wish } => {
                 require_absent(&file)?;
@@ -86,7 +89,8 @@ impl Admin {
                 let mut petition = load(&file, &cluster)?;
                 if !cluster.members().charter().admins.contains(&key.public()) {
                     return Err(Failure::no(
-                        "this key is not an admin's in the cluster file. If the admins have changed: quorate admin pin",
+                        "this key is not an admin's in the cluster file",
+                        "Give --key one that is, or if the admins have changed: quorate admin pin",
                     ));
                 }
                 petition.approvals.extend([petition.proposal.approve(&key)]);
@@ -134,12 +138,13 @@ impl Admin {
 }
 
 fn load(path: &Path, cluster: &Cluster) -> Result<Petition, Failure> {
-    let petition = Petition::load(path)?;
+    let petition = Petition::load(path).map_err(advise("Give a file that `quorate admin propose` wrote"))?;
     match (petition.proposal.cluster, cluster.members().cluster()) {
         (its, own) if its == own => Ok(petition),
-        (its, own) => {
-            Err(Failure::no(format!("{} is for another cluster: {its:.16}, and not {own:.16}", path.display())))
-        }
+        (its, own) => Err(Failure::no(
+            format!("{} is for another cluster: {its:.16}, and not {own:.16}", path.display()),
+            "Give --cluster that cluster's file",
+        )),
     }
 }
 
@@ -148,7 +153,11 @@ fn pooled(files: &[PathBuf], cluster: &Cluster) -> Result<Petition, Failure> {
     for file in &files[1..] {
         let copy = load(file, cluster)?;
         if copy.proposal != whole.proposal {
-            return Err(ConfigError::at(file, format!("it is not the same proposal as {}", files[0].display())).into());
+            return Err(Failure::at(
+                file,
+                format!("it is not the same proposal as {}", files[0].display()),
+                "Submit one proposal at a time",
+            ));
         }
         whole.approvals.extend(copy.approvals);
     }

@@ -9,10 +9,10 @@ use crate::app::ledger::{self, NewAccount};
 use crate::app::{NAMES, SYSTEM};
 use crate::cli::Failure;
 use crate::cli::data::Payload;
+use crate::cli::files::load_member_card;
 use crate::cli::genesis::majority;
 use crate::cli::keys::{Places, key_or_card};
-use crate::config::Card;
-use crate::crypto::{Mode, PublicKey};
+use crate::crypto::Mode;
 use crate::message::{AppId, Change, Permit};
 use crate::types::{ReplicaId, codec};
 
@@ -31,8 +31,8 @@ pub enum Wish {
     RotateKey {
         id: ReplicaId,
         /// A card, or a public key
-        #[arg(value_name = "CARD", value_parser = key_or_card)]
-        new_key: PublicKey,
+        #[arg(value_name = "CARD")]
+        new_key: String,
     },
     /// Say where a member listens from now on; it must then restart there
     #[command(mut_arg("peers", |peers| peers.required(true)))]
@@ -44,8 +44,8 @@ pub enum Wish {
     /// Replace the whole list of admins
     SetAdmins {
         /// Cards, or public keys
-        #[arg(value_name = "CARD", required = true, value_parser = key_or_card)]
-        admins: Vec<PublicKey>,
+        #[arg(value_name = "CARD", required = true)]
+        admins: Vec<String>,
         /// How many must approve a change [default: more than half]
         #[arg(long)]
         threshold: Option<u16>,
@@ -62,8 +62,8 @@ pub enum Wish {
         #[arg(long)]
         asset: String,
         /// The card or public key that may spend from it
-        #[arg(long, value_name = "CARD", value_parser = key_or_card)]
-        owner: PublicKey,
+        #[arg(long, value_name = "CARD")]
+        owner: String,
     },
     /// Send an operation to an application of your own, with the admins' authority
     Call {
@@ -80,8 +80,8 @@ struct Scope(Option<AppId>);
 #[derive(Args)]
 pub struct Permits {
     /// A card, or a public key as `keygen` and `pubkey` print it
-    #[arg(value_parser = key_or_card)]
-    public_key: PublicKey,
+    #[arg(value_name = "CARD")]
+    public_key: String,
     /// kv, log, ledger, an application's id, or all
     #[arg(long, value_name = "APP,APP", value_delimiter = ',', value_parser = parse_scope)]
     read: Vec<Scope>,
@@ -115,28 +115,32 @@ impl Wish {
     pub fn into_change(self) -> Result<Change, Failure> {
         Ok(match self {
             Self::AddLearner { card } => {
-                Card::load_member(&card).map(|(key, addresses)| Change::AddLearner { id: 0, key, addresses })?
+                load_member_card(&card).map(|(key, addresses)| Change::AddLearner { id: 0, key, addresses })?
             }
             Self::Promote { id } => Change::Promote(id),
             Self::Remove { id } => Change::Remove(id),
-            Self::RotateKey { id, new_key } => Change::RotateKey(id, new_key),
+            Self::RotateKey { id, new_key } => Change::RotateKey(id, key_or_card(&new_key)?),
             Self::SetAddress { id, places } => {
                 Change::SetAddresses(id, places.addresses()?.expect("--peers is required"))
             }
-            Self::SetAdmins { admins: list, threshold } => match BTreeSet::from_iter(list.iter().copied()) {
-                admins if admins.len() < list.len() => return Err(Failure::usage("one admin's key is given twice")),
-                admins => Change::SetAdmins { threshold: threshold.unwrap_or(majority(admins.len())), admins },
-            },
+            Self::SetAdmins { admins: list, threshold } => {
+                let admins = list.iter().map(|admin| key_or_card(admin)).collect::<Result<BTreeSet<_>, _>>()?;
+                if admins.len() < list.len() {
+                    return Err(Failure::usage("one admin's key is given twice", "Name each admin once"));
+                }
+                Change::SetAdmins { threshold: threshold.unwrap_or(majority(admins.len())), admins }
+            }
             Self::SetMode { mode } => Change::SetMode(mode),
             Self::Grant(permits) => {
-                let none = Failure::usage("name what to grant: --read APP, --write APP or --blocks");
-                Change::Grant(permits.public_key, permits.list().ok_or(none)?)
+                let none = Failure::usage("no right is named", "Give --read APP, --write APP or --blocks");
+                Change::Grant(key_or_card(&permits.public_key)?, permits.list().ok_or(none)?)
             }
-            Self::Revoke(permits) => {
-                Change::Revoke(permits.public_key, permits.list().unwrap_or(vec![Permit::Read(None), Permit::Blocks]))
-            }
+            Self::Revoke(permits) => Change::Revoke(
+                key_or_card(&permits.public_key)?,
+                permits.list().unwrap_or(vec![Permit::Read(None), Permit::Blocks]),
+            ),
             Self::OpenOverdraft { name, asset, owner } => {
-                let account = NewAccount { name, asset, owner: Some(owner), overdraft: true };
+                let account = NewAccount { name, asset, owner: Some(key_or_card(&owner)?), overdraft: true };
                 Change::Run(ledger::ID, codec::encode(&ledger::Op::Open(account)))
             }
             Self::Call { application, operation } => Change::Run(application, operation.read()?),

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::report;
 use crate::backup::{SaveError, Saving};
 use crate::cli::draft::{Draft, PRIVATE};
+use crate::cli::failure::ASK_STATUS;
 use crate::cli::progress::Progress;
 use crate::cli::{Failure, Output, Target};
 use crate::client::snapshot::SnapshotError;
 use crate::client::{Archive, Error, Operation};
-use crate::config::ConfigError;
 use crate::message::Offer;
 use crate::types::{Height, ReplicaId};
 use crate::view::chain;
@@ -26,41 +26,44 @@ pub async fn fetch(
     let (archive, survey) = (target.archive()?, target.survey().await?);
     let members = survey.cluster.members();
     if let Some(id) = replica.filter(|id| !survey.answers.contains_key(id)) {
-        return Err(Failure::usage(format!("replica {id} is not a member")));
+        return Err(Failure::usage(format!("replica {id} is not a member"), "`quorate status` lists the ids"));
     }
     let mut sources: Vec<_> = survey.answers.iter().filter(|(_, answer)| answer.is_ok()).map(|(&id, _)| id).collect();
     sources.retain(|&id| replica.is_none_or(|wanted| wanted == id));
     sources.sort_by_key(|&id| (members.is_voter(id), std::cmp::Reverse(id)));
     if sources.is_empty() {
         survey.require_quorum()?;
-        return Err(Failure::no_quorum("that replica does not answer"));
+        return Err(Failure::no_quorum("that replica does not answer", "Start it, or give another --replica"));
     }
     archive.reach(members.epoch()).await?;
     let at_least = match survey.require_quorum() {
         Ok(()) => target.client()?.run(Operation::checkpoint()).await.map(|reply| reply.height).map_err(Error::of_read),
         Err(error) => Err(error),
     };
-    let at_least = at_least.unwrap_or_else(|error| {
-        output.warn(format_args!("{error}, so this snapshot may lack the latest writes"));
-        0
-    });
-    for &source in &sources {
-        match copy(&archive, source, at_least, draft()?).await? {
+    let height = *at_least.as_ref().unwrap_or(&0);
+    // One replica's refusal may be a lie, so the rest are asked too. It is news only if another then obliges.
+    let mut refusals = Vec::new();
+    for source in sources {
+        match copy(&archive, source, height, draft()?).await? {
             Ok(offer) => {
+                refusals.iter().for_each(|(id, error)| output.warn(format_args!("replica {id}: {error}")));
+                if let Err(error) = at_least {
+                    output.warn(format_args!("{error}, so this snapshot may lack the latest writes"));
+                }
                 let subject = if path.is_some() { "The backup holds".into() } else { format!("Replica {source} has") };
                 let rests_on = chain::rests_on(archive.cluster().lineage(), offer.certificate.epoch);
                 return report(&subject, &offer, &rests_on, output);
             }
-            Err(SaveError::Source(SnapshotError::Refused(error))) if Some(&source) == sources.last() => {
-                return Err(error.into());
-            }
-            Err(error) if Some(&source) == sources.last() => {
-                return Err(Failure::no(format!("replica {source}: {error}")));
+            Err(SaveError::Source(SnapshotError::Refused(error))) => refusals.push((source, error)),
+            Err(error) if replica.is_some() => {
+                return Err(Failure::no(format!("replica {source}: {error}"), "Meanwhile, try another --replica"));
             }
             Err(error) => output.warn(format_args!("replica {source}: {error}")),
         }
     }
-    unreachable!("the last source ends the loop")
+    Err(refusals
+        .pop()
+        .map_or_else(|| Failure::no("no replica gave a sound snapshot", ASK_STATUS), |(_, error)| error.into()))
 }
 
 /// The outer error is this machine's, and the inner one the source's.
@@ -69,7 +72,7 @@ async fn copy(
     source: ReplicaId,
     at_least: Height,
     mut draft: Option<Draft>,
-) -> Result<Result<Offer, SaveError>, ConfigError> {
+) -> Result<Result<Offer, SaveError>, Failure> {
     let (mut saving, mut bytes) = match Saving::begin(archive, source, at_least).await {
         Ok(begun) => begun,
         Err(error) => return Ok(Err(error)),

@@ -8,8 +8,8 @@ use clap::Args;
 
 use crate::backup::{Backup, BackupError};
 use crate::cli::Failure;
+use crate::cli::files::CHECK_PATH;
 use crate::cli::progress::Progress;
-use crate::config::ConfigError;
 use crate::proof::Lineage;
 use crate::store::NewFolder;
 use crate::types::Height;
@@ -26,11 +26,14 @@ impl Trust {
         let (backup, _) = open(path, lineage)?;
         let (epoch, own) = (backup.offer().certificate.epoch, backup.as_origin().cluster == lineage.first().cluster());
         match own && epoch < lineage.pinned() && !self.trust_retired_keys {
-            true => Err(Failure::no(format!(
-                "{} was signed in epoch {epoch}, by keys that the cluster file has retired, so whoever holds those \
-                 could have made it. Use a later backup, or if you have kept this one safe yourself: --trust-retired-keys",
-                path.display()
-            ))),
+            true => Err(Failure::no(
+                format!(
+                    "{} was signed in epoch {epoch}, by keys that the cluster file has retired, so whoever holds those \
+                 could have made it",
+                    path.display()
+                ),
+                "Use a later backup, or if you have kept this one safe yourself: --trust-retired-keys",
+            )),
             false => Ok(()),
         }
     }
@@ -38,8 +41,12 @@ impl Trust {
 
 fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
     move |error| match error {
-        BackupError::Io(_) | BackupError::Store(_) => ConfigError::at(path, error).into(),
-        _ => Failure::no(format!("{} cannot be used: {error}", path.display())),
+        BackupError::Io(_) => Failure::at(path, error, CHECK_PATH),
+        BackupError::Store(_) => Failure::at(path, error, "Check that the data folder's disk has room"),
+        _ => Failure::no(
+            format!("{} cannot be used: {error}", path.display()),
+            "Check the cluster file, or use another file from `quorate backup save`",
+        ),
     }
 }
 

@@ -10,8 +10,7 @@ pub use file::{Trust, check, fill};
 use serde_json::json;
 
 use super::runtime::{on_one_thread, unless_stopped};
-use super::{Failure, Output, Target, rejoin};
-use crate::config::NodeConfig;
+use super::{Failure, Output, Target, files, rejoin};
 use crate::message::Offer;
 use crate::store::NewFolder;
 use crate::types::ReplicaId;
@@ -67,7 +66,7 @@ impl Backups {
                 report("The backup holds", backup.offer(), &rests_on, output)
             }
             Command::Restore { file, config, trust } => {
-                let config = NodeConfig::load(config)?;
+                let config = files::load_node(config)?;
                 rejoin::require_others(&config)?;
                 trust.require(file, config.cluster.lineage())?;
                 let folder = NewFolder::begin(&config.data, config.owner(), &[rejoin::rejoining()])?;

@@ -9,8 +9,7 @@ use std::process::{Command, Stdio};
 use clap::Args;
 use serde_json::json;
 
-use super::at;
-use crate::cli::dev::quoted;
+use crate::cli::files::{CHECK_PATH, cannot_write, quoted};
 use crate::cli::{Failure, Output};
 use crate::config::layout::Layout;
 use crate::crypto::Mode;
@@ -46,24 +45,28 @@ impl Size {
     }
 
     pub fn start(self, program: &Path, output: Output) -> Result<(), Failure> {
-        let dir = std::path::absolute(&self.home.dir).map_err(at(&self.home.dir))?;
+        let dir = std::path::absolute(&self.home.dir).map_err(cannot_write(&self.home.dir))?;
         std::fs::DirBuilder::new().mode(0o700).create(&dir).map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => Failure::usage(format!(
-                "{} exists already. If a testnet is there, `quorate testnet down` deletes it",
-                dir.display()
-            )),
-            _ => at(&dir)(error),
+            io::ErrorKind::AlreadyExists => Failure::at(
+                &dir,
+                "it exists already",
+                "Give another --dir; if a testnet is there, `quorate testnet down` deletes it",
+            ),
+            _ => cannot_write(&dir)(error),
         })?;
         let (log, mut command) = (dir.join("testnet.log"), Command::new(program));
         command.args(["testnet", "serve", "--mode", &self.mode.to_string()]).current_dir(&dir).process_group(0);
         command.args(self.replicas.map(|count| format!("--replicas={count}")));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(std::fs::File::create(&log).map_err(at(&log))?);
-        let mut keeper = command.spawn().map_err(at(program))?;
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(std::fs::File::create(&log).map_err(cannot_write(&log))?);
+        let mut keeper = command.spawn().map_err(Failure::of_host)?;
         let first_line = BufReader::new(keeper.stdout.take().expect("it is piped")).lines().next();
         if !matches!(first_line, Some(Ok(line)) if line == READY) {
             let why = keeper.wait().and_then(|_| std::fs::read_to_string(&log)).unwrap_or_default();
-            std::fs::remove_dir_all(&dir).map_err(at(&dir))?;
-            return Err(Failure::usage(why.lines().last().unwrap_or_default().trim_start_matches("quorate: ")));
+            std::fs::remove_dir_all(&dir).map_err(cannot_write(&dir))?;
+            return Err(Failure::relayed(why.lines().last().unwrap_or_default().trim_start_matches("quorate: ")));
         }
         let layout = Layout(dir);
         let (cluster, key) = (layout.cluster_file(), layout.client_key());
@@ -84,27 +87,33 @@ impl Home {
     fn enter(&self) -> Result<PathBuf, Failure> {
         let is_testnet = self.dir.join(SOCKET).symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
         if !is_testnet {
-            return Err(Failure::usage(format!(
-                "{} holds no testnet. Start one: quorate testnet up",
-                self.dir.display()
-            )));
+            return Err(Failure::usage(
+                format!("{} holds no testnet", self.dir.display()),
+                "Give its --dir, or start one: quorate testnet up",
+            ));
         }
-        std::env::set_current_dir(&self.dir).and_then(|()| std::env::current_dir()).map_err(at(&self.dir))
+        std::env::set_current_dir(&self.dir)
+            .and_then(|()| std::env::current_dir())
+            .map_err(|error| Failure::at(&self.dir, error, CHECK_PATH))
     }
 
     pub fn give(&self, order: &Order, output: Output) -> Result<(), Failure> {
         self.enter()?;
-        let gone = |error| Failure::usage(format!("the testnet has ended ({error}); `quorate testnet down` clears it"));
-        let done = control::give(order).map_err(gone)?.map_err(Failure::usage)?;
+        let gone =
+            |error| Failure::usage(format!("the testnet has ended ({error})"), "`quorate testnet down` clears it");
+        let done = control::give(order)
+            .map_err(gone)?
+            .map_err(|cause| Failure::usage(cause, "`quorate status` lists its replicas"))?;
         output.result(json!({"done": done}), done)
     }
 
     pub fn take_down(&self, output: Output) -> Result<(), Failure> {
         let dir = self.enter()?;
+        let stuck = |cause: String| Failure::at(&dir, cause, "Try again, or see testnet.log there");
         match control::give(&Order::Down) {
-            Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => return Err(at(&dir)(error)),
-            Ok(Err(cause)) => return Err(Failure::usage(cause)),
-            _ => std::fs::remove_dir_all(&dir).map_err(at(&dir))?,
+            Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => return Err(stuck(error.to_string())),
+            Ok(Err(cause)) => return Err(stuck(cause)),
+            _ => std::fs::remove_dir_all(&dir).map_err(cannot_write(&dir))?,
         }
         let done = format!("The testnet is down, and {} is deleted.", dir.display());
         output.result(json!({"done": done}), done)

@@ -4,7 +4,7 @@ mod kept;
 mod play;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
 use kept::{Home, Size};
@@ -13,7 +13,7 @@ use super::runtime::{on_every_core, on_one_thread, unless_stopped};
 use super::{Failure, Output, Target};
 use crate::testnet::control::Order;
 use crate::testnet::rogue::{self, Attack};
-use crate::testnet::{Fault, Place, Trouble};
+use crate::testnet::{Fault, Place};
 
 #[derive(Subcommand)]
 pub enum Testnet {
@@ -69,19 +69,9 @@ fn attacks() -> String {
     format!("A replica's kinds: {}.\nA client's: {}.", names::<crate::adversary::Kind>(), names::<Attack>())
 }
 
-impl From<Trouble> for Failure {
-    fn from(trouble: Trouble) -> Self {
-        Self::usage(trouble)
-    }
-}
-
-fn at(path: &Path) -> impl Fn(io::Error) -> Failure {
-    move |error| Failure::usage(format!("{}: {error}", path.display()))
-}
-
 impl Testnet {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let program = std::env::current_exe().map_err(Failure::usage)?;
+        let program = std::env::current_exe().map_err(Failure::of_host)?;
         match self {
             Self::Run { scenario, report } => {
                 on_every_core(unless_stopped(play::play(&program, &scenario, &report, output)))
@@ -94,7 +84,7 @@ impl Testnet {
                         ValueEnum::from_str(&kind, true).map(|kind| Fault::Attack { replica, kind })
                     }
                 };
-                let unknown = |_| Failure::usage(format!("there is no such attack. {}", attacks()));
+                let unknown = |_| Failure::usage("there is no such attack", attacks());
                 home.give(&Order::Begin(fault.map_err(unknown)?), output)
             }
             Self::Partition { side, one_way, home } => {

@@ -2,21 +2,27 @@
 
 use std::path::Path;
 
-use super::at;
+use crate::cli::files::{advise, cannot_write};
 use crate::cli::{Failure, Output};
 use crate::testnet::report::{self, Report, Status};
 use crate::testnet::{self, Scenario};
 use crate::types::text::printable;
 
 pub async fn play(program: &Path, scenario: &Path, folder: &Path, output: Output) -> Result<(), Failure> {
-    let scenario = Scenario::load(scenario)?;
-    std::fs::create_dir_all(folder).map_err(at(folder))?;
+    let scenario =
+        Scenario::load(scenario).map_err(advise("Correct that, or start from a sample in deploy/scenarios"))?;
+    std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
     let report = testnet::run(program, &scenario, folder, &|line| output.notice(line)).await?;
     let (page, data) = (folder.join("report.html"), folder.join("report.json"));
-    std::fs::write(&page, report::page(&report)).map_err(at(&page))?;
-    std::fs::write(&data, serde_json::to_vec_pretty(&report).expect("it has a JSON form")).map_err(at(&data))?;
+    std::fs::write(&page, report::page(&report)).map_err(cannot_write(&page))?;
+    std::fs::write(&data, serde_json::to_vec_pretty(&report).expect("it has a JSON form"))
+        .map_err(cannot_write(&data))?;
     output.line(&report, format!("{}Report: {}", in_words(&report), page.display()))?;
-    if report.passed { Ok(()) } else { Err(Failure::no("the scenario failed").after_result()) }
+    if report.passed {
+        Ok(())
+    } else {
+        Err(Failure::no("the scenario failed", format!("See why in {}", page.display())).after_result())
+    }
 }
 
 fn in_words(report: &Report) -> String {
