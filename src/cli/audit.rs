@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::draft::{Draft, PUBLIC};
 use super::files::CHECK_PATH;
-use super::progress::Progress;
+use super::progress;
 use super::{Failure, Output, Target};
 use crate::app::Applications;
 use crate::audit::{Audit, AuditError, Export};
@@ -37,12 +37,13 @@ impl Save {
                 "Give a lower --from, or write something first",
             ));
         }
-        let mut progress = Progress::new("blocks", last + 1 - first);
+        let bar = progress::counting("blocks", last + 1 - first);
         while let Some((bytes, height)) = export.next().await? {
             file.write(&bytes)?;
-            progress.reach(height + 1 - first);
+            bar.set_position(height + 1 - first);
         }
         file.finish()?;
+        drop(bar);
         output.result(json!({"first": first, "last": last}), format!("Saved blocks {first} to {last}."))
     }
 }
@@ -76,12 +77,13 @@ impl Check {
         })?;
         let mut audit = Audit::open(file, cluster.lineage(), applications, scratch.path()).map_err(failure)?;
         let (first, last) = audit.heights().into_inner();
-        let mut progress = Progress::new("blocks", last + 1 - first);
+        let bar = progress::counting("blocks", last + 1 - first);
         while let Some(height) = audit.step().map_err(failure)? {
-            progress.reach(height + 1 - first);
+            bar.set_position(height + 1 - first);
             // Lets Ctrl-C be noticed.
             tokio::task::yield_now().await;
         }
+        drop(bar);
         let (operations, state) = (audit.operations, audit.state().map(|checkpoint| checkpoint.state.to_string()));
         let replay = state
             .as_ref()

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::{Failure, Output, Target};
+use super::{Failure, Output, Target, progress};
 use crate::bench::{self, Load, Workload};
 use crate::client::Error;
 
@@ -24,7 +24,9 @@ impl Bench {
             ));
         }
         let (cluster, key) = (self.target.cluster()?, self.target.key()?);
+        let bar = progress::lasting(self.load.warm_up.unwrap_or_default() + self.load.duration);
         let report = bench::run(&cluster, &key, self.target.timeout, self.load).await;
+        drop(bar);
         let report = report.map_err(|error| match error {
             Error::Rejected(why) if self.load.workload == Workload::Transfer && why.code() == "permission_denied" => {
                 Failure::no(

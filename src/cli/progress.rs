@@ -1,26 +1,23 @@
-//! Lines on standard error that show a long command to be moving.
+//! Shows long work to be moving. A bar is drawn only if standard error is a terminal, and is erased when dropped.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const PERIOD: Duration = Duration::from_secs(2);
+use indicatif::{ProgressBar, ProgressStyle};
 
-pub struct Progress {
-    unit: &'static str,
-    total: u64,
-    started: Instant,
-    shown: Instant,
+const REDRAW: Duration = Duration::from_millis(250);
+
+pub fn counting(unit: &'static str, total: u64) -> ProgressBar {
+    show(ProgressBar::new(total).with_message(unit), "{elapsed:>4} {wide_bar} {human_pos} of {human_len} {msg}")
 }
 
-impl Progress {
-    pub fn new(unit: &'static str, total: u64) -> Self {
-        Self { unit, total, started: Instant::now(), shown: Instant::now() }
-    }
+/// For work that goes by the clock, after a start of unknown length.
+pub fn lasting(duration: Duration) -> ProgressBar {
+    let expected = humantime::format_duration(duration).to_string();
+    show(ProgressBar::new_spinner().with_message(expected), "{spinner} {elapsed_precise} so far, for {msg} of load")
+}
 
-    pub fn reach(&mut self, done: u64) {
-        if self.shown.elapsed() >= PERIOD {
-            self.shown = Instant::now();
-            let rate = done as f64 / self.started.elapsed().as_secs_f64();
-            eprintln!("{done} of {} {}, {rate:.1} a second", self.total, self.unit);
-        }
-    }
+fn show(bar: ProgressBar, template: &str) -> ProgressBar {
+    bar.set_style(ProgressStyle::with_template(template).expect("the templates are fixed"));
+    bar.enable_steady_tick(REDRAW);
+    bar
 }

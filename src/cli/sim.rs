@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::files::cannot_write;
-use super::progress::Progress;
+use super::progress;
 use super::{Failure, Output};
 use crate::crypto::Mode;
 use crate::sim::{self, Choices, Plan, Role, Summary, diagram};
@@ -83,11 +83,12 @@ impl Sim {
             (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
         let choices = Choices { mode: self.mode, replicas, faulty, adversary, changes: self.changes, only_faults };
 
-        let mut progress = Progress::new("seeds", self.seeds.end - self.seeds.start);
+        let bar = progress::counting("seeds", self.seeds.end - self.seeds.start);
         let summary = sim::campaign(self.seeds.clone(), &choices, |summary| {
-            progress.reach(summary.runs as u64);
+            bar.set_position(summary.runs as u64);
             !self.fail_fast || summary.violations.is_empty()
         });
+        drop(bar);
         self.report(&summary, output)?;
         self.examine(&summary, &choices, output)?;
         match summary.violations.len() {

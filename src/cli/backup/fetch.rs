@@ -6,7 +6,7 @@ use super::report;
 use crate::backup::{SaveError, Saving};
 use crate::cli::draft::{Draft, PRIVATE};
 use crate::cli::failure::ASK_STATUS;
-use crate::cli::progress::Progress;
+use crate::cli::progress;
 use crate::cli::{Failure, Output, Target};
 use crate::client::snapshot::SnapshotError;
 use crate::client::{Archive, Error, Operation};
@@ -77,13 +77,13 @@ async fn copy(
         Ok(begun) => begun,
         Err(error) => return Ok(Err(error)),
     };
-    let mut progress = Progress::new("entries", saving.offer().certificate.body.entries);
+    let bar = progress::counting("entries", saving.offer().certificate.body.entries);
     loop {
         draft.iter_mut().try_for_each(|draft| draft.write(&bytes))?;
         match saving.next().await {
             Ok(Some((more, entries))) => {
                 bytes = more;
-                progress.reach(entries);
+                bar.set_position(entries);
             }
             Ok(None) => return draft.map_or(Ok(()), Draft::finish).map(|()| Ok(saving.offer().clone())),
             Err(error) => return Ok(Err(error)),

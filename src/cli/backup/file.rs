@@ -9,7 +9,7 @@ use clap::Args;
 use crate::backup::{Backup, BackupError};
 use crate::cli::Failure;
 use crate::cli::files::CHECK_PATH;
-use crate::cli::progress::Progress;
+use crate::cli::progress;
 use crate::proof::Lineage;
 use crate::store::NewFolder;
 use crate::types::Height;
@@ -23,7 +23,7 @@ pub struct Trust {
 
 impl Trust {
     pub fn require(self, path: &Path, lineage: &Lineage) -> Result<(), Failure> {
-        let (backup, _) = open(path, lineage)?;
+        let backup = open(path, lineage)?;
         let (epoch, own) = (backup.offer().certificate.epoch, backup.as_origin().cluster == lineage.first().cluster());
         match own && epoch < lineage.pinned() && !self.trust_retired_keys {
             true => Err(Failure::no(
@@ -52,20 +52,16 @@ fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
 
 type Opened = Backup<BufReader<File>>;
 
-fn open(path: &Path, lineage: &Lineage) -> Result<(Opened, impl FnMut(usize) + use<>), Failure> {
+fn open(path: &Path, lineage: &Lineage) -> Result<Opened, Failure> {
     let file = File::open(path).map(BufReader::new).map_err(BackupError::Io);
-    let backup = file.and_then(|file| Backup::open(file, lineage)).map_err(refusal(path))?;
-    let (mut progress, mut done) = (Progress::new("entries", backup.offer().certificate.body.entries), 0);
-    Ok((backup, move |more| {
-        done += more as u64;
-        progress.reach(done);
-    }))
+    file.and_then(|file| Backup::open(file, lineage)).map_err(refusal(path))
 }
 
 pub fn check(path: &Path, lineage: &Lineage) -> Result<Opened, Failure> {
-    let (mut backup, mut progress) = open(path, lineage)?;
+    let mut backup = open(path, lineage)?;
+    let bar = progress::counting("entries", backup.offer().certificate.body.entries);
     let take = |entries: &[_]| {
-        progress(entries.len());
+        bar.inc(entries.len() as u64);
         Ok(())
     };
     backup.read(take).map_err(refusal(path))?;
@@ -73,8 +69,9 @@ pub fn check(path: &Path, lineage: &Lineage) -> Result<Opened, Failure> {
 }
 
 pub fn fill(folder: &NewFolder, path: &Path, lineage: &Lineage) -> Result<Height, Failure> {
-    let ((mut backup, progress), (votes, state)) = (open(path, lineage)?, folder.open()?);
+    let (mut backup, (votes, state)) = (open(path, lineage)?, folder.open()?);
+    let bar = progress::counting("entries", backup.offer().certificate.body.entries);
     let disk = state.disk(&votes).map_err(BackupError::from);
-    disk.and_then(|mut disk| backup.install(&mut disk, progress)).map_err(refusal(path))?;
+    disk.and_then(|mut disk| backup.install(&mut disk, |more| bar.inc(more as u64))).map_err(refusal(path))?;
     Ok(backup.offer().header.height)
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::cli::files::{advise, cannot_write};
-use crate::cli::{Failure, Output};
+use crate::cli::{Failure, Output, progress};
 use crate::testnet::report::{self, Report, Status};
 use crate::testnet::{self, Scenario};
 use crate::types::text::printable;
@@ -12,7 +12,9 @@ pub async fn play(program: &Path, scenario: &Path, folder: &Path, output: Output
     let scenario =
         Scenario::load(scenario).map_err(advise("Correct that, or start from a sample in deploy/scenarios"))?;
     std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
-    let report = testnet::run(program, &scenario, folder, &|line| output.notice(line)).await?;
+    let bar = progress::lasting(scenario.load.duration * scenario.modes.len() as u32);
+    let report = testnet::run(program, &scenario, folder, &|line| bar.println(line)).await?;
+    drop(bar);
     let (page, data) = (folder.join("report.html"), folder.join("report.json"));
     std::fs::write(&page, report::page(&report)).map_err(cannot_write(&page))?;
     std::fs::write(&data, serde_json::to_vec_pretty(&report).expect("it has a JSON form"))
