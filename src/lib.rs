@@ -71,7 +71,7 @@ pub mod internals {
     }
 
     expose!(
-        adversary, app, audit, backup, bench, client, config, consensus, crypto, execution, message, net, proof,
+        adversary, app, audit, backup, bench, cli, client, config, consensus, crypto, execution, message, net, proof,
         replica, sim, store, system, testnet, types
     );
 }

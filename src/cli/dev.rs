@@ -82,7 +82,7 @@ fn introduce(replicas: &LocalCluster, cluster: &Cluster, output: Output) -> Resu
     let json = json!({
         "cluster_file": layout.cluster_file().to_string_lossy(),
         "key_file": layout.client_key().to_string_lossy(),
-        "replicas": processes().map(|(id, pid, log)| json!({"id": id, "pid": pid, "log": log.to_string_lossy()})).collect::<Vec<_>>(),
+        "replicas": processes().map(|(id, pid, log)| json!({"id": id, "pid": pid, "log_file": log.to_string_lossy()})).collect::<Vec<_>>(),
     });
     let list: String =
         processes().map(|(id, pid, log)| format!("  replica {id}: pid {pid}, log {}\n", log.display())).collect();

@@ -35,6 +35,7 @@ pub struct Found {
     /// Any key may be a client
     #[arg(long, conflicts_with = "clients")]
     open: bool,
+    /// The protocol
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
     /// Mark the cluster as one for experiments

@@ -21,6 +21,7 @@ pub struct Shape {
     /// How many more follow and serve the blocks, without a vote
     #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(ReplicaId).range(..=MAX_LEARNERS as i64))]
     learners: ReplicaId,
+    /// The protocol
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
     /// Replica I listens on this port plus 10·I for peers, on the next for clients, and on the one after that for metrics

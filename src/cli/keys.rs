@@ -92,7 +92,7 @@ impl MakeCard {
 fn write_card(path: &Path, card: &Card, output: Output) -> Result<(), Failure> {
     write_public(path, &card.to_toml())?;
     output.notice(format_args!("Hand over {}, which holds no secret. The key stays here.", path.display()));
-    output.result(json!({"key": card.key.to_string(), "card": path.to_string_lossy()}), card.key.to_string())
+    output.result(json!({"key": card.key.to_string(), "card_file": path.to_string_lossy()}), card.key.to_string())
 }
 
 #[derive(Args)]

@@ -60,6 +60,7 @@ enum Command {
         /// Where the previous page said to continue
         #[arg(long, value_name = "CURSOR", value_parser = view::parse_cursor)]
         from: Option<Cursor>,
+        /// The most transfers to list
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_PAGE_ENTRIES)))]
         limit: u32,
     },
@@ -75,6 +76,7 @@ struct Payment {
     /// Your own name for it; each key has its own ids
     #[arg(long)]
     id: String,
+    /// A note that is kept with it
     #[arg(long, default_value = "", hide_default_value = true)]
     memo: String,
     /// A further leg; they all move, in order, or none does
@@ -87,11 +89,8 @@ impl Payment {
         let hold = hold.map(|length| length.as_millis().try_into().unwrap_or(Millis::MAX));
         let first = Transfer { memo: self.memo, hold, ..Transfer::new(self.id) }.leg(self.from, self.to, self.amount);
         let add = |transfer: Transfer, [from, to, amount]: &[String; 3]| {
-            Ok(transfer.leg(
-                from,
-                to,
-                parse_integer(amount).map_err(|why| Failure::usage(why, "Give each leg as --leg FROM TO AMOUNT"))?,
-            ))
+            let amount = parse_integer(amount).map_err(|why| Failure::usage(why, "Give --leg FROM TO AMOUNT"))?;
+            Ok(transfer.leg(from, to, amount))
         };
         self.leg.as_chunks().0.iter().try_fold(first, add)
     }

@@ -24,6 +24,7 @@ enum Command {
     Append(Payload),
     /// Print every block, verified, with no gap or repeat
     Follow {
+        /// The first block
         #[arg(long, value_name = "HEIGHT", default_value_t = 1)]
         from: Height,
         /// Stop after this block [default: at Ctrl-C]
@@ -39,7 +40,6 @@ impl Log {
                 let reply = self.caller.run(Operation::append(record.read()?)).await?;
                 output.reply(&reply, json!({}), reply.height.to_string())
             }
-
             Command::Follow { from, to } => {
                 self.caller.refuse_receipt()?;
                 until_stopped(follow(self.caller.target.archive()?, from, to.unwrap_or(Height::MAX), output), Ok(()))

@@ -2,21 +2,23 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
+use clap::Args;
+use serde_json::json;
 
 use super::files::cannot_write;
-use super::{Cli, Failure, Output};
+use super::{Failure, Output, grammar};
 
 #[derive(Args)]
 pub struct Completions {
+    /// The shell that will load it
     shell: clap_complete::Shell,
 }
 
 impl Completions {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "quorate", &mut script);
-        Output { json: false }.line(&(), script).map(drop)
+        clap_complete::generate(self.shell, &mut grammar(), "quorate", &mut script);
+        output.result(json!({"script": String::from_utf8_lossy(&script)}), &script)
     }
 }
 
@@ -27,7 +29,8 @@ pub struct Manual {
 }
 
 impl Manual {
-    pub fn run(self) -> Result<(), Failure> {
-        clap_mangen::generate_to(Cli::command(), &self.dir).map_err(cannot_write(&self.dir))
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        clap_mangen::generate_to(grammar(), &self.dir).map_err(cannot_write(&self.dir))?;
+        output.done(json!({}))
     }
 }

@@ -9,6 +9,7 @@ mod dev;
 mod doctor;
 mod draft;
 mod evidence;
+mod examples;
 mod failure;
 mod files;
 mod fingerprint;
@@ -37,7 +38,7 @@ mod verify;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use failure::Failure;
 use output::Output;
 use runtime::{on_every_core, on_one_thread, unless_stopped};
@@ -47,23 +48,32 @@ use crate::app::Applications;
 
 /// A Byzantine fault-tolerant replication daemon
 #[derive(Parser)]
-#[command(name = "quorate", version, after_help = EXIT_CODES)]
+#[command(name = "quorate", version, after_help = EPILOGUE)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Print the result as one JSON object
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     json: bool,
     /// The least severe messages to log: error, warn, info, debug or trace
-    #[arg(long, global = true, env = "QUORATE_LOG", default_value = "info", value_name = "LEVEL")]
+    #[arg(
+        long,
+        global = true,
+        env = "QUORATE_LOG",
+        default_value = "info",
+        value_name = "LEVEL",
+        help_heading = "Output"
+    )]
     log: tracing::Level,
     /// Log to systemd's journal, with priorities, in place of standard error
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     journal: bool,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 done; 1 a definite no; 2 bad usage, config or data folder; 3 no quorum in time.";
+const EPILOGUE: &str = "\
+Exit codes: 0 done; 1 a definite no; 2 bad usage, config or data folder; 3 no quorum in time.
+
+Start with `quorate dev`. It prints the QUORATE_CLUSTER and QUORATE_KEY that each command's examples assume.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -136,9 +146,29 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     if allowed.contains(&duration) { Ok(duration) } else { Err("a duration is from 1ms to 24h".into()) }
 }
 
+fn grammar() -> clap::Command {
+    examples::add(Cli::command(), "")
+}
+
+/// Parses a command line without running it, and names its subcommands.
+#[cfg(feature = "internals")]
+pub fn subcommands_of(words: &[String]) -> Result<Vec<String>, clap::Error> {
+    let matches = grammar().try_get_matches_from(words)?;
+    Cli::from_arg_matches(&matches)?;
+    let chain = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+    Ok(chain.map(|(name, _)| name.into()).collect())
+}
+
 /// Runs the whole `quorate` command line, with this process's arguments. `run`, `dev` and `audit` use these applications.
 pub fn main(applications: Applications) -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match grammar().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(error) => {
+            let json = std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+            return Failure::report_usage(&error, Output { json });
+        }
+    };
     let output = Output { json: cli.json };
     let outcome = logging::start(cli.log, cli.journal).and_then(|()| dispatch(cli.command, applications, output));
     outcome.map_or_else(|failure| failure.report(output), |()| ExitCode::SUCCESS)
@@ -147,7 +177,7 @@ pub fn main(applications: Applications) -> ExitCode {
 fn dispatch(command: Command, applications: Applications, output: Output) -> Result<(), Failure> {
     match command {
         Command::Init(init) => init.run(output),
-        Command::Run(run) => run.run(applications),
+        Command::Run(run) => run.run(applications, output),
         Command::Dev(dev) => on_one_thread(dev.run(output)),
         Command::Status(target) => on_one_thread(status::run(target, output)),
         Command::Kv(kv) => on_one_thread(kv.run(output)),
@@ -173,7 +203,7 @@ fn dispatch(command: Command, applications: Applications, output: Output) -> Res
         Command::Doctor(doctor) => on_one_thread(doctor.run(output)),
         Command::Rejoin(rejoin) => rejoin.run(output),
         Command::Backup(backups) => backups.run(output),
-        Command::Completions(completions) => completions.run(),
-        Command::Manual(manual) => manual.run(),
+        Command::Completions(completions) => completions.run(output),
+        Command::Manual(manual) => manual.run(output),
     }
 }

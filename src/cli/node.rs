@@ -22,6 +22,7 @@ pub enum Node {
 pub struct Init {
     /// The folder for node.toml and a copy of the cluster file; nothing in it is overwritten
     dir: PathBuf,
+    /// The cluster file
     #[arg(long, value_name = "FILE")]
     cluster: PathBuf,
     /// This replica's private key, which stays where it is

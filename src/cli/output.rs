@@ -32,6 +32,11 @@ impl Output {
         self.line(&json, plain).map(drop)
     }
 
+    /// For a command that has nothing to tell a person.
+    pub fn done(self, json: Value) -> Result<(), Failure> {
+        if self.json { self.result(json, "") } else { Ok(()) }
+    }
+
     /// Adds the request's id to the JSON object, and the height unless it has one.
     pub fn reply<T>(self, reply: &Reply<T>, mut json: Value, plain: impl AsRef<[u8]>) -> Result<(), Failure> {
         json["request"] = reply.request.to_string().into();

@@ -12,8 +12,11 @@ pub fn counting(unit: &'static str, total: u64) -> ProgressBar {
 
 /// For work that goes by the clock, after a start of unknown length.
 pub fn lasting(duration: Duration) -> ProgressBar {
-    let expected = humantime::format_duration(duration).to_string();
-    show(ProgressBar::new_spinner().with_message(expected), "{spinner} {elapsed_precise} so far, for {msg} of load")
+    working(format!("the load lasts {}", humantime::format_duration(duration)))
+}
+
+pub fn working(words: String) -> ProgressBar {
+    show(ProgressBar::new_spinner().with_message(words), "{elapsed_precise} {spinner} {msg}")
 }
 
 fn show(bar: ProgressBar, template: &str) -> ProgressBar {

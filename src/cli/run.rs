@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use serde_json::json;
 
-use super::{Failure, files};
+use super::{Failure, Output, files};
 use crate::adversary::{Byzantine, FIERCE, Kind};
 use crate::app::Applications;
 use crate::daemon::Daemon;
@@ -26,7 +27,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn run(self, applications: Applications) -> Result<(), Failure> {
+    pub fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
         // A replica with one thread dead must not carry on with the rest.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -39,13 +40,15 @@ impl Run {
             let cause = "--byzantine is refused, because this cluster was not made with --testnet";
             return Err(Failure::at(&self.config, cause, "Make one that is: quorate init DIR --testnet"));
         }
+        let id = config.id;
         let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close };
-        Ok(daemon.run(|seat, stored| match self.byzantine {
+        daemon.run(|seat, stored| match self.byzantine {
             Some(kind) => {
                 tracing::warn!("this replica misbehaves on purpose: {kind:?}");
                 Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes()), FIERCE))
             }
             None => Box::new(Replica::new(seat, stored)),
-        })?)
+        })?;
+        output.done(json!({"id": id}))
     }
 }

@@ -21,6 +21,7 @@ pub struct Sim {
     /// The seeds from A up to, but not including, B
     #[arg(long, value_name = "A..B", default_value = "0..100", value_parser = parse_seeds)]
     seeds: Range<u64>,
+    /// The protocol
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
     /// How many replicas vote at first [default: each seed draws from 4 to 10, or 1 to 7 for paxos]
@@ -47,7 +48,7 @@ pub struct Sim {
     /// Stop within 100 seeds of the first failure
     #[arg(long)]
     fail_fast: bool,
-    /// [default: one for each core]
+    /// How many seeds run at once [default: one for each core]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }
@@ -137,14 +138,15 @@ impl Sim {
         let mut plan = Plan::draw(first.map_or(self.seeds.start, |(seed, _)| *seed), choices);
         if let Some((seed, violation)) = first.filter(|_| self.shrink) {
             let before = plan.episodes.len();
+            let spinner = progress::working(format!("shrinking seed {seed}"));
             plan = sim::shrink(plan, violation.property);
+            drop(spinner);
             output.notice(format_args!("Seed {seed} still fails with {} of its {before} faults:", plan.episodes.len()));
             plan.episodes.iter().for_each(|episode| output.notice(format_args!("  {episode}")));
             let kept: Vec<_> = plan.episodes.iter().map(|episode| episode.number).collect();
             output.notice(format_args!("  {}", self.command_for(*seed, Some(&kept))));
         }
         let Some(path) = &self.trace else { return Ok(()) };
-
         std::fs::write(path, diagram::page(&sim::run(plan, true)))
             .map_err(cannot_write(path))
             .map_err(Failure::after_result)

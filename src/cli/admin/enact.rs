@@ -101,8 +101,8 @@ impl<'a> Session<'a> {
         match next.faults().quorum() {
             quorum if live.len() < quorum => Err(Failure::no(
                 format!(
-                    "this would leave no live quorum: it takes {quorum} voters, and {} would be running. Replicas {absent:?} \
-                 are down, behind or must restart. Nothing was changed",
+                    "this would leave no live quorum: it takes {quorum} voters, and {} would be running. \
+                     Replicas {absent:?} are down, behind or must restart. Nothing was changed",
                     live.len()
                 ),
                 "Bring them back first. --force makes the change all the same, but a member that has yet to join or \

@@ -59,6 +59,7 @@ pub enum Wish {
     /// Open a ledger account that may go below zero, which issues money
     OpenOverdraft {
         name: String,
+        /// The one asset that it holds
         #[arg(long)]
         asset: String,
         /// The card or public key that may spend from it

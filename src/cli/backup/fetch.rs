@@ -56,7 +56,7 @@ pub async fn fetch(
             }
             Err(SaveError::Source(SnapshotError::Refused(error))) => refusals.push((source, error)),
             Err(error) if replica.is_some() => {
-                return Err(Failure::no(format!("replica {source}: {error}"), "Meanwhile, try another --replica"));
+                return Err(Failure::no(format!("replica {source}: {error}"), "Another --replica may do better"));
             }
             Err(error) => output.warn(format_args!("replica {source}: {error}")),
         }

@@ -36,8 +36,10 @@ enum Command {
     },
     /// Check a backup offline, or every value that a running replica holds
     Verify {
+        /// A file from `backup save`
         #[arg(required_unless_present = "replica", conflicts_with = "replica")]
         file: Option<PathBuf>,
+        /// The replica to check, in place of a file
         #[arg(long, value_name = "ID")]
         replica: Option<ReplicaId>,
     },

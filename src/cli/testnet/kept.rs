@@ -28,9 +28,10 @@ pub struct Home {
 
 #[derive(Args)]
 pub struct Size {
-    /// [default: 4 for pbft, 3 for paxos]
+    /// How many replicas vote [default: 4 for pbft, 3 for paxos]
     #[arg(long, value_parser = clap::value_parser!(ReplicaId).range(1..=i64::from(MAX_REPLICAS)))]
     replicas: Option<ReplicaId>,
+    /// The protocol
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
     #[command(flatten)]

@@ -19,6 +19,7 @@ use crate::testnet::{Fault, Place};
 pub enum Testnet {
     /// Play a scenario against real processes, and write a report; exit 1 on a violation
     Run {
+        /// A TOML file of load, faults and expectations
         scenario: PathBuf,
         /// The folder for report.html, report.json and the logs; the replicas' data is there until the run ends
         #[arg(long, value_name = "DIR", default_value = "report")]
@@ -31,6 +32,7 @@ pub enum Testnet {
     Attack {
         /// An id, leader, leader+1, or clients
         who: Place,
+        /// One of the kinds below
         kind: String,
         #[command(flatten)]
         home: Home,
