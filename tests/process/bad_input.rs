@@ -65,7 +65,7 @@ async fn a_port_in_use_is_named() {
     let lab = Lab::prepared(1, |_| {});
     let address = format!("127.0.0.1:{}", lab.ports.base + 1);
     let _taken = UdpSocket::bind(&address).unwrap();
-    lab.run_once(0, &[]).await.fails(2, &["node.toml", &address, "in use"]);
+    lab.run_once(0, &[]).await.fails(2, &["node.toml", &address, "in use", "Stop whatever has that port"]);
 }
 
 #[tokio::test]

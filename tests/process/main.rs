@@ -7,6 +7,7 @@ mod ceremony;
 mod changes;
 mod commands;
 mod crashes;
+mod help;
 mod lab;
 mod ledger;
 mod liars;
