@@ -73,6 +73,10 @@ def option(raw: bytes | None) -> bytes:
     return b"\0" if raw is None else b"\1" + raw
 
 
+def optional_digest(text: str | None) -> bytes:
+    return option(None if text is None else fixed(text))
+
+
 def digest(domain: int, *parts: bytes) -> bytes:
     return blake3(bytes([domain]) + b"".join(parts), key=b"quorate digests, format 1".ljust(32)).digest()
 
@@ -100,9 +104,16 @@ def encode_members(replicas: list[Table]) -> bytes:
     return b"".join(listed([uint(i, 2) + fixed(key) for i, key in sorted(group.items())]) for group in groups)
 
 
+def encode_versions(versions: list[Table]) -> bytes:
+    found = {only(each, "application version")["application"]: each["version"] for each in versions}
+    require(len(found) == len(versions), "an application has two versions")
+    return listed([uint(application, 2) + uint(version, 4) for application, version in sorted(found.items())])
+
+
 def cluster_id(cluster: Table) -> bytes:
     genesis = fixed(cluster["nonce"]) + bytes([MODES.index(cluster["mode"]), cluster.get("testnet", False)])
     genesis += encode_members(cluster["replica"]) + key_set(cluster.get("admins", [])) + uint(cluster["threshold"], 2)
+    genesis += encode_versions(cluster["versions"])
     genesis += option(None if cluster.get("open") else key_set(cluster.get("clients", [])))
     genesis += uint(cluster["rules"]["checkpoint_interval"], 8)
     for rule in ("clock_bound", "max_lifetime", "id_retention", "lease", "lease_margin", "rejoin_period"):
@@ -120,7 +131,9 @@ def encode_charter(charter: Table) -> bytes:
         if (each.get("peers"), each.get("clients")) != (None, None):
             addresses.append(uint(each["id"], 2) + blob(each["peers"].encode()) + blob(each["clients"].encode()))
     start = uint(charter["number"], 8) + bytes([MODES.index(charter["mode"])]) + encode_members(charter["replicas"])
-    return start + listed(addresses) + key_set(charter["admins"]) + uint(charter["threshold"], 2)
+    admins = key_set(charter["admins"]) + uint(charter["threshold"], 2)
+    end = encode_versions(charter["versions"]) + optional_digest(charter.get("extra"))
+    return start + listed(addresses) + admins + end
 
 
 def encode_result(result: Table) -> bytes:
@@ -138,9 +151,9 @@ def encode_result(result: Table) -> bytes:
 
 
 def encode_header(header: Table) -> bytes:
-    only(header, "epoch height time batch requests results history next")
+    only(header, "epoch height time batch requests results history next extra")
     start = b"".join(uint(header[field], 8) for field in ("epoch", "height", "time")) + fixed(header["batch"])
-    end = option(None if header.get("next") is None else fixed(header["next"]))
+    end = optional_digest(header.get("next")) + optional_digest(header.get("extra"))
     return start + uint(header["requests"], 4) + fixed(header["results"]) + fixed(header["history"]) + end
 
 
@@ -158,7 +171,7 @@ class Lineage:
         self.id = cluster_id(file)
         founders = [{"id": it["id"], "key": it["key"], "learner": it.get("learner", False)} for it in file["replica"]]
         admins = {"admins": file.get("admins", []), "threshold": file["threshold"]}
-        charter = {"number": 0, "mode": file["mode"], "replicas": founders, **admins}
+        charter = {"number": 0, "mode": file["mode"], "replicas": founders, "versions": file["versions"], **admins}
         self.epochs = [Epoch(0, file["origin"]["height"] if "origin" in file else 0, charter)]
         for number, change in enumerate(file.get("change", []), start=1):
             in_turn = change["number"] == number and change["header"]["epoch"] >= self.epochs[-1].number
@@ -180,7 +193,7 @@ class Lineage:
 
     def follow(self, change: Table) -> None:
         """Check a change. One from before the newest epoch teaches nothing, but must be sound all the same."""
-        header = only(change, "number mode admins threshold replicas header signatures")["header"]
+        header = only(change, "number mode admins threshold versions extra replicas header signatures")["header"]
         charter, newest = encode_charter(change), self.epochs[-1]
         require(fixed(header["next"]) == digest(14, charter), "a change is not the one that its header names")
         self.require_signed(header, header["epoch"], change["signatures"])

@@ -6,6 +6,7 @@
 //! registry dev &
 //! registry call 100 'claim shop 10.0.0.7' --receipt claim.json
 //! registry call 100 'resolve shop'
+//! registry sim --seeds 0..100
 //! ```
 
 use std::process::ExitCode;
@@ -94,8 +95,18 @@ impl Application for Registry {
         }
     }
 
-    fn only_reads(&self, operation: &[u8]) -> bool {
+    fn only_reads(&self, operation: &[u8], _: &Context<'_>) -> bool {
         matches!(Command::parse(operation), Ok(Command::Resolve { .. }))
+    }
+
+    /// For `registry sim`. With so few names, clients often clash.
+    fn sample_operation(&self, random: u64) -> Option<Vec<u8>> {
+        let [verb, name, ..] = random.to_le_bytes().map(|byte| byte % 4);
+        Some(Vec::from(match verb {
+            0 => format!("release {name}"),
+            1 => format!("resolve {name}"),
+            _ => format!("claim {name} {random}"),
+        }))
     }
 }
 

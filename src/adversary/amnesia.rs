@@ -38,6 +38,7 @@ impl Adversary for Amnesia {
                     head: self.head,
                     first_block,
                     roster: rogue.replica.roster().clone(),
+                    known_versions: rogue.replica.known_versions().clone(),
                 };
                 rogue.replica = Replica::new(rogue.seat.clone(), stored);
                 self.connections.iter().for_each(|(&connection, &key)| {

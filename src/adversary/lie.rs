@@ -26,7 +26,9 @@ impl Adversary for Lie {
                 rogue.actions.push(Action::Reply(*connection, ToClient::Part(*tag, Ok(part))));
                 return false;
             }
-            ToReplica::Ask(_) | ToReplica::Steps(_) | ToReplica::Status | ToReplica::Evidence => return true,
+            ToReplica::Ask(_) | ToReplica::Steps(_) | ToReplica::Status | ToReplica::Evidence | ToReplica::Versions => {
+                return true;
+            }
         };
         let replies = false_replies(id, rogue);
         let unsigned = ToClient::Read(id, rogue.members().epoch(), replies.answers[0].outcome.clone());

@@ -5,12 +5,10 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::{Application, Context, Rejection};
 use crate::message::AppId;
 use crate::types::codec;
-use crate::types::limits::{KIB, MAX_KEY_BYTES};
+use crate::types::limits::{MAX_KEY_BYTES, MAX_PAGE_BYTES};
 
 pub const ID: AppId = 1;
 pub const MAX_PAGE_ENTRIES: u32 = 10_000;
-/// A page ends with the entry that takes it past this size.
-const MAX_PAGE_BYTES: usize = 512 * KIB;
 
 /// Each comment names the type of the encoded result.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -63,7 +61,7 @@ impl Application for Kv {
         }
     }
 
-    fn only_reads(&self, operation: &[u8]) -> bool {
+    fn only_reads(&self, operation: &[u8], _: &Context<'_>) -> bool {
         matches!(codec::decode(operation), Ok(Op::Get { .. } | Op::Scan { .. }))
     }
 }

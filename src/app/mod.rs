@@ -1,20 +1,23 @@
 //! The state machines that a cluster replicates.
 
+mod context;
 pub mod kv;
 pub mod ledger;
 pub mod log;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
-use crate::crypto::PublicKey;
+pub use context::{Context, State, Visitor, state_key};
+
 pub use crate::message::SYSTEM;
 use crate::message::{AppId, Rejection};
-use crate::types::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
-use crate::types::{Height, Millis};
+use crate::types::limits::MAX_APPLICATIONS;
+use crate::types::{Version, Versions};
 
 /// The ids below this are kept for built-in applications.
-const FIRST_CUSTOM: AppId = 100;
+pub const FIRST_CUSTOM: AppId = 100;
 pub const NAMES: [(AppId, &str); 3] = [(kv::ID, "kv"), (log::ID, "log"), (ledger::ID, "ledger")];
 
 pub fn name(app: AppId) -> String {
@@ -26,17 +29,59 @@ pub fn name(app: AppId) -> String {
 /// Every replica must reach the same result and the same state. So `execute` may depend only on its
 /// arguments: no clock, randomness, file, network or hash-map order. It must not panic on any input,
 /// since every replica would stop at the same block.
+///
+/// ```
+/// use quorate::{Application, Applications, Context, Rejection};
+///
+/// /// The first key to send a name keeps it.
+/// struct Names;
+///
+/// impl Application for Names {
+///     fn execute(&self, name: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
+///         if context.get(name).is_some() {
+///             return Err(Rejection::new("taken", "somebody has that name"));
+///         }
+///         context.put(name, context.caller().0.to_vec())?;
+///         Ok(Vec::new())
+///     }
+///
+///     fn sample_operation(&self, random: u64) -> Option<Vec<u8>> {
+///         Some(format!("name {}", random % 8).into())
+///     }
+/// }
+///
+/// quorate::simulate(&Applications::built_in().with(100, Names), 0..2)?;
+/// # Ok::<(), quorate::SimulationError>(())
+/// ```
 pub trait Application: Send + Sync {
     /// Runs one operation, which is any bytes that a client signed. An error undoes its changes.
     fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection>;
 
     /// Whether a key that may only read may run this operation. If it then writes, it is refused.
-    fn only_reads(&self, _operation: &[u8]) -> bool {
+    ///
+    /// The answer decides a result, so a change to it needs a new [version](Self::version) too.
+    fn only_reads(&self, _operation: &[u8], _context: &Context<'_>) -> bool {
         false
+    }
+
+    /// The newest version of its rules, from 1 up.
+    ///
+    /// To change any result, stored byte or refusal, raise this, and apply the change only where
+    /// [`Context::version`] has reached it. Old and new programs then agree until the admins run
+    /// `admin upgrade`, and the old blocks still replay.
+    fn version(&self) -> Version {
+        1
+    }
+
+    /// An operation for simulated clients to send, made from nothing but `random`.
+    ///
+    /// With none, the simulator leaves this application alone.
+    fn sample_operation(&self, _random: u64) -> Option<Vec<u8>> {
+        None
     }
 }
 
-/// The applications of one cluster. Every replica must have the same ones.
+/// The applications of one program. A replica must have each one that its cluster runs.
 #[derive(Clone)]
 pub struct Applications(BTreeMap<AppId, Arc<dyn Application>>);
 
@@ -47,14 +92,16 @@ impl Applications {
         Self(BTreeMap::from([(kv::ID, kv as Arc<dyn Application>), (log::ID, log), (ledger::ID, ledger)]))
     }
 
-    /// Adds one of your own.
+    /// Adds one of your own. A cluster runs it if this program made its genesis, or after `admin upgrade`.
     ///
     /// # Panics
     ///
-    /// If the id is below 100, or is taken.
+    /// If the id is below 100 or is taken, if its version is 0, or if there are 64 of your own already.
     #[must_use]
     pub fn with(mut self, id: AppId, application: impl Application + 'static) -> Self {
         assert!(id >= FIRST_CUSTOM, "application ids below {FIRST_CUSTOM} are reserved");
+        assert!(application.version() > 0, "application {id} gives version 0, and the first is 1");
+        assert!(self.own().count() < MAX_APPLICATIONS, "a program has at most {MAX_APPLICATIONS} applications");
         assert!(self.0.insert(id, Arc::new(application)).is_none(), "application id {id} is given twice");
         self
     }
@@ -66,86 +113,38 @@ impl Applications {
         self
     }
 
-    pub(crate) fn get(&self, id: AppId) -> Option<&dyn Application> {
-        self.0.get(&id).map(AsRef::as_ref)
+    /// Those that are not built in.
+    pub(crate) fn own(&self) -> impl Iterator<Item = (AppId, &dyn Application)> {
+        self.0.range(FIRST_CUSTOM..).map(|(&id, application)| (id, &**application))
+    }
+
+    /// The newest that they know.
+    pub(crate) fn versions(&self) -> Versions {
+        let mut versions = Versions::built_in();
+        versions.0.extend(self.own().map(|(id, application)| (id, application.version())));
+        versions
+    }
+
+    /// With the version that it is to run at, if the cluster runs it at all.
+    pub(crate) fn get(&self, id: AppId, running: &Versions) -> Option<(&dyn Application, Version)> {
+        let application = &**self.0.get(&id)?;
+        let version = match id {
+            ..FIRST_CUSTOM => *running.0.get(&SYSTEM)?,
+            // A read may meet the first state of an epoch that its replica is about to stop at.
+            _ => application.version().min(*running.0.get(&id)?),
+        };
+        Some((application, version))
     }
 }
 
-/// Called with each entry in key order, until it returns false.
-pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
-
-/// The state of all applications, with the changes of the current block.
-pub trait State {
-    fn get(&mut self, key: &[u8]) -> Option<Vec<u8>>;
-    fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>);
-    fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
-}
-
-/// What an operation may see: who sent it, its block, and its own application's keys.
-pub struct Context<'a> {
-    pub(crate) app: AppId,
-    pub(crate) caller: &'a PublicKey,
-    pub(crate) admin: bool,
-    pub(crate) keeps_changes: bool,
-    pub(crate) height: Height,
-    pub(crate) time: Millis,
-    pub(crate) state: &'a mut dyn State,
-}
-
-impl Context<'_> {
-    /// The key that signed the request.
-    pub fn caller(&self) -> &PublicKey {
-        self.caller
-    }
-
-    /// Whether the operation has the admins' authority: the threshold of them approved it, or is 1 and the caller is one.
-    ///
-    /// After approvals, [`Self::caller`] is a key that nobody holds.
-    pub fn caller_is_admin(&self) -> bool {
-        self.admin
-    }
-
-    /// For a refusal that must be remembered.
-    pub(crate) fn keep_despite_rejection(&mut self) {
-        self.keeps_changes = true;
-    }
-
-    pub fn height(&self) -> Height {
-        self.height
-    }
-
-    /// The block's time, in milliseconds since the Unix epoch. It never decreases.
-    pub fn time(&self) -> Millis {
-        self.time
-    }
-
-    pub fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
-        self.state.get(&state_key(self.app, key))
-    }
-
-    /// Fails if the key is over 4 KiB or the value over 1 MiB.
-    pub fn put(&mut self, key: &[u8], value: Vec<u8>) -> Result<(), Rejection> {
-        for (what, size, limit) in [("key", key.len(), MAX_KEY_BYTES), ("value", value.len(), MAX_VALUE_BYTES)] {
-            if size > limit {
-                return Err(Rejection::invalid(format_args!("a {what} of {size} bytes exceeds the limit of {limit}")));
-            }
-        }
-        self.state.set(state_key(self.app, key), Some(value));
-        Ok(())
-    }
-
-    pub fn delete(&mut self, key: &[u8]) {
-        self.state.set(state_key(self.app, key), None);
-    }
-
-    /// Visits the entries from `from` on, in key order, until `visit` returns false.
-    pub fn scan(&mut self, from: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> bool) {
-        let prefix = self.app.to_be_bytes();
-        let mut within_app = |key: &[u8], value: &[u8]| key.strip_prefix(&prefix).is_some_and(|key| visit(key, value));
-        self.state.scan(&state_key(self.app, from), &mut within_app);
+impl Default for Applications {
+    fn default() -> Self {
+        Self::built_in()
     }
 }
 
-pub fn state_key(app: AppId, key: &[u8]) -> Vec<u8> {
-    [&app.to_be_bytes(), key].concat()
+impl fmt::Debug for Applications {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Applications").field(&self.0.keys()).finish()
+    }
 }

@@ -1,4 +1,4 @@
-//! The export format, which `docs/engineer/audit.md` specifies: a magic line, and then frames.
+//! The export format, which `docs/contributor/formats.md` specifies: a magic line, and then frames.
 
 use std::io::{self, Read};
 

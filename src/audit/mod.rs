@@ -1,5 +1,6 @@
-//! Saves the chain to a file, and checks such a file offline. Both hold only a few blocks at a time.
+//! Files that prove something offline: the whole chain, a few blocks at a time, and evidence of double signing.
 
+pub mod evidence;
 mod export;
 pub mod file;
 mod replay;

@@ -13,7 +13,7 @@ use crate::message::Checkpoint;
 use crate::proof::{Block, Chain, Lineage, Seal};
 use crate::store::Scratch;
 use crate::system::random_bytes;
-use crate::types::Height;
+use crate::types::{Height, Rulebook};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {
@@ -25,6 +25,8 @@ pub enum AuditError {
     Io(io::Error),
     #[error("the scratch store failed: {0}")]
     Store(#[from] StoreError),
+    #[error("block {0} needs {1}, which this program lacks. Audit it with the program that the cluster runs")]
+    Outdated(Height, Rulebook),
     #[error("{0}")]
     Unsound(String),
     #[error("it is truncated: it ends after block {whole}, and should go on to block {last}")]
@@ -174,12 +176,15 @@ impl<R: Read> Audit<R> {
     }
 
     /// Returns how the block differs from a sound one, if it does.
-    fn run(&mut self, block: &Block) -> Result<Option<String>, StoreError> {
+    fn run(&mut self, block: &Block) -> Result<Option<String>, AuditError> {
         self.operations += block.operations().count() as u64;
         if let Err(flaw) = self.verifier.verify(&self.members, block.batch.clone()) {
             return Ok(Some(format!("in its requests, {flaw}")));
         }
         let Some((executor, state)) = &mut self.replay else { return Ok(None) };
+        if let Some(unknown) = executor.unknown_version() {
+            return Err(AuditError::Outdated(block.height(), unknown));
+        }
         let executed = executor.execute(state, &block.batch)?;
         state.apply(&executed.changes)?;
         Ok(

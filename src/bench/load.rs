@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::types::limits::MAX_OPERATION_BYTES;
+use crate::types::text::parse_duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +20,7 @@ pub enum Workload {
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Load {
+    /// What each operation does
     #[arg(long, value_enum, default_value = "append")]
     pub workload: Workload,
     /// Connections to the cluster
@@ -30,6 +32,7 @@ pub struct Load {
     /// Bytes in each record or value
     #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(..=MAX_OPERATION_BYTES as i64))]
     pub size: u32,
+    /// How long to measure
     #[arg(long, default_value = "10s", value_parser = parse_duration)]
     pub duration: Duration,
     /// Run for this long first, and count nothing
@@ -56,10 +59,4 @@ impl Load {
     pub fn outstanding_bytes(&self) -> u64 {
         u64::from(self.clients) * u64::from(self.inflight) * (u64::from(self.size) + 2048)
     }
-}
-
-fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
-    if allowed.contains(&duration) { Ok(duration) } else { Err("a duration is from 1ms to 24h".into()) }
 }

@@ -11,11 +11,12 @@ use serde_json::json;
 
 use super::draft::Draft;
 use super::files::{ANOTHER_NAME, CHECK_PATH};
-use super::{Failure, Output, Target, verify};
+use super::{Failure, Output, Target};
 use crate::client::{Error, Operation, Reply};
 use crate::config;
 use crate::message::AppId;
 use crate::proof::Receipt;
+use crate::types::document;
 use crate::types::limits::MAX_OPERATION_BYTES;
 use crate::view::Bytes;
 
@@ -58,7 +59,7 @@ impl Caller {
     /// It is made before anything is sent, so that a bad path loses no receipt.
     pub fn receipt_file(&self) -> Result<Option<Draft>, Failure> {
         let Some(path) = &self.receipt else { return Ok(None) };
-        let expendable = |text: String| text.is_empty() || verify::kind_of(&text).as_deref() == Some("receipt");
+        let expendable = |text: String| text.is_empty() || document::kind_of_json(&text).as_deref() == Some("receipt");
         if path.exists() && !(path.is_file() && config::read_text(path).is_ok_and(expendable)) {
             return Err(Failure::at(
                 path,
@@ -110,6 +111,6 @@ pub struct Call {
 impl Call {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
         let reply = self.caller.run(Operation::custom(self.application, self.operation.read()?)).await?;
-        output.reply(&reply, json!({"result": Bytes::from(reply.result.clone())}), Output::raw(&reply.result))
+        output.reply(&reply, json!({"value": Bytes::from(reply.result.clone())}), Output::raw(&reply.result))
     }
 }

@@ -15,6 +15,7 @@ use crate::client::{Error, survey};
 use crate::config::Cluster;
 use crate::config::layout::Layout;
 use crate::testnet::LocalCluster;
+use crate::types::Versions;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -28,11 +29,11 @@ pub struct Dev {
 }
 
 impl Dev {
-    pub async fn run(self, output: Output) -> Result<(), Failure> {
+    pub async fn run(self, versions: Versions, output: Output) -> Result<(), Failure> {
         let layout = Layout(std::path::absolute(&self.dir).map_err(cannot_write(&self.dir))?);
         let cluster = match layout.cluster_file().exists() {
             true => load_cluster(&layout.cluster_file())?,
-            false => self.shape.create(&layout)?,
+            false => self.shape.create(&layout, versions)?,
         };
         let mut replicas = LocalCluster::new(std::env::current_exe().map_err(Failure::of_host)?, layout);
         let outcome = until_stopped(supervise(&mut replicas, &cluster, output), Ok(())).await;

@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::json;
 
+use super::files::quoted;
 use super::{Failure, Output};
 use crate::client::survey::{Survey, survey};
 use crate::config::{Cluster, NodeConfig, load_key};
@@ -132,11 +133,11 @@ async fn examine(config: NodeConfig) -> Vec<Check> {
 fn key_permissions(path: &Path) -> Check {
     let mode = path.metadata().map_or(0, |file| file.permissions().mode() & 0o777);
     let found = format!("{} has mode {mode:o}", path.display());
-    finding("key", graded(mode & 0o007 != 0, mode & 0o070 != 0), found, format!("chmod 600 {}", path.display()))
+    finding("key", graded(mode & 0o007 != 0, mode & 0o070 != 0), found, format!("chmod 600 {}", quoted(path)))
 }
 
 fn data_folder(config: &NodeConfig) -> Check {
-    let mend = format!("quorate rejoin {}", config.path.display());
+    let mend = format!("quorate rejoin {}", quoted(&config.path));
     match store::inspect(&config.data) {
         Ok(()) => finding("data", Verdict::Ok, config.data.display(), ""),
         Err(error) => finding(
@@ -234,7 +235,7 @@ fn clock(survey: &Survey<i64>, me: ReplicaId) -> Option<Check> {
 fn freshness(config: &NodeConfig, known: &Cluster) -> Option<Check> {
     let changes = known.members().charter().number - config.cluster.members().charter().number;
     let mend =
-        format!("quorate admin pin --cluster {} --key {}", config.cluster_file.display(), config.key_file.display());
+        format!("quorate admin pin --cluster {} --key {}", quoted(&config.cluster_file), quoted(&config.key_file));
     (changes > 0).then(|| {
         finding("cluster file", Verdict::Warn, format!("it lacks {changes} changes, so it trusts retired keys"), mend)
     })

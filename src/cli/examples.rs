@@ -44,6 +44,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("admin set-address", "3 --peers 127.0.0.1:7200 --key admin.pem"),
     ("admin set-admins", "ann.card ben.card cat.card --threshold 2 --key admin.pem"),
     ("admin set-mode", "paxos --key admin.pem"),
+    ("admin upgrade", "--key admin.pem"),
     ("admin grant", "shop.card --write ledger --read kv --key admin.pem"),
     ("admin revoke", "shop.card --write ledger --key admin.pem"),
     ("admin open-overdraft", "mint --asset EUR --owner shop.card --key admin.pem"),

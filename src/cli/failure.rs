@@ -119,9 +119,7 @@ impl From<DaemonError> for Failure {
             }
             DaemonError::NoRoom { .. } => Self::whole(NO, error),
             DaemonError::Runtime(_) => Self::no(error, CHECK_LIMITS),
-            DaemonError::Config(cause) if cause.to_string().contains("cannot listen") => {
-                Self::usage(error, "Stop whatever has that port, or give the replica another")
-            }
+            DaemonError::PortTaken(_) => Self::usage(error, "Stop whatever has that port, or give the replica another"),
             DaemonError::Config(_) => Self::usage(error, "To check the replica's files: quorate doctor NODE.toml"),
             DaemonError::Open(_) | DaemonError::Diverged(_) => Self::whole(USAGE, error),
         }

@@ -55,5 +55,8 @@ pub fn write_public(path: &Path, text: &str) -> Result<(), Failure> {
 
 /// For a command that is printed to be pasted.
 pub fn quoted(path: impl Into<PathBuf>) -> String {
-    shlex::try_quote(&path.into().to_string_lossy()).expect("a path holds no NUL").into_owned()
+    match path.into().into_os_string().into_string() {
+        Ok(text) => shlex::try_quote(&text).expect("a path holds no NUL").into_owned(),
+        Err(bytes) => format!("$'{}'", bytes.as_encoded_bytes().escape_ascii()),
+    }
 }

@@ -33,6 +33,7 @@ pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
         ClientPolicy::Anyone => lines.push("Any key may be a client.".into()),
         ClientPolicy::Listed(keys) => lines.extend(keys.iter().map(|key| format!("Founding client {key}"))),
     }
+    lines.push(format!("It runs {}.", charter.versions));
     lines.push(format!("Rules, which never change: {}.", genesis.rules));
     lines.push(format!("Fingerprint: {fingerprint}\nCompare it with every other party, by a way that you both trust."));
     let json = json!({
@@ -43,6 +44,7 @@ pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
         "replicas": replicas,
         "admins": Vec::from_iter(charter.admins.iter().map(ToString::to_string)),
         "threshold": charter.threshold,
+    "versions": charter.versions,
     });
     output.result(json, lines.join("\n"))
 }

@@ -10,7 +10,7 @@ use super::{Failure, Output, backup, fingerprint};
 use crate::config::Cluster;
 use crate::crypto::{ClientPolicy, Genesis, Mode, Origin, PublicKey, Rules};
 use crate::system::random_bytes;
-use crate::types::ReplicaId;
+use crate::types::{ReplicaId, Versions};
 use crate::view::{chain, time};
 
 #[derive(Args)]
@@ -64,7 +64,11 @@ fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec
         let twice = |first: &PathBuf| {
             Err(Failure::at(
                 path,
-                format!("it has the same key as {}", first.display()),
+                if first == path {
+                    "it is given twice".into()
+                } else {
+                    format!("it has the same key as {}", first.display())
+                },
                 "Give each its own, from `quorate keygen`",
             ))
         };
@@ -74,7 +78,7 @@ fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec
 }
 
 impl Found {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
+    pub fn run(self, mut versions: Versions, output: Output) -> Result<(), Failure> {
         require_absent(&self.file)?;
         let members = || self.replicas.iter().chain(&self.learners);
         distinct_keys(members().chain(&self.admins))?;
@@ -87,7 +91,8 @@ impl Found {
         }
         let listed = ClientPolicy::Listed(distinct_keys(&self.clients)?.into_iter().collect());
         let inherited = self.from_backup.as_deref().zip(self.old_cluster.as_deref());
-        let inherited = inherited.map(|(file, old_cluster)| inherit(file, old_cluster, self.trust)).transpose()?;
+        let inherited =
+            inherited.map(|(file, old_cluster)| inherit(file, old_cluster, self.trust, &mut versions)).transpose()?;
         let genesis = Genesis {
             nonce: random_bytes(),
             mode: self.mode,
@@ -97,6 +102,7 @@ impl Found {
             learners,
             admins: distinct_keys(&self.admins)?.into_iter().collect(),
             threshold: self.threshold.unwrap_or(majority(self.admins.len())),
+            versions,
             clients: if self.open { ClientPolicy::Anyone } else { listed },
             origin: inherited.as_ref().map(|(origin, _)| *origin),
         };
@@ -110,12 +116,18 @@ impl Found {
     }
 }
 
-/// With what is given up, in words.
-fn inherit(file: &Path, old_cluster: &Path, trust: backup::Trust) -> Result<(Origin, String), Failure> {
+/// With what is given up, in words. The state may need versions that this program lacks, so those are kept.
+fn inherit(
+    file: &Path,
+    old_cluster: &Path,
+    trust: backup::Trust,
+    versions: &mut Versions,
+) -> Result<(Origin, String), Failure> {
     let old = load_cluster(old_cluster)?;
     trust.require(file, old.lineage())?;
     let checked = backup::check(file, old.lineage())?;
     let (origin, offer) = (checked.as_origin(), checked.offer());
+    versions.raise(&checked.lineage.as_of(offer.certificate.epoch).charter().versions);
     let loss = format!(
         "The new cluster starts from the state after block {}, of {}. {}\nThis is given up:\n\
          - Every write after that block, even if it was acknowledged and has a receipt. Transfer ids from then can be used again.\n\

@@ -10,8 +10,8 @@ use super::{Failure, Output};
 use crate::config::Cluster;
 use crate::config::layout::{Blueprint, DEFAULT_BASE_PORT, Layout};
 use crate::crypto::Mode;
-use crate::types::ReplicaId;
 use crate::types::limits::{MAX_LEARNERS, MAX_VOTERS};
+use crate::types::{ReplicaId, Versions};
 
 #[derive(Args)]
 pub struct Shape {
@@ -33,22 +33,24 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn create(&self, layout: &Layout) -> Result<Cluster, Failure> {
+    pub fn create(&self, layout: &Layout, versions: Versions) -> Result<Cluster, Failure> {
         let voters = self.replicas.unwrap_or(self.mode.fewest_voters() as ReplicaId);
         let blueprint = Blueprint {
             learners: self.learners,
             testnet: self.testnet,
             ..Blueprint::new(self.mode, voters, self.base_port)
         };
-        layout.create(blueprint).map_err(|error| match layout.cluster_file().exists() {
-            true => Failure::usage(
-                error,
-                format!("Choose another folder, or run this cluster: quorate dev {}", quoted(&layout.0)),
-            ),
-            false => Failure::usage(
-                error,
-                "Give a new folder that this user may write, and a --base-port with room above it",
-            ),
+        layout.create_amended(blueprint, |genesis| genesis.versions = versions).map_err(|error| {
+            match layout.cluster_file().exists() {
+                true => Failure::usage(
+                    error,
+                    format!("Choose another folder, or run this cluster: quorate dev {}", quoted(&layout.0)),
+                ),
+                false => Failure::usage(
+                    error,
+                    "Give a new folder that this user may write, and a --base-port with room above it",
+                ),
+            }
         })
     }
 }
@@ -62,15 +64,15 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
+    pub fn run(self, versions: Versions, output: Output) -> Result<(), Failure> {
         let layout = Layout(self.dir);
-        let cluster = self.shape.create(&layout)?;
+        let cluster = self.shape.create(&layout, versions)?;
         let members = cluster.members();
         members.faults().warning().iter().for_each(|warning| output.warn(warning));
         let json = json!({
             "cluster": members.cluster().to_string(),
             "mode": members.genesis().mode,
-            "replicas": members.faults().voters(),
+            "voters": members.faults().voters(),
             "learners": members.genesis().learners.len(),
             "tolerated_faults": members.faults().tolerated(),
         });

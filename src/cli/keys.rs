@@ -1,5 +1,6 @@
 //! `keygen`, `card` and `pubkey`.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -34,7 +35,7 @@ impl Places {
 }
 
 /// A public key in hexadecimal, or else the path of a card.
-pub fn key_or_card(text: &str) -> Result<PublicKey, Failure> {
+pub fn key_or_card(text: &OsStr) -> Result<PublicKey, Failure> {
     let neither = |error| {
         Failure::at(
             Path::new(text),
@@ -44,7 +45,7 @@ pub fn key_or_card(text: &str) -> Result<PublicKey, Failure> {
     };
     match Path::new(text).exists() {
         true => Ok(load_card(Path::new(text))?.key),
-        false => text.parse().map_err(neither),
+        false => text.to_string_lossy().parse().map_err(neither),
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Failure, Output};
 use crate::app::kv::MAX_PAGE_ENTRIES;
 use crate::client::Operation;
 use crate::types::text::printable;
-use crate::view::{Bytes, KvPage};
+use crate::view::{Bytes, Integer, KvPage};
 
 #[derive(Args)]
 pub struct Kv {
@@ -90,7 +90,7 @@ impl Kv {
             }
             Command::Add { key, amount } => {
                 let reply = caller.run(Operation::add(key.into_vec(), amount)).await?;
-                output.reply(&reply, json!({"value": reply.result}), reply.result.to_string())
+                output.reply(&reply, json!({"value": Integer::from(reply.result)}), reply.result.to_string())
             }
             Command::Cas { key, value, expect, .. } => {
                 let expected = expect.as_deref().map(OsStrExt::as_bytes);

@@ -31,7 +31,7 @@ enum Command {
         asset: String,
         /// The card or public key that may spend from it [default: this key]
         #[arg(long, value_name = "CARD")]
-        owner: Option<String>,
+        owner: Option<std::ffi::OsString>,
         /// It may go below zero, which issues money; only for admins
         #[arg(long)]
         overdraft: bool,

@@ -36,7 +36,6 @@ mod testnet;
 mod verify;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use failure::Failure;
@@ -140,12 +139,6 @@ enum Command {
     Manual(manual::Manual),
 }
 
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
-    if allowed.contains(&duration) { Ok(duration) } else { Err("a duration is from 1ms to 24h".into()) }
-}
-
 fn grammar() -> clap::Command {
     examples::add(Cli::command(), "")
 }
@@ -159,7 +152,21 @@ pub fn subcommands_of(words: &[String]) -> Result<Vec<String>, clap::Error> {
     Ok(chain.map(|(name, _)| name.into()).collect())
 }
 
-/// Runs the whole `quorate` command line, with this process's arguments. `run`, `dev` and `audit` use these applications.
+/// Runs the whole `quorate` command line, with this process's arguments and these applications.
+///
+/// ```
+/// # use quorate::{Application, Applications, Context, Rejection};
+/// # struct Names;
+/// # impl Application for Names {
+/// #     fn execute(&self, _: &[u8], _: &mut Context<'_>) -> Result<Vec<u8>, Rejection> { Ok(Vec::new()) }
+/// # }
+/// # mod program { use super::*;
+/// fn main() -> std::process::ExitCode {
+///     quorate::main(Applications::built_in().with(100, Names))
+/// }
+/// # }
+/// # fn main() {}
+/// ```
 pub fn main(applications: Applications) -> ExitCode {
     let cli = match grammar().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
@@ -176,9 +183,9 @@ pub fn main(applications: Applications) -> ExitCode {
 
 fn dispatch(command: Command, applications: Applications, output: Output) -> Result<(), Failure> {
     match command {
-        Command::Init(init) => init.run(output),
+        Command::Init(init) => init.run(applications.versions(), output),
         Command::Run(run) => run.run(applications, output),
-        Command::Dev(dev) => on_one_thread(dev.run(output)),
+        Command::Dev(dev) => on_one_thread(dev.run(applications.versions(), output)),
         Command::Status(target) => on_one_thread(status::run(target, output)),
         Command::Kv(kv) => on_one_thread(kv.run(output)),
         Command::Log(log) => on_one_thread(log.run(output)),
@@ -187,17 +194,17 @@ fn dispatch(command: Command, applications: Applications, output: Output) -> Res
         Command::Export(save) => on_one_thread(unless_stopped(save.run(output))),
         Command::Audit(check) => on_one_thread(unless_stopped(check.run(applications, output))),
         Command::Gateway(serve) => serve.run(output),
-        Command::Admin(admin) => on_one_thread(admin.run(output)),
+        Command::Admin(admin) => on_one_thread(admin.run(applications.versions(), output)),
         Command::Keygen(keygen) => keygen.run(output),
         Command::Pubkey(pubkey) => pubkey.run(output),
         Command::Request(lookup) => on_one_thread(lookup.run(output)),
         Command::Bench(bench) => on_every_core(bench.run(output)),
         Command::Evidence(list) => on_one_thread(list.run(output)),
         Command::Verify(verify) => verify.run(output),
-        Command::Sim(sim) => sim.run(output),
+        Command::Sim(sim) => sim.run(applications, output),
         Command::Testnet(testnet) => testnet.run(output),
         Command::Card(card) => card.run(output),
-        Command::Genesis(genesis) => genesis.run(output),
+        Command::Genesis(genesis) => genesis.run(applications.versions(), output),
         Command::Fingerprint(target) => fingerprint::describe(&target.cluster()?, output),
         Command::Node(node::Node::Init(init)) => init.run(output),
         Command::Doctor(doctor) => on_one_thread(doctor.run(output)),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::files::{advise, cannot_write, load_cluster, load_key, read_text, require_absent, write_public};
+use super::files::{advise, cannot_write, load_cluster, load_key, quoted, read_text, require_absent, write_public};
 use super::rejoin::rejoining;
 use super::{Failure, Output, backup};
 use crate::config::{NodeConfig, layout};
@@ -65,13 +65,21 @@ impl Init {
         let id = members.id_of(&key).ok_or_else(stranger)?;
         let (node_file, copy) = (self.dir.join("node.toml"), self.dir.join("cluster.toml"));
         let data = self.data.clone().unwrap_or_else(|| self.dir.join("data"));
-        let used = format!("If this replica has lost its data: quorate rejoin {}", node_file.display());
+        let used = format!("If this replica has lost its data: quorate rejoin {}", quoted(&node_file));
         layout::require_absent(&node_file).map_err(advise(used))?;
         require_absent(&data)?;
         let copied = read_text(&copy).is_ok_and(|existing| existing == text);
         if !copied {
             require_absent(&copy)?;
         }
+
+        let metrics = self
+            .metrics_listen
+            .clone()
+            .unwrap_or(Address::loopback(cluster.addresses(id).peers.port().saturating_add(2)));
+        let [key_file, data_as_seen] = [&self.key, &data].map(|path| self.as_seen_from_dir(path));
+        let settings = NodeConfig::template(id, [Path::new("cluster.toml"), &key_file, &data_as_seen], &metrics);
+        let settings = settings.map_err(advise("Nothing was written"))?;
 
         // Only a founder can be sure that its key has never voted. Anyone else has the cluster prove that.
         let founder = members.epoch() == 0 && members.is_voter(id);
@@ -95,14 +103,9 @@ impl Init {
         if !copied {
             write_public(&copy, &text)?;
         }
-        let metrics = self
-            .metrics_listen
-            .clone()
-            .unwrap_or(Address::loopback(cluster.addresses(id).peers.port().saturating_add(2)));
-        let [key_file, data] = [&self.key, &data].map(|path| self.as_seen_from_dir(path));
-        write_public(&node_file, &NodeConfig::template(id, [Path::new("cluster.toml"), &key_file, &data], &metrics))?;
+        write_public(&node_file, &settings)?;
 
-        let node = node_file.display();
+        let node = quoted(&node_file);
         if founder {
             output.notice(format_args!("If this key has ever run in this cluster, first run: quorate rejoin {node}"));
         }
@@ -114,7 +117,7 @@ impl Init {
 
     /// Relative if it is inside, so that the folder can be moved.
     fn as_seen_from_dir(&self, path: &Path) -> PathBuf {
-        let [dir, path] = [&self.dir, path].map(|path| path.canonicalize().unwrap_or(path.into()));
+        let [dir, path] = [&self.dir, path].map(|path| std::path::absolute(path).unwrap_or(path.into()));
         path.strip_prefix(dir).unwrap_or(&path).into()
     }
 }

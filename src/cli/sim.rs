@@ -9,6 +9,7 @@ use serde_json::json;
 use super::files::cannot_write;
 use super::progress;
 use super::{Failure, Output};
+use crate::app::Applications;
 use crate::crypto::Mode;
 use crate::sim::{self, Choices, Plan, Role, Summary, diagram};
 
@@ -70,7 +71,7 @@ fn parse_adversary(text: &str) -> Result<Role, String> {
 }
 
 impl Sim {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
+    pub fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
         let most = self.replicas.unwrap_or(sim::MAX_DRAWN_REPLICAS);
         if self.faulty.is_some_and(|faulty| faulty > most) {
             return Err(Failure::usage(
@@ -82,7 +83,8 @@ impl Sim {
         threads.build_global().map_err(Failure::of_host)?;
         let (replicas, faulty, adversary, only_faults) =
             (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
-        let choices = Choices { mode: self.mode, replicas, faulty, adversary, changes: self.changes, only_faults };
+        let choices =
+            Choices { applications, mode: self.mode, replicas, faulty, adversary, changes: self.changes, only_faults };
 
         let bar = progress::counting("seeds", self.seeds.end - self.seeds.start);
         let summary = sim::campaign(self.seeds.clone(), &choices, |summary| {

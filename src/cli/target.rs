@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Failure, files, parse_duration};
+use super::{Failure, files};
 use crate::client::survey::{self, Survey};
 use crate::client::{Archive, Client};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
 use crate::message::ReplicaStatus;
+use crate::types::text::parse_duration;
 
 /// Which cluster to talk to, and as whom.
 #[derive(Args)]

@@ -6,8 +6,11 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::{Failure, Output, Target, evidence, files};
+use super::{Failure, Output, Target, files};
+use crate::audit::evidence;
+use crate::types::document;
 use crate::view::chain::Verdict;
+use crate::view::evidence::Charges;
 
 #[derive(Args)]
 pub struct Verify {
@@ -15,15 +18,6 @@ pub struct Verify {
     file: PathBuf,
     #[command(flatten)]
     target: Target,
-}
-
-/// The `kind` of a JSON document, if it is one and has one.
-pub fn kind_of(text: &str) -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Labelled {
-        kind: String,
-    }
-    serde_json::from_str(text).ok().map(|Labelled { kind }| kind)
 }
 
 impl Verify {
@@ -35,8 +29,9 @@ impl Verify {
                 "Do not rely on it: check --cluster, or get the file again",
             )
         };
-        if kind_of(&text).as_deref() == Some("evidence") {
-            let charges = evidence::verify(&text, cluster.lineage()).map_err(|why| refute(&why))?;
+        if document::kind_of_json(&text).as_deref() == Some(evidence::KIND) {
+            let (lineage, proofs) = evidence::verify(&text, cluster.lineage()).map_err(|why| refute(&why))?;
+            let charges = Charges::new(&lineage, &proofs);
             let plain = format!("Verified. This rests only on the keys in the cluster file.\n{charges}");
             return output.result(json!({"valid": true, "evidence": charges.evidence}), plain);
         }

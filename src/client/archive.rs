@@ -1,5 +1,6 @@
 //! Reads the chain. Any one replica may supply the data, and a header that enough voters sign proves it.
 
+use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -26,6 +27,19 @@ pub(super) type Anchor = Certificate<Header>;
 /// A connection to every member of a cluster, for the blocks and receipts that they keep.
 ///
 /// Whatever it returns has been verified. It orders nothing, so it makes no block. Clones share the connections.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/cluster.rs"));
+/// # fn main() { with_a_cluster(async |cluster, key| {
+/// let (archive, client) = (quorate::Archive::new(&cluster, &key), quorate::Client::new(&cluster, key));
+/// let height = client.append("first entry").await?;
+///
+/// let block = archive.follow(height).next().await?;
+/// let entry = block.operations().next().expect("it holds the record");
+/// assert_eq!(entry.operation, b"first entry");
+/// assert_eq!(archive.receipt(entry.request).await?.height(), height);
+/// # Ok(()) }) }
+/// ```
 #[derive(Clone)]
 pub struct Archive {
     pub(super) inquirer: Arc<Inquirer>,
@@ -237,6 +251,12 @@ impl Archive {
         let mut verifier = self.verifier.lock().expect("nothing panics while it is held");
         let sound = receipt.check(cluster.lineage(), &mut verifier).is_ok() && receipt.request() == id;
         if sound { Ok(receipt) } else { Err(Miss::False) }
+    }
+}
+
+impl fmt::Debug for Archive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Archive").field("timeout", &self.timeout).finish_non_exhaustive()
     }
 }
 

@@ -213,13 +213,7 @@ impl Driver {
         for call in calls {
             operations.push(call.app, &call.operation).expect("each call was measured, and they fit together");
         }
-        // Under a secret, so that a reader of blocks cannot guess the idempotency key.
-        let nonce = calls[0].idempotency_key.as_ref().map(|text| {
-            *blake3::keyed_hash(&self.key.derive("idempotency keys"), text)
-                .as_bytes()
-                .first_chunk()
-                .expect("it has 32 bytes")
-        });
+        let nonce = calls[0].idempotency_key.as_ref().map(|text| Content::nonce_for(&self.key, text));
         let (cluster, client) = (self.session.members().cluster(), self.key.public());
         let (idempotent, nonce) = (nonce.is_some(), nonce.unwrap_or_else(random_bytes));
         let expiry = unix_time() + self.session.members().rules().usual_lifetime();

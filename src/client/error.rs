@@ -21,7 +21,7 @@ pub enum Error {
     /// The request passed its expiry without running, and never will.
     #[error("the request expired without running; check this machine's clock")]
     Expired,
-    /// The request's expiry is too far from the cluster's time to give an outcome.
+    /// The request's expiry is too far from the cluster's time to give an outcome. It may have run, or may yet.
     #[error("request {0} is dated too far from the cluster's time; check this machine's clock")]
     Misdated(RequestId),
     /// The operation ran, in this block, but its reply was lost and its result was too large to keep.
@@ -41,17 +41,29 @@ pub enum Error {
     Forbidden,
     /// The block that was asked for is before this one.
     #[error("that block has been pruned; the first one kept is {first_kept}")]
-    Pruned { first_kept: Height },
+    Pruned {
+        /// The lowest height that can still be had.
+        first_kept: Height,
+    },
+    /// No block that is still kept holds the request.
     #[error("no replica has that request in a block: it has not run so far, or its block has been pruned")]
     NoReceipt,
+    /// The header that was to prove a request is before its block, or does not exist yet.
     #[error("header {0} cannot prove that request: it must be from the request's block up to the head")]
     NoSuchHeader(Height),
     /// Too few replicas answered a question that changes nothing.
     #[error("no quorum answered in time")]
     NoAnswer,
+    /// Too few voters answered a question that was put to each of them.
+    #[doc(hidden)]
     #[error("{answered} of the voters answered, and a quorum is {quorum}")]
-    TooFewAnswers { answered: usize, quorum: usize },
-    /// f+1 replicas are not the ones that the cluster file describes, or speak another version.
+    TooFewAnswers {
+        /// How many voters did.
+        answered: usize,
+        /// How many it takes.
+        quorum: usize,
+    },
+    /// f+1 replicas are not the ones that the cluster file describes, or speak another version. Nothing was sent.
     #[error("{0}")]
     Mismatch(String),
     /// The operation ran, and its result is not of the type that this client expects.

@@ -17,7 +17,8 @@ use crate::types::{Height, ReplicaId};
 /// A slow or failed source is tried again once the others have been used for this many times its cost.
 const FORGIVENESS: u32 = 100;
 
-/// Verified blocks in order of height, with no gap and no repeat.
+/// Verified blocks in order of height, with no gap and no repeat. [`Archive::follow`] makes one.
+#[derive(Debug)]
 pub struct Follower {
     archive: Archive,
     /// The first block that has not been fetched.

@@ -42,13 +42,19 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// enough. Calls made at the same time share one signed request, and have no order among them. Clones share
 /// the connections, and any number of processes may use one key.
 ///
-/// ```no_run
-/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-/// let cluster = quorate::Cluster::load("demo/cluster.toml")?;
-/// let client = quorate::Client::new(&cluster, quorate::load_key("demo/client.pem")?);
-/// client.put("colour", "green").await?;
-/// assert_eq!(client.get("colour").await?.as_deref(), Some(&b"green"[..]));
-/// # Ok(()) }
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/cluster.rs"));
+/// # fn main() { with_a_cluster(async |cluster, key| {
+/// use quorate::{Client, Error};
+///
+/// let client = Client::new(&cluster, key);
+/// match client.add("visits", 1).await {
+///     Ok(sum) => assert_eq!(sum, 1),
+///     // Sending it again could add twice, so ask what became of it.
+///     Err(Error::OutcomeUnknown(id)) => println!("{:?}", client.lookup(id).await?),
+///     Err(other) => return Err(other.into()),
+/// }
+/// # Ok(()) }) }
 /// ```
 #[derive(Clone, Debug)]
 pub struct Client {
@@ -64,6 +70,7 @@ pub struct Reply<T> {
     pub height: Height,
     /// The request that carried it, perhaps with others.
     pub request: RequestId,
+    /// What the operation gave.
     pub result: T,
 }
 
@@ -71,7 +78,9 @@ pub struct Reply<T> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Proven<T> {
+    /// A refusal is [`Error::Rejected`].
     pub result: Result<T, Error>,
+    /// It proves the refusal as well as the result.
     pub receipt: Receipt,
 }
 

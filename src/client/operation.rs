@@ -10,6 +10,20 @@ use crate::message::{AppId, Fate, Governance, Permit, RequestId, Rights, SystemO
 use crate::types::codec;
 
 /// Something for a [`Client`](super::Client) to run, which gives a `T`.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/cluster.rs"));
+/// # fn main() { with_a_cluster(async |cluster, key| { let client = quorate::Client::new(&cluster, key);
+/// use quorate::Operation;
+///
+/// let once = || Operation::add("stock", 5).with_idempotency_key("delivery 17");
+/// assert_eq!(client.run(once()).await?.result, 5);
+/// assert_eq!(client.run(once()).await?.result, 5);
+///
+/// let page = client.run(Operation::scan("sto", "", 10)).await?.result;
+/// assert_eq!(page.entries, [(b"stock".to_vec(), b"5".to_vec())]);
+/// # Ok(()) }) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Operation<T> {
     pub(super) application: AppId,
@@ -68,10 +82,15 @@ impl Operation<Vec<u8>> {
 }
 
 impl Operation<()> {
+    pub(crate) fn governance() -> Operation<Governance> {
+        typed(SYSTEM, Access::OrderedRead, SystemOp::Governance)
+    }
+
     pub(crate) fn checkpoint() -> Self {
         typed(SYSTEM, Access::OrderedRead, SystemOp::Checkpoint)
     }
 
+    /// Sets a key.
     pub fn put(key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Self {
         typed(kv::ID, Access::Write, kv::Op::Put { key: key.into(), value: value.into() })
     }
@@ -81,12 +100,14 @@ impl Operation<()> {
         Self { bytes: record.into(), ..typed(log::ID, Access::Write, ()) }
     }
 
+    /// Opens a ledger account. Its name must be new.
     pub fn open_account(account: NewAccount) -> Self {
         typed(ledger::ID, Access::Write, ledger::Op::Open(account))
     }
 }
 
 impl Operation<Option<Vec<u8>>> {
+    /// Reads a key. It sees every write that finished before it began.
     pub fn get(key: impl Into<Vec<u8>>) -> Self {
         typed(kv::ID, Access::Read, kv::Op::Get { key: key.into() })
     }
@@ -123,21 +144,24 @@ impl Operation<Page> {
 }
 
 impl Operation<Standing> {
-    /// Repeating it, at any later time, gives the first result and moves nothing.
+    /// Moves or reserves money. Repeating it, at any later time, gives the first result and moves nothing.
     pub fn transfer(transfer: Transfer) -> Self {
         typed(ledger::ID, Access::Write, ledger::Op::Transfer(transfer))
     }
 
+    /// Moves what one of this key's holds has reserved.
     pub fn post_hold(id: impl Into<String>) -> Self {
         typed(ledger::ID, Access::Write, ledger::Op::Post { id: id.into() })
     }
 
+    /// Frees what one of this key's holds has reserved.
     pub fn void_hold(id: impl Into<String>) -> Self {
         typed(ledger::ID, Access::Write, ledger::Op::Void { id: id.into() })
     }
 }
 
 impl Operation<Account> {
+    /// Reads a ledger account, with its balance.
     pub fn account(name: impl Into<String>) -> Self {
         Self {
             may_lapse: Some(|account| account.held > 0),
@@ -168,19 +192,13 @@ impl Operation<Fate> {
     }
 }
 
-impl Operation<Governance> {
-    pub(crate) fn governance() -> Self {
-        typed(SYSTEM, Access::OrderedRead, SystemOp::Governance)
-    }
-}
-
 impl Operation<Rights> {
-    /// For an admin who needs no other's approval. It holds from the next block on.
+    /// Adds to a key's rights, for an admin who needs no other's approval. It holds from the next block on.
     pub fn grant(key: PublicKey, permits: impl Into<Vec<Permit>>) -> Self {
         typed(SYSTEM, Access::Write, SystemOp::Grant(key, permits.into()))
     }
 
-    /// For an admin who needs no other's approval. It holds from the next block on.
+    /// Takes from a key's rights, for an admin who needs no other's approval. It holds from the next block on.
     pub fn revoke(key: PublicKey, permits: impl Into<Vec<Permit>>) -> Self {
         typed(SYSTEM, Access::Write, SystemOp::Revoke(key, permits.into()))
     }

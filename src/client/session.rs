@@ -216,6 +216,7 @@ impl Session {
             | ToClient::Busy(_)
             | ToClient::Status(_)
             | ToClient::Steps(_)
+            | ToClient::Versions(_)
             | ToClient::Evidence(_) => {}
         }
     }

@@ -13,7 +13,7 @@ use crate::crypto::{SecretKey, Verifier};
 use crate::message::{ReplicaStatus, ToClient, ToReplica};
 use crate::net::{DialError, Frame};
 use crate::system::random_bytes;
-use crate::types::{ReplicaId, codec};
+use crate::types::{ReplicaId, Versions, codec};
 
 /// Once a quorum has answered, the rest get only this long.
 const GRACE: Duration = Duration::from_millis(500);
@@ -28,6 +28,12 @@ pub struct Survey<T> {
 pub async fn statuses(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Survey<ReplicaStatus> {
     let pick = |message| if let ToClient::Status(status) = message { Some(status) } else { None };
     survey(cluster, key, ToReplica::Status, timeout, pick).await
+}
+
+/// The newest that each member's program knows.
+pub async fn versions(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Survey<Versions> {
+    let pick = |message| if let ToClient::Versions(versions) = message { Some(versions) } else { None };
+    survey(cluster, key, ToReplica::Versions, timeout, pick).await
 }
 
 /// Every distinct proof of double signing that a replica offers, and that verifies.

@@ -5,11 +5,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Key;
-use super::{ConfigError, check_format, read_text};
+use super::{ConfigError, read_text};
 use crate::crypto::PublicKey;
+use crate::types::document::{self, FORMAT};
 use crate::types::{Address, Addresses};
 
-const FORMAT: u32 = 1;
+const KIND: &str = "card";
 
 #[derive(Clone)]
 pub struct Card {
@@ -20,6 +21,7 @@ pub struct Card {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CardFile {
+    kind: String,
     format: u32,
     key: Key,
     peers: Option<Address>,
@@ -32,13 +34,7 @@ impl Card {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        // A parser's error would quote the secret.
-        if text.contains("PRIVATE KEY") {
-            return Err("it is a private key, which must stay on its host. Hand over its card: quorate card KEY".into());
-        }
-        let CardFile { format, key, peers, clients } =
-            toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
-        check_format(format, FORMAT)?;
+        let CardFile { key, peers, clients, .. } = document::from_toml(text, KIND)?;
         if peers.is_some() != clients.is_some() {
             return Err("a replica's card has both peers and clients, and any other has neither".into());
         }
@@ -54,7 +50,7 @@ impl Card {
 
     pub fn to_toml(&self) -> String {
         let (peers, clients) = self.addresses.clone().map(|both| (both.peers, both.clients)).unzip();
-        let body = toml::to_string(&CardFile { format: FORMAT, key: Key(self.key), peers, clients });
+        let body = toml::to_string(&CardFile { kind: KIND.into(), format: FORMAT, key: Key(self.key), peers, clients });
         format!("# A Quorate card. It holds no secret.\n{}", body.expect("every field has a TOML form"))
     }
 }

@@ -8,32 +8,34 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, check_format, read_toml};
+use super::{ConfigError, read_text};
 use crate::consensus;
 use crate::crypto::{ClientPolicy, Digest, Genesis, Invalid, Lease, Membership, Mode, Origin, PublicKey, Rules};
 use crate::message::Step;
 use crate::proof::Lineage;
 use crate::proof::text_forms::{Hex32, StepFile};
-use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId};
+use crate::types::document::{self, FORMAT};
+use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions};
 
-const FORMAT: u32 = 1;
+const KIND: &str = "cluster";
 /// Each epoch starts with its first primary, so one that could rejoin at will could never be deposed.
 const REJOIN_PERIODS: RangeInclusive<Millis> = 10_000..=24 * 3_600_000;
 
 /// A cluster's members and their addresses. Whoever writes this file chooses whom a client trusts.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    lineage: Lineage,
+    pub(super) lineage: Lineage,
     /// Of the founding members.
-    addresses: Arc<BTreeMap<ReplicaId, Addresses>>,
+    pub(super) addresses: Arc<BTreeMap<ReplicaId, Addresses>>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ClusterFile {
+    kind: String,
     format: u32,
     mode: Mode,
-    nonce: Nonce,
+    nonce: Hex32,
     #[serde(default)]
     testnet: bool,
     #[serde(default)]
@@ -46,6 +48,7 @@ struct ClusterFile {
     open: bool,
     rules: RulesFile,
     origin: Option<OriginFile>,
+    versions: Versions,
     replica: Vec<ReplicaFile>,
     #[serde(default, skip_serializing)]
     change: Vec<StepFile>,
@@ -107,50 +110,15 @@ impl From<Key> for String {
     }
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-struct Nonce([u8; 32]);
-
-impl TryFrom<String> for Nonce {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        hex::FromHex::from_hex(text.trim()).map(Self).map_err(|_| "the nonce is 64 hexadecimal digits")
-    }
-}
-
-impl From<Nonce> for String {
-    fn from(nonce: Nonce) -> Self {
-        hex::encode(nonce.0)
-    }
-}
-
-/// A cluster file's text, without the file.
-#[cfg(feature = "internals")]
-pub fn parse_cluster(text: &str) -> Result<Cluster, String> {
-    Cluster::from_file(toml::from_str(text).map_err(|error| error.to_string())?)
-}
-
-#[cfg(feature = "internals")]
-pub fn members_of(cluster: &Cluster) -> Arc<Membership> {
-    cluster.members().clone()
-}
-
-/// It has no addresses, so it can only verify.
-#[cfg(feature = "internals")]
-pub fn cluster_of(lineage: Lineage) -> Cluster {
-    Cluster { lineage, addresses: Arc::default() }
-}
-
 impl Cluster {
     /// Reads a `cluster.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        Self::from_file(read_toml(path)?).map_err(|cause| ConfigError::at(path, cause))
+        Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))
     }
 
-    fn from_file(file: ClusterFile) -> Result<Self, String> {
-        check_format(file.format, FORMAT)?;
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let file: ClusterFile = document::from_toml(text, KIND)?;
         if file.open && !file.clients.is_empty() {
             return Err("with open = true any key is a client, so the clients list must be empty".into());
         }
@@ -176,6 +144,7 @@ impl Cluster {
             learners,
             admins: keys("admins", file.admins)?,
             threshold: file.threshold,
+            versions: file.versions,
             clients: if file.open {
                 ClientPolicy::Anyone
             } else {
@@ -237,18 +206,20 @@ impl Cluster {
     #[cfg(feature = "server")]
     pub(crate) fn to_toml(&self) -> String {
         let first = self.lineage.first();
-        let Genesis { nonce, mode, testnet, admins, threshold, clients, rules, origin, .. } = first.genesis();
+        let Genesis { nonce, mode, testnet, admins, threshold, versions, clients, rules, origin, .. } = first.genesis();
         let replica = |(id, key)| {
             let Addresses { peers, clients } = self.addresses[&id].clone();
             ReplicaFile { id, key: Key(key), learner: !first.is_voter(id), peers, clients }
         };
         let file = ClusterFile {
+            kind: KIND.into(),
             format: FORMAT,
             mode: *mode,
-            nonce: Nonce(*nonce),
+            nonce: Hex32(*nonce),
             testnet: *testnet,
             admins: admins.iter().copied().map(Key).collect(),
             threshold: *threshold,
+            versions: versions.clone(),
             clients: match clients {
                 ClientPolicy::Anyone => Vec::new(),
                 ClientPolicy::Listed(keys) => keys.iter().copied().map(Key).collect(),

@@ -10,7 +10,7 @@ use super::{Cluster, ConfigError, NodeConfig};
 use crate::crypto::{ClientPolicy, Genesis, Mode, Rules, SecretKey};
 use crate::store::{NewFolder, Owner};
 use crate::system::random_bytes;
-use crate::types::{Address, Addresses, ReplicaId};
+use crate::types::{Address, Addresses, ReplicaId, Versions};
 
 pub const DEFAULT_BASE_PORT: u16 = 7100;
 pub const PORTS_PER_REPLICA: u16 = 10;
@@ -58,11 +58,12 @@ impl Layout {
         self.node(id).join("node.toml")
     }
 
-    /// Writes nothing if any of its files is there already.
+    #[cfg(feature = "internals")]
     pub fn create(&self, blueprint: Blueprint) -> Result<Cluster, ConfigError> {
         self.create_amended(blueprint, |_| {})
     }
 
+    /// Writes nothing if any of its files is there already.
     pub fn create_amended(
         &self,
         blueprint: Blueprint,
@@ -91,6 +92,7 @@ impl Layout {
             admins: BTreeSet::from([admin.public()]),
             clients: ClientPolicy::Listed(BTreeSet::from([client.public()])),
             threshold: 1,
+            versions: Versions::built_in(),
             rules,
             origin: None,
         };
@@ -107,7 +109,7 @@ impl Layout {
                 .map_err(|error| ConfigError::at(&folder, format!("cannot create it: {error}")))?;
             write_key(&folder.join("key.pem"), &key)?;
             let paths = ["../cluster.toml", "key.pem", "data"].map(Path::new);
-            write_public(&self.node_file(id), &NodeConfig::template(id, paths, &address(id, 2)))?;
+            write_public(&self.node_file(id), &NodeConfig::template(id, paths, &address(id, 2))?)?;
             let fresh = NewFolder::begin(&folder.join("data"), Owner { cluster: cluster.members().tag(), id }, &[]);
             fresh.and_then(NewFolder::finish).map_err(|error| ConfigError::at(&folder, error))?;
         }

@@ -3,6 +3,8 @@
 #[cfg(feature = "server")]
 mod card;
 mod cluster;
+#[cfg(feature = "internals")]
+mod inside;
 #[cfg(feature = "server")]
 pub mod layout;
 #[cfg(feature = "server")]
@@ -18,12 +20,11 @@ use std::path::{Path, PathBuf};
 pub use card::Card;
 pub use cluster::Cluster;
 #[cfg(feature = "internals")]
-pub use cluster::{cluster_of, members_of, parse_cluster};
+pub use inside::*;
 #[cfg(feature = "server")]
 pub use node::NodeConfig;
 #[cfg(feature = "server")]
 pub use proposal::Petition;
-use serde::de::DeserializeOwned;
 
 use crate::crypto::SecretKey;
 use crate::types::limits::MIB;
@@ -57,14 +58,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
         return Err(ConfigError::at(path, format!("it exceeds the limit of {} MiB", MAX_FILE_BYTES / MIB)));
     }
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| ConfigError::at(path, "it is not UTF-8 text; save it as UTF-8"))?;
+    let text =
+        text.ok_or_else(|| ConfigError::at(path, "it is not UTF-8 text: give a text file, and save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn check_format(found: u32, known: u32) -> Result<(), String> {
-    if found == known { Ok(()) } else { Err(format!("it is in format {found}, and this program reads format {known}")) }
-}
-
-fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
-    toml::from_str(&read_text(path)?).map_err(|error| ConfigError::at(path, error.to_string().trim_end()))
 }

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Cluster, ConfigError, read_toml};
+use super::{Cluster, ConfigError, read_text};
 use crate::consensus::{Reads, Tuning};
 use crate::crypto::SecretKey;
 use crate::replica::Settings;
 use crate::store::Owner;
+use crate::types::document::{self, FORMAT};
 use crate::types::limits::{MAX_PIPELINE, MIB};
 use crate::types::{Address, Addresses, Height, ReplicaId};
 
+const KIND: &str = "node";
 const DEFAULT_VIEW_TIMEOUT: Duration = Duration::from_secs(1);
 /// Room to write out every buffer, and for the compactions that follow.
 const DEFAULT_MIN_FREE_MIB: u32 = 512;
@@ -21,6 +23,10 @@ const NEWER_FILE: &str = "If the members have changed since, get the cluster fil
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct NodeFile {
+    #[serde(rename = "kind")]
+    _kind: Option<String>,
+    #[serde(rename = "format")]
+    _format: Option<u32>,
     cluster: PathBuf,
     key: PathBuf,
     data: PathBuf,
@@ -55,7 +61,8 @@ pub struct NodeConfig {
 
 impl NodeConfig {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let file: NodeFile = read_toml(path)?;
+        let file: NodeFile =
+            document::from_toml(&read_text(path)?, KIND).map_err(|cause| ConfigError::at(path, cause))?;
         let view_timeout = file.view_timeout.unwrap_or(DEFAULT_VIEW_TIMEOUT);
         if !(Duration::from_millis(100)..=Duration::from_secs(60)).contains(&view_timeout) {
             return Err(ConfigError::at(path, format!("view_timeout is from 100ms to 60s, not {view_timeout:?}")));
@@ -119,12 +126,16 @@ impl NodeConfig {
     }
 
     /// The text of a new file. Its paths are taken as they are.
-    pub fn template(id: ReplicaId, [cluster, key, data]: [&Path; 3], metrics: &Address) -> String {
-        let [cluster, key, data] = [cluster, key, data].map(|path| toml::Value::from(&*path.to_string_lossy()));
-        format!(
-            "# Paths are relative to this file.\ncluster = {cluster}\nkey = {key}\ndata = {data}\nid = {id}\n\
+    pub fn template(id: ReplicaId, [cluster, key, data]: [&Path; 3], metrics: &Address) -> Result<String, ConfigError> {
+        let quoted = |path: &Path| {
+            let unwritable = || ConfigError::at(path, "its path is not UTF-8, so node.toml cannot name it. Rename it");
+            path.to_str().map(toml::Value::from).ok_or_else(unwritable)
+        };
+        let (cluster, key, data) = (quoted(cluster)?, quoted(key)?, quoted(data)?);
+        Ok(format!(
+            "kind = \"{KIND}\"\nformat = {FORMAT}\n# Paths are relative to this file.\ncluster = {cluster}\nkey = {key}\ndata = {data}\nid = {id}\n\
              metrics_listen = \"{metrics}\"\n\n\
              # Uncomment to prune all but this many blocks below the stable checkpoint.\n# retain_blocks = 10000\n"
-        )
+        ))
     }
 }

@@ -5,13 +5,14 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Key;
-use super::{ConfigError, check_format, read_text};
+use super::{ConfigError, read_text};
 use crate::crypto::{Digest, Signature};
 use crate::message::{Approvals, Proposal};
 use crate::proof::text_forms::Hex32;
 use crate::types::codec;
+use crate::types::document::{self, FORMAT, hexadecimal};
 
-const FORMAT: u32 = 1;
+const KIND: &str = "proposal";
 
 /// A proposal, with the approvals that it has so far.
 #[derive(Clone)]
@@ -23,10 +24,11 @@ pub struct Petition {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ProposalFile {
+    kind: String,
     format: u32,
     cluster: Hex32,
     serial: u64,
-    #[serde(with = "hex")]
+    #[serde(with = "hexadecimal")]
     change: Vec<u8>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     approval: Vec<ApprovalFile>,
@@ -36,7 +38,7 @@ struct ProposalFile {
 #[serde(deny_unknown_fields)]
 struct ApprovalFile {
     key: Key,
-    #[serde(with = "hex")]
+    #[serde(with = "hexadecimal")]
     signature: [u8; 64],
 }
 
@@ -47,9 +49,10 @@ impl Petition {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        let file: ProposalFile = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
-        check_format(file.format, FORMAT)?;
-        let change = codec::decode(&file.change).map_err(|error| format!("its change is damaged: {error}"))?;
+        let file: ProposalFile = document::from_toml(text, KIND)?;
+        let change = codec::decode(&file.change).map_err(|error| {
+            format!("its change is damaged, or is of a kind that only a later release knows: {error}")
+        })?;
         let proposal = Proposal { cluster: Digest(file.cluster.0), serial: file.serial, change };
         let approvals = file.approval.iter().map(|each| (each.key.0, Signature(each.signature))).collect();
         match proposal.false_approver(&approvals) {
@@ -65,7 +68,14 @@ impl Petition {
             self.approvals.iter().map(|(&key, signature)| ApprovalFile { key: Key(key), signature: signature.0 });
         let Proposal { cluster, serial, change } = &self.proposal;
         let (cluster, change) = (Hex32(cluster.0), codec::encode(change));
-        let file = ProposalFile { format: FORMAT, cluster, serial: *serial, change, approval: approval.collect() };
+        let file = ProposalFile {
+            kind: KIND.into(),
+            format: FORMAT,
+            cluster,
+            serial: *serial,
+            change,
+            approval: approval.collect(),
+        };
         let body = toml::to_string(&file).expect("every field has a TOML form");
         format!("# A Quorate proposal. To read it: quorate admin show FILE\n{body}")
     }

@@ -1,12 +1,12 @@
-//! What admins can change: the mode, the members, and who the admins are.
+//! What admins can change: the mode, the members, who the admins are, and the versions that run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{Digest, Domain, Genesis, Mode, PublicKey, RulesError, zip215};
-use crate::types::limits::{MAX_ADMINS, MAX_CHANGES, MAX_LEARNERS, MAX_VOTERS};
-use crate::types::{Address, Addresses, ReplicaId};
+use crate::types::limits::{MAX_ADMINS, MAX_APPLICATIONS, MAX_CHANGES, MAX_LEARNERS, MAX_VOTERS};
+use crate::types::{Address, Addresses, ReplicaId, SYSTEM, Versions};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Charter {
@@ -19,6 +19,9 @@ pub struct Charter {
     pub addresses: BTreeMap<ReplicaId, Addresses>,
     pub admins: BTreeSet<PublicKey>,
     pub threshold: u16,
+    pub versions: Versions,
+    /// For a later version to commit to more, in a charter that this one's clients still follow. Version 1 has none.
+    pub extra: Option<Digest>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,14 +50,16 @@ pub enum CharterError {
     Homeless(ReplicaId),
     #[error("a cluster can be changed at most {MAX_CHANGES} times")]
     Changes,
+    #[error("the versions must give application 0, and at most {MAX_APPLICATIONS} others, each from version 1 up")]
+    Versions,
     #[error(transparent)]
     Rules(#[from] RulesError),
 }
 
 impl Charter {
     pub fn first(genesis: &Genesis) -> Self {
-        let Genesis { mode, voters, learners, admins, threshold, .. } = genesis.clone();
-        Self { number: 0, mode, voters, learners, addresses: BTreeMap::new(), admins, threshold }
+        let Genesis { mode, voters, learners, admins, threshold, versions, .. } = genesis.clone();
+        Self { number: 0, mode, voters, learners, addresses: BTreeMap::new(), admins, threshold, versions, extra: None }
     }
 
     pub fn digest(&self) -> Digest {
@@ -68,6 +73,13 @@ impl Charter {
     pub(super) fn check(&self, genesis: &Genesis) -> Result<(), CharterError> {
         if self.number > MAX_CHANGES {
             return Err(CharterError::Changes);
+        }
+        let Versions(versions) = &self.versions;
+        if !versions.contains_key(&SYSTEM)
+            || versions.len() > 1 + MAX_APPLICATIONS
+            || versions.values().any(|&v| v == 0)
+        {
+            return Err(CharterError::Versions);
         }
         self.check_members()?;
         self.check_admins()?;

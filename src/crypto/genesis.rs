@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{Digest, PublicKey};
 use crate::types::limits::MAX_VOTERS;
-use crate::types::{FaultModel, Height, Millis, ReplicaId};
+use crate::types::{FaultModel, Height, Millis, ReplicaId, Versions};
 
 /// The founding document. Its digest is the cluster's id. Addresses are no part of it.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -22,6 +22,7 @@ pub struct Genesis {
     pub admins: BTreeSet<PublicKey>,
     /// How many of the admins must approve a change.
     pub threshold: u16,
+    pub versions: Versions,
     pub clients: ClientPolicy,
     pub rules: Rules,
     pub origin: Option<Origin>,

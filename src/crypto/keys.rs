@@ -9,14 +9,29 @@ use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use ed25519_dalek::{Signer as _, SigningKey};
 
 use super::{Digest, zip215};
+use crate::types::text::stray_character;
 
+const BEGIN: &str = "-----BEGIN PRIVATE KEY-----";
+const END: &str = "-----END PRIVATE KEY-----";
+
+/// An ed25519 public key. Its text form is 64 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
-pub struct PublicKey(pub [u8; 32]);
+pub struct PublicKey(
+    /// As RFC 8032 encodes it.
+    pub [u8; 32],
+);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Signature(pub [u8; 64]);
 
 /// An ed25519 private key.
+///
+/// ```
+/// let key = quorate::SecretKey::from_seed([7; 32]); // Take a real one from the system's randomness.
+/// let saved = quorate::SecretKey::from_pem(&key.to_pem())?;
+/// assert_eq!(saved.public(), key.public().to_string().parse()?);
+/// # Ok::<(), quorate::KeyError>(())
+/// ```
 #[derive(Clone)]
 pub struct SecretKey(SigningKey);
 
@@ -24,10 +39,13 @@ pub struct SecretKey(SigningKey);
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum KeyError {
+    /// The text says what is wrong with it.
     #[error("not an unencrypted ed25519 private key in PKCS#8 PEM form ({0})")]
     NotPem(String),
+    /// A public key is not 64 hexadecimal digits.
     #[error("a public key is 64 hexadecimal digits")]
     NotHex,
+    /// No key that was made in the usual way is like this public key.
     #[error("not a sound ed25519 public key: it is off the curve, non-canonical, or has a small-order part")]
     Unsound,
 }
@@ -42,9 +60,20 @@ impl SecretKey {
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
         let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
         let tidy = lines.collect::<Vec<_>>().join("\n");
-        SigningKey::from_pkcs8_pem(&tidy).map(Self).map_err(|error| KeyError::NotPem(error.to_string()))
+        let not_pem = |cause: &dyn fmt::Display| {
+            KeyError::NotPem(stray_character(&tidy).map_or(cause.to_string(), |stray| format!("it has {stray}")))
+        };
+        // OpenSSL may write a description, or the public key, before or after it.
+        let block = match tidy.split(BEGIN).collect::<Vec<_>>()[..] {
+            [""] => return Err(not_pem(&"it is empty")),
+            [_, after] => after.split_inclusive(END).next().unwrap_or_default(),
+            [_] => return Err(not_pem(&format_args!("it lacks the line {BEGIN}"))),
+            _ => return Err(not_pem(&"it holds more than one key")),
+        };
+        SigningKey::from_pkcs8_pem(&format!("{BEGIN}{block}")).map(Self).map_err(|error| not_pem(&error))
     }
 
+    /// Unencrypted PKCS#8, which OpenSSL reads.
     pub fn to_pem(&self) -> String {
         self.pkcs8().to_pkcs8_pem(LineEnding::LF).expect("a key always encodes").to_string()
     }
@@ -58,6 +87,7 @@ impl SecretKey {
         KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }
     }
 
+    /// The half that may be handed out.
     pub fn public(&self) -> PublicKey {
         PublicKey(self.0.verifying_key().to_bytes())
     }

@@ -11,6 +11,7 @@ use super::DaemonError;
 use super::turns::{Turns, Wake};
 use super::vigil::Vigil;
 use crate::system;
+use crate::types::{Millis, until_next_tick};
 
 /// How often to look whether a hand-over has finished.
 const STOPPING_POLL: Duration = Duration::from_millis(5);
@@ -53,7 +54,7 @@ impl Desk {
             if let Err(error) = vigil.keep() {
                 break Err(error);
             }
-            match endings.recv_timeout(until_next(tick)) {
+            match endings.recv_timeout(until_tick(tick)) {
                 Err(RecvTimeoutError::Timeout) => {}
                 ending => break ending.unwrap_or(Ok(())),
             }
@@ -73,9 +74,6 @@ impl Desk {
     }
 }
 
-/// Replicas whose clocks agree tick together, so an idle one wakes once for all its peers' heartbeats.
-/// Whatever the clock does, this is within half a tick of a whole one.
-fn until_next(tick: Duration) -> Duration {
-    let period = tick.as_millis() as u64;
-    tick + tick / 2 - Duration::from_millis((system::unix_time() + period / 2) % period)
+fn until_tick(tick: Duration) -> Duration {
+    Duration::from_millis(until_next_tick(tick.as_millis() as Millis, system::unix_time()))
 }

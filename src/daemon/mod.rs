@@ -49,6 +49,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 pub enum DaemonError {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(transparent)]
+    PortTaken(ConfigError),
     /// At boot, an address or a name may be a moment late.
     #[error(transparent)]
     NoNetwork(ConfigError),
@@ -126,7 +128,7 @@ fn open_ports(
     let cannot_listen = |whom, address: &Address, error: io::Error| {
         let failure = ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"));
         match error.kind() {
-            io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied => DaemonError::Config(failure),
+            io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied => DaemonError::PortTaken(failure),
             _ => DaemonError::NoNetwork(failure),
         }
     };

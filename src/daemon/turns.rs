@@ -12,8 +12,8 @@ use super::peer_lane::Earnings;
 use crate::config::Cluster;
 use crate::consensus::Record;
 use crate::crypto::PublicKey;
-use crate::execution::StoreError;
-use crate::net::{Account, ClientPort, Destination, Frame, Outbox, PeerPort};
+use crate::execution::{Roster, StoreError};
+use crate::net::{Account, ClientPort, Destination, Frame, GuestList, Outbox, PeerPort};
 use crate::replica::{Action, ConnectionId, Input, Job, Node, Outlook};
 use crate::system;
 
@@ -36,6 +36,12 @@ pub struct Wiring {
     pub earnings: Arc<Earnings>,
     pub writes: Sender<Vec<Record>>,
     pub jobs: Sender<Job>,
+}
+
+impl GuestList for Roster {
+    fn admits(&self, key: &PublicKey) -> bool {
+        Roster::admits(self, key)
+    }
 }
 
 pub struct Turns {

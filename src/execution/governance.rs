@@ -127,6 +127,10 @@ pub fn amended(members: &Membership, highest_id: ReplicaId, change: &Change) -> 
         {
             return refuse(format!("replica {id} is not a member"));
         }
+        // No program could ever run it, and a version is never taken back.
+        Change::Upgrade(ref versions) if let Some((id, _)) = versions.0.range(1..app::FIRST_CUSTOM).next() => {
+            return refuse(format!("application {id} has no version of its own"));
+        }
         Change::AddLearner { id, key, addresses } => {
             charter.learners.insert(id, key);
             charter.addresses.insert(id, addresses);
@@ -143,6 +147,7 @@ pub fn amended(members: &Membership, highest_id: ReplicaId, change: &Change) -> 
         Change::SetAddresses(id, addresses) => drop(charter.addresses.insert(id, addresses)),
         Change::SetAdmins { admins, threshold } => (charter.admins, charter.threshold) = (admins, threshold),
         Change::SetMode(mode) => charter.mode = mode,
+        Change::Upgrade(versions) => charter.versions.raise(&versions),
         Change::Grant(..) | Change::Revoke(..) | Change::Run(..) => {}
     }
     if charter == *members.charter() {

@@ -27,7 +27,7 @@ use crate::crypto::lattice::{Imprint, StateSum};
 use crate::crypto::merkle::{Frontier, Tree};
 use crate::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
 use crate::types::limits::MAX_BLOCK_RESULT_BYTES;
-use crate::types::{Height, Millis};
+use crate::types::{Height, Millis, Rulebook, Versions};
 
 /// A read, write or sync failed. The replica must stop.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -81,6 +81,7 @@ pub struct Executed {
 pub struct Executor {
     first: Arc<Membership>,
     applications: Applications,
+    known_versions: Versions,
     requests: RequestTable,
     roster: Arc<Roster>,
     tip: Tip,
@@ -110,7 +111,7 @@ impl Executor {
     pub fn new(members: Arc<Membership>, applications: Applications) -> Self {
         let (roster, tip) = (Arc::new(Roster::genesis(members.clone())), Tip::genesis(&members));
         let (requests, imprints) = (RequestTable::new(members.rules()), Imprints::new());
-        Self { first: members, applications, requests, roster, tip, imprints }
+        Self { first: members, known_versions: applications.versions(), applications, requests, roster, tip, imprints }
     }
 
     pub fn tip(&self) -> &Tip {
@@ -127,6 +128,15 @@ impl Executor {
         &self.roster
     }
 
+    pub fn known_versions(&self) -> &Versions {
+        &self.known_versions
+    }
+
+    /// What the next block needs, and this program lacks.
+    pub fn unknown_version(&self) -> Option<Rulebook> {
+        self.members().charter().versions.beyond(&self.known_versions).next()
+    }
+
     /// Continues from a stored state.
     pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
         self.roster = Roster::load(self.first.clone(), stored)?;
@@ -136,6 +146,9 @@ impl Executor {
 
     /// The caller must store the changes with the new tip before the next call.
     pub fn execute(&mut self, stored: &dyn StateReader, batch: &Batch) -> Result<Executed, StoreError> {
+        if let Some(unknown) = self.unknown_version() {
+            return Err(StoreError(format!("it holds blocks of {unknown}, which this program lacks")));
+        }
         let previous = self.tip.header;
         let (height, time) = (previous.height + 1, previous.time.max(batch.time()));
         let mut draft = Draft::new(stored, height, time);
@@ -156,6 +169,7 @@ impl Executor {
             results: tree.root(),
             history: self.tip.history.root(),
             next: (self.members().epoch() > epoch).then(|| self.members().charter().digest()),
+            extra: None,
         };
         Ok(Executed { changes, outcomes, tree, answered: draft.answered })
     }

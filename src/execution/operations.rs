@@ -48,15 +48,18 @@ impl Executor {
         operation: &[u8],
     ) -> Result<Vec<u8>, Rejection> {
         let unknown = || Rejection::invalid(format_args!("this cluster has no application {app}"));
-        let (application, level) = (self.applications.get(app).ok_or_else(unknown)?, rights.level(app));
+        let (application, version) =
+            self.applications.get(app, &self.members().charter().versions).ok_or_else(unknown)?;
+        let level = rights.level(app);
         let denied = |verb| Rejection::denied(format_args!("this key has no permission to {verb} {}", app::name(app)));
+        let Draft { state, height, time, .. } = draft;
+        let mut context =
+            Context { app, version, caller, admin, height: *height, time: *time, state, keeps_changes: false };
         match level {
             Level::None => return Err(denied("use")),
-            Level::Read if !application.only_reads(operation) => return Err(denied("write to")),
+            Level::Read if !application.only_reads(operation, &context) => return Err(denied("write to")),
             Level::Read | Level::Write => {}
         }
-        let Draft { state, height, time, .. } = draft;
-        let mut context = Context { app, caller, admin, height: *height, time: *time, state, keeps_changes: false };
         let (result, keeps_changes) = (application.execute(operation, &mut context), context.keeps_changes);
         let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
         let rejection = match result {

@@ -6,13 +6,12 @@ use super::imprints::Imprints;
 use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
 use crate::app::{State, Visitor};
 use crate::crypto::lattice::{Imprint, StateSum};
-use crate::types::limits::MIB;
+use crate::types::limits::{ENTRY_WORK_BYTES, MIB};
 
 const MAX_READ_BYTES: usize = 16 * MIB;
-const ENTRY_OVERHEAD: usize = 96;
 
 fn weight(key: &[u8], value: Option<&[u8]>) -> usize {
-    ENTRY_OVERHEAD + key.len() + value.map_or(0, <[u8]>::len)
+    ENTRY_WORK_BYTES + key.len() + value.map_or(0, <[u8]>::len)
 }
 
 #[derive(Default)]

@@ -5,14 +5,13 @@ use borsh::BorshDeserialize;
 use crate::app::{self, State};
 use crate::crypto::{Digest, Domain, PublicKey, Rules};
 use crate::message::{Fate, OpResult, Rejection, Request, RequestId};
-use crate::types::limits::{REMEMBERED_RESULT_BYTES, SMALL_RESULT_BYTES};
+use crate::types::limits::{MIN_FORGOTTEN_PER_BLOCK, REMEMBERED_RESULT_BYTES, SMALL_RESULT_BYTES};
 use crate::types::{Height, Millis, codec};
 
 /// Within the system's keys.
 const TABLE: u8 = 0;
 /// For each idempotency key, the digest of its operations and the request that first had it.
 const IDEMPOTENCY_KEYS: u8 = 1;
-const MIN_FORGOTTEN_PER_BLOCK: usize = 256;
 
 pub struct RequestTable {
     retention: Millis,
@@ -90,7 +89,7 @@ impl RequestTable {
                 result.clone()
             }
             _ if let OpResult::Rejected(why) = result => OpResult::Rejected(why.cut_to(SMALL_RESULT_BYTES)),
-            _ => OpResult::Forgotten(Digest::of(Domain::Result, result)),
+            _ => OpResult::Forgotten(Digest::of(Domain::Result, result).0),
         };
         let key = key(&request.id().to_bytes());
         if key < self.floor {

@@ -22,6 +22,8 @@ pub struct Header {
     pub history: Digest,
     /// If this block ends its epoch, the digest of the next one's charter.
     pub next: Option<Digest>,
+    /// For a later version to commit to more, in a header that this one's clients still check. Version 1 has none.
+    pub extra: Option<Digest>,
 }
 
 impl Statement for Header {
@@ -32,7 +34,17 @@ impl Header {
     /// Block 0 names the cluster where other blocks name their batch.
     pub fn genesis(cluster: Digest) -> Self {
         let empty = merkle::Frontier::default().root();
-        Self { epoch: 0, height: 0, time: 0, batch: cluster, requests: 0, results: empty, history: empty, next: None }
+        Self {
+            epoch: 0,
+            height: 0,
+            time: 0,
+            batch: cluster,
+            requests: 0,
+            results: empty,
+            history: empty,
+            next: None,
+            extra: None,
+        }
     }
 
     pub fn digest(&self) -> Digest {
@@ -113,7 +125,7 @@ pub enum OpResult {
     /// It did not run: its block had no room for it, or for an earlier operation of its request.
     NoRoom,
     /// It ran, but its result was too large to remember. This is that result's digest.
-    Forgotten(Digest),
+    Forgotten([u8; 32]),
 }
 
 impl OpResult {
@@ -135,8 +147,13 @@ impl OpResult {
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub enum Fate {
-    /// It ran once, in the block at `height`, with one result for each of its operations.
-    Ran { height: Height, results: Vec<OpResult> },
+    /// It ran once.
+    Ran {
+        /// Of its block.
+        height: Height,
+        /// In the order of its operations.
+        results: Vec<OpResult>,
+    },
     /// It has not run, and has not expired.
     MayStillRun,
     /// It expired without running.

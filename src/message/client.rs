@@ -5,7 +5,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::{Ask, Header, Lack, Outcome, Part, Request, RequestId, Steps};
 use crate::crypto::{Claims, Digest, Invalid, Signed, Verifiable, merkle};
 use crate::types::limits::MAX_BATCH_REQUESTS;
-use crate::types::{Duty, Epoch, Height, Millis, ReplicaId, View, codec};
+use crate::types::{Duty, Epoch, Height, Millis, ReplicaId, Versions, View, codec};
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToReplica {
@@ -20,13 +20,14 @@ pub enum ToReplica {
     Ask(Ask),
     /// This is the newest epoch that I know: tell me of any later one.
     Steps(Epoch),
+    Versions,
 }
 
 impl Verifiable for ToReplica {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         match self {
             Self::Submit(request) | Self::Read(request) => request.claims(claims),
-            Self::Await(_) | Self::Ask(_) | Self::Steps(_) | Self::Status | Self::Evidence => Ok(()),
+            Self::Await(_) | Self::Ask(_) | Self::Steps(_) | Self::Status | Self::Evidence | Self::Versions => Ok(()),
         }
     }
 }
@@ -46,6 +47,8 @@ pub enum ToClient {
     /// The answer to the `Ask` with this tag.
     Part(u64, Result<Part, Lack>),
     Steps(Steps),
+    /// The newest that the replica's program knows.
+    Versions(Versions),
 }
 
 /// Outcomes from one block, under one signature.

@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{AppId, Permit};
 use crate::crypto::{Charter, Claim, Digest, Domain, Membership, Mode, PublicKey, SecretKey, Signature};
-use crate::types::{Addresses, Epoch, Height, Millis, ReplicaId};
+use crate::types::{Addresses, Epoch, Height, Millis, ReplicaId, Versions};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Change {
@@ -28,6 +28,8 @@ pub enum Change {
     Revoke(PublicKey, Vec<Permit>),
     /// An application's operation, run with the admins' authority and as nobody's key.
     Run(AppId, Vec<u8>),
+    /// Raises the versions to at least these. A replica whose program lacks one then stops.
+    Upgrade(Versions),
 }
 
 impl Change {

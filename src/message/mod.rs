@@ -17,7 +17,9 @@ pub use client::{Answer, Dropped, Hindrance, Leadership, Refusal, ReplicaStatus,
 pub use governance::{Approvals, Change, Governance, Proposal, Rejoin};
 pub use query::{Ask, Lack, Part, Query};
 pub use rejection::Rejection;
-pub use request::{AppId, Content, Operations, Request, RequestId, TooLarge};
+pub use request::{Content, Operations, Request, RequestId, RequestIdError, TooLarge};
 pub use snapshot::{Chunk, Download, ENTRY_FRAMING, Entry, Offer};
 pub use step::{Step, Steps};
-pub use system::{Level, Permit, Rights, SYSTEM, SystemOp};
+pub use system::{Level, Permit, Rights, SystemOp};
+
+pub use crate::types::{AppId, SYSTEM};

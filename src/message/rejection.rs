@@ -18,6 +18,7 @@ impl Rejection {
         Self { code: code.into(), reason: reason.to_string() }
     }
 
+    /// A short name that programs may match on.
     pub fn code(&self) -> &str {
         &self.code
     }

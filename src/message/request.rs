@@ -9,10 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::crypto::{Claim, Claims, Digest, Domain, Invalid, PublicKey, SecretKey, Signature, Verifiable};
 use crate::types::limits::{MAX_OPERATION_BYTES, MAX_REQUEST_BYTES, MAX_REQUEST_OPERATIONS};
-use crate::types::{Millis, codec};
-
-/// Says which application an operation is for.
-pub type AppId = u16;
+use crate::types::{AppId, Millis, codec};
 
 /// Names one request for good. Its text form is 80 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
@@ -43,8 +40,14 @@ impl fmt::Debug for RequestId {
     }
 }
 
+/// Text that is not a request's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a request id is 80 hexadecimal digits")]
+#[non_exhaustive]
+pub struct RequestIdError;
+
 impl FromStr for RequestId {
-    type Err = &'static str;
+    type Err = RequestIdError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
@@ -52,7 +55,7 @@ impl FromStr for RequestId {
             let (expiry, digest) = bytes.split_first_chunk()?;
             Some(Self { expiry: Millis::from_be_bytes(*expiry), digest: Digest(digest.try_into().ok()?) })
         };
-        parse().ok_or("a request id is 80 hexadecimal digits")
+        parse().ok_or(RequestIdError)
     }
 }
 
@@ -156,6 +159,12 @@ pub struct Content {
 }
 
 impl Content {
+    /// It is made under a secret, so that a reader of blocks cannot guess the idempotency key.
+    pub fn nonce_for(key: &SecretKey, idempotency_key: &[u8]) -> [u8; 16] {
+        let hash = blake3::keyed_hash(&key.derive("idempotency keys"), idempotency_key);
+        *hash.as_bytes().first_chunk().expect("it has 32 bytes")
+    }
+
     pub fn sign(self, key: &SecretKey) -> Request {
         Request::seal(self, |digest| key.sign(digest))
     }

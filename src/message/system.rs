@@ -6,10 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{AppId, Approvals, Proposal, Request, RequestId};
 use crate::crypto::PublicKey;
-use crate::types::codec;
-
-/// The application id of these operations, and of the cluster's own state.
-pub const SYSTEM: AppId = 0;
+use crate::types::{SYSTEM, codec};
 
 /// Each comment names the type of the encoded result.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -74,6 +71,7 @@ impl Rights {
     pub(crate) const NONE: &Self = &Self { blocks: false, usual: Level::None, exceptions: BTreeMap::new() };
     pub(crate) const ALL: &Self = &Self { blocks: true, usual: Level::Write, exceptions: BTreeMap::new() };
 
+    /// Whether the key may do this.
     pub fn allow(&self, permit: Permit) -> bool {
         let level = |app: Option<AppId>| match app {
             Some(app) => self.level(app),

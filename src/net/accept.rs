@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::dial::{HANDSHAKE_TIMEOUT, Link};
 use super::door::{Door, Entry};
-use super::{Port, Rebuff, endpoint, hello, tls};
+use super::{Hello, Port, Rebuff, endpoint, tls};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 use crate::types::limits::{KIB, MIB};
 
@@ -77,17 +77,20 @@ async fn admit(
     let identity = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
     let key = tls::key_in(identity.first()?)?;
     let verdict = judge(&key);
-    let mut streams = Vec::new();
+    let (hello, mut streams, mut wire_version) = (Hello::new(cluster), Vec::new(), 0);
     for _ in 0..port.streams() {
         let (send, mut receive) = connection.accept_bi().await.ok()?;
-        let greeted = hello::receive(&mut receive, cluster).await?;
+        let greeted = hello.receive(&mut receive).await?.map(|agreed| wire_version = agreed);
         if let Err(rebuff) = greeted.and(verdict) {
-            tracing::debug!("turned away {} with key {key:.8}: {rebuff:?}", connection.remote_address());
+            match (rebuff, verdict) {
+                (Rebuff::OtherVersion, Ok(())) => tracing::warn!("turned away key {key:.8}: {rebuff}"),
+                _ => tracing::debug!("turned away {} with key {key:.8}: {rebuff:?}", connection.remote_address()),
+            }
             rebuff.close(&connection, "");
             return None;
         }
         streams.push((send, receive));
     }
-    hello::send(&mut streams[0].0, cluster).await?;
-    Some((key, Link { connection, streams }))
+    hello.send(&mut streams[0].0).await?;
+    Some((key, Link { connection, streams, wire_version }))
 }

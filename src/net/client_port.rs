@@ -13,7 +13,6 @@ use super::dial::Link;
 use super::frame::{Budget, ReadError, read_frames};
 use super::{Account, Outbox, Port, Rebuff, Received, accept, endpoint};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
-use crate::execution::Roster;
 use crate::types::limits::{MAX_REQUEST_FRAME_BYTES, MIB};
 
 /// A revoked key is served nothing more, but an admin who steps down must still get that reply.
@@ -33,13 +32,18 @@ pub enum ClientEvent {
     Disconnected,
 }
 
+/// The keys that may connect.
+pub trait GuestList: Send + Sync {
+    fn admits(&self, key: &PublicKey) -> bool;
+}
+
 /// Takes each event with its connection's number, and its key's account. It must not block.
 type Deliver = Box<dyn Fn(u64, &Arc<Account>, ClientEvent) + Send + Sync>;
 
 pub struct ClientPort {
     endpoint: Endpoint,
     /// `None` until the replica has read its state.
-    roster: watch::Sender<Option<Arc<Roster>>>,
+    roster: watch::Sender<Option<Arc<dyn GuestList>>>,
     places: Semaphore,
     opened: AtomicU64,
     inbound: Arc<Semaphore>,
@@ -49,7 +53,7 @@ pub struct ClientPort {
     deliver: Deliver,
 }
 
-fn knows(roster: &Option<Arc<Roster>>, key: &PublicKey) -> bool {
+fn knows(roster: &Option<Arc<dyn GuestList>>, key: &PublicKey) -> bool {
     roster.as_ref().is_some_and(|roster| roster.admits(key))
 }
 
@@ -75,8 +79,8 @@ impl ClientPort {
     }
 
     /// From now on only these keys may connect, and any other loses its connections.
-    pub fn admit(&self, roster: &Arc<Roster>) {
-        if !self.roster.borrow().as_ref().is_some_and(|current| Arc::ptr_eq(current, roster)) {
+    pub fn admit(&self, roster: &Arc<impl GuestList + 'static>) {
+        if !self.roster.borrow().as_ref().is_some_and(|current| std::ptr::addr_eq(&**current, &**roster)) {
             self.roster.send_replace(Some(roster.clone()));
         }
     }
@@ -107,7 +111,7 @@ impl ClientPort {
         self.endpoint.wait_idle().await;
     }
 
-    async fn serve(self: Arc<Self>, key: PublicKey, Link { connection, mut streams }: Link) {
+    async fn serve(self: Arc<Self>, key: PublicKey, Link { connection, mut streams, .. }: Link) {
         let account = self.account(&key);
         let (Ok(_own), Ok(_place)) = (account.places.try_acquire(), self.places.try_acquire()) else {
             return Rebuff::Full.close(&connection, "");

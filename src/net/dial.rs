@@ -12,7 +12,7 @@ use rustls::AlertDescription;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::{Port, Rebuff, endpoint, hello, tls};
+use super::{Hello, Port, Rebuff, endpoint, tls};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -76,11 +76,12 @@ impl From<ConnectionError> for DialError {
 pub struct Link {
     pub connection: Connection,
     pub streams: Vec<(SendStream, RecvStream)>,
+    pub wire_version: u16,
 }
 
 pub struct Dialer {
     port: Port,
-    cluster: ClusterTag,
+    pub hello: Hello,
     key: SecretKey,
     /// For IPv4 and for IPv6.
     endpoints: [OnceCell<Endpoint>; 2],
@@ -88,7 +89,7 @@ pub struct Dialer {
 
 impl Dialer {
     pub fn new(port: Port, cluster: ClusterTag, key: SecretKey) -> Self {
-        Self { port, cluster, key, endpoints: Default::default() }
+        Self { port, hello: Hello::new(cluster), key, endpoints: Default::default() }
     }
 
     /// Dials from a listening socket where the address family allows, so that a firewall needs one rule.
@@ -99,7 +100,7 @@ impl Dialer {
     }
 
     #[cfg(feature = "server")]
-    pub fn from_address(mut self, address: Ipv4Addr) -> std::io::Result<Self> {
+    pub fn bound_to(mut self, address: Ipv4Addr) -> std::io::Result<Self> {
         self.endpoints[0] = endpoint::bind((address, 0).into(), EndpointConfig::default(), None)?.into();
         Ok(self)
     }
@@ -114,8 +115,7 @@ impl Dialer {
         }
         let (connection, _) = select_ok(attempts).await?;
         match timeout(HANDSHAKE_TIMEOUT, self.greet(&connection)).await {
-            Ok(Some(Ok(streams))) => Ok(Link { connection, streams }),
-            Ok(Some(Err(rebuff))) => Err(DialError::Rebuffed(rebuff)),
+            Ok(Some(greeted)) => greeted.map_err(DialError::Rebuffed),
             Ok(None) => Err(DialError::ending(&connection)),
             Err(_) => Err(DialError::TimedOut),
         }
@@ -135,13 +135,14 @@ impl Dialer {
         Ok(timeout(HANDSHAKE_TIMEOUT, connecting).await.map_err(|_| DialError::TimedOut)??)
     }
 
-    async fn greet(&self, connection: &Connection) -> Option<Result<Vec<(SendStream, RecvStream)>, Rebuff>> {
+    async fn greet(&self, connection: &Connection) -> Option<Result<Link, Rebuff>> {
         let mut streams = Vec::new();
         for _ in 0..self.port.streams() {
             let (mut send, receive) = connection.open_bi().await.ok()?;
-            hello::send(&mut send, self.cluster).await?;
+            self.hello.send(&mut send).await?;
             streams.push((send, receive));
         }
-        Some(hello::receive(&mut streams[0].1, self.cluster).await?.map(|()| streams))
+        let agreed = self.hello.receive(&mut streams[0].1).await?;
+        Some(agreed.map(|wire_version| Link { connection: connection.clone(), streams, wire_version }))
     }
 }

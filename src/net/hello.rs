@@ -2,18 +2,23 @@
 //!
 //! In TLS 1.3 the dialler finishes before its key is judged, so a link is up only once this is answered.
 
+use std::ops::RangeInclusive;
+
+use borsh::BorshSerialize;
 use quinn::{Connection, RecvStream, SendStream};
 
 use crate::crypto::ClusterTag;
 use crate::types::codec;
 
-const WIRE_VERSION: u16 = 1;
+/// A link speaks the newest that both sides do.
+const WIRE_VERSIONS: RangeInclusive<u16> = 1..=1;
+/// In every wire version.
 const HELLO_BYTES: usize = 2 + 2 + 32 + 1;
 
 /// Why the other side closed a connection. It travels as a number, so no stranger's text reaches a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rebuff {
-    #[error("it speaks no wire version that this program does")]
+    #[error("it speaks no wire version that this program does; upgrade the older of the two")]
     OtherVersion = 1,
     #[error("it belongs to another cluster: the cluster ids differ")]
     OtherCluster = 2,
@@ -48,24 +53,38 @@ impl Rebuff {
     }
 }
 
-pub async fn send(stream: &mut SendStream, cluster: ClusterTag) -> Option<()> {
-    stream.write_all(&codec::encode(&(WIRE_VERSION, WIRE_VERSION, cluster))).await.ok()
+#[derive(Clone, Copy, BorshSerialize)]
+pub struct Hello {
+    pub oldest: u16,
+    pub newest: u16,
+    pub cluster: ClusterTag,
 }
 
-/// `None` if the connection ended first.
-pub async fn receive(stream: &mut RecvStream, cluster: ClusterTag) -> Option<Result<(), Rebuff>> {
-    let mut bytes = [0; HELLO_BYTES];
-    stream.read_exact(&mut bytes).await.ok()?;
-    let (versions, tag) = bytes.split_at(4);
-    let ((oldest, newest), theirs): ((u16, u16), _) =
-        (codec::decode(versions).ok()?, codec::decode::<ClusterTag>(tag).ok());
-    Some(if !(oldest..=newest).contains(&WIRE_VERSION) {
-        Err(Rebuff::OtherVersion)
-    } else if theirs.is_none_or(|theirs| theirs.mode != cluster.mode) {
-        Err(Rebuff::OtherMode)
-    } else if theirs != Some(cluster) {
-        Err(Rebuff::OtherCluster)
-    } else {
-        Ok(())
-    })
+impl Hello {
+    pub fn new(cluster: ClusterTag) -> Self {
+        Self { oldest: *WIRE_VERSIONS.start(), newest: *WIRE_VERSIONS.end(), cluster }
+    }
+
+    pub(super) async fn send(self, stream: &mut SendStream) -> Option<()> {
+        stream.write_all(&codec::encode(&self)).await.ok()
+    }
+
+    /// Reads the other side's, and returns the wire version of the link. `None` if the connection ended first.
+    pub(super) async fn receive(self, stream: &mut RecvStream) -> Option<Result<u16, Rebuff>> {
+        let mut bytes = [0; HELLO_BYTES];
+        stream.read_exact(&mut bytes).await.ok()?;
+        let (versions, tag) = bytes.split_at(4);
+        let ((oldest, newest), theirs): ((u16, u16), _) =
+            (codec::decode(versions).ok()?, codec::decode::<ClusterTag>(tag).ok());
+        let agreed = newest.min(self.newest);
+        Some(if agreed < oldest.max(self.oldest) {
+            Err(Rebuff::OtherVersion)
+        } else if theirs.is_none_or(|theirs| theirs.mode != self.cluster.mode) {
+            Err(Rebuff::OtherMode)
+        } else if theirs != Some(self.cluster) {
+            Err(Rebuff::OtherCluster)
+        } else {
+            Ok(agreed)
+        })
+    }
 }

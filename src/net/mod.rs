@@ -26,14 +26,14 @@ mod tls;
 #[cfg(feature = "server")]
 pub use account::Account;
 #[cfg(feature = "server")]
-pub use client_port::{ClientEvent, ClientPort};
+pub use client_port::{ClientEvent, ClientPort, GuestList};
 pub use dial::{DialError, Dialer, Link};
 #[cfg(feature = "internals")]
 pub use door::{Door, Entry};
 #[cfg(feature = "server")]
 pub use endpoint::{SOCKET_BUFFER_BYTES, granted_buffer_bytes};
 pub use frame::{Frame, Outbox, Received};
-pub use hello::Rebuff;
+pub use hello::{Hello, Rebuff};
 pub use meter::Meter;
 #[cfg(feature = "server")]
 pub use peer_port::{PeerEvent, PeerPort};
@@ -54,7 +54,8 @@ pub enum Port {
 }
 
 impl Port {
-    fn protocol(self) -> &'static str {
+    /// Its ALPN name.
+    pub fn protocol(self) -> &'static str {
         match self {
             Self::Peers => "quorate-peer",
             Self::Clients => "quorate-client",

@@ -176,7 +176,7 @@ impl Peer {
         }
     }
 
-    async fn serve(&self, Link { connection, streams }: Link) -> DialError {
+    async fn serve(&self, Link { connection, streams, wire_version }: Link) -> DialError {
         let id = self.id;
         let (mut outboxes, mut lanes) = (Vec::new(), Vec::new());
         for ((send, receive), budget) in streams.into_iter().zip(self.inbound.clone()) {
@@ -190,7 +190,7 @@ impl Peer {
         let older = self.current().replace((connection.clone(), outboxes));
         match older {
             Some((older, _)) => older.close(VarInt::default(), b""),
-            None => tracing::info!("connected to replica {id}"),
+            None => tracing::info!("connected to replica {id}, in wire version {wire_version}"),
         }
         if let (Some(error @ ReadError::TooLarge { .. }), ..) = select_all(lanes).await {
             (self.deliver)(PeerEvent::Oversized);

@@ -89,7 +89,7 @@ async fn keep_dialling(
     }
 }
 
-async fn serve(Link { connection, mut streams }: Link, inbound: Budget, report: impl Fn(LinkEvent)) -> DialError {
+async fn serve(Link { connection, mut streams, .. }: Link, inbound: Budget, report: impl Fn(LinkEvent)) -> DialError {
     let (send, receive) = streams.remove(0);
     let (outbox, writer) = Outbox::open(send, Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES));
     report(LinkEvent::Up(outbox));

@@ -23,11 +23,15 @@ pub struct Block {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Applied<'a> {
+    /// The request that carried it.
     pub request: RequestId,
     /// The key that signed it.
     pub client: PublicKey,
+    /// 1 is `kv`, 2 is `log`, 3 is `ledger`, and 0 is the cluster itself.
     pub application: AppId,
+    /// As its client encoded it. For the log, this is the record.
     pub operation: &'a [u8],
+    /// As its application encoded it.
     pub result: &'a OpResult,
 }
 
@@ -44,6 +48,7 @@ impl<'a> Applied<'a> {
 }
 
 impl Block {
+    /// Its place in the chain. The first is 1.
     pub fn height(&self) -> Height {
         self.header.height
     }

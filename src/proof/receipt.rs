@@ -18,6 +18,19 @@ pub struct Inclusion {
 /// Proof that a request ran, and of what it gave, which anyone can check offline.
 ///
 /// It shows all of its request, so hand it only to those who may see that.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/cluster.rs"));
+/// # fn main() { with_a_cluster(async |cluster, key| { let client = quorate::Client::new(&cluster, key);
+/// let proven = client.prove(quorate::Operation::put("deed", "plot 12")).await?;
+/// let json = proven.receipt.to_json();
+///
+/// // Anyone who has the cluster file, with no key or connection:
+/// let receipt = cluster.verify_receipt(&json)?;
+/// assert!(receipt.operations().all(|applied| *applied.result == quorate::OpResult::Done));
+/// assert!(cluster.verify_receipt(&json.replace("done", "not_run")).is_err());
+/// # Ok(()) }) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Receipt {
     pub(crate) inclusion: Inclusion,
@@ -32,6 +45,7 @@ pub struct Receipt {
 pub struct ReceiptError(pub(crate) String);
 
 impl Receipt {
+    /// The request that it is for.
     pub fn request(&self) -> RequestId {
         self.inclusion.request.id()
     }
@@ -49,6 +63,7 @@ impl Receipt {
         self.inclusion.header.time
     }
 
+    /// Every operation of the request, in order, refusals included.
     pub fn operations(&self) -> impl Iterator<Item = Applied<'_>> {
         Applied::all(&self.inclusion.request, &self.inclusion.answer.outcome)
     }

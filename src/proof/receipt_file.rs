@@ -7,20 +7,15 @@ use super::text_forms::{HeaderFile, Hex32, SignatureFile, StepFile, signatures_f
 use super::{Inclusion, Receipt, ReceiptError, Seal};
 use crate::crypto::{Certificate, Digest, PublicKey, Signature};
 use crate::message::{Answer, AppId, Content, Header, OpResult, Operations, Outcome, Rejection, Request, Step};
+use crate::types::document::{self, FORMAT, hexadecimal};
 use crate::types::{Epoch, Height, Millis};
 
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Kind {
-    Receipt,
-}
+const KIND: &str = "receipt";
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    kind: Kind,
+    kind: String,
     format: u32,
     cluster: Hex32,
     request: RequestFile,
@@ -42,12 +37,12 @@ struct File {
 struct RequestFile {
     id: String,
     client: Hex32,
-    #[serde(with = "hex")]
+    #[serde(with = "hexadecimal")]
     nonce: [u8; 16],
     idempotent: bool,
     expiry: Millis,
     operations: Vec<OperationFile>,
-    #[serde(with = "hex")]
+    #[serde(with = "hexadecimal")]
     signature: [u8; 64],
 }
 
@@ -55,7 +50,7 @@ struct RequestFile {
 #[serde(deny_unknown_fields)]
 struct OperationFile {
     application: AppId,
-    #[serde(with = "hex")]
+    #[serde(with = "hexadecimal")]
     hex: Vec<u8>,
 }
 
@@ -65,7 +60,7 @@ struct OperationFile {
 enum ResultFile {
     Done {},
     Value {
-        #[serde(with = "hex")]
+        #[serde(with = "hexadecimal")]
         hex: Vec<u8>,
     },
     Refused {
@@ -86,13 +81,14 @@ struct AnchorFile {
 }
 
 impl Receipt {
+    /// The form to save or send, which [`Cluster::verify_receipt`](crate::Cluster::verify_receipt) reads.
     pub fn to_json(&self) -> String {
         let (Inclusion { request, answer, header }, Seal { anchor, path }) = (&self.inclusion, &self.seal);
         let (content, hexes) =
             (request.content(), |path: &[Digest]| path.iter().map(|digest| Hex32(digest.0)).collect());
         let operation = |(application, bytes): (AppId, &[u8])| OperationFile { application, hex: bytes.into() };
         let file = File {
-            kind: Kind::Receipt,
+            kind: KIND.into(),
             format: FORMAT,
             cluster: Hex32(content.cluster.0),
             request: RequestFile {
@@ -119,16 +115,8 @@ impl Receipt {
 
     /// Nothing is verified yet.
     pub(crate) fn parse(json: &str) -> Result<Self, ReceiptError> {
-        let malformed =
-            |cause: &dyn ToString| ReceiptError(format!("it is malformed: {}", cause.to_string().escape_debug()));
-        let file: File =
-            serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| malformed(&error))?;
-        if file.format != FORMAT {
-            return Err(ReceiptError(format!(
-                "it is in format {}, and this program reads format {FORMAT}",
-                file.format
-            )));
-        }
+        let malformed = |cause: &dyn std::fmt::Display| ReceiptError(format!("it is malformed: {cause}"));
+        let file: File = document::from_json(json, KIND).map_err(ReceiptError)?;
         let RequestFile { id, client, nonce, idempotent, expiry, operations: list, signature } = file.request;
         let mut operations = Operations::default();
         list.iter()
@@ -168,7 +156,7 @@ impl From<&OpResult> for ResultFile {
             OpResult::Value(bytes) => Self::Value { hex: bytes.clone() },
             OpResult::Rejected(why) => Self::Refused { code: why.code().into(), reason: why.reason().into() },
             OpResult::NoRoom => Self::NotRun {},
-            OpResult::Forgotten(digest) => Self::Forgotten { digest: Hex32(digest.0) },
+            OpResult::Forgotten(digest) => Self::Forgotten { digest: Hex32(*digest) },
         }
     }
 }
@@ -180,7 +168,7 @@ impl From<ResultFile> for OpResult {
             ResultFile::Value { hex } => Self::Value(hex),
             ResultFile::Refused { code, reason } => Self::Rejected(Rejection::new(&code, reason)),
             ResultFile::NotRun {} => Self::NoRoom,
-            ResultFile::Forgotten { digest } => Self::Forgotten(Digest(digest.0)),
+            ResultFile::Forgotten { digest } => Self::Forgotten(digest.0),
         }
     }
 }

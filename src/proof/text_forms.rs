@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::crypto::{Certificate, Charter, Digest, Mode, PublicKey, Signature};
 use crate::message::{Header, Step};
-use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId};
+use crate::types::document::hexadecimal;
+use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Hex32(#[serde(with = "hex")] pub [u8; 32]);
+pub struct Hex32(#[serde(with = "hexadecimal")] pub [u8; 32]);
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,19 +25,23 @@ pub struct HeaderFile {
     history: Hex32,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<Hex32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra: Option<Hex32>,
 }
 
 impl From<&Header> for HeaderFile {
-    fn from(&Header { epoch, height, time, batch, requests, results, history, next }: &Header) -> Self {
+    fn from(&Header { epoch, height, time, batch, requests, results, history, next, extra }: &Header) -> Self {
         let [batch, results, history] = [batch, results, history].map(|digest| Hex32(digest.0));
-        Self { epoch, height, time, batch, requests, results, history, next: next.map(|digest| Hex32(digest.0)) }
+        let [next, extra] = [next, extra].map(|digest| Some(Hex32(digest?.0)));
+        Self { epoch, height, time, batch, requests, results, history, next, extra }
     }
 }
 
 impl From<HeaderFile> for Header {
-    fn from(HeaderFile { epoch, height, time, batch, requests, results, history, next }: HeaderFile) -> Self {
+    fn from(HeaderFile { epoch, height, time, batch, requests, results, history, next, extra }: HeaderFile) -> Self {
         let [batch, results, history] = [batch, results, history].map(|hex| Digest(hex.0));
-        Self { epoch, height, time, batch, requests, results, history, next: next.map(|hex| Digest(hex.0)) }
+        let [next, extra] = [next, extra].map(|hex| Some(Digest(hex?.0)));
+        Self { epoch, height, time, batch, requests, results, history, next, extra }
     }
 }
 
@@ -44,7 +49,7 @@ impl From<HeaderFile> for Header {
 #[serde(deny_unknown_fields)]
 pub struct SignatureFile {
     replica: ReplicaId,
-    #[serde(with = "hex")]
+    #[serde(with = "hexadecimal")]
     signature: [u8; 64],
 }
 
@@ -68,6 +73,9 @@ pub struct StepFile {
     mode: Mode,
     admins: Vec<Hex32>,
     threshold: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra: Option<Hex32>,
+    versions: Versions,
     replicas: Vec<MemberFile>,
     header: HeaderFile,
     signatures: Vec<SignatureFile>,
@@ -96,6 +104,8 @@ impl From<&Step> for StepFile {
             mode: next.mode,
             admins: next.admins.iter().map(|key| Hex32(key.0)).collect(),
             threshold: next.threshold,
+            versions: next.versions.clone(),
+            extra: next.extra.map(|digest| Hex32(digest.0)),
             replicas: next.voters.iter().chain(&next.learners).map(member).collect(),
             header: (&closing.body).into(),
             signatures: signatures_of(closing),
@@ -107,13 +117,13 @@ impl TryFrom<StepFile> for Step {
     type Error = &'static str;
 
     fn try_from(file: StepFile) -> Result<Self, Self::Error> {
-        let StepFile { number, mode, threshold, .. } = file;
+        let StepFile { number, mode, threshold, versions, .. } = file;
         let admins: BTreeSet<_> = file.admins.iter().map(|key| PublicKey(key.0)).collect();
         if admins.len() < file.admins.len() {
             return Err("a change names one admin twice");
         }
-        let (voters, learners, addresses) = Default::default();
-        let mut next = Charter { number, mode, voters, learners, addresses, admins, threshold };
+        let ((voters, learners, addresses), extra) = (Default::default(), file.extra.map(|hex| Digest(hex.0)));
+        let mut next = Charter { number, mode, voters, learners, addresses, admins, threshold, versions, extra };
         for MemberFile { id, key, learner, peers, clients } in file.replicas {
             if next.key(id).is_some() || peers.is_some() != clients.is_some() {
                 return Err("a change names one replica twice, or gives it only one address");

@@ -43,6 +43,7 @@ impl Replica {
                 self.health.time = now.wall;
                 self.tell(connection, ToClient::Status(self.status()));
             }
+            ToReplica::Versions => self.tell(connection, ToClient::Versions(self.known_versions.clone())),
             ToReplica::Evidence => {
                 let evidence = codec::encode(&self.evidence.values().collect::<Vec<_>>());
                 self.tell(connection, ToClient::Evidence(evidence));

@@ -45,7 +45,7 @@ pub trait Disk: StateReader {
     fn install(&mut self, tip: &Tip) -> Result<(), StoreError>;
 }
 
-/// Brings an executor, and the stored state, to the last block that the disk holds.
+/// Brings an executor, and the stored state, to the last block that the disk holds and this program can run.
 pub fn recover(executor: &mut Executor, disk: &mut impl Disk) -> Result<(), StoreError> {
     if let Some(tip) = disk.tip()? {
         executor.jump_to(tip, disk)?;
@@ -53,7 +53,10 @@ pub fn recover(executor: &mut Executor, disk: &mut impl Disk) -> Result<(), Stor
     if executor.tip().header.height + 1 < disk.first_block() {
         return Err(StoreError("the state is older than the first block: quorate rejoin NODE.toml".into()));
     }
-    while let Some(block) = disk.block(executor.tip().header.height + 1)? {
+    // The replica then stops, and names the version.
+    while executor.unknown_version().is_none()
+        && let Some(block) = disk.block(executor.tip().header.height + 1)?
+    {
         let changes = executor.execute(disk, &block.batch)?.changes;
         if disk.header(block.slot)?.is_none_or(|(header, _)| header != executor.tip().header) {
             return Err(StoreError(format!(

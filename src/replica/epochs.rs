@@ -4,6 +4,7 @@
 //! - A replica leaves an epoch, and frees its votes, only with the state of its last block synced. Until
 //!   then it keeps voting there, so the others can still decide that block if the first to run it dies.
 //! - It enters an epoch only with the step that leads there, which is stored before any vote in it.
+//! - It stops at the start of an epoch whose versions it does not know, with no vote cast or block run there.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -59,6 +60,9 @@ impl Replica {
             return self.halt(Divergence::Superseded);
         }
         let members = self.epochs.reached(self.roster.members());
+        if self.halt_if_outdated(&members) {
+            return;
+        }
         let duty = self.duty_in(&members);
         if (members.epoch(), duty) != (self.members.epoch(), self.duty) {
             self.enter(members, duty);
@@ -66,6 +70,11 @@ impl Replica {
         if self.is_closing() && !self.epochs.closings.contains_key(&self.id()) {
             self.sign_closing();
         }
+    }
+
+    pub(super) fn halt_if_outdated(&mut self, members: &Membership) -> bool {
+        let unknown = members.charter().versions.beyond(&self.known_versions).next();
+        unknown.map(|unknown| self.halt(Divergence::Outdated(unknown))).is_some()
     }
 
     pub(super) fn duty_in(&self, members: &Membership) -> Duty {

@@ -4,7 +4,7 @@ use super::{Done, Job, PeerMessage, Replica};
 use crate::consensus::Record;
 use crate::crypto::{PublicKey, Verified};
 use crate::message::{ToClient, ToReplica};
-use crate::types::{Event, Height, Now, ReplicaId};
+use crate::types::{Event, Height, Now, ReplicaId, Rulebook};
 
 /// The driver's number for a client connection. It is never used twice.
 pub type ConnectionId = u64;
@@ -53,7 +53,7 @@ pub enum Action {
     Halt(Divergence),
 }
 
-/// What this replica has stored cannot be squared with the cluster.
+/// This replica's stores or program cannot be squared with the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Divergence {
     #[error(
@@ -66,4 +66,6 @@ pub enum Divergence {
         "this replica has since rejoined with another data folder, so these votes are out of date. If no other host runs it: quorate rejoin NODE.toml"
     )]
     Superseded,
+    #[error("the cluster runs {0}, which this program lacks. Install one that has it, and start that on the same data")]
+    Outdated(Rulebook),
 }

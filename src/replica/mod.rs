@@ -48,7 +48,7 @@ use crate::execution::Roster;
 use crate::message::{Dropped, Header, Leadership, ToClient};
 use crate::proof::Lineage;
 use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
-use crate::types::{Duty, Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use crate::types::{Duty, Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Versions};
 
 /// What each node may choose for itself.
 #[derive(Clone, Copy, Debug)]
@@ -77,12 +77,14 @@ pub struct Seat {
     pub settings: Settings,
 }
 
-/// What the two stores held at start-up.
+/// What the worker and the two stores held at start-up.
 pub struct Stored {
     pub records: Vec<Record>,
     pub head: Header,
     pub first_block: Height,
     pub roster: Arc<Roster>,
+    /// The newest that the worker can run.
+    pub known_versions: Versions,
 }
 
 pub struct Replica {
@@ -96,6 +98,7 @@ pub struct Replica {
     key: SecretKey,
     health: health::Health,
     settings: Settings,
+    known_versions: Versions,
     gate: gate::Gate,
     actions: Vec<Action>,
     ticks: Ticks,
@@ -136,7 +139,7 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(Seat { lineage, id, key, settings }: Seat, stored: Stored) -> Self {
-        let Stored { records, head, first_block, roster } = stored;
+        let Stored { records, head, first_block, roster, known_versions } = stored;
         let evidence = records.iter().filter_map(|record| match record {
             Record::Evidence(evidence) => Some((evidence.charge(), evidence.clone())),
             _ => None,
@@ -155,6 +158,7 @@ impl Replica {
             rejoiners: BTreeSet::new(),
             health: health::Health::default(),
             settings,
+            known_versions,
             core,
             gate: gate::Gate::default(),
             actions: Vec::new(),
@@ -193,6 +197,10 @@ impl Replica {
 
     pub fn outlook(&self) -> &Arc<Outlook> {
         &self.outlook
+    }
+
+    pub fn known_versions(&self) -> &Versions {
+        &self.known_versions
     }
 
     /// For the epoch that it is in.

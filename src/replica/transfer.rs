@@ -71,6 +71,10 @@ impl Replica {
     }
 
     pub(super) fn on_offer(&mut self, source: ReplicaId, offer: Box<Offer>) {
+        // It might take a later version's state for a damaged one.
+        if self.halt_if_outdated(&self.epochs.lineage.as_of(offer.certificate.epoch)) {
+            return;
+        }
         let (checkpoint, delivered) = (offer.certificate.body, self.delivered);
         let in_its_epoch = self.epochs.lineage.may_certify(offer.certificate.epoch, &offer.header);
         let Some(transfer) = self.awaiting(source).filter(|transfer| transfer.download.is_none()) else {

@@ -108,6 +108,7 @@ impl<D: Disk> Worker<D> {
             head: self.head(),
             first_block: self.disk.first_block(),
             roster: self.executor.roster().clone(),
+            known_versions: self.executor.known_versions().clone(),
         }
     }
 

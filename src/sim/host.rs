@@ -31,7 +31,8 @@ pub struct Host {
     pub(super) life: u64,
     /// How many times its clients have had to connect again.
     pub(super) reconnections: u64,
-    applications: Applications,
+    /// Those of the program that it next starts.
+    pub applications: Applications,
     process: Option<Process>,
 }
 

@@ -16,6 +16,7 @@ mod network;
 mod operator;
 mod plan;
 mod schedule;
+mod simulate;
 mod trace;
 mod users;
 pub mod world;
@@ -30,6 +31,7 @@ pub use fault::Traffic;
 #[cfg(feature = "internals")]
 pub use fault::{Amendment, Fault, HostId, Hosts};
 pub use plan::{Choices, MAX_DRAWN_REPLICAS, Plan, Role};
+pub use simulate::{SimulationError, simulate};
 pub use world::World;
 
 const REQUESTS_AFTER_HEALING: usize = 2;

@@ -9,6 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::fault::Episode;
 use crate::adversary::Kind;
+use crate::app::Applications;
 use crate::consensus::{Reads, Tuning};
 use crate::crypto::{Lease, Mode, Rules};
 use crate::replica::Settings;
@@ -45,6 +46,7 @@ impl fmt::Display for Role {
 /// What the user has fixed. The seed chooses the rest.
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
+    pub applications: Applications,
     pub mode: Mode,
     pub replicas: Option<usize>,
     pub faulty: Option<usize>,
@@ -58,6 +60,8 @@ pub struct Choices {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub seed: u64,
+    /// The genesis is made with these.
+    pub applications: Applications,
     pub mode: Mode,
     /// The voters', then the learners', and then those of the hosts that are no members at first.
     pub roles: Vec<Role>,
@@ -84,6 +88,7 @@ impl Plan {
     pub fn calm(replicas: usize) -> Self {
         Self {
             seed: 0,
+            applications: Applications::built_in(),
             mode: Mode::Pbft,
             roles: vec![Role::Honest; replicas],
             learners: 0,
@@ -110,6 +115,7 @@ impl Plan {
         let replicas = choices.replicas.unwrap_or(drawn.max(choices.faulty.unwrap_or(0)));
         let mut plan = Self {
             seed,
+            applications: choices.applications.clone(),
             mode: choices.mode,
             roles: draw_roles(rng, replicas, choices),
             clients: rng.random_range(2..=4),

@@ -9,6 +9,7 @@ use super::fault::HostId;
 use super::host::Host;
 use super::operator::ADMIN;
 use super::world::{Happening, START_TIME, World, key};
+use crate::app::Application;
 use crate::app::kv::{self, Op};
 use crate::client::session::{Output, Session};
 use crate::crypto::{PublicKey, SecretKey, Verifier};
@@ -77,7 +78,7 @@ impl World {
         let nonce: [u8; 16] = self.rng.random();
         let count_runs = Op::Add { key: nonce[..8].to_vec(), amount: 1 };
         let mut operations = Operations::one(kv::ID, &codec::encode(&count_runs)).expect("it is small");
-        rest.iter().for_each(|(app, operation)| operations.push(*app, operation).expect("it is small"));
+        rest.iter().for_each(|(app, operation)| operations.push(*app, operation).expect("an operation is too large"));
         let expiry = START_TIME + self.now + lifetime;
         let request = Request::sign(self.members.cluster(), &self.users[user].key, nonce, expiry, operations);
         self.checkers.called(request.id(), nonce[..8].to_vec());
@@ -124,7 +125,10 @@ impl World {
             client.quota -= 1;
             let short = client.short_lived && self.rng.random_ratio(1, 3);
             let lifetime = if short { SHORT_LIFETIME } else { self.members.rules().usual_lifetime() };
-            let request = if self.plan.ledger && self.rng.random() {
+            let own = self.any_of_its_own();
+            let request = if !own.is_empty() {
+                self.sign_counted(user, &own, lifetime)
+            } else if self.plan.ledger && self.rng.random() {
                 let business = self.any_business(user);
                 self.sign_counted(user, &business, lifetime)
             } else {
@@ -134,6 +138,14 @@ impl World {
             if user < self.plan.clients { self.submit(user, request) } else { self.misbehave(user, request) }
         }
         self.flush_user(user);
+    }
+
+    /// For the applications that are not built in, two times in three.
+    fn any_of_its_own(&mut self) -> Vec<(AppId, Vec<u8>)> {
+        let sample = |(id, application): (AppId, &dyn Application)| {
+            Some((id, application.sample_operation(self.rng.random()).filter(|_| self.rng.random_ratio(2, 3))?))
+        };
+        self.plan.applications.own().filter_map(sample).collect()
     }
 
     fn any_key(&mut self) -> Vec<u8> {

@@ -24,7 +24,7 @@ use crate::types::{Duty, Millis, ReplicaId};
 
 pub const TICK: Millis = 100;
 /// What every right clock reads when a run starts.
-pub const START_TIME: Millis = 1_800_000_000_000;
+pub const START_TIME: Millis = 1_700_000_000_000;
 
 /// What happens to a host is tagged with its life, so that nothing reaches across a crash.
 pub(super) enum Happening {
@@ -76,6 +76,7 @@ pub fn genesis(plan: &Plan) -> Genesis {
         admins: [key("client", 0).public()].into(),
         clients: ClientPolicy::Listed((0..=plan.clients).map(|user| key("client", user).public()).collect()),
         threshold: 1,
+        versions: plan.applications.versions(),
         rules: plan.rules,
         origin: None,
     }
@@ -83,7 +84,8 @@ pub fn genesis(plan: &Plan) -> Genesis {
 
 impl World {
     pub fn new(plan: Plan) -> Self {
-        Self::running(plan, |_| Applications::built_in())
+        let applications = plan.applications.clone();
+        Self::running(plan, |_| applications.clone())
     }
 
     pub fn running(plan: Plan, applications: impl Fn(HostId) -> Applications) -> Self {

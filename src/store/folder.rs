@@ -15,6 +15,7 @@ use crate::system::unix_time;
 const FORMAT: u32 = 1;
 /// It is outside RocksDB, since merely opening a database rewrites some of its files.
 const FORMAT_FILE: &str = "FORMAT";
+const CHECK_ACCESS: &str = "Check that this user may write there, and that the disk has room";
 
 /// No other process uses the folder while this lives.
 pub struct Folder {
@@ -30,18 +31,24 @@ impl Folder {
             Some(Err(TryLockError::WouldBlock)) => {
                 Err(OpenError::at(path, "a running replica is using it; stop that first"))
             }
-            Some(Err(TryLockError::Error(error))) => Err(OpenError::at(path, format!("cannot lock it: {error}"))),
+            Some(Err(TryLockError::Error(error))) => {
+                Err(OpenError::at(path, format!("cannot lock it: {error}. {CHECK_ACCESS}")))
+            }
             Some(Ok(())) | None => Ok(Self { _lock: lock }),
         }
     }
 }
 
 fn check_format(path: &Path) -> Result<(), OpenError> {
-    let unknown = |cause: String| Err(OpenError::at(path, format!("{cause}. Run the version that wrote it")));
-    match fs::read_to_string(path.join(FORMAT_FILE)).ok().and_then(|text| text.trim().parse::<u32>().ok()) {
-        Some(FORMAT) | None => Ok(()),
-        Some(found) => unknown(format!("it is in format {found}, and this program reads format {FORMAT}")),
-    }
+    let Ok(bytes) = fs::read(path.join(FORMAT_FILE)) else { return Ok(()) };
+    let cause = match String::from_utf8_lossy(&bytes).trim().parse::<u32>() {
+        Ok(FORMAT) => return Ok(()),
+        Ok(found) => {
+            format!("it is in format {found}, and this program reads format {FORMAT}. Run the version that wrote it")
+        }
+        Err(_) => format!("its file {FORMAT_FILE} is damaged. Move the folder away, and: quorate rejoin NODE.toml"),
+    };
+    Err(OpenError::at(path, cause))
 }
 
 /// What can be told without opening a store, which a running replica may hold.
@@ -60,7 +67,7 @@ pub struct NewFolder {
 impl NewFolder {
     /// Its vote store holds only these records.
     pub fn begin(place: &Path, owner: Owner, records: &[Record]) -> Result<Self, OpenError> {
-        let cannot = |error| OpenError::at(place, format!("cannot create it: {error}"));
+        let cannot = |error| OpenError::at(place, format!("cannot create it: {error}. {CHECK_ACCESS}"));
         let place = place.canonicalize().or_else(|_| std::path::absolute(place)).map_err(cannot)?;
         let old = Folder::lock(&place)?;
         let draft = fs::create_dir_all(parent(&place)).and_then(|()| {
@@ -100,9 +107,9 @@ impl NewFolder {
                 place,
                 "it is a mount point, and cannot be moved aside; set data to a folder inside it",
             )),
-            swapped => {
-                swapped.map(|()| aside).map_err(|error| OpenError::at(place, format!("cannot replace it: {error}")))
-            }
+            swapped => swapped
+                .map(|()| aside)
+                .map_err(|error| OpenError::at(place, format!("cannot replace it: {error}. {CHECK_ACCESS}"))),
         }
     }
 }

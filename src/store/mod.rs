@@ -27,6 +27,7 @@ use crate::types::limits::MIB;
 use crate::types::{ReplicaId, codec};
 
 const OWNER_KEY: &[u8] = b"\0owner";
+const CORRECT_PATHS: &str = "Correct the paths in node.toml, or undo the edit to the cluster file";
 
 /// Whose data a store holds.
 #[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -83,14 +84,16 @@ fn is_claimed(db: &DB, owner: Owner) -> Result<bool, StoreError> {
     let Some(found) = db.get(OWNER_KEY)? else { return Ok(false) };
     match decode::<Owner>(found)? {
         found if found.cluster.mode != owner.cluster.mode => Err(StoreError(format!(
-            "it belongs to a cluster that was founded in {} mode, but the cluster file says mode = \"{}\"",
+            "it belongs to a cluster that was founded in {} mode, but the cluster file says mode = \"{}\". {CORRECT_PATHS}",
             found.cluster.mode, owner.cluster.mode
         ))),
         found if found.cluster != owner.cluster => Err(StoreError(format!(
-            "it belongs to cluster {:.16}, but the cluster file describes {:.16}",
+            "it belongs to cluster {:.16}, but the cluster file describes {:.16}. {CORRECT_PATHS}",
             found.cluster.id, owner.cluster.id
         ))),
-        found if found.id != owner.id => Err(StoreError(format!("it belongs to another replica, number {}", found.id))),
+        found if found.id != owner.id => {
+            Err(StoreError(format!("it belongs to another replica, number {}. {CORRECT_PATHS}", found.id)))
+        }
         _ => Ok(true),
     }
 }

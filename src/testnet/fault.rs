@@ -1,5 +1,7 @@
 //! What can be done to a testnet, as a scenario file names it.
 
+#![allow(unnameable_types, reason = "only a conversion into a standard type reaches them")]
+
 use std::str::FromStr;
 use std::time::Duration;
 

@@ -93,7 +93,7 @@ pub async fn attack(attack: Attack, cluster: &Cluster, key: SecretKey) -> Result
         for &port in ports {
             let target = SocketAddr::new(front.ip(), front.port() + REAL - FRONT + u16::from(port == Port::Clients));
             let key = if attack == Attack::Handshakes { new_key() } else { key.clone() };
-            let dialer = Dialer::new(port, members.tag(), key.clone()).from_address(OWN_ADDRESS)?;
+            let dialer = Dialer::new(port, members.tag(), key.clone()).bound_to(OWN_ADDRESS)?;
             let aim = Arc::new(Aim { attack, members: members.clone(), key, dialer });
             (0..connections).for_each(|_| drop(tasks.spawn(aim.clone().keep_at(target.to_string(), its_key))));
         }
@@ -122,7 +122,7 @@ impl Aim {
     }
 
     /// Returns when the connection ends.
-    async fn abuse(&self, Link { connection, mut streams }: Link, rng: &mut ChaCha8Rng) -> Option<()> {
+    async fn abuse(&self, Link { connection, mut streams, .. }: Link, rng: &mut ChaCha8Rng) -> Option<()> {
         let (mut send, mut receive) = streams.remove(0);
         let submit = |request| Frame::of(&ToReplica::Submit(request)).0.to_vec();
         let (sample, mut head) = (self.request([0; 16], 1, rng), 0);

@@ -14,7 +14,7 @@ use super::random;
 use crate::bench::{Load, Workload};
 use crate::config::{self, ConfigError};
 use crate::crypto::Mode;
-use crate::types::{Height, ReplicaId};
+use crate::types::{Height, ReplicaId, document};
 
 /// Those that are added count too.
 pub const MAX_REPLICAS: ReplicaId = 32;
@@ -30,6 +30,10 @@ type Time = Spanned<Serde<Duration>>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    #[serde(rename = "kind")]
+    _kind: Option<String>,
+    #[serde(rename = "format")]
+    _format: Option<u32>,
     #[serde(default)]
     description: String,
     mode: Option<Spanned<toml::Value>>,
@@ -168,7 +172,7 @@ impl Scenario {
         let malformed = |error: toml::de::Error| error.to_string().trim_end().to_owned();
         let line = |span: Range<usize>| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
         let flawed = |(span, cause): Flaw| format!("line {}: {cause}", line(span));
-        let file: File = toml::from_str(text).map_err(malformed)?;
+        let file: File = document::from_toml(text, "scenario")?;
         check_lists(DeTable::parse(text).map_err(malformed)?.get_ref()).map_err(flawed)?;
         file.check(name, text).map_err(flawed)
     }

@@ -95,7 +95,7 @@ impl Site {
         let paths = [&*self.layout.cluster_file(), &self.layout.node(id).join("key.pem"), Path::new("data")];
         let text = format!(
             "{}retain_blocks = {}\nview_timeout = \"{}\"\npeer_listen = \"{}\"\nclient_listen = \"{}\"\n",
-            NodeConfig::template(id, paths, &self.address(id, metrics)),
+            NodeConfig::template(id, paths, &self.address(id, metrics))?,
             self.shape.retain_blocks,
             humantime::format_duration(self.shape.view_timeout),
             self.address(id, port),

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, Read};
-use std::net::SocketAddr;
 use std::str::FromStr;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -52,11 +51,18 @@ impl FromStr for Address {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // Whether an address decodes decides a result, so this must not depend on the standard library's parser.
+        let made_of = |text: &str, is_plain: fn(&u8) -> bool, marks: &[u8]| {
+            !text.is_empty() && text.bytes().all(|byte| is_plain(&byte) || marks.contains(&byte))
+        };
+        let is_host = |host: &str| match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            Some(ipv6) => made_of(ipv6, u8::is_ascii_hexdigit, b":.%"),
+            None => made_of(host, u8::is_ascii_alphanumeric, b"-._"),
+        };
         let text = text.trim();
-        let is_name =
-            |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        let named_port = || text.rsplit_once(':').filter(|(host, _)| is_name(host))?.1.parse::<u16>().ok();
-        match text.parse::<SocketAddr>().map(|address| address.port()).ok().or_else(named_port) {
+        let parts =
+            text.rsplit_once(':').filter(|(host, port)| is_host(host) && made_of(port, u8::is_ascii_digit, b""));
+        match parts.and_then(|(_, port)| port.parse::<u16>().ok()) {
             Some(1..) if text.len() <= MAX_ADDRESS_BYTES => Ok(Self(text.to_owned())),
             _ => Err("an address is HOST:PORT, such as 10.0.0.1:7100, [::1]:7100 or node.example.org:7100"),
         }

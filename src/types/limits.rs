@@ -1,11 +1,15 @@
 //! The limits of the protocol and of a replica's tables. `docs/limits.md` lists them for users.
 
+// Those down to `MAX_VIEW` are part of the formats, and change only with a new version.
+
 pub const KIB: usize = 1024;
 pub const MIB: usize = 1024 * KIB;
 
 pub const MAX_VOTERS: usize = 64;
 pub const MAX_LEARNERS: usize = 32;
 pub const MAX_ADMINS: usize = 32;
+/// Those that are not built in.
+pub const MAX_APPLICATIONS: usize = 64;
 pub const MAX_ADDRESS_BYTES: usize = 260;
 /// Changes of members, admins or mode in the life of a cluster, and how many travel in one frame.
 pub const MAX_CHANGES: u64 = 4096;
@@ -30,6 +34,12 @@ pub const MAX_REQUEST_RESULT_BYTES: usize = 2 * MIB;
 pub const MAX_BLOCK_RESULT_BYTES: usize = 8 * MIB;
 /// What the operations of one block may read and write. The one that passes it is the last to run.
 pub const MAX_BLOCK_WORK_BYTES: usize = 64 * MIB;
+/// What each read or write costs of that, beyond its key and value.
+pub const ENTRY_WORK_BYTES: usize = 96;
+/// A page of keys or of transfers ends with the entry that takes it past this size.
+pub const MAX_PAGE_BYTES: usize = 512 * KIB;
+/// Request ids past their retention that a block deletes, beyond two for each of its requests.
+pub const MIN_FORGOTTEN_PER_BLOCK: usize = 256;
 /// Larger results are remembered whole up to this total for a request, and by digest beyond it.
 pub const REMEMBERED_RESULT_BYTES: usize = 4 * KIB;
 
@@ -47,6 +57,9 @@ pub const MAX_RUN_BYTES: usize = MIB;
 /// An answer to a query comes in parts. The whole has room for the largest block with its results.
 pub const MAX_PART_BYTES: usize = 7 * MIB / 2;
 pub const MAX_ANSWER_BYTES: usize = 40 * MIB;
+
+pub const MAX_FETCHED_BLOCKS: usize = 256;
+pub const MAX_CHUNK_BYTES: usize = MIB;
 
 /// Far beyond any real view, and far from overflow.
 pub const MAX_VIEW: u64 = 1 << 62;
@@ -70,7 +83,5 @@ pub const MAX_READ_BYTES: usize = 16 * MIB;
 pub const MAX_QUERIES: usize = 4096;
 pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
 pub const MAX_WAITERS: usize = 262_144;
-pub const MAX_FETCHED_BLOCKS: usize = 256;
 /// Snapshots that a replica keeps for backups at once.
 pub const MAX_BACKUPS: usize = 4;
-pub const MAX_CHUNK_BYTES: usize = MIB;

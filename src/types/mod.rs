@@ -2,15 +2,24 @@
 
 mod address;
 pub mod codec;
+pub mod document;
 mod event;
 mod fault_model;
 pub mod limits;
 pub mod text;
+mod versions;
 
 pub use address::{Address, Addresses};
 pub use event::{Duty, Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
+pub use versions::{Rulebook, Versions};
 
+/// Says which application an operation is for.
+pub type AppId = u16;
+/// The application id of the cluster's own operations, state and rules.
+pub const SYSTEM: AppId = 0;
+/// Of the rules by which an application runs its operations. The first is 1.
+pub type Version = u32;
 /// A member's number in the cluster file.
 pub type ReplicaId = u16;
 /// A period of one membership and mode. The genesis starts epoch 0.
@@ -35,3 +44,9 @@ pub struct Now {
 
 /// The number of ticks in one view timeout.
 pub const TICKS_PER_TIMEOUT: Ticks = 10;
+
+/// Replicas whose clocks agree tick together, so an idle one wakes once for all its peers' heartbeats.
+/// Whatever the clock does, this is within half a tick of a whole one.
+pub fn until_next_tick(tick: Millis, wall: Millis) -> Millis {
+    tick + tick / 2 - (wall + tick / 2) % tick
+}

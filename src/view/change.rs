@@ -22,6 +22,7 @@ pub fn in_words(change: &Change) -> String {
             format!("make these the only admins, of whom {threshold} must approve a change: {keys}")
         }
         Change::SetMode(mode) => format!("switch the cluster to {mode}"),
+        Change::Upgrade(versions) => format!("run {versions}; a replica whose program lacks that then stops"),
         Change::Grant(key, permits) => format!("let key {key} {}", rights::permits_in_words(permits)),
         Change::Revoke(key, permits) => format!("no longer let key {key} {}", rights::permits_in_words(permits)),
         Change::Run(application, operation) => {

@@ -40,7 +40,7 @@ impl From<&OpResult> for Outcome {
             OpResult::Value(bytes) => Self::Value { hex: hex::encode(bytes) },
             OpResult::Rejected(why) => Self::Refused { code: why.code().into(), reason: why.reason().into() },
             OpResult::NoRoom => Self::NotRun,
-            OpResult::Forgotten(digest) => Self::Forgotten { digest: digest.to_string() },
+            OpResult::Forgotten(digest) => Self::Forgotten { digest: hex::encode(digest) },
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Bytes and 64-bit integers, in forms that survive any JSON parser.
 
+#![allow(unnameable_types, reason = "only a conversion into a standard type reaches them")]
+
 use std::fmt;
 use std::num::IntErrorKind;
 

@@ -2,8 +2,8 @@
 
 import json
 
-from api import fresh, problem
-from lab import QUORATE, Lab, fails, run, succeeds
+from api import PATIENCE, fresh, problem
+from lab import QUORATE, REGISTRY, Lab, fails, run, stop, succeeds
 
 
 def call(lab, command, *options, key=None):
@@ -43,13 +43,37 @@ def test_the_gateway_carries_its_operations_and_refusals(registry):
 
 
 def test_only_a_program_with_the_application_can_replay_its_chain(registry, tmp_path):
-    # A cluster of its own, so that the first claim is at a known height.
     with Lab(tmp_path, registry.program) as lab:
         succeeds(lab.dev().cli("kv", "put", "both", "replay this"))
-        height = json.loads(succeeds(call(lab, "claim shop here", "--json")))["height"]
+        succeeds(call(lab, "claim shop here"))
         succeeds(call(lab, "claim cafe there"))
         succeeds(lab.cli("export", tmp_path / "chain.bin"))
     audit = ("audit", tmp_path / "chain.bin", "--cluster", lab.file)
     assert "Replay gives the same results" in succeeds(run(registry.program, *audit))
-    assert height > 1
-    assert f"block {height} is the first that differs" in fails(run(QUORATE, *audit))
+    assert "block 1 needs version 1 of application 100" in fails(run(QUORATE, *audit))
+
+
+def test_it_passes_the_simulator():
+    assert json.loads(succeeds(run(REGISTRY, "sim", "--seeds", "0..4", "--json")))["runs"] == 4
+
+
+def test_a_running_cluster_gains_it_only_once_the_admins_upgrade_and_an_old_program_then_stops(new_lab):
+    lab = new_lab().init()
+    for replica in range(4):
+        lab.start(replica)
+    lab.program = REGISTRY
+    for replica in range(3):
+        stop(lab.replicas[replica])
+        lab.start(replica)
+        assert "no application 100" in fails(call(lab, "claim shop here"))
+    refusal = fails(lab.cli("admin", "upgrade", key=lab.admin_key))
+    assert "replica 3 lacks version 1 of application 100" in refusal
+
+    assert "version 1 of application 100" in lab.admin("admin", "upgrade", "--force")
+    assert "claimed" in succeeds(call(lab, "claim shop here"))
+    assert lab.replicas[3].wait(PATIENCE) == 2
+    assert "which this program lacks" in fails(run(QUORATE, "run", lab.folder / "node-3/node.toml"), 2)
+    lab.start(3)
+    lab.kill(0)
+    assert succeeds(call(lab, "resolve shop")) == "here\n"
+    assert "like that already" in fails(lab.cli("admin", "upgrade", key=lab.admin_key))

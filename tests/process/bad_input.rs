@@ -25,14 +25,14 @@ async fn a_bad_setting_is_named_with_its_file_and_line() {
     let lab = Lab::prepared(4, |_| {});
     let (node, cluster) = (lab.layout.node_file(0), lab.layout.cluster_file());
     let cases: [(&PathBuf, &str, &str, &[&str]); 13] = [
-        (&node, "data =", "retain_block = 5\ndata =", &["node.toml", "line 4", "retain_block"]),
+        (&node, "data =", "retain_block = 5\ndata =", &["node.toml", "line 6", "retain_block"]),
         (&node, "data =", "view_timeout = '1ms'\ndata =", &["node.toml", "view_timeout", "100ms"]),
         (&node, "data =", "pipeline = 0\ndata =", &["node.toml", "pipeline"]),
-        (&node, "data =", "peer_listen = 'nowhere'\ndata =", &["node.toml", "line 4", "HOST:PORT"]),
+        (&node, "data =", "peer_listen = 'nowhere'\ndata =", &["node.toml", "line 6", "HOST:PORT"]),
         (&node, "key.pem", "lost.pem", &["lost.pem", "cannot read"]),
         (&node, "key.pem", "node.toml", &["node.toml", "PEM"]),
         (&node, "key.pem", "../client.pem", &["client.pem", "not that of replica"]),
-        (&node, "data =", "reads = 'stale'\ndata =", &["node.toml", "line 4", "`lease` or `quorum`"]),
+        (&node, "data =", "reads = 'stale'\ndata =", &["node.toml", "line 6", "`lease` or `quorum`"]),
         (&cluster, "500ms", "60ms", &["cluster.toml", "lease of 60 ms is too short", "lease_margin of 50 ms"]),
         (&cluster, "500ms", "10s", &["cluster.toml", "lease_margin must be at least 100 ms"]),
         (&cluster, "500ms", "2h", &["cluster.toml", "at most 60 s"]),

@@ -90,8 +90,12 @@ async fn a_genesis_with_a_repeated_weak_or_private_key_is_refused_and_nothing_is
     let lab = vacant(2);
     let cards = make_cards(&lab).await;
     let (key, weak) = (fs::read(lab.file("1.pem")).unwrap(), lab.file("weak.card"));
-    fs::write(&weak, format!("format = 1\nkey = '01{}'\npeers = 'a:1'\nclients = 'a:2'", "0".repeat(62))).unwrap();
-    let cases = [(cards[0].clone(), "the same key"), (weak, "small-order"), (lab.file("1.pem"), "private key")];
+    fs::write(
+        &weak,
+        format!("kind = 'card'\nformat = 1\nkey = '01{}'\npeers = 'a:1'\nclients = 'a:2'", "0".repeat(62)),
+    )
+    .unwrap();
+    let cases = [(cards[0].clone(), "given twice"), (weak, "small-order"), (lab.file("1.pem"), "private key")];
     for (second, cause) in cases {
         genesis(&lab, &[cards[0].clone(), second], &[]).await.fails(2, &[cause]);
     }
@@ -101,4 +105,30 @@ async fn a_genesis_with_a_repeated_weak_or_private_key_is_refused_and_nothing_is
     genesis(&lab, &cards, &[]).await.fails(2, &["never overwritten"]);
     offline(&["keygen", &lab.file("1.pem")]).await.fails(2, &["never overwritten"]);
     assert_eq!(fs::read(lab.file("1.pem")).unwrap(), key);
+}
+
+#[tokio::test]
+async fn paths_with_spaces_and_any_letters_work_and_are_printed_so_that_a_shell_reads_them_back() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let scratch = tempfile::tempdir().unwrap();
+    let shell = async |line: &str, name: &[u8]| {
+        let mut command = std::process::Command::new("bash");
+        let script = format!("set -e; quorate() {{ \"$PROGRAM\" \"$@\"; }}; {line}");
+        command.args(["-c", &script]).env("PROGRAM", crate::lab::PROGRAM).env("D", OsStr::from_bytes(name));
+        command.current_dir(&scratch);
+        crate::lab::finish(command).await
+    };
+    let found = r#"mkdir "$D"; quorate keygen "$D/k.pem" --peers 127.0.0.1:1; quorate keygen "$D/a.pem"
+        quorate genesis "$D/c.toml" --replica "$D/k.card" --admin "$D/a.card""#;
+    for name in ["a b".as_bytes(), "l'été $HOME 東".as_bytes(), b"caf\xe9"] {
+        shell(found, name).await.text();
+        let prepared = shell(r#"quorate node init "$D" --cluster "$D/c.toml" --key "$D/k.pem""#, name).await;
+        let advised = prepared.text().lines().last().unwrap().replace("Next: quorate doctor", "test -f");
+        shell(&advised, name).await.text();
+    }
+    let elsewhere = shell(r#"quorate node init n --cluster "$D/c.toml" --key "$D/k.pem""#, b"caf\xe9").await;
+    elsewhere.fails(2, &["not UTF-8"]);
+    assert!(!scratch.path().join("n").exists());
 }

@@ -21,7 +21,7 @@ async fn the_data_commands_print_results_and_exit_codes_for_scripts() {
     lab.cli(&["kv", "get", "absent"]).await.fails(1, &["no such key"]);
     assert!(lab.cli(&["kv", "get", "absent", "--json"]).await.json()["error"].is_string());
     assert_eq!(lab.cli(&["kv", "add", "a/2", "-5"]).await.text(), "-5\n");
-    assert_eq!(lab.cli(&["--json", "kv", "add", "a/2", "7"]).await.json()["value"], 2);
+    assert_eq!(lab.cli(&["--json", "kv", "add", "a/2", "7"]).await.json()["value"], "2");
     lab.cli(&["kv", "add", "a/1", "1"]).await.fails(1, &["not a 64-bit integer"]);
     lab.cli(&["kv", "cas", "a/2", "3", "--expect", "1"]).await.fails(1, &["unchanged"]);
     lab.cli(&["kv", "cas", "a/2", "3", "--absent"]).await.fails(1, &["unchanged"]);

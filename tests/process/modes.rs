@@ -18,7 +18,7 @@ async fn init_makes_three_voters_by_default_and_warns_of_an_even_number() {
     };
     let odd = init("odd", &["--learners", "1"]).await;
     let made = odd.json();
-    assert!(made["mode"] == "paxos" && made["replicas"] == 3 && made["learners"] == 1 && made["tolerated_faults"] == 1);
+    assert!(made["mode"] == "paxos" && made["voters"] == 3 && made["learners"] == 1 && made["tolerated_faults"] == 1);
     assert!(odd.stderr.is_empty() && folder.path().join("odd/node-3/node.toml").exists());
     init("even", &["--replicas", "4"]).await.fails(0, &["warning", "4 voters tolerate no more faults than 3"]);
 }

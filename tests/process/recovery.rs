@@ -134,6 +134,8 @@ async fn a_store_from_a_newer_version_is_refused_untouched() {
     lab.run_once(0, &[]).await.fails(2, &["format 2"]);
     offline(&["rejoin", &lab.node_file(0)]).await.fails(2, &["format 2"]);
     assert!(contents(&data) == before && set_aside(&lab, 0).is_empty());
+    fs::write(data.join("FORMAT"), b"\xff").unwrap();
+    lab.run_once(0, &[]).await.fails(2, &["FORMAT is damaged"]);
 }
 
 #[tokio::test]

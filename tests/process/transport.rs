@@ -142,3 +142,19 @@ async fn replicas_on_ipv4_ipv6_and_a_host_name_start_in_any_order() {
     let meshed = |id| (0..4).all(|peer| peer == id || lab.log(id).contains(&format!("connected to replica {peer}")));
     eventually("each has reached every other", async || (0..4).all(meshed).then_some(())).await;
 }
+
+#[tokio::test]
+async fn a_later_release_agrees_on_the_newest_shared_wire_version_or_is_told_that_there_is_none() {
+    let lab = lone_replica();
+    for (port, key) in [(Port::Peers, key_of(&lab, 3)), (Port::Clients, lab.key())] {
+        for (oldest, newest, agreed) in [(1, 3, Ok(1)), (2, 3, Err(DialError::Rebuffed(Rebuff::OtherVersion)))] {
+            let mut dialer = Dialer::new(port, members_of(&lab.cluster()).tag(), key.clone());
+            (dialer.hello.oldest, dialer.hello.newest) = (oldest, newest);
+            let answer = async || {
+                let link = dialer.dial(&address(&lab, port), key_of(&lab, 0).public()).await;
+                Some(link.map(|link| link.wire_version)).filter(|it| it.as_ref().err().is_none_or(DialError::is_final))
+            };
+            assert_eq!(eventually("the replica answers", answer).await, agreed);
+        }
+    }
+}

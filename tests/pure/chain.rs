@@ -60,7 +60,7 @@ pub fn code_of(result: &OpResult) -> &str {
 
 impl Chain {
     pub fn running(applications: Applications) -> Self {
-        Self::founded(genesis(&Plan::calm(1)), applications)
+        Self::founded(genesis(&Plan { applications: applications.clone(), ..Plan::calm(1) }), applications)
     }
 
     pub fn founded(genesis: Genesis, applications: Applications) -> Self {

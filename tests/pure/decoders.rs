@@ -55,6 +55,9 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     stage.run(T);
     let epochs = stage.all_sent().into_iter().find(|sent| matches!(sent, PeerMessage::Closing(_)));
     let epochs = [epochs.unwrap(), PeerMessage::Steps(stage.world.lineage.page_after(0))];
+    // Too recent to have been pruned.
+    stage.write(1);
+    stage.run(MOMENT);
     let (anchor, known) = (stage.status(1).height, *stage.world.users[0].receipts.keys().next_back().unwrap());
     for query in [Query::Blocks { from: anchor, anchor }, Query::Request(known)] {
         stage.world.send_as_user(0, &[1], &ToReplica::Ask(Ask { tag: 0, query, skip: 0 }));
@@ -99,7 +102,8 @@ fn values(stage: &mut Stage) -> Vec<Vec<u8>> {
 fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
     let public = key("replica", 0).public();
     let cluster = format!(
-        "format = 1\nmode = 'pbft'\nnonce = '{public}'\nthreshold = 1\n[rules]\ncheckpoint_interval = 64\nclock_bound = '30s'\n\
+        "kind = 'cluster'\nformat = 1\nmode = 'pbft'\nnonce = '{public}'\nthreshold = 1\n\
+         versions = [{{application = 0, version = 1}}]\n[rules]\ncheckpoint_interval = 64\nclock_bound = '30s'\n\
          max_lifetime = '1day'\nid_retention = '1h'\nlease = '1s'\nlease_margin = '50ms'\nrejoin_period = '1m'\n\
          [[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
     );

@@ -238,3 +238,21 @@ fn the_fingerprint_covers_the_header_of_each_change_and_not_who_signed_it() {
     assert_eq!(fingerprint(step.clone()), fingerprint(coup(&stage, &[2, 3])));
     assert_ne!(fingerprint(step), fingerprint(elsewhere));
 }
+
+#[test]
+fn a_last_block_that_outlives_its_failed_sync_ends_the_epoch() {
+    let outlived = |seed| {
+        let mut stage = Stage::planned(Plan { seed, ..under_paxos(3) });
+        stage.write(1);
+        (0..3).for_each(|host| stage.world.begin(host, Fault::FailedSync { host, votes: false }));
+        stage.world.enact(Change::SetMode(Mode::Pbft));
+        stage.run(10 * MOMENT);
+        assert_eq!(stage.world.members.epoch(), 0);
+        (0..3).for_each(|fault| stage.world.end(fault));
+        let outlived = (0..3).any(|host| stage.executed(host, 2).is_some());
+        assert_eq!(stage.world.members.epoch(), u64::from(outlived));
+        stage.settle();
+        outlived
+    };
+    assert!((0..8).filter(|&seed| outlived(seed)).count() > 0);
+}

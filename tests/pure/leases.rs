@@ -187,3 +187,11 @@ fn reads_that_cannot_be_confirmed_are_bounded() {
     stage.run(T / 5);
     assert!(stage.noted(0, |event| *event == Event::Busy));
 }
+
+#[test]
+fn a_tick_is_within_half_of_its_length_whatever_the_clock_says_and_lands_on_a_whole_one() {
+    for (tick, wall) in [10, 15, 100].into_iter().flat_map(|tick| (0..300).map(move |wall| (tick, wall))) {
+        let wait = quorate::internals::types::until_next_tick(tick, wall);
+        assert!((wall + wait).is_multiple_of(tick) && (tick..=3 * tick).contains(&(2 * wait)), "{tick} {wall}");
+    }
+}

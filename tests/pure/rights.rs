@@ -25,7 +25,7 @@ impl Application for Sly {
         context.put(b"k", vec![1]).map(|()| Vec::new())
     }
 
-    fn only_reads(&self, _: &[u8]) -> bool {
+    fn only_reads(&self, _: &[u8], _: &Context<'_>) -> bool {
         true
     }
 }
@@ -98,7 +98,7 @@ fn a_change_holds_from_the_next_block_and_survives_a_restart() {
     assert_eq!([LISTED, NEW].map(|client| abilities(&mut chain, client)), ["", "gpab"]);
 
     let tip = chain.executor.tip().clone();
-    chain.executor = Executor::new(chain.members.clone(), Applications::built_in());
+    chain.executor = Executor::new(chain.members.clone(), Applications::built_in().with(SLY, Sly));
     chain.executor.jump_to(tip, &chain.state).unwrap();
     assert_eq!([LISTED, NEW].map(|client| abilities(&mut chain, client)), ["", "gpab"]);
 }

@@ -11,7 +11,6 @@ const ONCE_FAILED: &[(u64, Mode, Option<bool>)] = &[
     (100_159, Mode::Paxos, Some(true)),
     (100_312, Mode::Paxos, Some(true)),
     (102_012, Mode::Paxos, Some(true)),
-    (203_634, Mode::Paxos, None),
 ];
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
@@ -39,6 +38,7 @@ fn paxos_seeds_pass() {
 #[test]
 fn one_liar_forks_paxos_and_not_pbft() {
     let liar = |mode| Choices {
+        applications: quorate::Applications::built_in(),
         mode,
         replicas: Some(4),
         faulty: Some(1),

@@ -7,10 +7,7 @@ use super::transfers::{Link, Record, record_at};
 use super::{Cursor, Entry, MAX_PAGE_ENTRIES, Statement};
 use crate::app::{Context, Rejection};
 use crate::types::codec;
-use crate::types::limits::KIB;
-
-/// A page ends with the entry that takes it past this size.
-const MAX_PAGE_BYTES: usize = 512 * KIB;
+use crate::types::limits::MAX_PAGE_BYTES;
 
 pub fn page(context: &mut Context<'_>, name: &str, from: Option<Cursor>, limit: u32) -> Result<Statement, Rejection> {
     if !(1..=MAX_PAGE_ENTRIES).contains(&limit) {

@@ -38,7 +38,7 @@ impl Application for Ledger {
         })
     }
 
-    fn only_reads(&self, operation: &[u8]) -> bool {
+    fn only_reads(&self, operation: &[u8], _: &Context<'_>) -> bool {
         matches!(codec::decode(operation), Ok(Op::Account { .. } | Op::Find { .. } | Op::History { .. }))
     }
 }

@@ -27,10 +27,13 @@ pub enum Op {
     History { name: String, from: Option<Cursor>, limit: u32 },
 }
 
+/// An account to open.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct NewAccount {
+    /// Unique in the cluster, and from 1 to 128 bytes.
     pub name: String,
+    /// What it holds. Money moves only between accounts of one asset.
     pub asset: String,
     /// The only key that may spend from it. `None` is the key that opens it.
     pub owner: Option<PublicKey>,
@@ -39,27 +42,37 @@ pub struct NewAccount {
 }
 
 impl NewAccount {
+    /// It belongs to the key that opens it, and has no overdraft.
     pub fn new(name: impl Into<String>, asset: impl Into<String>) -> Self {
         Self { name: name.into(), asset: asset.into(), owner: None, overdraft: false }
     }
 }
 
+/// An account as it stands.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct Account {
+    /// What it holds.
     pub asset: String,
+    /// The only key that may spend from it.
     pub owner: PublicKey,
+    /// Whether it may go below zero.
     pub overdraft: bool,
+    /// In the asset's smallest unit, with what is held.
     pub balance: Amount,
     /// How much of the balance open holds reserve.
     pub held: Amount,
 }
 
+/// One movement within a transfer.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct Leg {
+    /// An account of the sender's.
     pub from: String,
+    /// Another account of the same asset.
     pub to: String,
+    /// Above zero, in the asset's smallest unit.
     pub amount: Amount,
 }
 
@@ -69,7 +82,9 @@ pub struct Leg {
 pub struct Transfer {
     /// The sender's own. Each key has its own ids.
     pub id: String,
+    /// From 1 to 64.
     pub legs: Vec<Leg>,
+    /// Up to 512 bytes.
     pub memo: String,
     /// Only reserve the amounts, for this many milliseconds of block time, until they are posted or voided.
     pub hold: Option<Millis>,
@@ -81,6 +96,7 @@ impl Transfer {
         Self { id: id.into(), legs: Vec::new(), memo: String::new(), hold: None }
     }
 
+    /// Adds a leg.
     #[must_use]
     pub fn leg(mut self, from: impl Into<String>, to: impl Into<String>, amount: Amount) -> Self {
         self.legs.push(Leg { from: from.into(), to: to.into(), amount });
@@ -88,12 +104,17 @@ impl Transfer {
     }
 }
 
+/// Where a transfer stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub enum Status {
+    /// The money has moved.
     Posted,
+    /// The money is reserved.
     Held,
+    /// Its sender freed the hold.
     Voided,
+    /// The hold ran out.
     Expired,
 }
 
@@ -101,8 +122,11 @@ pub enum Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct Standing {
+    /// Money has moved only if this is [`Status::Posted`].
     pub status: Status,
+    /// Of that block.
     pub height: Height,
+    /// Of that block, in milliseconds since the Unix epoch.
     pub time: Millis,
 }
 
@@ -113,17 +137,22 @@ pub type Cursor = [u8; 32];
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct Statement {
+    /// Newest first.
     pub entries: Vec<Entry>,
+    /// Where the next page starts, if there is one.
     pub next: Option<Cursor>,
 }
 
+/// One transfer in an account's history.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct Entry {
+    /// The key that made it.
     pub sender: PublicKey,
     /// With only the legs that touch this account.
     pub transfer: Transfer,
+    /// The block in which the money moved.
     pub posted: Standing,
-    /// Afterwards.
+    /// The account's, afterwards.
     pub balance: Amount,
 }

@@ -14,7 +14,7 @@ use crate::config::{Cluster, Petition};
 use crate::crypto::Membership;
 use crate::execution::{amended, check_approvals};
 use crate::message::{Change, Governance, Proposal, Rejection, ReplicaStatus, SYSTEM, SystemOp};
-use crate::types::{Addresses, Epoch, ReplicaId, codec};
+use crate::types::{Addresses, Epoch, ReplicaId, Versions, codec};
 use crate::view::cluster::Status;
 use crate::view::{Bytes, change};
 
@@ -77,6 +77,9 @@ impl<'a> Session<'a> {
         check_approvals(&self.governance, &proposal, &approvals).map_err(refused)?;
         let change = proposal.change.clone();
         if let Some(next) = self.next_members(&change)?.filter(|_| !force) {
+            if let Change::Upgrade(_) = change {
+                self.require_programs_with(&next.charter().versions).await?;
+            }
             self.require_live_quorum(&next, &change).await?;
         }
         let reply =
@@ -85,9 +88,25 @@ impl<'a> Session<'a> {
             Change::Grant(key, _) | Change::Revoke(key, _) => show_rights(key, &decoded(reply)?, self.output),
             Change::Run(..) => {
                 let plain = if reply.result.is_empty() { "OK".into() } else { Output::raw(&reply.result) };
-                self.output.reply(&reply, json!({"result": Bytes::from(reply.result.clone())}), plain)
+                self.output.reply(&reply, json!({"value": Bytes::from(reply.result.clone())}), plain)
             }
             _ => self.conclude(&change, &decoded(reply)?).await,
+        }
+    }
+
+    async fn require_programs_with(&self, wanted: &Versions) -> Result<(), Failure> {
+        let target = &self.caller.target;
+        let Survey { answers, .. } = survey::versions(&self.cluster, &target.key()?, target.timeout).await;
+        let doubts = Vec::from_iter(answers.iter().filter_map(|(id, answer)| match answer {
+            Ok(known) => wanted.beyond(known).next().map(|lacking| format!("replica {id} lacks {lacking}")),
+            Err(_) => Some(format!("replica {id} does not answer")),
+        }));
+        match doubts.is_empty() {
+            true => Ok(()),
+            false => Err(Failure::no(
+                format!("{}. Nothing was changed", doubts.join("; ")),
+                "Start the new program there first. With --force, a replica that lacks it stops until it has it",
+            )),
         }
     }
 
@@ -194,7 +213,11 @@ pub fn pin(target: &Target, known: &Cluster) -> Result<Cluster, Failure> {
     let (path, before) = (target.cluster_file()?, target.cluster()?);
     let addition = known.changes_after(before.lineage().pinned());
     if !addition.is_empty() {
-        Draft::rewrite(path, &(files::read_text(path)? + &addition))?;
+        let text = files::read_text(path)? + &addition;
+        let unfit =
+            |cause| Failure::at(path, format!("it cannot take the changes: {cause}"), "Use a copy as quorate wrote it");
+        Cluster::parse(&text).map_err(unfit)?;
+        Draft::rewrite(path, &text)?;
     }
     target.cluster()
 }

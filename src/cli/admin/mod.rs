@@ -18,6 +18,7 @@ use crate::client::{Operation, Reply};
 use crate::config::{Cluster, Petition};
 use crate::crypto::PublicKey;
 use crate::message::{Approvals, Change, Rights};
+use crate::types::Versions;
 use crate::types::limits::MAX_LISTED_KEYS;
 use crate::view::{change, rights};
 
@@ -28,7 +29,7 @@ use crate::view::{change, rights};
 pub struct Admin {
     #[command(subcommand)]
     command: Command,
-    /// Make a change even if it leaves no quorum running
+    /// Make a change even if it leaves no quorum running, or an upgrade that some member is not known to have
     #[arg(long, global = true)]
     force: bool,
     #[command(flatten)]
@@ -66,7 +67,7 @@ enum Command {
 }
 
 impl Admin {
-    pub async fn run(self, output: Output) -> Result<(), Failure> {
+    pub async fn run(self, newest: Versions, output: Output) -> Result<(), Failure> {
         let Self { command, force, caller } = self;
         let target = &caller.target;
         if matches!(command, Command::Propose { .. } | Command::Show { .. } | Command::Approve { .. } | Command::Pin) {
@@ -75,7 +76,7 @@ impl Admin {
         match command {
             Command::Propose { file, wish } => {
                 require_absent(&file)?;
-                let (change, session) = (wish.into_change()?, Session::open(&caller, output).await?);
+                let (change, session) = (wish.into_change(newest)?, Session::open(&caller, output).await?);
                 let petition = Petition { proposal: session.propose(change)?, approvals: Approvals::new() };
                 write_public(&file, &petition.to_toml())?;
                 show(&petition, session.cluster(), output)
@@ -101,7 +102,7 @@ impl Admin {
                 let petition = pooled(&files, &target.cluster()?)?;
                 Session::open(&caller, output).await?.enact(petition, force).await
             }
-            Command::Now(wish) => match wish.into_change()? {
+            Command::Now(wish) => match wish.into_change(newest)? {
                 // These need no serial, so they void no proposal that is going round.
                 Change::Grant(key, permits) => {
                     show_rights(&key, &caller.run(Operation::grant(key, permits)).await?, output)
@@ -169,8 +170,8 @@ fn show(Petition { proposal, approvals }: &Petition, cluster: &Cluster, output: 
     let counted = approvals.keys().filter(|key| charter.admins.contains(key)).count();
     let line = |key| format!("\n  {key}{}", if charter.admins.contains(key) { "" } else { " (not an admin)" });
     let plain = format!(
-        "Proposal {} for cluster {:.16}:\n  {words}\nIt has {counted} of the {} approvals that it needs.{}",
-        proposal.serial.saturating_add(1),
+        "Proposal with serial {} for cluster {:.16}:\n  {words}\nIt has {counted} of the {} approvals that it needs.{}",
+        proposal.serial,
         proposal.cluster,
         charter.threshold,
         String::from_iter(approvals.keys().map(line)),

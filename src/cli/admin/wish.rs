@@ -1,6 +1,7 @@
 //! Each change that admins can make, as the command line names it.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -14,7 +15,7 @@ use crate::cli::genesis::majority;
 use crate::cli::keys::{Places, key_or_card};
 use crate::crypto::Mode;
 use crate::message::{AppId, Change, Permit};
-use crate::types::{ReplicaId, codec};
+use crate::types::{ReplicaId, Versions, codec};
 
 #[derive(Subcommand)]
 pub enum Wish {
@@ -32,7 +33,7 @@ pub enum Wish {
         id: ReplicaId,
         /// A card, or a public key
         #[arg(value_name = "CARD")]
-        new_key: String,
+        new_key: OsString,
     },
     /// Say where a member listens from now on; it must then restart there
     #[command(mut_arg("peers", |peers| peers.required(true)))]
@@ -45,13 +46,15 @@ pub enum Wish {
     SetAdmins {
         /// Cards, or public keys
         #[arg(value_name = "CARD", required = true)]
-        admins: Vec<String>,
+        admins: Vec<OsString>,
         /// How many must approve a change [default: more than half]
         #[arg(long)]
         threshold: Option<u16>,
     },
     /// Switch between Paxos and PBFT
     SetMode { mode: Mode },
+    /// Run the newest rules and applications that this program has, once every member's program has them
+    Upgrade,
     /// Add to a key's rights; writing includes reading
     Grant(Permits),
     /// Take rights from a key, or all of them if none is named; reading includes writing
@@ -64,7 +67,7 @@ pub enum Wish {
         asset: String,
         /// The card or public key that may spend from it
         #[arg(long, value_name = "CARD")]
-        owner: String,
+        owner: OsString,
     },
     /// Send an operation to an application of your own, with the admins' authority
     Call {
@@ -82,7 +85,7 @@ struct Scope(Option<AppId>);
 pub struct Permits {
     /// A card, or a public key as `keygen` and `pubkey` print it
     #[arg(value_name = "CARD")]
-    public_key: String,
+    public_key: OsString,
     /// kv, log, ledger, an application's id, or all
     #[arg(long, value_name = "APP,APP", value_delimiter = ',', value_parser = parse_scope)]
     read: Vec<Scope>,
@@ -113,7 +116,7 @@ impl Permits {
 
 impl Wish {
     /// A new learner's id is left at 0, since only the cluster knows the next.
-    pub fn into_change(self) -> Result<Change, Failure> {
+    pub fn into_change(self, newest: Versions) -> Result<Change, Failure> {
         Ok(match self {
             Self::AddLearner { card } => {
                 load_member_card(&card).map(|(key, addresses)| Change::AddLearner { id: 0, key, addresses })?
@@ -131,6 +134,7 @@ impl Wish {
                 }
                 Change::SetAdmins { threshold: threshold.unwrap_or(majority(admins.len())), admins }
             }
+            Self::Upgrade => Change::Upgrade(newest),
             Self::SetMode { mode } => Change::SetMode(mode),
             Self::Grant(permits) => {
                 let none = Failure::usage("no right is named", "Give --read APP, --write APP or --blocks");

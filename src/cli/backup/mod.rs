@@ -102,7 +102,7 @@ fn report(
         "rests_on": rests_on,
     });
     let plain = format!(
-        "{subject} exactly the certified state after block {}, of {}: {} entries, {} bytes, digest {:.16}.\n{rests_on}",
+        "{subject} exactly the certified state after block {}, of {}: {} entries, {} bytes, digest {}.\n{rests_on}",
         header.height,
         time(header.time),
         checkpoint.entries,

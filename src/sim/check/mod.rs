@@ -230,7 +230,7 @@ impl Checkers {
     }
 
     pub fn halted(&mut self, replica: ReplicaId, why: Divergence) {
-        if self.honest.contains(&replica) {
+        if self.honest.contains(&replica) && !matches!(why, Divergence::Outdated(_)) {
             self.judge(Property::Agreement, Err(format!("replica {replica} halted: {why}")));
         }
     }

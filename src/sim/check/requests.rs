@@ -6,9 +6,10 @@ use ed25519_dalek::{Verifier, VerifyingKey};
 
 use super::Finding;
 use crate::app::{self, kv};
-use crate::crypto::Signature;
+use crate::crypto::{Digest, Domain, Signature};
 use crate::execution::StateReader;
 use crate::message::{Batch, OpResult, Outcome, Request, RequestId};
+use crate::types::limits::SMALL_RESULT_BYTES;
 use crate::types::{ReplicaId, codec};
 
 #[derive(Default)]
@@ -68,7 +69,7 @@ impl Requests {
 
     pub fn acknowledged(&mut self, id: RequestId, outcome: &Outcome) -> Finding {
         match outcome {
-            Outcome::Ran { .. } if self.ran.get(&id) != Some(outcome) => {
+            Outcome::Ran { .. } if !self.ran.get(&id).is_some_and(|first| recalls(outcome, first)) => {
                 return Err(format!("a client accepted a result for {id:?} that no honest replica gave"));
             }
             Outcome::Ran { .. } => self.told.insert(id, true),
@@ -89,4 +90,17 @@ impl Requests {
         }
         Ok(())
     }
+}
+
+/// The answer to a retry may have forgotten a large result, or cut a long refusal short.
+fn recalls(told: &Outcome, first: &Outcome) -> bool {
+    let same = |(told, first): (&OpResult, &OpResult)| match (told, first) {
+        (OpResult::Forgotten(digest), OpResult::Value(_)) => *digest == Digest::of(Domain::Result, first).0,
+        (OpResult::Rejected(cut), OpResult::Rejected(why)) if *cut == why.cut_to(SMALL_RESULT_BYTES) => true,
+        _ => told == first,
+    };
+    let (Outcome::Ran { height, results }, Outcome::Ran { height: ran_at, results: given }) = (told, first) else {
+        return false;
+    };
+    height == ran_at && results.len() == given.len() && results.iter().zip(given).all(same)
 }

@@ -1,0 +1,59 @@
+//! Proofs of double signing, as a file. It holds no description, so nothing in it can mislead.
+
+use serde::{Deserialize, Serialize};
+
+use crate::consensus::Evidence;
+use crate::crypto::verify_singly;
+use crate::message::Step;
+use crate::proof::Lineage;
+use crate::proof::text_forms::{Hex32, StepFile};
+use crate::types::document::{self, FORMAT, hexadecimal};
+use crate::types::{Epoch, codec};
+
+pub const KIND: &str = "evidence";
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    kind: String,
+    format: u32,
+    cluster: Hex32,
+    proofs: Vec<Encoded>,
+    changes: Vec<StepFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Encoded(#[serde(with = "hexadecimal")] Vec<u8>);
+
+pub fn to_json(lineage: &Lineage, proofs: &[Evidence]) -> String {
+    let file = File {
+        kind: KIND.into(),
+        format: FORMAT,
+        cluster: Hex32(lineage.first().cluster().0),
+        proofs: proofs.iter().map(codec::encode).map(Encoded).collect(),
+        changes: lineage.changes_through(Epoch::MAX).iter().map(StepFile::from).collect(),
+    };
+    serde_json::to_string_pretty(&file).expect("every field has a JSON form")
+}
+
+/// Returns the proofs, with the epochs that they were checked against. The error says why the file proves nothing.
+pub fn verify(json: &str, pinned: &Lineage) -> Result<(Lineage, Vec<Evidence>), String> {
+    let File { cluster, proofs, changes, .. } = document::from_json(json, KIND)?;
+    if cluster.0 != pinned.first().cluster().0 {
+        return Err("it is about another cluster".into());
+    }
+    if proofs.is_empty() {
+        return Err("it holds no proof".into());
+    }
+    let changes: Vec<_> = changes.into_iter().map(Step::try_from).collect::<Result<_, _>>()?;
+    let lineage =
+        pinned.extended_to(Epoch::MAX, &changes).map_err(|flaw| format!("in its changes of membership, {flaw}"))?;
+    let check = |(number, Encoded(bytes)): (usize, Encoded)| {
+        let proof: Evidence = codec::decode(&bytes).map_err(|_| format!("proof {number} is malformed"))?;
+        let sound = verify_singly(&lineage.as_of(proof.epoch()), proof);
+        Ok(sound.map_err(|flaw| format!("in proof {number}, {flaw}"))?.into_inner())
+    };
+    let proofs = (1..).zip(proofs).map(check).collect::<Result<_, String>>()?;
+    Ok((lineage, proofs))
+}
