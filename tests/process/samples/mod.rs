@@ -1,0 +1,145 @@
+//! Everything that format 1 stores, as it was first written, in `tests/samples/1`. Each must open whole, for good.
+//!
+//! The same checks run on what this release writes. With `KEEP_SAMPLES=FOLDER`, that is kept for a new format.
+
+mod write;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use quorate::internals::audit::evidence;
+use quorate::internals::config::layout::{PORTS_PER_REPLICA, write_key};
+use quorate::internals::config::{Card, NodeConfig, Petition, cluster_text, lineage_of};
+use quorate::internals::consensus::Record;
+use quorate::internals::crypto::{Membership, Mode};
+use quorate::internals::execution::Executor;
+use quorate::internals::replica::{Disk, recover};
+use quorate::internals::sim::world::key;
+use quorate::internals::store::{StateStore, VoteStore};
+use quorate::internals::types::codec;
+use quorate::{Applications, Operation};
+use walkdir::WalkDir;
+
+use crate::lab::{Lab, edit};
+
+const PINNED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/1");
+/// The samples' own. Tests move them to free ones.
+const BASE_PORT: u16 = 7100;
+
+fn files_in(folder: &Path) -> impl Iterator<Item = (String, Vec<u8>)> {
+    let paths = WalkDir::new(folder).sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
+    paths
+        .filter(|path| path.is_file())
+        .map(move |path| (path.strip_prefix(folder).unwrap().to_str().unwrap().into(), std::fs::read(&path).unwrap()))
+}
+
+/// Everything that one replica's stores hold, after it has run any blocks that its state lacks.
+fn contents(members: &Arc<Membership>, disk: &mut impl Disk, records: &[Record]) -> String {
+    let (mut executor, mut bytes) = (Executor::new(members.clone(), Applications::built_in()), Vec::new());
+    recover(&mut executor, disk).unwrap();
+    let (tip, first) = (executor.tip(), disk.first_block());
+    codec::append(&mut bytes, &(tip, records));
+    for height in first..=tip.header.height {
+        let block = disk.block(height).unwrap().unwrap();
+        let heights = Vec::from_iter(block.batch.requests().iter().map(|it| disk.height_of(it.id()).unwrap()));
+        codec::append(&mut bytes, &(block, disk.header(height).unwrap(), disk.outcomes(height).unwrap(), heights));
+    }
+    let bodies = write::voted_for(records).map(|(slot, digest)| disk.body(slot, digest).unwrap().unwrap());
+    bodies.for_each(|batch| codec::append(&mut bytes, &batch));
+    let mut entry = |key: &[u8], value: &[u8]| {
+        codec::append(&mut bytes, &(key, value));
+        true
+    };
+    disk.scan(&[], &mut entry).unwrap();
+    let (last, records) = (tip.header.height, records.len());
+    format!("blocks {first} to {last}, {records} records, {} bytes: {}\n", bytes.len(), blake3::hash(&bytes))
+}
+
+/// A copy of a sample, on free ports and with its keys. It starts nothing.
+fn unpacked(sample: &Path, mode: Mode) -> Lab {
+    let lab = Lab::surviving(1, mode);
+    let folder = &lab.layout.0;
+    std::fs::remove_dir_all(folder).unwrap();
+    for (name, bytes) in files_in(sample) {
+        std::fs::create_dir_all(folder.join(&name).parent().unwrap()).unwrap();
+        std::fs::write(folder.join(name), bytes).unwrap();
+    }
+    let offsets = (0..lab.size).flat_map(|id| (0..3).map(move |port| PORTS_PER_REPLICA * id + port));
+    let moved = |text: String, offset| {
+        text.replace(&format!(":{}\"", BASE_PORT + offset), &format!(":{}\"", lab.ports.base + offset))
+    };
+    let files = (0..lab.size).map(|id| lab.layout.node_file(id)).chain([lab.layout.cluster_file()]);
+    files.for_each(|file| edit(&file, |text| offsets.clone().fold(text, moved)));
+    (0..lab.size).for_each(|id| write_key(&lab.layout.node(id).join("key.pem"), &key("replica", id.into())).unwrap());
+    write_key(&lab.layout.client_key(), &key("client", 0)).unwrap();
+    lab
+}
+
+fn stores_read_whole(lab: &Lab) -> String {
+    let read = |id| {
+        let config = NodeConfig::load(&lab.layout.node_file(id)).unwrap();
+        let (votes, records) = VoteStore::open(&config.data, config.owner()).unwrap();
+        let state = StateStore::open(&config.data, config.owner()).unwrap();
+        contents(lineage_of(&config.cluster).first(), &mut state.disk(&votes).unwrap(), &records)
+    };
+    (0..lab.size).map(read).collect()
+}
+
+/// Each is read, and written again to the same bytes.
+fn documents_are_unchanged(sample: &Path) {
+    let text = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
+    let cluster = quorate::Cluster::load(sample.join("cluster.toml")).unwrap();
+    let lineage = lineage_of(&cluster);
+    assert_eq!(lineage.pinned(), 1);
+    assert_eq!(cluster_text(lineage.clone(), write::addresses(lineage.first())), text("cluster.toml"));
+    assert_eq!(Card::parse(&text("replica.card")).unwrap().to_toml(), text("replica.card"));
+    assert_eq!(Petition::parse(&text("proposal.toml")).unwrap().to_toml(), text("proposal.toml"));
+    assert_eq!(cluster.verify_receipt(&text("receipt.json")).unwrap().to_json(), text("receipt.json"));
+    let (lineage, proofs) = evidence::verify(&text("evidence.json"), &lineage).unwrap();
+    assert_eq!(evidence::to_json(&lineage, &proofs), text("evidence.json"));
+}
+
+async fn opens_whole(sample: &Path, mode: Mode) {
+    documents_are_unchanged(sample);
+    let lab = unpacked(sample, mode);
+    assert_eq!(stores_read_whole(&lab), std::fs::read_to_string(sample.join("contents.txt")).unwrap());
+    let file = |name: &str| lab.layout.0.join(name).to_str().unwrap().to_owned();
+    let audited = lab.cli(&["audit", &file("chain.export"), "--json"]).await.json();
+    let backed_up = lab.cli(&["backup", "verify", &file("state.backup"), "--json"]).await.json();
+    assert!(audited["replayed"] == true && backed_up["valid"] == true, "{audited} {backed_up}");
+    assert_eq!((&audited["last"], &audited["state"]), (&backed_up["height"], &backed_up["state"]));
+
+    // No replica has run the last write. It survives only in their votes.
+    let lab = unpacked(sample, mode).started();
+    assert_eq!(lab.client().add("n", 1).await, Ok(write::INCREMENTS + 1));
+    assert_eq!(lab.client().run(Operation::account("shop")).await.unwrap().result.balance, 25);
+    lab.level().await;
+    lab.cli(&["admin", "submit", &lab.layout.0.join("proposal.toml").to_string_lossy()]).await.text();
+    for id in 0..lab.size {
+        lab.cli(&["backup", "verify", "--replica", &id.to_string()]).await.text();
+    }
+}
+
+#[tokio::test]
+async fn what_format_1_stored_opens_whole_and_its_votes_in_flight_are_kept() {
+    for mode in [Mode::Pbft, Mode::Paxos] {
+        opens_whole(&Path::new(PINNED).join(mode.to_string()), mode).await;
+    }
+}
+
+#[tokio::test]
+async fn what_this_release_stores_opens_likewise() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = std::env::var_os("KEEP_SAMPLES").map_or(scratch.path().into(), std::path::PathBuf::from);
+    for mode in [Mode::Pbft, Mode::Paxos] {
+        let sample = folder.join(mode.to_string());
+        write::sample(&sample, mode).await;
+        opens_whole(&sample, mode).await;
+    }
+}
+
+#[test]
+fn no_byte_of_the_samples_has_changed() {
+    let digest = blake3::hash(&codec::encode(&Vec::from_iter(files_in(Path::new(PINNED)))));
+    assert_eq!(digest.to_string(), "a168131d60139421e03193d695f8f426b7205869fd8fc3e4f4a93a7acd3e60d4");
+}

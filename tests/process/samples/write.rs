@@ -1,0 +1,164 @@
+//! Makes a sample. The simulator gives a cluster a history and stops it in mid vote, and the real stores take that down.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use quorate::internals::app::kv::{self, Op};
+use quorate::internals::app::{SYSTEM, ledger, log};
+use quorate::internals::audit::evidence;
+use quorate::internals::config::layout::{Layout, PORTS_PER_REPLICA};
+use quorate::internals::config::{Card, NodeConfig, Petition, cluster_text};
+use quorate::internals::consensus::{Evidence, Record, paxos, pbft};
+use quorate::internals::crypto::{Digest, Membership, Mode, Signer};
+use quorate::internals::message::{Change, Checkpoint, Proposal, RequestId, SystemOp};
+use quorate::internals::replica::{Disk, Job, Worker};
+use quorate::internals::sim::world::key;
+use quorate::internals::sim::{Plan, Traffic, World};
+use quorate::internals::store::{NewFolder, Owner};
+use quorate::internals::types::{Address, Addresses, Height, ReplicaId, codec};
+use quorate::{Applications, Permit};
+
+use super::{BASE_PORT, contents, files_in, unpacked};
+
+/// Of the key `n`. The last is the one in flight.
+pub const INCREMENTS: i64 = 4;
+
+pub fn addresses(members: &Membership) -> BTreeMap<ReplicaId, Addresses> {
+    let port = |id, offset| Address::loopback(BASE_PORT + PORTS_PER_REPLICA * id + offset);
+    members.all().map(|(id, _)| (id, Addresses { peers: port(id, 0), clients: port(id, 1) })).collect()
+}
+
+pub fn voted_for(records: &[Record]) -> impl Iterator<Item = (Height, Digest)> {
+    records.iter().filter_map(|record| match record {
+        Record::Pbft(pbft::Record::Accepted(proposal)) => Some((proposal.body.0.slot, proposal.body.0.digest)),
+        Record::Paxos(paxos::Record::Accepted(slot, proposal)) => Some((*slot, proposal.value)),
+        _ => None,
+    })
+}
+
+fn send(world: &mut World, operations: &[(u16, Vec<u8>)]) -> RequestId {
+    let request = world.sign_counted(0, operations, 120_000);
+    world.submit(0, request.clone());
+    request.id()
+}
+
+fn answered(world: &mut World, id: RequestId) -> RequestId {
+    assert!(world.run_until(20_000, |world| world.users[0].requests[&id].is_some()).unwrap());
+    id
+}
+
+fn run(world: &mut World, operations: &[(u16, Vec<u8>)]) -> RequestId {
+    let id = send(world, operations);
+    answered(world, id)
+}
+
+/// Returns a request of the second epoch too.
+fn history(mode: Mode) -> (World, RequestId) {
+    let mut world = World::new(Plan { mode, ..Plan::calm(mode.fewest_voters()) });
+    let increment = [(kv::ID, codec::encode(&Op::Add { key: b"n".into(), amount: 1 }))];
+    let (mut mint, shop) = (ledger::NewAccount::new("mint", "EUR"), ledger::NewAccount::new("shop", "EUR"));
+    mint.overdraft = true;
+    let pay = ledger::Op::Transfer(ledger::Transfer::new("1").leg("mint", "shop", 25));
+    let grant = SystemOp::Grant(key("stranger", 0).public(), vec![Permit::Read(None)]);
+    run(&mut world, &increment);
+    run(&mut world, &[ledger::Op::Open(mint), ledger::Op::Open(shop)].map(|op| (ledger::ID, codec::encode(&op))));
+    // The record is large enough for its batch to be a file.
+    run(&mut world, &[(SYSTEM, codec::encode(&grant)), (log::ID, vec![b'.'; 132_000])]);
+    let change =
+        world.enact(Change::SetAdmins { admins: [0, 1].map(|user| key("client", user).public()).into(), threshold: 1 });
+    answered(&mut world, change);
+    world.run_for(2000).unwrap();
+    world.crash(0);
+    run(&mut world, &increment);
+    world.start(0);
+    let paid = run(&mut world, &[(ledger::ID, codec::encode(&pay))]);
+    world.run_for(3000).unwrap();
+    run(&mut world, &increment);
+    world.run_for(100).unwrap();
+    world.network.filter = Some(Box::new(|_, _, message| {
+        Traffic::of(message) != Traffic::Commit && !matches!(message.as_paxos(), Some(paxos::Message::Accepted(..)))
+    }));
+    send(&mut world, &increment);
+    world.run_for(100).unwrap();
+    (world, paid)
+}
+
+/// The last replica has only a snapshot. The others have every block, some in tables and some in the log.
+fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String {
+    let (seat, mut source) = (&world.hosts[host].seat, world.hosts[host].disk.clone());
+    source.store_votes(vec![extra.clone()]);
+    let (records, head) = (source.records(), source.tip().unwrap().unwrap());
+    assert!(voted_for(&records).any(|(slot, _)| slot == head.header.height + 1), "no vote is in flight");
+    let body = |(slot, digest)| Record::Body { slot, batch: source.body(slot, digest).unwrap().unwrap() };
+    let votes = Vec::from_iter(voted_for(&records).map(body).chain(records.iter().cloned()));
+    let (standing, votes): (Vec<_>, Vec<_>) = votes.into_iter().partition(|it| matches!(it, Record::Standing(_)));
+    let folder = NewFolder::begin(data, Owner { cluster: seat.lineage.first().tag(), id: seat.id }, &standing).unwrap();
+    let restored = host == world.hosts.len() - 1;
+    for (heights, records) in [(1..=4, &[][..]), (5..=head.header.height, &votes)] {
+        let (votes, state) = folder.open().unwrap();
+        votes.writer().write(records).unwrap();
+        let mut disk = state.disk(&votes).unwrap();
+        if restored && !records.is_empty() {
+            let mut entries = Vec::new();
+            let mut keep = |key: &[u8], value: &[u8]| {
+                entries.push((key.to_vec(), value.to_vec()));
+                true
+            };
+            quorate::internals::execution::StateReader::scan(&source, &[], &mut keep).unwrap();
+            disk.stage(&entries).and_then(|()| disk.install(&head)).and_then(|()| disk.sync()).unwrap();
+            source.discard_state();
+            source.stage(&entries).and_then(|()| source.install(&head)).unwrap();
+        } else if !restored {
+            let mut worker = Worker::new(seat, Applications::built_in(), disk).unwrap();
+            heights.for_each(|height| drop(worker.run(Job::Execute(source.block(height).unwrap().unwrap())).unwrap()));
+            // The second time it is not closed, so its state lags its blocks, as after a crash.
+            if records.is_empty() {
+                worker.close().unwrap();
+            }
+        }
+    }
+    folder.finish().unwrap();
+    contents(seat.lineage.first(), &mut source, &records)
+}
+
+pub async fn sample(folder: &Path, mode: Mode) {
+    assert!(!folder.exists(), "a sample is never overwritten");
+    let ((world, paid), layout) = (history(mode), Layout(folder.into()));
+    let (members, lineage) = (&world.members, world.lineage.clone().pin());
+    let sign = |entries| {
+        let checkpoint =
+            Checkpoint { height: 1, header: members.cluster(), state: members.cluster(), entries, bytes: 0 };
+        Signer::new(members, 2, key("replica", 2)).sign(checkpoint)
+    };
+    let (proof, mut held) = (Evidence::Checkpoints([sign(1), sign(2)]), String::new());
+    for (id, _) in members.all() {
+        held += &take_down(&world, id.into(), &layout.node(id).join("data"), &Record::Evidence(proof.clone()));
+        let (paths, metrics) =
+            (["../cluster.toml", "key.pem", "data"].map(Path::new), BASE_PORT + PORTS_PER_REPLICA * id + 2);
+        std::fs::write(layout.node_file(id), NodeConfig::template(id, paths, &Address::loopback(metrics)).unwrap())
+            .unwrap();
+    }
+    let change = Change::Grant(key("stranger", 1).public(), vec![Permit::Blocks]);
+    let proposal = Proposal { cluster: members.cluster(), serial: world.governance.serial, change };
+    let card = Card { key: key("replica", 0).public(), addresses: addresses(members).remove(&0) };
+    for (name, text) in [
+        ("contents.txt", held),
+        ("cluster.toml", cluster_text(lineage.clone(), addresses(members))),
+        ("replica.card", card.to_toml()),
+        ("proposal.toml", Petition { approvals: [proposal.approve(&key("client", 0))].into(), proposal }.to_toml()),
+        ("receipt.json", world.users[0].receipts[&paid].to_json()),
+        ("evidence.json", evidence::to_json(&lineage, &[proof])),
+    ] {
+        std::fs::write(folder.join(name), text).unwrap();
+    }
+    // RocksDB's notes to people name the machine, and are no part of a store.
+    let notes = Vec::from_iter(
+        files_in(folder).map(|(name, _)| name).filter(|it| it.contains("/LOG") || it.contains("/OPTIONS")),
+    );
+    notes.into_iter().for_each(|name| std::fs::remove_file(folder.join(name)).unwrap());
+
+    let (lab, file) = (unpacked(folder, mode).started(), |name| folder.join(name).to_str().unwrap().to_owned());
+    lab.cli(&["backup", "save", &file("state.backup")]).await.text();
+    lab.level().await;
+    lab.cli(&["export", &file("chain.export")]).await.text();
+}

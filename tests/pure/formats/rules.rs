@@ -1,0 +1,102 @@
+//! The parts of version 1 that need no chain to show.
+
+use quorate::internals::app::{kv, ledger};
+use quorate::internals::crypto::{Genesis, Membership, Rules};
+use quorate::internals::execution::amended;
+use quorate::internals::message::{Change, Outcome, Proposal, SystemOp};
+use quorate::internals::types::{Address, Addresses, Versions, codec, limits};
+use quorate::{Fate, Permit, PublicKey};
+
+use super::Lines;
+use super::values::{digest, genesis, key, public, request};
+
+/// What may make up a cluster decides whether a change is enacted.
+pub fn charters(lines: &mut Lines) {
+    let grow = |genesis, change: &dyn Fn(u8) -> Change| {
+        let (mut members, mut count) = (Membership::new(genesis).unwrap(), 0);
+        loop {
+            match amended(&members, members.all().map(|(id, _)| id).max().unwrap(), &change(count)) {
+                Ok(next) => (members, count) = (next, count + 1),
+                Err(why) => return format!("{count}, and then {why}"),
+            }
+        }
+    };
+    let add = |number: u8| {
+        let [peers, clients] = [1, 2].map(|port| format!("host{number}:{port}").parse().unwrap());
+        Change::AddLearner {
+            id: 5 + u16::from(number),
+            key: public(30 + number),
+            addresses: Addresses { peers, clients },
+        }
+    };
+    for checkpoint_interval in [16, 64, 1024] {
+        let genesis = Genesis { rules: Rules { checkpoint_interval, ..genesis().rules }, ..genesis() };
+        let join = |step: u8| if step % 2 == 1 { Change::Promote(5 + u16::from(step / 2)) } else { add(step / 2) };
+        lines.text(&format!("voters at {checkpoint_interval}"), grow(genesis, &join));
+    }
+    lines.text("learners", grow(genesis(), &add));
+    let admins =
+        |count| Change::SetAdmins { admins: (0..=count).map(|seed| public(30 + seed)).collect(), threshold: 1 };
+    lines.text("admins", grow(genesis(), &admins));
+    lines.text(
+        "applications",
+        grow(genesis(), &|count| Change::Upgrade(Versions([(100 + u16::from(count), 1)].into()))),
+    );
+    lines.text("removals", grow(genesis(), &|id| Change::Remove(id.into())));
+    lines.text("built-in version", grow(genesis(), &|_| Change::Upgrade(Versions([(3, 2)].into()))));
+    let unsound = PublicKey([0; 32]);
+    lines.text("unsound key", grow(genesis(), &|_| Change::RotateKey(0, unsound)));
+    lines.text("unsound admin", grow(genesis(), &|_| Change::SetAdmins { admins: [unsound].into(), threshold: 1 }));
+    for text in [
+        "a_b-c.d:65535",
+        "a:0",
+        "a:065",
+        "a:+1",
+        "a:65536",
+        "é:1",
+        "a :1",
+        " a:1",
+        "::1:1",
+        "[fe80::1%2]:1",
+        "[::g]:1",
+        "[]:1",
+    ] {
+        lines.text(&format!("address {text:?}"), codec::decode::<Address>(&codec::encode(text)).is_ok());
+    }
+}
+
+pub fn encodings(lines: &mut Lines) {
+    let proposal = Proposal { cluster: digest(1), serial: 2, change: Change::Remove(3) };
+    let ops = [
+        SystemOp::Lookup(request().id()),
+        SystemOp::Grant(public(1), vec![Permit::Blocks]),
+        SystemOp::Revoke(public(1), vec![Permit::Blocks]),
+        SystemOp::Keys(Some(public(1))),
+        SystemOp::Governance,
+        SystemOp::Enact(proposal.clone(), [proposal.approve(&key(5))].into()),
+        SystemOp::Rejoin { nonce: [1; 16], after: Some([2; 16]) },
+        SystemOp::Checkpoint,
+    ];
+    lines.variants("system", ops);
+    lines.variants("permit", [Permit::Read(Some(1)), Permit::Write(None), Permit::Blocks]);
+    let Outcome::Ran { height, results } = super::values::outcome() else { unreachable!() };
+    lines.variants("fate", [Fate::Ran { height, results }, Fate::MayStillRun, Fate::NeverRuns, Fate::TooOld]);
+}
+
+/// Each of these decides a vote or a result.
+pub fn bounds(lines: &mut Lines) {
+    macro_rules! pin {
+        ($module:ident: $($name:ident)*) => {
+            $(lines.text(concat!(stringify!($module), " ", stringify!($name)), $module::$name);)*
+        };
+    }
+    pin!(limits: MAX_VOTERS MAX_LEARNERS MAX_ADMINS MAX_APPLICATIONS MAX_ADDRESS_BYTES MAX_CHANGES MAX_CHANGES_AT_ONCE);
+    pin!(limits: MAX_OPERATION_BYTES MAX_REQUEST_OPERATIONS MAX_REQUEST_BYTES MAX_KEY_BYTES MAX_VALUE_BYTES MAX_VIEW);
+    pin!(limits: MAX_BATCH_REQUESTS MAX_BATCH_OPERATIONS MAX_BATCH_BYTES MAX_BLOCK_WORK_BYTES MAX_PEER_FRAME_BYTES);
+    pin!(limits: SMALL_RESULT_BYTES MAX_REQUEST_RESULT_BYTES MAX_BLOCK_RESULT_BYTES REMEMBERED_RESULT_BYTES);
+    pin!(limits: MAX_CHANGED_KEYS MAX_RIGHTS_EXCEPTIONS MAX_LISTED_KEYS MAX_RUN_BYTES MAX_PART_BYTES MAX_ANSWER_BYTES);
+    pin!(limits: MAX_REQUEST_FRAME_BYTES MAX_REPLY_FRAME_BYTES MAX_FETCHED_BLOCKS MAX_CHUNK_BYTES ENTRY_WORK_BYTES);
+    pin!(limits: MAX_PAGE_BYTES MIN_FORGOTTEN_PER_BLOCK);
+    pin!(kv: MAX_PAGE_ENTRIES);
+    pin!(ledger: MAX_NAME_BYTES MAX_MEMO_BYTES MAX_LEGS MAX_HOLD MAX_OPEN_HOLDS MAX_PAGE_ENTRIES);
+}

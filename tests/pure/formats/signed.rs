@@ -1,0 +1,65 @@
+//! What is hashed and signed.
+
+use quorate::internals::consensus::pbft::{Commit, PrePrepare, Prepare};
+use quorate::internals::crypto::lattice::{Imprint, StateSum};
+use quorate::internals::crypto::merkle::Tree;
+use quorate::internals::crypto::{ClientPolicy, Genesis, Membership, Mode, Signed, Statement};
+use quorate::internals::message::{Batch, Change, Content, Header, Proposal};
+use quorate::internals::proof::Lineage;
+use quorate::internals::proof::text_forms::StepFile;
+
+use super::Lines;
+use super::values::*;
+
+fn statement<T: Statement>(lines: &mut Lines, name: &str, signed: Signed<T>) {
+    lines.text(&format!("{name}, signed bytes"), signed.body.signing_digest(members().cluster(), signed.epoch));
+    lines.value(&format!("{name}, signature"), signed.signature);
+}
+
+#[test]
+fn digests_and_signed_bytes_are_pinned() {
+    let lines = &mut Lines::default();
+    let other = Genesis { mode: Mode::Paxos, clients: ClientPolicy::Anyone, origin: Some(origin()), ..genesis() };
+    for (name, genesis) in [("first", genesis()), ("recovered", other)] {
+        lines.value(&format!("{name} genesis"), genesis.clone());
+        lines.text(&format!("{name} cluster id"), Lineage::new(Membership::new(genesis).unwrap().into()).fingerprint());
+    }
+    lines.text("charter", charter().digest());
+    let mut step = steps().steps.remove(0);
+    step.closing.epoch = step.closing.body.epoch;
+    let json = serde_json::to_string(&StepFile::from(&step)).unwrap();
+    assert_eq!(serde_json::from_str::<StepFile>(&json).unwrap().try_into(), Ok(step));
+    lines.text("change", json);
+    let proposal = Proposal { cluster: digest(1), serial: 2, change: Change::Remove(3) };
+    lines.text("proposal", proposal.digest());
+    lines.value("approval", proposal.approve(&key(5)));
+
+    lines.text("request id", request().id());
+    lines.value("request signature", request().signature());
+    lines.value("idempotency nonce", Content::nonce_for(&key(7), b"order 1"));
+    lines.value("idempotency digests", request().idempotency());
+    lines.text("batch", batch().digest());
+    lines.text("null batch", Batch::null().digest());
+    lines.text("outcome leaf", outcome().leaf(request().id()));
+    lines.text("header", header().digest());
+    lines.text("header leaf", header().leaf());
+    lines.value("block 0", Header::genesis(digest(1)));
+    for leaves in [0, 1, 2, 7] {
+        let tree = Tree::new((0..leaves).map(digest).collect());
+        lines.value(&format!("tree of {leaves}"), (tree.root(), tree.path(usize::from(leaves / 2))));
+    }
+    let mut sum = StateSum::default();
+    lines.text("empty state", sum.digest());
+    [(b"a", b"1"), (b"b", b"2")].into_iter().for_each(|(key, value)| sum.add(Imprint::of(key, value)));
+    lines.text("state", sum.digest());
+
+    statement(lines, "header", signed(header()));
+    statement(lines, "CHECKPOINT", signed(checkpoint()));
+    statement(lines, "PRE-PREPARE", signed(PrePrepare(VOTE)));
+    statement(lines, "PREPARE", signed(Prepare(VOTE)));
+    statement(lines, "COMMIT", signed(Commit(VOTE)));
+    statement(lines, "complaint", complaint());
+    statement(lines, "VIEW-CHANGE", view_change());
+    statement(lines, "NEW-VIEW", new_view());
+    lines.must_be(include_str!("signed.txt"));
+}

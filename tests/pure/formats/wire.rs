@@ -1,0 +1,212 @@
+//! Every message, and every record of the vote store.
+
+use quorate::internals::consensus::paxos::synod::Proposal;
+use quorate::internals::consensus::paxos::{self, Promises, Renewal};
+use quorate::internals::consensus::pbft::{self, Commit, PrePrepare, Prepare, Vote};
+use quorate::internals::consensus::{self, CertifiedBatch, Evidence, Proof, Record, Standing};
+use quorate::internals::crypto::{Digest, Mode};
+use quorate::internals::message::{
+    Ask, Checkpoint, Chunk, Dropped, Hindrance, Lack, Leadership, Outcome, Part, Query, Refusal, ReplicaStatus,
+    Replies, ToClient, ToReplica,
+};
+use quorate::internals::net::{Frame, Hello, Port, Rebuff};
+use quorate::internals::proof::{Ancestry, Inclusion, Run};
+use quorate::internals::replica::{Fetch, PeerMessage, Progress};
+use quorate::internals::types::{Duty, Resignation, codec};
+use quorate::{OpResult, Rejection};
+
+use super::Lines;
+use super::values::*;
+
+const ACCEPTED: Proposal<Digest> = Proposal { ballot: 8, value: digest(9) };
+const LEADERSHIP: Leadership = Leadership { view: 8, leader: 9, active: true };
+
+fn pbft_messages() -> Vec<pbft::Message> {
+    use pbft::Message as M;
+    let status = pbft::Status { view: 2, active: true, delivered: 3, accepted: 4, decided: 5, probe: Some(6) };
+    vec![
+        M::Proposal(signed(PrePrepare(VOTE)), batch()),
+        M::Prepare(signed(Prepare(VOTE))),
+        M::Commit(signed(Commit(VOTE))),
+        M::Decided(certified(Commit(VOTE))),
+        M::Complaints(vec![complaint()]),
+        M::ViewChange(view_change()),
+        M::NewView(new_view()),
+        M::Status(status),
+        M::Echo(1),
+    ]
+}
+
+fn paxos_messages() -> Vec<paxos::Message> {
+    use paxos::Message as M;
+    let renewal = Renewal { round: 6, sent: 7 };
+    vec![
+        M::Probe { delivered: 1 },
+        M::Support { promised: 1 },
+        M::Prepare(1),
+        M::Promise(Promises { ballot: 1, decided: 2, accepted: vec![(3, ACCEPTED)], clock: 4 }),
+        M::Accept { ballot: 1, slot: 2, batch: batch() },
+        M::Accepted(1, ACCEPTED),
+        M::Decided(1, digest(2)),
+        M::Refused { promised: 1 },
+        M::Heartbeat(1, renewal),
+        M::Grant { ballot: 1, renewal, delivered: 2, clock: 3 },
+        M::Resigned { ballot: 1, why: Resignation::Stalled, successor: Some(3) },
+    ]
+}
+
+fn peers(lines: &mut Lines) {
+    use Resignation::*;
+    let echo = consensus::Message::Pbft(pbft::Message::Echo(1));
+    lines.variants("PBFT", pbft_messages());
+    lines.variants("Paxos", paxos_messages());
+    lines.variants("resignation", [HandOver, NoMajority, Stalled, WrongClock]);
+    lines.variants("consensus", [echo.clone(), consensus::Message::Paxos(paxos::Message::Prepare(1))]);
+    lines.variants("proof", [Proof::Pbft(certified(Commit(VOTE))), Proof::Paxos(1), Proof::History]);
+    let fetches = [
+        Fetch::Body { slot: 1, digest: digest(2) },
+        Fetch::Blocks { from: 1, anchor: Some(2) },
+        Fetch::Offer,
+        Fetch::Chunk { height: 1, from: vec![2], bytes: 3 },
+    ];
+    lines.variants("fetch", fetches);
+    let ancestry = Ancestry { anchor: 1, history: history(), blocks: vec![(header(), batch())], path: vec![digest(2)] };
+    let messages = [
+        PeerMessage::Consensus(2, echo),
+        PeerMessage::Forward(request()),
+        PeerMessage::Checkpoint(signed(checkpoint())),
+        PeerMessage::Stable(certified(checkpoint())),
+        PeerMessage::Progress(Progress { first_block: 1, executed: 2, stable: 3, epoch: 4, votes: true }),
+        PeerMessage::Fetch(Fetch::Offer),
+        PeerMessage::Body(1, batch()),
+        PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch: batch(), proof: Proof::Paxos(2) }]),
+        PeerMessage::Offer(Box::new(offer())),
+        PeerMessage::Chunk(Chunk { height: 1, from: vec![2], entries: vec![(vec![3], vec![4])] }),
+        PeerMessage::NoSnapshot,
+        PeerMessage::Closing(signed(header())),
+        PeerMessage::Steps(steps()),
+        PeerMessage::Ancestry(Box::new(ancestry)),
+    ];
+    lines.variants("peer", messages);
+}
+
+fn questions(lines: &mut Lines) {
+    let id = request().id();
+    let queries = [
+        Query::Head { at_least: 1 },
+        Query::Header(1),
+        Query::Blocks { from: 1, anchor: 2 },
+        Query::Request(id),
+        Query::Path { height: 1, anchor: 2 },
+        Query::Snapshot { at_least: 1 },
+        Query::Chunk { height: 1, from: vec![2] },
+    ];
+    lines.variants("query", queries);
+    let messages = [
+        ToReplica::Submit(request()),
+        ToReplica::Await(id),
+        ToReplica::Status,
+        ToReplica::Evidence,
+        ToReplica::Read(request()),
+        ToReplica::Ask(Ask { tag: 1, query: Query::Header(2), skip: 3 }),
+        ToReplica::Steps(1),
+        ToReplica::Versions,
+    ];
+    lines.variants("to a replica", messages);
+}
+
+fn answers(lines: &mut Lines) {
+    use Hindrance::*;
+    let refused = OpResult::Rejected(Rejection::new("code", "reason"));
+    let results = [OpResult::Done, OpResult::Value(vec![1]), refused, OpResult::NoRoom, OpResult::Forgotten([1; 32])];
+    lines.variants("result", results);
+    lines.variants("outcome", [outcome(), Outcome::Expired, Outcome::TooOld, Outcome::TooEarly]);
+    lines.variants("refusal", [Refusal::UnknownKey]);
+    lines.variants("lack", [Lack::Pruned { first_kept: 1 }, Lack::NotFound, Lack::Denied, Lack::Later]);
+    lines.variants("duty", [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired]);
+    let hindrances = [SlowSync, SlowExecution, NoQuorum, Closing, CatchingUp, Rejoining, Clock, NoLeader, SlowLeader];
+    lines.variants("hindrance", hindrances);
+    let status = ReplicaStatus {
+        epoch: 1,
+        duty: Duty::Behind,
+        hindrance: Some(Clock),
+        time: 2,
+        leadership: LEADERSHIP,
+        height: 4,
+        head: digest(5),
+        stable_checkpoint: 6,
+        first_block: 7,
+        voters_heard: 10,
+        dropped: Dropped { malformed: 11, forged: 12, stale: 13 },
+    };
+    let id = request().id();
+    let messages = [
+        ToClient::Replies(Replies { header: signed(header()), answers: vec![answer()] }),
+        ToClient::Busy(id),
+        ToClient::Refused(id, Refusal::UnknownKey),
+        ToClient::Leader(LEADERSHIP),
+        ToClient::Status(status),
+        ToClient::Evidence(vec![1]),
+        ToClient::Read(id, 2, outcome()),
+        ToClient::Part(1, Ok(Part { total: 2, bytes: vec![3] })),
+        ToClient::Steps(steps()),
+        ToClient::Versions(charter().versions),
+    ];
+    lines.variants("to a client", messages);
+    lines.value("no part", ToClient::Part(1, Err(Lack::Later)));
+    lines.value("inclusion", Inclusion { request: request(), answer: answer(), header: header() });
+    let block = codec::decode(&codec::encode(&(header(), batch(), vec![outcome()]))).unwrap();
+    lines.value("run", Run { history: history(), blocks: vec![block], path: vec![digest(1)] });
+}
+
+#[test]
+fn every_message_is_pinned() {
+    let lines = &mut Lines::default();
+    lines.text("ALPN", [Port::Peers, Port::Clients].map(Port::protocol).join(" "));
+    lines.text("hello", hex::encode(codec::encode(&Hello { oldest: 1, newest: 2, cluster: members().tag() })));
+    lines.variants("mode", [Mode::Pbft, Mode::Paxos]);
+    lines.text("close codes", format_args!("{:?}", Vec::from_iter((0..9).map(Rebuff::from_code))));
+    lines.text("frame", hex::encode(Frame::of(&ToReplica::Steps(1)).0));
+    peers(lines);
+    questions(lines);
+    answers(lines);
+    lines.must_be(include_str!("wire.txt"));
+}
+
+#[test]
+fn every_record_and_its_key_is_pinned() {
+    let lines = &mut Lines::default();
+    let votes = [VOTE, Vote { digest: digest(6), ..VOTE }];
+    let evidence = [
+        Evidence::PrePrepares(votes.map(PrePrepare).map(signed)),
+        Evidence::Prepares(votes.map(Prepare).map(signed)),
+        Evidence::Commits(votes.map(Commit).map(signed)),
+        Evidence::Checkpoints([checkpoint(), Checkpoint { entries: 9, ..checkpoint() }].map(signed)),
+    ];
+    let of_pbft = [
+        pbft::Record::Accepted(signed(PrePrepare(VOTE))),
+        pbft::Record::Prepared(prepared()),
+        pbft::Record::ViewChange { complaints: vec![complaint()], own: view_change() },
+        pbft::Record::NewView(new_view()),
+    ];
+    let of_paxos = [paxos::Record::Promised(1), paxos::Record::Accepted(2, ACCEPTED)];
+    let records = [
+        Record::Body { slot: 1, batch: batch() },
+        Record::Stable(certified(checkpoint())),
+        Record::Evidence(evidence[0].clone()),
+        Record::Pbft(of_pbft[0].clone()),
+        Record::Paxos(of_paxos[0].clone()),
+        Record::Standing(Standing::Voting(1)),
+        Record::Lineage(steps().steps),
+    ];
+    let nested = evidence.iter().cloned().map(Record::Evidence);
+    let nested = nested.chain(of_pbft.iter().cloned().map(Record::Pbft)).chain(of_paxos.clone().map(Record::Paxos));
+    let keys = records.iter().cloned().chain(nested).map(|record| hex::encode(record.key()));
+    lines.text("keys", Vec::from_iter(keys).join(" "));
+    lines.variants("record", records);
+    lines.variants("evidence", evidence);
+    lines.variants("PBFT", of_pbft);
+    lines.variants("Paxos", of_paxos);
+    lines.variants("standing", [Standing::Voting(1), Standing::Rejoining([2; 16])]);
+    lines.must_be(include_str!("records.txt"));
+}
