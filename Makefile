@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb demo test test-systemd lint bench mutants fuzz
+.PHONY: build deb demo test test-systemd test-install lint deny bench mutants fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -21,17 +21,25 @@ test:
 test-systemd: deb
 	tests/systemd/run target/quorate_*.deb
 
+test-install: deb
+	ROCKSDB_STATIC=1 deploy/with-rocksdb tests/install/run target/quorate_*.deb
+
 lint:
 	deploy/need shellcheck=shellcheck
 	cargo fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
-	$(CARGO) check --locked
+	$(CARGO) clippy --locked -- -D warnings
+	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --locked --no-deps
 	cargo check --locked --no-default-features
 	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
-		deploy/deb/* tests/systemd/*
+		deploy/deb/* tests/systemd/* tests/install/run
 	tests/outside/lint
 	git apply --check tests/mutants/*.patch
+
+# Needs cargo-deny, and the network for its advisories.
+deny:
+	cargo deny --locked check
 
 # RUNS=paxos takes only the runs whose names contain that.
 bench:
