@@ -14,6 +14,7 @@ demo: build
 	deploy/demo
 
 test:
+	deploy/need openssl=openssl
 	$(CARGO) test --locked
 	tests/outside/run
 
