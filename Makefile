@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb demo test test-systemd test-install lint deny bench mutants fuzz
+.PHONY: build deb demo test test-systemd test-install lint-rust lint deny bench mutants fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -25,13 +25,15 @@ test-systemd: deb
 test-install: deb
 	ROCKSDB_STATIC=1 deploy/with-rocksdb tests/install/run target/quorate_*.deb
 
-lint:
-	deploy/need shellcheck=shellcheck
+lint-rust:
 	cargo fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked -- -D warnings
 	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --locked --no-deps
 	cargo check --locked --no-default-features
+
+lint: lint-rust
+	deploy/need shellcheck=shellcheck
 	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
 		deploy/deb/* tests/systemd/* tests/install/run
