@@ -43,6 +43,7 @@ mod consensus;
 mod crypto;
 #[cfg(feature = "server")]
 mod daemon;
+mod durable;
 #[cfg(feature = "server")]
 mod execution;
 #[cfg(feature = "server")]
@@ -111,7 +112,7 @@ pub mod internals {
     }
 
     expose!(
-        adversary, app, audit, backup, bench, cli, client, config, consensus, crypto, daemon, execution, message, net,
-        proof, replica, sim, store, system, testnet, types
+        adversary, app, audit, backup, bench, cli, client, config, consensus, crypto, daemon, durable, execution,
+        message, net, proof, replica, sim, store, system, testnet, types
     );
 }

@@ -89,7 +89,7 @@ impl Lab {
     }
 
     pub async fn status(&self, id: u16) -> Option<ReplicaStatus> {
-        statuses(&self.cluster, &self.key, TIMEOUT).await.answers.remove(&id)?.ok()
+        statuses(&self.cluster, &self.key, TIMEOUT).await.answers.remove(&id)?.ok().map(|report| report.status)
     }
 
     pub async fn leader(&self) -> u16 {

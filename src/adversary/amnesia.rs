@@ -32,11 +32,11 @@ impl Adversary for Amnesia {
             Input::Connected(connection, key) => drop(self.connections.insert(*connection, *key)),
             Input::Disconnected(connection) => drop(self.connections.remove(connection)),
             Input::Tick if self.unfinished == 0 && rogue.rng.random_ratio(1, 15) => {
-                let first_block = rogue.replica.status().first_block;
                 let stored = Stored {
                     records: vec![Record::Lineage(rogue.replica.outlook().lineage.steps().cloned().collect())],
                     head: self.head,
-                    first_block,
+                    nonce: [0; 16],
+                    missing: rogue.replica.missing_blocks().clone(),
                     roster: rogue.replica.roster().clone(),
                     known_versions: rogue.replica.known_versions().clone(),
                 };

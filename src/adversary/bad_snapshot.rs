@@ -5,6 +5,7 @@ use rand::Rng;
 use super::{Adversary, Rogue};
 use crate::message::{Batch, Chunk};
 use crate::replica::{Action, PeerMessage};
+use crate::types::{Height, HeightSet};
 
 pub struct BadSnapshot;
 
@@ -25,6 +26,12 @@ impl Adversary for BadSnapshot {
                 step.next.voters.retain(|&id, _| id == rogue.seat.id);
                 step.closing.body.next = if trick < 4 { step.closing.body.next } else { Some(step.next.digest()) };
             }),
+            PeerMessage::Holdings { height, missing } => (*height, *missing) = (Height::MAX, HeightSet::default()),
+            PeerMessage::History { .. } if trick == 0 => return,
+            PeerMessage::History { part: Some(part), .. } => {
+                let place = rogue.rng.random_range(0..part.bytes.len());
+                part.bytes[place] ^= 1;
+            }
             PeerMessage::Body(_, batch) => *batch = Batch::null(),
             PeerMessage::Offer(offer) if trick == 0 => offer.certificate.body.entries = 1 << 32,
             PeerMessage::Chunk(chunk) => spoil(chunk, trick),

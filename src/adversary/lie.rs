@@ -3,6 +3,8 @@
 
 use rand::seq::IndexedMutRandom;
 
+use rand::Rng;
+
 use super::{Adversary, Rogue};
 use crate::crypto::merkle::Tree;
 use crate::message::{
@@ -26,9 +28,11 @@ impl Adversary for Lie {
                 rogue.actions.push(Action::Reply(*connection, ToClient::Part(*tag, Ok(part))));
                 return false;
             }
-            ToReplica::Ask(_) | ToReplica::Steps(_) | ToReplica::Status | ToReplica::Evidence | ToReplica::Versions => {
+            ToReplica::Steps(_) => {
+                rogue.actions.push(Action::Reply(*connection, ToClient::Time(rogue.rng.random())));
                 return true;
             }
+            _ => return true,
         };
         let replies = false_replies(id, rogue);
         let unsigned = ToClient::Read(id, rogue.members().epoch(), replies.answers[0].outcome.clone());

@@ -142,7 +142,8 @@ pub struct Byzantine {
 }
 
 impl Byzantine {
-    pub fn new(kind: Kind, seat: Seat, stored: Stored, seed: u64, zeal: usize) -> Self {
+    pub fn new(kind: Kind, mut seat: Seat, stored: Stored, seed: u64, zeal: usize) -> Self {
+        seat.settings.ignores_echoes = true;
         let adversary: Box<dyn Adversary> = match kind {
             Kind::Equivocate => Box::new(equivocate::Equivocate),
             Kind::DoubleVote => Box::new(double_vote::DoubleVote),

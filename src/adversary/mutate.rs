@@ -1,13 +1,13 @@
 //! Moves a vote by one view or one slot, or gives it an earlier digest, and signs it again.
 //!
-//! Such near misses get past the checks that random bytes never reach.
+//! Such near misses get past the checks that random bytes never reach. It lies in its echoes and about its clock too.
 
 use rand::Rng;
 
 use super::{Adversary, Rogue, pbft_sent};
 use crate::consensus::pbft::{Commit, Complaint, Message, PrePrepare, Prepare, ViewChange, Vote};
 use crate::crypto::Digest;
-use crate::replica::Action;
+use crate::replica::{Action, ClockReading, PeerMessage};
 
 #[derive(Default)]
 pub struct Mutate {
@@ -16,6 +16,17 @@ pub struct Mutate {
 
 impl Adversary for Mutate {
     fn act(&mut self, action: Action, rogue: &mut Rogue) {
+        match action {
+            Action::Send(to, PeerMessage::Echo { mut stamp, .. }) if rogue.rng.random() => {
+                stamp.position.writes += 1000;
+                return rogue.send(to, PeerMessage::Echo { stamp, sound: true });
+            }
+            Action::Send(to, PeerMessage::Clock(_)) => {
+                let reading = ClockReading { counted: rogue.rng.random(), wanted_offset: Some(rogue.rng.random()) };
+                return rogue.send(to, PeerMessage::Clock(reading));
+            }
+            _ => {}
+        }
         let Some((to, real)) = pbft_sent(&action).filter(|_| rogue.rng.random()) else {
             return rogue.actions.push(action);
         };

@@ -22,7 +22,7 @@ fn subject(request: &Request) -> Digest {
 impl Adversary for StaleRead {
     fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
         match input {
-            Input::Done(Done::Read { request, outcome, .. }) => {
+            Input::Done(Done::Read { request, outcome: Some(outcome), .. }) => {
                 let known = self.outcomes.entry(subject(request)).or_insert([outcome.clone(), outcome.clone()]);
                 if known[0].results() != outcome.results() {
                     known[1] = std::mem::replace(&mut known[0], outcome.clone());

@@ -13,6 +13,8 @@ pub trait State {
     fn get(&mut self, key: &[u8]) -> Option<Vec<u8>>;
     fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>);
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
+    /// An entry cannot be what was written. Nothing that this block has computed is then used.
+    fn report_damage(&mut self);
 }
 
 /// What an operation may see: who sent it, its block, and its own application's keys.
@@ -24,6 +26,7 @@ pub struct Context<'a> {
     pub(crate) keeps_changes: bool,
     pub(crate) height: Height,
     pub(crate) time: Millis,
+    pub(crate) date: Millis,
     pub(crate) state: &'a mut dyn State,
 }
 
@@ -55,9 +58,16 @@ impl Context<'_> {
         self.height
     }
 
-    /// The block's time, in milliseconds since the Unix epoch. It never decreases.
+    /// The cluster time, in milliseconds. It never decreases, so use it for whatever expires.
+    ///
+    /// It equals [`Self::date`] unless the replicas' clocks have leapt.
     pub fn time(&self) -> Millis {
         self.time
+    }
+
+    /// The block's date, in milliseconds since the Unix epoch. It goes back when wrong clocks are put right.
+    pub fn date(&self) -> Millis {
+        self.date
     }
 
     /// Reads a key, as earlier operations and this one have left it.

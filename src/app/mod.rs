@@ -129,7 +129,7 @@ impl Applications {
     pub(crate) fn get(&self, id: AppId, running: &Versions) -> Option<(&dyn Application, Version)> {
         let application = &**self.0.get(&id)?;
         let version = match id {
-            ..FIRST_CUSTOM => *running.0.get(&SYSTEM)?,
+            ..FIRST_CUSTOM => running.own(),
             // A read may meet the first state of an epoch that its replica is about to stop at.
             _ => application.version().min(*running.0.get(&id)?),
         };

@@ -4,6 +4,8 @@ pub mod evidence;
 mod export;
 pub mod file;
 mod replay;
+mod rerun;
 
 pub use export::Export;
 pub use replay::{Audit, AuditError};
+pub use rerun::Rerun;

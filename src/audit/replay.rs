@@ -5,13 +5,14 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Rerun;
 use super::file::{self, FORMAT, Frame, MAGIC, Preamble, ReadError};
 use crate::app::Applications;
+use crate::config::Cluster;
 use crate::crypto::{Membership, Verifier};
-use crate::execution::{Executor, StoreError};
+use crate::execution::StoreError;
 use crate::message::Checkpoint;
-use crate::proof::{Block, Chain, Lineage, Seal};
-use crate::store::Scratch;
+use crate::proof::{Block, Chain, Seal};
 use crate::system::random_bytes;
 use crate::types::{Height, Rulebook};
 
@@ -42,7 +43,7 @@ pub struct Audit<R> {
     seal: Seal,
     chain: Chain,
     /// `None` if the file does not start at block 1, since it holds no state to start from.
-    replay: Option<(Executor, Scratch)>,
+    replay: Option<Rerun>,
     first: Height,
     read: Height,
     proven: Height,
@@ -51,12 +52,7 @@ pub struct Audit<R> {
 
 impl<R: Read> Audit<R> {
     /// The replayed state goes in `scratch`, an empty folder.
-    pub fn open(
-        mut file: R,
-        lineage: &Lineage,
-        applications: Applications,
-        scratch: &Path,
-    ) -> Result<Self, AuditError> {
+    pub fn open(mut file: R, known: &Cluster, applications: Applications, scratch: &Path) -> Result<Self, AuditError> {
         let in_preamble = |error| match error {
             ReadError::Ended => AuditError::Unsound("it is truncated: it ends before its first block".into()),
             ReadError::Damaged(cause) => AuditError::Unsound(format!("its preamble is damaged: {cause}")),
@@ -70,7 +66,7 @@ impl<R: Read> Audit<R> {
             other => return Err(AuditError::Format(other)),
         }
         let Preamble { cluster, first, history, anchor, changes } = file::read(&mut file).map_err(in_preamble)?;
-        let members = lineage.first().clone();
+        let (lineage, members) = (known.lineage(), known.lineage().first().clone());
         if cluster != members.cluster() {
             return Err(AuditError::Unsound(format!(
                 "it is from another cluster: {cluster:.16}, and not {:.16}",
@@ -86,8 +82,8 @@ impl<R: Read> Audit<R> {
         if !(1..=seal.anchor.body.height).contains(&first) {
             return Err(AuditError::Unsound(format!("its preamble is damaged: it cannot start at block {first}")));
         }
-        let start = || Scratch::create(scratch).map(|state| (Executor::new(members.clone(), applications), state));
-        let (replay, chain) = ((first == 1 && members.start() == 0).then(start).transpose()?, Chain::after(history));
+        let replay = if first == 1 { Rerun::new(known, applications, scratch)? } else { None };
+        let chain = Chain::after(history);
         Ok(Self {
             file,
             members,
@@ -108,7 +104,7 @@ impl<R: Read> Audit<R> {
 
     /// What the replay has come to, if there is one.
     pub fn state(&self) -> Option<Checkpoint> {
-        self.replay.as_ref().map(|(executor, _)| executor.tip().checkpoint())
+        self.replay.as_ref().map(Rerun::checkpoint)
     }
 
     /// Checks one more frame, and returns how far it has read. `None` means that the whole file is sound.
@@ -178,21 +174,9 @@ impl<R: Read> Audit<R> {
     /// Returns how the block differs from a sound one, if it does.
     fn run(&mut self, block: &Block) -> Result<Option<String>, AuditError> {
         self.operations += block.operations().count() as u64;
-        if let Err(flaw) = self.verifier.verify(&self.members, block.batch.clone()) {
+        if let Err(flaw) = self.verifier.verify(&self.members, block) {
             return Ok(Some(format!("in its requests, {flaw}")));
         }
-        let Some((executor, state)) = &mut self.replay else { return Ok(None) };
-        if let Some(unknown) = executor.unknown_version() {
-            return Err(AuditError::Outdated(block.height(), unknown));
-        }
-        let executed = executor.execute(state, &block.batch)?;
-        state.apply(&executed.changes)?;
-        Ok(
-            match executed.outcomes.iter().zip(&block.outcomes).find(|((_, replayed), recorded)| replayed != *recorded)
-            {
-                Some(((request, _), _)) => Some(format!("replay gives request {request} another result")),
-                None => (executor.tip().header != block.header).then(|| "replay gives another header".into()),
-            },
-        )
+        self.replay.as_mut().map_or(Ok(None), |replay| replay.run(block))
     }
 }

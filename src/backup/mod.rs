@@ -1,27 +1,70 @@
-//! A certified snapshot in a file: saving one from a running replica, checking it, and making a data folder of it.
+//! The state at one block, and the chain that leads to it, in a file. `docs/contributor/formats.md` specifies it.
 
 mod read;
+mod salvage;
 mod save;
+mod testimony;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-pub use read::{Backup, BackupError};
-pub use save::{SaveError, Saving};
+pub use read::{Backup, BackupError, Sink};
+pub use salvage::Salvage;
+pub use save::{SaveError, Saving, Scope};
+pub use testimony::{Corroboration, Testimony};
 
+use crate::audit::file;
 use crate::crypto::Digest;
 use crate::crypto::lattice::{Imprint, StateSum};
+use crate::crypto::merkle::Frontier;
 use crate::execution::Tip;
 use crate::message::{Download, Entry, Offer, Step};
+use crate::proof::Block;
+use crate::types::Height;
 
 const MAGIC: &[u8; 16] = b"quorate backup\n\0";
-const FORMAT: u32 = 1;
+/// Format 1 is the preamble and the entries alone.
+const FORMAT: u32 = 2;
 
-/// The first frame. Each later one is a list of entries.
+/// The first frame.
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Preamble {
     cluster: Digest,
     /// From the genesis to the keys that signed the offer.
     changes: Vec<Step>,
     offer: Offer,
+}
+
+/// The second frame. Lists of entries follow it, and then the chain.
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+struct Contents {
+    /// The last block of the backup whose chain this one continues.
+    extends: Option<Height>,
+    /// If it was read from one replica's folder.
+    testimony: Option<Testimony>,
+}
+
+/// The chain is a list of segments, with gaps between them where blocks could not be had.
+#[derive(BorshSerialize, BorshDeserialize)]
+enum ChainFrame {
+    /// A segment starts, with the edge of its first block's history.
+    Segment(Frontier),
+    Block(Block),
+    /// It ends, with its last block's path in the history of the backup's header.
+    Path(Vec<Digest>),
+    End,
+}
+
+fn first_bytes(preamble: &Preamble, contents: Option<&Contents>) -> Vec<u8> {
+    let format = if contents.is_some() { FORMAT } else { 1 };
+    let mut bytes = [&MAGIC[..], &format.to_le_bytes()].concat();
+    file::append(&mut bytes, preamble);
+    contents.iter().for_each(|contents| file::append(&mut bytes, contents));
+    bytes
+}
+
+fn frames(frames: impl IntoIterator<Item = impl BorshSerialize>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    frames.into_iter().for_each(|frame| file::append(&mut bytes, &frame));
+    bytes
 }
 
 /// Adds up entries, to compare them with their certificate.

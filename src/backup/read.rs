@@ -1,26 +1,32 @@
-//! Checks a backup against its certificate, and fills a new data folder from it.
+//! Checks a backup against its certificate, and hands on what it holds.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 
-use super::{FORMAT, MAGIC, Preamble, Tally};
+use super::{ChainFrame, Contents, FORMAT, MAGIC, Preamble, Tally, Testimony};
+use crate::audit::AuditError;
 use crate::audit::file::{self, ReadError};
-use crate::crypto::{Digest, Origin, verify_singly};
+use crate::crypto::merkle::Frontier;
+use crate::crypto::{Certificate, Claims, Digest, Invalid, Origin, Verifiable, verify_singly};
 use crate::execution::{StoreError, Tip};
-use crate::message::{Entry, Offer, Step};
-use crate::proof::Lineage;
-use crate::replica::Disk;
-use crate::types::Height;
+use crate::message::{Checkpoint, Entry, Offer, Step};
+use crate::proof::{Block, Chain, Lineage, Run, Seal};
+use crate::types::{Height, codec};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
     #[error("it is not a backup")]
     NotABackup,
-    #[error("it is in format {0}, and this program reads format {FORMAT}")]
+    #[error("it is in format {0}, and this program reads formats up to {FORMAT}")]
     Format(u32),
     #[error("it is from another cluster, {0:.16}")]
     OtherCluster(Digest),
     #[error("it holds block {found} of the old cluster, and this one was founded on another, at height {wanted}")]
     OtherOrigin { found: Height, wanted: Height },
+    #[error("it does not extend the backup that ends with block {0}")]
+    Unrelated(Height),
+    #[error(transparent)]
+    Replay(#[from] AuditError),
     #[error("it is truncated")]
     Truncated,
     #[error("it is damaged: {0}")]
@@ -45,41 +51,53 @@ fn damaged(cause: impl ToString) -> BackupError {
     BackupError::Damaged(cause.to_string())
 }
 
-/// Its certificate is sound. Its entries are yet to be read.
+/// Takes what a backup holds. Nothing that it was given may be used unless the whole file is sound.
+pub trait Sink {
+    fn entries(&mut self, entries: &[Entry]) -> Result<(), BackupError>;
+    /// Consecutive ones, with the edge of the first one's history.
+    fn blocks(&mut self, history: Frontier, blocks: &[Block]) -> Result<(), BackupError>;
+}
+
+/// Its description has been read. Its entries and blocks have not.
 pub struct Backup<R> {
     file: R,
+    cluster: Digest,
+    changes: Vec<Step>,
     tally: Tally,
-    origin: Origin,
-    /// The cluster file's epochs, and any later ones that the backup has proved.
-    pub lineage: Lineage,
+    /// `None` in format 1.
+    contents: Option<Contents>,
 }
 
 impl<R: Read> Backup<R> {
-    /// It must be this cluster's, or the very one that this cluster was founded on.
-    ///
-    /// Retired keys may have signed it, since yesterday's backup must outlive today's change. Whether to
-    /// believe those is the caller's choice.
-    pub fn open(mut file: R, lineage: &Lineage) -> Result<Self, BackupError> {
+    pub fn open(mut file: R) -> Result<Self, BackupError> {
         if file::read_array(&mut file)? != *MAGIC {
             return Err(BackupError::NotABackup);
         }
-        match u32::from_le_bytes(file::read_array(&mut file)?) {
-            FORMAT => {}
-            other => return Err(BackupError::Format(other)),
+        let format = u32::from_le_bytes(file::read_array(&mut file)?);
+        if !(1..=FORMAT).contains(&format) {
+            return Err(BackupError::Format(format));
         }
         let Preamble { cluster, changes, offer } = file::read(&mut file)?;
-        let origin = offer.certificate.body.as_origin(cluster);
-        let lineage = match lineage.first() {
-            first if first.cluster() == cluster => signed_under(lineage, &changes, &offer)?,
-            first if first.genesis().origin == Some(origin) => {
-                offer.check_shape().map(|()| lineage.clone()).map_err(damaged)?
+        offer.check_shape().map_err(damaged)?;
+        let contents = (format > 1).then(|| file::read(&mut file)).transpose()?;
+        Ok(Self { file, cluster, changes, tally: Tally::new(offer), contents })
+    }
+
+    /// It must be this cluster's, or the very one that this cluster was founded on. Returns the epochs that it proves.
+    ///
+    /// Retired keys may have signed it, since yesterday's backup must outlive today's change, and so may one replica
+    /// alone, if it has a testimony. Whether to believe those is the caller's choice.
+    pub fn check_signatures(&self, lineage: &Lineage) -> Result<Lineage, BackupError> {
+        match (lineage.first(), self.as_origin()) {
+            (first, _) if first.cluster() == self.cluster => {
+                signed_under(lineage, &self.changes, self.offer(), self.testimony().is_some())
             }
-            first if let Some(wanted) = first.genesis().origin.filter(|wanted| wanted.cluster == cluster) => {
-                return Err(BackupError::OtherOrigin { found: origin.height, wanted: wanted.height });
+            (first, origin) if first.genesis().origin == Some(origin) => Ok(lineage.clone()),
+            (first, origin) if let Some(wanted) = first.genesis().origin.filter(|it| it.cluster == self.cluster) => {
+                Err(BackupError::OtherOrigin { found: origin.height, wanted: wanted.height })
             }
-            _ => return Err(BackupError::OtherCluster(cluster)),
-        };
-        Ok(Self { file, tally: Tally::new(offer), origin, lineage })
+            _ => Err(BackupError::OtherCluster(self.cluster)),
+        }
     }
 
     pub fn offer(&self) -> &Offer {
@@ -87,33 +105,99 @@ impl<R: Read> Backup<R> {
     }
 
     pub fn as_origin(&self) -> Origin {
-        self.origin
+        self.offer().certificate.body.as_origin(self.cluster)
     }
 
-    /// Reads to the end. Nothing that `take` was given may be used unless this succeeds.
-    pub fn read(&mut self, mut take: impl FnMut(&[Entry]) -> Result<(), StoreError>) -> Result<Tip, BackupError> {
+    pub fn testimony(&self) -> Option<&Testimony> {
+        self.contents.as_ref()?.testimony.as_ref()
+    }
+
+    /// The last block of the backup that it extends.
+    pub fn extends(&self) -> Option<Height> {
+        self.contents.as_ref()?.extends
+    }
+
+    /// Reads to the end, and returns the state's tip. If it is to extend `earlier`, its chain must lead on from that.
+    pub fn read(&mut self, earlier: Option<&Offer>, sink: &mut impl Sink) -> Result<Tip, BackupError> {
         while !self.tally.download.is_complete() {
             let entries: Vec<Entry> = file::read(&mut self.file)?;
             self.tally
                 .take(&entries)
                 .ok_or_else(|| damaged("its entries are out of order, or more than were certified"))?;
-            take(&entries)?;
+            sink.entries(&entries)?;
+        }
+        let tip = self.tally.tip().ok_or_else(|| damaged("its entries are not the certified state"))?;
+        let start = if self.contents.is_some() { self.read_chain(sink)? } else { None };
+        if let Some(earlier) = earlier
+            && start.unwrap_or_else(|| self.offer().next_history()) != earlier.next_history()
+        {
+            return Err(BackupError::Unrelated(earlier.header.height));
         }
         match file::read_array::<1>(&mut self.file) {
-            Err(ReadError::Ended) => self.tally.tip().ok_or_else(|| damaged("its entries are not the certified state")),
+            Err(ReadError::Ended) => Ok(tip),
             Err(error) => Err(error.into()),
-            Ok(_) => Err(damaged("it has stray bytes after its last entry")),
+            Ok(_) => Err(damaged("it has stray bytes after its end")),
         }
     }
 
-    pub fn install(&mut self, disk: &mut impl Disk, mut progress: impl FnMut(usize)) -> Result<(), BackupError> {
-        let tip = self.read(|entries| disk.stage(entries).inspect(|()| progress(entries.len())))?;
-        disk.install(&tip)?;
-        Ok(disk.sync()?)
+    /// Returns the edge of its first block's history.
+    fn read_chain(&mut self, sink: &mut impl Sink) -> Result<Option<Frontier>, BackupError> {
+        let (mut start, mut last) = (None, self.extends().unwrap_or(0));
+        loop {
+            match file::read(&mut self.file)? {
+                ChainFrame::Segment(history) => {
+                    start.get_or_insert_with(|| history.clone());
+                    last = self.read_segment(history, last, sink)?;
+                }
+                ChainFrame::End => return Ok(start),
+                _ => return Err(damaged(format_args!("its chain is out of order after block {last}"))),
+            }
+        }
+    }
+
+    /// Returns its last height.
+    fn read_segment(
+        &mut self,
+        history: Frontier,
+        mut last: Height,
+        sink: &mut impl Sink,
+    ) -> Result<Height, BackupError> {
+        let (mut chain, mut run, mut bytes) = (Chain::after(history.clone()), (history, Vec::new()), 0);
+        loop {
+            match file::read(&mut self.file)? {
+                ChainFrame::Block(block) if block.height() > last => {
+                    last = block.height();
+                    chain.push(&block).map_err(|flaw| damaged(format_args!("in block {last}, {flaw}")))?;
+                    bytes += codec::encoded_len(&block);
+                    run.1.push(block);
+                }
+                ChainFrame::Path(path) => {
+                    let anchor = Certificate { epoch: 0, body: self.offer().header, signatures: BTreeMap::new() };
+                    let proved = chain.end_with(&Seal { anchor, path });
+                    proved.map_err(|_| damaged(format_args!("its blocks up to {last} do not lead to its state")))?;
+                    return sink.blocks(run.0, &run.1).map(|()| last);
+                }
+                _ => return Err(damaged(format_args!("its chain is out of order after block {last}"))),
+            }
+            if Run::is_full(run.1.len(), bytes) {
+                let (history, blocks) = std::mem::replace(&mut run, (chain.history().clone(), Vec::new()));
+                sink.blocks(history, &blocks)?;
+                bytes = 0;
+            }
+        }
     }
 }
 
-fn signed_under(pinned: &Lineage, changes: &[Step], offer: &Offer) -> Result<Lineage, BackupError> {
+/// At least this many.
+struct Signatures<'a>(&'a Certificate<Checkpoint>, usize);
+
+impl Verifiable for Signatures<'_> {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        self.0.claims(self.1, claims)
+    }
+}
+
+fn signed_under(pinned: &Lineage, changes: &[Step], offer: &Offer, alone: bool) -> Result<Lineage, BackupError> {
     let epoch = offer.certificate.epoch;
     let lineage = pinned
         .extended_to(epoch, changes)
@@ -121,7 +205,8 @@ fn signed_under(pinned: &Lineage, changes: &[Step], offer: &Offer) -> Result<Lin
     if !lineage.may_certify(epoch, &offer.header) {
         return Err(damaged("its block is from after the epoch that signed it"));
     }
-    verify_singly(&lineage.as_of(epoch), offer.clone())
+    let members = lineage.as_of(epoch);
+    verify_singly(&members, Signatures(&offer.certificate, if alone { 1 } else { members.faults().witnesses() }))
         .map_err(|flaw| damaged(format_args!("in its certificate, {flaw}")))?;
     Ok(lineage)
 }

@@ -72,7 +72,7 @@ pub async fn missing(client: &Client, counted: impl IntoIterator<Item = (Request
         Ok(match client.lookup(id).await? {
             Fate::Ran { results, .. } => operations.saturating_sub(results.iter().filter(succeeded).count() as u64),
             Fate::TooOld => 0,
-            Fate::MayStillRun | Fate::NeverRuns => operations,
+            Fate::MayStillRun | Fate::NeverRuns | Fate::Unknown { .. } => operations,
         })
     };
     let answers = stream::iter(counted).map(lacking).buffer_unordered(LOOKUPS_AT_ONCE);

@@ -75,7 +75,7 @@ impl Check {
         let scratch = tempfile::tempdir_in(&parent).map_err(|error| {
             Failure::at(&parent, format!("cannot write in it: {error}"), "Give --scratch another folder")
         })?;
-        let mut audit = Audit::open(file, cluster.lineage(), applications, scratch.path()).map_err(failure)?;
+        let mut audit = Audit::open(file, &cluster, applications, scratch.path()).map_err(failure)?;
         let (first, last) = audit.heights().into_inner();
         let bar = progress::counting("blocks", last + 1 - first);
         while let Some(height) = audit.step().map_err(failure)? {
@@ -85,11 +85,10 @@ impl Check {
         }
         drop(bar);
         let (operations, state) = (audit.operations, audit.state().map(|checkpoint| checkpoint.state.to_string()));
-        let replay = state
-            .as_ref()
-            .map_or("They were NOT replayed, since the export does not start at block 1.".into(), |state| {
-                format!("Replay gives the same results, and state {state:.16}.")
-            });
+        let replay = state.as_ref().map_or(
+            "They were NOT replayed, since the export or the cluster file does not reach back to block 1.".into(),
+            |state| format!("Replay gives the same results, and state {state:.16}."),
+        );
         let json = json!({"valid": true, "first": first, "last": last, "operations": operations, "replayed": state.is_some(), "state": state});
         output.result(
             json,

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
 
-use super::draft::Draft;
+use super::draft::{Draft, PUBLIC};
+use super::files::read_text;
 use super::files::{ANOTHER_NAME, CHECK_PATH};
 use super::{Failure, Output, Target};
 use crate::client::{Error, Operation, Reply};
@@ -17,6 +18,7 @@ use crate::config;
 use crate::message::AppId;
 use crate::proof::Receipt;
 use crate::types::document;
+use crate::types::document::kind_of_json;
 use crate::types::limits::MAX_OPERATION_BYTES;
 use crate::view::Bytes;
 
@@ -67,7 +69,10 @@ impl Caller {
                 ANOTHER_NAME,
             ));
         }
-        Ok(Some(Draft::begin(path)?))
+        // The cluster can give a receipt again. Any other file is more likely a slip.
+        let is_receipt =
+            |path: &Path| read_text(path).is_ok_and(|text| kind_of_json(&text).as_deref() == Some("receipt"));
+        Ok(Some(Draft::begin(path, PUBLIC, is_receipt)?))
     }
 
     /// For a command that shares the flag with its group, and runs no operation.

@@ -121,6 +121,10 @@ impl From<DaemonError> for Failure {
             DaemonError::Runtime(_) => Self::no(error, CHECK_LIMITS),
             DaemonError::PortTaken(_) => Self::usage(error, "Stop whatever has that port, or give the replica another"),
             DaemonError::Config(_) => Self::usage(error, "To check the replica's files: quorate doctor NODE.toml"),
+            DaemonError::Irreparable(_) => Self::usage(
+                error,
+                "Found a new cluster from a backup, or from what is left: quorate backup save FILE --node NODE.toml",
+            ),
             DaemonError::Open(_) | DaemonError::Diverged(_) => Self::whole(USAGE, error),
         }
     }
@@ -160,7 +164,9 @@ impl From<client::Error> for Failure {
             NoSuchHeader(_) => Self::no(error, "Give another --from-header, or none"),
             ResultForgotten(_) => Self::no(error, "Do not repeat a write; a read can be asked again"),
             UnexpectedResult => Self::no(error, "Use the version of quorate that the replicas run"),
-            Expired | Misdated(_) => Self::whole(NO, error),
+            Expired => Self::no(error, "Try again"),
+            Misdated(id) => Self { request: Some(*id), ..Self::no(&error, format_args!("Ask: quorate request {id}")) },
+            Retired => Self::no(error, "Get the new cluster's file from its admins"),
         }
     }
 }

@@ -7,11 +7,12 @@ use clap::Args;
 
 use super::files::{load_card, load_cluster, load_member_card, require_absent, write_public};
 use super::{Failure, Output, backup, fingerprint};
+use crate::app::Applications;
 use crate::config::Cluster;
 use crate::crypto::{ClientPolicy, Genesis, Mode, Origin, PublicKey, Rules};
 use crate::system::random_bytes;
 use crate::types::{ReplicaId, Versions};
-use crate::view::{chain, time};
+use crate::view::time;
 
 #[derive(Args)]
 pub struct Found {
@@ -48,6 +49,8 @@ pub struct Found {
     #[arg(long, value_name = "FILE", requires = "from_backup")]
     old_cluster: Option<PathBuf>,
     #[command(flatten)]
+    earlier: backup::Earlier,
+    #[command(flatten)]
     trust: backup::Trust,
 }
 
@@ -78,7 +81,8 @@ fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec
 }
 
 impl Found {
-    pub fn run(self, mut versions: Versions, output: Output) -> Result<(), Failure> {
+    pub fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
+        let mut versions = applications.versions();
         require_absent(&self.file)?;
         let members = || self.replicas.iter().chain(&self.learners);
         distinct_keys(members().chain(&self.admins))?;
@@ -91,8 +95,9 @@ impl Found {
         }
         let listed = ClientPolicy::Listed(distinct_keys(&self.clients)?.into_iter().collect());
         let inherited = self.from_backup.as_deref().zip(self.old_cluster.as_deref());
-        let inherited =
-            inherited.map(|(file, old_cluster)| inherit(file, old_cluster, self.trust, &mut versions)).transpose()?;
+        let inherited = inherited
+            .map(|(file, old_cluster)| self.inherit(file, old_cluster, applications, &mut versions))
+            .transpose()?;
         let genesis = Genesis {
             nonce: random_bytes(),
             mode: self.mode,
@@ -104,39 +109,49 @@ impl Found {
             threshold: self.threshold.unwrap_or(majority(self.admins.len())),
             versions,
             clients: if self.open { ClientPolicy::Anyone } else { listed },
-            origin: inherited.as_ref().map(|(origin, _)| *origin),
+            origin: inherited.as_ref().map(|(origin, ..)| *origin),
         };
-        let cluster = Cluster::new(genesis, addresses).map_err(|cause| {
+        let mut cluster = Cluster::new(genesis, addresses).map_err(|cause| {
             Failure::at(&self.file, cause, "Nothing was written: correct the cards or flags, and run this again")
         })?;
+        if let Some((_, old, _)) = &inherited {
+            cluster = cluster.carrying_on_for(old);
+        }
         write_public(&self.file, &cluster.to_toml())?;
         cluster.members().faults().warning().iter().for_each(|warning| output.warn(warning));
-        inherited.iter().for_each(|(_, loss)| output.notice(loss));
+        inherited.iter().for_each(|(.., loss)| output.notice(loss));
         fingerprint::describe(&cluster, output)
     }
-}
 
-/// With what is given up, in words. The state may need versions that this program lacks, so those are kept.
-fn inherit(
-    file: &Path,
-    old_cluster: &Path,
-    trust: backup::Trust,
-    versions: &mut Versions,
-) -> Result<(Origin, String), Failure> {
-    let old = load_cluster(old_cluster)?;
-    trust.require(file, old.lineage())?;
-    let checked = backup::check(file, old.lineage())?;
-    let (origin, offer) = (checked.as_origin(), checked.offer());
-    versions.raise(&checked.lineage.as_of(offer.certificate.epoch).charter().versions);
-    let loss = format!(
-        "The new cluster starts from the state after block {}, of {}. {}\nThis is given up:\n\
-         - Every write after that block, even if it was acknowledged and has a receipt. Transfer ids from then can be used again.\n\
-         - The old blocks, log records among them. Keep any export, and the old cluster file to check old receipts.\n\
-         - The old members, admins and genesis clients. Grants and revocations up to that block stay.\n\
-         The old cluster must never run again, or there will be two ledgers.\n",
-        origin.height,
-        time(offer.header.time),
-        chain::rests_on(&checked.lineage, offer.certificate.epoch),
-    );
-    Ok((origin, loss))
+    /// With the old cluster, and what is given up, in words. The state may need versions that this program lacks.
+    fn inherit(
+        &self,
+        file: &Path,
+        old_cluster: &Path,
+        applications: Applications,
+        versions: &mut Versions,
+    ) -> Result<(Origin, Cluster, String), Failure> {
+        let old = load_cluster(old_cluster)?;
+        let checked = backup::check(file, &self.earlier, &old, applications)?;
+        self.trust.require(file, &checked)?;
+        if checked.origin.cluster != old.members().cluster() {
+            return Err(Failure::at(
+                file,
+                "it is the backup that the old cluster itself started from",
+                "Give --old-cluster the file of the cluster that it was saved from",
+            ));
+        }
+        versions.raise(&checked.lineage.as_of(checked.offer.certificate.epoch).charter().versions);
+        let loss = format!(
+            "The new cluster starts from the backup's state, after block {}, of {}. {} {}\nThis is given up:\n\
+             - Every write after that block, even if it was acknowledged and has a receipt. Transfer ids from then can be used again.\n\
+             - The old members, admins and genesis clients. Grants and revocations up to that block stay.\n\
+             The old cluster must never run again, or there will be two ledgers. Have its admins sign: quorate admin retire\n",
+            checked.origin.height,
+            time(checked.offer.header.time),
+            backup::blocks_in_words(&checked.blocks, checked.origin.height),
+            checked.rests_on,
+        );
+        Ok((checked.origin, old, loss))
+    }
 }

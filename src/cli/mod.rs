@@ -34,6 +34,7 @@ mod status;
 mod target;
 mod testnet;
 mod verify;
+mod vouch;
 
 use std::process::ExitCode;
 
@@ -121,7 +122,9 @@ enum Command {
     Doctor(doctor::Doctor),
     /// Prepare a replica whose data is lost, damaged or out of date to vote again safely
     Rejoin(rejoin::Rejoin),
-    /// Save, check and restore the state
+    /// Declare that a copied or moved data folder is the latest, so that its replica votes
+    Vouch(vouch::Vouch),
+    /// Save, check and restore the state and the chain
     Backup(backup::Backups),
     /// Measure a running cluster
     Bench(bench::Bench),
@@ -204,12 +207,13 @@ fn dispatch(command: Command, applications: Applications, output: Output) -> Res
         Command::Sim(sim) => sim.run(applications, output),
         Command::Testnet(testnet) => testnet.run(output),
         Command::Card(card) => card.run(output),
-        Command::Genesis(genesis) => genesis.run(applications.versions(), output),
+        Command::Genesis(genesis) => genesis.run(applications, output),
         Command::Fingerprint(target) => fingerprint::describe(&target.cluster()?, output),
         Command::Node(node::Node::Init(init)) => init.run(output),
         Command::Doctor(doctor) => on_one_thread(doctor.run(output)),
         Command::Rejoin(rejoin) => rejoin.run(output),
-        Command::Backup(backups) => backups.run(output),
+        Command::Vouch(command) => command.run(output),
+        Command::Backup(backups) => backups.run(applications, output),
         Command::Completions(completions) => completions.run(output),
         Command::Manual(manual) => manual.run(output),
     }

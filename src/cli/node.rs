@@ -9,6 +9,7 @@ use super::files::{advise, cannot_write, load_cluster, load_key, quoted, read_te
 use super::rejoin::rejoining;
 use super::{Failure, Output, backup};
 use crate::config::{NodeConfig, layout};
+use crate::durable::create_folder;
 use crate::store::{NewFolder, Owner};
 use crate::types::Address;
 
@@ -40,6 +41,8 @@ pub struct Init {
     /// The backup that the genesis was made from
     #[arg(long, value_name = "FILE")]
     from_backup: Option<PathBuf>,
+    #[command(flatten)]
+    earlier: backup::Earlier,
 }
 
 impl Init {
@@ -86,7 +89,13 @@ impl Init {
         let records = Vec::from_iter((!founder).then(rejoining));
         let folder = NewFolder::begin(&data, Owner { cluster: members.tag(), id }, &records)?;
         match (&self.from_backup, members.genesis().origin) {
-            (Some(file), Some(_)) => drop(backup::fill(&folder, file, cluster.lineage())?),
+            (Some(file), Some(_)) => {
+                let (height, blocks) = backup::fill(&folder, file, &self.earlier, cluster.lineage())?;
+                if blocks.count() < height {
+                    let holds = backup::blocks_in_words(&blocks, height);
+                    output.warn(format_args!("the backup's chain is not whole. {holds} Give any earlier backups with --extends, on one member at least"));
+                }
+            }
             (Some(_), None) => {
                 return Err(Failure::usage(
                     "this genesis was not made from a backup",
@@ -98,7 +107,7 @@ impl Init {
             }
             (None, _) => {}
         }
-        std::fs::create_dir_all(&self.dir).map_err(cannot_write(&self.dir))?;
+        create_folder(&self.dir).map_err(cannot_write(&self.dir))?;
         folder.finish()?;
         if !copied {
             write_public(&copy, &text)?;

@@ -26,18 +26,16 @@ impl Rejoin {
     }
 }
 
-/// A rejoin must be ordered without the replica that asks for it.
 pub fn require_others(config: &NodeConfig) -> Result<(), Failure> {
-    let members = config.cluster.members();
-    match members.is_voter(config.id) && members.faults().voters() <= members.faults().quorum() {
-        true => Err(Failure::no(
+    match config.can_rejoin() {
+        false => Err(Failure::no(
             format!(
                 "replica {} could never rejoin, since the cluster has no quorum without it. Nothing was changed",
                 config.id
             ),
             "Found a new cluster from a backup: quorate genesis --from-backup",
         )),
-        false => Ok(()),
+        true => Ok(()),
     }
 }
 

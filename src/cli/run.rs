@@ -1,6 +1,9 @@
 //! `run`.
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use serde_json::json;
@@ -8,7 +11,8 @@ use serde_json::json;
 use super::{Failure, Output, files};
 use crate::adversary::{Byzantine, FIERCE, Kind};
 use crate::app::Applications;
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, DaemonError};
+use crate::execution::StoreError;
 use crate::replica::Replica;
 use crate::system::random_bytes;
 
@@ -24,6 +28,25 @@ pub struct Run {
     byzantine: Option<Kind>,
     #[arg(long, hide = true)]
     stop_on_stdin_close: bool,
+    /// For a testnet's second process with one key.
+    #[arg(long, hide = true)]
+    twin: bool,
+}
+
+/// How many times in a row this process has started again for damage, each soon after the last.
+const RESTARTS: &str = "QUORATE_RESTARTS";
+const MAX_RESTARTS: u32 = 5;
+const SOON: Duration = Duration::from_secs(60);
+
+/// A store that has met damage takes no more writes until it is opened again. This returns only if it cannot help.
+fn start_again(ran_for: Duration) {
+    let before = std::env::var(RESTARTS).ok().and_then(|count| count.parse().ok()).filter(|_| ran_for < SOON);
+    let (restarts, mut arguments) = (before.unwrap_or(0) + 1, std::env::args_os());
+    if let Some(program) = std::env::current_exe().ok().filter(|_| restarts <= MAX_RESTARTS) {
+        let name = arguments.next().unwrap_or_default();
+        let error = Command::new(program).arg0(name).args(arguments).env(RESTARTS, restarts.to_string()).exec();
+        tracing::warn!("cannot start again: {error}");
+    }
 }
 
 impl Run {
@@ -36,19 +59,26 @@ impl Run {
         }));
         let mut config = files::load_node(&self.config)?;
         config.key_file = self.key.unwrap_or(config.key_file);
-        if self.byzantine.is_some() && !config.cluster.members().genesis().testnet {
+        config.settings.ignores_echoes = self.twin;
+        if (self.byzantine.is_some() || self.twin) && !config.cluster.members().genesis().testnet {
             let cause = "--byzantine is refused, because this cluster was not made with --testnet";
             return Err(Failure::at(&self.config, cause, "Make one that is: quorate init DIR --testnet"));
         }
         let id = config.id;
         let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close };
-        daemon.run(|seat, stored| match self.byzantine {
+        let began = Instant::now();
+        let ending = daemon.run(|seat, stored| match self.byzantine {
             Some(kind) => {
                 tracing::warn!("this replica misbehaves on purpose: {kind:?}");
                 Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes()), FIERCE))
             }
             None => Box::new(Replica::new(seat, stored)),
-        })?;
+        });
+        if let Err(DaemonError::Store(StoreError::Damaged(cause))) = &ending {
+            tracing::warn!("starting again, to repair a store: {cause}");
+            start_again(began.elapsed());
+        }
+        ending?;
         output.done(json!({"id": id}))
     }
 }

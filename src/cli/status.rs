@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Failure, Output, Target};
-use crate::types::Duty;
+use crate::client::Error;
 use crate::view::cluster::Status;
 
 pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
@@ -12,9 +12,13 @@ pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
     let rows: String = status.replicas.iter().map(|replica| format!("\n{replica}")).collect();
     let heading = format!("{:>3}  {:<9} {:>6} {:>10} {:>10}  HEAD", "ID", "ROLE", "VIEW", "HEIGHT", "STABLE");
     let title = format!("Cluster {:.16}, epoch {}: {members}.", members.cluster(), members.epoch());
-    output.result(json!(status), format!("{title}\n{heading}{rows}\n{}", status.verdict()))?;
+    let history = status.history().map(|gaps| gaps + "\n").unwrap_or_default();
+    output.result(json!(status), format!("{title}\n{heading}{rows}\n{history}{}", status.verdict()))?;
+    if survey.cluster.retirement().is_some() {
+        return Err(Failure::from(Error::Retired).after_result());
+    }
     survey.require_quorum().map_err(|error| Failure::from(error).after_result())?;
-    let voting = survey.answers.values().flatten().filter(|status| status.duty == Duty::Voter).count();
+    let voting = survey.answers.values().flatten().filter(|status| status.votes).count();
     match members.faults().quorum() {
         quorum if voting < quorum => Err(Failure::no_quorum(
             format!("{voting} replicas can vote, and a quorum is {quorum}"),

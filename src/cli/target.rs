@@ -10,7 +10,7 @@ use crate::client::survey::{self, Survey};
 use crate::client::{Archive, Client};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
-use crate::message::ReplicaStatus;
+use crate::message::ReplicaReport;
 use crate::types::text::parse_duration;
 
 /// Which cluster to talk to, and as whom.
@@ -54,7 +54,7 @@ impl Target {
         Ok(Archive::new(&self.cluster()?, &self.key()?).with_timeout(self.timeout))
     }
 
-    pub async fn survey(&self) -> Result<Survey<ReplicaStatus>, Failure> {
+    pub async fn survey(&self) -> Result<Survey<ReplicaReport>, Failure> {
         Ok(survey::statuses(&self.cluster()?, &self.key()?, self.timeout).await)
     }
 }

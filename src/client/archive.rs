@@ -44,7 +44,7 @@ pub(super) type Anchor = Certificate<Header>;
 pub struct Archive {
     pub(super) inquirer: Arc<Inquirer>,
     verifier: Arc<Mutex<Verifier>>,
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl Archive {

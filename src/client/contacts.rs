@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::session::Session;
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
-use crate::message::{Steps, ToClient, ToReplica};
+use crate::message::{Retirement, Steps, ToClient, ToReplica};
 use crate::net::{Destination, DialError, Frame, LinkEvent, Outbox, ReplicaLinks};
 use crate::types::{Millis, ReplicaId, codec};
 
@@ -88,9 +88,19 @@ impl Contacts {
                 LinkEvent::Frame(frame) => match codec::decode(&frame.bytes) {
                     Ok(ToClient::Steps(page)) if self.follow(replica, &page) => return Heard::Moved(self.connect()),
                     Ok(ToClient::Steps(_)) | Err(_) => {}
+                    Ok(ToClient::Retired(retirement)) => self.retire(retirement),
                     Ok(message) => return Heard::Message(replica, message),
                 },
             }
+        }
+    }
+
+    fn retire(&mut self, retirement: Retirement) {
+        if self.cluster.retirement().is_none()
+            && retirement.check(self.cluster.members()).is_ok()
+            && let Err(error) = self.cluster.retire(retirement)
+        {
+            tracing::warn!("the cluster is retired, and its file cannot be made to say so: {error}");
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Call {
     pub proves: bool,
     pub idempotency_key: Option<Vec<u8>>,
     pub deadline: Instant,
+    /// If too few voters have told their time by then, it is dated by this machine's clock.
+    pub sign_by: Instant,
     pub answer: oneshot::Sender<Result<Answered, Error>>,
 }
 
@@ -151,8 +153,9 @@ impl Driver {
         let mismatches = self.rebuffs.values().filter(|rebuff| matches!(rebuff, Error::Mismatch(_))).count();
         // A new key is sure to be known only to as many replicas as told its admin of the grant.
         let hopeless = mismatches >= faults.quorum() || self.rebuffs.len() > faults.voters() - faults.witnesses();
-        let shut_out = hopeless && !self.contacts.has_link() && self.contacts.has_tried_all();
-        let rebuff = self.rebuffs.values().nth(faults.witnesses() - 1);
+        let retired = self.contacts.cluster().retirement().map(|_| &Error::Retired);
+        let shut_out = retired.is_some() || (hopeless && !self.contacts.has_link() && self.contacts.has_tried_all());
+        let rebuff = retired.or(self.rebuffs.values().nth(faults.witnesses() - 1));
         for lane in &mut self.lanes {
             while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
                 call.finish(Err(rebuff.cloned().unwrap_or(Error::NotSent)));
@@ -183,10 +186,12 @@ impl Driver {
         while self.sent_bytes < MAX_UNANSWERED_BYTES
             && self.sent.len() < MAX_UNANSWERED_REQUESTS
             && self.session.may_submit(self.now())
+            && self.contacts.cluster().retirement().is_none()
             && let Some(count) = self.ready_to_pack(lane)
+            && let Some(time) = self.time_for(&self.lanes[lane].queued[0])
         {
             let calls: Vec<_> = self.lanes[lane].queued.drain(..count).collect();
-            let request = self.sign(&calls);
+            let request = self.sign(&calls, time);
             let send = match lane {
                 UNORDERED => Session::read,
                 _ if calls[0].proves => Session::prove,
@@ -208,7 +213,12 @@ impl Driver {
         }
     }
 
-    fn sign(&self, calls: &[Call]) -> Request {
+    fn time_for(&self, call: &Call) -> Option<Millis> {
+        let wall = unix_time();
+        self.session.cluster_time(wall, self.now()).or_else(|| (call.sign_by <= Instant::now()).then_some(wall))
+    }
+
+    fn sign(&self, calls: &[Call], time: Millis) -> Request {
         let mut operations = Operations::default();
         for call in calls {
             operations.push(call.app, &call.operation).expect("each call was measured, and they fit together");
@@ -216,7 +226,7 @@ impl Driver {
         let nonce = calls[0].idempotency_key.as_ref().map(|text| Content::nonce_for(&self.key, text));
         let (cluster, client) = (self.session.members().cluster(), self.key.public());
         let (idempotent, nonce) = (nonce.is_some(), nonce.unwrap_or_else(random_bytes));
-        let expiry = unix_time() + self.session.members().rules().usual_lifetime();
+        let expiry = time.saturating_add(self.session.members().rules().usual_lifetime());
         let mut request = Content { cluster, client, nonce, idempotent, expiry, operations }.sign(&self.key);
         // Two calls with one idempotency key, in one millisecond, would otherwise share an id.
         while self.sent.contains_key(&request.id()) {

@@ -19,10 +19,10 @@ pub enum Error {
     #[error("the cluster was too slow to take the operation in time; it was not sent")]
     NotSent,
     /// The request passed its expiry without running, and never will.
-    #[error("the request expired without running; check this machine's clock")]
+    #[error("the request expired without running")]
     Expired,
     /// The request's expiry is too far from the cluster's time to give an outcome. It may have run, or may yet.
-    #[error("request {0} is dated too far from the cluster's time; check this machine's clock")]
+    #[error("request {0} is dated too far from the cluster's time to give an outcome")]
     Misdated(RequestId),
     /// The operation ran, in this block, but its reply was lost and its result was too large to keep.
     #[error("the operation ran in block {0}, but its result was too large to be remembered")]
@@ -30,6 +30,9 @@ pub enum Error {
     /// The operation was not sent. The text states the limit.
     #[error("{0}")]
     TooLarge(String),
+    /// The admins have ended this cluster for good. The operation was not sent.
+    #[error("the admins have retired this cluster")]
+    Retired,
     /// The operation did not run.
     #[error("this key may not use the cluster")]
     UnknownKey,

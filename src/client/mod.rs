@@ -173,8 +173,9 @@ impl Client {
         let Operation { application: app, bytes: operation, access, idempotency_key, .. } = operation;
         // A read may have to run again, and running it twice does no harm.
         let idempotency_key = idempotency_key.filter(|_| access == Access::Write);
+        let sign_by = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
         let ((answer, answered), size) = (oneshot::channel(), operation.len());
-        let call = Call { app, operation, access, proves, idempotency_key, deadline, answer };
+        let call = Call { app, operation, access, proves, idempotency_key, deadline, sign_by, answer };
         if size > MAX_OPERATION_BYTES {
             call.finish(Err(Error::TooLarge(TooLarge::Operation(size).to_string())));
         } else {

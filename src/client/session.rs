@@ -36,6 +36,8 @@ pub struct Session {
     verifier: Verifier,
     /// The replicas that are connected, and whom each says leads.
     reports: BTreeMap<ReplicaId, Option<Leadership>>,
+    /// The cluster time that each has told, and when. One of wire version 1 tells none.
+    times: BTreeMap<ReplicaId, (Millis, Millis)>,
     leader: Option<Leadership>,
     pending: BTreeMap<RequestId, Pending>,
     usual_latency: Millis,
@@ -67,11 +69,12 @@ impl Pending {
 
 impl Session {
     pub fn new(lineage: Lineage, verifier: Verifier) -> Self {
-        let (reports, pending, outputs) = Default::default();
+        let (reports, times, pending, outputs) = Default::default();
         Self {
             lineage,
             verifier,
             reports,
+            times,
             leader: None,
             pending,
             usual_latency: 0,
@@ -84,6 +87,20 @@ impl Session {
     /// False for a while after the leader has said that it is busy.
     pub fn may_submit(&self, now: Millis) -> bool {
         now >= self.busy_until
+    }
+
+    /// What a new request's lifetime should count from. `None` until enough voters have told their time.
+    pub fn cluster_time(&self, wall: Millis, now: Millis) -> Option<Millis> {
+        let told = |voter| match self.times.get(&voter) {
+            Some(&(time, at)) => Some(time.saturating_add(now - at)),
+            None => self.reports[&voter].map(|_| wall),
+        };
+        let (mut times, faults) = (Vec::from_iter(self.voters().filter_map(told)), self.members().faults());
+        let agreeing = times.iter().filter(|time| time.abs_diff(wall) <= self.members().rules().clock_bound).count();
+        times.sort_unstable();
+        // The middle one of a quorum lies between two honest ones.
+        let median = || (times.len() >= faults.quorum()).then(|| times[times.len() / 2]);
+        Some(wall).filter(|_| agreeing >= faults.witnesses().max(times.len().div_ceil(2))).or_else(median)
     }
 
     fn one_word_is_enough(&self) -> bool {
@@ -177,6 +194,7 @@ impl Session {
 
     pub fn disconnected(&mut self, replica: ReplicaId) {
         self.reports.remove(&replica);
+        self.times.remove(&replica);
     }
 
     /// A retry carries the body to everyone, which starts the backups' timers. Even a read is then ordered.
@@ -200,6 +218,7 @@ impl Session {
         match message {
             // It may be a learner that this client has yet to hear has been promoted.
             ToClient::Leader(leadership) => self.on_leader(from, leadership),
+            ToClient::Time(time) => drop(self.times.insert(from, (time, now))),
             _ if !self.members().is_voter(from) => {}
             ToClient::Read(id, epoch, Outcome::Ran { height, results }) if epoch == self.members().epoch() => {
                 self.on_reading(from, id, (height, results), now);
@@ -215,6 +234,8 @@ impl Session {
             | ToClient::Part(..)
             | ToClient::Busy(_)
             | ToClient::Status(_)
+            | ToClient::Report(_)
+            | ToClient::Retired(_)
             | ToClient::Steps(_)
             | ToClient::Versions(_)
             | ToClient::Evidence(_) => {}

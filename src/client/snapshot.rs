@@ -1,13 +1,16 @@
-//! Streams one replica's certified snapshot.
+//! Streams one replica's certified snapshot, and the blocks that lead to it.
 
-use tokio::time::sleep;
+use std::collections::BTreeMap;
+
+use tokio::time::{Instant, sleep};
 
 use super::archive::RETRY_PAUSE;
 use super::inquirer::Miss;
 use super::{Archive, Error};
-use crate::crypto::verify_singly;
-use crate::message::{Chunk, Entry, Lack, Offer, Query};
+use crate::crypto::{Certificate, verify_singly};
+use crate::message::{Chunk, Entry, Header, Lack, Offer, Query};
 use crate::net::DialError;
+use crate::proof::Run;
 use crate::types::{Height, ReplicaId};
 
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +21,8 @@ pub enum SnapshotError {
     Withdrawn,
     #[error("what it sent is malformed, or is not signed by enough voters")]
     Unsound,
+    #[error("no member has served block {0} in time")]
+    NoBlock(Height),
     #[error(transparent)]
     Link(DialError),
     #[error(transparent)]
@@ -56,6 +61,44 @@ impl Archive {
         from: Vec<u8>,
     ) -> Result<Vec<Entry>, SnapshotError> {
         Ok(self.ask_until_ready::<Chunk>(source, Query::Chunk { height, from }).await?.entries)
+    }
+
+    /// The next blocks up to this trusted header, from any member, starting with `source`, which becomes the one that served.
+    ///
+    /// The inner error is the next block that any has. It needs no quorum, so that a lone survivor can be saved.
+    pub(crate) async fn run_under(
+        &self,
+        source: &mut ReplicaId,
+        from: Height,
+        header: Header,
+    ) -> Result<Result<Run, Height>, SnapshotError> {
+        let anchor = Certificate { epoch: header.epoch, body: header, signatures: BTreeMap::new() };
+        let deadline = Instant::now() + self.timeout;
+        loop {
+            let (members, mut kept, mut coming) = (self.inquirer.members(), BTreeMap::new(), false);
+            for member in [*source].into_iter().chain(members.all().map(|(id, _)| id)) {
+                match self.inquirer.ask::<Run>(member, Query::Blocks { from, anchor: header.height }).await {
+                    Ok(run) if run.check(from, &anchor).is_ok() => {
+                        *source = member;
+                        return Ok(Ok(run));
+                    }
+                    Err(Miss::Lack(Lack::Pruned { first_kept })) if first_kept > from => {
+                        kept.extend([(member, first_kept)])
+                    }
+                    Err(Miss::Lack(Lack::Later)) => coming = true,
+                    _ => {}
+                }
+            }
+            // Until then, a liar's word alone could leave blocks out.
+            let overdue = Instant::now() >= deadline;
+            let certain =
+                members.voters().filter(|voter| kept.contains_key(voter)).count() >= members.faults().quorum();
+            match kept.into_values().min() {
+                Some(first_kept) if overdue || (certain && !coming) => return Ok(Err(first_kept)),
+                None if overdue => return Err(SnapshotError::NoBlock(from)),
+                _ => sleep(RETRY_PAUSE).await,
+            }
+        }
     }
 
     async fn ask_until_ready<T: borsh::BorshDeserialize>(&self, source: ReplicaId, query: Query) -> Result<T, Miss> {

@@ -10,7 +10,7 @@ use super::contacts::{Contacts, Heard};
 use crate::config::Cluster;
 use crate::consensus::Evidence;
 use crate::crypto::{SecretKey, Verifier};
-use crate::message::{ReplicaStatus, ToClient, ToReplica};
+use crate::message::{ReplicaReport, Retirement, ToClient, ToReplica};
 use crate::net::{DialError, Frame};
 use crate::system::random_bytes;
 use crate::types::{ReplicaId, Versions, codec};
@@ -25,9 +25,26 @@ pub struct Survey<T> {
     pub answers: BTreeMap<ReplicaId, Result<T, DialError>>,
 }
 
-pub async fn statuses(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Survey<ReplicaStatus> {
-    let pick = |message| if let ToClient::Status(status) = message { Some(status) } else { None };
-    survey(cluster, key, ToReplica::Status, timeout, pick).await
+pub async fn statuses(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Survey<ReplicaReport> {
+    survey(cluster, key, ToReplica::Report, timeout, report_in).await
+}
+
+/// Hands the retirement to every member that can be reached.
+pub async fn retire(
+    cluster: &Cluster,
+    key: &SecretKey,
+    retirement: Retirement,
+    timeout: Duration,
+) -> Survey<ReplicaReport> {
+    survey(cluster, key, ToReplica::Retire(retirement), timeout, report_in).await
+}
+
+fn report_in(message: ToClient) -> Option<ReplicaReport> {
+    match message {
+        ToClient::Report(report) => Some(report),
+        ToClient::Status(status) => Some(status.into()),
+        _ => None,
+    }
 }
 
 /// The newest that each member's program knows.
@@ -85,7 +102,10 @@ pub async fn survey<T>(
             }
         };
         match heard {
-            Heard::Up(replica) => contacts.send(replica, &Frame::of(&question)),
+            Heard::Up(replica) => {
+                let known = contacts.outbox(replica).is_some_and(|link| link.speaks(question.wire_version()));
+                contacts.send(replica, &Frame::of(if known { &question } else { &ToReplica::Status }));
+            }
             Heard::Message(replica, message) => {
                 pick(message).into_iter().for_each(|answer| record(replica, Ok(answer)))
             }

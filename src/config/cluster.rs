@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{ConfigError, read_text};
 use crate::consensus;
-use crate::crypto::{ClientPolicy, Digest, Genesis, Invalid, Lease, Membership, Mode, Origin, PublicKey, Rules};
-use crate::message::Step;
+use crate::crypto::{
+    ClientPolicy, Digest, Genesis, Invalid, Lease, Membership, Mode, Origin, PublicKey, Rules, Signature,
+};
+use crate::durable::AtomicFile;
+use crate::message::{Approvals, Retirement, Step};
 use crate::proof::Lineage;
 use crate::proof::text_forms::{Hex32, StepFile};
-use crate::types::document::{self, FORMAT};
-use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions};
+use crate::types::document::{self, FORMAT, hexadecimal};
+use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
 
 const KIND: &str = "cluster";
 /// Each epoch starts with its first primary, so one that could rejoin at will could never be deposed.
@@ -27,6 +30,11 @@ pub struct Cluster {
     pub(super) lineage: Lineage,
     /// Of the founding members.
     pub(super) addresses: Arc<BTreeMap<ReplicaId, Addresses>>,
+    /// The founding members of each cluster that this one carries on for, the oldest first.
+    pub(super) predecessors: Vec<Arc<Membership>>,
+    pub(super) retirement: Option<Retirement>,
+    /// Where it was read from.
+    pub(super) path: Option<Arc<Path>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +60,30 @@ struct ClusterFile {
     replica: Vec<ReplicaFile>,
     #[serde(default, skip_serializing)]
     change: Vec<StepFile>,
+    #[serde(default, skip_serializing)]
+    retirement: Vec<ApprovalFile>,
 }
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ApprovalFile {
+    key: Key,
+    #[serde(with = "hexadecimal")]
+    signature: [u8; 64],
+}
+
+impl ApprovalFile {
+    pub fn list(approvals: &Approvals) -> Vec<Self> {
+        approvals.iter().map(|(&key, signature)| Self { key: Key(key), signature: signature.0 }).collect()
+    }
+
+    pub fn approvals(list: &[Self]) -> Approvals {
+        list.iter().map(|each| (each.key.0, Signature(each.signature))).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct EncodedGenesis(#[serde(with = "hexadecimal")] Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,6 +91,9 @@ struct OriginFile {
     cluster: Hex32,
     height: Height,
     checkpoint: Hex32,
+    /// That cluster's, and then that of each cluster before it. Their digests are their ids, so they add no trust.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    geneses: Vec<EncodedGenesis>,
 }
 
 /// None has a default: these are part of the cluster's id, which a later default would change.
@@ -114,7 +148,8 @@ impl Cluster {
     /// Reads a `cluster.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))
+        let cluster = Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))?;
+        Ok(Self { path: std::path::absolute(path).ok().map(Arc::from), ..cluster })
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
@@ -158,19 +193,35 @@ impl Cluster {
                 lease: Lease { length: millis(file.rules.lease), margin: millis(file.rules.lease_margin) },
                 rejoin_period: millis(file.rules.rejoin_period),
             },
-            origin: file.origin.map(|OriginFile { cluster, height, checkpoint }| Origin {
+            origin: file.origin.as_ref().map(|OriginFile { cluster, height, checkpoint, .. }| Origin {
                 cluster: Digest(cluster.0),
-                height,
+                height: *height,
                 checkpoint: Digest(checkpoint.0),
             }),
         };
         let mut cluster = Self::new(genesis, addresses)?;
+        for EncodedGenesis(bytes) in file.origin.into_iter().flat_map(|origin| origin.geneses) {
+            let successor = cluster.predecessors.first().unwrap_or(cluster.lineage.first());
+            let members = codec::decode(&bytes).ok().and_then(|genesis| Membership::new(genesis).ok());
+            let members =
+                members.filter(|it| successor.genesis().origin.is_some_and(|origin| origin.cluster == it.cluster()));
+            cluster
+                .predecessors
+                .insert(0, Arc::new(members.ok_or("origin.geneses are not those of the earlier clusters")?));
+        }
         for (number, change) in (1..).zip(file.change) {
             let step = Step::try_from(change).map_err(|cause| format!("in change {number}, {cause}"))?;
             let in_turn = step.next.number == number && step.closing.epoch >= cluster.members().epoch();
             let followed =
                 Invalid::unless(in_turn, "a change is missing").and_then(|()| cluster.lineage.extend([&step]));
             followed.map_err(|flaw| format!("change {number} does not follow from what is above it: {flaw}"))?;
+        }
+        if !file.retirement.is_empty() {
+            let retirement = Retirement { approvals: ApprovalFile::approvals(&file.retirement) };
+            if !cluster.lineage.epochs().any(|members| retirement.check(members).is_ok()) {
+                return Err("its retirement is not approved by enough of the admins".into());
+            }
+            cluster.retirement = Some(retirement);
         }
         Ok(Self { lineage: cluster.lineage.pin(), ..cluster })
     }
@@ -184,11 +235,48 @@ impl Cluster {
         if let Some(repeated) = Addresses::repeated(addresses.values()) {
             return Err(format!("the address {repeated} is given twice"));
         }
-        Ok(Self { lineage: Lineage::new(Arc::new(members)), addresses: Arc::new(addresses) })
+        Ok(Self::of(Lineage::new(Arc::new(members)), addresses))
+    }
+
+    pub(super) fn of(lineage: Lineage, addresses: BTreeMap<ReplicaId, Addresses>) -> Self {
+        Self { lineage, addresses: Arc::new(addresses), predecessors: Vec::new(), retirement: None, path: None }
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn carrying_on_for(self, old: &Self) -> Self {
+        Self { predecessors: old.succession(), ..self }
+    }
+
+    /// The founding members of each earlier cluster that the file names, and then this one's.
+    pub(crate) fn succession(&self) -> Vec<Arc<Membership>> {
+        self.predecessors.iter().chain([self.lineage.first()]).cloned().collect()
+    }
+
+    pub(crate) fn retirement(&self) -> Option<&Retirement> {
+        self.retirement.as_ref()
+    }
+
+    /// For a retirement that the newest admins have approved. It is obeyed even if the file cannot take it.
+    pub(crate) fn retire(&mut self, retirement: Retirement) -> Result<(), ConfigError> {
+        #[derive(Serialize)]
+        struct Addition {
+            retirement: Vec<ApprovalFile>,
+        }
+        let addition = Addition { retirement: ApprovalFile::list(&self.retirement.insert(retirement).approvals) };
+        let Some(path) = &self.path else { return Ok(()) };
+        let text = read_text(path)?;
+        let written = Self::parse(&text).map_err(|cause| ConfigError::at(path, cause))?;
+        // The new cluster's file may have taken its place.
+        if written.members().cluster() != self.members().cluster() || written.retirement.is_some() {
+            return Ok(());
+        }
+        let tables = toml::to_string(&addition).expect("every field has a TOML form");
+        let changes = self.changes_after(written.lineage.pinned());
+        let text = format!("{text}{changes}\n# The admins have retired this cluster.\n{tables}");
+        AtomicFile::rewrite(path, &text).map_err(|error| ConfigError::at(path, format!("cannot write it: {error}")))
     }
 
     /// What to add to the text of a file that is pinned at this epoch, to pin the newest.
-    #[cfg(feature = "server")]
     pub(crate) fn changes_after(&self, pinned: Epoch) -> String {
         #[derive(Serialize)]
         struct Addition {
@@ -238,9 +326,11 @@ impl Cluster {
                 cluster: Hex32(cluster.0),
                 height,
                 checkpoint: Hex32(checkpoint.0),
+                geneses: self.predecessors.iter().rev().map(|it| EncodedGenesis(codec::encode(it.genesis()))).collect(),
             }),
             replica: first.all().map(replica).collect(),
             change: Vec::new(),
+            retirement: Vec::new(),
         };
         let body = toml::to_string(&file).expect("every field has a TOML form");
         format!(

@@ -13,7 +13,7 @@ pub fn parse_cluster(text: &str) -> Result<Cluster, String> {
 }
 
 pub fn cluster_text(lineage: Lineage, addresses: BTreeMap<ReplicaId, Addresses>) -> String {
-    let cluster = Cluster { lineage, addresses: Arc::new(addresses) };
+    let cluster = Cluster::of(lineage, addresses);
     cluster.to_toml() + &cluster.changes_after(0)
 }
 
@@ -27,5 +27,5 @@ pub fn lineage_of(cluster: &Cluster) -> Lineage {
 
 /// It has no addresses, so it can only verify.
 pub fn cluster_of(lineage: Lineage) -> Cluster {
-    Cluster { lineage, addresses: Arc::default() }
+    Cluster::of(lineage, BTreeMap::new())
 }

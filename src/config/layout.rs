@@ -1,20 +1,18 @@
 //! The folder that `init` writes: every file of a cluster on one machine.
 
 use std::collections::BTreeSet;
-use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Cluster, ConfigError, NodeConfig};
 use crate::crypto::{ClientPolicy, Genesis, Mode, Rules, SecretKey};
+use crate::durable::{AtomicFile, PRIVATE, create_folder};
 use crate::store::{NewFolder, Owner};
 use crate::system::random_bytes;
 use crate::types::{Address, Addresses, ReplicaId, Versions};
 
 pub const DEFAULT_BASE_PORT: u16 = 7100;
 pub const PORTS_PER_REPLICA: u16 = 10;
-const SECRET: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 
 #[derive(Clone, Copy, Debug)]
@@ -105,8 +103,7 @@ impl Layout {
         shared.into_iter().chain((0..replicas).map(|id| self.node(id))).try_for_each(|path| require_absent(&path))?;
         for (id, key) in keys {
             let folder = self.node(id);
-            fs::create_dir_all(&folder)
-                .map_err(|error| ConfigError::at(&folder, format!("cannot create it: {error}")))?;
+            create_folder(&folder).map_err(|error| ConfigError::at(&folder, format!("cannot create it: {error}")))?;
             write_key(&folder.join("key.pem"), &key)?;
             let paths = ["../cluster.toml", "key.pem", "data"].map(Path::new);
             write_public(&self.node_file(id), &NodeConfig::template(id, paths, &address(id, 2))?)?;
@@ -122,7 +119,7 @@ impl Layout {
 }
 
 pub fn write_key(path: &Path, key: &SecretKey) -> Result<(), ConfigError> {
-    write_new(path, &key.to_pem(), SECRET)
+    write_new(path, &key.to_pem(), PRIVATE)
 }
 
 pub fn write_public(path: &Path, text: &str) -> Result<(), ConfigError> {
@@ -137,9 +134,9 @@ pub fn require_absent(path: &Path) -> Result<(), ConfigError> {
 fn write_new(path: &Path, text: &str, mode: u32) -> Result<(), ConfigError> {
     require_absent(path)?;
     let write = || -> io::Result<()> {
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()
+        let mut file = AtomicFile::begin(path, mode)?;
+        file.write(text.as_bytes())?;
+        file.finish(|_| false)
     };
     write().map_err(|error| ConfigError::at(path, format!("cannot write it: {error}")))
 }

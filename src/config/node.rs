@@ -113,6 +113,12 @@ impl NodeConfig {
         Err(ConfigError::at(&self.key_file, cause))
     }
 
+    /// A rejoin must be ordered without the replica that asks for it.
+    pub fn can_rejoin(&self) -> bool {
+        let members = self.cluster.members();
+        !members.is_voter(self.id) || members.faults().voters() > members.faults().quorum()
+    }
+
     pub fn listen(&self) -> Addresses {
         let Addresses { peers, clients } = self.cluster.addresses(self.id).clone();
         Addresses {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster::Key;
+use super::cluster::ApprovalFile;
 use super::{ConfigError, read_text};
-use crate::crypto::{Digest, Signature};
+use crate::crypto::Digest;
 use crate::message::{Approvals, Proposal};
 use crate::proof::text_forms::Hex32;
 use crate::types::codec;
@@ -34,14 +34,6 @@ struct ProposalFile {
     approval: Vec<ApprovalFile>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ApprovalFile {
-    key: Key,
-    #[serde(with = "hexadecimal")]
-    signature: [u8; 64],
-}
-
 impl Petition {
     /// Every approval is its key's, and is of this proposal. Whether that key is an admin's is not checked.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
@@ -54,7 +46,7 @@ impl Petition {
             format!("its change is damaged, or is of a kind that only a later release knows: {error}")
         })?;
         let proposal = Proposal { cluster: Digest(file.cluster.0), serial: file.serial, change };
-        let approvals = file.approval.iter().map(|each| (each.key.0, Signature(each.signature))).collect();
+        let approvals = ApprovalFile::approvals(&file.approval);
         match proposal.false_approver(&approvals) {
             Some(key) => {
                 Err(format!("the approval of key {key:.16} is for another proposal or cluster, or is damaged"))
@@ -64,8 +56,6 @@ impl Petition {
     }
 
     pub fn to_toml(&self) -> String {
-        let approval =
-            self.approvals.iter().map(|(&key, signature)| ApprovalFile { key: Key(key), signature: signature.0 });
         let Proposal { cluster, serial, change } = &self.proposal;
         let (cluster, change) = (Hex32(cluster.0), codec::encode(change));
         let file = ProposalFile {
@@ -74,7 +64,7 @@ impl Petition {
             cluster,
             serial: *serial,
             change,
-            approval: approval.collect(),
+            approval: ApprovalFile::list(&self.approvals),
         };
         let body = toml::to_string(&file).expect("every field has a TOML form");
         format!("# A Quorate proposal. To read it: quorate admin show FILE\n{body}")

@@ -9,6 +9,7 @@ mod learner;
 pub mod paxos;
 pub mod pbft;
 mod record;
+pub mod stamp;
 pub mod window;
 
 use std::sync::Arc;

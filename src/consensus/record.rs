@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::stamp::{Incarnations, Stamps};
 use super::{Evidence, paxos, pbft};
 use crate::crypto::{Certificate, Digest};
-use crate::message::{Batch, Checkpoint, Step};
+use crate::message::{Batch, Checkpoint, Retirement, Step};
 use crate::proof::Lineage;
 use crate::types::{Epoch, Height};
 
-/// These two outlive an epoch.
+/// These three outlive an epoch. A program of version 1 reads nothing under the first, so it can still open the store.
+const VERSION_2: u8 = 0;
 const EVIDENCE: u8 = 1;
 const EPOCHS: u8 = 2;
 const LASTING: u8 = 3;
@@ -41,11 +43,19 @@ pub enum Record {
     /// A store with none is voting in epoch 0.
     Standing(Standing),
     Lineage(Vec<Step>),
+    Incarnations(Incarnations),
+    Stamps(Stamps),
+    Retirement(Retirement),
 }
 
 impl Record {
     /// The keys that a restart reads: all but the bodies, which are read one at a time when needed.
-    pub const RESTORED: Range<&[u8]> = &[EVIDENCE]..&[BODIES];
+    pub const RESTORED: Range<&[u8]> = &[VERSION_2, 0xf0]..&[BODIES];
+
+    pub fn standing(records: &[Self]) -> Standing {
+        let stored = records.iter().find_map(|record| if let Self::Standing(its) = record { Some(*its) } else { None });
+        stored.unwrap_or(Standing::Voting(0))
+    }
 
     /// The cluster file outranks stored steps that do not follow from it.
     pub fn extend_lineage(records: &[Self], lineage: &mut Lineage) {
@@ -62,6 +72,9 @@ impl Record {
             Self::Stable(_) => vec![LASTING, 0],
             Self::Standing(_) => vec![EPOCHS, 0],
             Self::Lineage(_) => vec![EPOCHS, 1],
+            Self::Incarnations(_) => vec![VERSION_2, 0xf0],
+            Self::Stamps(_) => vec![VERSION_2, 0xf1],
+            Self::Retirement(_) => vec![VERSION_2, 0xf2],
             Self::Evidence(evidence) => {
                 let (culprit, kind) = evidence.charge();
                 [&[EVIDENCE, kind as u8][..], &culprit.to_be_bytes()].concat()

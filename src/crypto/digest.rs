@@ -29,6 +29,8 @@ pub enum Domain {
     Proposal = 15,
     Header = 16,
     Checkpoint = 17,
+    Stamp = 18,
+    Nonce = 19,
     PrePrepare = 32,
     Prepare = 33,
     Commit = 34,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Charter, CharterError, ClientPolicy, ClusterTag, Digest, Domain, Genesis, Mode, PublicKey, Rules};
-use crate::types::{Epoch, FaultModel, Height, ReplicaId, View};
+use crate::types::{Epoch, FaultModel, Height, ReplicaId, Version, View};
 
 #[derive(Clone, Debug)]
 pub struct Membership {
@@ -61,8 +61,18 @@ impl Membership {
         self.start
     }
 
+    /// Whether this block is one that the cluster took over from another.
+    pub fn inherited(&self, height: Height) -> bool {
+        self.genesis.origin.is_some_and(|origin| height <= origin.height)
+    }
+
     pub fn charter(&self) -> &Charter {
         &self.charter
+    }
+
+    /// Of Quorate's own rules.
+    pub fn version(&self) -> Version {
+        self.charter.versions.own()
     }
 
     pub fn mode(&self) -> Mode {

@@ -5,7 +5,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use prometheus::core::Collector;
-use prometheus::{GaugeVec, Histogram, HistogramOpts, IntCounterVec, Opts, Registry, TextEncoder, exponential_buckets};
+use prometheus::{
+    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry, TextEncoder, exponential_buckets,
+};
 
 use crate::message::{Hindrance, ReplicaStatus};
 use crate::replica::{Footprint, Replica};
@@ -35,6 +37,10 @@ pub struct Reading {
     faults: FaultModel,
     footprint: Footprint,
     peer_heights: BTreeMap<ReplicaId, Height>,
+    missing_blocks: u64,
+    whole_chains: usize,
+    state_damaged: bool,
+    clock_offset: i64,
 }
 
 impl Reading {
@@ -47,13 +53,18 @@ impl Reading {
             faults: replica.outlook().lineage.newest().faults(),
             footprint: replica.footprint(),
             peer_heights: replica.peer_heights().collect(),
+            missing_blocks: replica.missing_blocks().count(),
+            whole_chains: replica.whole_chains(),
+            state_damaged: replica.state_is_damaged(),
+            clock_offset: replica.roster().clock_offset(),
         }
     }
 
     /// Why clients should not count on it, if they should not.
     pub fn unready(&self) -> Option<String> {
         let retired = (self.status.duty == Duty::Retired).then(|| "its key is no longer a member's".into());
-        retired.or(self.status.hindrance.as_ref().map(Hindrance::to_string))
+        let hindrance = self.status.hindrance.as_ref().map(Hindrance::to_string);
+        retired.filter(|_| self.status.hindrance != Some(Hindrance::Retired)).or(hindrance)
     }
 }
 
@@ -67,6 +78,9 @@ pub struct Metrics {
     pub view_changes: IntCounterVec,
     pub snapshots: IntCounterVec,
     pub busy: IntCounterVec,
+    pub damage: IntCounterVec,
+    pub backfilled: IntCounter,
+    pub scrubs: IntCounter,
 }
 
 fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: prometheus::Result<C>) -> C {
@@ -131,6 +145,9 @@ impl Metrics {
             ),
             snapshots: counter(registry, "snapshots", "Snapshots fetched.", "result", &["installed", "rejected"]),
             busy: counter(registry, "refused_requests", "Requests turned away.", "reason", &["busy"]),
+            damage: counter(registry, "damage", "Damage and rollbacks found.", "in", &["block", "state", "votes"]),
+            backfilled: registered(registry, IntCounter::new("quorate_backfilled_blocks_total", "Old blocks fetched.")),
+            scrubs: registered(registry, IntCounter::new("quorate_scrubs_total", "Finished passes of the scrub.")),
             registry: registry.clone(),
         }
     }
@@ -178,7 +195,17 @@ impl Gauges {
         self.one("view", "Its view, or under Paxos its ballot.", status.leadership.view);
         self.one("height", "The last block that it has run.", status.height);
         self.one("stable_checkpoint", "The height of its stable checkpoint.", status.stable_checkpoint);
-        self.one("first_block", "The first block that it keeps.", status.first_block);
+        self.one("first_block", "It holds every block from this one on.", status.first_block);
+        self.one("missing_blocks", "Blocks that it has pruned, or has yet to backfill.", reading.missing_blocks);
+        self.one(
+            "whole_chains",
+            "Members in touch that hold every block, itself included.",
+            reading.whole_chains as u64,
+        );
+        self.one("state_damaged", "Whether its state is waiting for repair.", reading.state_damaged.into());
+        let offset =
+            prometheus::Gauge::new("quorate_clock_offset_seconds", "How far cluster time is ahead of the date.");
+        registered(&self.0, offset).set(reading.clock_offset as f64 / 1000.0);
         self.one("is_leader", "Whether it leads.", reading.leads.into());
         self.one("voters", "The voters of the newest epoch.", faults.voters() as u64);
         self.one("quorum", "How many of them it takes to decide.", faults.quorum() as u64);

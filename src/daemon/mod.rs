@@ -11,6 +11,7 @@ mod peer_lane;
 mod probes;
 mod signatures;
 mod storage;
+mod stores;
 mod turns;
 mod vigil;
 
@@ -37,7 +38,7 @@ use crate::crypto::SecretKey;
 use crate::execution::StoreError;
 use crate::net::{ClientPort, PeerPort};
 use crate::replica::{Divergence, Node, Seat, Stored};
-use crate::store::{Folder, OpenError, StateStore, VoteStore};
+use crate::store::{Folder, OpenError};
 use crate::types::{Address, Addresses, TICKS_PER_TIMEOUT};
 
 /// At least this long without a tick, and `/healthz` says no.
@@ -56,6 +57,8 @@ pub enum DaemonError {
     NoNetwork(ConfigError),
     #[error(transparent)]
     Open(#[from] OpenError),
+    #[error("{0}. The cluster has no quorum without this replica, so no peer can repair it")]
+    Irreparable(OpenError),
     #[error("stopping, because the store failed: {0}")]
     Store(#[from] StoreError),
     #[error("stopping before the disk fills: {} has {free_mib} MiB free, and min_free_mib is {min_mib}. Make room, or set retain_blocks", .data.display())]
@@ -86,19 +89,24 @@ impl Daemon {
         let (key, _folder) = (load_key(&config.key_file)?, Folder::lock(&config.data)?);
         let seat = Seat { lineage: config.cluster.lineage().clone(), id: config.id, key, settings: config.settings };
         vigil::require_room(&config.data, config.min_free_bytes)?;
-        let (votes, records) = VoteStore::open(&config.data, config.owner())?;
+        let (votes, mut records) = stores::open_votes(&config)?;
         Record::extend_lineage(&records, config.cluster.lineage_mut());
         config.check_key(&seat.key)?;
+        if let Some(retirement) = config.cluster.retirement().cloned().map(Record::Retirement) {
+            votes.writer().write(std::slice::from_ref(&retirement))?;
+            records.push(retirement);
+        }
 
         let (metrics, outlook) = (Arc::new(Metrics::new()), watch::Sender::new(None));
         let earnings = Arc::<Earnings>::default();
         let common = lane::Common { outlooks: outlook.subscribe(), checks: SharedChecks::new() };
         let (peers, clients) = open_ports(&config, &seat.key, &metrics, (common, earnings.clone()), &desk)?;
-        let state = StateStore::open(&config.data, config.owner())?;
+        let state = stores::open_state(&config)?;
         let outcome = thread::scope(|scope| {
             let writes = storage::start_vote_writer(scope, &votes, metrics.fsync.clone(), desk.clone());
             let (jobs, stored) =
                 storage::start_worker(scope, &seat, applications, &state, &votes, records, desk.clone())?;
+            let _reclaimer = config.settings.retain_blocks.map(|_| storage::start_reclaimer(scope, &state));
             announce(&config, stored.head.height);
             let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
             let wiring = Wiring { cluster, peers, clients, outlook, earnings, writes, jobs };

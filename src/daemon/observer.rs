@@ -88,6 +88,11 @@ impl Observer {
             Event::EpochEntered { .. } => (self.view, self.cause, self.handing_over) = (None, None, false),
             Event::SnapshotInstalled { .. } => self.metrics.snapshots.with_label_values(&["installed"]).inc(),
             Event::SnapshotRejected { .. } => self.metrics.snapshots.with_label_values(&["rejected"]).inc(),
+            Event::BlockDamaged { .. } => self.metrics.damage.with_label_values(&["block"]).inc(),
+            Event::StateDamaged => self.metrics.damage.with_label_values(&["state"]).inc(),
+            Event::VotesForgotten { .. } => self.metrics.damage.with_label_values(&["votes"]).inc(),
+            Event::Backfilled { first, last, .. } => self.metrics.backfilled.inc_by(last + 1 - first),
+            Event::ScrubFinished => self.metrics.scrubs.inc(),
             Event::Busy => self.metrics.busy.with_label_values(&["busy"]).inc(),
             _ => {}
         }
@@ -105,6 +110,13 @@ impl Observer {
             | Event::Resigned { .. }
             | Event::SnapshotRejected { .. }
             | Event::EpochEntered { duty: Duty::Retired, .. }
+            | Event::StoreCopied
+            | Event::VotesForgotten { .. }
+            | Event::BackfillRejected { .. }
+            | Event::BlockDamaged { .. }
+            | Event::StateDamaged
+            | Event::ClockReported { .. }
+            | Event::ClusterRetired
             | Event::Accused { .. } => tracing::warn!("{event}"),
             Event::ViewEntered { .. }
             | Event::ViewChangeStarted { .. }
@@ -113,6 +125,7 @@ impl Observer {
             | Event::EpochEntered { .. }
             | Event::SnapshotStarted { .. }
             | Event::SnapshotInstalled { .. }
+            | Event::StateRepaired
             | Event::SourceTimedOut { .. } => tracing::info!("{event}"),
             Event::Stale | Event::Busy => tracing::trace!("{event}"),
             _ => tracing::debug!("{event}"),

@@ -1,7 +1,8 @@
-//! The two threads that use the disk. Each ends when its sender is dropped, or at its first error.
+//! The threads that use the disk. Each ends when its sender is dropped, or at its first error.
 
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::Scope;
+use std::time::{Duration, Instant};
 
 use prometheus::Histogram;
 
@@ -10,7 +11,14 @@ use crate::app::Applications;
 use crate::consensus::Record;
 use crate::execution::StoreError;
 use crate::replica::{Input, Job, Seat, Stored, Worker};
-use crate::store::{StateStore, VoteStore};
+use crate::store::{Pruned, StateStore, VoteStore};
+use crate::system::random_bytes;
+
+const RECLAIM_POLL: Duration = Duration::from_secs(1);
+/// While blocks keep coming, RocksDB's own compactions do most of the work.
+const BUSY_RECLAIM_PERIOD: Duration = Duration::from_secs(600);
+/// It rests this many times as long as it has worked.
+const RECLAIM_REST: u32 = 20;
 
 pub fn start_vote_writer<'s>(
     scope: &'s Scope<'s, '_>,
@@ -22,7 +30,7 @@ pub fn start_vote_writer<'s>(
     let thread = move || {
         let mut writer = votes.writer();
         serve(queue, &desk, |records| {
-            syncs.observe_closure_duration(|| writer.write(&records)).map(|()| Input::Synced)
+            syncs.observe_closure_duration(|| writer.write(&records)).map(|()| vec![Input::Synced])
         });
     };
     named("votes").spawn_scoped(scope, thread).expect("a thread can be started");
@@ -43,9 +51,13 @@ pub fn start_worker<'s>(
     let (ready, started) = mpsc::channel();
     let thread = move || {
         let worker = state.disk(votes).and_then(|disk| Worker::new(seat, applications, disk));
-        let _ = ready.send(worker.as_ref().map(|worker| worker.stored(records)).map_err(StoreError::clone));
+        if let Some(cause) = worker.as_ref().ok().and_then(Worker::discarded_state) {
+            tracing::warn!("the state was damaged, and is rebuilt from blocks or from a peer: {cause}");
+        }
+        let _ =
+            ready.send(worker.as_ref().map(|worker| worker.stored(records, random_bytes())).map_err(StoreError::clone));
         if let Ok(mut worker) = worker
-            && serve(queue, &desk, |job| worker.run(job).map(Input::Done))
+            && serve(queue, &desk, |job| worker.run(job))
             && let Err(error) = worker.close()
         {
             tracing::warn!("the next start will run the last blocks again: {error}");
@@ -55,11 +67,30 @@ pub fn start_worker<'s>(
     Ok((jobs, started.recv().expect("the worker reports before it ends")?))
 }
 
+/// Gives the space of pruned blocks back, as soon as pruning has paused.
+pub fn start_reclaimer<'s>(scope: &'s Scope<'s, '_>, state: &'s StateStore) -> Sender<()> {
+    let (running, stopped) = mpsc::channel();
+    let thread = move || {
+        let (mut seen, mut reclaimed, mut last, mut rest) =
+            (Pruned::default(), Pruned::default(), Instant::now(), RECLAIM_POLL);
+        while stopped.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
+            let (earlier, began) = (std::mem::replace(&mut seen, state.pruned()), Instant::now());
+            let due = earlier == seen || last.elapsed() >= BUSY_RECLAIM_PERIOD;
+            if due && earlier != reclaimed && state.reclaim(earlier) {
+                (reclaimed, last) = (earlier, began);
+            }
+            rest = RECLAIM_POLL.max(RECLAIM_REST * began.elapsed());
+        }
+    };
+    named("reclaimer").spawn_scoped(scope, thread).expect("a thread can be started");
+    running
+}
+
 /// False if the work failed.
-fn serve<T>(queue: mpsc::Receiver<T>, desk: &Desk, mut work: impl FnMut(T) -> Result<Input, StoreError>) -> bool {
+fn serve<T>(queue: mpsc::Receiver<T>, desk: &Desk, mut work: impl FnMut(T) -> Result<Vec<Input>, StoreError>) -> bool {
     for item in queue {
         match work(item) {
-            Ok(input) => desk.take_turn(Wake::Inputs(vec![input])),
+            Ok(inputs) => desk.take_turn(Wake::Inputs(inputs)),
             Err(error) => {
                 desk.take_turn(Wake::Failed(error));
                 return false;

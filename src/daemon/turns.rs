@@ -107,13 +107,14 @@ impl Turns {
         self.observer.action(&action);
         match action {
             Action::Send(peers, message) => {
-                let frame = Frame::of(&message);
-                for _ in peers.into_iter().filter(|&peer| !self.wiring.peers.send(peer, &frame, message.is_bulk())) {
+                let (frame, bulk, version) = (Frame::of(&message), message.is_bulk(), message.wire_version());
+                for _ in peers.into_iter().filter(|&peer| !self.wiring.peers.send(peer, &frame, bulk, version)) {
                     self.observer.overflowed("peer");
                 }
             }
             Action::Reply(connection, message) => {
-                if self.outboxes.get(&connection).is_some_and(|(outbox, _)| !outbox.push(&Frame::of(&message))) {
+                let link = self.outboxes.get(&connection).filter(|(outbox, _)| outbox.speaks(message.wire_version()));
+                if link.is_some_and(|(outbox, _)| !outbox.push(&Frame::of(&message))) {
                     self.observer.overflowed("client");
                 }
             }

@@ -19,7 +19,7 @@ pub(super) fn state_key() -> Vec<u8> {
 impl Executor {
     /// With this block's changes so far.
     pub(super) fn governance(&self, draft: &mut Draft<'_>) -> Governance {
-        let stored = draft.state.get(&state_key()).and_then(|bytes| codec::decode::<Governance>(&bytes).ok());
+        let stored = draft.state.load::<Governance>(&state_key());
         stored
             .filter(|stored| stored.cluster == self.members().cluster())
             .unwrap_or_else(|| self.roster.governance().clone())
@@ -93,9 +93,7 @@ impl Executor {
     }
 }
 
-/// Signatures come last, since they cost most.
 pub fn check_approvals(governance: &Governance, proposal: &Proposal, approvals: &Approvals) -> Result<(), Rejection> {
-    let (charter, unapproved) = (&governance.charter, |why: String| Err(Rejection::new("unapproved", why)));
     if proposal.cluster != governance.cluster {
         return Err(Rejection::invalid(format_args!("the proposal is for another cluster, {:.16}", proposal.cluster)));
     }
@@ -104,14 +102,7 @@ pub fn check_approvals(governance: &Governance, proposal: &Proposal, approvals: 
         let why = format!("the proposal is stale: it follows {made} enacted proposals, and there have been {now}");
         return Err(Rejection::new("stale_proposal", why));
     }
-    if let Some(key) = approvals.keys().find(|key| !charter.admins.contains(key)) {
-        return unapproved(format!("key {key:.16} has approved it, and is not an admin"));
-    }
-    if approvals.len() < charter.threshold.into() {
-        return unapproved(format!("it has too few approvals: {}, and needs {}", approvals.len(), charter.threshold));
-    }
-    let forged = proposal.false_approver(approvals);
-    forged.map_or(Ok(()), |key| unapproved(format!("the approval of key {key:.16} is not for this proposal")))
+    proposal.check_approvals(&governance.charter, approvals)
 }
 
 /// The members of the next epoch. Its start is not known yet.
@@ -148,7 +139,7 @@ pub fn amended(members: &Membership, highest_id: ReplicaId, change: &Change) -> 
         Change::SetAdmins { admins, threshold } => (charter.admins, charter.threshold) = (admins, threshold),
         Change::SetMode(mode) => charter.mode = mode,
         Change::Upgrade(versions) => charter.versions.raise(&versions),
-        Change::Grant(..) | Change::Revoke(..) | Change::Run(..) => {}
+        Change::Grant(..) | Change::Revoke(..) | Change::Run(..) | Change::Retire => {}
     }
     if charter == *members.charter() {
         return Err(Rejection::new("no_change", "the cluster is like that already"));

@@ -3,6 +3,7 @@
 //! The result depends only on the batch and the state before it. A request runs at most once and
 //! never after its expiry, and nothing that a client signs can make a block fail.
 
+mod clock;
 mod governance;
 mod imprints;
 mod operations;
@@ -29,10 +30,15 @@ use crate::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejecti
 use crate::types::limits::MAX_BLOCK_RESULT_BYTES;
 use crate::types::{Height, Millis, Rulebook, Versions};
 
-/// A read, write or sync failed. The replica must stop.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
+pub enum StoreError {
+    /// A read, write or sync failed. The replica must stop.
+    #[error("{0}")]
+    Failed(String),
+    /// What is stored is not what was written. Peers can make up for it.
+    #[error("{0}")]
+    Damaged(String),
+}
 
 pub trait StateReader {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
@@ -92,7 +98,11 @@ pub struct Executor {
 struct Draft<'a> {
     state: Overlay<'a>,
     height: Height,
+    /// The cluster time.
     time: Millis,
+    date: Millis,
+    /// The cluster time at which this cluster took over from another, if it did.
+    founded: Option<Millis>,
     result_room: usize,
     work: usize,
     added_keys: usize,
@@ -100,9 +110,19 @@ struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    fn new(stored: &'a dyn StateReader, height: Height, time: Millis) -> Self {
-        let state = Overlay::new(stored);
-        Self { state, height, time, result_room: MAX_BLOCK_RESULT_BYTES, work: 0, added_keys: 0, answered: Vec::new() }
+    fn new(stored: &'a dyn StateReader, height: Height, time: Millis, roster: &Roster) -> Self {
+        let (state, date) = (Overlay::new(stored), roster.date_at(time));
+        Self {
+            state,
+            height,
+            time,
+            date,
+            founded: None,
+            result_room: MAX_BLOCK_RESULT_BYTES,
+            work: 0,
+            added_keys: 0,
+            answered: Vec::new(),
+        }
     }
 }
 
@@ -116,6 +136,16 @@ impl Executor {
 
     pub fn tip(&self) -> &Tip {
         &self.tip
+    }
+
+    /// At the genesis again.
+    pub fn reset(&mut self) {
+        *self = Self::new(self.first.clone(), self.applications.clone());
+    }
+
+    /// Whether the next block is one of the cluster that this one carries on for.
+    pub fn lacks_origin(&self) -> bool {
+        self.tip.header.height < self.first.start()
     }
 
     /// Of the next block's epoch.
@@ -147,11 +177,12 @@ impl Executor {
     /// The caller must store the changes with the new tip before the next call.
     pub fn execute(&mut self, stored: &dyn StateReader, batch: &Batch) -> Result<Executed, StoreError> {
         if let Some(unknown) = self.unknown_version() {
-            return Err(StoreError(format!("it holds blocks of {unknown}, which this program lacks")));
+            return Err(StoreError::Failed(format!("it holds blocks of {unknown}, which this program lacks")));
         }
         let previous = self.tip.header;
-        let (height, time) = (previous.height + 1, previous.time.max(batch.time()));
-        let mut draft = Draft::new(stored, height, time);
+        let (height, time) = (previous.height + 1, self.roster.time_of(&previous).max(batch.time()));
+        let mut draft = Draft::new(stored, height, time, &self.roster);
+        draft.founded = self.founding_time(&mut draft);
         self.requests.forget_old(&mut draft.state, time, batch.requests().len());
         let outcomes: Vec<_> = batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, r))).collect();
         let changes = draft.state.finish(&mut self.tip.sum, &mut self.imprints)?;
@@ -163,7 +194,7 @@ impl Executor {
         self.tip.header = Header {
             epoch,
             height,
-            time,
+            time: self.roster.date_at(time),
             batch: batch.digest(),
             requests: outcomes.len() as u32,
             results: tree.root(),
@@ -176,20 +207,21 @@ impl Executor {
 
     /// Runs a request on the state as it is, and keeps no trace of it.
     pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
-        let Header { height, time, .. } = self.tip.header;
-        let mut draft = Draft::new(stored, height, time);
+        let head = &self.tip.header;
+        let mut draft = Draft::new(stored, head.height, self.roster.time_of(head), &self.roster);
+        draft.founded = self.first.genesis().origin.map(|_| draft.time);
         let mut results = self.run_request(&mut draft, request);
         if !draft.state.finish(&mut StateSum::default(), &mut Imprints::new())?.is_empty() {
             results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
         }
-        Ok(Outcome::Ran { height, results })
+        Ok(Outcome::Ran { height: head.height, results })
     }
 
     fn judge(&mut self, draft: &mut Draft<'_>, request: &Request) -> Outcome {
         let id = request.id();
         match self.requests.fate(&mut draft.state, id, draft.time) {
             Fate::Ran { height, results } => Outcome::Ran { height, results },
-            Fate::TooOld => Outcome::TooOld,
+            Fate::TooOld | Fate::Unknown { .. } => Outcome::TooOld,
             Fate::NeverRuns => Outcome::Expired,
             Fate::MayStillRun if id.expiry - draft.time > self.first.rules().max_lifetime => Outcome::TooEarly,
             Fate::MayStillRun => {

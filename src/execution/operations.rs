@@ -52,9 +52,18 @@ impl Executor {
             self.applications.get(app, &self.members().charter().versions).ok_or_else(unknown)?;
         let level = rights.level(app);
         let denied = |verb| Rejection::denied(format_args!("this key has no permission to {verb} {}", app::name(app)));
-        let Draft { state, height, time, .. } = draft;
-        let mut context =
-            Context { app, version, caller, admin, height: *height, time: *time, state, keeps_changes: false };
+        let Draft { state, height, time, date, .. } = draft;
+        let mut context = Context {
+            app,
+            version,
+            caller,
+            admin,
+            height: *height,
+            time: *time,
+            date: *date,
+            state,
+            keeps_changes: false,
+        };
         match level {
             Level::None => return Err(denied("use")),
             Level::Read if !application.only_reads(operation, &context) => return Err(denied("write to")),
@@ -75,17 +84,19 @@ impl Executor {
     }
 
     fn run_system(&self, draft: &mut Draft<'_>, caller: &PublicKey, operation: &[u8]) -> Result<Vec<u8>, Rejection> {
-        let Draft { state, time, added_keys, .. } = draft;
+        let Draft { state, added_keys, .. } = draft;
         let mut change =
             |what, how| self.roster.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
-        match codec::decode(operation).map_err(|_| Rejection::invalid("not a system operation"))? {
+        let operation = SystemOp::decode(operation, self.members().version());
+        match operation.ok_or_else(|| Rejection::invalid("not a system operation"))? {
             SystemOp::Rejoin { nonce, after } => self.rejoin(draft, caller, nonce, after).map(|()| Vec::new()),
+            SystemOp::ClockOffset(wanted) => self.report_clock(draft, caller, wanted).map(|()| Vec::new()),
             _ if !self.roster.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
             SystemOp::Lookup(id) => match self.requests.client(state, id) {
                 Some(client) if !self.roster.may_see(caller, &client) => Err(Rejection::denied(
                     "that request is another key's, and this key has no permission to read blocks",
                 )),
-                _ => Ok(codec::encode(&self.requests.fate(state, id, *time))),
+                _ => Ok(codec::encode(&self.fate_across_recovery(draft, id))),
             },
             SystemOp::Governance => Ok(codec::encode(&self.governance(draft))),
             SystemOp::Checkpoint => Ok(Vec::new()),

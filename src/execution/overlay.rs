@@ -2,10 +2,13 @@
 //!
 //! It keeps what was written, and only some of what was read: a small batch may read far more than fits in memory.
 
+use borsh::BorshDeserialize;
+
 use super::imprints::Imprints;
 use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
 use crate::app::{State, Visitor};
 use crate::crypto::lattice::{Imprint, StateSum};
+use crate::types::codec;
 use crate::types::limits::{ENTRY_WORK_BYTES, MIB};
 
 const MAX_READ_BYTES: usize = 16 * MIB;
@@ -35,6 +38,11 @@ pub struct Overlay<'a> {
 impl<'a> Overlay<'a> {
     pub fn new(base: &'a dyn StateReader) -> Self {
         Self { base, touched: KeyTable::default(), read_bytes: 0, undo: Vec::new(), work: 0, failure: None }
+    }
+
+    /// A value that the cluster itself wrote.
+    pub fn load<T: BorshDeserialize>(&mut self, key: &[u8]) -> Option<T> {
+        codec::decode(&self.get(key)?).inspect_err(|_| self.report_damage()).ok()
     }
 
     pub fn begin_operation(&mut self) {
@@ -101,6 +109,10 @@ impl State for Overlay<'_> {
             self.touched.entries.entry(Key::from_slice(key)).or_default().stored = Some(value.clone());
         }
         value
+    }
+
+    fn report_damage(&mut self) {
+        self.failure.get_or_insert(StoreError::Damaged("an entry of the state does not decode".into()));
     }
 
     fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {

@@ -2,6 +2,7 @@
 
 use borsh::BorshDeserialize;
 
+use super::overlay::Overlay;
 use crate::app::{self, State};
 use crate::crypto::{Digest, Domain, PublicKey, Rules};
 use crate::message::{Fate, OpResult, Rejection, Request, RequestId};
@@ -35,11 +36,9 @@ impl RequestTable {
         Self { retention: rules.id_retention, floor: key(&[]) }
     }
 
-    pub fn fate(&self, state: &mut dyn State, id: RequestId, time: Millis) -> Fate {
-        match state.get(&key(&id.to_bytes())) {
-            // Only a damaged store fails to decode. The request must still not run again.
-            Some(stored) => codec::decode::<Entry>(&stored)
-                .map_or(Fate::TooOld, |(_, _, height, results)| Fate::Ran { height, results }),
+    pub fn fate(&self, state: &mut Overlay<'_>, id: RequestId, time: Millis) -> Fate {
+        match state.load::<Entry>(&key(&id.to_bytes())) {
+            Some((_, _, height, results)) => Fate::Ran { height, results },
             None if id.expiry < time.saturating_sub(self.retention) => Fate::TooOld,
             None if id.expiry < time => Fate::NeverRuns,
             None => Fate::MayStillRun,
@@ -47,20 +46,20 @@ impl RequestTable {
     }
 
     /// Who signed it, if it is remembered to have run.
-    pub fn client(&self, state: &mut dyn State, id: RequestId) -> Option<PublicKey> {
-        codec::decode::<Entry>(&state.get(&key(&id.to_bytes()))?).ok().map(|(_, client, ..)| client)
+    pub fn client(&self, state: &mut Overlay<'_>, id: RequestId) -> Option<PublicKey> {
+        state.load::<Entry>(&key(&id.to_bytes())).map(|(_, client, ..)| client)
     }
 
     /// The outcome of a request whose idempotency key is taken: the first one's, if their operations are the same.
     pub fn earlier_with_its_key(
         &self,
-        state: &mut dyn State,
+        state: &mut Overlay<'_>,
         request: &Request,
         height: Height,
     ) -> Option<(Height, Vec<OpResult>)> {
         let (digest, operations) = request.idempotency()?;
-        let claim = codec::decode::<(Digest, RequestId)>(&state.get(&idempotency_key(digest))?);
-        let first = claim.ok().filter(|(first, _)| *first == operations).map(|(_, id)| self.fate(state, id, 0));
+        let (claimed_for, id) = state.load::<(Digest, RequestId)>(&idempotency_key(digest))?;
+        let first = (claimed_for == operations).then(|| self.fate(state, id, 0));
         if let Some(Fate::Ran { height, results }) = first {
             return Some((height, results));
         }
@@ -71,7 +70,7 @@ impl RequestTable {
 
     pub fn remember(
         &mut self,
-        state: &mut dyn State,
+        state: &mut Overlay<'_>,
         request: &Request,
         claims_key: bool,
         height: Height,
@@ -101,7 +100,7 @@ impl RequestTable {
     }
 
     /// Deletes the oldest ids past their retention: a bounded number, but more than the block can add.
-    pub fn forget_old(&mut self, state: &mut dyn State, time: Millis, requests: usize) {
+    pub fn forget_old(&mut self, state: &mut Overlay<'_>, time: Millis, requests: usize) {
         let cutoff = key(&time.saturating_sub(self.retention).to_be_bytes());
         if self.floor >= cutoff {
             return;

@@ -6,12 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::clock::{self, ClockOffset};
+use super::overlay::Overlay;
 use super::{Change, StateReader, StoreError, governance};
 use crate::app::{self, State};
 use crate::crypto::{ClientPolicy, Membership, PublicKey};
-use crate::message::{Governance, Permit, Rejection, Request, Rights, SystemOp};
-use crate::types::codec;
+use crate::message::{Governance, Header, Permit, Rejection, Request, Rights, SystemOp};
 use crate::types::limits::{MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS};
+use crate::types::{Millis, codec};
 
 /// Within the system's keys.
 const TABLE: u8 = 2;
@@ -20,6 +22,7 @@ const TABLE: u8 = 2;
 pub struct Roster {
     members: Arc<Membership>,
     governance: Governance,
+    clock_offset: i64,
     changed: BTreeMap<PublicKey, Rights>,
 }
 
@@ -34,7 +37,7 @@ fn key_in(state_key: &[u8]) -> Option<PublicKey> {
 
 impl Roster {
     pub fn genesis(members: Arc<Membership>) -> Self {
-        Self { governance: Governance::first(&members), members, changed: BTreeMap::new() }
+        Self { governance: Governance::first(&members), members, clock_offset: 0, changed: BTreeMap::new() }
     }
 
     pub fn members(&self) -> &Arc<Membership> {
@@ -45,8 +48,23 @@ impl Roster {
         &self.governance
     }
 
+    /// How far the cluster time is ahead of the date.
+    pub fn clock_offset(&self) -> i64 {
+        self.clock_offset
+    }
+
+    /// The cluster time of the block that led to this roster.
+    pub fn time_of(&self, head: &Header) -> Millis {
+        head.time.saturating_add_signed(self.clock_offset)
+    }
+
+    pub(super) fn date_at(&self, time: Millis) -> Millis {
+        time.saturating_sub_signed(self.clock_offset)
+    }
+
     pub(super) fn load(members: Arc<Membership>, stored: &dyn StateReader) -> Result<Arc<Self>, StoreError> {
-        let mut entries = vec![(governance::state_key().into(), stored.get(&governance::state_key())?)];
+        let entry = |key: Vec<u8>| stored.get(&key).map(|value| (key.into(), value));
+        let mut entries = vec![entry(governance::state_key())?, entry(clock::state_key())?];
         stored.scan(&state_key(&[]), &mut |key, value| {
             key_in(key).inspect(|_| entries.push((key.into(), Some(value.to_vec())))).is_some()
         })?;
@@ -58,21 +76,25 @@ impl Roster {
     pub(super) fn follow(roster: &mut Arc<Self>, changes: &[Change]) -> Result<(), StoreError> {
         for (key, rights) in changes.iter().filter_map(|(key, value)| Some((key_in(key)?, value))) {
             let rights = rights.as_deref().map(codec::decode).transpose();
-            match rights.map_err(|error| StoreError(format!("the rights of key {key} are damaged: {error}")))? {
+            match rights
+                .map_err(|error| StoreError::Damaged(format!("the rights of key {key} are damaged: {error}")))?
+            {
                 Some(rights) => Arc::make_mut(roster).changed.insert(key, rights),
                 None => Arc::make_mut(roster).changed.remove(&key),
             };
         }
-        let wanted = governance::state_key();
-        match changes.iter().find(|(key, _)| key[..] == wanted) {
-            Some((_, Some(bytes))) => Arc::make_mut(roster).govern(bytes),
-            _ => Ok(()),
+        let changed = |wanted: Vec<u8>| changes.iter().find(|(key, _)| key[..] == wanted)?.1.as_ref();
+        if let Some(clock) = changed(clock::state_key()).map(|bytes| codec::decode::<ClockOffset>(bytes)) {
+            let damaged = |error| StoreError::Damaged(format!("the clock's offset is damaged: {error}"));
+            Arc::make_mut(roster).clock_offset = clock.map_err(damaged)?.offset;
         }
+        changed(governance::state_key()).map_or(Ok(()), |bytes| Arc::make_mut(roster).govern(bytes))
     }
 
     fn govern(&mut self, bytes: &[u8]) -> Result<(), StoreError> {
-        let damaged =
-            |cause: &dyn std::fmt::Display| StoreError(format!("the record of the members is damaged: {cause}"));
+        let damaged = |cause: &dyn std::fmt::Display| {
+            StoreError::Damaged(format!("the record of the members is damaged: {cause}"))
+        };
         let governance: Governance = codec::decode(bytes).map_err(|error| damaged(&error))?;
         if governance.cluster != self.members.cluster() {
             return Ok(());
@@ -108,13 +130,15 @@ impl Roster {
 
     /// Whether this request is worth a place in a block.
     pub fn takes(&self, request: &Request) -> bool {
-        self.knows(request.client()) || self.is_rejoin(request)
+        self.knows(request.client()) || self.is_members_own(request)
     }
 
-    pub fn is_rejoin(&self, request: &Request) -> bool {
+    /// Whether it is one that a member makes for itself, with no rights.
+    pub fn is_members_own(&self, request: &Request) -> bool {
         self.members.id_of(request.client()).is_some()
             && request.operations().count() == 1
-            && SystemOp::all_in(request).any(|operation| matches!(operation, SystemOp::Rejoin { .. }))
+            && SystemOp::all_in(request)
+                .any(|operation| matches!(operation, SystemOp::Rejoin { .. } | SystemOp::ClockOffset(_)))
     }
 
     /// Whether it may see that client's requests and results.
@@ -134,7 +158,7 @@ impl Roster {
     /// `added` counts the entries that this block has made.
     pub(super) fn change(
         &self,
-        state: &mut dyn State,
+        state: &mut Overlay<'_>,
         added: &mut usize,
         (key, permits): (PublicKey, Vec<Permit>),
         change: fn(&mut Rights, Permit),
@@ -142,7 +166,7 @@ impl Roster {
         if self.is_admin(&key) {
             return Err(Rejection::invalid("an admin's rights cannot be changed"));
         }
-        let stored = state.get(&state_key(&key.0)).and_then(|bytes| codec::decode::<Rights>(&bytes).ok());
+        let stored = state.load::<Rights>(&state_key(&key.0));
         let is_new = stored.is_none();
         let mut rights = stored.unwrap_or_else(|| self.at_genesis(&key).clone());
         for permit in permits {

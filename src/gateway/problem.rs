@@ -107,7 +107,7 @@ impl From<Error> for Problem {
             Error::Rejected(why) => why.clone().into(),
             Error::OutcomeUnknown(id) => unknown(*id, "no quorum answered in time"),
             Error::Revoked(id) => unknown(*id, "this key may no longer use the cluster"),
-            Error::Misdated(id) => unknown(*id, "this machine's clock is too far from the cluster's"),
+            Error::Misdated(id) => unknown(*id, "it is dated too far from the cluster's time"),
             Error::NoAnswer | Error::TooFewAnswers { .. } => plain(StatusCode::GATEWAY_TIMEOUT, "no_quorum"),
             Error::NotSent | Error::Expired => plain(StatusCode::SERVICE_UNAVAILABLE, "not_run"),
             Error::TooLarge(_) => plain(StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
@@ -115,7 +115,7 @@ impl From<Error> for Problem {
             Error::Pruned { .. } => plain(StatusCode::GONE, "pruned"),
             Error::ResultForgotten(_) => plain(StatusCode::GONE, "result_forgotten"),
             Error::NoReceipt | Error::NoSuchHeader(_) => plain(StatusCode::NOT_FOUND, "no_receipt"),
-            Error::Mismatch(_) | Error::UnexpectedResult | Error::Stopped => {
+            Error::Mismatch(_) | Error::Retired | Error::UnexpectedResult | Error::Stopped => {
                 plain(StatusCode::BAD_GATEWAY, "bad_cluster")
             }
         }

@@ -11,7 +11,7 @@ use crate::types::{Epoch, Height, Millis, codec};
 pub struct Header {
     pub epoch: Epoch,
     pub height: Height,
-    /// Never less than the previous block's.
+    /// The date. It is less than the previous block's only when wrong clocks have been put right.
     pub time: Millis,
     pub batch: Digest,
     /// The number of requests, which is the number of leaves under `results`.
@@ -160,4 +160,10 @@ pub enum Fate {
     NeverRuns,
     /// It expired so long ago that nobody remembers whether it ran.
     TooOld,
+    /// It has not run in this cluster, which was recovered from a backup. If it was sent to the old cluster, it may have
+    /// run there after that backup.
+    Unknown {
+        /// Whether it has expired. If not, and it was sent to this cluster, it may still run.
+        expired: bool,
+    },
 }

@@ -2,10 +2,10 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Ask, Header, Lack, Outcome, Part, Request, RequestId, Steps};
+use super::{Ask, Header, Lack, Outcome, Part, ReplicaReport, ReplicaStatus, Request, RequestId, Retirement, Steps};
 use crate::crypto::{Claims, Digest, Invalid, Signed, Verifiable, merkle};
 use crate::types::limits::MAX_BATCH_REQUESTS;
-use crate::types::{Duty, Epoch, Height, Millis, ReplicaId, Versions, View, codec};
+use crate::types::{Epoch, Millis, ReplicaId, Versions, View, WireVersion, codec};
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToReplica {
@@ -21,6 +21,15 @@ pub enum ToReplica {
     /// This is the newest epoch that I know: tell me of any later one.
     Steps(Epoch),
     Versions,
+    Report,
+    Retire(Retirement),
+}
+
+impl ToReplica {
+    /// The first that has it.
+    pub fn wire_version(&self) -> WireVersion {
+        if matches!(self, Self::Report | Self::Retire(_)) { 2 } else { 1 }
+    }
 }
 
 impl Verifiable for ToReplica {
@@ -28,11 +37,13 @@ impl Verifiable for ToReplica {
         match self {
             Self::Submit(request) | Self::Read(request) => request.claims(claims),
             Self::Await(_) | Self::Ask(_) | Self::Steps(_) | Self::Status | Self::Evidence | Self::Versions => Ok(()),
+            // The replica checks a retirement, against the newest admins that it knows.
+            Self::Report | Self::Retire(_) => Ok(()),
         }
     }
 }
 
-/// Only `Replies` and `Steps` are signed. The rest is one replica's word, and rests on TLS.
+/// Only `Replies`, `Steps` and `Retired` are signed. The rest is one replica's word, and rests on TLS.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToClient {
     Replies(Replies),
@@ -49,6 +60,17 @@ pub enum ToClient {
     Steps(Steps),
     /// The newest that the replica's program knows.
     Versions(Versions),
+    Report(ReplicaReport),
+    /// The cluster time, by which requests expire. It comes before any `Leader`.
+    Time(Millis),
+    Retired(Retirement),
+}
+
+impl ToClient {
+    /// The first that has it.
+    pub fn wire_version(&self) -> WireVersion {
+        if matches!(self, Self::Report(_) | Self::Time(_) | Self::Retired(_)) { 2 } else { 1 }
+    }
 }
 
 /// Outcomes from one block, under one signature.
@@ -94,52 +116,4 @@ pub struct Leadership {
     pub leader: ReplicaId,
     /// False while the view is still being set up.
     pub active: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct ReplicaStatus {
-    pub epoch: Epoch,
-    pub duty: Duty,
-    pub hindrance: Option<Hindrance>,
-    /// By its wall clock.
-    pub time: Millis,
-    pub leadership: Leadership,
-    pub height: Height,
-    pub head: Digest,
-    pub stable_checkpoint: Height,
-    pub first_block: Height,
-    /// The voters that it has heard from within a view timeout, itself included.
-    pub voters_heard: u16,
-    pub dropped: Dropped,
-}
-
-/// Why a replica cannot do its part just now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, thiserror::Error)]
-pub enum Hindrance {
-    #[error("a sync of its vote store has not finished within a view timeout")]
-    SlowSync,
-    #[error("a block has not been run and stored within a view timeout")]
-    SlowExecution,
-    #[error("it does not hear from a quorum of voters")]
-    NoQuorum,
-    #[error("its epoch has ended, and too few voters have signed the last header")]
-    Closing,
-    #[error("it is catching up")]
-    CatchingUp,
-    #[error("it waits for the cluster to order its rejoin")]
-    Rejoining,
-    #[error("its clock is far from the leader's")]
-    Clock,
-    #[error("a leader is being chosen")]
-    NoLeader,
-    #[error("a request has waited for the leader for a view timeout")]
-    SlowLeader,
-}
-
-/// Frames dropped since the replica started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize, serde::Serialize)]
-pub struct Dropped {
-    pub malformed: u64,
-    pub forged: u64,
-    pub stale: u64,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{AppId, Permit};
+use super::{AppId, Permit, Rejection};
 use crate::crypto::{Charter, Claim, Digest, Domain, Membership, Mode, PublicKey, SecretKey, Signature};
 use crate::types::{Addresses, Epoch, Height, Millis, ReplicaId, Versions};
 
@@ -30,6 +30,8 @@ pub enum Change {
     Run(AppId, Vec<u8>),
     /// Raises the versions to at least these. A replica whose program lacks one then stops.
     Upgrade(Versions),
+    /// Ends the cluster. It is never ordered: see [`Retirement`](super::Retirement).
+    Retire,
 }
 
 impl Change {
@@ -55,6 +57,23 @@ impl Proposal {
 
     pub fn approve(&self, key: &SecretKey) -> (PublicKey, Signature) {
         (key.public(), key.sign(&self.digest()))
+    }
+
+    /// Signatures come last, since they cost most.
+    pub fn check_approvals(&self, charter: &Charter, approvals: &Approvals) -> Result<(), Rejection> {
+        let unapproved = |why: String| Err(Rejection::new("unapproved", why));
+        if let Some(key) = approvals.keys().find(|key| !charter.admins.contains(key)) {
+            return unapproved(format!("key {key:.16} has approved it, and is not an admin"));
+        }
+        if approvals.len() < charter.threshold.into() {
+            return unapproved(format!(
+                "it has too few approvals: {}, and needs {}",
+                approvals.len(),
+                charter.threshold
+            ));
+        }
+        let forged = self.false_approver(approvals);
+        forged.map_or(Ok(()), |key| unapproved(format!("the approval of key {key:.16} is not for this proposal")))
     }
 
     /// The first key whose approval is not of this proposal.

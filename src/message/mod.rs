@@ -7,18 +7,22 @@ mod governance;
 mod query;
 mod rejection;
 mod request;
+mod retirement;
 mod snapshot;
+mod status;
 mod step;
 mod system;
 
 pub use batch::{Batch, BatchBuilder};
 pub use block::{Checkpoint, Fate, Header, OpResult, Outcome};
-pub use client::{Answer, Dropped, Hindrance, Leadership, Refusal, ReplicaStatus, Replies, ToClient, ToReplica};
+pub use client::{Answer, Leadership, Refusal, Replies, ToClient, ToReplica};
 pub use governance::{Approvals, Change, Governance, Proposal, Rejoin};
 pub use query::{Ask, Lack, Part, Query};
 pub use rejection::Rejection;
 pub use request::{Content, Operations, Request, RequestId, RequestIdError, TooLarge};
+pub use retirement::Retirement;
 pub use snapshot::{Chunk, Download, ENTRY_FRAMING, Entry, Offer};
+pub use status::{Dropped, Hindrance, ReplicaReport, ReplicaStatus};
 pub use step::{Step, Steps};
 pub use system::{Level, Permit, Rights, SystemOp};
 

@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::crypto::{Claim, Claims, Digest, Domain, Invalid, PublicKey, SecretKey, Signature, Verifiable};
 use crate::types::limits::{MAX_OPERATION_BYTES, MAX_REQUEST_BYTES, MAX_REQUEST_OPERATIONS};
-use crate::types::{AppId, Millis, codec};
+use crate::types::{AppId, Height, Millis, codec};
 
 /// Names one request for good. Its text form is 80 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
@@ -236,7 +236,14 @@ impl Request {
 
 impl Verifiable for Request {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        if self.cluster() != claims.members().cluster() {
+        self.claims_in_block(Height::MAX, claims)
+    }
+}
+
+impl Request {
+    /// The blocks that a recovered cluster took over hold requests for the clusters before it.
+    pub fn claims_in_block(&self, height: Height, claims: &mut Claims) -> Result<(), Invalid> {
+        if self.cluster() != claims.members().cluster() && !claims.members().inherited(height) {
             return Err(Invalid::OtherCluster);
         }
         claims.push(Claim { key: *self.client(), digest: self.id().digest, signature: self.signature() });

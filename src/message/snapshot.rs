@@ -23,6 +23,13 @@ pub struct Offer {
 }
 
 impl Offer {
+    /// The edge of the next block's history.
+    pub fn next_history(&self) -> Frontier {
+        let mut history = self.history.clone();
+        history.push(self.header.leaf());
+        history
+    }
+
     /// Everything but the signatures.
     pub fn check_shape(&self) -> Result<(), Invalid> {
         let Self { certificate, header, history } = self;

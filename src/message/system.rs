@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{AppId, Approvals, Proposal, Request, RequestId};
+use super::{AppId, Approvals, Change, Proposal, Request, RequestId};
 use crate::crypto::PublicKey;
-use crate::types::{SYSTEM, codec};
+use crate::types::{SYSTEM, Version, codec};
 
 /// Each comment names the type of the encoded result.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -31,9 +31,20 @@ pub enum SystemOp {
     },
     /// It gives nothing. Replicas take a snapshot after its block.
     Checkpoint,
+    /// From a voter whose wall clock has leapt: how far the cluster time should be ahead of the date. It gives nothing.
+    ClockOffset(i64),
 }
 
 impl SystemOp {
+    /// Bytes that a later version gives a meaning have none under an earlier one.
+    pub fn decode(bytes: &[u8], version: Version) -> Option<Self> {
+        codec::decode(bytes).ok().filter(|operation| match operation {
+            Self::ClockOffset(_) => version >= 2,
+            Self::Enact(proposal, _) => proposal.change != Change::Retire,
+            _ => true,
+        })
+    }
+
     pub fn all_in(request: &Request) -> impl Iterator<Item = Self> {
         request.operations().iter().filter(|(app, _)| *app == SYSTEM).filter_map(|(_, bytes)| codec::decode(bytes).ok())
     }

@@ -111,7 +111,7 @@ impl ClientPort {
         self.endpoint.wait_idle().await;
     }
 
-    async fn serve(self: Arc<Self>, key: PublicKey, Link { connection, mut streams, .. }: Link) {
+    async fn serve(self: Arc<Self>, key: PublicKey, Link { connection, mut streams, wire_version }: Link) {
         let account = self.account(&key);
         let (Ok(_own), Ok(_place)) = (account.places.try_acquire(), self.places.try_acquire()) else {
             return Rebuff::Full.close(&connection, "");
@@ -121,7 +121,7 @@ impl ClientPort {
         let deliver = |event| (self.deliver)(number, &account, event);
         let (send, receive) = streams.remove(0);
         let outbound = Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES).within([&account.outbound, &self.outbound]);
-        let (outbox, writer) = Outbox::open(send, outbound);
+        let (outbox, writer) = Outbox::open(send, wire_version, outbound);
         deliver(ClientEvent::Connected(key, outbox));
         let revoked = async {
             let _ = self.roster.subscribe().wait_for(|roster| !knows(roster, &key)).await.map(drop);

@@ -12,8 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
 use super::meter::Meter;
-use crate::types::codec;
 use crate::types::limits::KIB;
+use crate::types::{WireVersion, codec};
 
 /// A frame that is not read or written within this long ends its connection, and frees its budget.
 const STALL: Duration = Duration::from_secs(30);
@@ -119,11 +119,16 @@ async fn read_frame(stream: &mut BufReader<RecvStream>, limit: usize, budget: &B
 pub struct Outbox {
     frames: mpsc::UnboundedSender<(Frame, Permit)>,
     budget: Budget,
+    wire_version: WireVersion,
 }
 
 impl Outbox {
     /// The future writes what is pushed, until the stream fails or the outbox is dropped.
-    pub fn open(stream: SendStream, budget: Budget) -> (Self, impl Future<Output = io::Result<()>>) {
+    pub fn open(
+        stream: SendStream,
+        wire_version: WireVersion,
+        budget: Budget,
+    ) -> (Self, impl Future<Output = io::Result<()>>) {
         let (frames, mut queue) = mpsc::unbounded_channel::<(Frame, Permit)>();
         let writer = async move {
             let mut stream = BufWriter::with_capacity(BUFFER_BYTES, stream);
@@ -136,7 +141,12 @@ impl Outbox {
             }
             Ok(())
         };
-        (Self { frames, budget }, writer)
+        (Self { frames, budget, wire_version }, writer)
+    }
+
+    /// Whether the other end knows the messages that came with this version.
+    pub fn speaks(&self, version: WireVersion) -> bool {
+        self.wire_version >= version
     }
 
     /// Never waits. With no room, or no link, the frame is dropped. False if there was no room.

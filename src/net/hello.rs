@@ -11,7 +11,7 @@ use crate::crypto::ClusterTag;
 use crate::types::codec;
 
 /// A link speaks the newest that both sides do.
-const WIRE_VERSIONS: RangeInclusive<u16> = 1..=1;
+const WIRE_VERSIONS: RangeInclusive<u16> = 1..=2;
 /// In every wire version.
 const HELLO_BYTES: usize = 2 + 2 + 32 + 1;
 

@@ -15,8 +15,8 @@ use super::door::Door;
 use super::frame::{Budget, ReadError, read_frames};
 use super::{Destination, DialError, Dialer, Frame, Outbox, Port, Rebuff, Received, accept, endpoint};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
-use crate::types::ReplicaId;
 use crate::types::limits::{MAX_PEER_FRAME_BYTES, MIB};
+use crate::types::{ReplicaId, WireVersion};
 
 /// For each peer, stream and direction.
 const QUEUE_BYTES: usize = 16 * MIB;
@@ -128,11 +128,12 @@ impl PeerPort {
         self.peers.borrow().as_ref()?.values().find(|peer| peer.destination.key == *key && peer.id > self.me).cloned()
     }
 
-    /// False if the link is up and has no room.
-    pub fn send(&self, to: ReplicaId, frame: &Frame, bulk: bool) -> bool {
+    /// False if the link is up and has no room. A link of an earlier wire version gets nothing.
+    pub fn send(&self, to: ReplicaId, frame: &Frame, bulk: bool, version: WireVersion) -> bool {
         let peers = self.peers.borrow();
         let link = peers.as_ref().and_then(|peers| peers.get(&to)).map(|peer| peer.current());
-        link.as_deref().and_then(Option::as_ref).is_none_or(|(_, outboxes)| outboxes[usize::from(bulk)].push(frame))
+        let outbox = link.as_deref().and_then(Option::as_ref).map(|(_, outboxes)| &outboxes[usize::from(bulk)]);
+        outbox.filter(|outbox| outbox.speaks(version)).is_none_or(|outbox| outbox.push(frame))
     }
 
     /// Each peer's round trip, if its link is up.
@@ -180,7 +181,7 @@ impl Peer {
         let id = self.id;
         let (mut outboxes, mut lanes) = (Vec::new(), Vec::new());
         for ((send, receive), budget) in streams.into_iter().zip(self.inbound.clone()) {
-            let (outbox, writer) = Outbox::open(send, Budget::new(QUEUE_BYTES, OUTBOUND_FRAMES));
+            let (outbox, writer) = Outbox::open(send, wire_version, Budget::new(QUEUE_BYTES, OUTBOUND_FRAMES));
             let reader = read_frames(receive, MAX_PEER_FRAME_BYTES, budget, |f| (self.deliver)(PeerEvent::Frame(f)));
             outboxes.push(outbox);
             lanes.push(Box::pin(async {

@@ -89,9 +89,13 @@ async fn keep_dialling(
     }
 }
 
-async fn serve(Link { connection, mut streams, .. }: Link, inbound: Budget, report: impl Fn(LinkEvent)) -> DialError {
+async fn serve(
+    Link { connection, mut streams, wire_version }: Link,
+    inbound: Budget,
+    report: impl Fn(LinkEvent),
+) -> DialError {
     let (send, receive) = streams.remove(0);
-    let (outbox, writer) = Outbox::open(send, Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES));
+    let (outbox, writer) = Outbox::open(send, wire_version, Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES));
     report(LinkEvent::Up(outbox));
     tokio::select! {
         _ = read_frames(receive, MAX_REPLY_FRAME_BYTES, inbound, |frame| report(LinkEvent::Frame(frame))) => {}

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::crypto::merkle::Tree;
-use crate::crypto::{Invalid, PublicKey};
+use crate::crypto::{Claims, Invalid, PublicKey, Verifiable};
 use crate::message::{AppId, Batch, Header, OpResult, Outcome, Request, RequestId};
 use crate::types::{Height, Millis, codec};
 
@@ -69,6 +69,12 @@ impl Block {
         self.answered().filter(first_run).flat_map(|(request, outcome)| Applied::all(request, outcome))
     }
 
+    /// The requests that may have got their results here. One with an idempotency key may be in an earlier block too.
+    pub(crate) fn first_answers(&self) -> impl Iterator<Item = RequestId> {
+        let first = |(request, outcome): &(&Request, &Outcome)| matches!(outcome, Outcome::Ran { height, .. } if *height == self.height() || request.content().idempotent);
+        self.answered().filter(first).map(|(request, _)| request.id())
+    }
+
     fn answered(&self) -> impl Iterator<Item = (&Request, &Outcome)> {
         self.batch.requests().iter().zip(&self.outcomes)
     }
@@ -77,13 +83,19 @@ impl Block {
         Tree::new(self.answered().map(|(request, outcome)| outcome.leaf(request.id())).collect())
     }
 
-    pub(super) fn check_contents(&self) -> Result<(), Invalid> {
+    pub(crate) fn check_contents(&self) -> Result<(), Invalid> {
         let whole = self.batch.digest() == self.header.batch && self.outcomes.len() == self.header.requests as usize;
         Invalid::unless(whole, "its requests are not the ones that its header names")?;
         Invalid::unless(
             self.results_tree().root() == self.header.results,
             "its results are not the ones that its header names",
         )
+    }
+}
+
+impl Verifiable for &Block {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        self.batch.requests().iter().try_for_each(|request| request.claims_in_block(self.height(), claims))
     }
 }
 

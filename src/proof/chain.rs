@@ -31,6 +31,11 @@ impl Chain {
         Ok(())
     }
 
+    /// The edge of the next block's history.
+    pub fn history(&self) -> &Frontier {
+        &self.history
+    }
+
     /// The caller checks the seal's signatures.
     pub fn end_with(&self, seal: &Seal) -> Result<(), Invalid> {
         seal.covers(self.last.as_ref().ok_or(Invalid::Shape("there is no block"))?)

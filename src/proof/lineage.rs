@@ -79,7 +79,8 @@ impl Lineage {
     pub fn may_certify(&self, epoch: Epoch, header: &Header) -> bool {
         let end = self.steps().map(|step| step.closing.body).find(|closing| closing.epoch >= epoch);
         let within = |end: Header| header.height < end.height || *header == end;
-        header.epoch <= epoch && end.is_none_or(within)
+        // A cluster that carries on for another starts from that one's header, of any epoch.
+        (header.epoch <= epoch || header.height == self.first.start()) && end.is_none_or(within)
     }
 
     /// For people to compare. It covers the genesis, and each header that has named a charter since.

@@ -70,12 +70,32 @@ impl Receipt {
 
     /// One part at a time, so that the error names the part. Returns the epochs that it led through.
     pub(crate) fn check(&self, pinned: &Lineage, verifier: &mut Verifier) -> Result<Lineage, ReceiptError> {
-        let Inclusion { request, answer, header } = &self.inclusion;
-        let flaw = |part: &'static str| move |flaw: Invalid| ReceiptError(format!("in its {part}, {flaw}"));
+        let Inclusion { request, header, .. } = &self.inclusion;
         let (named, own) = (request.cluster(), pinned.first().cluster());
-        if named != own {
+        let inherited = pinned.first().inherited(header.height);
+        let predecessor = pinned.first().genesis().origin.is_some_and(|origin| origin.cluster == named);
+        if predecessor && !inherited {
+            return Err(ReceiptError(
+                "it is from the cluster that this one was recovered from, after the backup, so this one lacks that write".into(),
+            ));
+        }
+        if named != own && !inherited {
             return Err(ReceiptError(format!("it is from another cluster: {named:.16}, and not {own:.16}")));
         }
+        let checked = self.check_proof(pinned, verifier);
+        checked.map_err(|flaw| match named == own {
+            true => flaw,
+            false => ReceiptError(format!(
+                "it is from another cluster, {named:.16}, and this one has not signed it. If this one was recovered from \
+                 that: quorate request {} --receipt FILE",
+                request.id()
+            )),
+        })
+    }
+
+    fn check_proof(&self, pinned: &Lineage, verifier: &mut Verifier) -> Result<Lineage, ReceiptError> {
+        let Inclusion { request, answer, header } = &self.inclusion;
+        let flaw = |part: &'static str| move |flaw: Invalid| ReceiptError(format!("in its {part}, {flaw}"));
         let lineage = pinned.reach(self.seal.anchor.epoch, &self.changes).map_err(|why| match why {
             Unreached::Retired { .. } => ReceiptError(format!(
                 "{why}. Have it proved from a later header: quorate request {} --receipt FILE",
@@ -88,7 +108,7 @@ impl Receipt {
         if signers < needed {
             return Err(ReceiptError(format!("it has too few signers: {signers}, and this cluster needs {needed}")));
         }
-        verifier.verify(members, request.clone()).map_err(flaw("request"))?;
+        verifier.verify(members, InBlock(request, header.height)).map_err(flaw("request"))?;
         let ran =
             matches!(&answer.outcome, Outcome::Ran { results, .. } if results.len() == request.operations().count());
         if !ran || answer.id != request.id() || !answer.is_in(header) {
@@ -103,6 +123,14 @@ impl Verifiable for Inclusion {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         let proven = self.answer.id == self.request.id() && self.answer.is_in(&self.header);
         Invalid::unless(proven, "an outcome is not in its block")?;
-        self.request.claims(claims)
+        self.request.claims_in_block(self.header.height, claims)
+    }
+}
+
+struct InBlock<'a>(&'a Request, Height);
+
+impl Verifiable for InBlock<'_> {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        self.0.claims_in_block(self.1, claims)
     }
 }

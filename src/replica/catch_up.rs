@@ -11,7 +11,7 @@ use crate::types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS};
 use crate::types::{Event, Height, ReplicaId, codec};
 
 /// Further behind than this, a snapshot is likely to be quicker than the blocks.
-const MAX_REPLAYED_BLOCKS: Height = 100_000;
+pub const MAX_REPLAYED_BLOCKS: Height = 100_000;
 /// The same holds once catch-up has lost this many checkpoint intervals of ground.
 const MAX_LOST_INTERVALS: Height = 16;
 const MAX_SERVED_PER_TICK: usize = 8;
@@ -44,14 +44,19 @@ impl Replica {
         for source in self.sources.tick() {
             self.note(Event::SourceTimedOut { source });
         }
-        if self.transfer.is_some() {
-            return self.tick_transfer();
+        let stalled = self.transfer_stalls();
+        self.tick_transfer();
+        if stalled {
+            return;
         }
         self.catch_up.bodies_asked.clear();
         let missed = std::mem::take(&mut self.catch_up.bodies_missed);
         // One that has only just gone missing is probably on its way.
         self.ask_for_bodies(|slot| missed.contains(&slot));
-        if self.needs_snapshot() {
+        if self.transfer.is_none()
+            && !self.repair.is_replaying()
+            && (self.repair.state_is_damaged() || self.needs_snapshot())
+        {
             self.catch_up.least_gap = None;
             self.start_transfer();
         }
@@ -84,7 +89,7 @@ impl Replica {
     }
 
     pub(super) fn fetch_blocks(&mut self) {
-        let free = self.transfer.is_none() && !self.may_be_closing() && !self.lacks_origin();
+        let free = !self.transfer_stalls() && !self.may_be_closing() && !self.lacks_origin();
         if self.catch_up.flowing && free && self.lacks_next_block() {
             self.catch_up.flowing = false;
             let from = self.delivered + 1;

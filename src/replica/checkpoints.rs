@@ -54,6 +54,12 @@ impl Replica {
         }
     }
 
+    /// The worker has dropped its snapshots, and any checkpoint that damage kept it from.
+    pub(super) fn checkpoint_afresh(&mut self) {
+        self.checkpoints.requested = 0;
+        self.request_checkpoint();
+    }
+
     pub(super) fn request_checkpoint(&mut self) {
         if self.delivered > self.checkpoints.requested {
             self.checkpoints.requested = self.delivered;
@@ -67,7 +73,7 @@ impl Replica {
             return;
         }
         let vote = self.signer.sign(checkpoint);
-        if self.votes() {
+        if self.is_voter() {
             self.send_to_peers(PeerMessage::Checkpoint(vote.clone()));
         }
         self.on_checkpoint(vote);
@@ -88,7 +94,7 @@ impl Replica {
 
         let (faults, epoch) = (self.members.faults(), self.members.epoch());
         // One that does not vote keeps its own, to compare, and does not count it.
-        let votes = || self.checkpoints.at(body.height).filter(|vote| vote.signer != self.id() || self.votes());
+        let votes = || self.checkpoints.at(body.height).filter(|vote| vote.signer != self.id() || self.is_voter());
         let largest_group = votes().map(|a| votes().filter(|b| a.body == b.body).count()).max().unwrap_or(0);
         if largest_group + (faults.voters() - votes().count()) < faults.quorum() {
             return self.halt(Divergence::NoQuorum(body.height));
@@ -139,12 +145,14 @@ impl Replica {
         // A learner always trails a little. A peer that is in touch gets one more period to fetch, and no longer.
         let wanted = self.sources.claims().map(|(_, claim)| claim.executed.saturating_add(1));
         let blocks = wanted.fold(overdue, Height::min).max(std::mem::replace(&mut self.overdue_blocks, overdue));
+        // A repair may go back to an older snapshot, and then needs the blocks after it.
+        let blocks = if self.repair.state_is_damaged() { 0 } else { blocks };
         self.actions.push(Action::Run(Job::Tidy { blocks, snapshots }));
     }
 
     fn resend_checkpoints(&mut self) {
         let (me, stable) = (self.id(), self.stable_height());
-        let latest = self.checkpoints.by(me).last().filter(|_| self.votes()).map_or(0, |vote| vote.body.height);
+        let latest = self.checkpoints.by(me).last().filter(|_| self.is_voter()).map_or(0, |vote| vote.body.height);
         let (settled_vote, settled_stable) = std::mem::replace(&mut self.checkpoints.settled, (latest, stable));
         for (peer, progress) in self.sources.claims() {
             let proof =

@@ -2,7 +2,9 @@
 
 use super::replies::Awaited;
 use super::{Action, ConnectionId, Replica};
+use crate::crypto::PublicKey;
 use crate::message::{Refusal, Request, RequestId, ToClient, ToReplica};
+use crate::types::limits::MAX_ADMINS;
 use crate::types::{Event, Now, TICKS_PER_TIMEOUT, Ticks, codec};
 
 /// A client that still wants an answer asks again far sooner than this.
@@ -13,12 +15,22 @@ pub const FRAME_WORK: usize = 500;
 const SIGNATURE_WORK: usize = 10_000;
 
 impl Replica {
+    pub(super) fn on_connected(&mut self, connection: ConnectionId, key: PublicKey) {
+        self.clients.insert(connection, key);
+        self.replies.connect(connection, key);
+        self.epochs.retirement.clone().into_iter().for_each(|it| self.reply(connection, ToClient::Retired(it)));
+        self.reply(connection, ToClient::Time(self.clock.request_time()));
+        if self.is_voter() {
+            self.reply(connection, ToClient::Leader(self.leadership));
+        }
+    }
+
     pub(super) fn on_client(&mut self, connection: ConnectionId, message: ToReplica, now: Now) {
         match message {
             ToReplica::Submit(request) | ToReplica::Read(request) if !self.roster.knows(request.client()) => {
                 self.waste(connection, SIGNATURE_WORK + request.size());
                 // One that does not vote may be far behind, and its word alone would end a Paxos client's call.
-                if self.votes() {
+                if self.is_voter() {
                     self.reply(connection, ToClient::Refused(request.id(), Refusal::UnknownKey));
                 }
             }
@@ -38,10 +50,17 @@ impl Replica {
                 Awaited::Answered(bytes) => self.waste(connection, FRAME_WORK + bytes),
                 Awaited::NoRoom => self.turn_away(connection, id, 0),
             },
-            ToReplica::Steps(known) => self.tell(connection, ToClient::Steps(self.epochs.lineage.page_after(known))),
-            ToReplica::Status => {
-                self.health.time = now.wall;
-                self.tell(connection, ToClient::Status(self.status()));
+            ToReplica::Steps(known) => {
+                self.tell(connection, ToClient::Steps(self.epochs.lineage.page_after(known)));
+                // A client that was behind could not check it until now.
+                self.epochs.retirement.clone().into_iter().for_each(|it| self.tell(connection, ToClient::Retired(it)));
+            }
+            ToReplica::Status => self.tell(connection, ToClient::Status(self.status().in_wire_version_1())),
+            ToReplica::Report => self.tell(connection, ToClient::Report(self.report())),
+            ToReplica::Retire(retirement) => {
+                self.waste(connection, SIGNATURE_WORK * (1 + retirement.approvals.len().min(MAX_ADMINS)));
+                self.on_retirement(retirement);
+                self.tell(connection, ToClient::Report(self.report()));
             }
             ToReplica::Versions => self.tell(connection, ToClient::Versions(self.known_versions.clone())),
             ToReplica::Evidence => {
@@ -56,7 +75,7 @@ impl Replica {
         match self.replies.await_outcome(connection, id, self.ticks) {
             Awaited::NoRoom => self.turn_away(connection, id, size),
             Awaited::Answered(bytes) => self.waste(connection, SIGNATURE_WORK + size + bytes),
-            _ if !self.votes() || self.backlog.holds(id) => self.waste(connection, SIGNATURE_WORK + size),
+            _ if !self.is_voter() || self.backlog.holds(id) => self.waste(connection, SIGNATURE_WORK + size),
             _ => match (self.pool.get(id).is_some(), self.pool.add(request, self.ticks)) {
                 (_, false) => self.turn_away(connection, id, size),
                 (true, true) => self.waste(connection, SIGNATURE_WORK + size),
@@ -101,7 +120,7 @@ impl Replica {
         (self.leadership, self.watch.request) = (self.core.leadership(), None);
         self.pool.leader_changed();
         self.order_waiting_reads();
-        if self.votes() {
+        if self.is_voter() {
             let notices = self.replies.connections().map(|to| Action::Reply(to, ToClient::Leader(self.leadership)));
             self.actions.extend(notices);
         }

@@ -12,7 +12,7 @@ use crate::types::limits::{MAX_BACKLOG_BLOCKS, MAX_BACKLOG_BYTES};
 /// The batches that the worker has yet to finish.
 #[derive(Default)]
 pub struct Backlog {
-    batches: VecDeque<Batch>,
+    batches: VecDeque<CertifiedBatch>,
     requests: BTreeSet<RequestId>,
     bytes: usize,
     /// The last of them may end the epoch.
@@ -32,14 +32,14 @@ impl Backlog {
         self.batches.len() >= MAX_BACKLOG_BLOCKS || self.bytes >= MAX_BACKLOG_BYTES
     }
 
-    fn push(&mut self, batch: Batch) {
-        self.requests.extend(batch.requests().iter().map(Request::id));
-        self.bytes += batch.size();
-        self.batches.push_back(batch);
+    fn push(&mut self, decided: CertifiedBatch) {
+        self.requests.extend(decided.batch.requests().iter().map(Request::id));
+        self.bytes += decided.batch.size();
+        self.batches.push_back(decided);
     }
 
     fn pop(&mut self) -> Batch {
-        let batch = self.batches.pop_front().expect("the worker finishes only what it was given");
+        let batch = self.batches.pop_front().expect("the worker finishes only what it was given").batch;
         self.bytes -= batch.size();
         self.sealed &= !self.batches.is_empty();
         for request in batch.requests() {
@@ -58,7 +58,7 @@ impl Replica {
             self.pool.decided(&decided.batch);
             self.rations.chain_grew(decided.batch.size());
             let batch = decided.batch.clone();
-            self.backlog.push(batch.clone());
+            self.backlog.push(decided.clone());
             self.actions.push(Action::Run(Job::Execute(decided)));
             self.checkpoint_if_due();
             batch.requests().iter().for_each(|request| self.foresee(request));
@@ -93,11 +93,19 @@ impl Replica {
     }
 
     pub(super) fn is_stalled_locally(&self) -> bool {
-        self.backlog.is_full() || self.transfer.is_some() || self.may_be_closing()
+        self.backlog.is_full() || self.transfer_stalls() || self.repair.blocks_execution() || self.may_be_closing()
     }
 
     pub(super) fn may_be_closing(&self) -> bool {
         self.backlog.sealed || self.is_closing()
+    }
+
+    /// Once the state has been replaced. The worker ran none of the backlog, since that met damage.
+    pub(super) fn resume_backlog(&mut self) {
+        while self.backlog.batches.front().is_some_and(|decided| decided.slot <= self.head.height) {
+            self.pool.executed(&self.backlog.pop());
+        }
+        self.actions.extend(self.backlog.batches.iter().map(|decided| Action::Run(Job::Execute(decided.clone()))));
     }
 
     pub(super) fn on_executed(&mut self, block: Arc<Block>, roster: Arc<Roster>) {

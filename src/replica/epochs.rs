@@ -12,29 +12,31 @@ use std::sync::Arc;
 use super::{Action, Divergence, Outlook, PeerMessage, Replica, checkpoints};
 use crate::consensus::{self, Record, Standing};
 use crate::crypto::{Certificate, Membership, Signed, Signer};
-use crate::message::{Header, Step, Steps, ToClient};
+use crate::message::{Header, Retirement, Step, Steps, ToClient};
 use crate::proof::Lineage;
 use crate::types::{Duty, Event, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 pub struct Epochs {
     pub lineage: Lineage,
     pub standing: Standing,
+    pub retirement: Option<Retirement>,
     /// The votes that the store held at start-up, until the replica is in their epoch.
     records: Vec<Record>,
     closings: BTreeMap<ReplicaId, Signed<Header>>,
     /// The epoch before this one, and when it was left, until a quorum of this one has the state.
     left: Option<(Arc<Membership>, Ticks)>,
-    /// The peers whose steps have been checked in this tick.
-    heard: BTreeSet<ReplicaId>,
+    /// The peers whose steps or retirement have been checked in this tick.
+    pub heard: BTreeSet<ReplicaId>,
 }
 
 impl Epochs {
     pub fn restore(mut lineage: Lineage, records: Vec<Record>) -> Self {
         Record::extend_lineage(&records, &mut lineage);
-        let stored =
-            records.iter().find_map(|record| if let Record::Standing(its) = record { Some(*its) } else { None });
-        let standing = stored.unwrap_or(Standing::Voting(0));
-        Self { lineage, standing, records, closings: BTreeMap::new(), left: None, heard: BTreeSet::new() }
+        let standing = Record::standing(&records);
+        let retirement = records
+            .iter()
+            .find_map(|record| if let Record::Retirement(its) = record { Some(its.clone()) } else { None });
+        Self { lineage, standing, retirement, records, closings: BTreeMap::new(), left: None, heard: BTreeSet::new() }
     }
 
     /// That of the state, unless the step to it is still lacking.
@@ -56,8 +58,11 @@ impl Replica {
         if certified.is_some_and(|header| header.height == self.head.height && header != self.head) {
             return self.halt(Divergence::FromQuorum(self.head.height));
         }
-        if self.is_superseded() {
-            return self.halt(Divergence::Superseded);
+        // An old copy that was put back rejoins. The old folder itself may be on a host that has been replaced.
+        match (self.is_superseded(), self.epochs.standing) {
+            (true, Standing::Voting(_)) if !self.guard.is_original() => return self.give_up_votes(),
+            (true, ..) => return self.halt(Divergence::Superseded),
+            (false, ..) => {}
         }
         let members = self.epochs.reached(self.roster.members());
         if self.halt_if_outdated(&members) {
@@ -81,7 +86,7 @@ impl Replica {
         let (lineage, id, key) = (&self.epochs.lineage, self.id(), Some(self.key.public()));
         let passed = matches!(self.epochs.standing, Standing::Voting(epoch) if epoch > members.epoch());
         let seated = members.charter().key(id) == key;
-        if !seated && lineage.newest().charter().key(id) != key {
+        if (!seated && lineage.newest().charter().key(id) != key) || self.epochs.retirement.is_some() {
             Duty::Retired
         } else if !seated
             || passed
@@ -124,11 +129,17 @@ impl Replica {
         self.checkpoints = checkpoints::Checkpoints::default();
         self.request_checkpoint();
         self.announce_leader();
-        if !self.votes() {
+        if !self.is_voter() {
             self.pool.remove_if(|_| true);
         }
         self.look_out();
-        self.note(Event::EpochEntered { epoch, duty });
+        self.note(if self.epochs.retirement.is_some() {
+            Event::ClusterRetired
+        } else {
+            Event::EpochEntered { epoch, duty }
+        });
+        self.review_echoes();
+        self.announce_stamp(|_| true);
     }
 
     fn look_out(&mut self) {
@@ -138,7 +149,7 @@ impl Replica {
 
     fn sign_closing(&mut self) {
         let at_the_end = self.head.epoch == self.members.epoch() && self.head.next.is_some();
-        if at_the_end && self.votes() {
+        if at_the_end && self.is_voter() {
             let vote = self.signer.sign(self.head);
             self.send_to_peers(PeerMessage::Closing(vote.clone()));
             self.epochs.closings.insert(self.id(), vote);

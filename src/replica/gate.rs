@@ -26,6 +26,10 @@ impl Gate {
         self.held.push_back((self.writes_started + u64::from(!self.unwritten.is_empty()), to, message));
     }
 
+    pub fn has_unwritten(&self) -> bool {
+        !self.unwritten.is_empty()
+    }
+
     /// Records gather while a write is under way, so a slow disk makes larger writes and not more.
     pub fn start_write(&mut self) -> Option<Vec<Record>> {
         if self.unwritten.is_empty() || self.writes_started > self.writes_synced {

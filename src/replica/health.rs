@@ -1,8 +1,10 @@
 //! What a replica says of itself: where it stands, and what holds it up.
 
-use super::Replica;
-use crate::message::{Hindrance, ReplicaStatus};
-use crate::types::{Duty, Height, Millis, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use super::{Progress, Replica};
+use crate::consensus::stamp::Doubt;
+use crate::message::{Hindrance, ReplicaReport, ReplicaStatus};
+use crate::types::limits::MAX_REPORTED_GAPS;
+use crate::types::{Duty, Height, Millis, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 /// How full the tables are that others can fill.
 #[derive(Clone, Copy, Debug)]
@@ -46,8 +48,7 @@ impl Wait {
 }
 
 impl Replica {
-    pub(super) fn tick_health(&mut self, now: Now) {
-        self.health.time = now.wall;
+    pub(super) fn tick_health(&mut self) {
         self.health.write.tick(self.gate.writing());
         self.health.block.tick((self.backlog.len() > 0).then_some(self.head.height));
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT / 2) {
@@ -63,23 +64,33 @@ impl Replica {
     fn voters_heard(&self) -> usize {
         let peers =
             self.sources.claims().filter(|(peer, claim)| claim.votes && self.epochs.lineage.newest().is_voter(*peer));
-        peers.count() + usize::from(self.votes())
+        peers.count() + usize::from(self.may_vote())
+    }
+
+    pub(super) fn hears_a_quorum(&self) -> bool {
+        self.voters_heard() >= self.epochs.lineage.newest().faults().quorum()
     }
 
     /// The one nearest to the cause comes first.
     fn hindrance(&self) -> Option<Hindrance> {
         let far = self.delivered + 3 * self.members.rules().checkpoint_interval < self.catch_up_goal();
-        let lagging = far && (self.votes() || !self.keeps_pace());
+        let lagging = far && (self.is_voter() || !self.keeps_pace());
         let waited = self.watch.request.is_some_and(|(_, age)| age > TICKS_PER_TIMEOUT);
+        let unconfirmed = self.is_voter() && !self.may_vote();
         let causes = [
+            (self.epochs.retirement.is_some(), Hindrance::Retired),
             (self.health.write.is_long(), Hindrance::SlowSync),
+            (self.repair.blocks_execution(), Hindrance::Damaged),
             (self.health.block.is_long(), Hindrance::SlowExecution),
-            (self.voters_heard() < self.epochs.lineage.newest().faults().quorum(), Hindrance::NoQuorum),
+            (matches!(self.guard.doubt(), Some(Doubt::Forgot(_))) && self.duty == Duty::Rejoining, Hindrance::Forgot),
+            (unconfirmed && self.guard.doubt() == Some(Doubt::Copied), Hindrance::Copied),
+            (unconfirmed, Hindrance::Unconfirmed),
+            (!self.hears_a_quorum(), Hindrance::NoQuorum),
             (self.is_closing(), Hindrance::Closing),
-            (self.duty == Duty::Behind || self.transfer.is_some() || lagging, Hindrance::CatchingUp),
+            (self.duty == Duty::Behind || self.transfer_stalls() || lagging, Hindrance::CatchingUp),
             (self.duty == Duty::Rejoining, Hindrance::Rejoining),
             (self.health.mistimed.is_some_and(|at| self.ticks < at + 10 * TICKS_PER_TIMEOUT), Hindrance::Clock),
-            (self.votes() && !self.leadership.active, Hindrance::NoLeader),
+            (self.is_voter() && !self.leadership.active, Hindrance::NoLeader),
             (waited, Hindrance::SlowLeader),
         ];
         causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause))
@@ -95,10 +106,25 @@ impl Replica {
             height: self.head.height,
             head: self.head.digest(),
             stable_checkpoint: self.stable_height(),
-            first_block: self.first_block,
+            first_block: self.repair.missing().end(),
             voters_heard: self.voters_heard() as u16,
             dropped: self.dropped,
         }
+    }
+
+    pub fn report(&self) -> ReplicaReport {
+        let missing = self.repair.missing().coarsened(MAX_REPORTED_GAPS);
+        ReplicaReport { status: self.status(), votes: self.may_vote(), missing }
+    }
+
+    /// How many members hold every block, of itself and the peers that are in touch.
+    pub fn whole_chains(&self) -> usize {
+        let whole = |(peer, claim): &(_, Progress)| claim.first_block == 1 && self.outlook.peers.contains_key(peer);
+        self.sources.claims().filter(whole).count() + usize::from(self.repair.missing().is_empty())
+    }
+
+    pub fn state_is_damaged(&self) -> bool {
+        self.repair.state_is_damaged()
     }
 
     /// By their own word, of the peers that are in touch.

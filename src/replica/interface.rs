@@ -1,6 +1,6 @@
 //! What passes between a replica and whatever drives it: the daemon or the simulator.
 
-use super::{Done, Job, PeerMessage, Replica};
+use super::{Condition, Done, Job, PeerMessage, Replica};
 use crate::consensus::Record;
 use crate::crypto::{PublicKey, Verified};
 use crate::message::{ToClient, ToReplica};
@@ -30,6 +30,7 @@ pub enum Input {
     Synced,
     /// Jobs finish in the order in which they were given.
     Done(Done),
+    Condition(Condition),
     /// A frame that did not decode.
     Malformed,
     /// A frame that did not verify.

@@ -4,15 +4,18 @@
 //! in order, whether the core decided it or a peer supplied it with its certificate.
 
 mod archive;
+mod backfill;
 mod catch_up;
 mod checkpoints;
 mod clients;
+mod clock;
 mod delivery;
 mod disk;
 mod epochs;
 mod gate;
 mod health;
 mod interface;
+mod job;
 mod outlook;
 mod peer;
 mod pool;
@@ -20,35 +23,46 @@ mod queries;
 mod ration;
 mod reads;
 mod rejoin;
+mod repair;
 mod replies;
+mod retirement;
+mod rollback;
 mod rota;
+mod scrub;
 mod shares;
 mod shelf;
 mod sources;
+mod stamps;
+mod time;
 mod transfer;
 mod watch;
+mod witness;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use archive::{Failure as BlockFailure, StoredBlocks};
 pub use clients::FRAME_WORK;
+pub use clock::ClockReading;
 pub use disk::{Disk, recover};
 pub use health::Footprint;
 pub use interface::{Action, ConnectionId, Divergence, Input, Node};
+pub use job::{Condition, Done, Job};
 pub use outlook::Outlook;
 pub use peer::{Fetch, PeerMessage, Progress};
 use pool::Pool;
 pub use replies::Block;
-pub use worker::{Done, Job, Worker};
+pub use worker::Worker;
 
+use crate::consensus::stamp::Doubt;
 use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Reads, Record, To, Tuning};
 use crate::crypto::{Domain, Membership, PublicKey, SecretKey, Signer, Verified};
 use crate::execution::Roster;
 use crate::message::{Dropped, Header, Leadership, ToClient};
 use crate::proof::Lineage;
 use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
-use crate::types::{Duty, Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Versions};
+use crate::types::{Duty, Event, Height, HeightSet, Millis, Nonce, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Versions};
 
 /// What each node may choose for itself.
 #[derive(Clone, Copy, Debug)]
@@ -58,12 +72,20 @@ pub struct Settings {
     pub retain_blocks: Option<Height>,
     pub chunk_bytes: usize,
     pub pool_requests: usize,
+    /// For a faulty replica of a test, which must go on voting though it has a twin or forgets.
+    pub ignores_echoes: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let tuning = Tuning { pipeline: 2, reads: Reads::default() };
-        Self { tuning, retain_blocks: None, chunk_bytes: MAX_CHUNK_BYTES, pool_requests: MAX_POOL_REQUESTS }
+        Self {
+            tuning,
+            retain_blocks: None,
+            chunk_bytes: MAX_CHUNK_BYTES,
+            pool_requests: MAX_POOL_REQUESTS,
+            ignores_echoes: false,
+        }
     }
 }
 
@@ -80,8 +102,10 @@ pub struct Seat {
 /// What the worker and the two stores held at start-up.
 pub struct Stored {
     pub records: Vec<Record>,
+    /// Drawn for this start.
+    pub nonce: Nonce,
     pub head: Header,
-    pub first_block: Height,
+    pub missing: HeightSet,
     pub roster: Arc<Roster>,
     /// The newest that the worker can run.
     pub known_versions: Versions,
@@ -100,6 +124,11 @@ pub struct Replica {
     settings: Settings,
     known_versions: Versions,
     gate: gate::Gate,
+    guard: rollback::RollbackGuard,
+    witness: witness::Witness,
+    clock: clock::ClusterClock,
+    /// The cluster time as last told to clients, and the steady time then.
+    time_told: (Millis, Millis),
     actions: Vec<Action>,
     ticks: Ticks,
     halted: bool,
@@ -118,14 +147,15 @@ pub struct Replica {
     leadership: Leadership,
     watch: watch::Watch,
     rations: ration::Rations,
-    rejoiners: BTreeSet<ReplicaId>,
+    /// The members whose own requests it has taken in this view timeout.
+    own_requests: BTreeSet<ReplicaId>,
 
     /// The last slot handed to the worker.
     delivered: Height,
     backlog: delivery::Backlog,
     /// The last block that the worker finished.
     head: Header,
-    first_block: Height,
+    repair: repair::Repair,
     tidying: bool,
     /// The blocks below this were past their retention when the worker last tidied.
     overdue_blocks: Height,
@@ -139,7 +169,9 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(Seat { lineage, id, key, settings }: Seat, stored: Stored) -> Self {
-        let Stored { records, head, first_block, roster, known_versions } = stored;
+        let Stored { records, nonce, head, missing, roster, known_versions } = stored;
+        let guard = rollback::RollbackGuard::restore(&records, nonce, &key, lineage.first().cluster());
+        let witness = witness::Witness::restore(&records);
         let evidence = records.iter().filter_map(|record| match record {
             Record::Evidence(evidence) => Some((evidence.charge(), evidence.clone())),
             _ => None,
@@ -155,7 +187,11 @@ impl Replica {
             key,
             duty: Duty::Behind,
             epochs,
-            rejoiners: BTreeSet::new(),
+            own_requests: BTreeSet::new(),
+            guard,
+            witness,
+            clock: clock::ClusterClock::default(),
+            time_told: (0, 0),
             health: health::Health::default(),
             settings,
             known_versions,
@@ -177,7 +213,7 @@ impl Replica {
             delivered: head.height,
             backlog: delivery::Backlog::default(),
             head,
-            first_block,
+            repair: repair::Repair::new(missing),
             tidying: false,
             overdue_blocks: 0,
             checkpoints: checkpoints::Checkpoints::default(),
@@ -186,6 +222,9 @@ impl Replica {
             transfer: None,
             last_snapshot_source: None,
         };
+        if replica.guard.doubt() == Some(Doubt::Copied) {
+            replica.note(Event::StoreCopied);
+        }
         replica.enter(members.clone(), replica.duty_in(&members));
         replica.follow_epochs();
         replica
@@ -197,6 +236,10 @@ impl Replica {
 
     pub fn outlook(&self) -> &Arc<Outlook> {
         &self.outlook
+    }
+
+    pub fn missing_blocks(&self) -> &HeightSet {
+        self.repair.missing()
     }
 
     pub fn known_versions(&self) -> &Versions {
@@ -223,14 +266,14 @@ impl Replica {
             other => Err(other),
         };
         match message.part(for_core) {
-            Ok(message) if self.members.is_voter(from) && !self.gate.is_congested() => {
+            Ok(message) if self.members.is_voter(from) && self.may_vote() && !self.gate.is_congested() => {
                 self.core.receive(from, message, now)
             }
             Ok(_) | Err(PeerMessage::Consensus(..)) => {}
             Err(PeerMessage::Forward(request)) => self.on_forward(from, request),
             Err(PeerMessage::Checkpoint(vote)) => self.on_checkpoint(vote),
             Err(PeerMessage::Stable(certificate)) => self.core.stabilize(certificate),
-            Err(PeerMessage::Progress(claim)) => self.sources.heard(from, claim),
+            Err(PeerMessage::Progress(claim)) => self.on_progress(from, claim),
             Err(PeerMessage::Fetch(fetch)) => self.on_fetch(from, fetch),
             Err(PeerMessage::Body(slot, batch)) => self.on_body(slot, batch),
             Err(PeerMessage::Blocks(blocks)) => self.on_blocks(from, blocks),
@@ -240,6 +283,22 @@ impl Replica {
             Err(PeerMessage::Closing(vote)) => self.on_closing(vote),
             Err(PeerMessage::Steps(page)) => self.on_steps(from, page),
             Err(PeerMessage::Ancestry(ancestry)) => self.on_ancestry(from, *ancestry),
+            Err(PeerMessage::Stamp(stamp)) => self.witness.heard(from, stamp, None, false),
+            Err(PeerMessage::Announce { stamp, replaces }) => self.witness.heard(from, stamp, replaces, true),
+            Err(PeerMessage::Echo { stamp, sound }) => self.on_echo(from, stamp, sound),
+            Err(PeerMessage::Holdings { height, missing }) => self.on_holdings(from, height, missing),
+            Err(PeerMessage::History { last, skip, part }) => self.on_history(from, (last, skip), part),
+            Err(PeerMessage::Clock(reading)) if self.members.is_voter(from) => self.clock.heard(from, reading),
+            Err(PeerMessage::Clock(_)) => {}
+            Err(PeerMessage::Retirement(retirement)) => self.on_peers_retirement(from, retirement),
+        }
+    }
+
+    /// A peer that has just come into touch need not wait a view timeout for what is sent that seldom.
+    fn on_progress(&mut self, from: ReplicaId, claim: Progress) {
+        if self.sources.heard(from, claim) {
+            self.send(from, self.holdings());
+            self.announce_stamp(|peer| peer == from);
         }
     }
 
@@ -248,13 +307,16 @@ impl Replica {
             Done::Executed(block, roster) => self.on_executed(block, roster),
             Done::Answered { connection, asker, tag, part } => self.on_answered((connection, asker), tag, part),
             Done::Read { connection, request, epoch, outcome } => {
-                self.on_read_done(connection, &request, epoch, outcome)
+                self.on_read_done(connection, request, epoch, outcome)
             }
             Done::Checkpointed(checkpoint) => self.on_own_checkpoint(checkpoint),
             Done::Served { peer, answer } => self.on_served(peer, answer),
             Done::Staged => self.on_staged(),
             Done::Installed(installed) => self.on_installed(installed),
-            Done::Tidied { first_block } => (self.first_block, self.tidying) = (first_block, false),
+            Done::Tidied => self.tidying = false,
+            Done::Blocked => {}
+            Done::Backfilled(stored) => self.on_backfilled(stored),
+            Done::Scrubbed { finished } => self.on_scrubbed(finished),
         }
     }
 
@@ -264,7 +326,7 @@ impl Replica {
         self.rations.tick();
         self.tick_clients();
         self.tick_queries();
-        if !self.gate.is_congested() {
+        if !self.gate.is_congested() && self.may_vote() {
             let oldest = self.watch.id().or(self.pool.first_forwarded());
             let (stalled_locally, executed) = (self.is_stalled_locally(), self.head.height);
             self.core.tick(Demand { oldest, stalled_locally, executing: self.backlog.len() > 0, executed }, now);
@@ -272,10 +334,14 @@ impl Replica {
         self.tick_checkpoints();
         self.tick_catch_up();
         self.tick_epochs();
-        self.tick_rejoin(now);
-        self.tick_health(now);
+        self.tick_rejoin();
+        self.tick_health();
+        self.tick_stamps();
+        self.tick_time(now);
+        self.tick_repair();
+        self.tick_retirement();
         let (executed, stable, epoch) = (self.head.height, self.stable_height(), self.epochs.lineage.newest().epoch());
-        let (first_block, votes) = (self.first_block, self.votes());
+        let (first_block, votes) = (self.repair.missing().end(), self.may_vote());
         self.send_to_peers(PeerMessage::Progress(Progress { first_block, executed, stable, epoch, votes }));
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) && !std::mem::replace(&mut self.tidying, true) {
             self.tidy();
@@ -291,13 +357,14 @@ impl Replica {
                         self.compare_with_stable();
                     }
                     // The store may hold the votes of another epoch, which this record would free.
-                    if self.votes() {
+                    if self.is_voter() {
                         self.gate.persist(record);
                     }
                 }
                 Some(Effect::Send(to, message)) => self.gate.send(to, message),
                 Some(Effect::Accuse(evidence)) => self.accuse(evidence),
                 Some(Effect::Note(event)) => self.note(event),
+                None if !self.may_vote() => return,
                 None => match self.gate.release() {
                     Some((to, message)) => self.dispatch(to, message, now),
                     None => return,
@@ -311,20 +378,21 @@ impl Replica {
         if to == To::Everyone || to == To::One(me) {
             self.core.receive(me, Verified::own(message.clone()), now);
         }
-        let message = PeerMessage::Consensus(self.members.epoch(), message);
-        match to {
-            To::One(peer) if peer == me => {}
-            To::One(peer) => self.send(peer, message),
-            To::Everyone | To::Others => self.actions.push(Action::Send(self.members.others(me).collect(), message)),
-        }
+        let peers = match to {
+            To::One(peer) if peer == me => return,
+            To::One(peer) => vec![peer],
+            To::Everyone | To::Others => self.members.others(me).collect(),
+        };
+        self.stamp_votes_to(&peers);
+        self.actions.push(Action::Send(peers, PeerMessage::Consensus(self.members.epoch(), message)));
     }
 
-    fn votes(&self) -> bool {
+    fn is_voter(&self) -> bool {
         self.duty == Duty::Voter
     }
 
     fn leads(&self) -> bool {
-        self.votes() && self.leadership.leader == self.id()
+        self.is_voter() && self.leadership.leader == self.id()
     }
 
     fn accuse(&mut self, evidence: Evidence) {
@@ -368,27 +436,26 @@ impl Node for Replica {
         if self.halted {
             return;
         }
+        let now = self.read_clock(now);
         match input {
             Input::Tick => self.tick(now),
             Input::Peer(from, message) => self.on_peer(from, message, now),
             Input::Client(connection, message) => self.on_client(connection, message.into_inner(), now),
-            Input::Connected(connection, key) => {
-                self.clients.insert(connection, key);
-                self.replies.connect(connection, key);
-                if self.votes() {
-                    self.reply(connection, ToClient::Leader(self.leadership));
-                }
-            }
+            Input::Connected(connection, key) => self.on_connected(connection, key),
             Input::Disconnected(connection) => {
                 self.clients.remove(&connection);
                 self.replies.disconnect(connection);
             }
-            Input::Synced => self.gate.synced(),
+            Input::Synced => self.on_synced(),
+            Input::Condition(condition) => self.on_condition(condition),
             Input::Done(done) => self.on_done(done),
             Input::Malformed => self.dropped.malformed += 1,
             Input::Forged => self.dropped.forged += 1,
             Input::Stale => self.note(Event::Stale),
-            Input::Shutdown => self.core.hand_over(),
+            Input::Shutdown => {
+                self.core.hand_over();
+                self.witness.flush();
+            }
         }
         self.drain_core(now);
         self.announce_new_leader();
@@ -396,10 +463,12 @@ impl Node for Replica {
 
     fn finish_turn(&mut self, now: Now) -> Vec<Action> {
         if !self.halted {
+            let now = self.read_clock(now);
             self.deliver();
             self.run_reads();
             self.run_queries();
-            while self.core.can_propose(now)
+            while self.may_vote()
+                && self.core.can_propose(now)
                 && let Some(batch) = self.pool.next_batch(self.id(), now.wall)
             {
                 self.core.propose(batch);
@@ -411,7 +480,8 @@ impl Node for Replica {
                 self.clients.get(&connection).is_some_and(|key| self.roster.may_see(key, client))
             };
             self.replies.flush(&mut self.actions, may_see);
-            self.actions.extend(self.gate.start_write().map(Action::Persist));
+            self.send_echoes();
+            self.start_write();
         }
         std::mem::take(&mut self.actions)
     }

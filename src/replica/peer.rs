@@ -2,12 +2,14 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::ClockReading;
+use crate::consensus::stamp::{Position, Stamp};
 use crate::consensus::{self, CertifiedBatch};
 use crate::crypto::{Certificate, Claims, Digest, Invalid, Signed, Verifiable};
-use crate::message::{Batch, Checkpoint, Chunk, Header, Offer, Request, Steps};
+use crate::message::{Batch, Checkpoint, Chunk, Header, Offer, Part, Request, Retirement, Steps};
 use crate::proof::Ancestry;
-use crate::types::limits::MAX_FETCHED_BLOCKS;
-use crate::types::{Epoch, Height, codec};
+use crate::types::limits::{MAX_FETCHED_BLOCKS, MAX_REPORTED_GAPS};
+use crate::types::{Epoch, Height, HeightSet, WireVersion, codec};
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum PeerMessage {
@@ -30,6 +32,32 @@ pub enum PeerMessage {
     /// These two are checked by the replica, against the epochs that it knows.
     Steps(Steps),
     Ancestry(Box<Ancestry>),
+    /// It goes ahead of the votes that it counts.
+    Stamp(Stamp),
+    /// Keep this stamp, in place of any up to that position, and echo what you then hold.
+    Announce {
+        stamp: Stamp,
+        replaces: Option<Position>,
+    },
+    /// The receiver's stamp that the sender durably holds, and whether the sender is a voter that trusts its own store.
+    Echo {
+        stamp: Stamp,
+        sound: bool,
+    },
+    /// The sender holds every block up to this height but these.
+    Holdings {
+        height: Height,
+        missing: HeightSet,
+    },
+    /// Part of an encoded `Run`, which the worker checks. There is none if the last block is not held.
+    History {
+        last: Height,
+        skip: u32,
+        part: Option<Part>,
+    },
+    Clock(ClockReading),
+    /// The replica checks it, against the newest admins that it knows.
+    Retirement(Retirement),
 }
 
 /// A peer's own word. It says whom to ask, and never what is true.
@@ -61,6 +89,12 @@ pub enum Fetch {
         from: Vec<u8>,
         bytes: u32,
     },
+    /// A run of whole blocks that ends with `last`, from this byte of its encoding on.
+    History {
+        lowest: Height,
+        last: Height,
+        skip: u32,
+    },
 }
 
 impl PeerMessage {
@@ -89,11 +123,26 @@ impl PeerMessage {
         }
     }
 
+    /// The first that has it.
+    pub fn wire_version(&self) -> WireVersion {
+        match self {
+            Self::Stamp(_) | Self::Announce { .. } | Self::Echo { .. } | Self::Clock(_) | Self::Retirement(_) => 2,
+            Self::Holdings { .. } | Self::History { .. } | Self::Fetch(Fetch::History { .. }) => 2,
+            _ => 1,
+        }
+    }
+
     /// Bulk data has its own stream and queue, so that it never delays a vote.
     pub fn is_bulk(&self) -> bool {
         matches!(
             self,
-            Self::Body(..) | Self::Blocks(_) | Self::Ancestry(_) | Self::Offer(_) | Self::Chunk(_) | Self::NoSnapshot
+            Self::Body(..)
+                | Self::Blocks(_)
+                | Self::Ancestry(_)
+                | Self::Offer(_)
+                | Self::Chunk(_)
+                | Self::NoSnapshot
+                | Self::History { .. }
         )
     }
 }
@@ -117,7 +166,16 @@ impl Verifiable for PeerMessage {
                 Invalid::unless(vote.body.epoch == vote.epoch && vote.body.next.is_some(), "it ends no epoch")?;
                 vote.claims(claims)
             }
+            Self::Holdings { missing, .. } => {
+                Invalid::unless(missing.ranges().count() <= MAX_REPORTED_GAPS, "it lists too many gaps")
+            }
             Self::Progress(_)
+            | Self::Stamp(_)
+            | Self::Announce { .. }
+            | Self::Echo { .. }
+            | Self::History { .. }
+            | Self::Clock(_)
+            | Self::Retirement(_)
             | Self::Fetch(_)
             | Self::Body(..)
             | Self::Chunk(_)

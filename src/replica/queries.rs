@@ -75,7 +75,7 @@ impl Replica {
         // The whole answer is built for each of its parts.
         let built = part.as_ref().map_or(0, |part| part.total as usize);
         self.rations.count(Reader::Client(asker.1), built.max(LEAST_COST));
-        self.close_query(asker, tag, part);
+        self.close_query(asker, tag, part.map_err(|lack| self.unless_backfilling(lack)));
     }
 
     pub(super) fn tick_queries(&mut self) {

@@ -30,6 +30,10 @@ impl Rations {
         self.growth += bytes;
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.ration.is_some()
+    }
+
     pub fn allows(&self, reader: Reader) -> bool {
         self.ration.zip(self.served.get(&reader)).is_none_or(|(ration, &served)| served < ration)
     }

@@ -52,7 +52,8 @@ impl Replica {
         if !self.reads.places.has_room(key, 1) || !self.reads.bytes.has_room(key, size) {
             return self.turn_away(connection, request.id(), size);
         }
-        let Some(barrier) = self.core.begin_read(now) else { return self.on_submit(connection, request) };
+        let barrier = if self.may_vote() { self.core.begin_read(now) } else { None };
+        let Some(barrier) = barrier else { return self.on_submit(connection, request) };
         self.reads.places.take(key, 1);
         self.reads.bytes.take(key, size);
         let (epoch, arrived) = (self.members.epoch(), self.ticks);
@@ -77,10 +78,19 @@ impl Replica {
         }
     }
 
-    pub(super) fn on_read_done(&mut self, connection: ConnectionId, request: &Request, epoch: Epoch, outcome: Outcome) {
+    pub(super) fn on_read_done(
+        &mut self,
+        connection: ConnectionId,
+        request: Request,
+        epoch: Epoch,
+        outcome: Option<Outcome>,
+    ) {
         self.reads.running -= 1;
-        self.reads.release(request);
-        self.reply(connection, ToClient::Read(request.id(), epoch, outcome));
+        self.reads.release(&request);
+        match outcome {
+            Some(outcome) => self.reply(connection, ToClient::Read(request.id(), epoch, outcome)),
+            None => self.on_submit(connection, request),
+        }
     }
 
     /// A slot that prepared in an old view may stay empty. The client will have asked for these to be ordered.

@@ -21,9 +21,9 @@ pub enum Reader {
     Backup(ConnectionId),
 }
 
-struct Snapshot<Pin> {
-    pin: Pin,
-    tip: Tip,
+pub struct Snapshot<Pin> {
+    pub pin: Pin,
+    pub tip: Tip,
 }
 
 /// Keeps a snapshot for whoever is fetching it, and for a peer the blocks that follow too.
@@ -52,6 +52,10 @@ impl<D: Disk> Shelf<D> {
         if let Some(&surplus) = spare.into_iter().nth(KEPT_CHECKPOINTS) {
             self.snapshots.remove(&surplus);
         }
+    }
+
+    pub fn newest(&self) -> Option<Arc<Snapshot<D::Pin>>> {
+        self.snapshots.values().next_back().cloned()
     }
 
     /// Once in each view timeout. Returns the first block that a peer still needs, if any does.

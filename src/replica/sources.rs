@@ -41,9 +41,12 @@ impl Source {
 }
 
 impl Sources {
-    pub fn heard(&mut self, peer: ReplicaId, claim: Progress) {
+    /// Whether it was out of touch.
+    pub fn heard(&mut self, peer: ReplicaId, claim: Progress) -> bool {
+        let was_away = self.peers.get(&peer).is_none_or(|source| self.now - source.heard > TICKS_PER_TIMEOUT);
         let source = self.peers.entry(peer).or_default();
         (source.claim, source.heard) = (claim, self.now);
+        was_away
     }
 
     /// Of the peers that are in touch.

@@ -52,7 +52,7 @@ impl Replica {
 
     pub(super) fn on_forward(&mut self, from: ReplicaId, request: Request) {
         if !self.leads() || !self.roster.takes(&request) {
-            return self.on_rejoin(from, request);
+            return self.on_members_request(from, request);
         }
         // One that the backup has run is proposed again: it may have forgotten that, and would depose the leader.
         let its_height = self.sources.claims().find(|(peer, _)| *peer == from).map_or(0, |(_, claim)| claim.executed);

@@ -49,6 +49,7 @@ pub enum Traffic {
     Checkpoint,
     CatchUp,
     Heartbeat,
+    Stamp,
 }
 
 impl Traffic {
@@ -86,6 +87,8 @@ impl Traffic {
             (_, Some(Message::ViewChange(_))) => Self::ViewChange,
             (_, Some(Message::NewView(_))) => Self::NewView,
             (_, Some(Message::Status(_) | Message::Echo(_))) | (PeerMessage::Progress(_), _) => Self::Heartbeat,
+            (PeerMessage::Stamp(_) | PeerMessage::Announce { .. } | PeerMessage::Echo { .. }, _) => Self::Stamp,
+            (PeerMessage::Holdings { .. } | PeerMessage::Clock(_), _) => Self::Heartbeat,
             (PeerMessage::Forward(_), _) => Self::Request,
             (PeerMessage::Checkpoint(_) | PeerMessage::Stable(_) | PeerMessage::Closing(_), _) => Self::Checkpoint,
             _ => message.as_paxos().map_or(Self::CatchUp, Self::of_paxos),
@@ -171,8 +174,37 @@ pub enum Fault {
         host: HostId,
         restored: bool,
     },
+    /// Its disk is copied when the fault begins, and the copy is put back when it ends.
+    Rollback {
+        host: HostId,
+        copy: CopyOf,
+        /// Otherwise it is stopped for the copy, and started again.
+        running: bool,
+    },
+    /// Some blocks, or an entry of the state, can no longer be read.
+    Rot {
+        host: HostId,
+        state: bool,
+    },
+    /// Nobody serves it the blocks that it catches up with, so it needs a snapshot.
+    WithheldBlocks {
+        host: HostId,
+    },
+    /// Every replica's clock leaps when the fault begins, and back when it ends.
+    Leap {
+        offset: i64,
+    },
     /// An admin makes this change, once the one before is done, unless it would leave too many faulty members.
     Change(Amendment),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyOf {
+    /// The store can tell that it is a copy.
+    Files,
+    Volume,
+    /// The folder is made again, as for a founding.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

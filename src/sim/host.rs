@@ -11,9 +11,9 @@ use super::world::{Happening, START_TIME, TICK, World};
 use crate::adversary::{Byzantine, GENTLE};
 use crate::app::Applications;
 use crate::consensus::Record;
-use crate::execution::Roster;
-use crate::message::{Header, ReplicaStatus, Request};
-use crate::replica::{Action, Disk, Divergence, Done, Input, Job, Node, Outlook, Replica, Seat, Worker};
+use crate::execution::{Roster, StoreError};
+use crate::message::{Header, ReplicaReport, ReplicaStatus, Request};
+use crate::replica::{Action, Disk, Divergence, Done, Input, Job, Node, Outlook, Replica, Seat, Settings, Worker};
 use crate::types::{Duty, Event, Millis, Now, ReplicaId};
 
 pub struct Host {
@@ -27,6 +27,10 @@ pub struct Host {
     pub(super) installed: bool,
     /// Its disk is new, and it does not yet do its part again.
     pub(super) rejoining: bool,
+    /// Its disk has gone back in time, and it has yet to vote again.
+    pub(super) rolled_back: bool,
+    /// It counts as faulty for the rest of the run.
+    pub(super) rotted: bool,
     /// How many times it has started.
     pub(super) life: u64,
     /// How many times its clients have had to connect again.
@@ -49,6 +53,8 @@ impl Host {
         Self {
             installed: seat.lineage.first().charter().key(seat.id).is_some(),
             rejoining: false,
+            rolled_back: false,
+            rotted: false,
             seat,
             role,
             disk: MemoryDisk::default(),
@@ -78,6 +84,10 @@ impl Host {
         self.outlook().is_none_or(|outlook| outlook.peers.get(&other.id()) == Some(&other.seat.key.public()))
     }
 
+    pub fn report(&self) -> Option<ReplicaReport> {
+        Some(self.node()?.replica().report())
+    }
+
     /// `None` while it is down.
     pub fn status(&self) -> Option<ReplicaStatus> {
         Some(self.node()?.replica().status())
@@ -93,16 +103,21 @@ impl World {
         }
         let (seat, disk) = (machine.seat.clone(), machine.disk.clone());
         let worker = Worker::new(&seat, machine.applications.clone(), disk.clone());
-        let worker = worker.expect("reads of this disk never fail");
-        let stored = worker.stored(disk.records());
+        let worker = worker.expect("a disk rots only where it can be repaired");
+        let stored = worker.stored(disk.records(), self.rng.random());
         let (head, roster) = (stored.head, stored.roster.clone());
         let node: Box<dyn Node> = match machine.role {
             Role::Byzantine(kind) => Box::new(Byzantine::new(kind, seat, stored, self.rng.random(), GENTLE)),
-            Role::Honest | Role::Twins => Box::new(Replica::new(seat, stored)),
+            Role::Twins => Box::new(Replica::new(
+                Seat { settings: Settings { ignores_echoes: true, ..seat.settings }, ..seat },
+                stored,
+            )),
+            Role::Honest => Box::new(Replica::new(seat, stored)),
         };
         machine.process = Some(Process { node, worker, booted: self.now, jobs: VecDeque::new(), write: None });
         (machine.life, machine.halted) = (machine.life + 1, None);
         let life = machine.life;
+        self.checkers.restarted();
         if life > 1 {
             self.observe_recovered(host, &head, &roster);
             self.trace.note(self.now, host, "starts".into());
@@ -148,7 +163,7 @@ impl World {
             Fault::Clock { host: victim, offset } if victim == host => Some(offset),
             _ => None,
         });
-        let wall = (START_TIME + self.now).saturating_add_signed(skew.unwrap_or(0));
+        let wall = (START_TIME + self.now).saturating_add_signed(skew.unwrap_or(0) + self.leap());
         let shares_turn = matches!(input, Input::Peer(..) | Input::Client(..)) && self.arrives_now(host);
         let machine = &mut self.hosts[host];
         let Some(process) = &mut machine.process else { return };
@@ -202,6 +217,7 @@ impl World {
                 }
                 match event {
                     Event::EpochEntered { duty, .. } => self.entered(host, duty),
+                    Event::StoreConfirmed => machine.rolled_back = false,
                     Event::EpochLearnt { .. } => {
                         let _ = self.lineage.extend(process.node.replica().outlook().lineage.steps());
                     }
@@ -278,19 +294,30 @@ impl World {
         let process = self.hosts[host].process.as_mut().expect("it is up");
         let job = process.jobs.pop_front().expect("a job is under way");
         let batch = if let Job::Execute(decided) = &job { Some(decided.batch.clone()) } else { None };
-        let Ok(done) = process.worker.run(job) else { return self.stop_on_failed_sync(host) };
+        let inputs = match process.worker.run(job) {
+            Ok(inputs) => inputs,
+            Err(StoreError::Failed(_)) => return self.stop_on_failed_sync(host),
+            // As the daemon does.
+            Err(StoreError::Damaged(_)) => {
+                self.crash(host);
+                return self.start(host);
+            }
+        };
         if !process.jobs.is_empty() {
             self.schedule_job(host);
         }
-        if let (Done::Executed(block, roster), Some(batch)) = (&done, batch) {
-            self.follow_governance(roster);
-            self.marks.count_block(block);
-            self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
-            self.checkers.executed(id, &batch, &block.header.body, &block.outcomes);
+        for input in inputs {
+            if let (Input::Done(Done::Executed(block, roster)), Some(batch)) = (&input, &batch) {
+                self.follow_governance(roster);
+                self.marks.count_block(block);
+                self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
+                self.checkers.timed(id, batch, START_TIME + self.now);
+                self.checkers.executed(id, batch, &block.header.body, &block.outcomes);
+            }
+            if let Input::Done(Done::Checkpointed(_)) = input {
+                self.checkers.checkpointed(id, &self.hosts[host].disk);
+            }
+            self.turn(host, input);
         }
-        if let Done::Checkpointed(_) = done {
-            self.checkers.checkpointed(id, &self.hosts[host].disk);
-        }
-        self.turn(host, Input::Done(done));
     }
 }

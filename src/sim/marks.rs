@@ -18,6 +18,7 @@ const IN_PBFT: &[&str] = &[
     "restart in mid view change",
     "mistimed proposal refused",
     "snapshot rejected",
+    "backfill rejected",
     "double signer accused",
     "forged message dropped",
 ];
@@ -68,6 +69,13 @@ const IN_BOTH: &[&str] = &[
     "blocks proved by a later epoch",
     "voter rejoined",
     "rejoin refused as too soon",
+    "copied store noticed",
+    "forgotten votes proved by an echo",
+    "old blocks backfilled",
+    "damaged block found",
+    "damaged state repaired",
+    "clock leap reported",
+    "seed with a disk rolled back, rebuilt or rotten",
 ];
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -84,6 +92,10 @@ impl Marks {
 
     pub fn count(&mut self, name: &str) {
         self.count_if(true, name);
+    }
+
+    pub fn count_once(&mut self, name: &str) {
+        self.count_if(self.0.get(name) == Some(&0), name);
     }
 
     pub fn count_if(&mut self, happened: bool, name: &str) {
@@ -125,6 +137,14 @@ impl Marks {
             Event::Stale => "stale message dropped",
             Event::Busy => "busy reply",
             Event::HistoryFetched { .. } => "blocks proved by a later epoch",
+            Event::StoreCopied => "copied store noticed",
+            Event::VotesForgotten { .. } => "forgotten votes proved by an echo",
+            Event::Backfilled { .. } => "old blocks backfilled",
+            Event::BackfillRejected { .. } => "backfill rejected",
+            Event::BlockDamaged { .. } => "damaged block found",
+            Event::StateRepaired => "damaged state repaired",
+            Event::ClockReported { .. } => "clock leap reported",
+            Event::StoreConfirmed | Event::StateDamaged | Event::ScrubFinished | Event::ClusterRetired => return,
             Event::ViewChangeStarted { .. }
             | Event::SnapshotStarted { .. }
             | Event::EpochEntered { .. }

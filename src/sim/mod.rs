@@ -8,6 +8,7 @@ mod campaign;
 pub mod check;
 pub mod diagram;
 mod disk;
+mod disk_faults;
 mod fault;
 mod faulty_client;
 mod host;
@@ -29,7 +30,7 @@ use check::{Property, Violation};
 pub use disk::MemoryDisk;
 pub use fault::Traffic;
 #[cfg(feature = "internals")]
-pub use fault::{Amendment, Fault, HostId, Hosts};
+pub use fault::{Amendment, CopyOf, Fault, HostId, Hosts};
 pub use plan::{Choices, MAX_DRAWN_REPLICAS, Plan, Role};
 pub use simulate::{SimulationError, simulate};
 pub use world::World;

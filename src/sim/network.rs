@@ -96,6 +96,8 @@ impl World {
             }
             let linked = self.hosts[from].accepts(&self.hosts[host]) && self.hosts[host].accepts(&self.hosts[from]);
             let passes = self.network.filter.as_mut().is_none_or(|filter| filter(from, host, message)) && linked;
+            let withheld = matches!(message, PeerMessage::Blocks(_)) && self.suffers(Fault::WithheldBlocks { host });
+            let passes = passes && !withheld;
             let delays = if passes { self.route(from, host, traffic, &mut dice) } else { Vec::new() };
             self.trace.message(self.now, (from, host), traffic, &delays, || super::trace::describe(message));
             self.deliver(host, &input, delays);

@@ -81,7 +81,12 @@ impl World {
         let lies = |id: &ReplicaId| self.hosts[usize::from(*id)].role != Role::Honest;
         let out = |id: &ReplicaId| {
             let host = &self.hosts[usize::from(*id)];
-            lies(id) || host.rejoining || !host.installed || wiped == Some(usize::from(*id))
+            lies(id)
+                || host.rejoining
+                || host.rolled_back
+                || host.rotted
+                || !host.installed
+                || wiped == Some(usize::from(*id))
         };
         let trusts_all = members.mode() == Mode::Paxos && self.hosts.iter().any(|host| host.role != Role::Honest);
         !trusts_all
@@ -89,19 +94,25 @@ impl World {
             && members.voters().filter(out).count() <= members.faults().tolerated()
     }
 
-    /// False if the cluster could not bear it.
-    pub(super) fn wipe_if_borne(&mut self, host: HostId, restored: bool) -> bool {
+    pub(super) fn may_lose_disk(&self, host: HostId) -> bool {
         let machine = &self.hosts[host];
         // The epoch before may still have to decide its last block again.
         let at_stake =
             || self.checkers.epochs().rev().take(2).chain(self.operator.pending.as_ref().map(|(_, next)| next));
         let keys_settled = at_stake()
             .all(|members| members.all().all(|(id, key)| self.hosts[usize::from(id)].seat.key.public() == key));
-        let borne = machine.installed
+        // A rollback is known only to its witnesses, so none of them may lose a disk meanwhile.
+        self.hosts.iter().all(|host| !host.rolled_back)
+            && machine.installed
             && machine.role == Role::Honest
             && self.members.charter().key(machine.id()).is_some()
             && keys_settled
-            && at_stake().all(|members| self.bears(members, Some(host)));
+            && at_stake().all(|members| self.bears(members, Some(host)))
+    }
+
+    /// False if the cluster could not bear it.
+    pub(super) fn wipe_if_borne(&mut self, host: HostId, restored: bool) -> bool {
+        let borne = self.may_lose_disk(host);
         if borne {
             self.wipe(host, restored);
         }

@@ -139,6 +139,7 @@ impl Plan {
             retain_blocks: if plan.has(Kind::BadSnapshot) { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
             chunk_bytes: pick(rng, &[300, 2000, plan.settings.chunk_bytes]),
             pool_requests: pick(rng, &[2, 64, plan.settings.pool_requests]),
+            ignores_echoes: false,
         };
         if plan.mode == Mode::Paxos {
             plan.draw_reads(rng);
@@ -147,7 +148,21 @@ impl Plan {
             plan.reader = Some(plan.clients);
             plan.clients += 1;
         }
-        plan.episodes = plan.draw_episodes(rng, changes);
+        // A bad disk counts as a faulty replica, so one liar makes room for it.
+        let bad_disks = choices.changes != Some(false) && rng.random_ratio(1, 4);
+        if bad_disks && choices.faulty.is_none() && choices.adversary.is_none() {
+            plan.roles
+                .iter_mut()
+                .take(replicas)
+                .filter(|role| **role != Role::Honest)
+                .take(1)
+                .for_each(|role| *role = Role::Honest);
+            plan.drift.truncate(plan.hosted().len());
+        }
+        if (bad_disks || plan.has(Kind::BadSnapshot)) && rng.random() {
+            plan.settings.retain_blocks = None;
+        }
+        plan.episodes = plan.draw_episodes(rng, changes, bad_disks);
         plan.episodes.retain(|episode| choices.only_faults.as_ref().is_none_or(|kept| kept.contains(&episode.number)));
         plan
     }

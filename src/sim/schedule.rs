@@ -3,13 +3,13 @@
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
-use super::fault::{Amendment, Episode, Fault, HostId, Hosts, Traffic};
+use super::fault::{Amendment, CopyOf, Episode, Fault, HostId, Hosts, Traffic};
 use super::plan::{HEALED, Plan, Role, pick};
 use crate::adversary::Kind;
 use crate::types::Millis;
 
 impl Plan {
-    pub(super) fn draw_episodes(&self, rng: &mut ChaCha8Rng, changes: bool) -> Vec<Episode> {
+    pub(super) fn draw_episodes(&self, rng: &mut ChaCha8Rng, changes: bool, bad_disks: bool) -> Vec<Episode> {
         let hosted = self.hosted();
         let mut episodes = Vec::new();
         let mut add = |from: Millis, length: Millis, fault| {
@@ -100,9 +100,44 @@ impl Plan {
             add(rng.random_range(0..HEALED - 100), rng.random_range(10..longest), self.draw_fault(rng, hosted.len()));
         }
         if changes {
-            self.draw_changes(rng, add);
+            self.draw_changes(rng, &mut add);
+        }
+        if bad_disks {
+            self.draw_bad_disks(rng, &mut add);
+        }
+        if self.settings.retain_blocks.is_none() && (self.has(Kind::BadSnapshot) || rng.random_ratio(1, 3)) {
+            let (host, from) = (rng.random_range(0..hosted.len()), rng.random_range(500..2500));
+            add(from, 2000, Fault::Crash { hosts: Hosts::of([host]) });
+            add(from, 6000, Fault::WithheldBlocks { host });
+        }
+        if rng.random_ratio(1, 8) {
+            draw_leap(rng, hosted.len(), add);
         }
         episodes
+    }
+
+    fn draw_bad_disks(&self, rng: &mut ChaCha8Rng, mut add: impl FnMut(Millis, Millis, Fault)) {
+        let voters = self.voters();
+        for _ in 0..rng.random_range(1..=3) {
+            let (host, from) = (rng.random_range(0..voters), rng.random_range(500..HEALED - 4000));
+            if rng.random_ratio(2, 5) {
+                add(from + rng.random_range(0..3000), 0, Fault::Rot { host, state: rng.random() });
+                continue;
+            }
+            let (copy, length) = (
+                pick(rng, &[CopyOf::Files, CopyOf::Files, CopyOf::Volume, CopyOf::Nothing]),
+                rng.random_range(300..2000),
+            );
+            // Those that missed its last votes are then the only ones that it can reach.
+            if rng.random_ratio(2, 3) {
+                let others = Vec::from_iter((1..voters).map(|step| (host + step) % voters));
+                let (absent, witnesses) = others.split_at(voters - self.mode.faults(voters).quorum());
+                let away = Fault::Crash { hosts: Hosts::of(witnesses.iter().copied().take(absent.len())) };
+                add(from, length, Fault::Crash { hosts: Hosts::of(absent.iter().copied()) });
+                add(from + length - 1, 2500, away);
+            }
+            add(from, length, Fault::Rollback { host, copy, running: rng.random() });
+        }
     }
 
     fn draw_changes(&self, rng: &mut ChaCha8Rng, mut add: impl FnMut(Millis, Millis, Fault)) {
@@ -158,10 +193,24 @@ impl Plan {
             11 => Fault::CrashAfterSending { host, traffic },
             12 => Fault::FailedSync { host, votes: rng.random() },
             13 => Fault::SlowDisk { host, up_to: pick(rng, &[100, 1500]) },
-            14 => Fault::Clock { host, offset: pick(rng, &[-45_000, -5000, 5000, 45_000]) },
+            14 => Fault::Clock { host, offset: pick(rng, &[-45_000, -45_000, -5000, 5000, 45_000]) },
             15 => Fault::Reconnect { host },
             16 => Fault::StuckWorker { host },
             _ => Fault::Pause { host },
+        }
+    }
+}
+
+/// A replica that restarts at either end cannot see that leap.
+fn draw_leap(rng: &mut ChaCha8Rng, hosts: usize, mut add: impl FnMut(Millis, Millis, Fault)) {
+    const YEAR: i64 = 365 * 24 * 3_600_000;
+    let (from, length) = (rng.random_range(500..HEALED - 2000), rng.random_range(500..5000));
+    add(from, length, Fault::Leap { offset: pick(rng, &[YEAR, YEAR, YEAR, 3_600_000, -3_600_000, -YEAR]) });
+    for edge in [from, (from + length).min(HEALED - 100)] {
+        match rng.random_range(0..4) {
+            0 => add(edge - 10, 20, Fault::Crash { hosts: Hosts::ALL }),
+            1 => add(edge - 10, 20, Fault::Crash { hosts: some_of(rng, hosts) }),
+            _ => {}
         }
     }
 }

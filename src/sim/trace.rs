@@ -79,6 +79,7 @@ pub fn describe(message: &PeerMessage) -> String {
         (PeerMessage::Steps(page), _) => format!("steps towards epoch {}", page.newest),
         (PeerMessage::Offer(offer), _) => format!("offer of snapshot {}", offer.header.height),
         (PeerMessage::Chunk(chunk), _) => format!("{} entries of snapshot {}", chunk.entries.len(), chunk.height),
+        (PeerMessage::History { last, .. }, _) => format!("old blocks up to {last}"),
         (_, None) if let Some(message) = message.as_paxos() => format!("{message:?}"),
         (other, _) => format!("{other:?}"),
     }

@@ -79,10 +79,16 @@ impl World {
         let count_runs = Op::Add { key: nonce[..8].to_vec(), amount: 1 };
         let mut operations = Operations::one(kv::ID, &codec::encode(&count_runs)).expect("it is small");
         rest.iter().for_each(|(app, operation)| operations.push(*app, operation).expect("an operation is too large"));
-        let expiry = START_TIME + self.now + lifetime;
+        let expiry = self.time_of(user) + lifetime;
         let request = Request::sign(self.members.cluster(), &self.users[user].key, nonce, expiry, operations);
         self.checkers.called(request.id(), nonce[..8].to_vec());
         request
+    }
+
+    /// Half of the clients share the replicas' leaps, and the rest keep the true time.
+    fn time_of(&self, user: usize) -> Millis {
+        let wall = (START_TIME + self.now).saturating_add_signed(if user.is_multiple_of(2) { 0 } else { self.leap() });
+        self.users[user].session.cluster_time(wall, self.now).unwrap_or(wall)
     }
 
     pub fn submit(&mut self, user: usize, request: Request) {
@@ -91,7 +97,7 @@ impl World {
 
     /// Reads a key as the client library does: without ordering, where the cluster allows it.
     pub fn read(&mut self, user: usize, key: Vec<u8>) -> RequestId {
-        let (op, expiry) = (Op::Get { key }, START_TIME + self.now + self.members.rules().usual_lifetime());
+        let (op, expiry) = (Op::Get { key }, self.time_of(user) + self.members.rules().usual_lifetime());
         let operations = Operations::one(kv::ID, &codec::encode(&op)).expect("it is small");
         let request =
             Request::sign(self.members.cluster(), &self.users[user].key, self.rng.random(), expiry, operations);
@@ -148,7 +154,7 @@ impl World {
         self.plan.applications.own().filter_map(sample).collect()
     }
 
-    fn any_key(&mut self) -> Vec<u8> {
+    pub(super) fn any_key(&mut self) -> Vec<u8> {
         vec![b'a' + self.rng.random_range(0..SHARED_KEYS)]
     }
 

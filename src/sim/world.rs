@@ -7,6 +7,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::check::{Checkers, Violation};
+use super::disk_faults::Copied;
 use super::fault::{Episode, Fault, HostId, Hosts};
 use super::host::Host;
 use super::marks::Marks;
@@ -55,6 +56,8 @@ pub struct World {
     pub trace: Trace,
     /// The faults in force, by number.
     pub(super) faults: BTreeMap<usize, Fault>,
+    /// By the number of the fault that will put each back.
+    copies: BTreeMap<usize, Copied>,
     pub(super) rng: ChaCha8Rng,
     agenda: BTreeMap<(Millis, u64), Happening>,
     scheduled: u64,
@@ -106,6 +109,7 @@ impl World {
             marks: Marks::of(plan.mode),
             trace: Trace::default(),
             faults: BTreeMap::new(),
+            copies: BTreeMap::new(),
             rng: ChaCha8Rng::seed_from_u64(!plan.seed),
             agenda: BTreeMap::new(),
             scheduled: 0,
@@ -198,6 +202,10 @@ impl World {
         self.faults.values().any(|&active| active == fault)
     }
 
+    pub(super) fn leap(&self) -> i64 {
+        self.faults.values().map(|fault| if let Fault::Leap { offset } = fault { *offset } else { 0 }).sum()
+    }
+
     /// The fault lasts until [`Self::end`] is given the same number.
     pub fn begin(&mut self, number: usize, fault: Fault) {
         let voters = self.hosts.iter().filter_map(Host::status).filter(|status| status.duty == Duty::Voter);
@@ -224,6 +232,19 @@ impl World {
             Fault::Wipe { host, restored } if self.wipe_if_borne(host, restored) => {
                 Fault::Crash { hosts: Hosts::of([host]) }
             }
+            Fault::Rollback { host, copy, running } => {
+                let copied = self.copy_disk(host, copy, running);
+                self.copies.extend(copied.map(|copied| (number, copied)));
+                fault
+            }
+            Fault::Rot { host, state } => {
+                self.rot_if_borne(host, state);
+                fault
+            }
+            Fault::Leap { .. } => {
+                self.checkers.leapt();
+                fault
+            }
             Fault::Change(amendment) => {
                 self.operator.wishes.push_back(amendment);
                 fault
@@ -239,6 +260,9 @@ impl World {
     pub fn end(&mut self, number: usize) {
         let Some(fault) = self.faults.remove(&number) else { return };
         self.trace.fault(self.now, format!("fault {number} ends"));
+        if let (Fault::Rollback { host, copy, .. }, Some(copied)) = (fault, self.copies.remove(&number)) {
+            self.roll_back_if_borne(host, copy, copied);
+        }
         for host in 0..self.hosts.len() {
             let stopped = match fault {
                 Fault::Crash { hosts } => hosts.has(host),

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rustix::fs::{Advice, fadvise};
+use rustix::io::Errno;
 
-use super::decode;
+use super::{decode, failure};
 use crate::crypto::Digest;
 use crate::execution::StoreError;
 use crate::message::Batch;
@@ -32,8 +33,12 @@ pub enum Body {
 pub struct BodyFiles(PathBuf);
 
 impl BodyFiles {
+    pub fn at(store: &Path) -> Self {
+        Self(store.join("batches"))
+    }
+
     pub fn open(store: &Path) -> Result<Self, StoreError> {
-        let folder = store.join("batches");
+        let Self(folder) = Self::at(store);
         // The last process may have been killed between making a folder and syncing it.
         let made = fs::create_dir_all(&folder).and_then(|()| sync(store)).and_then(|()| sync(&folder));
         made.map_err(|error| failure(&folder, error)).map(|()| Self(folder))
@@ -76,15 +81,13 @@ impl BodyFiles {
             Body::Here(batch) => return Ok(Some(batch)),
             Body::InFile(slot, digest) => (self.path(slot, digest), digest),
         };
+        let damaged = || StoreError::Damaged(format!("{}: it is damaged", path.display()));
         let batch = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.raw_os_error() == Some(Errno::IO.raw_os_error()) => return Err(damaged()),
             read => decode::<Batch>(read.map_err(|error| failure(&path, error))?),
         };
-        batch
-            .ok()
-            .filter(|batch| batch.digest() == digest)
-            .map(Some)
-            .ok_or_else(|| failure(&path, "it is damaged. To mend that: quorate rejoin NODE.toml"))
+        batch.ok().filter(|batch| batch.digest() == digest).map(Some).ok_or_else(damaged)
     }
 
     pub fn remove_below(&self, below: Height) -> Result<(), StoreError> {
@@ -101,10 +104,6 @@ impl BodyFiles {
         };
         remove().map_err(|error: io::Error| failure(&self.0, error))
     }
-}
-
-fn failure(path: &Path, cause: impl std::fmt::Display) -> StoreError {
-    StoreError(format!("{}: {cause}", path.display()))
 }
 
 fn sync(folder: &Path) -> io::Result<()> {

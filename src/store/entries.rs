@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use rocksdb::{ColumnFamily, DB, DBRawIterator, ReadOptions, ReadTier, Snapshot, WriteBatch};
+use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode, WriteBatch};
 
-use super::decode;
+use super::families::{Db, Families, Family, STATES};
 use super::hot::HotEntries;
+use super::{decode, synced, unreadable};
 use crate::app::Visitor;
 use crate::crypto::lattice::Imprint;
 use crate::execution::{Change, Key, KeyTable, StateReader, StoreError, Tip, Value};
@@ -41,12 +42,13 @@ static READERS: LazyLock<ThreadPool> = LazyLock::new(|| {
     pool.build().expect("a thread can be started")
 });
 
-pub type Pin<'a> = (Snapshot<'a>, &'a ColumnFamily);
+pub type Pin<'a> = (SnapshotWithThreadMode<'a, Db>, Family<'a>);
 
 pub struct Entries<'a> {
-    db: &'a DB,
+    store: &'a Families,
+    db: &'a Db,
     /// One holds the state and the other stages a snapshot. Installing it swaps their roles.
-    families: [&'a ColumnFamily; 2],
+    families: [Family<'a>; 2],
     live: bool,
     /// Making these anew would cost each read an allocation.
     reading: ReadOptions,
@@ -63,15 +65,16 @@ pub struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
-    pub fn open(db: &'a DB, families: [&'a ColumnFamily; 2]) -> Result<Self, StoreError> {
-        Ok(Self::of(db, families, db.get(LIVE_KEY)?.map(decode).transpose()?.unwrap_or(false)))
+    pub fn open(store: &'a Families) -> Result<Self, StoreError> {
+        Ok(Self::of(store, store.db.get(LIVE_KEY).map_err(unreadable)?.map(decode).transpose()?.unwrap_or(false)))
     }
 
-    fn of(db: &'a DB, families: [&'a ColumnFamily; 2], live: bool) -> Self {
+    fn of(store: &'a Families, live: bool) -> Self {
         let (reading, held, held_bytes, held_tip, bytes_since_sync, block_bytes, unlogged) = Default::default();
         Self {
-            db,
-            families,
+            store,
+            db: &store.db,
+            families: STATES.map(|name| store.get(name)),
             live,
             reading,
             hot: HotEntries::new(),
@@ -84,20 +87,26 @@ impl<'a> Entries<'a> {
         }
     }
 
-    pub fn family(&self) -> &'a ColumnFamily {
-        self.families[usize::from(self.live)]
+    pub fn family(&self) -> &Family<'a> {
+        &self.families[usize::from(self.live)]
     }
 
-    fn staging(&self) -> &'a ColumnFamily {
-        self.families[usize::from(!self.live)]
+    fn staging(&self) -> &Family<'a> {
+        &self.families[usize::from(!self.live)]
     }
 
     pub fn tip(&self) -> Result<Option<Tip>, StoreError> {
-        self.held_tip.clone().map_or_else(|| self.stored_tip(&self.reading), |tip| Ok(Some(tip)))
+        let tip = self.held_tip.clone().map_or_else(|| self.stored_tip(&self.reading), |tip| Ok(Some(tip)))?;
+        let mut stray = false;
+        if tip.is_none() {
+            self.scan(&[], &mut |_, _| std::mem::replace(&mut stray, true))?;
+        }
+        // A damaged log can lose the write that installed a snapshot, and keep its entries.
+        if stray { Err(StoreError::Damaged("the state has entries, and no tip".into())) } else { Ok(tip) }
     }
 
     fn stored_tip(&self, reading: &ReadOptions) -> Result<Option<Tip>, StoreError> {
-        self.db.get_cf_opt(self.family(), TIP_KEY, reading)?.map(decode).transpose()
+        self.db.get_cf_opt(self.family(), TIP_KEY, reading).map_err(unreadable)?.map(decode).transpose()
     }
 
     /// A crash that keeps the next write to the log keeps the state of this block, or of a later one.
@@ -126,18 +135,22 @@ impl<'a> Entries<'a> {
         }
         self.held_tip = Some(tip.clone());
         let overdue = self.block_bytes >= MAX_BLOCK_BYTES_OWED;
-        if overdue || self.held_bytes >= MAX_HELD_BYTES { self.settle(overdue) } else { Ok(()) }
+        if !self.store.read_only && (overdue || self.held_bytes >= MAX_HELD_BYTES) {
+            self.settle(overdue)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
         self.settle(self.bytes_since_sync + self.held_bytes < LEAST_UNLOGGED_BYTES)?;
         self.bytes_since_sync = 0;
-        Ok(self.db.flush_wal(true)?)
+        self.db.flush_wal(true).map_err(|error| self.store.unwritable(error))
     }
 
     fn settle(&mut self, logged: bool) -> Result<(), StoreError> {
         let Some(tip) = self.held_tip.take() else { return Ok(()) };
-        let (mut batch, family) = (WriteBatch::with_capacity_bytes(self.held_bytes), self.family());
+        let (mut batch, family) = (WriteBatch::with_capacity_bytes(self.held_bytes), &self.family().clone());
         batch.put_cf(family, TIP_KEY, codec::encode(&tip));
         let held = std::mem::take(&mut self.held);
         for (key, value) in held.sorted_places().into_iter().filter_map(|place| held.entries.get_index(place)) {
@@ -157,27 +170,24 @@ impl<'a> Entries<'a> {
             // The state must never outlast its blocks.
             (_, false) => self.db.flush_wal(true).and_then(|()| self.db.write_without_wal(batch)),
         }
-        .map_err(StoreError::from)
+        .map_err(|error| self.store.unwritable(error))
     }
 
     pub fn pin(&self) -> Pin<'a> {
         assert!(self.held_tip.is_none(), "the worker syncs before it pins");
-        (self.db.snapshot(), self.family())
+        (self.db.snapshot(), self.family().clone())
     }
 
     pub fn scan_pinned((snapshot, family): &Pin<'a>, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        scan(snapshot.raw_iterator_cf(family), from, visit)
+        let mut reading = ReadOptions::default();
+        reading.fill_cache(false);
+        scan(snapshot.raw_iterator_cf_opt(family, reading), from, visit)
     }
 
-    pub fn clear_staging(&self) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        let mut staged = self.db.raw_iterator_cf(self.staging());
-        staged.seek_to_last();
-        staged.status()?;
-        if let Some(last) = staged.key() {
-            batch.delete_range_cf(self.staging(), Vec::new(), [last, &[0]].concat());
-        }
-        Ok(self.db.write(batch)?)
+    pub fn clear_staging(&mut self) -> Result<(), StoreError> {
+        let place = usize::from(!self.live);
+        self.families[place] = self.store.empty(STATES[place])?;
+        Ok(())
     }
 
     pub fn stage(&self, entries: &[Entry]) -> Result<(), StoreError> {
@@ -185,36 +195,38 @@ impl<'a> Entries<'a> {
         // No true snapshot has that key, so one that does is never installed.
         let entries = entries.iter().filter(|(key, _)| key != TIP_KEY);
         entries.for_each(|(key, value)| batch.put_cf(self.staging(), key, value));
-        Ok(self.db.write(batch)?)
+        self.db.write(batch).map_err(|error| self.store.unwritable(error))
     }
 
-    /// In one write with what `batch` holds.
-    pub fn install(&mut self, tip: &Tip, mut batch: WriteBatch) -> Result<(), StoreError> {
-        // Or a crash could bring back a deleted key that `clear_staging` did not see.
-        if self.unlogged {
-            self.db.flush_cf(self.family())?;
-        }
-        *self = Self::of(self.db, self.families, !self.live);
+    /// The old state stays, as what is staged, until that is cleared.
+    pub fn install(&mut self, tip: Option<&Tip>) -> Result<(), StoreError> {
+        *self = Self::of(self.store, !self.live);
+        let mut batch = WriteBatch::default();
         batch.put(LIVE_KEY, codec::encode(&self.live));
-        batch.put_cf(self.family(), TIP_KEY, codec::encode(tip));
-        self.db.write(batch)?;
-        self.clear_staging()
+        tip.iter().for_each(|tip| batch.put_cf(self.family(), TIP_KEY, codec::encode(tip)));
+        self.db.write_opt(batch, &synced()).map_err(|error| self.store.unwritable(error))
     }
 }
 
-pub fn scan(mut entries: DBRawIterator<'_>, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+pub fn scan(
+    mut entries: DBRawIteratorWithThreadMode<'_, Db>,
+    from: &[u8],
+    visit: Visitor<'_>,
+) -> Result<(), StoreError> {
     entries.seek(from.max(LEAST_KEY));
     while entries.item().is_some_and(|(key, value)| visit(key, value)) {
         entries.next();
     }
-    Ok(entries.status()?)
+    entries.status().map_err(unreadable)
 }
 
 impl StateReader for Entries<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         match self.held.entries.get(key) {
             Some(value) => Ok(value.clone()),
-            None => self.hot.get_or_read(key, || Ok(self.db.get_cf_opt(self.family(), key, &self.reading)?)),
+            None => {
+                self.hot.get_or_read(key, || self.db.get_cf_opt(self.family(), key, &self.reading).map_err(unreadable))
+            }
         }
     }
 
@@ -222,7 +234,10 @@ impl StateReader for Entries<'_> {
         let (db, family, reading, held) = (self.db, self.family(), &self.reading, &self.held.entries);
         let imprint = |key: &Key| match held.get(key) {
             Some(value) => Ok(value.as_ref().map(|value| Imprint::of(key, value))),
-            None => Ok(db.get_pinned_cf_opt(family, key, reading)?.map(|value| Imprint::of(key, &value))),
+            None => Ok(db
+                .get_pinned_cf_opt(family, key, reading)
+                .map_err(unreadable)?
+                .map(|value| Imprint::of(key, &value))),
         };
         if keys.len() < 2 * LEAST_KEYS_PER_READER {
             return keys.iter().map(imprint).collect();

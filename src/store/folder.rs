@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::{OpenError, Owner, StateStore, VoteStore};
 use crate::consensus::Record;
+use crate::durable::create_folder;
 use crate::execution::StoreError;
 use crate::system::unix_time;
 
@@ -23,6 +24,11 @@ pub struct Folder {
 }
 
 impl Folder {
+    /// After a command has opened the stores: the service's user must own whatever root has written there.
+    pub fn hand_back(path: &Path) -> io::Result<()> {
+        if rustix::process::geteuid().is_root() { hand_over(path, &path.metadata()?) } else { Ok(()) }
+    }
+
     /// Refuses another format, and touches nothing. A folder that is missing or damaged is left for the stores to name.
     pub fn lock(path: &Path) -> Result<Self, OpenError> {
         check_format(path)?;
@@ -70,7 +76,7 @@ impl NewFolder {
         let cannot = |error| OpenError::at(place, format!("cannot create it: {error}. {CHECK_ACCESS}"));
         let place = place.canonicalize().or_else(|_| std::path::absolute(place)).map_err(cannot)?;
         let old = Folder::lock(&place)?;
-        let draft = fs::create_dir_all(parent(&place)).and_then(|()| {
+        let draft = create_folder(parent(&place)).and_then(|()| {
             let draft = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent(&place))?;
             fs::set_permissions(&draft, fs::Permissions::from_mode(0o700))?;
             let mut format = File::create_new(draft.path().join(FORMAT_FILE))?;

@@ -4,29 +4,39 @@
 //! They are apart so that compacting the state never stalls a vote, and so that a damaged state can be
 //! fetched again. A vote store that may have lost anything is never opened.
 
+mod blocks;
 mod bodies;
 mod entries;
+mod families;
 mod folder;
 mod hot;
+mod provenance;
 mod scratch;
 mod state;
 mod votes;
 
+use std::fmt::Display;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use families::Db;
 pub use folder::{Folder, NewFolder, free_bytes, inspect};
-use rocksdb::{DB, LogLevel, Options, WriteOptions};
+use rocksdb::{ErrorKind, LogLevel, Options, WriteOptions};
+use rustix::process::{Resource, getrlimit};
 pub use scratch::Scratch;
-pub use state::StateStore;
+pub use state::{Pruned, StateStore};
 pub use votes::VoteStore;
 
 use crate::crypto::ClusterTag;
 use crate::execution::StoreError;
+use crate::system::unix_time;
 use crate::types::limits::MIB;
 use crate::types::{ReplicaId, codec};
 
 const OWNER_KEY: &[u8] = b"\0owner";
+const MAX_OPEN_FILES: u64 = 1024;
 const CORRECT_PATHS: &str = "Correct the paths in node.toml, or undo the edit to the cluster file";
 
 /// Whose data a store holds.
@@ -41,26 +51,82 @@ pub struct Owner {
 pub struct OpenError {
     path: PathBuf,
     cause: String,
+    damaged: bool,
 }
 
 impl OpenError {
     fn at(path: &Path, cause: impl ToString) -> Self {
-        Self { path: path.to_owned(), cause: cause.to_string() }
+        Self { path: path.to_owned(), cause: cause.to_string(), damaged: false }
+    }
+
+    fn of(path: &Path, error: StoreError) -> Self {
+        Self { damaged: matches!(error, StoreError::Damaged(_)), ..Self::at(path, error) }
+    }
+
+    fn damaged(path: &Path, cause: impl Display) -> Self {
+        Self::of(path, StoreError::Damaged(format!("it is damaged: {cause}")))
+    }
+
+    fn opening(path: &Path, error: rocksdb::Error) -> Self {
+        match unreadable(error) {
+            StoreError::Damaged(cause) => Self::damaged(path, cause),
+            other => Self::at(path, other),
+        }
+    }
+
+    /// Whether the store's own bytes are at fault, and not its place, its owner or this host.
+    pub fn is_damage(&self) -> bool {
+        self.damaged
     }
 }
 
 impl From<rocksdb::Error> for StoreError {
     fn from(error: rocksdb::Error) -> Self {
-        Self(error.into_string())
+        if error.kind() == ErrorKind::Corruption {
+            Self::Damaged(error.into_string())
+        } else {
+            Self::Failed(error.into_string())
+        }
     }
 }
 
-fn decode<T: BorshDeserialize>(bytes: impl AsRef<[u8]>) -> Result<T, StoreError> {
-    codec::decode(bytes.as_ref()).map_err(|error| StoreError(format!("a stored value is damaged: {error}")))
+/// A bad sector and a lost file are damage too. RocksDB tells them from a lack of descriptors only in words.
+fn unreadable(error: rocksdb::Error) -> StoreError {
+    match StoreError::from(error) {
+        StoreError::Failed(cause) if ["Input/output error", "No such file"].iter().any(|sign| cause.contains(sign)) => {
+            StoreError::Damaged(cause)
+        }
+        other => other,
+    }
 }
 
-fn common_options() -> Options {
+fn failure(path: &Path, cause: impl Display) -> StoreError {
+    StoreError::Failed(format!("{}: {cause}", path.display()))
+}
+
+/// Nothing is deleted. Returns the store's new name.
+fn set_aside(store: &Path, rename: impl FnOnce(&Path, &Path) -> io::Result<()>) -> Result<PathBuf, OpenError> {
+    let aside = store.with_added_extension(format!("damaged-{}", unix_time()));
+    let moved = rename(store, &aside).and_then(|()| File::open(store.parent().unwrap_or(store))?.sync_all());
+    moved
+        .map(|()| aside)
+        .map_err(|error| OpenError::at(store, format!("it is damaged, and cannot be replaced: {error}")))
+}
+
+fn decode<T: BorshDeserialize>(bytes: impl AsRef<[u8]>) -> Result<T, StoreError> {
+    codec::decode(bytes.as_ref()).map_err(|error| StoreError::Damaged(format!("a stored value is damaged: {error}")))
+}
+
+/// For a store's tables. The rest is left for logs, batch files, sockets and the vote store.
+fn max_open_files() -> i32 {
+    getrlimit(Resource::Nofile).current.map_or(MAX_OPEN_FILES, |limit| (limit / 4).min(MAX_OPEN_FILES)) as i32
+}
+
+fn common_options(open_files: i32) -> Options {
     let mut options = Options::default();
+    options.set_max_open_files(open_files);
+    // Each shard may keep one file beyond its share.
+    options.set_table_cache_num_shard_bits(2);
     options.set_track_and_verify_wals_in_manifest(true);
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(MIB);
@@ -75,24 +141,24 @@ fn synced() -> WriteOptions {
     options
 }
 
-fn claim(db: &DB, owner: Owner) -> Result<(), StoreError> {
+fn claim(db: &Db, owner: Owner) -> Result<(), StoreError> {
     Ok(db.put_opt(OWNER_KEY, codec::encode(&owner), &synced())?)
 }
 
 /// False if nobody has claimed the store. An error if anyone else has.
-fn is_claimed(db: &DB, owner: Owner) -> Result<bool, StoreError> {
-    let Some(found) = db.get(OWNER_KEY)? else { return Ok(false) };
+fn is_claimed(db: &Db, owner: Owner) -> Result<bool, StoreError> {
+    let Some(found) = db.get(OWNER_KEY).map_err(unreadable)? else { return Ok(false) };
     match decode::<Owner>(found)? {
-        found if found.cluster.mode != owner.cluster.mode => Err(StoreError(format!(
+        found if found.cluster.mode != owner.cluster.mode => Err(StoreError::Failed(format!(
             "it belongs to a cluster that was founded in {} mode, but the cluster file says mode = \"{}\". {CORRECT_PATHS}",
             found.cluster.mode, owner.cluster.mode
         ))),
-        found if found.cluster != owner.cluster => Err(StoreError(format!(
+        found if found.cluster != owner.cluster => Err(StoreError::Failed(format!(
             "it belongs to cluster {:.16}, but the cluster file describes {:.16}. {CORRECT_PATHS}",
             found.cluster.id, owner.cluster.id
         ))),
         found if found.id != owner.id => {
-            Err(StoreError(format!("it belongs to another replica, number {}. {CORRECT_PATHS}", found.id)))
+            Err(StoreError::Failed(format!("it belongs to another replica, number {}. {CORRECT_PATHS}", found.id)))
         }
         _ => Ok(true),
     }

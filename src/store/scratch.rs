@@ -2,24 +2,26 @@
 
 use std::path::Path;
 
-use rocksdb::{Cache, DB, WriteBatch};
+use rocksdb::{Cache, WriteBatch};
 
 use super::entries::scan;
-use super::state::family_options;
+use super::families::{Db, family_options};
+use super::max_open_files;
 use crate::app::Visitor;
 use crate::execution::{Change, StateReader, StoreError};
 use crate::types::limits::MIB;
 
 const CACHE_BYTES: usize = 128 * MIB;
 
-pub struct Scratch(DB);
+pub struct Scratch(Db);
 
 impl Scratch {
     /// In an empty folder.
     pub fn create(folder: &Path) -> Result<Self, StoreError> {
         let mut options = family_options(&Cache::new_lru_cache(CACHE_BYTES));
         options.create_if_missing(true);
-        Ok(Self(DB::open(&options, folder)?))
+        options.set_max_open_files(max_open_files());
+        Ok(Self(Db::open(&options, folder)?))
     }
 
     pub fn apply(&self, changes: &[Change]) -> Result<(), StoreError> {

@@ -1,53 +1,61 @@
 //! The state store: blocks, and the state that they lead to, in one RocksDB with one log.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use borsh::BorshDeserialize;
-use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
-    DBRecoveryMode, DataBlockIndexType, Options, WriteBatch, WriteBufferManager,
-};
+use rocksdb::{Cache, DBRecoveryMode, WriteBufferManager};
 
-use super::bodies::{Body, BodyFiles};
+use super::blocks::Blocks;
+use super::bodies::BodyFiles;
 use super::entries::{self, Entries};
-use super::{OpenError, Owner, VoteStore, claim, common_options, decode, is_claimed, synced};
+use super::families::{BLOCKS, Families, IDS, STATES};
+use super::{OpenError, Owner, VoteStore, claim, common_options, is_claimed, max_open_files, set_aside};
 use crate::app::Visitor;
-use crate::consensus::{CertifiedBatch, Proof};
+use crate::consensus::CertifiedBatch;
 use crate::crypto::Digest;
 use crate::crypto::lattice::Imprint;
 use crate::crypto::merkle::Frontier;
 use crate::execution::{Change, Executed, Key, StateReader, StoreError, Tip};
 use crate::message::{Batch, Entry, Header, Outcome, RequestId};
+use crate::proof::Block;
 use crate::replica::Disk;
-use crate::types::limits::{KIB, MIB};
-use crate::types::{Height, Millis, codec};
+use crate::types::limits::MIB;
+use crate::types::{Height, HeightSet};
 
 const FOLDER: &str = "state";
-/// Three entries for each height.
-const BLOCKS: &str = "blocks";
-const BATCH: u8 = 0;
-const HEADER: u8 = 1;
-const OUTCOMES: u8 = 2;
-/// The height at which each request was answered. Like the blocks, it is no part of the hashed state.
-const IDS: &str = "ids";
-const STATES: [&str; 2] = ["state-0", "state-1"];
-const FIRST_BLOCK_KEY: &[u8] = b"first block";
 
 /// Write buffers are charged to the cache, so this bounds both.
 const CACHE_BYTES: usize = 160 * MIB;
 const WRITE_BUFFER_BYTES: usize = 96 * MIB;
 
 pub struct StateStore {
-    db: DB,
+    families: Families,
     path: PathBuf,
+    pruned: Mutex<Pruned>,
+}
+
+/// The latest deletion of old blocks.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Pruned {
+    below: Height,
+    sequence: u64,
 }
 
 impl StateStore {
     /// A missing one is made anew, and then filled by catch-up.
     pub fn open(data: &Path, owner: Owner) -> Result<Self, OpenError> {
+        Self::open_as(data, owner, false)
+    }
+
+    pub fn open_read_only(data: &Path, owner: Owner) -> Result<Self, OpenError> {
+        Self::open_as(data, owner, true)
+    }
+
+    fn open_as(data: &Path, owner: Owner, read_only: bool) -> Result<Self, OpenError> {
         let path = data.join(FOLDER);
         let cache = Cache::new_lru_cache(CACHE_BYTES);
-        let mut options = common_options();
+        let mut options = common_options(max_open_files());
         // Writes here are unsynced, so a power cut can tear an older log. What follows a gap must go too.
         options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
         options.create_if_missing(true);
@@ -56,91 +64,79 @@ impl StateStore {
         let buffers = WriteBufferManager::new_write_buffer_manager_with_cache(WRITE_BUFFER_BYTES, false, cache.clone());
         options.set_write_buffer_manager(&buffers);
 
-        let mut small = family_options(&cache);
-        small.set_write_buffer_size(4 * MIB);
-        let mut blocks = family_options(&cache);
-        blocks.set_bottommost_compression_type(DBCompressionType::Lz4);
-        // Compaction never rewrites these.
-        blocks.set_enable_blob_files(true);
-        blocks.set_min_blob_size(KIB as u64);
-        let mut state = family_options(&cache);
-        // Each flush spans all the keys, so each compaction rewrites the whole of the next level.
-        state.set_level_zero_file_num_compaction_trigger(8);
-        let states = STATES.map(|name| (name, state.clone()));
-        let families = [("default", small), (BLOCKS, blocks), (IDS, family_options(&cache))].into_iter().chain(states);
-        let families = families.map(|(name, options)| ColumnFamilyDescriptor::new(name, options));
-        let db = DB::open_cf_descriptors(&options, &path, families).map_err(|error| {
-            OpenError::at(&path, format!("{error}. If it is damaged, move this folder away, and peers will refill it"))
-        })?;
-        let own = |claimed| if claimed { Ok(()) } else { claim(&db, owner) };
-        is_claimed(&db, owner).and_then(own).map_err(|error| OpenError::at(&path, error))?;
-        Ok(Self { db, path })
+        let families =
+            Families::open(&path, &options, cache, read_only).map_err(|error| OpenError::opening(&path, error))?;
+        let store = Self { families, path, pruned: Mutex::default() };
+        let own = |claimed| if claimed { Ok(()) } else { claim(&store.families.db, owner) };
+        let opened = is_claimed(&store.families.db, owner).and_then(own).and_then(|()| store.parts().map(drop));
+        opened.map_err(|error| OpenError::of(&store.path, error))?;
+        Ok(store)
     }
 
-    pub fn disk<'a>(&'a self, votes: &'a VoteStore) -> Result<StateDisk<'a>, StoreError> {
-        let db = &self.db;
-        let family = |name| db.cf_handle(name).expect("every family is opened");
-        Ok(StateDisk {
-            db,
-            votes,
-            blocks: family(BLOCKS),
-            ids: family(IDS),
-            files: BodyFiles::open(&self.path)?,
-            entries: Entries::open(db, STATES.map(family))?,
-            first_block: db.get(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(1),
-            pruned_below: 0,
-            ids_pruned_before: 0,
-        })
+    /// For one that is too damaged to open. Returns where it has gone.
+    pub fn set_aside(data: &Path) -> Result<PathBuf, OpenError> {
+        set_aside(&data.join(FOLDER), |place, aside| std::fs::rename(place, aside))
     }
-}
 
-pub(super) fn family_options(cache: &Cache) -> Options {
-    let mut table = BlockBasedOptions::default();
-    table.set_block_cache(cache);
-    table.set_bloom_filter(10.0, false);
-    table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
-    table.set_cache_index_and_filter_blocks(true);
-    // A whole index is about 1 MiB. Once the cache cannot keep them all, reading one key would read one of those.
-    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
-    table.set_partition_filters(true);
-    table.set_pin_top_level_index_and_filter(true);
-    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
-    let mut options = Options::default();
-    options.set_block_based_table_factory(&table);
-    options.set_write_buffer_size(32 * MIB);
-    options.set_memtable_prefix_bloom_ratio(0.02);
-    options.set_memtable_whole_key_filtering(true);
-    options.set_compression_type(DBCompressionType::None);
-    options
+    fn parts(&self) -> Result<(Blocks<'_>, Entries<'_>), StoreError> {
+        let files = if self.families.read_only { BodyFiles::at(&self.path) } else { BodyFiles::open(&self.path)? };
+        Ok((Blocks::open(&self.families, files)?, Entries::open(&self.families)?))
+    }
+
+    /// Without a vote store, it has no batch that was only voted for.
+    pub fn disk<'a>(&'a self, votes: impl Into<Option<&'a VoteStore>>) -> Result<StateDisk<'a>, StoreError> {
+        let (blocks, entries) = self.parts()?;
+        // The last process may have stopped before the space came back.
+        *self.latest_deletion() = Pruned { below: blocks.missing().skip(1), sequence: 0 };
+        Ok(StateDisk { store: self, votes: votes.into(), blocks, entries })
+    }
+
+    fn latest_deletion(&self) -> std::sync::MutexGuard<'_, Pruned> {
+        self.pruned.lock().expect("nothing panics while it is held")
+    }
+
+    pub fn pruned(&self) -> Pruned {
+        *self.latest_deletion()
+    }
+
+    /// Gives the space of pruned blocks back now, where RocksDB would wait for more writes. It may take long.
+    ///
+    /// False while a snapshot from before the deletion would keep them. An error shows at the next write.
+    pub fn reclaim(&self, Pruned { below, sequence }: Pruned) -> bool {
+        let db = &self.families.db;
+        let oldest = db.property_int_value("rocksdb.oldest-snapshot-sequence").ok().flatten();
+        if oldest.is_some_and(|oldest| (1..sequence).contains(&oldest)) {
+            return false;
+        }
+        let (blocks, ids) = (self.families.table(BLOCKS), self.families.table(IDS));
+        let (start, end) = ([0; 8], below.to_be_bytes());
+        // The log is freed only when no family needs it.
+        let others = Vec::from_iter(STATES.iter().chain(&["default"]).filter_map(|name| db.cf_handle(name)));
+        others.iter().chain([blocks.writable(), ids.writable()]).for_each(|family| drop(db.flush_cf(family)));
+        blocks.layers().iter().for_each(|layer| drop(db.delete_file_in_range_cf(layer, start, end)));
+        db.compact_range_cf(blocks.writable(), Some(start), Some(end));
+        let mut kept = db.raw_iterator_cf(ids.writable());
+        kept.seek_to_first();
+        let first_kept = kept.key().map(<[u8]>::to_vec);
+        drop(kept);
+        db.compact_range_cf(ids.writable(), None::<&[u8]>, first_kept);
+        true
+    }
 }
 
 pub struct StateDisk<'a> {
-    db: &'a DB,
-    votes: &'a VoteStore,
-    blocks: &'a ColumnFamily,
-    ids: &'a ColumnFamily,
-    files: BodyFiles,
+    store: &'a StateStore,
+    votes: Option<&'a VoteStore>,
+    blocks: Blocks<'a>,
     entries: Entries<'a>,
-    first_block: Height,
-    /// Blocks from before a snapshot lie below `first_block`, and stay until retention reaches them.
-    pruned_below: Height,
-    ids_pruned_before: Millis,
 }
 
 impl StateDisk<'_> {
     /// Changes a value behind the replica's back.
     #[cfg(feature = "internals")]
     pub fn corrupt(&self, key: &[u8], value: &[u8]) {
-        self.db.put_cf(self.entries.family(), key, value).expect("the disk works");
+        self.store.families.db.put_cf(self.entries.family(), key, value).expect("the disk works");
     }
-
-    fn of_block<T: BorshDeserialize>(&self, height: Height, part: u8) -> Result<Option<T>, StoreError> {
-        self.db.get_pinned_cf(self.blocks, block_key(height, part))?.map(decode).transpose()
-    }
-}
-
-fn block_key(height: Height, part: u8) -> Vec<u8> {
-    [&height.to_be_bytes()[..], &[part]].concat()
 }
 
 impl StateReader for StateDisk<'_> {
@@ -165,18 +161,10 @@ impl<'a> Disk for StateDisk<'a> {
     }
 
     fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
-        let body = self.files.add(block.slot, &block.batch, Some(self.votes.files()))?;
         self.entries.count_block(block.batch.size());
-        let outcomes: Vec<_> = executed.outcomes.iter().map(|(_, outcome)| outcome).collect();
-        let mut batch = WriteBatch::default();
-        batch.put_cf(self.blocks, block_key(block.slot, BATCH), codec::encode(&(&block.proof, body)));
-        batch.put_cf(self.blocks, block_key(block.slot, HEADER), codec::encode(&(tip.header, &tip.history)));
-        batch.put_cf(self.blocks, block_key(block.slot, OUTCOMES), codec::encode(&outcomes));
-        let mut answered = Vec::from_iter(executed.answered.iter().map(|id| id.to_bytes()));
-        // RocksDB inserts a key sooner next to the last one.
-        answered.sort_unstable();
-        answered.iter().for_each(|id| batch.put_cf(self.ids, id, block.slot.to_le_bytes()));
-        Ok(self.db.write(batch)?)
+        let outcomes = Vec::from_iter(executed.outcomes.iter().map(|(_, outcome)| outcome));
+        let shared_with = self.votes.map(VoteStore::files);
+        self.blocks.add(block, (&tip.header, &tip.history), (&outcomes, &executed.answered), shared_with)
     }
 
     fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
@@ -195,50 +183,53 @@ impl<'a> Disk for StateDisk<'a> {
         Entries::scan_pinned(pin, from, visit)
     }
 
-    fn first_block(&self) -> Height {
-        self.first_block
+    fn missing(&self) -> &HeightSet {
+        self.blocks.missing()
+    }
+
+    fn mark_missing(&mut self, heights: RangeInclusive<Height>) -> Result<(), StoreError> {
+        self.blocks.mark_missing(heights)
+    }
+
+    fn backfill(&mut self, history: Frontier, blocks: &[Block]) -> Result<(), StoreError> {
+        self.blocks.backfill(history, blocks)
     }
 
     fn block(&self, height: Height) -> Result<Option<CertifiedBatch>, StoreError> {
-        let Some((proof, body)) = self.of_block::<(Proof, Body)>(height, BATCH)? else { return Ok(None) };
-        let lost = || StoreError(format!("the file that holds the batch of block {height} is missing"));
-        let batch = self.files.read(body)?.ok_or_else(lost)?;
-        Ok(Some(CertifiedBatch { slot: height, batch, proof }))
+        self.blocks.batch(height)
     }
 
     fn header(&self, height: Height) -> Result<Option<(Header, Frontier)>, StoreError> {
-        self.of_block(height, HEADER)
+        self.blocks.header(height)
     }
 
     fn outcomes(&self, height: Height) -> Result<Option<Vec<Outcome>>, StoreError> {
-        self.of_block(height, OUTCOMES)
+        self.blocks.outcomes(height)
     }
 
     fn height_of(&self, id: RequestId) -> Result<Option<Height>, StoreError> {
-        self.db.get_pinned_cf(self.ids, id.to_bytes())?.map(decode).transpose()
+        self.blocks.height_of(id)
+    }
+
+    fn index(&mut self, block: &Block) -> Result<(), StoreError> {
+        self.blocks.index(block)
     }
 
     fn prune(&mut self, below: Height) -> Result<(), StoreError> {
-        let below = below.min(self.entries.lasting_height()? + 1);
-        if below <= self.first_block {
-            return Ok(());
+        let below = match self.entries.lasting_height() {
+            // The scrub finds that too, and has the state repaired.
+            Err(StoreError::Damaged(_)) => return Ok(()),
+            lasting => below.min(lasting? + 1),
+        };
+        if below > self.missing().skip(1) {
+            self.blocks.prune(below)?;
+            *self.store.latest_deletion() = Pruned { below, sequence: self.store.families.db.latest_sequence_number() };
         }
-        let mut batch = WriteBatch::default();
-        batch.delete_range_cf(self.blocks, self.pruned_below.to_be_bytes(), below.to_be_bytes());
-        // Ids sort by expiry, and a request that expired before a block's time was answered before that block.
-        if let Some((last, _)) = self.header(below - 1)?.filter(|(last, _)| last.time > self.ids_pruned_before) {
-            let start = std::mem::replace(&mut self.ids_pruned_before, last.time);
-            batch.delete_range_cf(self.ids, start.to_be_bytes(), last.time.to_be_bytes());
-        }
-        batch.put(FIRST_BLOCK_KEY, codec::encode(&below));
-        (self.pruned_below, self.first_block) = (below, below);
-        // Or a crash could bring back a block whose file is gone.
-        self.db.write_opt(batch, &synced())?;
-        self.files.remove_below(below)
+        Ok(())
     }
 
     fn body(&self, slot: Height, digest: Digest) -> Result<Option<Batch>, StoreError> {
-        self.votes.body(slot, digest)
+        self.votes.map_or(Ok(None), |votes| votes.body(slot, digest))
     }
 
     fn clear_staging(&mut self) -> Result<(), StoreError> {
@@ -249,10 +240,7 @@ impl<'a> Disk for StateDisk<'a> {
         self.entries.stage(entries)
     }
 
-    fn install(&mut self, tip: &Tip) -> Result<(), StoreError> {
-        self.first_block = tip.header.height + 1;
-        let mut batch = WriteBatch::default();
-        batch.put(FIRST_BLOCK_KEY, codec::encode(&self.first_block));
-        self.entries.install(tip, batch)
+    fn install(&mut self, tip: Option<&Tip>) -> Result<(), StoreError> {
+        self.entries.install(tip)
     }
 }

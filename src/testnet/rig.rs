@@ -261,7 +261,7 @@ impl Rig {
         let words = format!("replica {id} has a twin, which talks to {peers:?}");
         self.faulty.insert(id);
         self.site.prepare_twin(id)?;
-        self.twins.start(id, &[])?;
+        self.twins.start(id, &["--twin"])?;
         self.relay.routes().twins.insert(id, peers);
         self.lasting.insert(number, Lasting::Twin(id));
         self.publish();

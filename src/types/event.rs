@@ -83,6 +83,33 @@ pub enum Event {
         height: Height,
     },
     AskedToRejoin,
+    /// Its vote store is not the file that it last wrote to.
+    StoreCopied,
+    /// A peer holds a stamp that its vote store does not.
+    VotesForgotten {
+        witness: ReplicaId,
+    },
+    /// Enough peers have echoed its stamp, so it votes.
+    StoreConfirmed,
+    Backfilled {
+        source: ReplicaId,
+        first: Height,
+        last: Height,
+    },
+    BackfillRejected {
+        source: ReplicaId,
+    },
+    BlockDamaged {
+        height: Height,
+    },
+    StateDamaged,
+    StateRepaired,
+    ScrubFinished,
+    /// It has asked the cluster to keep its time this far ahead of the date.
+    ClockReported {
+        offset: i64,
+    },
+    ClusterRetired,
     Accused {
         culprit: ReplicaId,
     },
@@ -101,7 +128,7 @@ pub enum Duty {
     Rejoining,
     /// Its state is from an epoch that is over.
     Behind,
-    /// It has been removed, or its key has been replaced.
+    /// It has been removed, its key has been replaced, or the whole cluster is retired.
     Retired,
 }
 
@@ -192,6 +219,23 @@ impl fmt::Display for Event {
                 write!(f, "fetched blocks of past epochs up to {height} from replica {source}")
             }
             Self::AskedToRejoin => f.write_str("asked the cluster to let this replica rejoin"),
+            Self::StoreCopied => f.write_str("the data folder has been copied or moved, so it may lack votes"),
+            Self::VotesForgotten { witness } => {
+                write!(f, "replica {witness} has seen votes that this data folder lacks, so this replica rejoins")
+            }
+            Self::StoreConfirmed => f.write_str("the other voters know of no vote that this replica has forgotten"),
+            Self::Backfilled { source, first, last } => {
+                write!(f, "filled in blocks {first} to {last} from replica {source}")
+            }
+            Self::BackfillRejected { source } => write!(f, "replica {source} sent old blocks that do not verify"),
+            Self::BlockDamaged { height } => write!(f, "block {height} is damaged, and will be fetched from a peer"),
+            Self::StateDamaged => f.write_str("the state is damaged, and will be fetched from a peer"),
+            Self::StateRepaired => f.write_str("the state is repaired"),
+            Self::ScrubFinished => f.write_str("the scrub has read the whole state and every block"),
+            Self::ClockReported { offset } => {
+                write!(f, "the clocks have leapt; asking the cluster to keep its time {offset} ms ahead of the date")
+            }
+            Self::ClusterRetired => f.write_str("the admins have retired this cluster, so this replica votes no more"),
             Self::Accused { culprit } => write!(f, "replica {culprit} signed twice: see `quorate evidence`"),
             Self::Stale => f.write_str("dropped a stale message"),
             Self::Busy => f.write_str("turned a request away: too many are waiting"),

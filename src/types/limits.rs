@@ -60,6 +60,8 @@ pub const MAX_ANSWER_BYTES: usize = 40 * MIB;
 
 pub const MAX_FETCHED_BLOCKS: usize = 256;
 pub const MAX_CHUNK_BYTES: usize = MIB;
+/// Ranges of missing blocks that a replica reports. It merges the lowest to fit.
+pub const MAX_REPORTED_GAPS: usize = 64;
 
 /// Far beyond any real view, and far from overflow.
 pub const MAX_VIEW: u64 = 1 << 62;

@@ -5,6 +5,7 @@ pub mod codec;
 pub mod document;
 mod event;
 mod fault_model;
+mod heights;
 pub mod limits;
 pub mod text;
 mod versions;
@@ -12,6 +13,7 @@ mod versions;
 pub use address::{Address, Addresses};
 pub use event::{Duty, Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
+pub use heights::HeightSet;
 pub use versions::{Rulebook, Versions};
 
 /// Says which application an operation is for.
@@ -20,6 +22,10 @@ pub type AppId = u16;
 pub const SYSTEM: AppId = 0;
 /// Of the rules by which an application runs its operations. The first is 1.
 pub type Version = u32;
+/// Of the messages on a link. The first is 1.
+pub type WireVersion = u16;
+/// Random, so that nobody can have used it before.
+pub type Nonce = [u8; 16];
 /// A member's number in the cluster file.
 pub type ReplicaId = u16;
 /// A period of one membership and mode. The genesis starts epoch 0.

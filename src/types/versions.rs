@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{AppId, SYSTEM, Version};
 
 /// The newest of Quorate's own rules: votes, requests, governance and the built-in applications.
-const NEWEST: Version = 1;
+const NEWEST: Version = 2;
 
 /// Quorate's own under [`SYSTEM`], and one for each application that is not built in.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, Serialize, Deserialize)]
@@ -31,6 +31,11 @@ pub struct Rulebook {
 impl Versions {
     pub fn built_in() -> Self {
         Self([(SYSTEM, NEWEST)].into())
+    }
+
+    /// Of Quorate's own rules.
+    pub fn own(&self) -> Version {
+        self.0[&SYSTEM]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Rulebook> {

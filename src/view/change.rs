@@ -21,6 +21,9 @@ pub fn in_words(change: &Change) -> String {
             let keys = admins.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             format!("make these the only admins, of whom {threshold} must approve a change: {keys}")
         }
+        Change::Retire => {
+            "retire the cluster for good: no replica or client that learns of it serves or uses it again".into()
+        }
         Change::SetMode(mode) => format!("switch the cluster to {mode}"),
         Change::Upgrade(versions) => format!("run {versions}; a replica whose program lacks that then stops"),
         Change::Grant(key, permits) => format!("let key {key} {}", rights::permits_in_words(permits)),

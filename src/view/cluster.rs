@@ -8,8 +8,8 @@ use utoipa::{PartialSchema, ToSchema};
 
 use crate::client::survey::Survey;
 use crate::crypto::Mode;
-use crate::message::{Dropped, Hindrance, ReplicaStatus};
-use crate::types::{Duty, Epoch, Height, ReplicaId, View};
+use crate::message::{Dropped, Hindrance, ReplicaReport};
+use crate::types::{Duty, Epoch, Height, HeightSet, ReplicaId, View};
 
 #[derive(Serialize, ToSchema)]
 pub struct Status {
@@ -22,6 +22,8 @@ pub struct Status {
     pub spare_faults: Option<usize>,
     /// Why nothing can be written just now. It is null if nothing stands in the way.
     pub stuck: Option<String>,
+    /// How many of the members that answer hold every block.
+    pub whole_chain: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -55,6 +57,8 @@ pub struct Report {
     hindrance: Option<String>,
     #[serde(skip)]
     unwell: bool,
+    #[serde(skip)]
+    waits: bool,
     epoch: Epoch,
     /// It does not hear from a quorum of voters.
     pub cut_off: bool,
@@ -64,39 +68,43 @@ pub struct Report {
     /// How many blocks it is behind a height that an honest voter has reached.
     pub lag: Height,
     pub stable_checkpoint: Height,
+    /// It holds every block from this one on.
     first_block: Height,
+    /// The first and last height of each range of blocks that it has pruned, or has yet to fetch.
+    gaps: Vec<[Height; 2]>,
     head: String,
     #[schema(value_type = Object)]
     dropped: Dropped,
 }
 
 impl Status {
-    pub fn new(Survey { cluster, answers }: &Survey<ReplicaStatus>) -> Self {
+    pub fn new(Survey { cluster, answers }: &Survey<ReplicaReport>) -> Self {
         let members = cluster.members();
         let mut heights: Vec<_> = members.voters().filter_map(|id| Some(answers[&id].as_ref().ok()?.height)).collect();
         heights.sort_unstable();
         let reached = heights.iter().rev().nth(members.faults().witnesses() - 1).copied().unwrap_or(0);
-        let cut_off = |status: &ReplicaStatus| usize::from(status.voters_heard) < members.faults().quorum();
-        let voters =
-            || members.voters().filter_map(|id| answers[&id].as_ref().ok()).filter(|status| status.duty == Duty::Voter);
+        let cut_off = |status: &ReplicaReport| usize::from(status.voters_heard) < members.faults().quorum();
+        let voters = || members.voters().filter_map(|id| answers[&id].as_ref().ok()).filter(|status| status.votes);
         let in_touch = voters().filter(|status| !cut_off(status)).count();
         let unhindered = voters().filter(|status| status.hindrance.is_none()).count();
-        let report = |id, status: &ReplicaStatus| Report {
-            voting: status.leadership.active,
+        let report = |id, status: &ReplicaReport| Report {
+            voting: status.leadership.active && status.votes,
             duty: status.duty,
             hindrance: status.hindrance.map(|hindrance| hindrance.to_string()),
             unwell: matches!(
                 status.hindrance,
-                Some(Hindrance::SlowSync | Hindrance::SlowExecution | Hindrance::CatchingUp)
-            ),
+                Some(Hindrance::SlowSync | Hindrance::SlowExecution | Hindrance::CatchingUp | Hindrance::Damaged)
+            ) || (status.duty == Duty::Voter && !status.votes),
+            waits: status.duty == Duty::Voter && !status.votes,
             epoch: status.epoch,
             cut_off: cut_off(status),
-            leader: status.leadership.active && status.leadership.leader == id,
+            leader: status.votes && status.leadership.active && status.leadership.leader == id,
             view: status.leadership.view,
             height: status.height,
             lag: reached.saturating_sub(status.height),
             stable_checkpoint: status.stable_checkpoint,
             first_block: status.first_block,
+            gaps: status.missing.ranges().map(|gap| [*gap.start(), *gap.end()]).collect(),
             head: status.head.to_string(),
             dropped: status.dropped,
         };
@@ -118,8 +126,25 @@ impl Status {
             mode: members.mode(),
             epoch: members.epoch(),
             replicas,
+            whole_chain: answers.values().flatten().filter(|status| status.missing.is_empty()).count(),
             spare_faults: in_touch.checked_sub(members.faults().quorum()),
         }
+    }
+
+    /// Which blocks each member lacks, if any does.
+    pub fn history(&self) -> Option<String> {
+        let lacks = |replica: &Replica| {
+            let mut missing = HeightSet::default();
+            replica
+                .report
+                .iter()
+                .flat_map(|report| &report.gaps)
+                .for_each(|&[first, last]| missing.insert(first..=last));
+            (!missing.is_empty()).then(|| format!("Replica {} lacks blocks {missing}.\n", replica.id))
+        };
+        let gaps = String::from_iter(self.replicas.iter().filter_map(lacks));
+        let (whole, members) = (self.whole_chain, self.replicas.len());
+        (!gaps.is_empty()).then(|| format!("{gaps}The whole chain is held by {whole} of the {members} members."))
     }
 
     /// One sentence or a few, for people.
@@ -158,6 +183,7 @@ impl Replica {
             Some(Report { duty: Duty::Retired, .. }) => "retired",
             Some(_) if self.learner => "learner",
             Some(report) if report.cut_off => "cut off",
+            Some(report) if report.waits => "waiting",
             Some(report) if report.leader => "leader",
             Some(report) if report.voting => "voter",
             Some(_) => "electing",

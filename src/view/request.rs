@@ -57,6 +57,11 @@ pub enum Fate {
     MayStillRun,
     NeverRuns,
     TooOld,
+    /// It has not run in this cluster. If it was sent to the one that this was recovered from, it may have run there.
+    Unknown {
+        /// If not, and it was sent to this cluster, it may still run.
+        expired: bool,
+    },
 }
 
 impl Fate {
@@ -68,6 +73,7 @@ impl Fate {
             }
             message::Fate::MayStillRun => Self::MayStillRun,
             message::Fate::NeverRuns => Self::NeverRuns,
+            message::Fate::Unknown { expired } => Self::Unknown { expired },
             // The state has forgotten it, but its block may be kept.
             message::Fate::TooOld => archive.receipt(id).await.map_or(Self::TooOld, |receipt| Self::from(&receipt)),
         })
@@ -87,6 +93,12 @@ impl fmt::Display for Fate {
             Self::Ran { height, lines, .. } => write!(f, "It ran, in block {height}.\n  {}", lines.join("\n  ")),
             Self::MayStillRun => f.write_str("It has not run, and may still run."),
             Self::NeverRuns => f.write_str("It has not run, and never will."),
+            Self::Unknown { expired } => write!(
+                f,
+                "Its fate is unknown. If it was sent before the recovery, it may have run in the old cluster after the \
+                 backup, and this cluster then lacks its effects. If it was sent to this cluster, it {}.",
+                if *expired { "has expired" } else { "is still waiting" }
+            ),
             Self::TooOld => f.write_str("It is too old to know whether it ran."),
         }
     }

@@ -132,6 +132,7 @@ fn of_system(op: SystemOp) -> (String, Reader) {
                 Fate::MayStillRun => "it had not run, and still could".into(),
                 Fate::NeverRuns => "it had not run, and never will".into(),
                 Fate::TooOld => "it was too old to know".into(),
+                Fate::Unknown { .. } => "it had not run here, but may have before the recovery".into(),
             })
         }),
         SystemOp::Grant(key, permits) => (change::in_words(&Change::Grant(key, permits)), read_rights),
@@ -149,6 +150,7 @@ fn of_system(op: SystemOp) -> (String, Reader) {
             (format!("{}, as {} approved", change::in_words(&proposal.change), approvals.len()), read)
         }
         SystemOp::Rejoin { .. } => ("let this member rejoin".into(), RAW),
+        SystemOp::ClockOffset(offset) => (format!("keep the cluster time {offset} ms ahead of the date"), RAW),
         SystemOp::Checkpoint => ("take a snapshot".into(), RAW),
         SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
             let keys = decode::<Vec<(crate::crypto::PublicKey, Rights)>>(bytes)?;

@@ -68,7 +68,9 @@ pub fn values(bytes: &[u8]) {
     canonical::<Tip>(bytes);
     canonical::<Fate>(bytes);
     canonical::<Page>(bytes);
-    let _ = Backup::open(bytes, &Lineage::new(MEMBERS.clone())).and_then(|mut backup| backup.read(|_| Ok(())));
+    if let Ok(mut backup) = Backup::open(bytes) {
+        let _ = (backup.check_signatures(&Lineage::new(MEMBERS.clone())), backup.read(None, &mut None));
+    }
     let one = || bytes.split_first().and_then(|(app, operation)| Operations::one(u16::from(app % 4), operation).ok());
     let Some(operations) = canonical::<Operations>(bytes).or_else(one) else { return };
     let mut batch = BatchBuilder::default();

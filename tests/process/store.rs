@@ -9,7 +9,7 @@ use quorate::internals::consensus::{CertifiedBatch, Proof, Record};
 use quorate::internals::crypto::Membership;
 use quorate::internals::crypto::lattice::Imprint;
 use quorate::internals::crypto::merkle::Tree;
-use quorate::internals::execution::{Executed, StateReader, Tip};
+use quorate::internals::execution::{Executed, StateReader, StoreError, Tip};
 use quorate::internals::message::{BatchBuilder, Operations, Request};
 use quorate::internals::replica::Disk;
 use quorate::internals::sim::Plan;
@@ -57,7 +57,7 @@ fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
             0 => {
                 expected = (0..KEYS).map(|key| (vec![key], value(&mut rng))).collect();
                 disk.stage(&present(&expected)).unwrap();
-                disk.install(&tip).unwrap();
+                disk.install(Some(&tip)).and_then(|()| disk.clear_staging()).unwrap();
             }
             1 | 2 => {
                 disk.sync().unwrap();
@@ -105,15 +105,16 @@ fn a_large_batch_is_written_once_and_damage_to_its_file_is_named() {
 
     let [voted_for, fetched] = &batch_files(&scratch.path().join("data/state"))[..] else { panic!() };
     assert_eq!([voted_for, fetched].map(|file| file.metadata().unwrap().nlink()), [2, 1]);
+    let is_damage = |error| matches!(error, StoreError::Damaged(_));
     let mut bytes = std::fs::read(voted_for).unwrap();
     bytes[1000] ^= 1;
     std::fs::write(voted_for, bytes).and_then(|()| std::fs::remove_file(fetched)).unwrap();
-    assert!(disk.block(1).unwrap_err().0.contains("damaged") && disk.body(1, batch.digest()).is_err());
-    assert!(disk.block(2).unwrap_err().0.contains("missing"));
+    assert!(disk.block(1).is_err_and(is_damage) && disk.block(2).is_err_and(is_damage));
+    assert!(disk.body(1, batch.digest()).unwrap().is_none());
     drop(disk);
     drop(votes);
-    let refusal = VoteStore::open(&scratch.path().join("data"), Owner { cluster: members.tag(), id: 0 }).err().unwrap();
-    assert!(refusal.to_string().contains("slot 1 is missing or damaged. A replica that may have forgotten"));
+    // The vote names the digest, so none is forgotten.
+    VoteStore::open(&scratch.path().join("data"), Owner { cluster: members.tag(), id: 0 }).unwrap();
 }
 
 #[tokio::test]

@@ -173,7 +173,7 @@ fn a_replica_whose_state_was_altered_halts_names_the_height_and_can_be_refilled(
     stage.write(2);
     stage.run(MOMENT);
     assert_eq!(stage.world.hosts[3].halted, Some(Divergence::FromQuorum(4)));
-    stage.world.hosts[3].disk.discard_state();
+    stage.world.hosts[3].disk.remove_state_store();
     stage.world.start(3);
     stage.run(T);
     assert_eq!(stage.status(3).head, stage.status(0).head);

@@ -22,7 +22,7 @@ pub struct State(pub BTreeMap<Vec<u8>, Vec<u8>>, pub bool);
 
 impl StateReader for State {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        if self.1 { Err(StoreError("unreadable".into())) } else { Ok(self.0.get(key).cloned()) }
+        if self.1 { Err(StoreError::Failed("unreadable".into())) } else { Ok(self.0.get(key).cloned()) }
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

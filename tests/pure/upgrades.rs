@@ -130,7 +130,7 @@ fn a_program_runs_no_block_under_rules_that_it_lacks() {
     for (program, lacking) in [(old(), "version 2 of application 100"), (Applications::built_in(), "application 100")] {
         let run =
             Executor::new(chain.members.clone(), program).execute(&chain.state, &BatchBuilder::default().build(0, 0));
-        assert!(run.err().unwrap().0.contains(lacking));
+        assert!(run.err().unwrap().to_string().contains(lacking));
     }
 }
 
@@ -141,8 +141,8 @@ fn versions_only_rise_and_are_bounded() {
         let change = Change::Upgrade(Versions(versions.iter().copied().collect()));
         amended(&members, 0, &change).map(|next| next.charter().versions.clone()).map_err(|why| why.code().to_owned())
     };
-    let raised = Versions([(SYSTEM, 2), (GREETER, 2), (ADDED, 1)].into());
-    assert_eq!(after(&[(SYSTEM, 2), (GREETER, 1)]), Ok(raised));
+    let raised = Versions([(SYSTEM, 3), (GREETER, 2), (ADDED, 1)].into());
+    assert_eq!(after(&[(SYSTEM, 3), (GREETER, 1)]), Ok(raised));
     assert_eq!(after(&[(SYSTEM, 0), (GREETER, 2)]), Err("no_change".into()));
     assert_eq!([after(&[(200, 0)]), after(&[(3, 2)])], [Err("invalid".into()), Err("invalid".into())]);
     let many = Vec::from_iter((GREETER..).map(|id| (id, 1)).take(MAX_APPLICATIONS + 1));

@@ -1,6 +1,7 @@
 //! A double-entry ledger. Money only moves between accounts of one asset, so each asset sums to zero.
 //!
-//! Keys: `a` an account, `h` an open hold on one, `t` a transfer, `r` a refusal that time could undo.
+//! Keys: `a` an account, `h` an open hold on one, `t` a transfer, `r` a refusal that time could undo, `e` the
+//! expiry of a hold that was made while the cluster time differed from the date.
 
 mod book;
 mod history;
@@ -51,10 +52,11 @@ fn check_name(what: &str, name: &str) -> Result<(), Rejection> {
 }
 
 fn load<T: BorshDeserialize>(context: &mut Context<'_>, key: &[u8]) -> Result<Option<T>, Rejection> {
-    context.get(key).map(|bytes| codec::decode(&bytes).map_err(|_| damaged())).transpose()
+    context.get(key).map(|bytes| codec::decode(&bytes).map_err(|_| damaged(context))).transpose()
 }
 
-/// Only one replica's disk can give this, and its next checkpoint then differs from the others'.
-fn damaged() -> Rejection {
+/// No client sees this refusal: the block runs again once the state is repaired.
+fn damaged(context: &mut Context<'_>) -> Rejection {
+    context.state.report_damage();
     Rejection::new("damaged", "the ledger's state is damaged")
 }

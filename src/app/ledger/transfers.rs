@@ -6,7 +6,7 @@ use super::book::{Book, Hold};
 use super::{Amount, Cursor, Leg, MAX_HOLD, MAX_LEGS, MAX_MEMO_BYTES, Standing, Status, Transfer, check_name, load};
 use crate::app::{Context, Rejection};
 use crate::crypto::{Digest, Domain, PublicKey};
-use crate::types::{Height, codec};
+use crate::types::{Height, Millis, codec};
 
 /// Refusals that a later block might not give.
 const PASSING: [&str; 4] = ["overdraft", "unknown_account", "overflow", "too_many_holds"];
@@ -42,6 +42,10 @@ fn store(context: &mut Context<'_>, place: &Cursor, record: Option<&Record>) -> 
     context.put(&record_key(place), codec::encode(&record))
 }
 
+fn expiry_key(place: &Cursor) -> Vec<u8> {
+    [b"e", &place[..]].concat()
+}
+
 fn refusal_key(sender: &PublicKey, transfer: &Transfer) -> Vec<u8> {
     [b"r", &Digest::of(Domain::RefusedTransfer, &(sender, transfer)).0[..]].concat()
 }
@@ -51,16 +55,23 @@ fn place_of(sender: &PublicKey, id: &str) -> Cursor {
 }
 
 fn now(context: &Context<'_>, status: Status) -> Standing {
-    Standing { status, height: context.height(), time: context.time() }
+    Standing { status, height: context.height(), time: context.date() }
 }
 
 impl Record {
-    fn hold(&self, place: Cursor) -> Option<Hold> {
-        Some(Hold { transfer: place, expiry: self.made.time.saturating_add(self.transfer.hold?) })
+    /// If it is a hold that was made at this cluster time.
+    fn hold_from(&self, time: Millis, place: Cursor) -> Option<Hold> {
+        Some(Hold { transfer: place, expiry: time.saturating_add(self.transfer.hold?) })
     }
 
-    fn standing(&self, place: Cursor, context: &Context<'_>) -> Standing {
-        let expired = self.hold(place).is_some_and(|hold| hold.expiry <= context.time());
+    fn hold(&self, place: Cursor, context: &mut Context<'_>) -> Result<Option<Hold>, Rejection> {
+        let may_differ = self.transfer.hold.is_some() && context.version() >= 2;
+        let stored = if may_differ { load(context, &expiry_key(&place))? } else { None };
+        Ok(stored.map(|expiry| Hold { transfer: place, expiry }).or(self.hold_from(self.made.time, place)))
+    }
+
+    fn standing(&self, hold: Option<Hold>, context: &Context<'_>) -> Standing {
+        let expired = hold.is_some_and(|hold| hold.expiry <= context.time());
         self.closed.unwrap_or(if expired { Standing { status: Status::Expired, ..self.made } } else { self.made })
     }
 
@@ -102,8 +113,14 @@ pub fn make(context: &mut Context<'_>, transfer: Transfer) -> Result<Standing, R
     }
     let made = now(context, if transfer.hold.is_some() { Status::Held } else { Status::Posted });
     let mut record = Record { sender, transfer, made, closed: None, links: Vec::new() };
-    match enter(Book::new(context), &mut record, place) {
-        Ok(()) => store(context, &place, Some(&record)).map(|()| made),
+    let hold = record.hold_from(context.time(), place);
+    match enter(Book::new(context), &mut record, place, hold) {
+        Ok(()) => {
+            if let Some(hold) = hold.filter(|_| context.time() != made.time) {
+                context.put(&expiry_key(&place), codec::encode(&hold.expiry))?;
+            }
+            store(context, &place, Some(&record)).map(|()| made)
+        }
         Err(rejection) if PASSING.contains(&rejection.code()) => {
             context.put(&refusal_key(&sender, &record.transfer), codec::encode(&(made.height, &rejection)))?;
             store(context, &place, None)?;
@@ -129,9 +146,9 @@ fn check_reuse(context: &mut Context<'_>, transfer: &Transfer, taken: bool) -> R
     Ok(())
 }
 
-fn enter(mut book: Book<'_, '_>, record: &mut Record, place: Cursor) -> Result<(), Rejection> {
+fn enter(mut book: Book<'_, '_>, record: &mut Record, place: Cursor, hold: Option<Hold>) -> Result<(), Rejection> {
     record.transfer.legs.iter().try_for_each(|leg| book.check_leg(leg))?;
-    match record.hold(place) {
+    match hold {
         Some(hold) => record.transfer.legs.iter().try_for_each(|leg| book.reserve(leg, hold))?,
         None => record.post(&mut book, place)?,
     }
@@ -149,8 +166,8 @@ fn own(context: &mut Context<'_>, id: &str) -> Result<(Cursor, Record), Rejectio
 pub fn close(context: &mut Context<'_>, id: &str, status: Status) -> Result<Standing, Rejection> {
     let (place, mut record) = own(context, id)?;
     let refuse = |code, what| Rejection::new(code, format_args!("transfer \"{id}\" {what}"));
-    let (hold, standing) =
-        (record.hold(place).ok_or_else(|| refuse("not_a_hold", "is not a hold"))?, record.standing(place, context));
+    let hold = record.hold(place, context)?.ok_or_else(|| refuse("not_a_hold", "is not a hold"))?;
+    let standing = record.standing(Some(hold), context);
     match standing.status {
         same if same == status => return Ok(standing),
         Status::Posted => return Err(refuse("hold_closed", "has been posted")),
@@ -170,6 +187,6 @@ pub fn close(context: &mut Context<'_>, id: &str, status: Status) -> Result<Stan
 
 pub fn find(context: &mut Context<'_>, id: &str) -> Result<(Transfer, Standing), Rejection> {
     let (place, record) = own(context, id)?;
-    let standing = record.standing(place, context);
+    let standing = record.standing(record.hold(place, context)?, context);
     Ok((record.transfer, standing))
 }

@@ -13,7 +13,7 @@ use crate::client::{Archive, Error, Operation, Reply, survey};
 use crate::config::{Cluster, Petition};
 use crate::crypto::Membership;
 use crate::execution::{amended, check_approvals};
-use crate::message::{Change, Governance, Proposal, Rejection, ReplicaStatus, SYSTEM, SystemOp};
+use crate::message::{Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
 use crate::types::{Addresses, Epoch, ReplicaId, Versions, codec};
 use crate::view::cluster::Status;
 use crate::view::{Bytes, change};
@@ -175,7 +175,7 @@ impl<'a> Session<'a> {
     }
 
     async fn new_epoch_is_stable(&self, reply: &Reply<Epoch>) -> bool {
-        let is_stable = |its: &&ReplicaStatus| its.epoch >= reply.result && its.stable_checkpoint >= reply.height;
+        let is_stable = |its: &&ReplicaReport| its.epoch >= reply.result && its.stable_checkpoint >= reply.height;
         self.comes_true(|Survey { cluster, answers }| {
             answers.values().flatten().filter(is_stable).count() >= cluster.members().faults().witnesses()
         })
@@ -192,7 +192,7 @@ impl<'a> Session<'a> {
         .await
     }
 
-    async fn comes_true(&self, condition: impl Fn(&Survey<ReplicaStatus>) -> bool) -> bool {
+    async fn comes_true(&self, condition: impl Fn(&Survey<ReplicaReport>) -> bool) -> bool {
         let (cluster, target) = (self.archive.cluster(), &self.caller.target);
         let Ok(key) = target.key() else { return false };
         let wait = async {

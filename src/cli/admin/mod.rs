@@ -1,6 +1,7 @@
 //! `admin`: proposes a change, gathers approvals for it offline, and submits it.
 
 mod enact;
+mod retire;
 mod wish;
 
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use super::{Failure, Output};
 use crate::client::{Operation, Reply};
 use crate::config::{Cluster, Petition};
 use crate::crypto::PublicKey;
-use crate::message::{Approvals, Change, Rights};
+use crate::message::{Approvals, Change, Retirement, Rights};
 use crate::types::Versions;
 use crate::types::limits::MAX_LISTED_KEYS;
 use crate::view::{change, rights};
@@ -76,10 +77,16 @@ impl Admin {
         match command {
             Command::Propose { file, wish } => {
                 require_absent(&file)?;
-                let (change, session) = (wish.into_change(newest)?, Session::open(&caller, output).await?);
-                let petition = Petition { proposal: session.propose(change)?, approvals: Approvals::new() };
+                let (proposal, cluster) = match wish.into_change(newest)? {
+                    Change::Retire => target.cluster().map(|it| (Retirement::proposal(it.members().cluster()), it))?,
+                    change => {
+                        let session = Session::open(&caller, output).await?;
+                        (session.propose(change)?, session.cluster().clone())
+                    }
+                };
+                let petition = Petition { proposal, approvals: Approvals::new() };
                 write_public(&file, &petition.to_toml())?;
-                show(&petition, session.cluster(), output)
+                show(&petition, &cluster, output)
             }
             Command::Show { file } => {
                 let cluster = target.cluster()?;
@@ -100,7 +107,10 @@ impl Admin {
             }
             Command::Submit { files } => {
                 let petition = pooled(&files, &target.cluster()?)?;
-                Session::open(&caller, output).await?.enact(petition, force).await
+                match petition.proposal.change {
+                    Change::Retire => retire::submit(target, petition.approvals, output).await,
+                    _ => Session::open(&caller, output).await?.enact(petition, force).await,
+                }
             }
             Command::Now(wish) => match wish.into_change(newest)? {
                 // These need no serial, so they void no proposal that is going round.
@@ -109,6 +119,10 @@ impl Admin {
                 }
                 Change::Revoke(key, permits) => {
                     show_rights(&key, &caller.run(Operation::revoke(key, permits)).await?, output)
+                }
+                Change::Retire => {
+                    let approval = Retirement::proposal(target.cluster()?.members().cluster()).approve(&target.key()?);
+                    retire::submit(target, Approvals::from([approval]), output).await
                 }
                 change => {
                     let session = Session::open(&caller, output).await?;

@@ -55,6 +55,8 @@ pub enum Wish {
     SetMode { mode: Mode },
     /// Run the newest rules and applications that this program has, once every member's program has them
     Upgrade,
+    /// End the cluster for good, as when it has been recovered into a new one; it needs no quorum
+    Retire,
     /// Add to a key's rights; writing includes reading
     Grant(Permits),
     /// Take rights from a key, or all of them if none is named; reading includes writing
@@ -134,6 +136,7 @@ impl Wish {
                 }
                 Change::SetAdmins { threshold: threshold.unwrap_or(majority(admins.len())), admins }
             }
+            Self::Retire => Change::Retire,
             Self::Upgrade => Change::Upgrade(newest),
             Self::SetMode { mode } => Change::SetMode(mode),
             Self::Grant(permits) => {

@@ -1,9 +1,9 @@
-//! Reads the certified state from a running cluster.
+//! Reads the certified state, and its chain, from a running cluster.
 
 use std::path::PathBuf;
 
 use super::report;
-use crate::backup::{SaveError, Saving};
+use crate::backup::{SaveError, Saving, Scope};
 use crate::cli::draft::{Draft, PRIVATE};
 use crate::cli::failure::ASK_STATUS;
 use crate::cli::progress;
@@ -11,14 +11,14 @@ use crate::cli::{Failure, Output, Target};
 use crate::client::snapshot::SnapshotError;
 use crate::client::{Archive, Error, Operation};
 use crate::message::Offer;
-use crate::types::{Height, ReplicaId};
+use crate::types::{Height, HeightSet, ReplicaId};
 use crate::view::chain;
 
 /// With no file, the state is checked and not kept.
 pub async fn fetch(
     target: &Target,
     path: Option<&PathBuf>,
-    replica: Option<ReplicaId>,
+    (replica, scope): (Option<ReplicaId>, Scope<'_>),
     output: Output,
 ) -> Result<(), Failure> {
     let draft = || path.map(|path| Draft::begin_new(path, PRIVATE)).transpose();
@@ -44,17 +44,23 @@ pub async fn fetch(
     // One replica's refusal may be a lie, so the rest are asked too. It is news only if another then obliges.
     let mut refusals = Vec::new();
     for source in sources {
-        match copy(&archive, source, height, draft()?).await? {
-            Ok(offer) => {
+        match copy(&archive, (source, height), scope, draft()?).await? {
+            Ok((offer, blocks)) => {
                 refusals.iter().for_each(|(id, error)| output.warn(format_args!("replica {id}: {error}")));
                 if let Err(error) = at_least {
                     output.warn(format_args!("{error}, so this snapshot may lack the latest writes"));
                 }
                 let subject = if path.is_some() { "The backup holds".into() } else { format!("Replica {source} has") };
                 let rests_on = chain::rests_on(archive.cluster().lineage(), offer.certificate.epoch);
-                return report(&subject, &offer, &rests_on, output);
+                return report(&subject, &offer, (path.and(Some(&blocks)), &rests_on, true), output);
             }
             Err(SaveError::Source(SnapshotError::Refused(error))) => refusals.push((source, error)),
+            Err(error @ SaveError::Unrelated(_)) => {
+                return Err(Failure::no(
+                    format!("replica {source}: {error}"),
+                    "Save a whole backup, with no --extends",
+                ));
+            }
             Err(error) if replica.is_some() => {
                 return Err(Failure::no(format!("replica {source}: {error}"), "Another --replica may do better"));
             }
@@ -69,24 +75,26 @@ pub async fn fetch(
 /// The outer error is this machine's, and the inner one the source's.
 async fn copy(
     archive: &Archive,
-    source: ReplicaId,
-    at_least: Height,
+    source: (ReplicaId, Height),
+    scope: Scope<'_>,
     mut draft: Option<Draft>,
-) -> Result<Result<Offer, SaveError>, Failure> {
-    let (mut saving, mut bytes) = match Saving::begin(archive, source, at_least).await {
+) -> Result<Result<(Offer, HeightSet), SaveError>, Failure> {
+    let (mut saving, mut bytes) = match Saving::begin(archive, source, scope).await {
         Ok(begun) => begun,
         Err(error) => return Ok(Err(error)),
     };
-    let bar = progress::counting("entries", saving.offer().certificate.body.entries);
+    let checkpoint = saving.offer().certificate.body;
+    let blocks = if matches!(scope, Scope::StateOnly) { 0 } else { checkpoint.height };
+    let bar = progress::counting("entries and blocks", checkpoint.entries + blocks);
     loop {
         draft.iter_mut().try_for_each(|draft| draft.write(&bytes))?;
-        match saving.next().await {
-            Ok(Some((more, entries))) => {
-                bytes = more;
-                bar.set_position(entries);
+        bytes = match saving.next().await {
+            Ok(Some(more)) => more,
+            Ok(None) => {
+                return draft.map_or(Ok(()), Draft::finish).map(|()| Ok((saving.offer().clone(), saving.blocks)));
             }
-            Ok(None) => return draft.map_or(Ok(()), Draft::finish).map(|()| Ok(saving.offer().clone())),
             Err(error) => return Ok(Err(error)),
-        }
+        };
+        bar.set_position(saving.progress());
     }
 }

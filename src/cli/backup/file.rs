@@ -1,48 +1,86 @@
-//! Reads a backup file, for `backup`, `genesis` and `node init`.
+//! Reads backup files, for `backup`, `genesis` and `node init`.
 
 use std::fs::File;
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use indicatif::ProgressBar;
 
-use crate::backup::{Backup, BackupError};
-use crate::cli::Failure;
+use crate::app::Applications;
+use crate::audit::{AuditError, Rerun};
+use crate::backup::{Backup, BackupError, Corroboration, Sink};
 use crate::cli::files::CHECK_PATH;
-use crate::cli::progress;
-use crate::proof::Lineage;
+use crate::cli::{Failure, progress};
+use crate::config::Cluster;
+use crate::crypto::Origin;
+use crate::crypto::merkle::Frontier;
+use crate::execution::{StoreError, Tip};
+use crate::message::{Entry, Offer};
+use crate::proof::{Block, Lineage};
+use crate::replica::Disk;
 use crate::store::NewFolder;
-use crate::types::Height;
+use crate::types::{Height, HeightSet};
+use crate::view::chain;
+
+#[derive(Args, Clone, Default)]
+pub struct Earlier {
+    /// A backup that this one extends, for its blocks; give each, in any order
+    #[arg(long = "extends", value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
 
 #[derive(Args, Clone, Copy)]
 pub struct Trust {
     /// Take a backup from before the last change that the cluster file pins, which is safe only if nobody else could alter the file
     #[arg(long)]
     trust_retired_keys: bool,
+    /// Take a backup from one replica's folder whose state nothing else proves
+    #[arg(long)]
+    trust_replica: bool,
+}
+
+/// A sound backup.
+pub struct Checked {
+    pub offer: Offer,
+    pub origin: Origin,
+    /// The cluster file's epochs, and any later ones that the backup has proved.
+    pub lineage: Lineage,
+    pub blocks: HeightSet,
+    pub rests_on: String,
+    /// False if its state is one replica's word.
+    pub proved: bool,
 }
 
 impl Trust {
-    pub fn require(self, path: &Path, lineage: &Lineage) -> Result<(), Failure> {
-        let backup = open(path, lineage)?;
-        let (epoch, own) = (backup.offer().certificate.epoch, backup.as_origin().cluster == lineage.first().cluster());
-        match own && epoch < lineage.pinned() && !self.trust_retired_keys {
-            true => Err(Failure::no(
+    pub fn require(self, path: &Path, backup: &Checked) -> Result<(), Failure> {
+        let (epoch, own) = (backup.offer.certificate.epoch, backup.origin.cluster == backup.lineage.first().cluster());
+        if own && epoch < backup.lineage.pinned() && !self.trust_retired_keys {
+            return Err(Failure::no(
                 format!(
                     "{} was signed in epoch {epoch}, by keys that the cluster file has retired, so whoever holds those \
-                 could have made it",
+                     could have made it",
                     path.display()
                 ),
                 "Use a later backup, or if you have kept this one safe yourself: --trust-retired-keys",
-            )),
-            false => Ok(()),
+            ));
         }
+        if !backup.proved && !self.trust_replica {
+            return Err(Failure::no(
+                format!("{} is not proved. {}", path.display(), backup.rests_on.trim_end_matches('.')),
+                "Use another backup, or if every party takes that replica's word: --trust-replica",
+            ));
+        }
+        Ok(())
     }
 }
 
 fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
     move |error| match error {
         BackupError::Io(_) => Failure::at(path, error, CHECK_PATH),
-        BackupError::Store(_) => Failure::at(path, error, "Check that the data folder's disk has room"),
+        BackupError::Store(_) | BackupError::Replay(AuditError::Store(_)) => {
+            Failure::at(path, error, "Check that the data folder and the temporary folder have room")
+        }
         _ => Failure::no(
             format!("{} cannot be used: {error}", path.display()),
             "Check the cluster file, or use another file from `quorate backup save`",
@@ -52,26 +90,127 @@ fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
 
 type Opened = Backup<BufReader<File>>;
 
-fn open(path: &Path, lineage: &Lineage) -> Result<Opened, Failure> {
-    let file = File::open(path).map(BufReader::new).map_err(BackupError::Io);
-    file.and_then(|file| Backup::open(file, lineage)).map_err(refusal(path))
+pub fn open(path: &Path) -> Result<Opened, Failure> {
+    File::open(path).map(BufReader::new).map_err(BackupError::Io).and_then(Backup::open).map_err(refusal(path))
 }
 
-pub fn check(path: &Path, lineage: &Lineage) -> Result<Opened, Failure> {
-    let mut backup = open(path, lineage)?;
-    let bar = progress::counting("entries", backup.offer().certificate.body.entries);
-    let take = |entries: &[_]| {
-        bar.inc(entries.len() as u64);
-        Ok(())
+/// Counts what passes, and keeps the entries of the earlier files from the sink.
+struct Passage<'a, S> {
+    sink: &'a mut S,
+    is_last: bool,
+    held: HeightSet,
+    bar: ProgressBar,
+}
+
+impl<S: Sink> Sink for Passage<'_, S> {
+    fn entries(&mut self, entries: &[Entry]) -> Result<(), BackupError> {
+        self.bar.inc(if self.is_last { entries.len() as u64 } else { 0 });
+        if self.is_last { self.sink.entries(entries) } else { Ok(()) }
+    }
+
+    fn blocks(&mut self, history: Frontier, blocks: &[Block]) -> Result<(), BackupError> {
+        self.bar.inc(blocks.len() as u64);
+        blocks.iter().for_each(|block| self.held.insert(block.height()..=block.height()));
+        self.sink.blocks(history, blocks)
+    }
+}
+
+/// The earlier files need no signatures, since the last one's header commits to all that they hold.
+fn read_all(path: &Path, last: Opened, earlier: &Earlier, sink: &mut impl Sink) -> Result<(Tip, HeightSet), Failure> {
+    let opened = earlier.files.iter().map(|path| Ok((path.as_path(), open(path)?)));
+    let mut files = opened.collect::<Result<Vec<_>, Failure>>()?;
+    files.sort_by_key(|(_, backup)| (backup.offer().header.height, backup.extends()));
+    let checkpoint = last.offer().certificate.body;
+    let bar = progress::counting("entries and blocks", checkpoint.entries.saturating_add(checkpoint.height));
+    let (mut passage, mut before) = (Passage { sink, is_last: false, held: HeightSet::default(), bar }, None);
+    let mut read = |path, mut backup: Opened, is_last| {
+        passage.is_last = is_last;
+        let earlier = before.replace(backup.offer().clone());
+        backup.read(earlier.as_ref(), &mut passage).map_err(refusal(path))
     };
-    backup.read(take).map_err(refusal(path))?;
-    Ok(backup)
+    files.into_iter().try_for_each(|(path, backup)| read(path, backup, false).map(drop))?;
+    Ok((read(path, last, true)?, passage.held))
 }
 
-pub fn fill(folder: &NewFolder, path: &Path, lineage: &Lineage) -> Result<Height, Failure> {
-    let (mut backup, (votes, state)) = (open(path, lineage)?, folder.open()?);
-    let bar = progress::counting("entries", backup.offer().certificate.body.entries);
-    let disk = state.disk(&votes).map_err(BackupError::from);
-    disk.and_then(|mut disk| backup.install(&mut disk, |more| bar.inc(more as u64))).map_err(refusal(path))?;
-    Ok(backup.offer().header.height)
+pub fn check(
+    path: &Path,
+    earlier: &Earlier,
+    cluster: &Cluster,
+    applications: Applications,
+) -> Result<Checked, Failure> {
+    let backup = open(path)?;
+    let lineage = backup.check_signatures(cluster.lineage()).map_err(refusal(path))?;
+    let (offer, origin, testimony) = (backup.offer().clone(), backup.as_origin(), backup.testimony().cloned());
+    let (members, is_origin) =
+        (lineage.as_of(offer.certificate.epoch), lineage.first().genesis().origin == Some(origin));
+    let certified = is_origin || offer.certificate.signatures.len() >= members.faults().witnesses();
+
+    let mut scratch = None;
+    let corroborate = |testimony| {
+        let folder =
+            tempfile::tempdir().map_err(|error| StoreError::Failed(format!("in the temporary folder: {error}")))?;
+        let rerun = Rerun::new(cluster, applications, scratch.insert(folder).path())?;
+        Corroboration::new(testimony, members, rerun)
+            .map_err(|flaw| BackupError::Damaged(format!("in its votes, {flaw}")))
+    };
+    let corroboration = testimony.clone().filter(|_| !certified).map(corroborate).transpose();
+    let mut corroboration = corroboration.map_err(refusal(path))?;
+    let (tip, blocks) = read_all(path, backup, earlier, &mut corroboration)?;
+    let replayed = corroboration.and_then(|it| it.state()).filter(|state| state.height == tip.header.height);
+    if replayed.is_some_and(|state| state != tip.checkpoint()) {
+        return Err(refusal(path)(BackupError::Damaged("its state is not the one that its blocks lead to".into())));
+    }
+
+    let usual = chain::rests_on(&lineage, offer.certificate.epoch);
+    let rests_on = match testimony {
+        _ if is_origin => "This rests on the cluster file, which names that very state as its start.".into(),
+        None => usual,
+        Some(testimony) => {
+            let (id, last) = (testimony.replica, offer.header.height);
+            let proof = match (certified, replayed) {
+                _ if offer.certificate.signatures.len() > 1 => format!("A quorum signed that state. {usual}"),
+                (true, _) => format!("Its signature is enough. {usual}"),
+                (false, Some(_)) => {
+                    format!("A quorum's signatures cover every block, and running them all gives that state. {usual}")
+                }
+                (false, None) => "Only its own signature covers that state, and the chain is too incomplete to run \
+                    again. So this rests on that replica not lying."
+                    .into(),
+            };
+            let voted = HeightSet::of(testimony.decided.saturating_add(1)..=last);
+            let voted = (!voted.is_empty()).then(|| {
+                format!(" It had voted for blocks {voted}, and not yet run them. They are kept, since others may have acknowledged them.")
+            });
+            format!("It was read from the folder of replica {id}. {proof}{}", voted.unwrap_or_default())
+        }
+    };
+    Ok(Checked { offer, origin, lineage, blocks, rests_on, proved: certified || replayed.is_some() })
+}
+
+struct Filling<D>(D);
+
+impl<D: Disk> Sink for Filling<D> {
+    fn entries(&mut self, entries: &[Entry]) -> Result<(), BackupError> {
+        Ok(self.0.stage(entries)?)
+    }
+
+    fn blocks(&mut self, history: Frontier, blocks: &[Block]) -> Result<(), BackupError> {
+        Ok(self.0.backfill(history, blocks)?)
+    }
+}
+
+/// Returns the state's height, and the blocks that the files hold.
+pub fn fill(
+    folder: &NewFolder,
+    path: &Path,
+    earlier: &Earlier,
+    lineage: &Lineage,
+) -> Result<(Height, HeightSet), Failure> {
+    let (backup, state) = (open(path)?, folder.open()?.1);
+    backup.check_signatures(lineage).map_err(refusal(path))?;
+    let (height, unstored) = (backup.offer().header.height, |error: StoreError| refusal(path)(error.into()));
+    let mut filling = Filling(state.disk(None).map_err(unstored)?);
+    filling.0.mark_missing(1..=height).map_err(unstored)?;
+    let (tip, blocks) = read_all(path, backup, earlier, &mut filling)?;
+    filling.0.install(Some(&tip)).map(|()| (height, blocks)).map_err(unstored)
 }

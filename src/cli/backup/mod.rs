@@ -2,19 +2,22 @@
 
 mod fetch;
 mod file;
+mod salvage;
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-pub use file::{Trust, check, fill};
+pub use file::{Earlier, Trust, check, fill};
 use serde_json::json;
 
 use super::runtime::{on_one_thread, unless_stopped};
 use super::{Failure, Output, Target, files, rejoin};
+use crate::app::Applications;
+use crate::backup::Scope;
 use crate::message::Offer;
 use crate::store::NewFolder;
-use crate::types::ReplicaId;
-use crate::view::{chain, time};
+use crate::types::{Height, HeightSet, ReplicaId};
+use crate::view::time;
 
 #[derive(Args)]
 pub struct Backups {
@@ -26,13 +29,22 @@ pub struct Backups {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Save the state from the running cluster, checked against its certificate
+    /// Save the state and the chain, from the running cluster or from a stopped replica's folder
     Save {
         /// The file to write; it is never overwritten
         file: PathBuf,
         /// The replica to read [default: the first that gives a sound one, learners first]
         #[arg(long, value_name = "ID")]
         replica: Option<ReplicaId>,
+        /// Read this stopped replica's data folder, and change nothing in it
+        #[arg(long, value_name = "NODE.toml", conflicts_with_all = ["replica", "extends"])]
+        node: Option<PathBuf>,
+        /// Leave out the blocks up to this earlier backup's last; keep that file
+        #[arg(long, value_name = "FILE")]
+        extends: Option<PathBuf>,
+        /// Leave out the blocks, and so the log records and receipts
+        #[arg(long, conflicts_with = "extends")]
+        state_only: bool,
     },
     /// Check a backup offline, or every value that a running replica holds
     Verify {
@@ -42,72 +54,101 @@ enum Command {
         /// The replica to check, in place of a file
         #[arg(long, value_name = "ID")]
         replica: Option<ReplicaId>,
+        #[command(flatten)]
+        earlier: Earlier,
     },
-    /// Give a stopped replica the backup's state; it then rejoins
+    /// Give a stopped replica the backup's state and blocks; it then rejoins
     Restore {
         file: PathBuf,
         /// The replica's node.toml
         config: PathBuf,
+        #[command(flatten)]
+        earlier: Earlier,
         #[command(flatten)]
         trust: Trust,
     },
 }
 
 impl Backups {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
-        let fetch = |file, replica| on_one_thread(unless_stopped(fetch::fetch(&self.target, file, replica, output)));
+    pub fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
+        let fetch = |file, what| on_one_thread(unless_stopped(fetch::fetch(&self.target, file, what, output)));
         match &self.command {
-            Command::Save { file, replica } => fetch(Some(file), *replica),
-            Command::Verify { file: None, replica } => fetch(None, *replica),
-            Command::Verify { file: Some(file), .. } => {
-                let backup = check(file, self.target.cluster()?.lineage())?;
-                let rests_on = match backup.lineage.first().genesis().origin == Some(backup.as_origin()) {
-                    true => "This rests on the cluster file, which names that very state as its start.".into(),
-                    false => chain::rests_on(&backup.lineage, backup.offer().certificate.epoch),
-                };
-                report("The backup holds", backup.offer(), &rests_on, output)
+            Command::Save { file, node: Some(node), state_only, .. } => {
+                salvage::save(file, node, !state_only, applications, output)
             }
-            Command::Restore { file, config, trust } => {
-                let config = files::load_node(config)?;
-                rejoin::require_others(&config)?;
-                trust.require(file, config.cluster.lineage())?;
-                let folder = NewFolder::begin(&config.data, config.owner(), &[rejoin::rejoining()])?;
-                let height = fill(&folder, file, config.cluster.lineage())?;
-                rejoin::report(
-                    &config,
-                    folder.finish()?,
-                    &format!("a data folder with the state after block {height}"),
+            Command::Save { file, replica, extends: Some(earlier), .. } => {
+                let earlier = file::open(earlier)?;
+                on_one_thread(unless_stopped(fetch::fetch(
+                    &self.target,
+                    Some(file),
+                    (*replica, Scope::After(earlier.offer())),
+                    output,
+                )))
+            }
+            Command::Save { file, replica, state_only, .. } => {
+                fetch(Some(file), (*replica, if *state_only { Scope::StateOnly } else { Scope::WholeChain }))
+            }
+            Command::Verify { file: None, replica, .. } => fetch(None, (*replica, Scope::StateOnly)),
+            Command::Verify { file: Some(file), earlier, .. } => {
+                let backup = check(file, earlier, &self.target.cluster()?, applications)?;
+                report(
+                    "The backup holds",
+                    &backup.offer,
+                    (Some(&backup.blocks), &backup.rests_on, backup.proved),
                     output,
                 )
             }
+            Command::Restore { file, config, earlier, trust } => {
+                let config = files::load_node(config)?;
+                rejoin::require_others(&config)?;
+                trust.require(file, &check(file, earlier, &config.cluster, applications)?)?;
+                let folder = NewFolder::begin(&config.data, config.owner(), &[rejoin::rejoining()])?;
+                let (height, _) = fill(&folder, file, earlier, config.cluster.lineage())?;
+                let what = format!("a data folder with the state after block {height}");
+                rejoin::report(&config, folder.finish()?, &what, output)
+            }
         }
+    }
+}
+
+/// What a backup at this height holds of the chain.
+pub fn blocks_in_words(blocks: &HeightSet, height: Height) -> String {
+    match blocks.count() {
+        all if all == height => "It holds every block.".into(),
+        0 => "It holds no blocks, and so no log records or receipts.".into(),
+        _ => format!("Of the blocks, it holds only {blocks}."),
     }
 }
 
 fn report(
     subject: &str,
     Offer { certificate, header, .. }: &Offer,
-    rests_on: &str,
+    (blocks, rests_on, proved): (Option<&HeightSet>, &str, bool),
     output: Output,
 ) -> Result<(), Failure> {
     let checkpoint = certificate.body;
+    let ranges = blocks.into_iter().flat_map(HeightSet::ranges).map(|range| [*range.start(), *range.end()]);
     let json = json!({
         "valid": true,
+        "proved": proved,
         "height": header.height,
         "time": header.time,
         "epoch": certificate.epoch,
         "state": checkpoint.state.to_string(),
         "entries": checkpoint.entries,
         "bytes": checkpoint.bytes,
+        "blocks": Vec::from_iter(ranges),
         "rests_on": rests_on,
     });
     let plain = format!(
-        "{subject} exactly the certified state after block {}, of {}: {} entries, {} bytes, digest {}.\n{rests_on}",
+        "{subject} {} state after block {}, of {}: {} entries, {} bytes, digest {}.{}\n{rests_on}",
+        if proved { "exactly the certified" } else { "one replica's" },
         header.height,
         time(header.time),
         checkpoint.entries,
         checkpoint.bytes,
         checkpoint.state,
+        blocks.map(|blocks| format!(" {}", blocks_in_words(blocks, header.height))).unwrap_or_default(),
     );
     output.result(json, plain)
 }

@@ -9,6 +9,7 @@ mod linearizability;
 mod progress;
 mod requests;
 mod signatures;
+mod time;
 mod write_ahead;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,7 +29,7 @@ use crate::crypto::{Invalid, Membership, Verifier};
 use crate::message::{Batch, Header, Outcome, Request, RequestId};
 use crate::proof::{Lineage, Receipt};
 use crate::replica::{Disk, Divergence, Footprint, PeerMessage, Seat};
-use crate::types::{Epoch, Event, Height, ReplicaId};
+use crate::types::{Epoch, Event, Height, Millis, ReplicaId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Property {
@@ -45,6 +46,8 @@ pub enum Property {
     NoFalseAccusation,
     BoundedQueues,
     Progress,
+    Repair,
+    Time,
     NoPanic,
 }
 
@@ -64,6 +67,8 @@ impl Property {
             Self::NoFalseAccusation => "no_false_accusation",
             Self::BoundedQueues => "bounded_queues",
             Self::Progress => "progress",
+            Self::Repair => "repair",
+            Self::Time => "time",
             Self::NoPanic => "no_panic",
         }
     }
@@ -104,6 +109,7 @@ pub struct Checkers {
     requests: Requests,
     reads: BTreeSet<RequestId>,
     history: History,
+    time: time::Time,
 }
 
 /// Views and slots start afresh in each epoch. A lost disk changes nothing here: what was signed stays signed.
@@ -130,6 +136,7 @@ impl Checkers {
             requests,
             reads,
             history,
+            time: time::Time::default(),
         };
         checkers.began(members);
         checkers
@@ -211,9 +218,25 @@ impl Checkers {
         }
     }
 
+    pub fn leapt(&mut self) {
+        self.time.leapt = true;
+    }
+
+    pub fn restarted(&mut self) {
+        self.time.restarted();
+    }
+
+    /// `now` is the true time.
+    pub fn timed(&mut self, replica: ReplicaId, batch: &Batch, now: Millis) {
+        if self.honest.contains(&replica) {
+            self.judge(Property::Time, self.time.executed(replica, batch.time(), now));
+        }
+    }
+
     pub fn checkpointed(&mut self, replica: ReplicaId, disk: &MemoryDisk) {
         if let Ok(Some(tip)) = disk.tip()
             && self.honest.contains(&replica)
+            && !disk.state_is_rotten()
         {
             self.judge(Property::Conservation, self.conservation.check(replica, tip.header.height, disk));
         }

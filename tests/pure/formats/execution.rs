@@ -250,5 +250,5 @@ fn operations_results_and_the_state_that_they_leave_are_pinned() {
     rules::charters(&mut script.lines);
     rules::encodings(&mut script.lines);
     rules::bounds(&mut script.lines);
-    script.lines.must_be(include_str!("execution.txt"));
+    script.lines.must_be(concat!(include_str!("execution.txt"), include_str!("execution-2.txt")));
 }

@@ -1,4 +1,5 @@
-//! Format 1, byte for byte. Each `.txt` file here is a released promise: lines may be added, and none may change.
+//! The formats, byte for byte. Version 1 is released, so no line of its files may change. The files `*-2.txt` hold
+//! what version 2 adds.
 
 mod execution;
 mod rules;
@@ -45,7 +46,7 @@ impl Lines {
     #[track_caller]
     fn must_be(&self, pinned: &str) {
         let differences = self.differences(pinned);
-        assert!(differences.is_empty(), "format 1 has changed:\n{}\n", differences.join("\n"));
+        assert!(differences.is_empty(), "a format has changed:\n{}\n", differences.join("\n"));
     }
 }
 

@@ -76,11 +76,12 @@ pub fn encodings(lines: &mut Lines) {
         SystemOp::Enact(proposal.clone(), [proposal.approve(&key(5))].into()),
         SystemOp::Rejoin { nonce: [1; 16], after: Some([2; 16]) },
         SystemOp::Checkpoint,
+        SystemOp::ClockOffset(-1),
     ];
     lines.variants("system", ops);
     lines.variants("permit", [Permit::Read(Some(1)), Permit::Write(None), Permit::Blocks]);
     let Outcome::Ran { height, results } = super::values::outcome() else { unreachable!() };
-    lines.variants("fate", [Fate::Ran { height, results }, Fate::MayStillRun, Fate::NeverRuns, Fate::TooOld]);
+    lines.variants("fate", [Fate::Ran { height, results }, Fate::MayStillRun, Fate::NeverRuns, Fate::TooOld, Fate::Unknown { expired: true }]);
 }
 
 /// Each of these decides a vote or a result.

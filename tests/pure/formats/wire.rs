@@ -3,16 +3,17 @@
 use quorate::internals::consensus::paxos::synod::Proposal;
 use quorate::internals::consensus::paxos::{self, Promises, Renewal};
 use quorate::internals::consensus::pbft::{self, Commit, PrePrepare, Prepare, Vote};
+use quorate::internals::consensus::stamp::{Doubt, Incarnations, Position, Stamp, Stamps};
 use quorate::internals::consensus::{self, CertifiedBatch, Evidence, Proof, Record, Standing};
 use quorate::internals::crypto::{Digest, Mode};
 use quorate::internals::message::{
-    Ask, Checkpoint, Chunk, Dropped, Hindrance, Lack, Leadership, Outcome, Part, Query, Refusal, ReplicaStatus,
+    Ask, Checkpoint, Chunk, Dropped, Hindrance, Lack, Leadership, Outcome, Part, Query, Refusal, ReplicaReport, ReplicaStatus, Retirement,
     Replies, ToClient, ToReplica,
 };
 use quorate::internals::net::{Frame, Hello, Port, Rebuff};
 use quorate::internals::proof::{Ancestry, Inclusion, Run};
-use quorate::internals::replica::{Fetch, PeerMessage, Progress};
-use quorate::internals::types::{Duty, Resignation, codec};
+use quorate::internals::replica::{ClockReading, Fetch, PeerMessage, Progress};
+use quorate::internals::types::{Duty, HeightSet, Resignation, codec};
 use quorate::{OpResult, Rejection};
 
 use super::Lines;
@@ -20,6 +21,12 @@ use super::values::*;
 
 const ACCEPTED: Proposal<Digest> = Proposal { ballot: 8, value: digest(9) };
 const LEADERSHIP: Leadership = Leadership { view: 8, leader: 9, active: true };
+
+const STAMP: Stamp = Stamp { position: Position { incarnation: [1; 16], writes: 2 }, epoch: 3, tag: [4; 16] };
+
+fn retirement() -> Retirement {
+    Retirement { approvals: [Retirement::proposal(digest(1)).approve(&key(5))].into() }
+}
 
 fn pbft_messages() -> Vec<pbft::Message> {
     use pbft::Message as M;
@@ -68,6 +75,7 @@ fn peers(lines: &mut Lines) {
         Fetch::Blocks { from: 1, anchor: Some(2) },
         Fetch::Offer,
         Fetch::Chunk { height: 1, from: vec![2], bytes: 3 },
+        Fetch::History { lowest: 1, last: 2, skip: 3 },
     ];
     lines.variants("fetch", fetches);
     let ancestry = Ancestry { anchor: 1, history: history(), blocks: vec![(header(), batch())], path: vec![digest(2)] };
@@ -86,6 +94,13 @@ fn peers(lines: &mut Lines) {
         PeerMessage::Closing(signed(header())),
         PeerMessage::Steps(steps()),
         PeerMessage::Ancestry(Box::new(ancestry)),
+        PeerMessage::Stamp(STAMP),
+        PeerMessage::Announce { stamp: STAMP, replaces: Some(Position { incarnation: [5; 16], writes: 6 }) },
+        PeerMessage::Echo { stamp: STAMP, sound: true },
+        PeerMessage::Holdings { height: 9, missing: HeightSet::of(1..=2) },
+        PeerMessage::History { last: 1, skip: 2, part: Some(Part { total: 3, bytes: vec![4] }) },
+        PeerMessage::Clock(ClockReading { counted: 1, wanted_offset: Some(-2) }),
+        PeerMessage::Retirement(retirement()),
     ];
     lines.variants("peer", messages);
 }
@@ -111,6 +126,8 @@ fn questions(lines: &mut Lines) {
         ToReplica::Ask(Ask { tag: 1, query: Query::Header(2), skip: 3 }),
         ToReplica::Steps(1),
         ToReplica::Versions,
+        ToReplica::Report,
+        ToReplica::Retire(retirement()),
     ];
     lines.variants("to a replica", messages);
 }
@@ -125,7 +142,7 @@ fn answers(lines: &mut Lines) {
     lines.variants("lack", [Lack::Pruned { first_kept: 1 }, Lack::NotFound, Lack::Denied, Lack::Later]);
     lines.variants("duty", [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired]);
     let hindrances = [SlowSync, SlowExecution, NoQuorum, Closing, CatchingUp, Rejoining, Clock, NoLeader, SlowLeader];
-    lines.variants("hindrance", hindrances);
+    lines.variants("hindrance", hindrances.into_iter().chain([Unconfirmed, Copied, Forgot, Damaged, Retired]));
     let status = ReplicaStatus {
         epoch: 1,
         duty: Duty::Behind,
@@ -151,6 +168,9 @@ fn answers(lines: &mut Lines) {
         ToClient::Part(1, Ok(Part { total: 2, bytes: vec![3] })),
         ToClient::Steps(steps()),
         ToClient::Versions(charter().versions),
+        ToClient::Report(ReplicaReport { status, votes: true, missing: HeightSet::of(1..=2) }),
+        ToClient::Time(1),
+        ToClient::Retired(retirement()),
     ];
     lines.variants("to a client", messages);
     lines.value("no part", ToClient::Part(1, Err(Lack::Later)));
@@ -170,7 +190,7 @@ fn every_message_is_pinned() {
     peers(lines);
     questions(lines);
     answers(lines);
-    lines.must_be(include_str!("wire.txt"));
+    lines.must_be(concat!(include_str!("wire.txt"), include_str!("wire-2.txt")));
 }
 
 #[test]
@@ -203,10 +223,22 @@ fn every_record_and_its_key_is_pinned() {
     let nested = nested.chain(of_pbft.iter().cloned().map(Record::Pbft)).chain(of_paxos.clone().map(Record::Paxos));
     let keys = records.iter().cloned().chain(nested).map(|record| hex::encode(record.key()));
     lines.text("keys", Vec::from_iter(keys).join(" "));
-    lines.variants("record", records);
+    let incarnations = Incarnations {
+        past: vec![STAMP.position],
+        unlisted: 5,
+        current: [6; 16],
+        pristine: true,
+        doubt: Some(Doubt::Copied),
+        rejoin: Some([7; 16]),
+    };
+    let stamps = Stamps { writes: 5, peers: [(6, STAMP)].into() };
+    let added = [Record::Incarnations(incarnations), Record::Stamps(stamps), Record::Retirement(retirement())];
+    lines.text("keys of version 2", Vec::from_iter(added.iter().map(|record| hex::encode(record.key()))).join(" "));
+    lines.variants("doubt", [Doubt::Copied, Doubt::Forgot(Some(1))]);
+    lines.variants("record", records.into_iter().chain(added));
     lines.variants("evidence", evidence);
     lines.variants("PBFT", of_pbft);
     lines.variants("Paxos", of_paxos);
     lines.variants("standing", [Standing::Voting(1), Standing::Rejoining([2; 16])]);
-    lines.must_be(include_str!("records.txt"));
+    lines.must_be(concat!(include_str!("records.txt"), include_str!("records-2.txt")));
 }
