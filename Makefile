@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb demo test test-systemd test-install lint-rust lint deny bench mutants fuzz
+.PHONY: build deb demo test test-systemd test-install test-upgrade lint-rust lint deny bench mutants fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -25,6 +25,15 @@ test-systemd: deb
 test-install: deb
 	ROCKSDB_STATIC=1 deploy/with-rocksdb tests/install/run target/quorate_*.deb
 
+# The first release is built from this repository's history.
+RELEASE := 5f45eb0
+test-upgrade: build
+	deploy/need jq=jq
+	mkdir -p target/$(RELEASE)
+	git archive $(RELEASE) | tar -x -C target/$(RELEASE)
+	$(CARGO) build --locked --release --manifest-path target/$(RELEASE)/Cargo.toml
+	tests/upgrade/run target/$(RELEASE)/target/release/quorate target/release/quorate
+
 lint-rust:
 	cargo fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
@@ -36,7 +45,7 @@ lint: lint-rust
 	deploy/need shellcheck=shellcheck
 	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
-		deploy/deb/* tests/systemd/* tests/install/run
+		deploy/deb/* tests/systemd/* tests/install/run tests/upgrade/run
 	tests/outside/lint
 	git apply --check tests/mutants/*.patch
 

@@ -9,6 +9,7 @@ mod etcd;
 mod floor;
 mod lab;
 mod model;
+mod repair;
 mod runs;
 mod steps;
 mod targets;
@@ -59,6 +60,7 @@ async fn main() {
     steps::measure(wanted);
     targets::measure(wanted).await;
     runs::measure(wanted).await;
+    repair::measure(wanted).await;
     curve::measure(wanted).await;
     attacks::measure(wanted).await;
     model::measure(wanted);

@@ -289,3 +289,16 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations: {summary: "a holds proof that a replica signed twice."}
+
+  - name: damage is reported for an hour, even if it was found before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'quorate_damage_total{instance="a", in="state"}', values: 1x90}
+      - {series: 'quorate_damage_total{instance="b", in="state"}', values: 0x90}
+    alert_rule_test:
+      - alertname: QuorateDamage
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, in: state, severity: warning}
+            exp_annotations: {summary: "a has found damage in its state."}
+      - {alertname: QuorateDamage, eval_time: 65m, exp_alerts: []}

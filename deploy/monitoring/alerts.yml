@@ -131,3 +131,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} holds proof that a replica signed twice."
+
+      # The scrub may find it before the first scrape, which a rate would miss.
+      - alert: QuorateDamage
+        expr: quorate_damage_total > 0 unless quorate_damage_total == quorate_damage_total offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has found damage in its {{ $labels.in }}."

@@ -31,6 +31,8 @@ pub struct Run {
     /// For a testnet's second process with one key.
     #[arg(long, hide = true)]
     twin: bool,
+    #[arg(long, hide = true)]
+    no_scrub: bool,
 }
 
 /// How many times in a row this process has started again for damage, each soon after the last.
@@ -59,7 +61,7 @@ impl Run {
         }));
         let mut config = files::load_node(&self.config)?;
         config.key_file = self.key.unwrap_or(config.key_file);
-        config.settings.ignores_echoes = self.twin;
+        (config.settings.ignores_echoes, config.settings.scrubs) = (self.twin, !self.no_scrub);
         if (self.byzantine.is_some() || self.twin) && !config.cluster.members().genesis().testnet {
             let cause = "--byzantine is refused, because this cluster was not made with --testnet";
             return Err(Failure::at(&self.config, cause, "Make one that is: quorate init DIR --testnet"));

@@ -74,6 +74,8 @@ pub struct Settings {
     pub pool_requests: usize,
     /// For a faulty replica of a test, which must go on voting though it has a twin or forgets.
     pub ignores_echoes: bool,
+    /// Off only for a benchmark's baseline, and for tests of what else finds damage.
+    pub scrubs: bool,
 }
 
 impl Default for Settings {
@@ -85,6 +87,7 @@ impl Default for Settings {
             chunk_bytes: MAX_CHUNK_BYTES,
             pool_requests: MAX_POOL_REQUESTS,
             ignores_echoes: false,
+            scrubs: true,
         }
     }
 }

@@ -102,7 +102,10 @@ impl Replica {
             self.send_to_peers(self.holdings());
         }
         self.start_backfill();
-        if self.ticks >= self.repair.scrub_from && !std::mem::replace(&mut self.repair.scrubbing, true) {
+        if self.settings.scrubs
+            && self.ticks >= self.repair.scrub_from
+            && !std::mem::replace(&mut self.repair.scrubbing, true)
+        {
             self.actions.push(Action::Run(Job::Scrub));
         }
 

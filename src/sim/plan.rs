@@ -139,7 +139,7 @@ impl Plan {
             retain_blocks: if plan.has(Kind::BadSnapshot) { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
             chunk_bytes: pick(rng, &[300, 2000, plan.settings.chunk_bytes]),
             pool_requests: pick(rng, &[2, 64, plan.settings.pool_requests]),
-            ignores_echoes: false,
+            ..plan.settings
         };
         if plan.mode == Mode::Paxos {
             plan.draw_reads(rng);

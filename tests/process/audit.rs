@@ -2,9 +2,7 @@
 
 use quorate::internals::app::log;
 use quorate::internals::audit::{Audit, AuditError};
-use quorate::internals::config::members_of;
 use quorate::internals::crypto::Mode;
-use quorate::internals::proof::Lineage;
 use quorate::{Application, Applications, Context, Rejection};
 
 use crate::lab::Lab;
@@ -27,7 +25,7 @@ async fn exported(mode: Mode) -> (Lab, Vec<u8>, Vec<u64>) {
 
 fn audit(lab: &Lab, bytes: &[u8], applications: Applications) -> Result<(), AuditError> {
     let scratch = tempfile::tempdir().unwrap();
-    let mut audit = Audit::open(bytes, &Lineage::new(members_of(&lab.cluster())), applications, scratch.path())?;
+    let mut audit = Audit::open(bytes, &lab.cluster(), applications, scratch.path())?;
     while audit.step()?.is_some() {}
     Ok(())
 }

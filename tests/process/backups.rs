@@ -41,7 +41,7 @@ async fn backups_taken_between_two_hundred_kills_match_a_replay_to_their_block()
             load.progresses().await;
             lab.cli(&["backup", "save", &lab.file(&kill.to_string())]).await.text();
             let file = fs::File::open(lab.scratch(&kill.to_string())).unwrap();
-            backups.push(Backup::open(file, &lineage).unwrap().read(|_| Ok(())).unwrap().checkpoint());
+            backups.push(Backup::open(file).unwrap().read(None, &mut None).unwrap().checkpoint());
         }
     }
     load.verify(&lab).await;
@@ -72,7 +72,10 @@ async fn a_backup_that_is_damaged_cut_or_another_clusters_is_refused_and_changes
     Lab::prepared(4, |_| {}).cli(&["backup", "verify", &sound]).await.fails(1, &["another cluster"]);
 
     let (bytes, lineage) = (fs::read(&sound).unwrap(), Lineage::new(members_of(&lab.cluster())));
-    let opens = |bytes: &[u8]| Backup::open(bytes, &lineage).and_then(|mut backup| backup.read(|_| Ok(()))).is_ok();
+    let opens = |bytes: &[u8]| {
+        Backup::open(bytes)
+            .is_ok_and(|mut backup| backup.check_signatures(&lineage).is_ok() && backup.read(None, &mut None).is_ok())
+    };
     for at in 0..bytes.len() {
         let mut flipped = bytes.clone();
         flipped[at] ^= 1;

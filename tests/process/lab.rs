@@ -88,6 +88,11 @@ pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Optio
     panic!("gave up waiting until {what}");
 }
 
+#[track_caller]
+pub fn succeed(command: &mut Command) {
+    Ran::from(command.output().unwrap()).text();
+}
+
 pub fn edit(path: &Path, change: impl FnOnce(String) -> String) {
     std::fs::write(path, change(std::fs::read_to_string(path).unwrap())).unwrap();
 }
@@ -137,6 +142,47 @@ impl Lab {
         self.replicas.stop(id, Signal::KILL).unwrap();
     }
 
+    /// Cleanly.
+    pub fn stop(&mut self, id: ReplicaId) {
+        assert!(self.replicas.stop(id, Signal::TERM).unwrap().success(), "{}", self.log(id));
+    }
+
+    /// From now on, replicas start after this shell command. None may be running.
+    pub fn start_after(&mut self, command: &str) {
+        let script = self.scratch("program");
+        // By another process, since a file that any child has open for writing cannot be run.
+        let text = format!("#!/bin/sh\n{command}\nexec '{PROGRAM}' \"$@\"\n");
+        succeed(Command::new("sh").args(["-c", "printf %s \"$1\" >\"$0\" && chmod +x \"$0\""]).arg(&script).arg(text));
+        self.replicas = LocalCluster::new(script, self.layout.clone());
+    }
+
+    /// Builds `preload.c`.
+    pub fn preload(&self) -> PathBuf {
+        let (library, source) =
+            (self.scratch("preload.so"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/process/preload.c"));
+        succeed(
+            Command::new("cc").args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-o"]).arg(&library),
+        );
+        library
+    }
+
+    pub fn data(&self, id: ReplicaId) -> PathBuf {
+        self.layout.node(id).join("data")
+    }
+
+    /// One replica's part of `status --json`, once it satisfies the condition.
+    pub async fn reports(&self, id: ReplicaId, what: &str, condition: impl Fn(&serde_json::Value) -> bool) {
+        eventually(&format!("replica {id} reports {what}"), async || {
+            let status = self.cli(&["status", "--json", "--timeout", "2s"]).await.json();
+            condition(&status["replicas"][usize::from(id)]).then_some(())
+        })
+        .await;
+    }
+
+    pub async fn logs(&self, id: ReplicaId, words: &str) {
+        eventually(&format!("replica {id} logs {words:?}"), async || self.log(id).contains(words).then_some(())).await;
+    }
+
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -177,12 +223,16 @@ impl Lab {
 
     /// A client command. Unless it sets a timeout, it gets a patient one.
     pub async fn cli(&self, arguments: &[&str]) -> Ran {
+        finish(self.command(arguments)).await
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = quorate(arguments);
         command.env("QUORATE_CLUSTER", self.layout.cluster_file()).env("QUORATE_KEY", self.layout.client_key());
         if !arguments.contains(&"--timeout") {
             command.args(["--timeout", "90s"]);
         }
-        finish(command).await
+        command
     }
 
     pub async fn as_admin(&self, arguments: &[&str]) -> Ran {

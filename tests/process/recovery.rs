@@ -34,7 +34,7 @@ async fn a_replica_that_lost_its_disk_rejoins_under_load_and_is_then_needed_for_
         offline(&["rejoin", &lab.node_file(2)]).await.fails(2, &["running replica"]);
         lab.kill(2);
         fs::remove_dir_all(lab.layout.node(2).join("data")).unwrap();
-        lab.run_once(2, &[]).await.fails(2, &["must not vote", "quorate rejoin"]);
+        lab.run_once(2, &[]).await.fails(2, &["may not be mounted", "quorate rejoin"]);
         offline(&["rejoin", &lab.node_file(2)]).await.text();
         lab.start(2);
         lab.serves_as(2, Duty::Voter).await;
@@ -65,7 +65,7 @@ async fn a_wiped_or_restored_voter_cannot_help_to_overwrite_what_it_had_stored()
     }
 }
 
-fn restart_with_n(lab: &mut Lab, id: u16, value: &[u8]) {
+fn restart_with_n(lab: &mut Lab, id: u16, value: &[u8], flags: &[&str]) {
     // After a kill it would run its last blocks again, and so mend the value.
     lab.replicas.stop(id, rustix::process::Signal::TERM).unwrap();
     let config = NodeConfig::load(&lab.layout.node_file(id)).unwrap();
@@ -73,7 +73,7 @@ fn restart_with_n(lab: &mut Lab, id: u16, value: &[u8]) {
     let state = StateStore::open(&config.data, config.owner()).unwrap();
     state.disk(&votes).unwrap().corrupt(&state_key(kv::ID, b"n"), value);
     drop((state, votes));
-    lab.start(id);
+    lab.replicas.start(id, flags).unwrap();
 }
 
 #[tokio::test]
@@ -82,7 +82,7 @@ async fn replicas_whose_results_all_differ_halt_and_say_so() {
     lab.client().add("n", 5).await.unwrap();
     for id in 1..4 {
         lab.level().await;
-        restart_with_n(&mut lab, id, format!("{id}").as_bytes());
+        restart_with_n(&mut lab, id, format!("{id}").as_bytes(), &["--no-scrub"]);
     }
     let client = lab.client();
     let call = tokio::spawn(async move { client.add("n", 1).await });
@@ -91,18 +91,15 @@ async fn replicas_whose_results_all_differ_halt_and_say_so() {
 }
 
 #[tokio::test]
-async fn a_changed_value_is_found_by_backup_verify_or_once_it_is_used_and_rejoin_mends_it() {
+async fn a_changed_value_that_is_used_before_the_scrub_finds_it_stops_the_replica_and_rejoin_mends_it() {
     let mut lab = Lab::running(4);
     let client = lab.client();
     client.add("n", 5).await.unwrap();
     lab.level().await;
-    restart_with_n(&mut lab, 3, b"6");
-    for _ in 0..20 {
-        client.append("untouched").await.unwrap();
-    }
+    restart_with_n(&mut lab, 3, b"6", &["--no-scrub"]);
     lab.level().await;
     lab.cli(&["backup", "verify", "--replica", "2"]).await.text();
-    lab.cli(&["backup", "verify", "--replica", "3"]).await.fails(1, &["not the certified one", "rejoin"]);
+    lab.cli(&["backup", "verify", "--replica", "3"]).await.fails(1, &["not the certified one"]);
     assert_eq!(client.add("n", 1).await, Ok(6));
     let (id, ending) = eventually("it stops", async || lab.replicas.reap().pop()).await;
     assert!((id, ending.code()) == (3, Some(2)) && lab.log(3).contains("state at height"));
@@ -111,6 +108,20 @@ async fn a_changed_value_is_found_by_backup_verify_or_once_it_is_used_and_rejoin
     lab.start(3);
     lab.serves_as(3, Duty::Voter).await;
     lab.cli(&["backup", "verify", "--replica", "3"]).await.text();
+}
+
+#[tokio::test]
+async fn a_changed_value_with_a_sound_checksum_is_found_by_the_scrub_and_mended() {
+    let mut lab = Lab::running(4);
+    let client = lab.client();
+    client.add("n", 5).await.unwrap();
+    lab.level().await;
+    restart_with_n(&mut lab, 3, b"6", &[]);
+    lab.logs(3, "the state is repaired").await;
+    lab.cli(&["backup", "verify", "--replica", "3"]).await.text();
+    lab.kill(2);
+    assert_eq!(client.add("n", 1).await, Ok(6));
+    lab.level().await;
 }
 
 #[tokio::test]

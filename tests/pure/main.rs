@@ -22,6 +22,7 @@ mod ledger;
 mod ordering;
 mod paxos;
 mod rejoin;
+mod repair;
 mod rights;
 mod seeds;
 mod stage;

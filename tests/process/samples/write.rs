@@ -106,9 +106,16 @@ fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String 
             };
             quorate::internals::execution::StateReader::scan(&source, &[], &mut keep).unwrap();
             let skipped = 1..=head.header.height;
-            disk.mark_missing(skipped.clone()).and_then(|()| disk.stage(&entries)).and_then(|()| disk.install(Some(&head))).unwrap();
+            disk.mark_missing(skipped.clone())
+                .and_then(|()| disk.stage(&entries))
+                .and_then(|()| disk.install(Some(&head)))
+                .unwrap();
             source.remove_state_store();
-            source.mark_missing(skipped).and_then(|()| source.stage(&entries)).and_then(|()| source.install(Some(&head))).unwrap();
+            source
+                .mark_missing(skipped)
+                .and_then(|()| source.stage(&entries))
+                .and_then(|()| source.install(Some(&head)))
+                .unwrap();
         } else if !restored {
             let mut worker = Worker::new(seat, Applications::built_in(), disk).unwrap();
             heights.for_each(|height| drop(worker.run(Job::Execute(source.block(height).unwrap().unwrap())).unwrap()));

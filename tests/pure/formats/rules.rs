@@ -81,7 +81,16 @@ pub fn encodings(lines: &mut Lines) {
     lines.variants("system", ops);
     lines.variants("permit", [Permit::Read(Some(1)), Permit::Write(None), Permit::Blocks]);
     let Outcome::Ran { height, results } = super::values::outcome() else { unreachable!() };
-    lines.variants("fate", [Fate::Ran { height, results }, Fate::MayStillRun, Fate::NeverRuns, Fate::TooOld, Fate::Unknown { expired: true }]);
+    lines.variants(
+        "fate",
+        [
+            Fate::Ran { height, results },
+            Fate::MayStillRun,
+            Fate::NeverRuns,
+            Fate::TooOld,
+            Fate::Unknown { expired: true },
+        ],
+    );
 }
 
 /// Each of these decides a vote or a result.

@@ -7,8 +7,8 @@ use quorate::internals::consensus::stamp::{Doubt, Incarnations, Position, Stamp,
 use quorate::internals::consensus::{self, CertifiedBatch, Evidence, Proof, Record, Standing};
 use quorate::internals::crypto::{Digest, Mode};
 use quorate::internals::message::{
-    Ask, Checkpoint, Chunk, Dropped, Hindrance, Lack, Leadership, Outcome, Part, Query, Refusal, ReplicaReport, ReplicaStatus, Retirement,
-    Replies, ToClient, ToReplica,
+    Ask, Checkpoint, Chunk, Dropped, Hindrance, Lack, Leadership, Outcome, Part, Query, Refusal, ReplicaReport,
+    ReplicaStatus, Replies, Retirement, ToClient, ToReplica,
 };
 use quorate::internals::net::{Frame, Hello, Port, Rebuff};
 use quorate::internals::proof::{Ancestry, Inclusion, Run};
