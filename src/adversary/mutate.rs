@@ -19,7 +19,7 @@ impl Adversary for Mutate {
         match action {
             Action::Send(to, PeerMessage::Echo { mut stamp, .. }) if rogue.rng.random() => {
                 stamp.position.writes += 1000;
-                return rogue.send(to, PeerMessage::Echo { stamp, sound: true });
+                return rogue.send(to, PeerMessage::Echo { stamp, memory: crate::consensus::stamp::Memory::Sound });
             }
             Action::Send(to, PeerMessage::Clock(_)) => {
                 let reading = ClockReading { counted: rogue.rng.random(), wanted_offset: Some(rogue.rng.random()) };

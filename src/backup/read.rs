@@ -7,11 +7,11 @@ use super::{ChainFrame, Contents, FORMAT, MAGIC, Preamble, Tally, Testimony};
 use crate::audit::AuditError;
 use crate::audit::file::{self, ReadError};
 use crate::crypto::merkle::Frontier;
-use crate::crypto::{Certificate, Claims, Digest, Invalid, Origin, Verifiable, verify_singly};
+use crate::crypto::{Certificate, Claim, Claims, Digest, Invalid, Origin, Statement, Verifiable, verify_singly};
 use crate::execution::{StoreError, Tip};
 use crate::message::{Checkpoint, Entry, Offer, Step};
 use crate::proof::{Block, Chain, Lineage, Run, Seal};
-use crate::types::{Height, codec};
+use crate::types::{Height, ReplicaId, codec};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
@@ -90,7 +90,7 @@ impl<R: Read> Backup<R> {
     pub fn check_signatures(&self, lineage: &Lineage) -> Result<Lineage, BackupError> {
         match (lineage.first(), self.as_origin()) {
             (first, _) if first.cluster() == self.cluster => {
-                signed_under(lineage, &self.changes, self.offer(), self.testimony().is_some())
+                signed_under(lineage, &self.changes, self.offer(), self.testimony().map(|it| it.replica))
             }
             (first, origin) if first.genesis().origin == Some(origin) => Ok(lineage.clone()),
             (first, origin) if let Some(wanted) = first.genesis().origin.filter(|it| it.cluster == self.cluster) => {
@@ -188,16 +188,28 @@ impl<R: Read> Backup<R> {
     }
 }
 
-/// At least this many.
-struct Signatures<'a>(&'a Certificate<Checkpoint>, usize);
+/// Those of enough voters, or that of the one member whose folder was read, which may be a learner.
+struct Signatures<'a>(&'a Certificate<Checkpoint>, Option<ReplicaId>);
 
 impl Verifiable for Signatures<'_> {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        self.0.claims(self.1, claims)
+        let (Self(certificate, alone), members) = (self, claims.members());
+        let Some(id) = alone.filter(|id| certificate.signatures.keys().eq([id])) else {
+            return certificate.claims(members.faults().witnesses(), claims);
+        };
+        let digest = certificate.body.signing_digest(members.cluster(), certificate.epoch);
+        let key = members.charter().key(id).ok_or(Invalid::UnknownSigner)?;
+        claims.push(Claim { key, digest, signature: certificate.signatures[&id] });
+        Ok(())
     }
 }
 
-fn signed_under(pinned: &Lineage, changes: &[Step], offer: &Offer, alone: bool) -> Result<Lineage, BackupError> {
+fn signed_under(
+    pinned: &Lineage,
+    changes: &[Step],
+    offer: &Offer,
+    alone: Option<ReplicaId>,
+) -> Result<Lineage, BackupError> {
     let epoch = offer.certificate.epoch;
     let lineage = pinned
         .extended_to(epoch, changes)
@@ -206,7 +218,7 @@ fn signed_under(pinned: &Lineage, changes: &[Step], offer: &Offer, alone: bool) 
         return Err(damaged("its block is from after the epoch that signed it"));
     }
     let members = lineage.as_of(epoch);
-    verify_singly(&members, Signatures(&offer.certificate, if alone { 1 } else { members.faults().witnesses() }))
+    verify_singly(&members, Signatures(&offer.certificate, alone))
         .map_err(|flaw| damaged(format_args!("in its certificate, {flaw}")))?;
     Ok(lineage)
 }

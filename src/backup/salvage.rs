@@ -168,11 +168,10 @@ impl<D: Disk> Salvage<D> {
         heights: RangeInclusive<Height>,
         write: &mut impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Some((path, (_, history))) = self.path(*heights.end()).zip(self.header(*heights.start())) else {
-            return Ok(());
-        };
+        let provable = heights.clone().rev().find_map(|last| Some((last, self.path(last)?)));
+        let Some(((last, path), (_, history))) = provable.zip(self.header(*heights.start())) else { return Ok(()) };
         write(&frames([ChainFrame::Segment(history)]))?;
-        for height in heights {
+        for height in *heights.start()..=last {
             let block =
                 self.block(height)?.ok_or_else(|| StoreError::Damaged(format!("block {height} has just gone bad")))?;
             write(&frames([ChainFrame::Block(block)]))?;

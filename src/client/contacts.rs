@@ -37,12 +37,17 @@ pub struct Contacts {
     links: ReplicaLinks,
     outboxes: BTreeMap<ReplicaId, Outbox>,
     tried: BTreeSet<ReplicaId>,
+    /// Those who have told of every epoch that they know.
+    current: BTreeSet<ReplicaId>,
+    /// Each is by the admins of the epoch that was newest when it came.
+    retirements: BTreeMap<ReplicaId, Retirement>,
 }
 
 impl Contacts {
     pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
         let links = ReplicaLinks::new(cluster.members().tag(), key);
-        let mut contacts = Self { cluster: cluster.clone(), links, outboxes: BTreeMap::new(), tried: BTreeSet::new() };
+        let (outboxes, tried, current, retirements) = Default::default();
+        let mut contacts = Self { cluster: cluster.clone(), links, outboxes, tried, current, retirements };
         contacts.connect();
         contacts
     }
@@ -72,6 +77,7 @@ impl Contacts {
     /// Dropping the future loses nothing.
     pub async fn next(&mut self) -> Heard {
         loop {
+            self.heed_retirements();
             let (replica, event) = self.links.next().await;
             self.tried.insert(replica);
             match event {
@@ -83,22 +89,35 @@ impl Contacts {
                 }
                 LinkEvent::Down(error) => {
                     self.outboxes.remove(&replica);
+                    self.heed_retirements();
                     return Heard::Down(replica, error);
                 }
                 LinkEvent::Frame(frame) => match codec::decode(&frame.bytes) {
                     Ok(ToClient::Steps(page)) if self.follow(replica, &page) => return Heard::Moved(self.connect()),
                     Ok(ToClient::Steps(_)) | Err(_) => {}
-                    Ok(ToClient::Retired(retirement)) => self.retire(retirement),
+                    Ok(ToClient::Retired(retirement)) => {
+                        if !self.retirements.contains_key(&replica) && retirement.check(self.cluster.members()).is_ok()
+                        {
+                            self.retirements.insert(replica, retirement);
+                        }
+                    }
                     Ok(message) => return Heard::Message(replica, message),
                 },
             }
         }
     }
 
-    fn retire(&mut self, retirement: Retirement) {
-        if self.cluster.retirement().is_none()
-            && retirement.check(self.cluster.members()).is_ok()
-            && let Err(error) = self.cluster.retire(retirement)
+    /// One member may be hiding a later epoch, whose admins are others.
+    fn heed_retirements(&mut self) {
+        let Some(retirement) = self.retirements.values().next().filter(|_| self.cluster.retirement().is_none()) else {
+            return;
+        };
+        let members = self.cluster.members();
+        let attested =
+            self.retirements.keys().filter(|&&id| members.is_voter(id)).count() >= members.faults().witnesses();
+        let heard_all = self.has_tried_all() && self.outboxes.keys().all(|id| self.current.contains(id));
+        if (attested || heard_all)
+            && let Err(error) = self.cluster.retire(retirement.clone())
         {
             tracing::warn!("the cluster is retired, and its file cannot be made to say so: {error}");
         }
@@ -112,6 +131,8 @@ impl Contacts {
         let before = self.cluster.members().epoch();
         if self.cluster.lineage_mut().follow(page) {
             self.ask_for_steps(replica);
+        } else {
+            self.current.insert(replica);
         }
         self.cluster.members().epoch() > before
     }
@@ -121,6 +142,8 @@ impl Contacts {
         let cut = self.links.connect(self.cluster.members().all().map(destination).collect());
         self.outboxes.retain(|id, _| !cut.contains(id));
         self.tried.retain(|id| !cut.contains(id));
+        self.current.retain(|id| !cut.contains(id));
+        self.retirements.retain(|_, retirement| retirement.check(self.cluster.members()).is_ok());
         cut
     }
 }

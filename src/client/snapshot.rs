@@ -65,7 +65,7 @@ impl Archive {
 
     /// The next blocks up to this trusted header, from any member, starting with `source`, which becomes the one that served.
     ///
-    /// The inner error is the next block that any has. It needs no quorum, so that a lone survivor can be saved.
+    /// The inner error is the next block that any has. It needs no quorum, so that survivors can be saved.
     pub(crate) async fn run_under(
         &self,
         source: &mut ReplicaId,
@@ -89,13 +89,13 @@ impl Archive {
                     _ => {}
                 }
             }
-            // Until then, a liar's word alone could leave blocks out.
+            // A liar's word alone must not leave blocks out.
             let overdue = Instant::now() >= deadline;
-            let certain =
-                members.voters().filter(|voter| kept.contains_key(voter)).count() >= members.faults().quorum();
+            let needed = if overdue { members.faults().witnesses() } else { members.faults().quorum() };
+            let certain = members.voters().filter(|voter| kept.contains_key(voter)).count() >= needed;
             match kept.into_values().min() {
-                Some(first_kept) if overdue || (certain && !coming) => return Ok(Err(first_kept)),
-                None if overdue => return Err(SnapshotError::NoBlock(from)),
+                Some(first_kept) if certain && (overdue || !coming) => return Ok(Err(first_kept)),
+                _ if overdue => return Err(SnapshotError::NoBlock(from)),
                 _ => sleep(RETRY_PAUSE).await,
             }
         }

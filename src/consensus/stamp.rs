@@ -80,3 +80,14 @@ pub enum Doubt {
     /// With the epoch that it was voting in, if it is the store that cast those votes.
     Forgot(Option<Epoch>),
 }
+
+/// What a witness knows of its own store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Memory {
+    /// It is rejoining, so the stamps that it once held may be gone.
+    #[default]
+    Lost,
+    /// It looks copied, or has no vote.
+    Unsure,
+    Sound,
+}

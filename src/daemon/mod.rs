@@ -89,7 +89,7 @@ impl Daemon {
         let (key, _folder) = (load_key(&config.key_file)?, Folder::lock(&config.data)?);
         let seat = Seat { lineage: config.cluster.lineage().clone(), id: config.id, key, settings: config.settings };
         vigil::require_room(&config.data, config.min_free_bytes)?;
-        let (votes, mut records) = stores::open_votes(&config)?;
+        let (votes, mut records) = stores::open_votes(&mut config)?;
         Record::extend_lineage(&records, config.cluster.lineage_mut());
         config.check_key(&seat.key)?;
         if let Some(retirement) = config.cluster.retirement().cloned().map(Record::Retirement) {

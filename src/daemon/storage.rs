@@ -14,6 +14,7 @@ use crate::replica::{Input, Job, Seat, Stored, Worker};
 use crate::store::{Pruned, StateStore, VoteStore};
 use crate::system::random_bytes;
 
+const OUTDATE_PERIOD: Duration = Duration::from_secs(1);
 const RECLAIM_POLL: Duration = Duration::from_secs(1);
 /// While blocks keep coming, RocksDB's own compactions do most of the work.
 const BUSY_RECLAIM_PERIOD: Duration = Duration::from_secs(600);
@@ -28,10 +29,17 @@ pub fn start_vote_writer<'s>(
 ) -> Sender<Vec<Record>> {
     let (writes, queue) = mpsc::channel::<Vec<Record>>();
     let thread = move || {
-        let mut writer = votes.writer();
+        let (mut writer, mut outdated) = (votes.writer(), Instant::now());
         serve(queue, &desk, |records| {
+            if outdated.elapsed() >= OUTDATE_PERIOD {
+                votes.outdate_copies()?;
+                outdated = Instant::now();
+            }
             syncs.observe_closure_duration(|| writer.write(&records)).map(|()| vec![Input::Synced])
         });
+        if let Err(error) = votes.outdate_copies() {
+            tracing::warn!("a copy from the last second could pass for this vote store: {error}");
+        }
     };
     named("votes").spawn_scoped(scope, thread).expect("a thread can be started");
     writes

@@ -5,10 +5,14 @@ use crate::config::NodeConfig;
 use crate::consensus::Record;
 use crate::store::{StateStore, VoteStore};
 
-pub fn open_votes(config: &NodeConfig) -> Result<(VoteStore, Vec<Record>), DaemonError> {
-    let (data, owner) = (&config.data, config.owner());
+pub fn open_votes(config: &mut NodeConfig) -> Result<(VoteStore, Vec<Record>), DaemonError> {
+    let (data, owner) = (&config.data.clone(), config.owner());
     let (votes, mut records) = match VoteStore::open(data, owner) {
         Err(damage) if damage.is_damage() => {
+            // The cluster may have grown since its file was pinned.
+            if let Ok((_, records)) = VoteStore::open_read_only(data, owner) {
+                Record::extend_lineage(&records, config.cluster.lineage_mut());
+            }
             if !config.can_rejoin() {
                 return Err(DaemonError::Irreparable(damage));
             }

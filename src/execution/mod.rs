@@ -209,7 +209,7 @@ impl Executor {
     pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
         let head = &self.tip.header;
         let mut draft = Draft::new(stored, head.height, self.roster.time_of(head), &self.roster);
-        draft.founded = self.first.genesis().origin.map(|_| draft.time);
+        draft.founded = self.first.genesis().origin.filter(|_| self.members().version() >= 2).map(|_| draft.time);
         let mut results = self.run_request(&mut draft, request);
         if !draft.state.finish(&mut StateSum::default(), &mut Imprints::new())?.is_empty() {
             results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));

@@ -80,7 +80,8 @@ impl Lineage {
         let end = self.steps().map(|step| step.closing.body).find(|closing| closing.epoch >= epoch);
         let within = |end: Header| header.height < end.height || *header == end;
         // A cluster that carries on for another starts from that one's header, of any epoch.
-        (header.epoch <= epoch || header.height == self.first.start()) && end.is_none_or(within)
+        let inherited = header.height > 0 && header.height == self.first.start();
+        (header.epoch <= epoch || inherited) && end.is_none_or(within)
     }
 
     /// For people to compare. It covers the genesis, and each header that has named a charter since.

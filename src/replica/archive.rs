@@ -171,11 +171,22 @@ impl<D: Disk> StoredBlocks<'_, D> {
         if sound { Ok(block) } else { Err(Failure::Damaged(height)) }
     }
 
+    /// The first damaged one, up to this height.
+    pub fn first_damaged(&self, last: Height) -> Result<Option<Height>, StoreError> {
+        match (1..=last).try_for_each(|height| self.checked_block(height).map(drop)) {
+            Err(Failure::Damaged(height)) => Ok(Some(height)),
+            Err(Failure::Store(error)) => Err(error),
+            Ok(()) | Err(Failure::Lack(_)) => Ok(None),
+        }
+    }
+
     fn path(&self, height: Height, anchor: Height) -> Result<Vec<Digest>, Failure> {
         if height >= anchor {
             return Ok(Vec::new());
         }
-        merkle::path_from_edges(height, anchor, |at| self.header(at).map(|(header, edge)| (edge, header.leaf())))
+        // A block that is given up for its batch still has its header, which every earlier block's path may need.
+        let header = |at| self.0.header(at).ok().flatten().map_or_else(|| self.header(at), Ok);
+        merkle::path_from_edges(height, anchor, |at| header(at).map(|(header, edge)| (edge, header.leaf())))
     }
 
     pub fn run(&self, from: Height, anchor: Height) -> Result<Run, Failure> {
@@ -186,9 +197,19 @@ impl<D: Disk> StoredBlocks<'_, D> {
             bytes += codec::encoded_len(&block);
             blocks.push(block);
             if last >= anchor || Run::is_full(blocks.len(), bytes) || self.0.missing().contains(last + 1) {
-                return Ok(Run { history, blocks, path: self.path(last, anchor)? });
+                break;
             }
             last += 1;
+        }
+        // An earlier end may have a path that needs no lost header.
+        loop {
+            match self.path(last, anchor) {
+                Err(Failure::Lack(_)) if last > from => last -= 1,
+                path => {
+                    blocks.truncate((last - from) as usize + 1);
+                    return Ok(Run { history, blocks, path: path? });
+                }
+            }
         }
     }
 

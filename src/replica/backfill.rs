@@ -30,6 +30,7 @@ struct Source {
     height: Height,
     missing: HeightSet,
     heard: Ticks,
+    /// 0 unless its last attempt failed.
     avoid_until: Ticks,
     last_request: u64,
 }
@@ -75,9 +76,9 @@ impl Backfill {
         }
     }
 
-    /// Whether a peer claims the top of one of these gaps, so that the gap should shrink.
+    /// Whether a peer claims the top of one of these gaps, and has not failed to serve.
     pub fn can_fill(&self, mut gaps: impl Iterator<Item = RangeInclusive<Height>>) -> bool {
-        gaps.any(|gap| self.peers.values().any(|source| source.holds(*gap.end())))
+        gaps.any(|gap| self.peers.values().any(|source| source.avoid_until == 0 && source.holds(*gap.end())))
     }
 
     /// Peers take turns, so one that serves in dribs gets no more than its share.

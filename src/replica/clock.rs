@@ -47,12 +47,18 @@ impl ClusterClock {
         let counted = self.counted.map_or(by_wall.max(chain.time), |counted| counted.saturating_add(elapsed));
         // No block is more than the bound ahead of an honest voter, so a primary cannot ratchet this up.
         let counted = counted.max(by_wall.min(chain.time.saturating_sub(self.bound)));
-        let counted = if counted.abs_diff(by_wall) <= self.bound { by_wall } else { counted };
+        // A count above a wall clock that is believed would hide a later leap, up to that count.
+        let believed = by_wall <= counted.saturating_add(self.bound) && !self.is_behind_chain();
+        let counted = if believed || counted.abs_diff(by_wall) <= self.bound { by_wall } else { counted };
         self.counted = (members.version() >= 2).then_some(counted);
     }
 
     fn by_wall(&self) -> Millis {
         self.now.wall.saturating_add_signed(self.chain.offset)
+    }
+
+    fn is_behind_chain(&self) -> bool {
+        self.by_wall().saturating_add(2 * self.bound) < self.chain.time
     }
 
     /// As the core is to see it. A wall clock that went back is believed: the time then stands still, which is safe.
@@ -67,8 +73,7 @@ impl ClusterClock {
 
     pub fn reading(&self) -> Option<ClockReading> {
         let (counted, by_wall) = (self.counted?, self.by_wall());
-        let leapt =
-            by_wall > counted.saturating_add(self.bound) || by_wall.saturating_add(2 * self.bound) < self.chain.time;
+        let leapt = by_wall > counted.saturating_add(self.bound) || self.is_behind_chain();
         let wanted = counted.max(self.chain.time).checked_signed_diff(self.now.wall).filter(|_| leapt);
         // With no offset, a client that goes by its own clock works again.
         let wanted_offset = wanted.map(|offset| if offset.unsigned_abs() <= self.bound { 0 } else { offset });
@@ -92,10 +97,15 @@ impl ClusterClock {
         let near = |time: Millis| theirs.iter().filter(|other| other.abs_diff(time) <= self.bound).count();
         // One that an honest voter has reached.
         let Some(&reached) = theirs.iter().nth_back(faults.witnesses() - 1) else { return };
-        if near(reached) >= faults.quorum() && near(own) + 1 < faults.quorum() {
-            self.counted = Some(reached);
-        } else if near(own) + 1 < faults.quorum() {
-            self.counted = Some(own.max(reached.min(self.by_wall())));
+        // One that has started since a leap joins those who saw it.
+        let saw_leap = |peer: &&(ClockReading, Millis, Ticks)| {
+            peer.0.wanted_offset.is_some_and(|wanted| wanted < self.chain.offset)
+                && as_of_now(peer).abs_diff(reached) <= self.bound
+        };
+        let joins = reached < own && self.peers.values().filter(saw_leap).count() + 1 >= faults.quorum();
+        if near(own) + 1 < faults.quorum() {
+            let outvoted = joins || near(reached) >= faults.quorum();
+            self.counted = Some(if outvoted { reached } else { own.max(reached.min(self.by_wall())) });
         }
     }
 

@@ -36,6 +36,8 @@ impl Epochs {
         let retirement = records
             .iter()
             .find_map(|record| if let Record::Retirement(its) = record { Some(its.clone()) } else { None });
+        // One that it took while it lagged may be by admins who had been replaced.
+        let retirement = retirement.filter(|retirement| retirement.check(lineage.newest()).is_ok());
         Self { lineage, standing, retirement, records, closings: BTreeMap::new(), left: None, heard: BTreeSet::new() }
     }
 

@@ -44,7 +44,7 @@ use std::sync::Arc;
 
 pub use archive::{Failure as BlockFailure, StoredBlocks};
 pub use clients::FRAME_WORK;
-pub use clock::ClockReading;
+pub use clock::{ChainTime, ClockReading, ClusterClock};
 pub use disk::{Disk, recover};
 pub use health::Footprint;
 pub use interface::{Action, ConnectionId, Divergence, Input, Node};
@@ -288,7 +288,7 @@ impl Replica {
             Err(PeerMessage::Ancestry(ancestry)) => self.on_ancestry(from, *ancestry),
             Err(PeerMessage::Stamp(stamp)) => self.witness.heard(from, stamp, None, false),
             Err(PeerMessage::Announce { stamp, replaces }) => self.witness.heard(from, stamp, replaces, true),
-            Err(PeerMessage::Echo { stamp, sound }) => self.on_echo(from, stamp, sound),
+            Err(PeerMessage::Echo { stamp, memory }) => self.on_echo(from, stamp, memory),
             Err(PeerMessage::Holdings { height, missing }) => self.on_holdings(from, height, missing),
             Err(PeerMessage::History { last, skip, part }) => self.on_history(from, (last, skip), part),
             Err(PeerMessage::Clock(reading)) if self.members.is_voter(from) => self.clock.heard(from, reading),

@@ -3,7 +3,7 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::ClockReading;
-use crate::consensus::stamp::{Position, Stamp};
+use crate::consensus::stamp::{Memory, Position, Stamp};
 use crate::consensus::{self, CertifiedBatch};
 use crate::crypto::{Certificate, Claims, Digest, Invalid, Signed, Verifiable};
 use crate::message::{Batch, Checkpoint, Chunk, Header, Offer, Part, Request, Retirement, Steps};
@@ -39,10 +39,10 @@ pub enum PeerMessage {
         stamp: Stamp,
         replaces: Option<Position>,
     },
-    /// The receiver's stamp that the sender durably holds, and whether the sender is a voter that trusts its own store.
+    /// The receiver's stamp that the sender durably holds, and how far the sender's own store can be trusted.
     Echo {
         stamp: Stamp,
-        sound: bool,
+        memory: Memory,
     },
     /// The sender holds every block up to this height but these.
     Holdings {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use super::PeerMessage;
 use crate::consensus::Record;
-use crate::consensus::stamp::{Doubt, Incarnations, Position, Stamp, Stamps};
+use crate::consensus::stamp::{Doubt, Incarnations, Memory, Position, Stamp, Stamps};
 use crate::crypto::{Digest, Domain, Membership, SecretKey};
 use crate::message::Rejoin;
 use crate::types::{Epoch, Millis, Nonce, ReplicaId};
@@ -27,8 +27,7 @@ pub enum Verdict {
 struct Peer {
     /// The latest stamp that it says that it holds.
     echo: Option<Stamp>,
-    /// Whether it has no doubt of its own store.
-    sound: bool,
+    memory: Memory,
     /// What it may give up for a stamp of this start.
     replaceable: Option<Position>,
     holds_this_start: bool,
@@ -152,9 +151,9 @@ impl RollbackGuard {
     }
 
     /// Whether it is that peer's first since this start.
-    pub fn echoed(&mut self, peer: ReplicaId, stamp: Stamp, sound: bool) -> bool {
+    pub fn echoed(&mut self, peer: ReplicaId, stamp: Stamp, memory: Memory) -> bool {
         let peer = self.peers.entry(peer).or_default();
-        peer.sound = sound;
+        peer.memory = memory;
         peer.echo.replace(stamp).is_none()
     }
 
@@ -180,8 +179,9 @@ impl RollbackGuard {
                 let rejoined =
                     rejoin.is_some_and(|it| Some(it.nonce) == self.rejoin_nonce()) && members.epoch() >= votes_from;
                 // A witness may have lost its last few stamps in a crash, so a rejoin is surer wherever it can be had.
-                let can_rejoin = witnesses.iter().filter(|id| self.peers[id].sound).count() >= faults.quorum();
-                rejoined || (witnesses.len() + 1 == faults.voters() && !can_rejoin)
+                let with = |memory| witnesses.iter().filter(|id| self.peers[id].memory == memory).count();
+                let all_remember = witnesses.len() + 1 == faults.voters() && with(Memory::Lost) == 0;
+                rejoined || (all_remember && with(Memory::Sound) < faults.quorum())
             }
         };
         if resolved {

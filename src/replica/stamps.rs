@@ -2,7 +2,7 @@
 
 use super::rollback::Verdict;
 use super::{Action, PeerMessage, Replica};
-use crate::consensus::stamp::{Stamp, Stamps};
+use crate::consensus::stamp::{Memory, Stamp, Stamps};
 use crate::consensus::{Record, Standing};
 use crate::types::{Duty, Event, ReplicaId, TICKS_PER_TIMEOUT};
 
@@ -34,14 +34,18 @@ impl Replica {
     }
 
     pub(super) fn send_echoes(&mut self) {
-        let sound = self.is_voter() && self.guard.doubt().is_none();
+        let memory = match self.epochs.standing {
+            Standing::Rejoining(_) => Memory::Lost,
+            _ if self.is_voter() && self.guard.doubt().is_none() => Memory::Sound,
+            _ => Memory::Unsure,
+        };
         for (peer, stamp) in self.witness.take_echoes() {
-            self.send(peer, PeerMessage::Echo { stamp, sound });
+            self.send(peer, PeerMessage::Echo { stamp, memory });
         }
     }
 
-    pub(super) fn on_echo(&mut self, from: ReplicaId, stamp: Stamp, sound: bool) {
-        let is_news = self.guard.echoed(from, stamp, sound);
+    pub(super) fn on_echo(&mut self, from: ReplicaId, stamp: Stamp, memory: Memory) {
+        let is_news = self.guard.echoed(from, stamp, memory);
         self.review_echoes();
         if is_news && self.guard.awaits(from) {
             self.announce_stamp(|peer| peer == from);

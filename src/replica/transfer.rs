@@ -135,10 +135,13 @@ impl Replica {
         }
     }
 
-    /// With none, what was staged did not match its certificate.
+    /// With none, what was staged did not match its certificate, or a replay lacks a block.
     pub(super) fn on_installed(&mut self, installed: Option<(Header, Arc<Roster>)>) {
         let source = self.transfer.take().map(|transfer| transfer.source);
         let Some((header, roster)) = installed else {
+            if self.repair.is_replaying() {
+                self.repair.installation_ended();
+            }
             return source.into_iter().for_each(|source| self.note(Event::SnapshotRejected { source }));
         };
         self.repair.installation_ended();

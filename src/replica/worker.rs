@@ -44,8 +44,12 @@ impl<D: Disk> Worker<D> {
             let far_behind = has_peers && disk.tip()?.is_none() && disk.last_block()? > MAX_REPLAYED_BLOCKS;
             if far_behind { Ok(()) } else { recover(executor, disk) }
         };
+        let has_whole_chain = |disk: &D| {
+            let sound = StoredBlocks(disk).first_damaged(disk.last_block()?)?.is_none();
+            Ok::<_, StoreError>(sound && disk.missing().is_empty() && seat.lineage.first().start() == 0)
+        };
         let discarded = match resume(&mut executor, &mut disk) {
-            Err(StoreError::Damaged(cause)) if has_peers || disk.missing().is_empty() => {
+            Err(StoreError::Damaged(cause)) if has_peers || has_whole_chain(&disk)? => {
                 executor.reset();
                 disk.discard_state().and_then(|()| resume(&mut executor, &mut disk))?;
                 Some(cause)
@@ -145,7 +149,7 @@ impl<D: Disk> Worker<D> {
             }
             Job::Backfill { last, run } => self.backfill(last, &run).map(Done::Backfilled),
             Job::Scrub => self.scrub(),
-            Job::Replay => self.disk.discard_state().and_then(|()| self.resume_on_new_state()),
+            Job::Replay => self.replay(),
         }
     }
 
@@ -229,6 +233,17 @@ impl<D: Disk> Worker<D> {
         self.disk.mark_missing(last_block + 1..=tip.header.height)?;
         self.disk.install(Some(&tip))?;
         self.resume_on_new_state()
+    }
+
+    /// A state that still runs most blocks is given up only for one that can be had.
+    fn replay(&mut self) -> Result<Done, StoreError> {
+        if let Some(height) = StoredBlocks(&self.disk).first_damaged(self.head().height)? {
+            self.give_up_block(height)?;
+        }
+        if !self.disk.missing().is_empty() {
+            return Ok(Done::Installed(None));
+        }
+        self.disk.discard_state().and_then(|()| self.resume_on_new_state())
     }
 
     fn resume_on_new_state(&mut self) -> Result<Done, StoreError> {

@@ -112,6 +112,9 @@ impl Plan {
         }
         if rng.random_ratio(1, 8) {
             draw_leap(rng, hosted.len(), add);
+        } else if rng.random_ratio(1, 8) {
+            // The first leader's, and for long enough that it must give way.
+            add(rng.random_range(200..2000), 4000, Fault::Clock { host: 0, offset: -45_000 });
         }
         episodes
     }

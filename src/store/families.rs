@@ -15,6 +15,7 @@ use rocksdb::{
     DBPinnableSlice, DBWithThreadMode, DataBlockIndexType, ErrorKind, MultiThreaded, Options, ReadOptions,
 };
 
+use super::folder::raise_format;
 use super::{failure, unreadable};
 use crate::execution::StoreError;
 use crate::types::limits::{KIB, MIB};
@@ -91,8 +92,11 @@ impl Families {
         let files =
             self.db.live_files().unwrap_or_default().into_iter().filter(|file| damaged && cause.contains(&file.name));
         let families = BTreeSet::from_iter(files.map(|file| file.column_family_name));
-        let freeze =
-            |name: &String| File::create(mark(&self.folder, name)).and_then(|_| File::open(&self.folder)?.sync_all());
+        let freeze = |name: &String| {
+            let gets_successor = [BLOCKS, IDS].iter().any(|table| name.starts_with(table));
+            self.folder.parent().filter(|_| gets_successor).map_or(Ok(()), raise_format)?;
+            File::create(mark(&self.folder, name)).and_then(|_| File::open(&self.folder)?.sync_all())
+        };
         match families.iter().try_for_each(freeze) {
             Ok(()) if !families.is_empty() => StoreError::Damaged(cause),
             _ => StoreError::Failed(cause),

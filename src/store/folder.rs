@@ -9,11 +9,13 @@ use tempfile::TempDir;
 
 use super::{OpenError, Owner, StateStore, VoteStore};
 use crate::consensus::Record;
-use crate::durable::create_folder;
+use crate::durable::{AtomicFile, create_folder};
 use crate::execution::StoreError;
 use crate::system::unix_time;
 
-const FORMAT: u32 = 1;
+/// A folder stays in format 1 until it holds what a program of that format cannot open.
+const FIRST_FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// It is outside RocksDB, since merely opening a database rewrites some of its files.
 const FORMAT_FILE: &str = "FORMAT";
 const CHECK_ACCESS: &str = "Check that this user may write there, and that the disk has room";
@@ -45,12 +47,19 @@ impl Folder {
     }
 }
 
+pub(super) fn raise_format(data: &Path) -> io::Result<()> {
+    let mut file = AtomicFile::begin(&data.join(FORMAT_FILE), 0o644)?;
+    file.write(format!("{FORMAT}\n").as_bytes()).and_then(|()| file.finish(|_| true))
+}
+
 fn check_format(path: &Path) -> Result<(), OpenError> {
     let Ok(bytes) = fs::read(path.join(FORMAT_FILE)) else { return Ok(()) };
     let cause = match String::from_utf8_lossy(&bytes).trim().parse::<u32>() {
-        Ok(FORMAT) => return Ok(()),
+        Ok(FIRST_FORMAT..=FORMAT) => return Ok(()),
         Ok(found) => {
-            format!("it is in format {found}, and this program reads format {FORMAT}. Run the version that wrote it")
+            format!(
+                "it is in format {found}, and this program reads formats up to {FORMAT}. Run the version that wrote it"
+            )
         }
         Err(_) => format!("its file {FORMAT_FILE} is damaged. Move the folder away, and: quorate rejoin NODE.toml"),
     };
@@ -80,7 +89,7 @@ impl NewFolder {
             let draft = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent(&place))?;
             fs::set_permissions(&draft, fs::Permissions::from_mode(0o700))?;
             let mut format = File::create_new(draft.path().join(FORMAT_FILE))?;
-            writeln!(format, "{FORMAT}").and_then(|()| format.sync_all()).map(|()| draft)
+            writeln!(format, "{FIRST_FORMAT}").and_then(|()| format.sync_all()).map(|()| draft)
         });
         let folder = Self { draft: draft.map_err(cannot)?, place, owner, _old: old };
         VoteStore::create(folder.draft.path(), owner)?;

@@ -1,7 +1,7 @@
 //! Tells a vote store from a copy of it.
 //!
-//! Each start leaves a file with a new name, which holds its own inode and birth time. A copy of that file has others,
-//! even if it is put back over the original folder, since the next start has deleted the original.
+//! Each start leaves a mark: a file that holds its own inode and birth time. A copy of that file has others. The mark
+//! keeps changing its name, so a copy that is put back over the original folder cannot land on it.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -25,9 +25,21 @@ fn marks(store: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub fn is_copy(store: &Path) -> io::Result<bool> {
+/// A copy that was made while the mark changed its name may lack it.
+pub fn is_copy(store: &Path, was_marked: bool) -> io::Result<bool> {
     let differs = |mark: &PathBuf| Ok(fs::read(mark)? != identity(&File::open(mark)?)?.into_bytes());
-    marks(store)?.iter().try_fold(false, |copied, mark| differs(mark).map(|differs| copied || differs))
+    let marks = marks(store)?;
+    let lost = was_marked && marks.is_empty();
+    marks.iter().try_fold(lost, |copied, mark| differs(mark).map(|differs| copied || differs))
+}
+
+fn new_name(store: &Path) -> PathBuf {
+    store.join(format!("{PREFIX}{}", hex::encode(random_bytes::<8>())))
+}
+
+/// So that every copy made until now is known for one. It needs no sync, since either name will do.
+pub fn rename_mark(store: &Path) -> io::Result<()> {
+    marks(store)?.iter().try_for_each(|mark| fs::rename(mark, new_name(store)))
 }
 
 /// From now on this is the original.
@@ -35,7 +47,7 @@ pub fn mark_as_original(store: &Path) -> io::Result<()> {
     let (old, mut mark) = (marks(store)?, tempfile::NamedTempFile::new_in(store)?);
     let identity = identity(mark.as_file())?;
     mark.write_all(identity.as_bytes()).and_then(|()| mark.as_file().sync_all())?;
-    mark.persist(store.join(format!("{PREFIX}{}", hex::encode(random_bytes::<8>()))))?;
+    mark.persist(new_name(store))?;
     old.iter().try_for_each(fs::remove_file)?;
     File::open(store)?.sync_all()
 }

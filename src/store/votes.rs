@@ -15,7 +15,9 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::bodies::BodyFiles;
 use super::families::Db;
-use super::{OpenError, Owner, claim, common_options, decode, is_claimed, provenance, set_aside, synced, unreadable};
+use super::{
+    OpenError, Owner, claim, common_options, decode, failure, is_claimed, provenance, set_aside, synced, unreadable,
+};
 use crate::consensus::stamp::{Doubt, Incarnations};
 use crate::consensus::{Record, Standing};
 use crate::crypto::Digest;
@@ -138,7 +140,8 @@ impl VoteStore {
 
     /// For a replica that is starting: records that the store is a copy, if it is one.
     pub fn note_start(&self, records: &mut Vec<Record>) -> Result<(), OpenError> {
-        if provenance::is_copy(&self.path).map_err(|error| OpenError::at(&self.path, error))? {
+        let was_marked = records.iter().any(|record| matches!(record, Record::Incarnations(_)));
+        if provenance::is_copy(&self.path, was_marked).map_err(|error| OpenError::at(&self.path, error))? {
             let copied = Incarnations::stored_in(records).copied(random_bytes());
             records.retain(|record| !matches!(record, Record::Incarnations(_)));
             records.push(Record::Incarnations(copied.clone()));
@@ -156,6 +159,11 @@ impl VoteStore {
             self.save(Incarnations { doubt: None, ..incarnations })?;
         }
         Ok(copied)
+    }
+
+    /// Any copy that was made before this is then known for one, wherever it is put.
+    pub fn outdate_copies(&self) -> Result<(), StoreError> {
+        provenance::rename_mark(&self.path).map_err(|error| failure(&self.path, error))
     }
 
     fn save(&self, incarnations: Incarnations) -> Result<(), OpenError> {

@@ -86,11 +86,11 @@ async fn a_vote_store_that_is_damaged_without_its_log_empty_or_missing_is_refuse
     let mut bytes = fs::read(&log).unwrap();
     bytes[100] ^= 1;
     fs::write(&log, bytes).unwrap();
-    lab.run_once(0, &[]).await.fails(2, &["votes", "damaged", "must not vote"]);
+    lab.run_once(0, &[]).await.fails(2, &["votes", "damaged", "no peer can repair it"]);
     fs::remove_file(log).unwrap();
     lab.run_once(0, &[]).await.fails(2, &["votes", "log is missing"]);
     fs::remove_dir_all(&votes).unwrap();
-    lab.run_once(0, &[]).await.fails(2, &["votes", "must not vote"]);
+    lab.run_once(0, &[]).await.fails(2, &["votes", "missing", "may not be mounted"]);
     fs::create_dir(&votes).unwrap();
     lab.run_once(0, &[]).await.fails(2, &["votes", "empty"]);
 }
@@ -101,7 +101,7 @@ async fn damage_that_looks_like_a_torn_write_is_refused_if_it_took_synced_votes(
     let bytes = fs::read(lab.vote_log(0)).unwrap();
     fs::write(lab.vote_log(0), &bytes[..bytes.len() / 2]).unwrap();
     for _ in 0..2 {
-        lab.run_once(0, &[]).await.fails(2, &["lost votes that were synced", "must not vote"]);
+        lab.run_once(0, &[]).await.fails(2, &["lost votes that were synced", "no peer can repair it"]);
     }
 }
 

@@ -99,8 +99,11 @@ async fn a_survivors_folder_gives_back_every_write_even_those_that_it_had_only_v
 
         let (before, said) = (contents(&old.data(1)), offline(&save).await);
         assert!(contents(&old.data(1)) == before);
-        let proof = if mode == Mode::Pbft { "running them all gives that state" } else { "Its signature is enough" };
+        let proof = if mode == Mode::Pbft { "running them all gives that state" } else { "Enough voters signed" };
         assert!(said.text().contains(proof) && said.text().contains("had voted for") == loses_power, "{}", said.text());
+        if loses_power {
+            offline(&["backup", "restore", &backup, &old.node_file(0)]).await.fails(1, &["may have decided otherwise"]);
+        }
         let lab = recovered(&old, &["--from-backup", &backup], &[]).await;
         assert_eq!(lab.client().add("n", 1).await, Ok(11));
         assert_eq!(replays(&lab).await, true);

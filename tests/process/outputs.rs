@@ -31,7 +31,7 @@ async fn a_command_syncs_its_file_and_then_the_folder() {
         let [.., file, last] = Vec::from_iter(synced.lines())[..] else { panic!("{synced}") };
         assert!(file.starts_with(&format!("{last}/")) && folder == std::path::Path::new(last), "{synced}");
     }
-    lab.cli(&["kv", "put", "k", "v", "--receipt", &key]).await.fails(2, &["never overwritten"]);
+    lab.cli(&["kv", "put", "k", "v", "--receipt", &key]).await.fails(2, &["not overwritten"]);
 }
 
 #[test]

@@ -140,10 +140,10 @@ async fn a_replica_stops_before_its_disk_fills_and_starts_once_there_is_room() {
 async fn a_store_from_a_newer_version_is_refused_untouched() {
     let lab = Lab::prepared(4, |_| {});
     let data = lab.layout.node(0).join("data");
-    fs::write(data.join("FORMAT"), "2\n").unwrap();
+    fs::write(data.join("FORMAT"), "3\n").unwrap();
     let before = contents(&data);
-    lab.run_once(0, &[]).await.fails(2, &["format 2"]);
-    offline(&["rejoin", &lab.node_file(0)]).await.fails(2, &["format 2"]);
+    lab.run_once(0, &[]).await.fails(2, &["format 3"]);
+    offline(&["rejoin", &lab.node_file(0)]).await.fails(2, &["format 3"]);
     assert!(contents(&data) == before && set_aside(&lab, 0).is_empty());
     fs::write(data.join("FORMAT"), b"\xff").unwrap();
     lab.run_once(0, &[]).await.fails(2, &["FORMAT is damaged"]);

@@ -40,6 +40,8 @@ enum Mishap {
     /// Over the files that are there, which keep their inodes.
     CopiedOver,
     CopiedWhileRunning,
+    /// With no start between the copy and its return.
+    CopiedOverWhileRunning,
 }
 
 /// Replica 2 misses a write, 1 forgets it, and 0, which has it, is away.
@@ -49,7 +51,7 @@ async fn a_write_survives(mode: Mode, mishap: Mishap) {
     all_vote(&lab).await;
     lab.level().await;
     lab.stop(2);
-    if mishap == Mishap::CopiedWhileRunning {
+    if matches!(mishap, Mishap::CopiedWhileRunning | Mishap::CopiedOverWhileRunning) {
         lab.replicas.signal(1, Signal::STOP).unwrap();
         copy(&lab.data(1), &lab.scratch("copy"));
         lab.replicas.signal(1, Signal::CONT).unwrap();
@@ -59,8 +61,13 @@ async fn a_write_survives(mode: Mode, mishap: Mishap) {
         lab.start(1);
     }
     lab.cli(&["kv", "put", "k", "kept"]).await.text();
-    [0, 1].into_iter().for_each(|id| lab.kill(id));
-    if mishap != Mishap::CopiedOver {
+    lab.kill(0);
+    if mishap == Mishap::CopiedOverWhileRunning {
+        lab.stop(1)
+    } else {
+        lab.kill(1)
+    }
+    if !matches!(mishap, Mishap::CopiedOver | Mishap::CopiedOverWhileRunning) {
         fs::remove_dir_all(lab.data(1)).unwrap();
     }
     if mishap == Mishap::Rebuilt {
@@ -102,6 +109,7 @@ async fn an_older_copy_casts_no_vote_until_it_has_rejoined_by_itself() {
     a_write_survives(Mode::Paxos, Mishap::CopiedBack).await;
     a_write_survives(Mode::Paxos, Mishap::CopiedOver).await;
     a_write_survives(Mode::Paxos, Mishap::CopiedWhileRunning).await;
+    a_write_survives(Mode::Paxos, Mishap::CopiedOverWhileRunning).await;
     a_write_survives(Mode::Pbft, Mishap::CopiedBack).await;
 }
 
@@ -132,6 +140,20 @@ async fn moved_folders_vote_once_every_voter_confirms_them_or_the_operator_vouch
     }
     lab.start(1);
     assert_eq!(lab.client().add("n", 1).await, Ok(2));
+}
+
+#[tokio::test]
+async fn a_witness_that_has_lost_its_own_store_does_not_clear_a_copy() {
+    let mut lab = Lab::surviving(1, Mode::Paxos).started();
+    assert_eq!(lab.client().add("n", 1).await, Ok(1));
+    all_vote(&lab).await;
+    lab.stop(0);
+    offline(&["rejoin", &lab.node_file(0)]).await.text();
+    move_to_another_disk(&mut lab, 1);
+    [0, 1].into_iter().for_each(|id| lab.start(id));
+    waits_because(&lab, 1, "quorate vouch").await;
+    lab.cli(&["kv", "add", "n", "0", "--timeout", "3s"]).await.fails(3, &[]);
+    waits_because(&lab, 1, "quorate vouch").await;
 }
 
 /// Writes a record of several pages as if the power had failed during its sync. Returns where it starts in the log.

@@ -147,7 +147,9 @@ async fn replicas_on_ipv4_ipv6_and_a_host_name_start_in_any_order() {
 async fn a_later_release_agrees_on_the_newest_shared_wire_version_or_is_told_that_there_is_none() {
     let lab = lone_replica();
     for (port, key) in [(Port::Peers, key_of(&lab, 3)), (Port::Clients, lab.key())] {
-        for (oldest, newest, agreed) in [(1, 3, Ok(1)), (2, 3, Err(DialError::Rebuffed(Rebuff::OtherVersion)))] {
+        for (oldest, newest, agreed) in
+            [(1, 1, Ok(1)), (1, 4, Ok(2)), (3, 4, Err(DialError::Rebuffed(Rebuff::OtherVersion)))]
+        {
             let mut dialer = Dialer::new(port, members_of(&lab.cluster()).tag(), key.clone());
             (dialer.hello.oldest, dialer.hello.newest) = (oldest, newest);
             let answer = async || {

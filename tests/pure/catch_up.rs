@@ -69,8 +69,8 @@ fn stable_checkpoints_free_the_vote_store() {
     let mut stage = Stage::planned(with_interval(Plan::calm(4), 4));
     stage.write(41);
     stage.run(MOMENT);
-    // The stable certificate, and slot 41's proposal and prepared certificate.
-    assert_eq!(stage.world.hosts[1].disk.records().len(), 3);
+    // The starts, the stamps, the stable certificate, and slot 41's proposal and prepared certificate.
+    assert_eq!(stage.world.hosts[1].disk.records().len(), 5);
 }
 
 #[test]

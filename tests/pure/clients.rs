@@ -73,7 +73,10 @@ fn a_request_resent_after_checkpoints_restarts_and_a_snapshot_gets_its_first_res
     let first = stage.outcome(request.id(), T);
     stage.write(6);
     stage.run(2 * T);
-    (0..4).for_each(|host| stage.restart(host));
+    (0..3).for_each(|host| stage.restart(host));
+    // A crash may undo the last pruning.
+    stage.run(3 * T);
+    stage.world.start(3);
     stage.settle();
     assert!(stage.noted(3, |event| matches!(event, Event::SnapshotInstalled { .. })));
 

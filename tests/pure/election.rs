@@ -119,14 +119,16 @@ fn a_leader_that_shuts_down_hands_over_without_waiting_for_its_lease() {
 }
 
 #[test]
-fn a_leader_whose_clock_leaps_ahead_proposes_nothing_so_block_time_stays_true() {
-    let mut stage = Stage::planned(under_paxos(3));
-    stage.write(1);
-    stage.world.begin(0, Fault::Clock { host: 0, offset: 1_000_000_000 });
-    stage.write(2);
-    stage.settle();
-    assert!(resigned(&stage, 0, Resignation::WrongClock));
-    assert!(stage.world.hosts[1].disk.tip().unwrap().unwrap().header.time <= START_TIME + stage.world.now);
+fn a_leader_ignores_a_leap_ahead_and_resigns_after_one_back_so_block_time_stays_true() {
+    for offset in [1_000_000_000, -1_000_000_000] {
+        let mut stage = Stage::planned(under_paxos(3));
+        stage.write(1);
+        stage.world.begin(0, Fault::Clock { host: 0, offset });
+        stage.write(2);
+        assert_eq!(resigned(&stage, 0, Resignation::WrongClock), offset < 0);
+        stage.settle();
+        assert!(stage.world.hosts[1].disk.tip().unwrap().unwrap().header.time <= START_TIME + stage.world.now);
+    }
 }
 
 #[test]
@@ -144,7 +146,7 @@ fn writes_resume_within_a_timeout_however_long_the_majority_was_away() {
 fn voters_with_wrong_clocks_do_not_keep_handing_over_to_each_other() {
     let mut stage = Stage::planned(under_paxos(5));
     for host in [1, 2] {
-        stage.world.begin(host, Fault::Clock { host, offset: 1_000_000 });
+        stage.world.begin(host, Fault::Clock { host, offset: -1_000_000 });
     }
     stage.world.begin(0, Fault::HandOver);
     stage.leader_among(&[1], MOMENT);

@@ -162,6 +162,8 @@ fn beside_another_key_one_that_floods_gets_small_shares_and_alone_it_fills_the_b
 fn a_small_request_behind_a_large_batch_waits_for_company_but_no_longer_than_two_ticks() {
     let sizes = |disk_latency| {
         let mut stage = Stage::planned(Plan { disk_latency, ..Plan::calm(4) });
+        stage.within(2 * T, |world| world.hosts.iter().all(|host| host.report().is_some_and(|it| it.votes)));
+        stage.run(T);
         flood(&mut stage, &[0], 1, 100 * KIB);
         for pause in [5, 5, T / 4] {
             stage.run(pause);

@@ -5,6 +5,7 @@ mod certificates;
 mod chain;
 mod checkers;
 mod clients;
+mod cluster_clock;
 mod crypto;
 mod decoders;
 mod durability;

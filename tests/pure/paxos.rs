@@ -41,7 +41,10 @@ fn a_write_takes_one_round_trip_to_each_follower_and_no_phase_1() {
 #[test]
 fn an_acceptor_that_missed_the_prepare_still_refuses_an_older_ballot_even_after_a_restart() {
     for restart in [false, true] {
-        let mut stage = Stage::planned(under_paxos(3));
+        let mut plan = under_paxos(3);
+        // The script sends none.
+        plan.settings.ignores_echoes = true;
+        let mut stage = Stage::planned(plan);
         [0, 1].into_iter().for_each(|host| stage.take_over(host));
         let (x, y) = (stage.fresh_batch(0), stage.fresh_batch(1));
         stage.say_paxos(1, &[2], Message::Accept { ballot: 100, slot: 1, batch: y.clone() });
@@ -143,8 +146,8 @@ fn checkpoints_free_the_votes_and_a_voter_returns_by_snapshot() {
     stage.world.crash(2);
     stage.write(21);
     stage.run(MOMENT);
-    // The promise, the stable certificate, and slot 21.
-    assert_eq!(stage.world.hosts[1].disk.records().len(), 3);
+    // The starts, the stamps, the promise, the stable certificate, and slot 21.
+    assert_eq!(stage.world.hosts[1].disk.records().len(), 5);
     stage.run(3 * T);
     stage.world.start(2);
     stage.world.crash(1);

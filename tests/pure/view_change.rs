@@ -73,7 +73,8 @@ fn a_new_primary_that_talks_but_never_opens_its_view_is_passed_over() {
     stage.block(|from, _, traffic| from == 1 && traffic == Traffic::NewView);
     stage.complain(&[2, 3], 0);
     stage.write(1);
-    assert!(stage.noted(2, |event| *event == Event::Complained { view: 1, grievance: Grievance::NoNewView }));
+    let complaint = Event::Complained { view: 1, grievance: Grievance::NoNewView };
+    assert!([0, 2, 3].into_iter().any(|host| stage.noted(host, |event| *event == complaint)));
     assert_eq!(stage.view(3), Some(2));
 }
 

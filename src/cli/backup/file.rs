@@ -50,6 +50,8 @@ pub struct Checked {
     pub rests_on: String,
     /// False if its state is one replica's word.
     pub proved: bool,
+    /// Whether it ends with blocks that one replica had only voted for.
+    pub undecided: bool,
 }
 
 impl Trust {
@@ -143,7 +145,10 @@ pub fn check(
     let (offer, origin, testimony) = (backup.offer().clone(), backup.as_origin(), backup.testimony().cloned());
     let (members, is_origin) =
         (lineage.as_of(offer.certificate.epoch), lineage.first().genesis().origin == Some(origin));
-    let certified = is_origin || offer.certificate.signatures.len() >= members.faults().witnesses();
+    let (faults, voters) =
+        (members.faults(), offer.certificate.signatures.keys().filter(|&&id| members.is_voter(id)).count());
+    let certified = is_origin || voters >= faults.witnesses();
+    let undecided = !is_origin && testimony.as_ref().is_some_and(|testimony| testimony.decided < offer.header.height);
 
     let mut scratch = None;
     let corroborate = |testimony| {
@@ -168,8 +173,8 @@ pub fn check(
         Some(testimony) => {
             let (id, last) = (testimony.replica, offer.header.height);
             let proof = match (certified, replayed) {
-                _ if offer.certificate.signatures.len() > 1 => format!("A quorum signed that state. {usual}"),
-                (true, _) => format!("Its signature is enough. {usual}"),
+                _ if voters >= faults.quorum() => format!("A quorum signed that state. {usual}"),
+                (true, _) => format!("Enough voters signed that state for one to be honest. {usual}"),
                 (false, Some(_)) => {
                     format!("A quorum's signatures cover every block, and running them all gives that state. {usual}")
                 }
@@ -184,7 +189,7 @@ pub fn check(
             format!("It was read from the folder of replica {id}. {proof}{}", voted.unwrap_or_default())
         }
     };
-    Ok(Checked { offer, origin, lineage, blocks, rests_on, proved: certified || replayed.is_some() })
+    Ok(Checked { offer, origin, lineage, blocks, rests_on, proved: certified || replayed.is_some(), undecided })
 }
 
 struct Filling<D>(D);

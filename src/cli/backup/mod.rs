@@ -101,7 +101,14 @@ impl Backups {
             Command::Restore { file, config, earlier, trust } => {
                 let config = files::load_node(config)?;
                 rejoin::require_others(&config)?;
-                trust.require(file, &check(file, earlier, &config.cluster, applications)?)?;
+                let backup = check(file, earlier, &config.cluster, applications)?;
+                if backup.undecided {
+                    return Err(Failure::no(
+                        format!("{} ends with blocks that the cluster may have decided otherwise", file.display()),
+                        "Use it only to found a new cluster. For this one, use another backup, or: quorate rejoin NODE.toml",
+                    ));
+                }
+                trust.require(file, &backup)?;
                 let folder = NewFolder::begin(&config.data, config.owner(), &[rejoin::rejoining()])?;
                 let (height, _) = fill(&folder, file, earlier, config.cluster.lineage())?;
                 let what = format!("a data folder with the state after block {height}");

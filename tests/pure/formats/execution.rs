@@ -160,7 +160,9 @@ fn governance(script: &mut Script) {
         Change::Run(kv::ID, codec::encode(&Kv::Add { key: vec![], amount: 1 })),
         Change::Upgrade(Versions([(SYSTEM, 1)].into())),
     ];
-    script.lines.variants("change", changes.clone());
+    script.lines.variants("change", changes.iter().cloned().chain([Change::Retire]));
+    // Nonces count the lines, so version 2's goes after those of version 1.
+    let added = script.lines.0.pop();
     let two = |threshold| Change::SetAdmins { admins: [public(ADMIN), public(11)].into(), threshold };
     let refused = [changes[0].clone(), Change::Remove(9), Change::RotateKey(3, public(2)), two(3)];
     let refused =
@@ -186,6 +188,7 @@ fn governance(script: &mut Script) {
     let rejoin = |nonce, after: Option<u8>| SystemOp::Rejoin { nonce: [nonce; 16], after: after.map(|it| [it; 16]) };
     script.run(1, SYSTEM, [rejoin(1, None), rejoin(1, None), rejoin(2, None), rejoin(2, Some(1))]);
     script.run(ADMIN, SYSTEM, [rejoin(1, None), SystemOp::Governance]);
+    script.lines.0.extend(added);
 }
 
 /// Several operations or requests at once. Only how each ended is shown, since the header covers the rest.
@@ -239,6 +242,17 @@ fn budgets(script: &mut Script) {
     }
 }
 
+/// Version 1 refuses what version 2 adds, in the words that it has for any stray bytes.
+fn clock_offsets(script: &mut Script) {
+    for version in [1, 2] {
+        let founded = Genesis { versions: Versions([(SYSTEM, version)].into()), ..genesis() };
+        script.chain = Chain::founded(founded, Applications::built_in());
+        script.enact(&[ADMIN], script.proposal(Change::Retire));
+        [CLIENT, 0, 1, 2].into_iter().for_each(|by| script.run(by, SYSTEM, [SystemOp::ClockOffset(-50_000)]));
+        script.run(CLIENT, kv::ID, [Kv::Get { key: vec![] }]);
+    }
+}
+
 #[test]
 fn operations_results_and_the_state_that_they_leave_are_pinned() {
     let script = &mut Script::new(genesis());
@@ -247,6 +261,7 @@ fn operations_results_and_the_state_that_they_leave_are_pinned() {
     budgets(script);
     requests(script);
     governance(script);
+    clock_offsets(script);
     rules::charters(&mut script.lines);
     rules::encodings(&mut script.lines);
     rules::bounds(&mut script.lines);

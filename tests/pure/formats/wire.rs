@@ -96,7 +96,7 @@ fn peers(lines: &mut Lines) {
         PeerMessage::Ancestry(Box::new(ancestry)),
         PeerMessage::Stamp(STAMP),
         PeerMessage::Announce { stamp: STAMP, replaces: Some(Position { incarnation: [5; 16], writes: 6 }) },
-        PeerMessage::Echo { stamp: STAMP, sound: true },
+        PeerMessage::Echo { stamp: STAMP, memory: quorate::internals::consensus::stamp::Memory::Sound },
         PeerMessage::Holdings { height: 9, missing: HeightSet::of(1..=2) },
         PeerMessage::History { last: 1, skip: 2, part: Some(Part { total: 3, bytes: vec![4] }) },
         PeerMessage::Clock(ClockReading { counted: 1, wanted_offset: Some(-2) }),
