@@ -96,7 +96,7 @@ pub use sim::{SimulationError, simulate};
 /// # Ok(()) }) }
 /// ```
 pub mod ledger {
-    pub use crate::app::ledger::{Account, Entry, Leg, NewAccount, Standing, Statement, Status, Transfer};
+    pub use crate::app::ledger::{Account, Entry, Leg, NewAccount, Payee, Standing, Statement, Status, Transfer};
 }
 
 /// The inside, for this crate's own tests and benchmarks. It may change in any release.

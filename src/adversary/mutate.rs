@@ -6,6 +6,7 @@ use rand::Rng;
 
 use super::{Adversary, Rogue, pbft_sent};
 use crate::consensus::pbft::{Commit, Complaint, Message, PrePrepare, Prepare, ViewChange, Vote};
+use crate::consensus::stamp::Memory;
 use crate::crypto::Digest;
 use crate::replica::{Action, ClockReading, PeerMessage};
 
@@ -19,7 +20,11 @@ impl Adversary for Mutate {
         match action {
             Action::Send(to, PeerMessage::Echo { mut stamp, .. }) if rogue.rng.random() => {
                 stamp.position.writes += 1000;
-                return rogue.send(to, PeerMessage::Echo { stamp, memory: crate::consensus::stamp::Memory::Sound });
+                return rogue.send(to, PeerMessage::Echo { stamp, memory: Memory::Sound });
+            }
+            Action::Send(to, PeerMessage::History { last, skip, part: Some(mut part) }) => {
+                part.bytes.iter_mut().take(8).for_each(|byte| *byte ^= 1);
+                return rogue.send(to, PeerMessage::History { last, skip, part: Some(part) });
             }
             Action::Send(to, PeerMessage::Clock(_)) => {
                 let reading = ClockReading { counted: rogue.rng.random(), wanted_offset: Some(rogue.rng.random()) };

@@ -23,6 +23,8 @@ pub struct Context<'a> {
     pub(crate) version: Version,
     pub(crate) caller: &'a PublicKey,
     pub(crate) admin: bool,
+    /// Whether the caller may see every account of the ledger.
+    pub(crate) audits: bool,
     pub(crate) keeps_changes: bool,
     pub(crate) height: Height,
     pub(crate) time: Millis,

@@ -18,6 +18,8 @@ use crate::types::{Version, Versions};
 
 /// The ids below this are kept for built-in applications.
 pub const FIRST_CUSTOM: AppId = 100;
+/// The code of the refusal that stands in for a panic.
+pub const FAILED: &str = "application_failed";
 pub const NAMES: [(AppId, &str); 3] = [(kv::ID, "kv"), (log::ID, "log"), (ledger::ID, "ledger")];
 
 pub fn name(app: AppId) -> String {
@@ -27,8 +29,8 @@ pub fn name(app: AppId) -> String {
 /// A deterministic state machine.
 ///
 /// Every replica must reach the same result and the same state. So `execute` may depend only on its
-/// arguments: no clock, randomness, file, network or hash-map order. It must not panic on any input,
-/// since every replica would stop at the same block.
+/// arguments: no clock, randomness, file, network or hash-map order. If it panics, the operation is
+/// undone, and refused with the code `application_failed`.
 ///
 /// ```
 /// use quorate::{Application, Applications, Context, Rejection};
@@ -83,13 +85,18 @@ pub trait Application: Send + Sync {
 
 /// The applications of one program. A replica must have each one that its cluster runs.
 #[derive(Clone)]
-pub struct Applications(BTreeMap<AppId, Arc<dyn Application>>);
+pub struct Applications {
+    by_id: BTreeMap<AppId, Arc<dyn Application>>,
+    /// False in a simulation, which is there to find panics.
+    pub(crate) refuses_panics: bool,
+}
 
 impl Applications {
     /// `kv`, `log` and `ledger`.
     pub fn built_in() -> Self {
         let (kv, log, ledger) = (Arc::new(kv::Kv), Arc::new(log::Log), Arc::new(ledger::Ledger));
-        Self(BTreeMap::from([(kv::ID, kv as Arc<dyn Application>), (log::ID, log), (ledger::ID, ledger)]))
+        let by_id = BTreeMap::from([(kv::ID, kv as Arc<dyn Application>), (log::ID, log), (ledger::ID, ledger)]);
+        Self { by_id, refuses_panics: true }
     }
 
     /// Adds one of your own. A cluster runs it if this program made its genesis, or after `admin upgrade`.
@@ -102,20 +109,20 @@ impl Applications {
         assert!(id >= FIRST_CUSTOM, "application ids below {FIRST_CUSTOM} are reserved");
         assert!(application.version() > 0, "application {id} gives version 0, and the first is 1");
         assert!(self.own().count() < MAX_APPLICATIONS, "a program has at most {MAX_APPLICATIONS} applications");
-        assert!(self.0.insert(id, Arc::new(application)).is_none(), "application id {id} is given twice");
+        assert!(self.by_id.insert(id, Arc::new(application)).is_none(), "application id {id} is given twice");
         self
     }
 
     #[cfg(feature = "internals")]
     #[doc(hidden)]
     pub fn replacing(mut self, id: AppId, application: impl Application + 'static) -> Self {
-        self.0.insert(id, Arc::new(application));
+        self.by_id.insert(id, Arc::new(application));
         self
     }
 
     /// Those that are not built in.
     pub(crate) fn own(&self) -> impl Iterator<Item = (AppId, &dyn Application)> {
-        self.0.range(FIRST_CUSTOM..).map(|(&id, application)| (id, &**application))
+        self.by_id.range(FIRST_CUSTOM..).map(|(&id, application)| (id, &**application))
     }
 
     /// The newest that they know.
@@ -127,7 +134,7 @@ impl Applications {
 
     /// With the version that it is to run at, if the cluster runs it at all.
     pub(crate) fn get(&self, id: AppId, running: &Versions) -> Option<(&dyn Application, Version)> {
-        let application = &**self.0.get(&id)?;
+        let application = &**self.by_id.get(&id)?;
         let version = match id {
             ..FIRST_CUSTOM => running.own(),
             // A read may meet the first state of an epoch that its replica is about to stop at.
@@ -145,6 +152,6 @@ impl Default for Applications {
 
 impl fmt::Debug for Applications {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Applications").field(&self.0.keys()).finish()
+        f.debug_tuple("Applications").field(&self.by_id.keys()).finish()
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::draft::{Draft, PUBLIC};
+use super::draft::{Draft, PRIVATE};
 use super::files::CHECK_PATH;
 use super::progress;
 use super::{Failure, Output, Target};
@@ -28,7 +28,7 @@ pub struct Save {
 
 impl Save {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let mut file = Draft::begin_new(&self.file, PUBLIC)?;
+        let mut file = Draft::begin_new(&self.file, PRIVATE)?;
         let mut export = Export::begin(self.target.archive()?, self.from).await?;
         let (first, last) = export.heights().into_inner();
         if first > last {

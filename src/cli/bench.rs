@@ -1,18 +1,42 @@
 //! `bench`.
 
+use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
+
 use clap::Args;
 use serde_json::json;
 
 use super::{Failure, Output, Target, progress};
 use crate::bench::{self, Load, Workload};
 use crate::client::Error;
+use crate::config::Cluster;
 
 #[derive(Args)]
 pub struct Bench {
     #[command(flatten)]
     load: Load,
+    /// Run on a cluster that is not on this machine, although what it writes stays there
+    #[arg(long)]
+    leave_data: bool,
     #[command(flatten)]
     target: Target,
+}
+
+fn is_on_this_machine(cluster: &Cluster) -> bool {
+    let is_own = |address: SocketAddr| UdpSocket::bind((address.ip(), 0)).is_ok();
+    let is_here =
+        |(id, _)| cluster.addresses(id).clients.as_str().to_socket_addrs().is_ok_and(|mut all| all.any(is_own));
+    cluster.members().all().all(is_here)
+}
+
+fn leftovers(Load { workload, keys, .. }: Load) -> String {
+    match workload {
+        Workload::Append => "random records in its log, for good".into(),
+        Workload::Put => format!("up to {keys} keys in its state, and every write in its chain"),
+        Workload::Get => "some of its reads in its chain".into(),
+        Workload::Transfer => {
+            format!("up to {keys} accounts with overdrafts in its ledger, and their transfers, for good")
+        }
+    }
 }
 
 impl Bench {
@@ -23,7 +47,14 @@ impl Bench {
                 "Lower --clients, --inflight or --size",
             ));
         }
-        let (cluster, key) = (self.target.cluster()?, self.target.key()?);
+        let cluster = self.target.cluster()?;
+        if !self.leave_data && !is_on_this_machine(&cluster) {
+            return Err(Failure::usage(
+                format!("this cluster is not on this machine, and the benchmark would leave {}", leftovers(self.load)),
+                "If that is acceptable: --leave-data",
+            ));
+        }
+        let key = self.target.key()?;
         let bar = progress::lasting(self.load.warm_up.unwrap_or_default() + self.load.duration);
         let report = bench::run(&cluster, &key, self.target.timeout, self.load).await;
         drop(bar);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::draft::{Draft, PUBLIC};
+use super::draft::{Draft, PRIVATE};
 use super::files::read_text;
 use super::files::{ANOTHER_NAME, CHECK_PATH};
 use super::{Failure, Output, Target};
@@ -72,7 +72,7 @@ impl Caller {
         // The cluster can give a receipt again. Any other file is more likely a slip.
         let is_receipt =
             |path: &Path| read_text(path).is_ok_and(|text| kind_of_json(&text).as_deref() == Some("receipt"));
-        Ok(Some(Draft::begin(path, PUBLIC, is_receipt)?))
+        Ok(Some(Draft::begin(path, PRIVATE, is_receipt)?))
     }
 
     /// For a command that shares the flag with its group, and runs no operation.

@@ -21,6 +21,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("ledger open", "alice --asset EUR"),
     ("ledger open", "bank --asset EUR --overdraft --key admin.pem"),
     ("ledger balance", "alice"),
+    ("ledger payee", "shop"),
     ("ledger transfer", "bank alice 1000 --id issue-1 --key admin.pem"),
     ("ledger transfer", "alice bank 250 --id invoice-17"),
     ("ledger hold", "alice bank 100 --id booking-4 --for 15m"),

@@ -71,6 +71,15 @@ impl Failure {
         Self { reported: true, ..self }
     }
 
+    /// Even if the report is still waiting for a reader, since a supervisor must see the end.
+    pub fn exit_after(&self, patience: std::time::Duration) {
+        let code = self.code.into();
+        let _ = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(patience);
+            std::process::exit(code)
+        });
+    }
+
     pub fn report(self, output: Output) -> ExitCode {
         output.notice(format_args!("quorate: {self}"));
         self.conclude(output)

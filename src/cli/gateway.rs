@@ -1,55 +1,98 @@
 //! `gateway`.
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
 
-use super::files::read_text;
+use super::draft::{Draft, PRIVATE};
+use super::files::{quoted, read_text};
 use super::runtime::{on_every_core, until_stopped};
 use super::{Failure, Output, Target};
 use crate::gateway::{Gateway, Token};
+use crate::net::http::Tls;
+use crate::system::random_bytes;
 
 #[derive(Args)]
 pub struct Serve {
-    /// Anywhere but loopback needs a token
+    /// Anywhere but loopback needs TLS
     #[arg(long, default_value = "127.0.0.1:7000", value_name = "HOST:PORT")]
     listen: String,
-    /// A file with the secret that every request must bear
+    /// A file with the secret that every request must bear [default: KEY.token, which is made if it is missing]
     #[arg(long, env = "QUORATE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// Serve HTTPS, with this PEM chain of certificates
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of that certificate
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     #[command(flatten)]
     target: Target,
 }
 
+/// It lasts, so that an application need not be told a new one at each start.
+fn token_beside(key_file: &Path) -> Result<PathBuf, Failure> {
+    let path = key_file.with_added_extension("token");
+    let make = |mut draft: Draft| {
+        draft.write((hex::encode(random_bytes::<32>()) + "\n").as_bytes()).and_then(|()| draft.finish())
+    };
+    // This fails if the file is there, perhaps from another gateway that has just started.
+    let _ = Draft::begin_new(&path, PRIVATE).and_then(make);
+    match path.symlink_metadata() {
+        Ok(file) if file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o077 == 0 => Ok(path),
+        Ok(_) => Err(Failure::at(
+            &path,
+            "another user may know this token",
+            format!("Have a new one made: rm {}", quoted(&path)),
+        )),
+        Err(_) => Err(Failure::at(
+            &path,
+            "cannot make a token there",
+            "Give --token-file a private file, such as one from `openssl rand -hex 32`",
+        )),
+    }
+}
+
 impl Serve {
+    fn tls(&self) -> Result<Option<Tls>, Failure> {
+        let Some((certificates, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else { return Ok(None) };
+        Tls::new(&read_text(certificates)?, &read_text(key)?).map(Some).map_err(|cause| {
+            Failure::usage(
+                format!("cannot serve TLS with {} and {}: {cause}", certificates.display(), key.display()),
+                "Give --tls-cert a certificate, and --tls-key its key",
+            )
+        })
+    }
+
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let read = |path: &PathBuf| {
-            Token::new(&read_text(path)?).map_err(|cause| Failure::at(path, cause, "Make one: openssl rand -hex 32"))
-        };
-        let token = self.token_file.as_ref().map(read).transpose()?;
         let cannot_listen = |error| {
             Failure::usage(format!("cannot listen on {}: {error}", self.listen), "Give --listen a free HOST:PORT")
         };
-        let addresses: Vec<SocketAddr> = self.listen.to_socket_addrs().map_err(cannot_listen)?.collect();
-        let exposed = addresses.iter().any(|address| !address.ip().is_loopback());
-        if exposed && token.is_none() {
+        let (addresses, tls) =
+            (Vec::<SocketAddr>::from_iter(self.listen.to_socket_addrs().map_err(cannot_listen)?), self.tls()?);
+        if tls.is_none() && addresses.iter().any(|address| !address.ip().is_loopback()) {
             return Err(Failure::usage(
-                "the gateway acts with your key, so anywhere but on loopback it needs a token",
-                "Give --token-file FILE",
+                "the token spends with your key, so anywhere but on loopback it needs TLS",
+                "Give --tls-cert FILE and --tls-key FILE",
             ));
         }
         let (cluster, key) = (self.target.cluster()?, self.target.key()?);
+        let token_file = self.token_file.clone().map_or_else(|| token_beside(self.target.key_file()?), Ok)?;
+        let token = Token::new(&read_text(&token_file)?)
+            .map_err(|cause| Failure::at(&token_file, cause, "Make one: openssl rand -hex 32"))?;
+        let token_file = std::path::absolute(&token_file).unwrap_or(token_file).display().to_string();
         let listener = TcpListener::bind(&addresses[..]).map_err(cannot_listen)?;
-        let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
-        if exposed {
-            tracing::warn!("this is plain HTTP, so put a proxy with TLS in front of it");
-        }
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", listener.local_addr().map_err(cannot_listen)?);
+        let page = format!("{url}{}", token.page_path());
         let serve = async {
             let gateway = Gateway::new(cluster, key, self.target.timeout, token);
-            output.result(json!({"url": url}), format!("Serving {url}, as described at {url}/openapi.json"))?;
-            gateway.serve(listener).await.map_err(|error| Failure::of_host(error).after_result())
+            let plain = format!("Serving {url} to whoever sends the token in {token_file}\nThe cluster's page: {page}");
+            output.result(json!({"url": url, "token_file": token_file, "page": page}), plain)?;
+            gateway.serve(listener, tls).await.map_err(|error| Failure::of_host(error).after_result())
         };
         on_every_core(until_stopped(serve, Ok(())))
     }

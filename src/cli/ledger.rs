@@ -38,6 +38,8 @@ enum Command {
     },
     /// Print an account's balance, which includes what is held
     Balance { name: String },
+    /// Print any account's asset and owner, to check before paying it
+    Payee { name: String },
     /// Move money; repeating an id never moves it twice
     Transfer(Payment),
     /// Reserve money until the hold is posted, voided or expires
@@ -116,6 +118,11 @@ impl Ledger {
                     json!(view::Account::from(reply.result.clone())),
                     reply.result.balance.to_string(),
                 );
+            }
+            Command::Payee { name } => {
+                let reply = caller.run(Operation::payee(name)).await?;
+                let plain = view::payee_in_words(&reply.result);
+                return output.reply(&reply, json!(view::Payee::from(reply.result.clone())), plain);
             }
             Command::Show { id } => {
                 let reply = caller.run(Operation::find_transfer(id)).await?;

@@ -180,7 +180,14 @@ pub fn main(applications: Applications) -> ExitCode {
         }
     };
     let output = Output { json: cli.json };
+    // A core holds the key, and no limit on its size stops one that is piped to a collector.
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    let is_service = matches!(cli.command, Command::Run(_) | Command::Gateway(_));
     let outcome = logging::start(cli.log, cli.journal).and_then(|()| dispatch(cli.command, applications, output));
+    logging::flush();
+    if is_service && let Err(failure) = &outcome {
+        failure.exit_after(logging::PATIENCE);
+    }
     outcome.map_or_else(|failure| failure.report(output), |()| ExitCode::SUCCESS)
 }
 

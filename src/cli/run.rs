@@ -1,5 +1,7 @@
 //! `run`.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::hint::black_box;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,13 +10,14 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use serde_json::json;
 
-use super::{Failure, Output, files};
+use super::{Failure, Output, files, logging};
 use crate::adversary::{Byzantine, FIERCE, Kind};
 use crate::app::Applications;
-use crate::daemon::{Daemon, DaemonError};
+use crate::daemon::{Daemon, DaemonError, WORKER_THREAD};
 use crate::execution::StoreError;
 use crate::replica::Replica;
 use crate::system::random_bytes;
+use crate::types::text::printable;
 
 #[derive(Args)]
 pub struct Run {
@@ -51,14 +54,36 @@ fn start_again(ran_for: Duration) {
     }
 }
 
+/// Cargo takes profiles from an application's crate alone, so only a trial can tell how this one was built.
+fn require_checked_build() -> Result<(), Failure> {
+    std::panic::set_hook(Box::new(|_| {}));
+    let overflow = || black_box(black_box(u8::MAX) + 1);
+    if cfg!(panic = "unwind") && std::panic::catch_unwind(overflow).is_err() {
+        return Ok(());
+    }
+    Err(Failure::usage(
+        "this program was built to let integers wrap, or to abort on a panic, so its replicas could go wrong unseen",
+        "Build it with `overflow-checks = true` and `panic = \"unwind\"` in its Cargo.toml's [profile.release]",
+    ))
+}
+
+fn handle_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let trace = trace.map(|trace| format!("\n{trace}")).unwrap_or_default();
+        tracing::error!("{:.1000}{trace}", printable(panic.to_string().replace('\n', " ").as_bytes()));
+        if std::thread::current().name() != Some(WORKER_THREAD) {
+            logging::flush();
+            std::process::abort();
+        }
+    }));
+}
+
 impl Run {
     pub fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
-        // A replica with one thread dead must not carry on with the rest.
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            report(panic);
-            std::process::abort();
-        }));
+        require_checked_build()?;
+        handle_panics();
+        rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
         let mut config = files::load_node(&self.config)?;
         config.key_file = self.key.unwrap_or(config.key_file);
         (config.settings.ignores_echoes, config.settings.scrubs) = (self.twin, !self.no_scrub);
@@ -78,6 +103,7 @@ impl Run {
         });
         if let Err(DaemonError::Store(StoreError::Damaged(cause))) = &ending {
             tracing::warn!("starting again, to repair a store: {cause}");
+            logging::flush();
             start_again(began.elapsed());
         }
         ending?;

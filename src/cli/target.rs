@@ -40,10 +40,12 @@ impl Target {
         files::load_cluster(self.cluster_file()?)
     }
 
+    pub fn key_file(&self) -> Result<&PathBuf, Failure> {
+        self.key_file.as_ref().ok_or(Failure::usage("no key is named", "Give --key FILE, or set QUORATE_KEY"))
+    }
+
     pub fn key(&self) -> Result<SecretKey, Failure> {
-        files::load_key(
-            self.key_file.as_ref().ok_or(Failure::usage("no key is named", "Give --key FILE, or set QUORATE_KEY"))?,
-        )
+        files::load_key(self.key_file()?)
     }
 
     pub fn client(&self) -> Result<Client, Failure> {

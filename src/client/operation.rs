@@ -178,6 +178,13 @@ impl Operation<(Transfer, Standing)> {
     }
 }
 
+impl Operation<ledger::Payee> {
+    /// Reads the asset and the owner of any account, even one whose balance this key may not see.
+    pub fn payee(name: impl Into<String>) -> Self {
+        typed(ledger::ID, Access::Read, ledger::Op::Payee { name: name.into() })
+    }
+}
+
 impl Operation<Statement> {
     /// Up to `limit` transfers, newest first, from a page's `next` on. The limit is at most 1,000.
     pub fn history(account: impl Into<String>, from: Option<Cursor>, limit: u32) -> Self {

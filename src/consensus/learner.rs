@@ -18,7 +18,8 @@ pub struct Learner {
 
 impl Learner {
     pub fn new(members: &Membership, window: Window) -> Self {
-        let leadership = Leadership { view: 0, leader: members.primary(0), active: false };
+        let leadership =
+            Leadership { view: members.first_view(), leader: members.primary(members.first_view()), active: false };
         Self { window, leadership, effects: VecDeque::new() }
     }
 }

@@ -123,6 +123,12 @@ impl Membership {
         self.voters().nth((view % self.faults.voters() as u64) as usize).expect("the index is below the count")
     }
 
+    /// A liar can end an epoch by rejoining. So each rejoin moves the first primary on, or a few could keep the lead.
+    pub fn first_view(&self) -> View {
+        let rotates = self.version() >= 2 && self.mode() == Mode::Pbft;
+        if rotates { self.epoch().saturating_sub(self.charter().number) } else { 0 }
+    }
+
     /// Whether the genesis gives this key every right.
     pub fn admits_client(&self, key: &PublicKey) -> bool {
         match &self.genesis.clients {

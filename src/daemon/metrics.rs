@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use prometheus::core::Collector;
@@ -81,6 +82,7 @@ pub struct Metrics {
     pub damage: IntCounterVec,
     pub backfilled: IntCounter,
     pub scrubs: IntCounter,
+    pub panics: IntCounter,
 }
 
 fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: prometheus::Result<C>) -> C {
@@ -148,6 +150,13 @@ impl Metrics {
             damage: counter(registry, "damage", "Damage and rollbacks found.", "in", &["block", "state", "votes"]),
             backfilled: registered(registry, IntCounter::new("quorate_backfilled_blocks_total", "Old blocks fetched.")),
             scrubs: registered(registry, IntCounter::new("quorate_scrubs_total", "Finished passes of the scrub.")),
+            panics: registered(
+                registry,
+                IntCounter::new(
+                    "quorate_application_panics_total",
+                    "Operations refused because an application panicked.",
+                ),
+            ),
             registry: registry.clone(),
         }
     }
@@ -168,6 +177,8 @@ impl Metrics {
         gauges.one("ready", "Whether /readyz says yes.", ready.into());
         gauges.one("disk_free_bytes", "Free space in the data folder.", disk[0]);
         gauges.one("disk_min_free_bytes", "The free space below which the replica stops.", disk[1]);
+        let dropped = IntCounter::new("quorate_log_lines_dropped_total", "Lines that the log had no room for.");
+        registered(&gauges.0, dropped).inc_by(super::DROPPED_LOG_LINES.load(Ordering::Relaxed));
         if let Some(reading) = self.latest() {
             gauges.of_progress(&reading);
             gauges.of_peers(&reading, links);

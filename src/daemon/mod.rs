@@ -17,6 +17,7 @@ mod vigil;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -40,6 +41,10 @@ use crate::net::{ClientPort, PeerPort};
 use crate::replica::{Divergence, Node, Seat, Stored};
 use crate::store::{Folder, OpenError};
 use crate::types::{Address, Addresses, TICKS_PER_TIMEOUT};
+
+pub static DROPPED_LOG_LINES: AtomicU64 = AtomicU64::new(0);
+/// The one thread in which an application runs, and so the one in which a panic may be survived.
+pub const WORKER_THREAD: &str = "worker";
 
 /// At least this long without a tick, and `/healthz` says no.
 const LEAST_PATIENCE: Duration = Duration::from_secs(5);

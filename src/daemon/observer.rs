@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::metrics::{Metrics, Reading, cause_in};
+use crate::app;
 use crate::consensus::Record;
+use crate::message::OpResult;
 use crate::replica::{Action, Done, Input, Replica};
 use crate::types::{Duty, Event, Height, View};
 
@@ -50,6 +52,9 @@ impl Observer {
             self.metrics.commit.observe(accepted.elapsed().as_secs_f64());
         }
         let operations: usize = block.outcomes.iter().map(|(_, outcome)| outcome.results().len()).sum();
+        let failed = |result: &&OpResult| matches!(result, OpResult::Rejected(why) if why.code() == app::FAILED);
+        let results = block.outcomes.iter().flat_map(|(_, outcome)| outcome.results());
+        self.metrics.panics.inc_by(results.filter(failed).count() as u64);
         self.metrics.executed.with_label_values(&["requests"]).inc_by(block.outcomes.len() as u64);
         self.metrics.executed.with_label_values(&["operations"]).inc_by(operations as u64);
     }

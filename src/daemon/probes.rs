@@ -42,7 +42,7 @@ impl Probes {
             .route("/healthz", get(async |State(probes): State<Arc<Self>>| probes.answer(|_| None)))
             .route("/readyz", get(async |State(probes): State<Arc<Self>>| probes.answer(Reading::unready)));
         let listener = std::net::TcpListener::bind(address)?;
-        tokio::spawn(http::serve(listener, routes.with_state(Arc::new(self)), MAX_CONNECTIONS)?);
+        tokio::spawn(http::serve(listener, None, routes.with_state(Arc::new(self)), MAX_CONNECTIONS)?);
         Ok(())
     }
 

@@ -1,12 +1,13 @@
 //! The threads that use the disk. Each ends when its sender is dropped, or at its first error.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use prometheus::Histogram;
 
-use super::{Desk, Wake, named};
+use super::{Desk, WORKER_THREAD, Wake, named};
 use crate::app::Applications;
 use crate::consensus::Record;
 use crate::execution::StoreError;
@@ -71,7 +72,13 @@ pub fn start_worker<'s>(
             tracing::warn!("the next start will run the last blocks again: {error}");
         }
     };
-    named("worker").spawn_scoped(scope, thread).expect("a thread can be started");
+    // What reaches here is no application's panic, so it is raised again in a thread that stops the process.
+    let thread = move || {
+        if catch_unwind(AssertUnwindSafe(thread)).is_err() {
+            let _ = std::thread::spawn(|| panic!("the worker has stopped")).join();
+        }
+    };
+    named(WORKER_THREAD).spawn_scoped(scope, thread).expect("a thread can be started");
     Ok((jobs, started.recv().expect("the worker reports before it ends")?))
 }
 

@@ -1,5 +1,7 @@
 //! Runs a request's operations in order, each all or nothing, within its key's rights and its block's budgets.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use super::{Draft, Executor};
 use crate::app::{self, Context};
 use crate::crypto::PublicKey;
@@ -58,18 +60,24 @@ impl Executor {
             version,
             caller,
             admin,
+            audits: rights.blocks || self.roster.audits(caller, rights),
             height: *height,
             time: *time,
             date: *date,
             state,
             keeps_changes: false,
         };
-        match level {
-            Level::None => return Err(denied("use")),
-            Level::Read if !application.only_reads(operation, &context) => return Err(denied("write to")),
-            Level::Read | Level::Write => {}
-        }
-        let (result, keeps_changes) = (application.execute(operation, &mut context), context.keeps_changes);
+        let run = || match level {
+            Level::None => Err(denied("use")),
+            Level::Read if !application.only_reads(operation, &context) => Err(denied("write to")),
+            Level::Read | Level::Write | Level::Audit => application.execute(operation, &mut context),
+        };
+        let (result, keeps_changes) = match (catch_unwind(AssertUnwindSafe(run)), context.keeps_changes) {
+            (Ok(result), keeps_changes) => (result, keeps_changes),
+            (Err(panic), _) if state.stopped_in_store() || !self.applications.refuses_panics => resume_unwind(panic),
+            // The panic's own words may differ between builds.
+            (Err(_), _) => (Err(Rejection::new(app::FAILED, "the application failed on this operation")), false),
+        };
         let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
         let rejection = match result {
             _ if level == Level::Read && state.operation_wrote() => denied("write to"),

@@ -2,6 +2,8 @@
 //!
 //! It keeps what was written, and only some of what was read: a small batch may read far more than fits in memory.
 
+use std::cell::Cell;
+
 use borsh::BorshDeserialize;
 
 use super::imprints::Imprints;
@@ -33,11 +35,21 @@ pub struct Overlay<'a> {
     work: usize,
     /// Kept from the application, which could turn it into a result that other replicas do not share.
     failure: Option<StoreError>,
+    /// Whether the store's code is running, and not an application's.
+    in_store: Cell<bool>,
 }
 
 impl<'a> Overlay<'a> {
     pub fn new(base: &'a dyn StateReader) -> Self {
-        Self { base, touched: KeyTable::default(), read_bytes: 0, undo: Vec::new(), work: 0, failure: None }
+        Self {
+            base,
+            touched: KeyTable::default(),
+            read_bytes: 0,
+            undo: Vec::new(),
+            work: 0,
+            failure: None,
+            in_store: Cell::new(false),
+        }
     }
 
     /// A value that the cluster itself wrote.
@@ -57,6 +69,11 @@ impl<'a> Overlay<'a> {
 
     pub fn operation_wrote(&self) -> bool {
         !self.undo.is_empty()
+    }
+
+    /// After a panic: whether it was the store's, which is this replica's alone and must decide no result.
+    pub fn stopped_in_store(&self) -> bool {
+        self.in_store.get()
     }
 
     pub fn undo_operation(&mut self) {
@@ -99,10 +116,12 @@ impl State for Overlay<'_> {
             self.work += weight(key, value.as_deref());
             return value.clone();
         }
+        self.in_store.set(true);
         let value = self.base.get(key).unwrap_or_else(|error| {
             self.failure.get_or_insert(error);
             None
         });
+        self.in_store.set(false);
         self.work += weight(key, value.as_deref());
         self.read_bytes += weight(key, value.as_deref());
         if self.read_bytes <= MAX_READ_BYTES {
@@ -128,11 +147,16 @@ impl State for Overlay<'_> {
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>) {
         let mut visit = |key: &[u8], value: &[u8]| {
             self.work += weight(key, Some(value));
-            visit(key, value)
+            self.in_store.set(false);
+            let goes_on = visit(key, value);
+            self.in_store.set(true);
+            goes_on
         };
+        self.in_store.set(true);
         let stored = |visit: Visitor<'_>| self.base.scan(from, visit);
         if let Err(error) = self.touched.scan_over(|it| it.written.as_ref(), from, &mut visit, stored) {
             self.failure.get_or_insert(error);
         }
+        self.in_store.set(false);
     }
 }

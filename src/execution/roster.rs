@@ -9,9 +9,9 @@ use std::sync::Arc;
 use super::clock::{self, ClockOffset};
 use super::overlay::Overlay;
 use super::{Change, StateReader, StoreError, governance};
-use crate::app::{self, State};
+use crate::app::{self, State, ledger};
 use crate::crypto::{ClientPolicy, Membership, PublicKey};
-use crate::message::{Governance, Header, Permit, Rejection, Request, Rights, SystemOp};
+use crate::message::{Governance, Header, Level, Permit, Rejection, Request, Rights, SystemOp};
 use crate::types::limits::{MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS};
 use crate::types::{Millis, codec};
 
@@ -155,6 +155,32 @@ impl Roster {
         self.members.charter().threshold == 1 && self.is_admin(key)
     }
 
+    /// Whether these rights of that key show it every account. Under version 1, all do.
+    pub(super) fn audits(&self, key: &PublicKey, rights: &Rights) -> bool {
+        let from_genesis = rights.usual == Level::Write && self.members.admits_client(key);
+        match rights.level(ledger::ID) {
+            Level::None => false,
+            Level::Write => from_genesis || self.members.version() < 2,
+            Level::Read | Level::Audit => true,
+        }
+    }
+
+    /// Granting or revoking the right to write to the ledger neither gives nor takes the right to read all of it.
+    fn apply(&self, key: &PublicKey, rights: &mut Rights, permit: Permit, change: fn(&mut Rights, Permit)) {
+        let audited = self.audits(key, rights);
+        change(rights, permit);
+        let level = rights.level(ledger::ID);
+        let audits = match permit {
+            Permit::Read(None | Some(ledger::ID)) => level > Level::None,
+            _ => audited,
+        };
+        match (audits, level) {
+            (true, Level::Write) if !self.audits(key, rights) => rights.adjust(Some(ledger::ID), |_| Level::Audit),
+            (false, Level::Read) if self.members.version() >= 2 => rights.adjust(Some(ledger::ID), |_| Level::None),
+            _ => {}
+        }
+    }
+
     /// `added` counts the entries that this block has made.
     pub(super) fn change(
         &self,
@@ -170,7 +196,7 @@ impl Roster {
         let is_new = stored.is_none();
         let mut rights = stored.unwrap_or_else(|| self.at_genesis(&key).clone());
         for permit in permits {
-            change(&mut rights, permit);
+            self.apply(&key, &mut rights, permit, change);
             if rights.exceptions.len() > MAX_RIGHTS_EXCEPTIONS {
                 return Err(Rejection::invalid(format_args!(
                     "a key's rights name at most {MAX_RIGHTS_EXCEPTIONS} applications"

@@ -1,6 +1,5 @@
 //! Decides who may use the gateway's key, and bounds what one request may cost.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -10,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use headers::authorization::{Basic, Bearer};
-use headers::{Authorization, HeaderMapExt, Host};
+use headers::{Authorization, HeaderMapExt};
 
 use super::problem::Problem;
 use super::{Gateway, MAX_REQUESTS, Shared};
@@ -20,12 +19,15 @@ const MAX_BODY_BYTES: usize = 4 * MIB;
 const BODY_TIME: Duration = Duration::from_secs(30);
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=1024;
 
+const PAGE: &str = "/page/";
+
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; \
                       form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
-const ALWAYS: [(HeaderName, &str); 3] = [
+const ALWAYS: [(HeaderName, &str); 4] = [
     (header::CONTENT_SECURITY_POLICY, POLICY),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
+    (header::REFERRER_POLICY, "same-origin"),
 ];
 
 /// A digest, since those compare in constant time.
@@ -39,6 +41,16 @@ impl Token {
             }
             _ => Err("a token is 16 to 1,024 ASCII characters with no space; `openssl rand -hex 32` makes one"),
         }
+    }
+
+    /// It opens the page and nothing else, since a link ends up in logs and histories.
+    pub fn page_path(&self) -> String {
+        format!("{PAGE}{}/", hex::encode(&blake3::derive_key("quorate gateway page", self.0.as_bytes())[..16]))
+    }
+
+    fn opens(&self, path: &str) -> bool {
+        let own = self.page_path();
+        path.get(..own.len()).is_some_and(|start| blake3::hash(start.as_bytes()) == blake3::hash(own.as_bytes()))
     }
 
     /// A browser can only send it as a password.
@@ -60,20 +72,9 @@ async fn admit(gateway: &Gateway, request: Request, next: Next) -> Result<Respon
     if is_from_another_site(&request) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", "another site's page may not use this gateway"));
     }
-    match &gateway.token {
-        Some(token) if !token.is_in(request.headers()) => {
-            return Err(Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "bad_token",
-                "send the token, as `Authorization: Bearer TOKEN`",
-            ));
-        }
-        // Another site can point its own name at loopback, and a browser then takes the gateway for that site.
-        None if !names_loopback(request.headers()) => {
-            let cause = "without a token, the Host header must be localhost or a loopback address";
-            return Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", cause));
-        }
-        _ => {}
+    if !gateway.token.is_in(request.headers()) && !gateway.token.opens(request.uri().path()) {
+        let cause = "send the token, as `Authorization: Bearer TOKEN`";
+        return Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_token", cause));
     }
     let busy =
         |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "busy", format!("{MAX_REQUESTS} requests are under way"));
@@ -108,19 +109,13 @@ async fn read_body(body: Body) -> Result<Vec<u8>, Problem> {
 
 fn is_from_another_site(request: &Request) -> bool {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    let follows_a_link =
-        request.method() == Method::GET && request.uri().path() == "/" && text("sec-fetch-dest") == Some("document");
+    let path = request.uri().path();
+    let is_page = path == "/" || (path.starts_with(PAGE) && path.ends_with('/'));
+    let follows_a_link = request.method() == Method::GET && is_page && text("sec-fetch-dest") == Some("document");
     match text("sec-fetch-site") {
         Some(site) => !matches!(site, "same-origin" | "none") && !follows_a_link,
         None => text("origin").is_some_and(|origin| {
             origin.split_once("://").map(|(_, host)| host) != Some(text("host").unwrap_or_default())
         }),
     }
-}
-
-fn names_loopback(headers: &HeaderMap) -> bool {
-    headers.typed_get::<Host>().is_some_and(|host| {
-        let address = host.hostname().trim_matches(['[', ']']).parse::<IpAddr>();
-        host.hostname().eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
-    })
 }

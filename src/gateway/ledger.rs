@@ -14,10 +14,14 @@ use crate::client::Operation;
 use crate::message::Rejection;
 use crate::types::Millis;
 use crate::view::Integer;
-use crate::view::ledger::{Account, Found, Standing, Statement, parse_cursor};
+use crate::view::ledger::{Account, Found, Payee, Standing, Statement, parse_cursor};
 
 pub fn routes() -> Routes {
-    let accounts = Routes::new().routes(routes!(open_account)).routes(routes!(account)).routes(routes!(history));
+    let accounts = Routes::new()
+        .routes(routes!(open_account))
+        .routes(routes!(account))
+        .routes(routes!(payee))
+        .routes(routes!(history));
     accounts
         .routes(routes!(transfer))
         .routes(routes!(find_transfer))
@@ -57,6 +61,12 @@ async fn open_account(caller: Caller, Body(body): Body<NewAccount>) -> Answer<No
 #[utoipa::path(get, path = "/v1/accounts/{name}", tag = "ledger", params(Proof), responses((status = OK, body = Ran<Account>)))]
 async fn account(caller: Caller, Path(name): Path<String>) -> Answer<Account> {
     caller.run(Operation::account(name)).await
+}
+
+/// Check any account's asset and owner
+#[utoipa::path(get, path = "/v1/accounts/{name}/payee", tag = "ledger", params(Proof), responses((status = OK, body = Ran<Payee>)))]
+async fn payee(caller: Caller, Path(name): Path<String>) -> Answer<Payee> {
+    caller.run(Operation::payee(name)).await
 }
 
 #[derive(Deserialize, IntoParams)]

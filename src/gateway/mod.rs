@@ -27,6 +27,7 @@ use utoipa_axum::router::OpenApiRouter;
 use crate::client::{Archive, Client};
 use crate::config::Cluster;
 use crate::crypto::SecretKey;
+use crate::net::http::{self, Tls};
 
 const MAX_CONNECTIONS: usize = 900;
 const MAX_REQUESTS: usize = 256;
@@ -37,7 +38,7 @@ pub struct Gateway {
     timeout: Duration,
     client: Client,
     archive: Archive,
-    token: Option<Token>,
+    token: Token,
     requests: Semaphore,
     streams: Arc<Semaphore>,
 }
@@ -46,7 +47,7 @@ type Shared = Arc<Gateway>;
 type Routes = OpenApiRouter<Shared>;
 
 impl Gateway {
-    pub fn new(cluster: Cluster, key: SecretKey, timeout: Duration, token: Option<Token>) -> Self {
+    pub fn new(cluster: Cluster, key: SecretKey, timeout: Duration, token: Token) -> Self {
         // Nothing is packed, so a request's id and its receipt are about one caller's operation alone.
         let client = Client::packing(&cluster, key.clone(), 1).with_timeout(timeout);
         let archive = Archive::new(&cluster, &key).with_timeout(timeout);
@@ -54,8 +55,8 @@ impl Gateway {
         Self { key, timeout, client, archive, token, requests, streams }
     }
 
-    pub async fn serve(self, listener: std::net::TcpListener) -> io::Result<()> {
-        crate::net::http::serve(listener, router(Arc::new(self)), MAX_CONNECTIONS)?.await;
+    pub async fn serve(self, listener: std::net::TcpListener, tls: Option<Tls>) -> io::Result<()> {
+        http::serve(listener, tls, router(Arc::new(self)), MAX_CONNECTIONS)?.await;
         Ok(())
     }
 }
@@ -65,10 +66,11 @@ fn router(gateway: Shared) -> Router {
     let (router, mut api) =
         routes.into_iter().fold(Routes::with_openapi(openapi::Api::openapi()), Routes::merge).split_for_parts();
     openapi::complete(&mut api);
+    let page = page::routes().route("/openapi.json", get(Json(api.clone())));
     router
         .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), surplus::check))
-        .route("/openapi.json", get(Json(api)))
-        .merge(page::routes())
+        .merge(page.clone())
+        .nest(&gateway.token.page_path(), page)
         .layer(DefaultBodyLimit::disable())
         .layer(middleware::from_fn_with_state(gateway.clone(), guard::guard))
         .with_state(gateway)

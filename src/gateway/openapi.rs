@@ -20,7 +20,7 @@ const ERRORS: [(&str, &str); 4] = [
                        A later release may add fields to an answer, and error codes."
     ),
     components(schemas(Problem)),
-    security((), ("token" = []))
+    security(("token" = []))
 )]
 pub struct Api;
 

@@ -56,7 +56,8 @@ impl SystemOp {
 pub enum Permit {
     /// Revoking it revokes writing too.
     Read(Option<AppId>),
-    /// Granting it grants reading too, since a write's result tells of the state.
+    /// Granting it grants reading too, since a write's result tells of the state. In the ledger, that is only of the
+    /// key's own accounts.
     Write(Option<AppId>),
     /// To read blocks, which show every key's operations and results, in every application.
     Blocks,
@@ -67,6 +68,8 @@ pub enum Level {
     None,
     Read,
     Write,
+    /// To write to the ledger and to read all of it, where `Write` reads only the key's own accounts.
+    Audit,
 }
 
 /// What one key may do.
@@ -90,7 +93,7 @@ impl Rights {
         };
         match permit {
             Permit::Read(app) => level(app) >= Level::Read,
-            Permit::Write(app) => level(app) == Level::Write,
+            Permit::Write(app) => level(app) >= Level::Write,
             Permit::Blocks => self.blocks,
         }
     }
@@ -115,7 +118,7 @@ impl Rights {
         }
     }
 
-    fn adjust(&mut self, app: Option<AppId>, change: impl Fn(Level) -> Level) {
+    pub(crate) fn adjust(&mut self, app: Option<AppId>, change: impl Fn(Level) -> Level) {
         match app {
             Some(app) => drop(self.exceptions.insert(app, change(self.level(app)))),
             None => self.exceptions.values_mut().chain([&mut self.usual]).for_each(|level| *level = change(*level)),

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{Endpoint, EndpointConfig, Incoming, ServerConfig};
-use quinn_proto::HashedConnectionIdGenerator;
 use rustls::pki_types::CertificateDer;
 use tokio::time::timeout;
 
+use super::connection_ids::ConnectionIds;
 use super::dial::{HANDSHAKE_TIMEOUT, Link};
 use super::door::{Door, Entry};
 use super::{Hello, Port, Rebuff, endpoint, tls};
@@ -31,9 +31,9 @@ pub fn listen(port: Port, address: &str, key: &SecretKey) -> io::Result<Endpoint
     // With these two keys unchanged, a restarted process resets its old connections at their next packet.
     let secret = |purpose: &str| key.derive(&format!("{} {purpose}", port.protocol()));
     let reset_key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, &secret("stateless reset"));
-    let id_key = u64::from_le_bytes(*secret("connection ids").first_chunk().expect("it has 32 bytes"));
+    let id_key = secret("connection ids");
     let mut config = EndpointConfig::new(Arc::new(reset_key));
-    config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
+    config.cid_generator(move || Box::new(ConnectionIds(id_key)));
     endpoint::bind(address, config, Some(server))
 }
 

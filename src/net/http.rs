@@ -1,4 +1,4 @@
-//! Serves HTTP to a bounded number of connections, and closes those that are slow to ask.
+//! Serves HTTP, with or without TLS, to a bounded number of connections, and closes those that are slow to ask.
 
 use std::io;
 use std::sync::Arc;
@@ -9,15 +9,44 @@ use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
 
 /// It also bounds how long a connection may idle between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
+pub struct Tls(TlsAcceptor);
+
+impl Tls {
+    /// Both in PEM, with the server's own certificate first.
+    pub fn new(certificates: &str, key: &str) -> Result<Self, String> {
+        let chain = CertificateDer::pem_slice_iter(certificates.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or("the first holds no sound PEM certificate")?;
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+            .map_err(|_| "the second holds no unencrypted PEM private key")?;
+        let config = rustls::ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+        config.map(|config| Self(Arc::new(config).into())).map_err(|error| error.to_string())
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let _ = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await;
+}
+
 /// Further connections wait in the kernel's queue.
 pub fn serve(
     listener: std::net::TcpListener,
+    tls: Option<Tls>,
     routes: Router,
     connections: usize,
 ) -> io::Result<impl Future<Output = ()>> {
@@ -27,11 +56,18 @@ pub fn serve(
         while let Ok(place) = places.clone().acquire_owned().await {
             let (stream, _) = Listener::accept(&mut listener).await;
             let _ = stream.set_nodelay(true);
-            let connection = http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEADER_TIMEOUT)
-                .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
-            tokio::spawn(async move { (connection.await, drop(place)) });
+            let (tls, routes) = (tls.clone(), routes.clone());
+            tokio::spawn(async move {
+                match tls {
+                    None => converse(stream, routes).await,
+                    Some(Tls(tls)) => {
+                        if let Ok(Ok(stream)) = tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
+                            converse(stream, routes).await;
+                        }
+                    }
+                }
+                drop(place);
+            });
         }
     })
 }

@@ -9,6 +9,8 @@ mod accept;
 mod account;
 #[cfg(feature = "server")]
 mod client_port;
+#[cfg(feature = "server")]
+mod connection_ids;
 mod dial;
 #[cfg(feature = "server")]
 mod door;

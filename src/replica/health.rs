@@ -25,7 +25,7 @@ pub struct Footprint {
 pub struct Health {
     write: Wait,
     block: Wait,
-    /// When it last refused a proposal for its time.
+    /// When it last refused a proposal for its time, in this view.
     pub mistimed: Option<Ticks>,
     /// The catch-up goal at the last two half timeouts, the later first.
     goals: [Option<Height>; 2],

@@ -44,7 +44,9 @@ use std::sync::Arc;
 
 pub use archive::{Failure as BlockFailure, StoredBlocks};
 pub use clients::FRAME_WORK;
-pub use clock::{ChainTime, ClockReading, ClusterClock};
+pub use clock::ClockReading;
+#[cfg(feature = "internals")]
+pub use clock::{ChainTime, ClusterClock};
 pub use disk::{Disk, recover};
 pub use health::Footprint;
 pub use interface::{Action, ConnectionId, Divergence, Input, Node};
@@ -427,8 +429,10 @@ impl Replica {
 
     fn note(&mut self, event: Event) {
         self.dropped.stale += u64::from(event == Event::Stale);
-        if let Event::ProposalMistimed { .. } = event {
-            self.health.mistimed = Some(self.ticks);
+        match event {
+            Event::ProposalMistimed { .. } => self.health.mistimed = Some(self.ticks),
+            Event::ViewEntered { .. } => self.health.mistimed = None,
+            _ => {}
         }
         self.actions.push(Action::Note(event));
     }

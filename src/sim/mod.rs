@@ -42,7 +42,8 @@ pub struct Run {
     pub violation: Option<Violation>,
 }
 
-pub fn run(plan: Plan, traced: bool) -> Run {
+pub fn run(mut plan: Plan, traced: bool) -> Run {
+    plan.applications.refuses_panics = false;
     let mut world = World::new(plan);
     world.trace.0 = traced.then(Vec::new);
     let violation = catch_unwind(AssertUnwindSafe(|| live(&mut world).err())).unwrap_or_else(|panic| {

@@ -105,7 +105,9 @@ impl Plan {
         if bad_disks {
             self.draw_bad_disks(rng, &mut add);
         }
-        if self.settings.retain_blocks.is_none() && (self.has(Kind::BadSnapshot) || rng.random_ratio(1, 3)) {
+        if self.settings.retain_blocks.is_none()
+            && (self.has(Kind::BadSnapshot) || self.has(Kind::Mutate) || rng.random_ratio(1, 3))
+        {
             let (host, from) = (rng.random_range(0..hosted.len()), rng.random_range(500..2500));
             add(from, 2000, Fault::Crash { hosts: Hosts::of([host]) });
             add(from, 6000, Fault::WithheldBlocks { host });

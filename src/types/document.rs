@@ -7,6 +7,11 @@ use super::text::{printable, stray_character};
 
 /// Of every kind of document.
 pub const FORMAT: u32 = 1;
+const MAX_STRUCTURES: usize = 100_000;
+const MAX_MARKS: usize = 1_000_000;
+const MAX_ERROR_LINES: usize = 8;
+/// The characters that are kept at each end of a long line.
+const ERROR_LINE_END: usize = 120;
 
 /// Read before the rest, so that another kind or a later format is named as such, whatever its other fields.
 #[derive(Deserialize)]
@@ -41,15 +46,38 @@ fn with_stray(cause: String, text: &str, line: usize) -> String {
     stray.map_or(cause.clone(), |stray| format!("{cause}. That line has {stray}"))
 }
 
+/// A parser's error quotes its input, which may be one line of many megabytes.
+fn shortened(error: &str) -> String {
+    let ends =
+        |line: &str| match line.char_indices().nth_back(ERROR_LINE_END).filter(|_| line.len() > 8 * ERROR_LINE_END) {
+            Some((tail, _)) => format!("{line:.ERROR_LINE_END$} ... {}", &line[tail..]),
+            None => line.to_owned(),
+        };
+    Vec::from_iter(error.trim_end().lines().take(MAX_ERROR_LINES).map(ends)).join("\n")
+}
+
+/// The parser's memory goes by these, and not by the file's size.
+fn require_few_parts(text: &str) -> Result<(), String> {
+    let marks = text.bytes().filter(|byte| !byte.is_ascii_alphanumeric());
+    match (marks.clone().filter(|byte| b"[{.=".contains(byte)).count(), marks.count()) {
+        (..=MAX_STRUCTURES, ..=MAX_MARKS) => Ok(()),
+        _ => Err(format!(
+            "it has too many parts: the limits are {MAX_STRUCTURES} of the characters `[{{.=`, and {MAX_MARKS} that are \
+             not letters or digits"
+        )),
+    }
+}
+
 /// `T` must have the fields `kind` and `format`.
 pub fn from_toml<T: DeserializeOwned>(text: &str, kind: &str) -> Result<T, String> {
     let text = content(text)?;
+    require_few_parts(text)?;
     // What is not TOML at all may be a secret, so none of it is quoted.
     if let Err(error) = text.parse::<toml::Table>() {
         let line = 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&b| b == b'\n').count();
-        return Err(with_stray(format!("it is not TOML: at line {line}, {}", error.message()), text, line));
+        return Err(with_stray(shortened(&format!("it is not TOML: at line {line}, {}", error.message())), text, line));
     }
-    let wrong = |error: toml::de::Error| error.to_string().trim_end().to_owned();
+    let wrong = |error: toml::de::Error| shortened(&error.to_string());
     toml::from_str::<Stamp>(text).map_err(wrong)?.require(kind)?;
     toml::from_str(text).map_err(wrong)
 }
@@ -61,7 +89,11 @@ pub fn from_json<T: DeserializeOwned>(text: &str, kind: &str) -> Result<T, Strin
         return Err("it is malformed: it is not a JSON object".into());
     }
     let wrong = |error: serde_json::Error| {
-        with_stray(format!("it is malformed: {}", printable(error.to_string().as_bytes())), text, error.line())
+        with_stray(
+            shortened(&format!("it is malformed: {}", printable(error.to_string().as_bytes()))),
+            text,
+            error.line(),
+        )
     };
     serde_json::from_str::<Stamp>(text).map_err(wrong)?.require(kind)?;
     serde_json::from_str(text).map_err(wrong)

@@ -7,9 +7,9 @@ use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::client::survey::Survey;
-use crate::crypto::Mode;
+use crate::crypto::{Membership, Mode};
 use crate::message::{Dropped, Hindrance, ReplicaReport};
-use crate::types::{Duty, Epoch, Height, HeightSet, ReplicaId, View};
+use crate::types::{Duty, Epoch, Height, HeightSet, ReplicaId, Versions, View};
 
 #[derive(Serialize, ToSchema)]
 pub struct Status {
@@ -202,4 +202,11 @@ impl fmt::Display for Replica {
             None => write!(f, "{id:>3}  {role}: {}", self.error.as_deref().unwrap_or_default()),
         }
     }
+}
+
+/// Unless the cluster runs the newest rules that this program has.
+pub fn older_rules(members: &Membership) -> Option<String> {
+    let (running, newest) = (members.version(), Versions::built_in().own());
+    (running < newest)
+        .then(|| format!("The cluster runs version {running} of the rules, which lacks safeguards of version {newest}"))
 }

@@ -28,6 +28,23 @@ impl From<ledger::Account> for Account {
 }
 
 #[derive(Serialize, ToSchema)]
+pub struct Payee {
+    asset: String,
+    /// The only key that may spend from it.
+    owner: String,
+}
+
+impl From<ledger::Payee> for Payee {
+    fn from(ledger::Payee { asset, owner }: ledger::Payee) -> Self {
+        Self { asset, owner: owner.to_string() }
+    }
+}
+
+pub fn payee_in_words(ledger::Payee { asset, owner }: &ledger::Payee) -> String {
+    format!("it holds {}, and belongs to key {owner}", quoted(asset))
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct Leg {
     from: String,
     to: String,

@@ -13,6 +13,7 @@ fn level_name(level: Level) -> &'static str {
         Level::None => "none",
         Level::Read => "read",
         Level::Write => "write",
+        Level::Audit => "audit",
     }
 }
 
@@ -27,6 +28,7 @@ pub fn in_words(Rights { blocks, usual, exceptions }: &Rights) -> String {
         Level::None => "not use",
         Level::Read => "read",
         Level::Write => "read and write",
+        Level::Audit => "write to and read the whole",
     };
     let mut parts: Vec<_> =
         exceptions.iter().map(|(&app, &level)| format!("{} {}", verb(level), app::name(app))).collect();

@@ -114,6 +114,9 @@ fn of_ledger(op: ledger::Op) -> (String, Reader) {
         ledger::Op::Find { id } => (format!("look up transfer {}", quoted(id)), |bytes| {
             decode(bytes).map(|(found, its)| format!("{}: {}", transfer_in_words(&found), standing_in_words(its)))
         }),
+        ledger::Op::Payee { name } => (format!("check the payee {}", quoted(name)), |bytes| {
+            decode(bytes).map(|payee| super::ledger::payee_in_words(&payee))
+        }),
         ledger::Op::History { name, .. } => {
             (format!("read a page of the history of account {}", quoted(name)), |bytes| {
                 Some(listing(decode::<Statement>(bytes)?.entries.iter().map(entry_in_words)))

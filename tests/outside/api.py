@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import requests
@@ -49,11 +50,15 @@ def alterations(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
 
 
 class Gateway:
-    def __init__(self, process, url):
-        self.process, self.url = process, url
+    def __init__(self, process, announcement):
+        self.process, self.url, self.page = process, announcement["url"], announcement["page"]
+        self.token_file = Path(announcement["token_file"])
+        self.bearer = f"Bearer {self.token_file.read_text().strip()}"
 
-    def send(self, method, path, body=None, **options):
-        return requests.request(method, self.url + path, json=body, timeout=PATIENCE, **options)
+    def send(self, method, path, body=None, headers=None, **options):
+        """It sends the token, unless the headers give `Authorization` another value, or `None`."""
+        headers = {"Authorization": self.bearer, **(headers or {})}
+        return requests.request(method, self.url + path, json=body, headers=headers, timeout=PATIENCE, **options)
 
     def ok(self, method, path, body=None, **options):
         response = self.send(method, path, body, **options)

@@ -98,7 +98,7 @@ class Lab(ExitStack):
         timeout = () if "--timeout" in options else ("--timeout", "40s")
         target = ("--cluster", self.file, "--key", key or self.client_key, *timeout)
         spawned = self._spawn("gateway", "--listen", "127.0.0.1:0", "--json", *target, *options)
-        return Gateway(spawned[0], self._announcement(spawned)["url"])
+        return Gateway(spawned[0], self._announcement(spawned))
 
     def cli(self, *words, key=None):
         return run(self.program, *words, "--cluster", self.file, "--key", key or self.client_key, "--timeout", "40s")

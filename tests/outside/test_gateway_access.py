@@ -3,12 +3,14 @@
 import socket
 
 import pytest
+import requests
 
-from api import fresh, problem
-from lab import fails
+from api import PATIENCE, fresh, problem
+from lab import fails, run, succeeds
 
 TOKEN = "a-token-for-these-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+NO_TOKEN = {"Authorization": None}
 
 
 @pytest.fixture(scope="module")
@@ -17,11 +19,39 @@ def guarded(shared):
     return shared.gateway("--token-file", file)
 
 
-def test_it_will_not_start_beyond_loopback_without_a_token(shared):
+def test_it_will_not_start_beyond_loopback_without_tls(shared):
     # The port is taken, so even a gateway that had lost this check could not listen.
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = shared.cli("gateway", "--listen", f"0.0.0.0:{taken.getsockname()[1]}")
-    assert "--token-file" in fails(done, 2)
+    assert "--tls-cert" in fails(done, 2)
+
+
+def test_it_makes_a_private_token_that_lasts_and_refuses_one_that_others_can_read(shared):
+    key = shared.new_key("--read", "kv")
+    first, second = (shared.gateway(key=key) for _ in range(2))
+    assert (first.token_file.stat().st_mode & 0o777, first.bearer) == (0o600, second.bearer)
+    first.token_file.chmod(0o644)
+    assert "another user may know" in fails(shared.cli("gateway", "--listen", "127.0.0.1:0", key=key), 2)
+
+
+def test_it_serves_tls_and_then_nothing_else(shared, tmp_path):
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=gateway -addext subjectAltName=IP:127.0.0.1"
+    succeeds(run(*request.split(), "-keyout", key, "-out", certificate))
+    gateway = shared.gateway("--tls-cert", certificate, "--tls-key", key)
+    assert gateway.url.startswith("https://")
+    gateway.ok("GET", "/v1/status", verify=str(certificate))
+    with pytest.raises(requests.ConnectionError):
+        requests.get(gateway.url.replace("https", "http"), timeout=PATIENCE)
+    assert "PEM certificate" in fails(shared.cli("gateway", "--tls-cert", key, "--tls-key", certificate), 2)
+
+
+def test_the_printed_link_opens_the_page_and_nothing_else(gateway):
+    page = gateway.page.removeprefix(gateway.url)
+    assert [gateway.send("GET", page + part, headers=NO_TOKEN).status_code for part in ("", "panel")] == [200, 200]
+    assert gateway.send("GET", page + "v1/status", headers=NO_TOKEN).status_code == 404
+    assert gateway.send("GET", "/page/" + "0" * 32 + "/", headers=NO_TOKEN).status_code == 401
+    assert gateway.send("GET", "/v1/status", headers={"Authorization": "Bearer " + page.split("/")[2]}).status_code == 401
 
 
 @pytest.mark.parametrize("token", ["", "x" * 15, "x" * 1025, "sixteen or more, with spaces"], ids=len)
@@ -31,8 +61,8 @@ def test_it_will_not_start_with_an_unfit_token(shared, tmp_path, token):
 
 
 @pytest.mark.parametrize("path", ["/", "/panel", "/page.js", "/openapi.json", "/v1/status", "/v1/blocks", "/nothing"])
-def test_every_path_needs_the_token(guarded, path):
-    response = guarded.send("GET", path, stream=True)
+def test_every_path_needs_the_token(gateway, path):
+    response = gateway.send("GET", path, headers=NO_TOKEN, stream=True)
     assert problem(response) == (401, "bad_token")
     assert response.headers["WWW-Authenticate"].startswith("Basic")
 
@@ -63,17 +93,10 @@ def test_the_token_is_a_bearer_or_a_password_under_any_host_name(guarded):
 def test_another_sites_page_writes_nothing_even_with_the_token(gateway, guarded, headers):
     route = f"/v1/kv/{fresh('key')}"
     for each in (gateway, guarded):
-        response = each.send("PUT", route, {"value": "a"}, headers={**headers, **BEARER})
+        response = each.send("PUT", route, {"value": "a"}, headers=headers)
         assert problem(response) == (403, "cross_site")
         assert "Access-Control-Allow-Origin" not in response.headers
     assert problem(gateway.send("GET", route)) == (404, "unknown_key")
-
-
-@pytest.mark.parametrize("host", ["other.example", "localhost.other.example", "127.0.0.1.other.example"])
-def test_without_a_token_a_host_that_is_not_loopback_is_refused(gateway, host):
-    # After DNS rebinding, a browser takes the request for one from the same origin.
-    headers = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
-    assert problem(gateway.send("GET", "/v1/status", headers=headers)) == (403, "cross_site")
 
 
 def test_its_own_page_and_names_are_let_in(gateway):

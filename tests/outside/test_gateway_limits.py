@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from api import PATIENCE, problem
 from lab import eventually
 
-UNFINISHED = b"POST /v1/log HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n"
+UNFINISHED = b"POST /v1/log HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\nExpect: 100-continue\r\n"
 
 
 def test_the_257th_request_is_busy_until_another_ends(shared):
@@ -16,7 +16,7 @@ def test_the_257th_request_is_busy_until_another_ends(shared):
     with ExitStack() as held:
         for _ in range(256):
             connection = held.enter_context(socket.create_connection((url.hostname, url.port), PATIENCE))
-            connection.sendall(UNFINISHED)
+            connection.sendall(UNFINISHED + f"Authorization: {gateway.bearer}\r\n\r\n".encode())
             # It asks for the body only once the request has a place.
             assert connection.recv(100).startswith(b"HTTP/1.1 100")
         assert problem(gateway.send("GET", "/v1/status")) == (503, "busy")

@@ -100,6 +100,7 @@ def test_two_idempotency_keys_are_refused(gateway):
         connection.putrequest("DELETE", f"/v1/kv/{fresh('key')}")
         for key in (fresh("once"), fresh("once")):
             connection.putheader("Idempotency-Key", key)
+        connection.putheader("Authorization", gateway.bearer)
         connection.endheaders()
         response = connection.getresponse()
         assert response.status == 400

@@ -23,6 +23,7 @@ KEPT_OPERATIONS = {
     "find_transfer": "get /v1/transfers/{id}",
     "history": "get /v1/accounts/{name}/history",
     "open_account": "post /v1/accounts",
+    "payee": "get /v1/accounts/{name}/payee",
     "post_hold": "post /v1/transfers/{id}/post",
     "put_key": "put /v1/kv/{key}",
     "read_key": "get /v1/kv/{key}",
@@ -56,6 +57,7 @@ def test_the_gateway_keeps_to_its_description(new_lab, tmp_path):
     paths = gateway.ok("GET", "/openapi.json")["paths"]
     options = {
         "--checks": CHECKS,
+        "--header": f"Authorization: {gateway.bearer}",
         # That stream never ends.
         "--exclude-path": "/v1/blocks",
         "--phases": "coverage,fuzzing",

@@ -34,7 +34,7 @@ def visit(browser, new_lab):
     context.set_default_timeout(PATIENCE * 1000)
 
     def open_page(gateway):
-        page, home = context.new_page(), gateway.url + "/"
+        page, home = context.new_page(), gateway.page
         page.on("request", lambda request: request.url.startswith(home) or complaints.append(request.url))
         page.on("console", lambda message: message.type != "error" or complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error))

@@ -61,8 +61,9 @@ def test_it_pays_once_and_saves_a_receipt_that_both_verifiers_accept(mode, share
     lab = shared if mode == "pbft" else new_lab().dev("--mode", "paxos")
     gateway, saved = lab.gateway(), tmp_path / "paid.json"
     payer, payee, name = lab.funded_account(1000), gateway.open_account(), fresh("invoice")
+    token = ("--token-file", gateway.token_file)
     for _ in range(2):
-        done = pay(lab, gateway.url, payer, payee, 250, "--id", name, "--memo", "två stolar", "--save", saved)
+        done = pay(lab, gateway.url, payer, payee, 250, "--id", name, "--memo", "två stolar", "--save", saved, *token)
         assert succeeds(done).startswith("Verified")
     assert (gateway.balance(payer), gateway.balance(payee)) == ("750", "250")
     assert name in succeeds(check(lab, json.loads(saved.read_text())))
@@ -77,7 +78,8 @@ def test_it_sends_the_token(shared, accounts, tmp_path):
 
 
 def test_it_reports_a_proven_refusal(shared, gateway, accounts):
-    assert "the cluster refused the payment: overdraft" in fails(pay(shared, gateway.url, *accounts, 5000))
+    done = pay(shared, gateway.url, *accounts, 5000, "--token-file", gateway.token_file)
+    assert "the cluster refused the payment: overdraft" in fails(done)
 
 
 def test_it_accepts_an_anchored_receipt(shared, anchored):

@@ -8,6 +8,7 @@ mod changes;
 mod clocks;
 mod commands;
 mod crashes;
+mod defaults;
 mod help;
 mod lab;
 mod ledger;

@@ -8,6 +8,7 @@ mod clients;
 mod cluster_clock;
 mod crypto;
 mod decoders;
+mod defaults;
 mod durability;
 mod election;
 mod epochs;

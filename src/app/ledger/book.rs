@@ -81,6 +81,16 @@ impl<'a, 'b> Book<'a, 'b> {
         Ok(self.rows.get_mut(name).expect("it has just been loaded"))
     }
 
+    pub fn visible_row(&mut self, name: &str) -> Result<&mut Row, Rejection> {
+        let (caller, audits) = (*self.context.caller(), self.context.audits);
+        let hidden = || {
+            Rejection::denied(format_args!(
+                "account \"{name}\" is another key's, and this key may not read the whole ledger"
+            ))
+        };
+        Some(self.row(name)?).filter(|row| audits || row.account.owner == caller).ok_or_else(hidden)
+    }
+
     fn expire_holds(&mut self, name: &str, row: &mut Row) {
         let now = self.context.time();
         if row.next_expiry > now {

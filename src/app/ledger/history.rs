@@ -13,7 +13,7 @@ pub fn page(context: &mut Context<'_>, name: &str, from: Option<Cursor>, limit: 
     if !(1..=MAX_PAGE_ENTRIES).contains(&limit) {
         return Err(Rejection::invalid(format_args!("a page holds from 1 to {MAX_PAGE_ENTRIES} entries, not {limit}")));
     }
-    let latest = Book::new(context).row(name)?.latest;
+    let latest = Book::new(context).visible_row(name)?.latest;
     let (mut page, mut bytes) = (Statement { entries: Vec::new(), next: from.or(latest) }, 0);
     while let Some(place) = page.next.filter(|_| page.entries.len() < limit as usize && bytes < MAX_PAGE_BYTES) {
         let linked = record_at(context, &place)?.and_then(|record| Some((link(&record, name)?, record)));

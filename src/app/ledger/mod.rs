@@ -10,7 +10,7 @@ mod types;
 
 use book::Book;
 use borsh::BorshDeserialize;
-pub use types::{Account, Amount, Cursor, Entry, Leg, NewAccount, Op, Standing, Statement, Status, Transfer};
+pub use types::{Account, Amount, Cursor, Entry, Leg, NewAccount, Op, Payee, Standing, Statement, Status, Transfer};
 
 use super::{Application, Context, Rejection};
 use crate::message::AppId;
@@ -28,20 +28,29 @@ pub struct Ledger;
 
 impl Application for Ledger {
     fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
-        Ok(match codec::decode(operation).map_err(|_| Rejection::invalid("not a ledger operation"))? {
+        Ok(match decode(operation, context).ok_or_else(|| Rejection::invalid("not a ledger operation"))? {
             Op::Open(account) => codec::encode(&Book::new(context).open(account)?),
             Op::Transfer(transfer) => codec::encode(&transfers::make(context, transfer)?),
             Op::Post { id } => codec::encode(&transfers::close(context, &id, Status::Posted)?),
             Op::Void { id } => codec::encode(&transfers::close(context, &id, Status::Voided)?),
-            Op::Account { name } => codec::encode(&Book::new(context).row(&name)?.account),
+            Op::Account { name } => codec::encode(&Book::new(context).visible_row(&name)?.account),
+            Op::Payee { name } => {
+                let Account { asset, owner, .. } = Book::new(context).row(&name)?.account.clone();
+                codec::encode(&Payee { asset, owner })
+            }
             Op::Find { id } => codec::encode(&transfers::find(context, &id)?),
             Op::History { name, from, limit } => codec::encode(&history::page(context, &name, from, limit)?),
         })
     }
 
-    fn only_reads(&self, operation: &[u8], _: &Context<'_>) -> bool {
-        matches!(codec::decode(operation), Ok(Op::Account { .. } | Op::Find { .. } | Op::History { .. }))
+    fn only_reads(&self, operation: &[u8], context: &Context<'_>) -> bool {
+        let operation = decode(operation, context);
+        matches!(operation, Some(Op::Account { .. } | Op::Find { .. } | Op::History { .. } | Op::Payee { .. }))
     }
+}
+
+fn decode(operation: &[u8], context: &Context<'_>) -> Option<Op> {
+    codec::decode(operation).ok().filter(|operation| context.version() >= 2 || !matches!(operation, Op::Payee { .. }))
 }
 
 fn check_name(what: &str, name: &str) -> Result<(), Rejection> {

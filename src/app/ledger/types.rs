@@ -25,6 +25,18 @@ pub enum Op {
     Find { id: String },
     /// [`Statement`]
     History { name: String, from: Option<Cursor>, limit: u32 },
+    /// [`Payee`]. From version 2 on.
+    Payee { name: String },
+}
+
+/// What anyone who may pay an account can check first.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub struct Payee {
+    /// What it holds.
+    pub asset: String,
+    /// The only key that may spend from it.
+    pub owner: PublicKey,
 }
 
 /// An account to open.

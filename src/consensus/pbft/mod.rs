@@ -52,6 +52,8 @@ pub struct Pbft {
     carried: Height,
     /// The last slot for which this replica, as this view's primary, has signed a proposal.
     proposed: Height,
+    /// The next slot, if its proposal was refused for its time.
+    mistimed: Option<(View, Height)>,
 
     /// Each member's highest.
     complaints: BTreeMap<ReplicaId, Signed<Complaint>>,
@@ -141,6 +143,13 @@ impl Consensus for Pbft {
             self.window.delivered < self.window.low() || !self.window.may_propose(self.window.delivered + 1);
         if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand, now) {
             self.complain(grievance);
+        }
+        let next = self.window.delivered + 1;
+        let open = self.log.get(&next).is_some_and(|slot| slot.decided.is_none() && slot.accepted.is_some())
+            || self.mistimed == Some((self.view, next));
+        if self.suspicion.is_stuck_at((open && self.active && !self.leads() && !demand.stalled_locally).then_some(next))
+        {
+            self.complain(Grievance::RequestWaiting);
         }
         let probe = (demand.oldest.is_some() || self.ticks % TICKS_PER_TIMEOUT == 1).then_some(now.steady);
         probe.inspect(|&now| self.suspicion.pace.probed(self.members.others(self.signer.id()), now));

@@ -32,6 +32,7 @@ impl Pbft {
             return self.note(Event::Stale);
         }
         if batch.time().abs_diff(now) > self.members.rules().clock_bound {
+            self.mistimed = (slot == self.window.delivered + 1).then_some((view, slot)).or(self.mistimed);
             return self.note(Event::ProposalMistimed { slot });
         }
         self.store_proposal(&proposal, &batch);

@@ -12,7 +12,7 @@ use crate::crypto::{Membership, Signer};
 use crate::types::Height;
 
 impl Pbft {
-    /// With no records, this is the start of view 0.
+    /// With no records, this is the start of the epoch's first view.
     pub fn restore(
         members: Arc<Membership>,
         signer: Signer,
@@ -38,7 +38,7 @@ impl Pbft {
             }
         }
 
-        core.view = last_new_view.as_ref().map_or(0, |new_view| new_view.body.view);
+        core.view = last_new_view.as_ref().map_or(core.view, |new_view| new_view.body.view);
         if let Some(own) = last_change.filter(|own| own.body.view > core.view) {
             (core.view, core.active) = (own.body.view, false);
             core.send(To::One(core.primary()), Message::ViewChange(own.clone()));
@@ -64,16 +64,17 @@ impl Pbft {
     fn new(members: Arc<Membership>, signer: Signer, pipeline: Height, window: Window) -> Self {
         Self {
             suspicion: Suspicion::new(&members, signer.id()),
+            view: members.first_view(),
             members,
             signer,
             pipeline,
-            view: 0,
             active: true,
             window,
             log: BTreeMap::new(),
             bodies: Bodies::default(),
             carried: 0,
             proposed: 0,
+            mistimed: None,
             complaints: BTreeMap::new(),
             view_changes: BTreeMap::new(),
             own_view_change: None,

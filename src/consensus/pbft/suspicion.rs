@@ -9,7 +9,7 @@ use super::pace::Pace;
 use crate::consensus::Demand;
 use crate::crypto::Membership;
 use crate::message::RequestId;
-use crate::types::{FaultModel, Grievance, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use crate::types::{FaultModel, Grievance, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 const MAX_DOUBLINGS: usize = 5;
 /// How far long round trips can stretch a wait.
@@ -30,6 +30,8 @@ pub struct Suspicion {
     passed_over: usize,
     without_quorum: Ticks,
     calm: Ticks,
+    /// The next slot, if it has been proposed, and how long it has stayed undecided.
+    open_slot: Option<(Height, Ticks)>,
 }
 
 struct Contact {
@@ -52,6 +54,7 @@ impl Suspicion {
             passed_over: 0,
             without_quorum: 0,
             calm: 0,
+            open_slot: None,
         }
     }
 
@@ -85,6 +88,7 @@ impl Suspicion {
 
     pub fn restart_timer(&mut self) {
         (self.waited, self.waited_in_all, self.passed_over, self.calm) = (0, 0, 0, 0);
+        self.open_slot = None;
         self.pace.forgive();
     }
 
@@ -93,6 +97,13 @@ impl Suspicion {
     /// A primary can keep every backup too busy to time it, but it cannot explain such slots.
     pub fn delivered(&mut self, age: Ticks) {
         self.passed_over += usize::from(self.waited_in_all > age + self.timeout());
+    }
+
+    /// After an outage, the primary's last proposal may be too old to accept, and no request may be left to show it.
+    pub fn is_stuck_at(&mut self, open: Option<Height>) -> bool {
+        let age = |slot| self.open_slot.filter(|(same, _)| *same == slot).map_or(0, |(_, age)| age + 1);
+        self.open_slot = open.filter(|_| self.without_quorum == 0).map(|slot| (slot, age(slot)));
+        self.open_slot.is_some_and(|(_, age)| age > 2 * self.timeout().max(self.crossing()))
     }
 
     pub fn tick(&mut self, primary: ReplicaId, active: bool, demand: Demand, now: Now) -> Option<Grievance> {

@@ -20,12 +20,19 @@ const STRANGER: u8 = 8;
 struct Script {
     chain: Chain,
     lines: Lines,
+    /// Nonces count the lines, so those of version 2 wait here until version 1 is done.
+    added: Vec<String>,
     time: Millis,
 }
 
 impl Script {
     fn new(genesis: Genesis) -> Self {
-        Self { chain: Chain::founded(genesis, Applications::built_in()), lines: Lines::default(), time: 1_000_000 }
+        Self {
+            chain: Chain::founded(genesis, Applications::built_in()),
+            lines: Lines::default(),
+            added: Vec::new(),
+            time: 1_000_000,
+        }
     }
 
     fn content(&self, by: u8, app: u16, operation: &impl BorshSerialize) -> Content {
@@ -103,7 +110,8 @@ fn money(script: &mut Script) {
     let history = |from, limit| Ledger::History { name: "a".into(), from, limit };
     let each = [open("a", "x", false), transfer("1", "mint", "a", 50, Some(900)), post("1"), void("1")];
     let each = Vec::from_iter(each.into_iter().chain([account(), find("1"), history(None, 5)]));
-    script.lines.variants("ledger", each.clone());
+    script.lines.variants("ledger", each.iter().cloned().chain([Ledger::Payee { name: "a".into() }]));
+    script.added.extend(script.lines.0.pop());
     script.run(ADMIN, ledger::ID, [open("mint", "x", true), open("b", "y", false), transfer("1", "a", "b", 1, None)]);
     script.run(CLIENT, ledger::ID, each);
     script.run(CLIENT, ledger::ID, [open("a", "x", false), open("c", "x", true), open("", "x", false)]);
@@ -161,8 +169,7 @@ fn governance(script: &mut Script) {
         Change::Upgrade(Versions([(SYSTEM, 1)].into())),
     ];
     script.lines.variants("change", changes.iter().cloned().chain([Change::Retire]));
-    // Nonces count the lines, so version 2's goes after those of version 1.
-    let added = script.lines.0.pop();
+    script.added.extend(script.lines.0.pop());
     let two = |threshold| Change::SetAdmins { admins: [public(ADMIN), public(11)].into(), threshold };
     let refused = [changes[0].clone(), Change::Remove(9), Change::RotateKey(3, public(2)), two(3)];
     let refused =
@@ -188,7 +195,6 @@ fn governance(script: &mut Script) {
     let rejoin = |nonce, after: Option<u8>| SystemOp::Rejoin { nonce: [nonce; 16], after: after.map(|it| [it; 16]) };
     script.run(1, SYSTEM, [rejoin(1, None), rejoin(1, None), rejoin(2, None), rejoin(2, Some(1))]);
     script.run(ADMIN, SYSTEM, [rejoin(1, None), SystemOp::Governance]);
-    script.lines.0.extend(added);
 }
 
 /// Several operations or requests at once. Only how each ended is shown, since the header covers the rest.
@@ -243,13 +249,22 @@ fn budgets(script: &mut Script) {
 }
 
 /// Version 1 refuses what version 2 adds, in the words that it has for any stray bytes.
-fn clock_offsets(script: &mut Script) {
+fn additions_of_version_2(script: &mut Script) {
     for version in [1, 2] {
         let founded = Genesis { versions: Versions([(SYSTEM, version)].into()), ..genesis() };
         script.chain = Chain::founded(founded, Applications::built_in());
         script.enact(&[ADMIN], script.proposal(Change::Retire));
         [CLIENT, 0, 1, 2].into_iter().for_each(|by| script.run(by, SYSTEM, [SystemOp::ClockOffset(-50_000)]));
         script.run(CLIENT, kv::ID, [Kv::Get { key: vec![] }]);
+        script.run(CLIENT, ledger::ID, [Ledger::Open(NewAccount::new("a", "x"))]);
+        for permit in [Permit::Write(Some(ledger::ID)), Permit::Read(Some(ledger::ID))] {
+            script.run(ADMIN, SYSTEM, [SystemOp::Grant(public(STRANGER), vec![permit])]);
+            script.run(
+                STRANGER,
+                ledger::ID,
+                [Ledger::Account { name: "a".into() }, Ledger::Payee { name: "a".into() }],
+            );
+        }
     }
 }
 
@@ -261,7 +276,8 @@ fn operations_results_and_the_state_that_they_leave_are_pinned() {
     budgets(script);
     requests(script);
     governance(script);
-    clock_offsets(script);
+    script.lines.0.append(&mut script.added);
+    additions_of_version_2(script);
     rules::charters(&mut script.lines);
     rules::encodings(&mut script.lines);
     rules::bounds(&mut script.lines);

@@ -1,0 +1,124 @@
+//! What one key, one application or one outage cannot do to the rest.
+
+use quorate::internals::app::ledger::{self, NewAccount, Op, Payee};
+use quorate::internals::app::{SYSTEM, Visitor};
+use quorate::internals::execution::{StateReader, StoreError};
+use quorate::internals::message::{ReplicaStatus, SystemOp};
+use quorate::internals::sim::Plan;
+use quorate::internals::types::Duty;
+use quorate::{Application, Applications, Context, Permit, Rejection};
+
+use crate::chain::{ADMIN, Chain, code_of, public, value_of};
+use crate::stage::{Stage, T, serves_as};
+
+/// It writes the operation as a key, and then panics in the way that the key names. With `read`, it lists the keys.
+struct Touchy;
+
+impl Application for Touchy {
+    fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
+        let mut keys = Vec::new();
+        if operation != b"read" {
+            context.put(operation, vec![1])?;
+        }
+        assert_ne!(operation, b"at once");
+        context.scan(&[], |key, _| {
+            assert_ne!(key, b"in a scan");
+            keys.extend(key);
+            true
+        });
+        Ok(keys)
+    }
+}
+
+#[test]
+fn an_operation_that_panics_is_undone_and_refused_and_the_rest_run() {
+    let mut chain = Chain::running(Applications::built_in().with(100, Touchy));
+    let results = chain.run(1, &["a", "at once", "in a scan", "b"].map(|operation| (100, operation.into())));
+    assert_eq!(Vec::from_iter(results.iter().map(code_of)), ["ok", "application_failed", "application_failed", "ok"]);
+    assert_eq!(chain.run(2, &[(100, "read".into())]), [quorate::OpResult::Value(b"ab".into())]);
+}
+
+struct PanickingStore;
+
+impl StateReader for PanickingStore {
+    fn get(&self, _: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(None)
+    }
+
+    fn scan(&self, _: &[u8], _: Visitor<'_>) -> Result<(), StoreError> {
+        panic!("in the store")
+    }
+}
+
+#[test]
+#[should_panic = "in the store"]
+fn a_panic_in_the_store_is_no_refusal() {
+    let mut chain = Chain::running(Applications::built_in().with(100, Touchy));
+    let request = chain.request(1000, &[(100, "read".into())]);
+    let _ = chain.executor.read(&PanickingStore, &request);
+}
+
+#[test]
+fn only_the_right_to_read_the_ledger_shows_a_strangers_account() {
+    const KEY: usize = 7;
+    let (read, write) = (Permit::Read(Some(ledger::ID)), Permit::Write(Some(ledger::ID)));
+    let (grant, revoke) = (|it| SystemOp::Grant(public(KEY), vec![it]), |it| SystemOp::Revoke(public(KEY), vec![it]));
+    let cases = [
+        (vec![grant(write)], false),
+        (vec![grant(Permit::Write(None))], false),
+        (vec![grant(write), grant(Permit::Read(Some(1))), revoke(write)], false),
+        (vec![grant(read), revoke(read), grant(write)], false),
+        (vec![grant(read)], true),
+        (vec![grant(read), grant(write)], true),
+        (vec![grant(write), grant(Permit::Read(None)), grant(write)], true),
+        (vec![grant(write), grant(read), revoke(write)], true),
+        (vec![grant(write), grant(Permit::Blocks)], true),
+    ];
+    let reads =
+        |name: &str| [Op::Account { name: name.into() }, Op::History { name: name.into(), from: None, limit: 1 }];
+    for (changes, sees) in cases {
+        let mut chain = Chain::running(Applications::built_in());
+        chain.ask(ADMIN, ledger::ID, &Op::Open(NewAccount::new("theirs", "EUR")));
+        changes.iter().for_each(|change| assert_eq!(code_of(&chain.ask(ADMIN, SYSTEM, change)), "ok"));
+        for read in reads("theirs") {
+            assert_eq!(code_of(&chain.ask(KEY, ledger::ID, &read)) == "ok", sees, "{changes:?}");
+            assert_eq!(code_of(&chain.ask(1, ledger::ID, &read)), "ok", "a founding client keeps every right");
+        }
+        if code_of(&chain.ask(KEY, ledger::ID, &Op::Open(NewAccount::new("own", "EUR")))) == "ok" {
+            reads("own").iter().for_each(|read| assert_eq!(code_of(&chain.ask(KEY, ledger::ID, read)), "ok"));
+            let payee: Payee = value_of(&chain.ask(KEY, ledger::ID, &Op::Payee { name: "theirs".into() }));
+            assert_eq!((payee.asset.as_str(), payee.owner), ("EUR", public(ADMIN)));
+        }
+    }
+}
+
+#[test]
+fn each_rejoin_gives_the_next_voter_the_first_view() {
+    let mut stage = Stage::planned(Plan::calm(7));
+    for (epoch, host) in (1..).zip([6, 5, 4]) {
+        stage.write(1);
+        stage.world.wipe(host, false);
+        stage.world.start(host);
+        stage.within(15 * T, |world| (0..7).all(|host| serves_as(world, host, Duty::Voter)));
+        assert_eq!((stage.world.members.epoch(), stage.view(0)), (epoch, Some(epoch)));
+    }
+}
+
+#[test]
+fn a_proposal_that_an_outage_has_outdated_is_replaced_with_no_request_waiting() {
+    for returning in [&[2, 3][..], &[3]] {
+        let mut stage = Stage::new(4);
+        stage.write(1);
+        [2, 3].into_iter().for_each(|host| stage.world.crash(host));
+        // No client is left to ask again.
+        let batch = stage.fresh_batch(0);
+        stage.corrupt(0);
+        stage.propose(0, &[1], (0, 2), &batch);
+        stage.run(40 * T);
+        returning.iter().for_each(|&host| stage.world.start(host));
+        stage.run(T / 2);
+        stage.propose(0, &[2, 3], (0, 2), &batch);
+        let healthy = |status: ReplicaStatus| status.leadership.view > 0 && status.hindrance.is_none();
+        stage.within(6 * T, |world| world.hosts.iter().filter_map(|host| host.status()).all(healthy));
+    }
+}
