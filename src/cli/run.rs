@@ -71,11 +71,14 @@ fn handle_panics() {
     std::panic::set_hook(Box::new(|panic| {
         let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
         let trace = trace.map(|trace| format!("\n{trace}")).unwrap_or_default();
-        tracing::error!("{:.1000}{trace}", printable(panic.to_string().replace('\n', " ").as_bytes()));
-        if std::thread::current().name() != Some(WORKER_THREAD) {
-            logging::flush();
-            std::process::abort();
+        let words = format!("{:.1000}{trace}", printable(panic.to_string().replace('\n', " ").as_bytes()));
+        // Each of these lines has its own rate, so that a client's operations cannot crowd out the last words.
+        if std::thread::current().name() == Some(WORKER_THREAD) {
+            return tracing::error!("{words}");
         }
+        tracing::error!("stopping: {words}");
+        logging::flush();
+        std::process::abort();
     }));
 }
 
@@ -92,7 +95,8 @@ impl Run {
             return Err(Failure::at(&self.config, cause, "Make one that is: quorate init DIR --testnet"));
         }
         let id = config.id;
-        let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close };
+        let after_damage = std::env::var_os(RESTARTS).is_some();
+        let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close, after_damage };
         let began = Instant::now();
         let ending = daemon.run(|seat, stored| match self.byzantine {
             Some(kind) => {

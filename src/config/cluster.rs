@@ -153,7 +153,8 @@ impl Cluster {
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let file: ClusterFile = document::from_toml(text, KIND)?;
+        let (mut file, changes): (ClusterFile, _) = document::from_toml_with_list(text, KIND, "change")?;
+        file.change.extend(changes);
         if file.open && !file.clients.is_empty() {
             return Err("with open = true any key is a client, so the clients list must be empty".into());
         }

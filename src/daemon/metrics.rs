@@ -147,7 +147,13 @@ impl Metrics {
             ),
             snapshots: counter(registry, "snapshots", "Snapshots fetched.", "result", &["installed", "rejected"]),
             busy: counter(registry, "refused_requests", "Requests turned away.", "reason", &["busy"]),
-            damage: counter(registry, "damage", "Damage and rollbacks found.", "in", &["block", "state", "votes"]),
+            damage: counter(
+                registry,
+                "damage",
+                "Damage and rollbacks found.",
+                "in",
+                &["block", "state", "votes", "files"],
+            ),
             backfilled: registered(registry, IntCounter::new("quorate_backfilled_blocks_total", "Old blocks fetched.")),
             scrubs: registered(registry, IntCounter::new("quorate_scrubs_total", "Finished passes of the scrub.")),
             panics: registered(

@@ -79,12 +79,14 @@ pub struct Daemon {
     pub applications: Applications,
     /// For a replica that must not outlive the process that started it.
     pub stop_on_stdin_close: bool,
+    /// It has started again to repair a store, which has reset its counters.
+    pub after_damage: bool,
 }
 
 impl Daemon {
     /// Returns after SIGTERM or SIGINT, or at the first failure. `make` builds the node to drive.
     pub fn run(self, make: impl FnOnce(Seat, Stored) -> Box<dyn Node>) -> Result<(), DaemonError> {
-        let Self { mut config, applications, stop_on_stdin_close } = self;
+        let Self { mut config, applications, stop_on_stdin_close, after_damage } = self;
         let threads = (thread::available_parallelism()?.get() / 2).clamp(1, MAX_NETWORK_THREADS);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
         let context = runtime.enter();
@@ -103,6 +105,7 @@ impl Daemon {
         }
 
         let (metrics, outlook) = (Arc::new(Metrics::new()), watch::Sender::new(None));
+        metrics.damage.with_label_values(&["files"]).inc_by(after_damage.into());
         let earnings = Arc::<Earnings>::default();
         let common = lane::Common { outlooks: outlook.subscribe(), checks: SharedChecks::new() };
         let (peers, clients) = open_ports(&config, &seat.key, &metrics, (common, earnings.clone()), &desk)?;

@@ -74,8 +74,13 @@ pub fn start_worker<'s>(
     };
     // What reaches here is no application's panic, so it is raised again in a thread that stops the process.
     let thread = move || {
-        if catch_unwind(AssertUnwindSafe(thread)).is_err() {
-            let _ = std::thread::spawn(|| panic!("the worker has stopped")).join();
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(thread)) {
+            let _ = std::thread::spawn(|| {
+                std::panic::panic_any(
+                    panic.downcast::<String>().map_or("the worker has panicked".into(), |words| *words),
+                )
+            })
+            .join();
         }
     };
     named(WORKER_THREAD).spawn_scoped(scope, thread).expect("a thread can be started");

@@ -52,7 +52,8 @@ impl Executor {
         let unknown = || Rejection::invalid(format_args!("this cluster has no application {app}"));
         let (application, version) =
             self.applications.get(app, &self.members().charter().versions).ok_or_else(unknown)?;
-        let level = rights.level(app);
+        let (level, refuses_panics) =
+            (rights.level(app), self.applications.refuses_panics && self.members().version() >= 2);
         let denied = |verb| Rejection::denied(format_args!("this key has no permission to {verb} {}", app::name(app)));
         let Draft { state, height, time, date, .. } = draft;
         let mut context = Context {
@@ -69,18 +70,18 @@ impl Executor {
         };
         let run = || match level {
             Level::None => Err(denied("use")),
-            Level::Read if !application.only_reads(operation, &context) => Err(denied("write to")),
-            Level::Read | Level::Write | Level::Audit => application.execute(operation, &mut context),
+            Level::Own | Level::Read if !application.only_reads(operation, &context) => Err(denied("write to")),
+            _ => application.execute(operation, &mut context),
         };
         let (result, keeps_changes) = match (catch_unwind(AssertUnwindSafe(run)), context.keeps_changes) {
             (Ok(result), keeps_changes) => (result, keeps_changes),
-            (Err(panic), _) if state.stopped_in_store() || !self.applications.refuses_panics => resume_unwind(panic),
+            (Err(panic), _) if state.stopped_in_store() || !refuses_panics => resume_unwind(panic),
             // The panic's own words may differ between builds.
             (Err(_), _) => (Err(Rejection::new(app::FAILED, "the application failed on this operation")), false),
         };
         let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
         let rejection = match result {
-            _ if level == Level::Read && state.operation_wrote() => denied("write to"),
+            _ if level < Level::Write && state.operation_wrote() => denied("write to"),
             _ if size > MAX_REQUEST_RESULT_BYTES => {
                 Rejection::invalid(format_args!("the result exceeds the limit of {MAX_REQUEST_RESULT_BYTES} bytes"))
             }

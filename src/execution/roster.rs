@@ -157,9 +157,9 @@ impl Roster {
 
     /// Whether these rights of that key show it every account. Under version 1, all do.
     pub(super) fn audits(&self, key: &PublicKey, rights: &Rights) -> bool {
-        let from_genesis = rights.usual == Level::Write && self.members.admits_client(key);
+        let from_genesis = rights.blocks && self.members.admits_client(key);
         match rights.level(ledger::ID) {
-            Level::None => false,
+            Level::None | Level::Own => false,
             Level::Write => from_genesis || self.members.version() < 2,
             Level::Read | Level::Audit => true,
         }
@@ -176,7 +176,7 @@ impl Roster {
         };
         match (audits, level) {
             (true, Level::Write) if !self.audits(key, rights) => rights.adjust(Some(ledger::ID), |_| Level::Audit),
-            (false, Level::Read) if self.members.version() >= 2 => rights.adjust(Some(ledger::ID), |_| Level::None),
+            (false, Level::Read) if self.members.version() >= 2 => rights.adjust(Some(ledger::ID), |_| Level::Own),
             _ => {}
         }
     }

@@ -66,11 +66,11 @@ fn router(gateway: Shared) -> Router {
     let (router, mut api) =
         routes.into_iter().fold(Routes::with_openapi(openapi::Api::openapi()), Routes::merge).split_for_parts();
     openapi::complete(&mut api);
-    let page = page::routes().route("/openapi.json", get(Json(api.clone())));
+    let page = |detail| page::routes(detail).route("/openapi.json", get(Json(api.clone())));
     router
         .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), surplus::check))
-        .merge(page.clone())
-        .nest(&gateway.token.page_path(), page)
+        .merge(page(page::Detail::Contents))
+        .nest(&gateway.token.page_path(), page(page::Detail::Outline))
         .layer(DefaultBodyLimit::disable())
         .layer(middleware::from_fn_with_state(gateway.clone(), guard::guard))
         .with_state(gateway)

@@ -1,5 +1,6 @@
 //! Operations for the cluster itself, as application 0, and the rights that they hand out.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -63,13 +64,41 @@ pub enum Permit {
     Blocks,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Level {
     None,
     Read,
+    /// In the ledger, this reads only the key's own accounts.
     Write,
-    /// To write to the ledger and to read all of it, where `Write` reads only the key's own accounts.
+    /// To write to the ledger, and to read all of it.
     Audit,
+    /// To read only the key's own accounts in the ledger.
+    Own,
+}
+
+impl Level {
+    /// The variants' order is part of the formats.
+    fn rank(self) -> u8 {
+        match self {
+            Self::None => 0,
+            Self::Own => 1,
+            Self::Read => 2,
+            Self::Write => 3,
+            Self::Audit => 4,
+        }
+    }
+}
+
+impl Ord for Level {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank().cmp(&other.rank())
+    }
+}
+
+impl PartialOrd for Level {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// What one key may do.
@@ -92,7 +121,7 @@ impl Rights {
             None => self.exceptions.values().copied().fold(self.usual, Level::min),
         };
         match permit {
-            Permit::Read(app) => level(app) >= Level::Read,
+            Permit::Read(app) => level(app) > Level::None,
             Permit::Write(app) => level(app) >= Level::Write,
             Permit::Blocks => self.blocks,
         }

@@ -64,7 +64,7 @@ impl Replica {
     fn voters_heard(&self) -> usize {
         let peers =
             self.sources.claims().filter(|(peer, claim)| claim.votes && self.epochs.lineage.newest().is_voter(*peer));
-        peers.count() + usize::from(self.may_vote())
+        peers.count() + usize::from(self.is_voter() && self.guard.doubt().is_none())
     }
 
     pub(super) fn hears_a_quorum(&self) -> bool {
@@ -77,6 +77,7 @@ impl Replica {
         let lagging = far && (self.is_voter() || !self.keeps_pace());
         let waited = self.watch.request.is_some_and(|(_, age)| age > TICKS_PER_TIMEOUT);
         let unconfirmed = self.is_voter() && !self.may_vote();
+        let in_touch = self.sources.claims().filter(|(peer, _)| self.members.is_voter(*peer)).count();
         let causes = [
             (self.epochs.retirement.is_some(), Hindrance::Retired),
             (self.health.write.is_long(), Hindrance::SlowSync),
@@ -84,7 +85,7 @@ impl Replica {
             (self.health.block.is_long(), Hindrance::SlowExecution),
             (matches!(self.guard.doubt(), Some(Doubt::Forgot(_))) && self.duty == Duty::Rejoining, Hindrance::Forgot),
             (unconfirmed && self.guard.doubt() == Some(Doubt::Copied), Hindrance::Copied),
-            (unconfirmed, Hindrance::Unconfirmed),
+            (unconfirmed && in_touch + 1 >= self.members.faults().quorum(), Hindrance::Unconfirmed),
             (!self.hears_a_quorum(), Hindrance::NoQuorum),
             (self.is_closing(), Hindrance::Closing),
             (self.duty == Duty::Behind || self.transfer_stalls() || lagging, Hindrance::CatchingUp),

@@ -98,7 +98,8 @@ impl Families {
             File::create(mark(&self.folder, name)).and_then(|_| File::open(&self.folder)?.sync_all())
         };
         match families.iter().try_for_each(freeze) {
-            Ok(()) if !families.is_empty() => StoreError::Damaged(cause),
+            // The file may have gone since, with a state that was repaired. Opening the store again is then enough.
+            Ok(()) if damaged => StoreError::Damaged(cause),
             _ => StoreError::Failed(cause),
         }
     }

@@ -1,5 +1,7 @@
 //! Reads the TOML and JSON files that people edit and pass on, and says what is wrong with one.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -68,18 +70,58 @@ fn require_few_parts(text: &str) -> Result<(), String> {
     }
 }
 
-/// `T` must have the fields `kind` and `format`.
-pub fn from_toml<T: DeserializeOwned>(text: &str, kind: &str) -> Result<T, String> {
-    let text = content(text)?;
+fn require_toml(text: &str) -> Result<(), String> {
     require_few_parts(text)?;
     // What is not TOML at all may be a secret, so none of it is quoted.
     if let Err(error) = text.parse::<toml::Table>() {
         let line = 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&b| b == b'\n').count();
         return Err(with_stray(shortened(&format!("it is not TOML: at line {line}, {}", error.message())), text, line));
     }
+    Ok(())
+}
+
+/// `T` must have the fields `kind` and `format`.
+pub fn from_toml<T: DeserializeOwned>(text: &str, kind: &str) -> Result<T, String> {
+    let text = content(text)?;
+    require_toml(text)?;
     let wrong = |error: toml::de::Error| shortened(&error.to_string());
     toml::from_str::<Stamp>(text).map_err(wrong)?.require(kind)?;
     toml::from_str(text).map_err(wrong)
+}
+
+/// Takes a list of tables out, and reads them one at a time, so that it may be as long as the file's size allows.
+pub fn from_toml_with_list<T: DeserializeOwned, Item: DeserializeOwned>(
+    text: &str,
+    kind: &str,
+    name: &str,
+) -> Result<(T, Vec<Item>), String> {
+    let (mut rest, mut tables, mut within) = (String::new(), Vec::<(usize, String)>::new(), false);
+    let (first_line, inner) = (format!("[[{name}]]"), format!("{name}."));
+    for (above, line) in text.split_inclusive('\n').enumerate() {
+        if line.trim() == first_line {
+            tables.push((above, String::new()));
+            within = true;
+        } else if line.trim_start().starts_with('[') {
+            within &= line.trim_start().trim_start_matches('[').starts_with(&inner);
+        }
+        match tables.last_mut().filter(|_| within) {
+            Some((_, table)) => {
+                table.push_str(line);
+                rest.push('\n');
+            }
+            None => rest.push_str(line),
+        }
+    }
+    let (whole, mut items) = (from_toml(&rest, kind)?, Vec::new());
+    for (above, table) in tables {
+        let read = |text: &str| {
+            require_toml(text)?;
+            toml::from_str::<BTreeMap<String, Vec<Item>>>(text).map_err(|error| shortened(&error.to_string()))
+        };
+        // The second reading gives the error its line in the file.
+        items.extend(read(&table).or_else(|_| read(&("\n".repeat(above) + &table)))?.into_values().flatten());
+    }
+    Ok((whole, items))
 }
 
 /// `T` must have the fields `kind` and `format`.

@@ -14,6 +14,7 @@ fn level_name(level: Level) -> &'static str {
         Level::Read => "read",
         Level::Write => "write",
         Level::Audit => "audit",
+        Level::Own => "own",
     }
 }
 
@@ -29,6 +30,7 @@ pub fn in_words(Rights { blocks, usual, exceptions }: &Rights) -> String {
         Level::Read => "read",
         Level::Write => "read and write",
         Level::Audit => "write to and read the whole",
+        Level::Own => "read its own accounts in",
     };
     let mut parts: Vec<_> =
         exceptions.iter().map(|(&app, &level)| format!("{} {}", verb(level), app::name(app))).collect();

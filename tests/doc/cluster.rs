@@ -14,7 +14,7 @@ fn with_a_cluster(
     let layout = Layout("quorate-dev".into());
     let cluster = layout.create(Blueprint::new(crypto::Mode::Pbft, 1, ports.base)).unwrap();
     let (config, key) = (NodeConfig::load(&layout.node_file(0)).unwrap(), quorate::load_key(layout.admin_key()).unwrap());
-    let daemon = daemon::Daemon { config, applications: quorate::Applications::built_in(), stop_on_stdin_close: false };
+    let daemon = daemon::Daemon { config, applications: quorate::Applications::built_in(), stop_on_stdin_close: false, after_damage: false };
     let (started, has_started) = std::sync::mpsc::channel();
     let running = std::thread::spawn(move || {
         daemon.run(|seat, stored| {

@@ -33,8 +33,9 @@ def visit(browser, new_lab):
     context, complaints = browser.new_context(), []
     context.set_default_timeout(PATIENCE * 1000)
 
-    def open_page(gateway):
-        page, home = context.new_page(), gateway.page
+    def open_page(gateway, by_link=False):
+        page, home = context.new_page(), gateway.page if by_link else gateway.url + "/"
+        page.set_extra_http_headers({} if by_link else {"Authorization": gateway.bearer})
         page.on("request", lambda request: request.url.startswith(home) or complaints.append(request.url))
         page.on("console", lambda message: message.type != "error" or complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error))
@@ -146,6 +147,13 @@ def test_it_checks_a_pasted_receipt(visit, shared, gateway):
     expect(paste(page, json.dumps(receipt, indent=2))).to_contain_text(re.compile(r"^Verified.*two chairs", re.DOTALL))
     for bad in (json.dumps({**receipt, "ran_at": receipt["ran_at"] + 1}), "not a receipt"):
         expect(paste(page, bad)).to_contain_text(re.compile(r"^Not verified.*proves nothing"))
+
+
+def test_the_printed_link_shows_new_blocks_and_not_what_they_hold(visit, gateway):
+    page = visit(gateway, by_link=True)
+    height = gateway.ok("POST", "/v1/log", {"record": "a secret"})["height"]
+    expect(page.locator("#blocks td:first-child").first).to_have_text(str(height))
+    assert "a secret" not in page.content()
 
 
 def assert_inert(page, place):

@@ -92,3 +92,14 @@ async fn any_file_within_the_limit_is_refused_in_a_few_lines_and_little_memory()
         assert!(matches!(output.status.code(), Some(1 | 2)) && said.len() < 3000, "{text:.60}: {said:.300}");
     }
 }
+
+#[test]
+fn a_cluster_file_may_be_full_of_changes() {
+    let sample = include_str!("../samples/1/pbft/cluster.toml");
+    let last = &sample[sample.rfind("[[change]]").unwrap()..];
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("full"), sample.to_owned() + &last.repeat(16_000_000 / last.len())).unwrap();
+    // They are all read before the first repeat is refused.
+    let error = quorate::Cluster::load(folder.path().join("full")).unwrap_err().to_string();
+    assert!(error.contains("does not follow from what is above it"), "{error}");
+}

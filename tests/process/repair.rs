@@ -1,7 +1,7 @@
 //! Gaps in the chain, flipped bits, and the space and descriptors that a long chain takes.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::Path;
 
 use quorate::internals::crypto::Mode;
@@ -55,11 +55,12 @@ async fn holds_the_whole_chain(lab: &mut Lab, id: u16) {
     lab.start(id);
 }
 
+/// Empty if the replica is not running.
 fn metrics(lab: &Lab, id: u16) -> String {
-    let (mut stream, mut text) =
-        (std::net::TcpStream::connect(("127.0.0.1", lab.ports.base + 10 * id + 2)).unwrap(), String::new());
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut text)).unwrap();
-    text
+    let fetch = |mut stream: std::net::TcpStream| {
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").and_then(|()| std::io::read_to_string(stream))
+    };
+    std::net::TcpStream::connect(("127.0.0.1", lab.ports.base + 10 * id + 2)).and_then(fetch).unwrap_or_default()
 }
 
 #[tokio::test]
@@ -154,8 +155,14 @@ async fn the_scrub_finds_a_damaged_state_unasked_and_peers_mend_it() {
     (0..2).for_each(|id| lab.start(id));
     for id in 0..2 {
         lab.logs(id, "the state is repaired").await;
-        lab.cli(&["backup", "verify", "--replica", &id.to_string()]).await.text();
-        assert!(metrics(&lab, id).contains("quorate_damage_total{in=\"state\"} 1\n"));
+        // A compaction may meet the damaged file at any moment, and the replica then starts again.
+        let verify = async || {
+            Some(lab.cli(&["backup", "verify", "--replica", &id.to_string()]).await).filter(|ran| ran.code != Some(3))
+        };
+        eventually("it answers", verify).await.text();
+        let counted =
+            |text: &String| ["state", "files"].iter().any(|it| text.contains(&format!("{{in=\"{it}\"}} 1\n")));
+        eventually("the damage is counted", async || Some(metrics(&lab, id)).filter(counted)).await;
     }
     for id in 0..2 {
         holds_the_whole_chain(&mut lab, id).await;

@@ -1,6 +1,6 @@
 //! What one key, one application or one outage cannot do to the rest.
 
-use quorate::internals::app::ledger::{self, NewAccount, Op, Payee};
+use quorate::internals::app::ledger::{self, NewAccount, Op, Payee, Transfer};
 use quorate::internals::app::{SYSTEM, Visitor};
 use quorate::internals::execution::{StateReader, StoreError};
 use quorate::internals::message::{ReplicaStatus, SystemOp};
@@ -90,6 +90,34 @@ fn only_the_right_to_read_the_ledger_shows_a_strangers_account() {
             assert_eq!((payee.asset.as_str(), payee.owner), ("EUR", public(ADMIN)));
         }
     }
+}
+
+#[test]
+fn a_founding_client_reads_the_whole_ledger_until_that_right_is_revoked() {
+    let mut chain = Chain::running(Applications::built_in());
+    chain.ask(ADMIN, ledger::ID, &Op::Open(NewAccount::new("theirs", "EUR")));
+    let changes = [
+        (SystemOp::Revoke(public(1), vec![Permit::Blocks]), true),
+        (SystemOp::Revoke(public(1), vec![Permit::Read(Some(ledger::ID))]), false),
+        (SystemOp::Grant(public(1), vec![Permit::Write(Some(ledger::ID))]), false),
+    ];
+    for (change, sees) in changes {
+        chain.ask(ADMIN, SYSTEM, &change);
+        assert_eq!(code_of(&chain.ask(1, ledger::ID, &Op::Account { name: "theirs".into() })) == "ok", sees);
+    }
+}
+
+#[test]
+fn a_transfer_that_cannot_be_paid_tells_nothing_of_the_payees_balance() {
+    let mut chain = Chain::running(Applications::built_in());
+    for (name, overdraft) in [("bank", true), ("rival", true), ("payee", false), ("empty", false)] {
+        let mut account = NewAccount::new(name, "EUR");
+        (account.overdraft, account.owner) = (overdraft, Some(public(usize::from(name == "payee"))));
+        chain.ask(ADMIN, ledger::ID, &Op::Open(account));
+    }
+    chain.ask(ADMIN, ledger::ID, &Op::Transfer(Transfer::new("1").leg("bank", "payee", 5)));
+    let probe = Transfer::new("2").leg("rival", "payee", i64::MAX).leg("empty", "rival", 1);
+    assert_eq!(code_of(&chain.ask(ADMIN, ledger::ID, &Op::Transfer(probe))), "overdraft");
 }
 
 #[test]

@@ -140,11 +140,19 @@ impl<'a, 'b> Book<'a, 'b> {
         available.checked_sub(*amount).map(|_| row).ok_or_else(|| overflow(from))
     }
 
-    pub fn pay(&mut self, leg: &Leg) -> Result<(), Rejection> {
-        self.payer(leg)?.account.balance -= leg.amount;
-        let payee = &mut self.row(&leg.to)?.account;
-        payee.balance = payee.balance.checked_add(leg.amount).ok_or_else(|| overflow(&leg.to))?;
-        Ok(())
+    /// A stranger's overflow is told last, or a transfer that was bound to fail could probe its balance for free.
+    pub fn pay(&mut self, legs: &[Leg]) -> Result<(), Rejection> {
+        let (caller, defers, mut overflowed) = (*self.context.caller(), self.context.version() >= 2, None);
+        for leg in legs {
+            self.payer(leg)?.account.balance -= leg.amount;
+            let payee = &mut self.row(&leg.to)?.account;
+            match payee.balance.checked_add(leg.amount) {
+                Some(balance) => payee.balance = balance,
+                None if defers && payee.owner != caller => overflowed = overflowed.or(Some(overflow(&leg.to))),
+                None => return Err(overflow(&leg.to)),
+            }
+        }
+        overflowed.map_or(Ok(()), Err)
     }
 
     pub fn reserve(&mut self, leg: &Leg, hold: Hold) -> Result<(), Rejection> {

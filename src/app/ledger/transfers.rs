@@ -76,7 +76,7 @@ impl Record {
     }
 
     fn post(&mut self, book: &mut Book<'_, '_>, place: Cursor) -> Result<(), Rejection> {
-        self.transfer.legs.iter().try_for_each(|leg| book.pay(leg))?;
+        book.pay(&self.transfer.legs)?;
         let rows = book.rows.values_mut();
         self.links =
             rows.map(|row| Link { balance: row.account.balance, previous: row.latest.replace(place) }).collect();

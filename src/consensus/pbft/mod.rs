@@ -145,8 +145,9 @@ impl Consensus for Pbft {
             self.complain(grievance);
         }
         let next = self.window.delivered + 1;
-        let open = self.log.get(&next).is_some_and(|slot| slot.decided.is_none() && slot.accepted.is_some())
-            || self.mistimed == Some((self.view, next));
+        let slot = self.log.get(&next);
+        let proposed = slot.is_some_and(|slot| slot.accepted.is_some()) || self.mistimed == Some((self.view, next));
+        let open = proposed && slot.is_none_or(|slot| slot.decided.is_none());
         if self.suspicion.is_stuck_at((open && self.active && !self.leads() && !demand.stalled_locally).then_some(next))
         {
             self.complain(Grievance::RequestWaiting);

@@ -12,10 +12,17 @@ use serde::Deserialize;
 
 use super::{Gateway, Shared};
 
-pub fn routes() -> Router<Shared> {
-    let panel = async |State(gateway): State<Shared>| Html(panel::render(&gateway).await.into_string());
+/// Whether the page shows what operations did.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Outline,
+    Contents,
+}
+
+pub fn routes(detail: Detail) -> Router<Shared> {
+    let panel = async move |State(gateway): State<Shared>| Html(panel::render(&gateway, detail).await.into_string());
     Router::new()
-        .route("/", get(show).post(check))
+        .route("/", get(move |gateway| show(gateway, detail)).post(move |gateway, form| check(gateway, detail, form)))
         .route("/panel", get(panel))
         .route("/page.css", get(([(CONTENT_TYPE, "text/css")], include_str!("page.css"))))
         .route("/page.js", get(([(CONTENT_TYPE, "text/javascript")], include_str!("page.js"))))
@@ -26,20 +33,20 @@ struct Pasted {
     receipt: String,
 }
 
-async fn show(State(gateway): State<Shared>) -> Html<String> {
-    page(&gateway, "", html! {}).await
+async fn show(State(gateway): State<Shared>, detail: Detail) -> Html<String> {
+    page(&gateway, detail, "", html! {}).await
 }
 
-async fn check(State(gateway): State<Shared>, Form(Pasted { receipt }): Form<Pasted>) -> Html<String> {
+async fn check(State(gateway): State<Shared>, detail: Detail, Form(Pasted { receipt }): Form<Pasted>) -> Html<String> {
     let verdict = match gateway.verify(&receipt) {
         Ok(verdict) => html! { pre #verdict .good role="status" { (verdict) } },
         Err(problem) => html! { pre #verdict .bad role="alert" { "Not verified: " (problem.error) } },
     };
-    page(&gateway, &receipt, verdict).await
+    page(&gateway, detail, &receipt, verdict).await
 }
 
-async fn page(gateway: &Gateway, pasted: &str, verdict: Markup) -> Html<String> {
-    let (panel, cluster) = (panel::render(gateway).await, gateway.archive.cluster());
+async fn page(gateway: &Gateway, detail: Detail, pasted: &str, verdict: Markup) -> Html<String> {
+    let (panel, cluster) = (panel::render(gateway, detail).await, gateway.archive.cluster());
     let members = cluster.members();
     let name = format!("{:.16}", members.cluster());
     let page = html! {

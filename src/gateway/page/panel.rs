@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
+use super::Detail;
 use crate::client::{Archive, Error, survey};
 use crate::gateway::Gateway;
 use crate::proof::Block;
@@ -17,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const RECENT_BLOCKS: Height = 8;
 const SHOWN_CHARACTERS: usize = 140;
 
-pub async fn render(gateway: &Gateway) -> Markup {
+pub async fn render(gateway: &Gateway, detail: Detail) -> Markup {
     let (cluster, key) = (&gateway.archive.cluster(), &gateway.key);
     let archive = gateway.archive.clone().with_timeout(PATIENCE);
     let (survey, proofs, blocks) = tokio::join!(
@@ -36,7 +37,7 @@ pub async fn render(gateway: &Gateway) -> Markup {
             Ok(blocks) if blocks.is_empty() => p { "There is no block yet." },
             Ok(blocks) => .wide { table #blocks {
                 tr { th .number { "Height" } th .extra { "Time" } th .number .extra { "Operations" } th { "First operation" } }
-                @for block in blocks.iter().rev() { (block_row(block)) }
+                @for block in blocks.iter().rev() { (block_row(block, detail)) }
             } },
             Err(error) => p .warn { "Blocks cannot be shown: " (error) "." },
         }
@@ -108,7 +109,7 @@ fn members(status: &Status) -> Markup {
     }
 }
 
-fn block_row(block: &Block) -> Markup {
+fn block_row(block: &Block, detail: Detail) -> Markup {
     let first = block.operations().next().map(|operation| describe(&operation));
     let shorten = |text: &str| match text.char_indices().nth(SHOWN_CHARACTERS) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -119,7 +120,7 @@ fn block_row(block: &Block) -> Markup {
             td .number { (block.height()) }
             td .extra { time { (time(block.time())) } }
             td .number .extra { (block.operations().count()) }
-            td .words { @if let Some((asked, outcome)) = first { (shorten(&asked)) ": " (shorten(&outcome)) } @else { "Nothing new ran." } }
+            td .words { @if detail == Detail::Outline { "Shown only with the token." } @else if let Some((asked, outcome)) = first { (shorten(&asked)) ": " (shorten(&outcome)) } @else { "Nothing new ran." } }
         }
     }
 }
