@@ -13,6 +13,7 @@ pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
     lines.extend(
         genesis.origin.map(|old| format!("It carries on from block {} of cluster {:.16}.", old.height, old.cluster)),
     );
+    lines.extend(cluster.retirement().map(|_| "The admins have retired it.".into()));
     lines.extend(genesis.testnet.then(|| "It is a testnet, whose replicas may misbehave on purpose.".into()));
     let mut replicas = Vec::new();
     for (id, key) in members.all() {
@@ -40,6 +41,7 @@ pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
         "cluster": members.cluster().to_string(),
         "fingerprint": fingerprint,
         "epoch": members.epoch(),
+        "retired": cluster.retirement().is_some(),
         "mode": members.mode(),
         "replicas": replicas,
         "admins": Vec::from_iter(charter.admins.iter().map(ToString::to_string)),

@@ -88,8 +88,8 @@ pub enum Hindrance {
     #[error("it does not hear from a quorum of voters, who must confirm that it has forgotten no vote")]
     Unconfirmed,
     #[error(
-        "its data folder is a copy, and may lack votes. It waits to rejoin, or for every voter to confirm the copy. \
-         If it is the latest copy: quorate vouch NODE.toml"
+        "its data folder is a copy, and may lack votes. It rejoins by itself once the others are a quorum. If they \
+         cannot be, and only if it is the latest copy, since any other loses writes: quorate vouch NODE.toml"
     )]
     Copied,
     #[error("it has forgotten votes that it cast, and waits for a quorum of the others to order its rejoin")]

@@ -95,6 +95,9 @@ pub struct Verdict {
     epoch: Epoch,
     signers: Vec<Witness>,
     rests_on: String,
+    /// Its block is from before the cluster was recovered.
+    #[serde(skip)]
+    inherited: bool,
 }
 
 impl Verdict {
@@ -121,6 +124,7 @@ impl Verdict {
             epoch: anchor.epoch,
             signers: anchor.signatures.keys().map(witness).collect(),
             rests_on: rests_on(lineage, anchor.epoch),
+            inherited: receipt.height() <= lineage.first().start(),
         }
     }
 }
@@ -152,7 +156,12 @@ pub fn rests_on(lineage: &Lineage, epoch: Epoch) -> String {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { cluster, request, client, height, signed_height, .. } = self;
-        writeln!(f, "Verified. This ran in block {height} of cluster {cluster:.16}, by {}:", time(self.time))?;
+        let forerunner = if self.inherited { "a forerunner of " } else { "" };
+        writeln!(
+            f,
+            "Verified. This ran in block {height} of {forerunner}cluster {cluster:.16}, by {}:",
+            time(self.time)
+        )?;
         self.operations.iter().try_for_each(|each| writeln!(f, "  {}", each.words))?;
         writeln!(f, "Asked by key {client}\n  in request {request}")?;
         writeln!(f, "Block {signed_height}, which vouches for it, is signed by:")?;

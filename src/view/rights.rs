@@ -32,8 +32,11 @@ pub fn in_words(Rights { blocks, usual, exceptions }: &Rights) -> String {
         Level::Audit => "write to and read the whole",
         Level::Own => "read its own accounts in",
     };
-    let mut parts: Vec<_> =
-        exceptions.iter().map(|(&app, &level)| format!("{} {}", verb(level), app::name(app))).collect();
+    let one = |(&app, &level)| match (app, level) {
+        (app::ledger::ID, Level::Write) => "write to ledger".into(),
+        _ => format!("{} {}", verb(level), app::name(app)),
+    };
+    let mut parts: Vec<_> = exceptions.iter().map(one).collect();
     if *usual != Level::None {
         parts.push(format!("{} every {}application", verb(*usual), if parts.is_empty() { "" } else { "other " }));
     }

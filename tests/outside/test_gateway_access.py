@@ -51,7 +51,8 @@ def test_the_printed_link_opens_the_page_and_nothing_else(gateway):
     assert [gateway.send("GET", page + part, headers=NO_TOKEN).status_code for part in ("", "panel")] == [200, 200]
     assert gateway.send("GET", page + "v1/status", headers=NO_TOKEN).status_code == 404
     assert gateway.send("GET", "/page/" + "0" * 32 + "/", headers=NO_TOKEN).status_code == 401
-    assert gateway.send("GET", "/v1/status", headers={"Authorization": "Bearer " + page.split("/")[2]}).status_code == 401
+    as_token = {"Authorization": "Bearer " + page.split("/")[2]}
+    assert gateway.send("GET", "/v1/status", headers=as_token).status_code == 401
 
 
 @pytest.mark.parametrize("token", ["", "x" * 15, "x" * 1025, "sixteen or more, with spaces"], ids=len)

@@ -47,7 +47,7 @@ def keep_file(lab: Lab) -> Path:
 def await_all_in(lab: Lab, epoch: int) -> None:
     def settled() -> bool:
         reports = json.loads(lab.cli("status", "--json").stdout)["replicas"]
-        return all((each.get("epoch"), each.get("voting"), each.get("hindrance")) == (epoch, True, None) for each in reports)
+        return all(each.get("epoch") == epoch and each["voting"] and not each["hindrance"] for each in reports)
 
     eventually(f"every replica votes in epoch {epoch}", settled)
 

@@ -55,7 +55,8 @@ async fn a_recovered_cluster_keeps_the_chain_and_says_nothing_false_of_what_it_d
     let block = lab.archive().follow(1).next().await.unwrap();
     assert_eq!(block.operations().next().unwrap().operation, b"first record");
     assert_eq!(lab.cli(&["request", &first, "--receipt", &lab.file("receipt"), "--json"]).await.json()["fate"], "ran");
-    assert!(lab.cli(&["verify", &lab.file("receipt")]).await.text().contains("first record"));
+    let verdict = lab.cli(&["verify", &lab.file("receipt")]).await;
+    assert!(verdict.text().contains("first record") && verdict.text().contains("a forerunner of"));
     assert_eq!(lab.cli(&["request", &dropped, "--json"]).await.json()["fate"], "unknown");
     lab.cli(&["verify", &dropped_receipt]).await.fails(1, &["lacks that write"]);
     assert_eq!(replays(&lab).await, true);
