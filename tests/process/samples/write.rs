@@ -19,6 +19,7 @@ use quorate::internals::types::{Address, Addresses, Height, ReplicaId, codec};
 use quorate::{Applications, Permit};
 
 use super::{BASE_PORT, contents, files_in, unpacked};
+use crate::lab::offline;
 
 /// Of the key `n`. The last is the one in flight.
 pub const INCREMENTS: i64 = 4;
@@ -165,7 +166,12 @@ pub async fn sample(folder: &Path, mode: Mode) {
     );
     notes.into_iter().for_each(|name| std::fs::remove_file(folder.join(name)).unwrap());
 
-    let (lab, file) = (unpacked(folder, mode).started(), |name| folder.join(name).to_str().unwrap().to_owned());
+    let (mut lab, file) = (unpacked(folder, mode), |name| folder.join(name).to_str().unwrap().to_owned());
+    // They are copies, and a rejoin would add a block between the backup and the export.
+    for id in 0..lab.size {
+        offline(&["vouch", &lab.node_file(id)]).await.text();
+    }
+    lab.start_all();
     lab.cli(&["backup", "save", &file("state.backup")]).await.text();
     lab.level().await;
     lab.cli(&["export", &file("chain.export")]).await.text();
