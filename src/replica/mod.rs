@@ -276,6 +276,8 @@ impl Replica {
             }
             Ok(_) | Err(PeerMessage::Consensus(..)) => {}
             Err(PeerMessage::Forward(request)) => self.on_forward(from, request),
+            // A replayed vote of its own may be of a state that a rollback has taken from it.
+            Err(PeerMessage::Checkpoint(vote)) if vote.signer == self.id() => self.note(Event::Stale),
             Err(PeerMessage::Checkpoint(vote)) => self.on_checkpoint(vote),
             Err(PeerMessage::Stable(certificate)) => self.core.stabilize(certificate),
             Err(PeerMessage::Progress(claim)) => self.on_progress(from, claim),

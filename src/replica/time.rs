@@ -7,6 +7,8 @@ use crate::types::{Event, Millis, Now, TICKS_PER_TIMEOUT};
 
 /// Clients count on from the last time that they were told, and are told again once that is this far out.
 const TOLERANCE: Millis = 1000;
+/// A full queue may have dropped what a client was told.
+const RETELL_PERIOD: Millis = 15_000;
 
 impl Replica {
     /// Returns the time as the core is to see it.
@@ -21,7 +23,8 @@ impl Replica {
         self.clock.tick(&self.members);
         let time = self.clock.request_time();
         let (told, at) = self.time_told;
-        if time.abs_diff(told.saturating_add(now.steady.saturating_sub(at))) > TOLERANCE {
+        let since = now.steady.saturating_sub(at);
+        if time.abs_diff(told.saturating_add(since)) > TOLERANCE || since >= RETELL_PERIOD {
             self.time_told = (time, now.steady);
             self.actions.extend(self.replies.connections().map(|to| Action::Reply(to, ToClient::Time(time))));
         }

@@ -11,6 +11,8 @@ const ONCE_FAILED: &[(u64, Mode, Option<bool>)] = &[
     (100_159, Mode::Paxos, Some(true)),
     (100_312, Mode::Paxos, Some(true)),
     (102_012, Mode::Paxos, Some(true)),
+    (2_006_260, Mode::Pbft, None),
+    (2_009_295, Mode::Pbft, None),
 ];
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
