@@ -13,6 +13,8 @@ const ONCE_FAILED: &[(u64, Mode, Option<bool>)] = &[
     (102_012, Mode::Paxos, Some(true)),
     (2_006_260, Mode::Pbft, None),
     (2_009_295, Mode::Pbft, None),
+    (2_008_675, Mode::Paxos, None),
+    (2_009_807, Mode::Paxos, None),
 ];
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
