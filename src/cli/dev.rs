@@ -54,7 +54,7 @@ async fn supervise(replicas: &mut LocalCluster, cluster: &Cluster, output: Outpu
             .map_err(|error| Failure::usage(format!("cannot start replica {id}: {error}"), CHECK_FOLDER))?;
     }
     let answered = tokio::select! {
-        survey = survey::statuses(cluster, &key, START_TIMEOUT) => survey.require_quorum(),
+        survey = survey::statuses_once_voting(cluster, &key, START_TIMEOUT, START_TIMEOUT) => survey.require_quorum(),
         _ = child_ended.recv() => Err(Error::NoAnswer),
     };
     if let Some(&(id, _)) = replicas.reap().first() {

@@ -1,13 +1,17 @@
 //! `status`.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{Failure, Output, Target};
-use crate::client::Error;
+use crate::client::{Error, survey};
 use crate::view::cluster::{Status, older_rules};
 
+const START_UP: Duration = Duration::from_secs(3);
+
 pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
-    let survey = target.survey().await?;
+    let survey = survey::statuses_once_voting(&target.cluster()?, &target.key()?, target.timeout, START_UP).await;
     let (members, status) = (survey.cluster.members(), Status::new(&survey));
     let rows: String = status.replicas.iter().map(|replica| format!("\n{replica}")).collect();
     let heading = format!("{:>3}  {:<9} {:>6} {:>10} {:>10}  HEAD", "ID", "ROLE", "VIEW", "HEIGHT", "STABLE");
@@ -21,7 +25,7 @@ pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
         return Err(Failure::from(Error::Retired).after_result());
     }
     survey.require_quorum().map_err(|error| Failure::from(error).after_result())?;
-    let voting = survey.answers.values().flatten().filter(|status| status.votes).count();
+    let voting = survey.voting();
     match members.faults().quorum() {
         quorum if voting < quorum => Err(Failure::no_quorum(
             format!("{voting} replicas can vote, and a quorum is {quorum}"),

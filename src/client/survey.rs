@@ -17,6 +17,7 @@ use crate::types::{ReplicaId, Versions, codec};
 
 /// Once a quorum has answered, the rest get only this long.
 const GRACE: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(100);
 
 pub struct Survey<T> {
     /// With any later epoch that a replica has proved.
@@ -27,6 +28,24 @@ pub struct Survey<T> {
 
 pub async fn statuses(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Survey<ReplicaReport> {
     survey(cluster, key, ToReplica::Report, timeout, report_in).await
+}
+
+/// Voters that have just started answer a moment before they vote. This waits that long for a quorum of them.
+pub async fn statuses_once_voting(
+    cluster: &Cluster,
+    key: &SecretKey,
+    timeout: Duration,
+    patience: Duration,
+) -> Survey<ReplicaReport> {
+    let deadline = Instant::now() + patience.min(timeout);
+    loop {
+        let survey = statuses(cluster, key, timeout).await;
+        let votes = survey.voting() >= survey.cluster.members().faults().quorum();
+        if votes || survey.require_quorum().is_err() || Instant::now() >= deadline {
+            return survey;
+        }
+        tokio::time::sleep(POLL).await;
+    }
 }
 
 /// Hands the retirement to every member that can be reached.
@@ -70,6 +89,12 @@ pub async fn evidence(
         survey.require_quorum()?;
     }
     Ok((survey.cluster, distinct.into_values().collect()))
+}
+
+impl Survey<ReplicaReport> {
+    pub fn voting(&self) -> usize {
+        self.answers.values().flatten().filter(|status| status.votes).count()
+    }
 }
 
 impl<T> Survey<T> {
