@@ -71,7 +71,7 @@ pub use cli::main;
 pub use client::{Archive, Client, Error, Follower, Operation, Proven, Reply};
 pub use config::{Cluster, ConfigError, load_key};
 pub use crypto::{KeyError, PublicKey, SecretKey};
-pub use message::{Fate, OpResult, Permit, Rejection, RequestId, RequestIdError, Rights};
+pub use message::{Allowance, Fate, OpResult, Permit, Rejection, RequestId, RequestIdError, Rights};
 pub use proof::{Applied, Block, Receipt, ReceiptError};
 #[cfg(feature = "server")]
 pub use sim::{SimulationError, simulate};

@@ -14,19 +14,27 @@ mod flood;
 mod forge;
 mod forge_new_view;
 mod forge_view_change;
+pub mod hog;
 mod leech;
 mod lie;
 mod mutate;
+mod repeat;
 mod replay;
+mod restart;
+mod rubbish;
 mod silent;
 mod slow;
+mod slow_snapshot;
 mod stale_read;
+mod usurp;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use restart::Restart;
 
 use crate::consensus::{self, pbft};
 use crate::crypto::{Digest, Membership, Signed, Statement};
+use crate::message::{Batch, BatchBuilder, Request};
 use crate::replica::{Action, Input, Node, PeerMessage, Replica, Seat, Stored};
 use crate::types::{Now, ReplicaId};
 
@@ -73,6 +81,16 @@ pub enum Kind {
     Mutate,
     /// Splits the honest replicas and agrees with each side; f+1 of these fork a cluster
     Collude,
+    /// As primary, opens each block with operations that read all that a block may
+    Hog,
+    /// As primary, fills its blocks with requests from made-up keys
+    Rubbish,
+    /// As primary, fills its blocks with copies of an old request
+    Repeat,
+    /// Serves an old snapshot, slowly
+    SlowSnapshot,
+    /// Stalls as primary, and otherwise ends epochs by rejoining
+    Usurp,
 }
 
 trait Adversary: Send {
@@ -85,6 +103,25 @@ trait Adversary: Send {
     fn act(&mut self, action: Action, rogue: &mut Rogue) {
         rogue.actions.push(action);
     }
+
+    /// Takes what the honest replica is about to propose, and gives what it then stands behind.
+    fn propose(&mut self, batch: Batch, _scheme: &mut Scheme<'_>) -> Batch {
+        batch
+    }
+}
+
+/// What an adversary has to work with while its replica is in the middle of a turn.
+struct Scheme<'a> {
+    seat: &'a Seat,
+    rng: &'a mut ChaCha8Rng,
+    zeal: usize,
+}
+
+/// A batch like that one, with as many of these requests as fit.
+fn packed<'a>(like: &Batch, requests: impl IntoIterator<Item = &'a Request>) -> Batch {
+    let mut builder = BatchBuilder::default();
+    requests.into_iter().take_while(|request| builder.add(request)).for_each(drop);
+    builder.build(like.proposer(), like.time())
 }
 
 /// What an adversary has to work with.
@@ -160,9 +197,14 @@ impl Byzantine {
             Kind::Leech => Box::new(leech::Leech),
             Kind::StaleRead => Box::<stale_read::StaleRead>::default(),
             Kind::Replay => Box::<replay::Replay>::default(),
-            Kind::Amnesia => Box::new(amnesia::Amnesia::new(stored.head)),
+            Kind::Amnesia => Box::new(amnesia::Amnesia(Restart::new(stored.head))),
             Kind::Mutate => Box::<mutate::Mutate>::default(),
             Kind::Collude => Box::<collude::Collude>::default(),
+            Kind::Hog => Box::<hog::Hog>::default(),
+            Kind::Rubbish => Box::new(rubbish::Rubbish),
+            Kind::Repeat => Box::<repeat::Repeat>::default(),
+            Kind::SlowSnapshot => Box::<slow_snapshot::SlowSnapshot>::default(),
+            Kind::Usurp => Box::new(usurp::Usurp::new(Restart::new(stored.head))),
         };
         let replica = Replica::new(seat.clone(), stored);
         Self {
@@ -180,7 +222,9 @@ impl Node for Byzantine {
     }
 
     fn finish_turn(&mut self, now: Now) -> Vec<Action> {
-        for action in self.rogue.replica.finish_turn(now) {
+        let Rogue { seat, replica, rng, zeal, .. } = &mut self.rogue;
+        let mut scheme = Scheme { seat, rng, zeal: *zeal };
+        for action in replica.finish_turn_proposing(now, |batch| self.adversary.propose(batch, &mut scheme)) {
             self.adversary.act(action, &mut self.rogue);
         }
         std::mem::take(&mut self.rogue.actions)

@@ -27,6 +27,13 @@ pub enum Op {
     Scan { prefix: Vec<u8>, from: Vec<u8>, limit: u32 },
 }
 
+impl Op {
+    /// By its tag alone, since every queued request is asked: all but `Get`, `Delete` and `Scan`.
+    pub fn adds_data(encoded: &[u8]) -> bool {
+        !matches!(encoded.first(), Some(1 | 2 | 5))
+    }
+}
+
 /// Part of a scan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]

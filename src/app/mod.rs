@@ -18,12 +18,21 @@ use crate::types::{Version, Versions};
 
 /// The ids below this are kept for built-in applications.
 pub const FIRST_CUSTOM: AppId = 100;
-/// The code of the refusal that stands in for a panic.
-pub const FAILED: &str = "application_failed";
 pub const NAMES: [(AppId, &str); 3] = [(kv::ID, "kv"), (log::ID, "log"), (ledger::ID, "ledger")];
 
 pub fn name(app: AppId) -> String {
     NAMES.iter().find(|(id, _)| *id == app).map_or_else(|| format!("application {app}"), |(_, name)| (*name).into())
+}
+
+/// Whether an operation of a built-in application is one that stores new data. `None` for any other application.
+pub fn adds_data(app: AppId, operation: &[u8]) -> Option<bool> {
+    Some(match app {
+        SYSTEM => false,
+        kv::ID => kv::Op::adds_data(operation),
+        log::ID => true,
+        ledger::ID => ledger::Op::adds_data(operation),
+        _ => return None,
+    })
 }
 
 /// A deterministic state machine.

@@ -69,7 +69,7 @@ impl Check {
                 "Do not rely on it: check --cluster, or make another with `quorate export`",
             ),
         };
-        let (cluster, file) = (self.target.cluster()?, File::open(&self.file));
+        let (cluster, file) = (self.target.cluster()?.recalled(), File::open(&self.file));
         let file = BufReader::new(file.map_err(AuditError::Io).map_err(failure)?);
         let parent = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
         let scratch = tempfile::tempdir_in(&parent).map_err(|error| {

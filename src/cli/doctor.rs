@@ -21,7 +21,7 @@ use crate::store::{self, free_bytes};
 use crate::system::{random_bytes, unix_time};
 use crate::types::limits::MIB;
 use crate::types::{Millis, ReplicaId, TICKS_PER_TIMEOUT};
-use crate::view::cluster::older_rules;
+use crate::view::cluster::{UPGRADE, older_rules};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const SYNCS: usize = 15;
@@ -128,7 +128,7 @@ async fn examine(config: NodeConfig) -> Vec<Check> {
     checks.extend(join_all(peers.map(|id| reach(&survey, id))).await);
     checks.extend(clock(&survey, config.id));
     checks.extend(freshness(&config, &survey.cluster));
-    let upgrade = "once every member has this program: quorate admin upgrade";
+    let upgrade = &UPGRADE.to_lowercase();
     checks.extend(older_rules(survey.cluster.members()).map(|found| finding("rules", Verdict::Warn, found, upgrade)));
     checks
 }

@@ -49,6 +49,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("admin upgrade", "--key admin.pem"),
     ("admin grant", "shop.card --write ledger --read kv --key admin.pem"),
     ("admin revoke", "shop.card --write ledger --key admin.pem"),
+    ("admin set-allowance", "shop.card --mib-per-hour 1024 --key admin.pem"),
+    ("admin allowance", "--key shop.pem"),
     ("admin open-overdraft", "mint --asset EUR --owner shop.card --key admin.pem"),
     ("admin call", "100 --file operation.bin --key admin.pem"),
     ("admin pin", "--cluster cluster.toml"),

@@ -19,6 +19,7 @@ const USAGE: u8 = 2;
 const NO_QUORUM: u8 = 3;
 
 pub const ASK_STATUS: &str = "See which replicas run: quorate status";
+const MAKE_ROOM: &str = "Reads and deletes still work. Ask the operators to make room";
 const CHECK_LIMITS: &str = "Check this host's limits on memory, threads and open files";
 
 pub struct Failure {
@@ -155,6 +156,13 @@ impl From<client::Error> for Failure {
                 let next = "Give --key one that may, and look the id up with `quorate request`";
                 Self { request: Some(*id), ..Self::no_quorum(&error, next) }
             }
+            AllowanceSpent(id) => {
+                let next = "Wait for it to refill, or ask an admin for more. To see it: quorate admin allowance";
+                Self { request: Some(*id), refusal: Some("allowance_spent".into()), ..Self::no(&error, next) }
+            }
+            DiskFull(id) => {
+                Self { request: Some(*id), refusal: Some("disk_full".into()), ..Self::no(&error, MAKE_ROOM) }
+            }
             NotSent => Self::no_quorum(error, "Try again, with a longer --timeout"),
             NoAnswer | Stopped => Self::no_quorum(error, ASK_STATUS),
             TooFewAnswers { .. } => {
@@ -187,6 +195,12 @@ fn remedy(why: &Rejection) -> Option<&'static str> {
         "permission_denied" => "Give --key one that has the right, or ask an admin",
         "unapproved" => "Give --key an admin's key; several admins use `quorate admin propose`, `approve` and `submit`",
         "stale_proposal" => "A proposal that another has overtaken must be proposed and approved again",
+        "expired_proposal" => "Propose and approve it again",
+        "absent" => {
+            "Start the replicas that it needs, and let them catch up. A new admin's or member's key signs the file from \
+             `quorate admin propose` with `quorate admin approve FILE --key NEW.pem`"
+        }
+        "disk_full" => MAKE_ROOM,
         "not_an_integer" => "See what it is with `quorate kv get`",
         "unknown_account" => "Check the name, or open it with `quorate ledger open`",
         "account_exists" => "Choose another name",

@@ -40,7 +40,7 @@ impl Shape {
             testnet: self.testnet,
             ..Blueprint::new(self.mode, voters, self.base_port)
         };
-        layout.create_amended(blueprint, |genesis| genesis.versions = versions).map_err(|error| {
+        layout.create_amended(blueprint, |genesis, _| genesis.versions = versions).map_err(|error| {
             match layout.cluster_file().exists() {
                 true => Failure::usage(
                     error,

@@ -4,6 +4,7 @@ mod admin;
 mod audit;
 mod backup;
 mod bench;
+mod build;
 mod data;
 mod dev;
 mod doctor;

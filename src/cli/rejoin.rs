@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Failure, Output, files};
 use crate::config::NodeConfig;
 use crate::consensus::{Record, Standing};
-use crate::store::NewFolder;
+use crate::store::{NewFolder, VoteStore};
 use crate::system::random_bytes;
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ impl Rejoin {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let config = files::load_node(&self.config)?;
         require_others(&config)?;
-        let aside = NewFolder::begin(&config.data, config.owner(), &[rejoining()])?.finish()?;
+        let aside = NewFolder::begin(&config.data, config.owner(), &records_to_rejoin(&config))?.finish()?;
         report(&config, aside, "an empty data folder", output)
     }
 }
@@ -49,6 +49,10 @@ pub fn report(config: &NodeConfig, aside: Option<PathBuf>, what: &str, output: O
         moved.unwrap_or_default(),
     );
     output.result(json!({"id": config.id, "moved_to": aside.map(|aside| aside.to_string_lossy().into_owned())}), plain)
+}
+
+pub fn records_to_rejoin(config: &NodeConfig) -> Vec<Record> {
+    [VoteStore::verified_records(&config.data, config.owner()), vec![rejoining()]].concat()
 }
 
 pub fn rejoining() -> Record {

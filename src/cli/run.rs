@@ -1,10 +1,10 @@
 //! `run`.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
-use std::hint::black_box;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{Failure, Output, files, logging};
 use crate::adversary::{Byzantine, FIERCE, Kind};
 use crate::app::Applications;
-use crate::daemon::{Daemon, DaemonError, WORKER_THREAD};
+use crate::daemon::{Daemon, DaemonError, WORKER_PANICS, WORKER_THREAD};
 use crate::execution::StoreError;
 use crate::replica::Replica;
 use crate::system::random_bytes;
@@ -54,11 +54,8 @@ fn start_again(ran_for: Duration) {
     }
 }
 
-/// Cargo takes profiles from an application's crate alone, so only a trial can tell how this one was built.
 fn require_checked_build() -> Result<(), Failure> {
-    std::panic::set_hook(Box::new(|_| {}));
-    let overflow = || black_box(black_box(u8::MAX) + 1);
-    if cfg!(panic = "unwind") && std::panic::catch_unwind(overflow).is_err() {
+    if super::build::is_checked() {
         return Ok(());
     }
     Err(Failure::usage(
@@ -74,6 +71,7 @@ fn handle_panics() {
         let words = format!("{:.1000}{trace}", printable(panic.to_string().replace('\n', " ").as_bytes()));
         // Each of these lines has its own rate, so that a client's operations cannot crowd out the last words.
         if std::thread::current().name() == Some(WORKER_THREAD) {
+            WORKER_PANICS.fetch_add(1, Ordering::Relaxed);
             return tracing::error!("{words}");
         }
         tracing::error!("stopping: {words}");

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Failure, Output, Target};
 use crate::client::{Error, survey};
-use crate::view::cluster::{Status, older_rules};
+use crate::view::cluster::{Status, UPGRADE, older_rules};
 
 const START_UP: Duration = Duration::from_secs(3);
 
@@ -17,8 +17,7 @@ pub async fn run(target: Target, output: Output) -> Result<(), Failure> {
     let heading = format!("{:>3}  {:<9} {:>6} {:>10} {:>10}  HEAD", "ID", "ROLE", "VIEW", "HEIGHT", "STABLE");
     let title = format!("Cluster {:.16}, epoch {}: {members}.", members.cluster(), members.epoch());
     let history = status.history().map(|gaps| gaps + "\n").unwrap_or_default();
-    let rules = older_rules(members)
-        .map(|words| format!("\n{words}. Once every member has this program: quorate admin upgrade"));
+    let rules = older_rules(members).map(|words| format!("\n{words}. {UPGRADE}"));
     let plain = format!("{title}\n{heading}{rows}\n{history}{}{}", status.verdict(), rules.unwrap_or_default());
     output.result(json!(status), plain)?;
     if survey.cluster.retirement().is_some() {

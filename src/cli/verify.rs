@@ -22,7 +22,7 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let (cluster, text) = (self.target.cluster()?, files::read_text(&self.file)?);
+        let (cluster, text) = (self.target.cluster()?.recalled(), files::read_text(&self.file)?);
         let refute = |why: &dyn Display| {
             Failure::no(
                 format!("{} proves nothing: {why}", self.file.display()),

@@ -47,7 +47,7 @@ impl Contacts {
     pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
         let links = ReplicaLinks::new(cluster.members().tag(), key);
         let (outboxes, tried, current, retirements) = Default::default();
-        let mut contacts = Self { cluster: cluster.clone(), links, outboxes, tried, current, retirements };
+        let mut contacts = Self { cluster: cluster.recalled(), links, outboxes, tried, current, retirements };
         contacts.connect();
         contacts
     }
@@ -128,17 +128,23 @@ impl Contacts {
     }
 
     fn follow(&mut self, replica: ReplicaId, page: &Steps) -> bool {
-        let before = self.cluster.members().epoch();
+        let before = self.cluster.members().clone();
         if self.cluster.lineage_mut().follow(page) {
             self.ask_for_steps(replica);
         } else {
             self.current.insert(replica);
         }
-        self.cluster.members().epoch() > before
+        if self.cluster.members().charter().number > before.charter().number {
+            self.cluster.remember();
+        }
+        self.cluster.members().epoch() > before.epoch()
     }
 
     fn connect(&mut self) -> Vec<ReplicaId> {
-        let destination = |(id, key)| (id, Destination { address: self.cluster.addresses(id).clients.clone(), key });
+        let destination = |(id, key)| {
+            let earlier = self.cluster.earlier_addresses(id).map(|its| its.clients.clone());
+            (id, Destination { address: self.cluster.addresses(id).clients.clone(), earlier, key })
+        };
         let cut = self.links.connect(self.cluster.members().all().map(destination).collect());
         self.outboxes.retain(|id, _| !cut.contains(id));
         self.tried.retain(|id| !cut.contains(id));

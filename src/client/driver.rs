@@ -9,6 +9,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use super::contacts::{Contacts, Heard};
 use super::session::{Output, Session};
 use super::{Access, Answered, Error};
+use crate::app;
 use crate::config::Cluster;
 use crate::crypto::{SecretKey, Verifier};
 use crate::message::{AppId, Content, OpResult, Operations, Outcome, Refusal, Request, RequestId};
@@ -56,6 +57,8 @@ const ORDERED: usize = 0;
 const UNORDERED: usize = 1;
 /// A receipt shows its whole request, and an idempotency key stands for one, so these share none.
 const ALONE: usize = 2;
+/// Deletes and the like. A disk alarm would turn them away with any new data that shared their request.
+const NOT_ADDING: usize = 3;
 
 struct Sent {
     lane: usize,
@@ -76,7 +79,7 @@ pub struct Driver {
     operations_per_request: usize,
     /// Voters that answered a dial, and said no.
     rebuffs: BTreeMap<ReplicaId, Error>,
-    lanes: [Lane; 3],
+    lanes: [Lane; 4],
     sent: BTreeMap<RequestId, Sent>,
     sent_bytes: usize,
 }
@@ -84,9 +87,10 @@ pub struct Driver {
 impl Driver {
     /// Runs until every `Client` is dropped.
     pub async fn run(cluster: Cluster, key: SecretKey, packing: usize, mut calls: mpsc::UnboundedReceiver<Call>) {
+        let contacts = Contacts::new(&cluster, &key);
         let mut driver = Self {
-            session: Session::new(cluster.lineage().clone(), Verifier::new(random_bytes())),
-            contacts: Contacts::new(&cluster, &key),
+            session: Session::new(contacts.cluster().lineage().clone(), Verifier::new(random_bytes())),
+            contacts,
             key,
             started: Instant::now(),
             operations_per_request: packing,
@@ -108,7 +112,7 @@ impl Driver {
                 _ = ticks.tick(), if !driver.is_idle() => driver.tick(),
             }
             driver.carry_out();
-            [UNORDERED, ALONE, ORDERED].into_iter().for_each(|lane| driver.pack(lane));
+            [UNORDERED, ALONE, NOT_ADDING, ORDERED].into_iter().for_each(|lane| driver.pack(lane));
             driver.carry_out();
         }
     }
@@ -125,6 +129,7 @@ impl Driver {
         let lane = match call.access {
             _ if call.proves || call.idempotency_key.is_some() => ALONE,
             Access::Read => UNORDERED,
+            _ if app::adds_data(call.app, &call.operation) == Some(false) => NOT_ADDING,
             _ => ORDERED,
         };
         self.lanes[lane].queued.push_back(call);
@@ -168,6 +173,7 @@ impl Driver {
             let error = match rebuff {
                 Some(rebuff) if !sent.may_have_arrived => rebuff.clone(),
                 Some(Error::UnknownKey) => Error::Revoked(id),
+                _ if self.session.is_refused(id, Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
                 _ => Error::OutcomeUnknown(id),
             };
             let late = sent.calls.iter_mut().filter_map(|call| call.take_if(|call| call.deadline <= now || shut_out));
@@ -290,6 +296,8 @@ impl Driver {
             Ok(Outcome::TooOld | Outcome::TooEarly) => Error::Misdated(id),
             // Its connection was admitted, so the key was known a moment ago.
             Err(Refusal::UnknownKey) => Error::Revoked(id),
+            Err(Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
+            Err(Refusal::DiskFull) => Error::DiskFull(id),
         };
         sent.calls.into_iter().flatten().for_each(|call| call.finish(Err(error.clone())));
     }

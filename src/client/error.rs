@@ -39,6 +39,12 @@ pub enum Error {
     /// The key was turned away after the operation had been sent, so that may have run.
     #[error("this key may no longer use the cluster, so the outcome of request {0} is unknown")]
     Revoked(RequestId),
+    /// The replicas turned the request away until the timeout. A copy that one of them took may still run.
+    #[error("this key has used up its allowance, so request {0} was turned away")]
+    AllowanceSpent(RequestId),
+    /// The replicas turned the request away. A copy that one of them took may still run.
+    #[error("the replicas' disks are nearly full, so the cluster stores no new data, and turned request {0} away")]
+    DiskFull(RequestId),
     /// The key is known, but may not read blocks or other keys' receipts.
     #[error("this key has no permission to read blocks, or other keys' receipts")]
     Forbidden,

@@ -80,9 +80,10 @@ async fn listen(mut contacts: Contacts, roll: watch::Sender<Roll>, askers: Arc<M
 
 impl Inquirer {
     pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
-        let roll = watch::Sender::new(Roll { cluster: cluster.clone(), links: BTreeMap::new() });
+        let contacts = Contacts::new(cluster, key);
+        let roll = watch::Sender::new(Roll { cluster: contacts.cluster().clone(), links: BTreeMap::new() });
         let (waiting, mut task) = (Arc::<Mutex<Waiting>>::default(), JoinSet::new());
-        task.spawn(listen(Contacts::new(cluster, key), roll.clone(), waiting.clone()));
+        task.spawn(listen(contacts, roll.clone(), waiting.clone()));
         Self { roll, waiting, tags: AtomicU64::new(0), _task: task }
     }
 

@@ -187,9 +187,9 @@ impl Client {
 }
 
 impl Cluster {
-    /// Reads a receipt from its JSON, and checks it against this cluster's keys. It needs no connection.
+    /// Reads a receipt from its JSON, and checks it against this cluster's keys, less those that its clients have seen retired. It needs no connection.
     pub fn verify_receipt(&self, json: &str) -> Result<Receipt, ReceiptError> {
         let receipt = Receipt::parse(json)?;
-        receipt.check(self.lineage(), &mut Verifier::new(random_bytes())).map(|_| receipt)
+        receipt.check(self.recalled().lineage(), &mut Verifier::new(random_bytes())).map(|_| receipt)
     }
 }

@@ -6,7 +6,7 @@ use crate::app::kv::{self, Page};
 use crate::app::ledger::{self, Account, Cursor, NewAccount, Standing, Statement, Status, Transfer};
 use crate::app::{SYSTEM, log};
 use crate::crypto::PublicKey;
-use crate::message::{AppId, Fate, Governance, Permit, RequestId, Rights, SystemOp};
+use crate::message::{Allowance, AppId, Fate, Governance, Permit, RequestId, Rights, SystemOp};
 use crate::types::codec;
 
 /// Something for a [`Client`](super::Client) to run, which gives a `T`.
@@ -88,6 +88,11 @@ impl Operation<()> {
 
     pub(crate) fn checkpoint() -> Self {
         typed(SYSTEM, Access::OrderedRead, SystemOp::Checkpoint)
+    }
+
+    /// For an admin who needs no other's approval. `None` is no limit. The key starts afresh, from the next block on.
+    pub fn set_allowance(key: PublicKey, mib_per_hour: Option<u32>) -> Self {
+        typed(SYSTEM, Access::Write, SystemOp::SetAllowance(key, mib_per_hour))
     }
 
     /// Sets a key.
@@ -208,6 +213,13 @@ impl Operation<Rights> {
     /// Takes from a key's rights, for an admin who needs no other's approval. It holds from the next block on.
     pub fn revoke(key: PublicKey, permits: impl Into<Vec<Permit>>) -> Self {
         typed(SYSTEM, Access::Write, SystemOp::Revoke(key, permits.into()))
+    }
+}
+
+impl Operation<Allowance> {
+    /// Reads what a key may make the replicas keep, and what it has used of that. Only admins may ask about others.
+    pub fn allowance(key: PublicKey) -> Self {
+        typed(SYSTEM, Access::Read, SystemOp::Allowance(key))
     }
 }
 

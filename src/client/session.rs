@@ -5,7 +5,7 @@
 //! none may lie. Leader notices and busy replies affect only speed.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::crypto::{Certificate, Digest, Membership, Signature, Verifier};
 use crate::message::{Leadership, OpResult, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica};
@@ -56,7 +56,7 @@ struct Pending {
     backoff: Millis,
     /// Each member's latest word: a header, and the request's place under it.
     witnesses: BTreeMap<ReplicaId, ((Digest, u32), Signature)>,
-    refusers: BTreeSet<ReplicaId>,
+    refusers: BTreeMap<ReplicaId, Refusal>,
     /// Each different answer to the read, with who gave it and after which block.
     readings: Vec<(Vec<OpResult>, BTreeMap<ReplicaId, Height>)>,
 }
@@ -236,6 +236,7 @@ impl Session {
             | ToClient::Status(_)
             | ToClient::Report(_)
             | ToClient::Retired(_)
+            | ToClient::Attested(_)
             | ToClient::Steps(_)
             | ToClient::Versions(_)
             | ToClient::Evidence(_) => {}
@@ -314,12 +315,18 @@ impl Session {
     }
 
     fn on_refused(&mut self, from: ReplicaId, id: RequestId, refusal: Refusal) {
-        let Some(pending) = self.pending.get_mut(&id) else { return };
-        pending.refusers.insert(from);
-        if pending.refusers.len() >= self.lineage.newest().faults().witnesses() {
+        self.pending.entry(id).and_modify(|pending| _ = pending.refusers.insert(from, refusal));
+        // An allowance refills, so that request is sent again for as long as its caller waits.
+        if refusal != Refusal::AllowanceSpent && self.is_refused(id, refusal) {
             self.pending.remove(&id);
             self.outputs.push(Output::Finished(id, Err(refusal)));
         }
+    }
+
+    /// Whether an honest voter has turned it away for this reason.
+    pub fn is_refused(&self, id: RequestId, refusal: Refusal) -> bool {
+        let alike = |pending: &Pending| pending.refusers.values().filter(|&&its| its == refusal).count();
+        self.pending.get(&id).map_or(0, alike) >= self.members().faults().witnesses()
     }
 
     /// So f liars cannot steer the client.

@@ -10,7 +10,7 @@ use super::contacts::{Contacts, Heard};
 use crate::config::Cluster;
 use crate::consensus::Evidence;
 use crate::crypto::{SecretKey, Verifier};
-use crate::message::{ReplicaReport, Retirement, ToClient, ToReplica};
+use crate::message::{Approvals, Proposal, ReplicaReport, Retirement, ToClient, ToReplica};
 use crate::net::{DialError, Frame};
 use crate::system::random_bytes;
 use crate::types::{ReplicaId, Versions, codec};
@@ -64,6 +64,15 @@ fn report_in(message: ToClient) -> Option<ReplicaReport> {
         ToClient::Status(status) => Some(status.into()),
         _ => None,
     }
+}
+
+/// The signatures of the members that are running, and could do their part after this proposal.
+pub async fn attestations(cluster: &Cluster, key: &SecretKey, proposal: &Proposal, timeout: Duration) -> Approvals {
+    let pick = |message| if let ToClient::Attested(signature) = message { Some(signature) } else { None };
+    let Survey { cluster, answers } =
+        survey(cluster, key, ToReplica::Attest(Box::new(proposal.clone())), timeout, pick).await;
+    let signed = cluster.members().all().filter_map(|(id, key)| Some((key, (*answers[&id].as_ref().ok()?)?)));
+    signed.filter(|&signed| proposal.false_approver(&[signed].into()).is_none()).collect()
 }
 
 /// The newest that each member's program knows.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::learnt::Learnt;
 use super::{ConfigError, read_text};
 use crate::consensus;
 use crate::crypto::{
@@ -21,7 +22,7 @@ use crate::types::document::{self, FORMAT, hexadecimal};
 use crate::types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
 
 const KIND: &str = "cluster";
-/// Each epoch starts with its first primary, so one that could rejoin at will could never be deposed.
+/// Each rejoin interrupts the cluster, so a faulty voter must not be able to make them at will.
 const REJOIN_PERIODS: RangeInclusive<Millis> = 10_000..=24 * 3_600_000;
 
 /// A cluster's members and their addresses. Whoever writes this file chooses whom a client trusts.
@@ -35,6 +36,7 @@ pub struct Cluster {
     pub(super) retirement: Option<Retirement>,
     /// Where it was read from.
     pub(super) path: Option<Arc<Path>>,
+    pub(super) learnt: Arc<Learnt>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -149,7 +151,9 @@ impl Cluster {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let cluster = Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))?;
-        Ok(Self { path: std::path::absolute(path).ok().map(Arc::from), ..cluster })
+        let path = std::path::absolute(path).map_err(|error| ConfigError::at(path, error))?;
+        let learnt = Arc::new(Learnt::of(&path, cluster.members().cluster()));
+        Ok(Self { path: Some(path.into()), learnt, ..cluster })
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
@@ -240,7 +244,14 @@ impl Cluster {
     }
 
     pub(super) fn of(lineage: Lineage, addresses: BTreeMap<ReplicaId, Addresses>) -> Self {
-        Self { lineage, addresses: Arc::new(addresses), predecessors: Vec::new(), retirement: None, path: None }
+        Self {
+            lineage,
+            addresses: Arc::new(addresses),
+            predecessors: Vec::new(),
+            retirement: None,
+            path: None,
+            learnt: Arc::default(),
+        }
     }
 
     #[cfg(feature = "server")]
@@ -259,11 +270,8 @@ impl Cluster {
 
     /// For a retirement that the newest admins have approved. It is obeyed even if the file cannot take it.
     pub(crate) fn retire(&mut self, retirement: Retirement) -> Result<(), ConfigError> {
-        #[derive(Serialize)]
-        struct Addition {
-            retirement: Vec<ApprovalFile>,
-        }
-        let addition = Addition { retirement: ApprovalFile::list(&self.retirement.insert(retirement).approvals) };
+        self.retirement = Some(retirement);
+        self.remember();
         let Some(path) = &self.path else { return Ok(()) };
         let text = read_text(path)?;
         let written = Self::parse(&text).map_err(|cause| ConfigError::at(path, cause))?;
@@ -271,10 +279,20 @@ impl Cluster {
         if written.members().cluster() != self.members().cluster() || written.retirement.is_some() {
             return Ok(());
         }
-        let tables = toml::to_string(&addition).expect("every field has a TOML form");
-        let changes = self.changes_after(written.lineage.pinned());
-        let text = format!("{text}{changes}\n# The admins have retired this cluster.\n{tables}");
+        let text = text + &self.changes_after(written.lineage.pinned()) + &self.retirement_tables();
         AtomicFile::rewrite(path, &text).map_err(|error| ConfigError::at(path, format!("cannot write it: {error}")))
+    }
+
+    pub(super) fn retirement_tables(&self) -> String {
+        #[derive(Serialize)]
+        struct Addition {
+            retirement: Vec<ApprovalFile>,
+        }
+        let text = |retirement: &Retirement| {
+            let tables = toml::to_string(&Addition { retirement: ApprovalFile::list(&retirement.approvals) });
+            format!("\n# The admins have retired this cluster.\n{}", tables.expect("every field has a TOML form"))
+        };
+        self.retirement.as_ref().map(text).unwrap_or_default()
     }
 
     /// What to add to the text of a file that is pinned at this epoch, to pin the newest.
@@ -292,7 +310,6 @@ impl Cluster {
     }
 
     /// The genesis alone.
-    #[cfg(feature = "server")]
     pub(crate) fn to_toml(&self) -> String {
         let first = self.lineage.first();
         let Genesis { nonce, mode, testnet, admins, threshold, versions, clients, rules, origin, .. } = first.genesis();
@@ -350,6 +367,12 @@ impl Cluster {
     /// Of the newest epoch.
     pub(crate) fn members(&self) -> &Arc<Membership> {
         self.lineage.newest()
+    }
+
+    /// Those before the latest, if the admins have moved it.
+    pub(crate) fn earlier_addresses(&self, id: ReplicaId) -> Option<&Addresses> {
+        let set = self.lineage.epochs().rev().filter_map(|members| members.charter().addresses.get(&id));
+        set.chain(self.addresses.get(&id)).find(|its| *its != self.addresses(id))
     }
 
     /// The latest that are known. The id must be that of a member of some epoch.

@@ -13,7 +13,7 @@ use crate::types::{Address, Addresses, ReplicaId, Versions};
 
 pub const DEFAULT_BASE_PORT: u16 = 7100;
 pub const PORTS_PER_REPLICA: u16 = 10;
-const PUBLIC: u32 = 0o644;
+const READABLE: u32 = 0o644;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Blueprint {
@@ -58,14 +58,14 @@ impl Layout {
 
     #[cfg(feature = "internals")]
     pub fn create(&self, blueprint: Blueprint) -> Result<Cluster, ConfigError> {
-        self.create_amended(blueprint, |_| {})
+        self.create_amended(blueprint, |_, _| {})
     }
 
     /// Writes nothing if any of its files is there already.
     pub fn create_amended(
         &self,
         blueprint: Blueprint,
-        amend: impl FnOnce(&mut Genesis),
+        amend: impl FnOnce(&mut Genesis, &[(ReplicaId, SecretKey)]),
     ) -> Result<Cluster, ConfigError> {
         let Blueprint { voters, learners, mode, base_port, testnet, rules } = blueprint;
         let replicas = voters + learners;
@@ -94,7 +94,7 @@ impl Layout {
             rules,
             origin: None,
         };
-        amend(&mut genesis);
+        amend(&mut genesis, &keys);
         let address = |id: ReplicaId, offset| Address::loopback(base_port + PORTS_PER_REPLICA * id + offset);
         let addresses = (0..replicas).map(|id| (id, Addresses { peers: address(id, 0), clients: address(id, 1) }));
         let cluster = Cluster::new(genesis, addresses.collect()).map_err(|cause| ConfigError::at(&self.0, cause))?;
@@ -123,7 +123,7 @@ pub fn write_key(path: &Path, key: &SecretKey) -> Result<(), ConfigError> {
 }
 
 pub fn write_public(path: &Path, text: &str) -> Result<(), ConfigError> {
-    write_new(path, text, PUBLIC)
+    write_new(path, text, READABLE)
 }
 
 pub fn require_absent(path: &Path) -> Result<(), ConfigError> {

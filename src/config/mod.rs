@@ -7,6 +7,7 @@ mod cluster;
 mod inside;
 #[cfg(feature = "server")]
 pub mod layout;
+mod learnt;
 #[cfg(feature = "server")]
 mod node;
 #[cfg(feature = "server")]

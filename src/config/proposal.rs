@@ -9,8 +9,8 @@ use super::{ConfigError, read_text};
 use crate::crypto::Digest;
 use crate::message::{Approvals, Proposal};
 use crate::proof::text_forms::Hex32;
-use crate::types::codec;
 use crate::types::document::{self, FORMAT, hexadecimal};
+use crate::types::{Millis, codec};
 
 const KIND: &str = "proposal";
 
@@ -28,6 +28,8 @@ struct ProposalFile {
     format: u32,
     cluster: Hex32,
     serial: u64,
+    /// In milliseconds since the Unix epoch.
+    expiry: Option<Millis>,
     #[serde(with = "hexadecimal")]
     change: Vec<u8>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -45,7 +47,7 @@ impl Petition {
         let change = codec::decode(&file.change).map_err(|error| {
             format!("its change is damaged, or is of a kind that only a later release knows: {error}")
         })?;
-        let proposal = Proposal { cluster: Digest(file.cluster.0), serial: file.serial, change };
+        let proposal = Proposal { cluster: Digest(file.cluster.0), serial: file.serial, expiry: file.expiry, change };
         let approvals = ApprovalFile::approvals(&file.approval);
         match proposal.false_approver(&approvals) {
             Some(key) => {
@@ -56,13 +58,14 @@ impl Petition {
     }
 
     pub fn to_toml(&self) -> String {
-        let Proposal { cluster, serial, change } = &self.proposal;
+        let Proposal { cluster, serial, expiry, change } = &self.proposal;
         let (cluster, change) = (Hex32(cluster.0), codec::encode(change));
         let file = ProposalFile {
             kind: KIND.into(),
             format: FORMAT,
             cluster,
             serial: *serial,
+            expiry: *expiry,
             change,
             approval: ApprovalFile::list(&self.approvals),
         };

@@ -21,7 +21,7 @@ pub use record::{Record, Standing};
 
 use crate::crypto::{Certificate, Claims, Digest, Invalid, Membership, Mode, Signer, Verifiable, Verified};
 use crate::message::{Batch, Checkpoint, Leadership, RequestId};
-use crate::types::{Epoch, Event, Height, Now, ReplicaId, View};
+use crate::types::{Epoch, Event, Grievance, Height, Now, ReplicaId, View};
 
 pub trait Consensus: Send {
     fn receive(&mut self, from: ReplicaId, message: Verified<Message>, now: Now);
@@ -31,6 +31,12 @@ pub trait Consensus: Send {
     fn leadership(&self) -> Leadership;
     /// Asks the others to choose another leader, if this replica leads.
     fn hand_over(&mut self);
+    /// Whether the present leader chose this slot's batch, and could be faulty in that.
+    fn is_leaders_choice(&self, _slot: Height) -> bool {
+        false
+    }
+    /// About the present leader.
+    fn complain(&mut self, _grievance: Grievance) {}
     fn can_propose(&self, now: Now) -> bool;
     /// Only when [`Self::can_propose`].
     fn propose(&mut self, batch: Batch);

@@ -48,12 +48,14 @@ impl Desk {
     /// Seats the node, and keeps its time until it is asked to stop or fails.
     pub fn run(&self, turns: Turns, tick: Duration, mut vigil: Vigil, endings: &Receiver<Ending>) -> Ending {
         self.turns.get_or_init(|| Mutex::new(Some(turns)));
+        let mut disk_is_low = None;
         let ending = loop {
             // Missed ticks are not made up: after a pause of this process, nobody else has been slow.
-            self.take_turn(Wake::Tick);
+            self.take_turn(Wake::Tick { disk_is_low });
             if let Err(error) = vigil.keep() {
                 break Err(error);
             }
+            disk_is_low = Some(vigil.disk_is_low);
             match endings.recv_timeout(until_tick(tick)) {
                 Err(RecvTimeoutError::Timeout) => {}
                 ending => break ending.unwrap_or(Ok(())),

@@ -16,12 +16,14 @@ use crate::types::{Duty, Event, FaultModel, Grievance, Height, ReplicaId, Resign
 
 const DUTIES: [Duty; 5] = [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired];
 /// `followed` is for a change that this replica had no complaint of its own about.
-const CAUSES: [&str; 10] = [
+const CAUSES: [&str; 12] = [
     "silence",
     "request_waiting",
     "slow",
     "no_new_view",
     "bad_new_view",
+    "rubbish",
+    "costly",
     "hand_over",
     "no_majority",
     "stalled",
@@ -42,6 +44,7 @@ pub struct Reading {
     whole_chains: usize,
     state_damaged: bool,
     clock_offset: i64,
+    disk_alarm: bool,
 }
 
 impl Reading {
@@ -58,6 +61,7 @@ impl Reading {
             whole_chains: replica.whole_chains(),
             state_damaged: replica.state_is_damaged(),
             clock_offset: replica.roster().clock_offset(),
+            disk_alarm: replica.roster().has_disk_alarm(),
         }
     }
 
@@ -82,7 +86,6 @@ pub struct Metrics {
     pub damage: IntCounterVec,
     pub backfilled: IntCounter,
     pub scrubs: IntCounter,
-    pub panics: IntCounter,
 }
 
 fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: prometheus::Result<C>) -> C {
@@ -105,6 +108,8 @@ pub fn cause_in(event: Event) -> Option<&'static str> {
         Event::Complained { grievance: Grievance::Slow, .. } => "slow",
         Event::Complained { grievance: Grievance::NoNewView, .. } => "no_new_view",
         Event::Complained { grievance: Grievance::BadNewView, .. } => "bad_new_view",
+        Event::Complained { grievance: Grievance::Rubbish, .. } => "rubbish",
+        Event::Complained { grievance: Grievance::Costly, .. } => "costly",
         Event::Complained { grievance: Grievance::HandOver, .. }
         | Event::Resigned { why: Resignation::HandOver, .. } => "hand_over",
         Event::Resigned { why: Resignation::NoMajority, .. } => "no_majority",
@@ -146,7 +151,13 @@ impl Metrics {
                 &CAUSES,
             ),
             snapshots: counter(registry, "snapshots", "Snapshots fetched.", "result", &["installed", "rejected"]),
-            busy: counter(registry, "refused_requests", "Requests turned away.", "reason", &["busy"]),
+            busy: counter(
+                registry,
+                "refused_requests",
+                "Requests turned away.",
+                "reason",
+                &["busy", "allowance", "disk_full"],
+            ),
             damage: counter(
                 registry,
                 "damage",
@@ -156,13 +167,6 @@ impl Metrics {
             ),
             backfilled: registered(registry, IntCounter::new("quorate_backfilled_blocks_total", "Old blocks fetched.")),
             scrubs: registered(registry, IntCounter::new("quorate_scrubs_total", "Finished passes of the scrub.")),
-            panics: registered(
-                registry,
-                IntCounter::new(
-                    "quorate_application_panics_total",
-                    "Operations refused because an application panicked.",
-                ),
-            ),
             registry: registry.clone(),
         }
     }
@@ -185,6 +189,9 @@ impl Metrics {
         gauges.one("disk_min_free_bytes", "The free space below which the replica stops.", disk[1]);
         let dropped = IntCounter::new("quorate_log_lines_dropped_total", "Lines that the log had no room for.");
         registered(&gauges.0, dropped).inc_by(super::DROPPED_LOG_LINES.load(Ordering::Relaxed));
+        let panics =
+            IntCounter::new("quorate_application_panics_total", "Operations on which an application panicked.");
+        registered(&gauges.0, panics).inc_by(super::WORKER_PANICS.load(Ordering::Relaxed));
         if let Some(reading) = self.latest() {
             gauges.of_progress(&reading);
             gauges.of_peers(&reading, links);
@@ -220,6 +227,7 @@ impl Gauges {
             reading.whole_chains as u64,
         );
         self.one("state_damaged", "Whether its state is waiting for repair.", reading.state_damaged.into());
+        self.one("disk_alarm", "Whether the cluster stores no new data, for lack of space.", reading.disk_alarm.into());
         let offset =
             prometheus::Gauge::new("quorate_clock_offset_seconds", "How far cluster time is ahead of the date.");
         registered(&self.0, offset).set(reading.clock_offset as f64 / 1000.0);

@@ -42,6 +42,7 @@ use crate::replica::{Divergence, Node, Seat, Stored};
 use crate::store::{Folder, OpenError};
 use crate::types::{Address, Addresses, TICKS_PER_TIMEOUT};
 
+pub static WORKER_PANICS: AtomicU64 = AtomicU64::new(0);
 pub static DROPPED_LOG_LINES: AtomicU64 = AtomicU64::new(0);
 /// The one thread in which an application runs, and so the one in which a panic may be survived.
 pub const WORKER_THREAD: &str = "worker";
@@ -119,8 +120,13 @@ impl Daemon {
             let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
             let wiring = Wiring { cluster, peers, clients, outlook, earnings, writes, jobs };
             let turns = Turns::new(make(seat.clone(), stored), wiring, Observer::new(metrics.clone()));
-            let vigil =
-                Vigil { data: config.data.clone(), min_free_bytes: config.min_free_bytes, metrics, last_notice: None };
+            let vigil = Vigil {
+                data: config.data.clone(),
+                min_free_bytes: config.min_free_bytes,
+                metrics,
+                last_notice: None,
+                disk_is_low: false,
+            };
             desk.run(turns, config.view_timeout / TICKS_PER_TIMEOUT as u32, vigil, &endings)
         });
 

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::metrics::{Metrics, Reading, cause_in};
-use crate::app;
 use crate::consensus::Record;
-use crate::message::OpResult;
 use crate::replica::{Action, Done, Input, Replica};
 use crate::types::{Duty, Event, Height, View};
 
@@ -52,9 +50,6 @@ impl Observer {
             self.metrics.commit.observe(accepted.elapsed().as_secs_f64());
         }
         let operations: usize = block.outcomes.iter().map(|(_, outcome)| outcome.results().len()).sum();
-        let failed = |result: &&OpResult| matches!(result, OpResult::Rejected(why) if why.code() == app::FAILED);
-        let results = block.outcomes.iter().flat_map(|(_, outcome)| outcome.results());
-        self.metrics.panics.inc_by(results.filter(failed).count() as u64);
         self.metrics.executed.with_label_values(&["requests"]).inc_by(block.outcomes.len() as u64);
         self.metrics.executed.with_label_values(&["operations"]).inc_by(operations as u64);
     }
@@ -99,6 +94,8 @@ impl Observer {
             Event::Backfilled { first, last, .. } => self.metrics.backfilled.inc_by(last + 1 - first),
             Event::ScrubFinished => self.metrics.scrubs.inc(),
             Event::Busy => self.metrics.busy.with_label_values(&["busy"]).inc(),
+            Event::AllowanceSpent => self.metrics.busy.with_label_values(&["allowance"]).inc(),
+            Event::DiskFull => self.metrics.busy.with_label_values(&["disk_full"]).inc(),
             _ => {}
         }
     }
@@ -122,6 +119,7 @@ impl Observer {
             | Event::StateDamaged
             | Event::ClockReported { .. }
             | Event::ClusterRetired
+            | Event::DiskReported { low: true }
             | Event::Accused { .. } => tracing::warn!("{event}"),
             Event::ViewEntered { .. }
             | Event::ViewChangeStarted { .. }
@@ -131,8 +129,9 @@ impl Observer {
             | Event::SnapshotStarted { .. }
             | Event::SnapshotInstalled { .. }
             | Event::StateRepaired
+            | Event::DiskReported { low: false }
             | Event::SourceTimedOut { .. } => tracing::info!("{event}"),
-            Event::Stale | Event::Busy => tracing::trace!("{event}"),
+            Event::Stale | Event::Busy | Event::AllowanceSpent | Event::DiskFull => tracing::trace!("{event}"),
             _ => tracing::debug!("{event}"),
         }
     }

@@ -10,9 +10,8 @@ pub fn open_votes(config: &mut NodeConfig) -> Result<(VoteStore, Vec<Record>), D
     let (votes, mut records) = match VoteStore::open(data, owner) {
         Err(damage) if damage.is_damage() => {
             // The cluster may have grown since its file was pinned.
-            if let Ok((_, records)) = VoteStore::open_read_only(data, owner) {
-                Record::extend_lineage(&records, config.cluster.lineage_mut());
-            }
+            let verified = VoteStore::verified_records(data, owner);
+            Record::extend_lineage(&verified, config.cluster.lineage_mut());
             if !config.can_rejoin() {
                 return Err(DaemonError::Irreparable(damage));
             }
@@ -20,7 +19,7 @@ pub fn open_votes(config: &mut NodeConfig) -> Result<(VoteStore, Vec<Record>), D
             StateStore::open(data, owner)
                 .map(drop)
                 .or_else(|error| if error.is_damage() { Ok(()) } else { Err(error) })?;
-            let aside = VoteStore::replace(data, owner)?;
+            let aside = VoteStore::replace(data, owner, &verified)?;
             tracing::warn!("{damage}. It is now {}, and this replica rejoins", aside.display());
             VoteStore::open(data, owner)?
         }

@@ -18,7 +18,7 @@ use crate::replica::{Action, ConnectionId, Input, Job, Node, Outlook};
 use crate::system;
 
 pub enum Wake {
-    Tick,
+    Tick { disk_is_low: Option<bool> },
     Inputs(Vec<Input>),
     Connected(ConnectionId, PublicKey, Outbox, Arc<Account>),
     Disconnected(ConnectionId),
@@ -63,7 +63,8 @@ impl Turns {
     pub fn take(&mut self, wake: Wake) -> Result<(), DaemonError> {
         let now = system::now();
         match wake {
-            Wake::Tick => {
+            Wake::Tick { disk_is_low } => {
+                disk_is_low.into_iter().for_each(|low| self.node.handle(Input::DiskLow(low), now));
                 self.node.handle(Input::Tick, now);
                 self.observer.read(self.node.replica());
             }
@@ -97,7 +98,10 @@ impl Turns {
         if !published.borrow().as_ref().is_some_and(|published| Arc::ptr_eq(published, outlook)) {
             published.send_replace(Some(outlook.clone()));
             *cluster.lineage_mut() = outlook.lineage.clone();
-            let destination = |(&id, &key)| (id, Destination { address: cluster.addresses(id).peers.clone(), key });
+            let destination = |(&id, &key)| {
+                let earlier = cluster.earlier_addresses(id).map(|its| its.peers.clone());
+                (id, Destination { address: cluster.addresses(id).peers.clone(), earlier, key })
+            };
             peers.connect(outlook.peers.iter().map(destination).collect());
         }
     }

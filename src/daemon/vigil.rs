@@ -18,6 +18,7 @@ pub struct Vigil {
     pub min_free_bytes: u64,
     pub metrics: Arc<Metrics>,
     pub last_notice: Option<Instant>,
+    pub disk_is_low: bool,
 }
 
 impl Vigil {
@@ -31,18 +32,22 @@ impl Vigil {
             let words = format!("{} in epoch {}, at height {}{why}", status.duty, status.epoch, status.height);
             let _ = sd_notify::notify(&[NotifyState::Ready, NotifyState::Watchdog, NotifyState::Status(&words)]);
         }
-        require_room(&self.data, self.min_free_bytes)
+        let free = require_room(&self.data, self.min_free_bytes)?;
+        // It takes a quarter more to be clear again, so that the alarm does not flap.
+        let margin = if self.disk_is_low { self.min_free_bytes / 4 } else { 0 };
+        self.disk_is_low = free < 2 * self.min_free_bytes + margin;
+        Ok(())
     }
 }
 
-/// A folder that cannot be measured is left for the stores to report.
-pub fn require_room(data: &Path, min_free_bytes: u64) -> Result<(), DaemonError> {
+/// Returns the free space. A folder that cannot be measured is left for the stores to report.
+pub fn require_room(data: &Path, min_free_bytes: u64) -> Result<u64, DaemonError> {
     match free_bytes(data) {
         Ok(free) if free < min_free_bytes => Err(DaemonError::NoRoom {
             data: data.into(),
             free_mib: free / MIB as u64,
             min_mib: min_free_bytes / MIB as u64,
         }),
-        _ => Ok(()),
+        free => Ok(free.unwrap_or(u64::MAX)),
     }
 }

@@ -51,10 +51,16 @@ impl Executor {
         Ok(())
     }
 
+    pub(super) fn tracks_founding(&self) -> bool {
+        self.members().genesis().origin.is_some() && self.members().version() >= 2
+    }
+
     /// In a recovered cluster, notes the time of its first block under version 2, and returns that.
     pub(super) fn founding_time(&self, draft: &mut Draft<'_>) -> Option<Millis> {
         let (members, key) = (self.members(), app::state_key(SYSTEM, &[FOUNDING]));
-        members.genesis().origin.filter(|_| members.version() >= 2)?;
+        if !self.tracks_founding() {
+            return None;
+        }
         let stored = draft.state.load::<(Digest, Millis)>(&key).filter(|(cluster, _)| *cluster == members.cluster());
         if stored.is_none() {
             draft.state.set(key, Some(codec::encode(&(members.cluster(), draft.time))));

@@ -1,11 +1,12 @@
 //! Enacts what the admins have approved, and lets a member rejoin. Either may end the epoch with its block.
 
-use super::{Draft, Executor};
+use super::{Draft, Executor, presence};
 use crate::app::{self, SYSTEM, State};
 use crate::consensus;
 use crate::crypto::{Membership, PublicKey};
 use crate::message::{Approvals, Change, Governance, Proposal, Rejection, Rejoin, Rights};
-use crate::types::{ReplicaId, codec};
+use crate::types::limits::MAX_PROPOSAL_LIFETIME;
+use crate::types::{Millis, ReplicaId, codec};
 
 /// Within the system's keys.
 const TABLE: u8 = 3;
@@ -32,7 +33,8 @@ impl Executor {
         approvals: &Approvals,
     ) -> Result<Vec<u8>, Rejection> {
         let mut governance = self.governance(draft);
-        check_approvals(&governance, &proposal, approvals)?;
+        check_approvals(self.members(), &governance, &proposal, approvals)?;
+        self.check_expiry(&proposal, draft.date)?;
         // Its approvers would be judged by a charter that nobody has run under yet.
         if governance.charter != *self.members().charter() {
             return Err(Rejection::new("stale_proposal", "another change is ending the epoch; submit it again"));
@@ -46,8 +48,12 @@ impl Executor {
             Change::Run(app, operation) => {
                 self.run_application(draft, (&NOBODY, Rights::ALL, true), app, &operation)?
             }
+            Change::SetAllowance(key, mib_per_hour) => self.set_allowance(draft, key, mib_per_hour)?,
             change => {
                 let next = amended(self.members(), governance.highest_id, &change)?;
+                if self.members().version() >= 2 {
+                    presence::check(self.members(), &next, &change, approvals)?;
+                }
                 governance.highest_id = next.all().map(|(id, _)| id).fold(governance.highest_id, ReplicaId::max);
                 governance.rejoins.retain(|&id, _| next.charter().key(id).is_some());
                 (governance.epoch, governance.start) = (next.epoch(), draft.height);
@@ -58,6 +64,21 @@ impl Executor {
         governance.serial += 1;
         draft.state.set(state_key(), Some(codec::encode(&governance)));
         Ok(result)
+    }
+
+    /// With a threshold of 1 an old approval gives nobody any power, since its submitter could approve afresh.
+    fn check_expiry(&self, proposal: &Proposal, date: Millis) -> Result<(), Rejection> {
+        let expired = |why| Err(Rejection::new("expired_proposal", why));
+        match proposal.expiry {
+            None if self.members().version() >= 2 && self.members().charter().threshold > 1 => {
+                expired("the proposal has no expiry, and these rules need one")
+            }
+            Some(expiry) if expiry < date => expired("the proposal has expired"),
+            Some(expiry) if expiry - date > MAX_PROPOSAL_LIFETIME => {
+                Err(Rejection::invalid("the proposal's expiry is more than 30 days ahead"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A learner has no vote in this epoch, so its rejoin need not end it.
@@ -93,7 +114,12 @@ impl Executor {
     }
 }
 
-pub fn check_approvals(governance: &Governance, proposal: &Proposal, approvals: &Approvals) -> Result<(), Rejection> {
+pub fn check_approvals(
+    members: &Membership,
+    governance: &Governance,
+    proposal: &Proposal,
+    approvals: &Approvals,
+) -> Result<(), Rejection> {
     if proposal.cluster != governance.cluster {
         return Err(Rejection::invalid(format_args!("the proposal is for another cluster, {:.16}", proposal.cluster)));
     }
@@ -102,7 +128,13 @@ pub fn check_approvals(governance: &Governance, proposal: &Proposal, approvals: 
         let why = format!("the proposal is stale: it follows {made} enacted proposals, and there have been {now}");
         return Err(Rejection::new("stale_proposal", why));
     }
-    proposal.check_approvals(&governance.charter, approvals)
+    let amends = members.version() >= 2 && proposal.change.ends_the_epoch();
+    let next = amends.then(|| amended(members, governance.highest_id, &proposal.change)).transpose()?;
+    proposal.check_approvals(
+        &governance.charter,
+        approvals,
+        &next.as_ref().map(presence::needed_keys).unwrap_or_default(),
+    )
 }
 
 /// The members of the next epoch. Its start is not known yet.
@@ -139,7 +171,7 @@ pub fn amended(members: &Membership, highest_id: ReplicaId, change: &Change) -> 
         Change::SetAdmins { admins, threshold } => (charter.admins, charter.threshold) = (admins, threshold),
         Change::SetMode(mode) => charter.mode = mode,
         Change::Upgrade(versions) => charter.versions.raise(&versions),
-        Change::Grant(..) | Change::Revoke(..) | Change::Run(..) | Change::Retire => {}
+        Change::Grant(..) | Change::Revoke(..) | Change::Run(..) | Change::Retire | Change::SetAllowance(..) => {}
     }
     if charter == *members.charter() {
         return Err(Rejection::new("no_change", "the cluster is like that already"));

@@ -3,11 +3,16 @@
 //! The result depends only on the batch and the state before it. A request runs at most once and
 //! never after its expiry, and nothing that a client signs can make a block fail.
 
+mod allowances;
+mod budget;
 mod clock;
+mod costs;
+mod disk_alarm;
 mod governance;
 mod imprints;
 mod operations;
 mod overlay;
+pub mod presence;
 mod requests;
 mod roster;
 mod table;
@@ -15,6 +20,8 @@ mod table;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use budget::{BlockBudget, Room};
+pub use costs::{Costs, Worth};
 pub use governance::{amended, check_approvals};
 use imprints::Imprints;
 use overlay::Overlay;
@@ -27,8 +34,8 @@ use crate::crypto::Membership;
 use crate::crypto::lattice::{Imprint, StateSum};
 use crate::crypto::merkle::{Frontier, Tree};
 use crate::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
-use crate::types::limits::MAX_BLOCK_RESULT_BYTES;
-use crate::types::{Height, Millis, Rulebook, Versions};
+use crate::types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES};
+use crate::types::{Height, Millis, Rulebook, Versions, codec};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -82,6 +89,7 @@ pub struct Executed {
     pub tree: Tree,
     /// The requests that got their results in this block, and not in an earlier one.
     pub answered: Vec<RequestId>,
+    pub costs: Costs,
 }
 
 pub struct Executor {
@@ -103,9 +111,9 @@ struct Draft<'a> {
     date: Millis,
     /// The cluster time at which this cluster took over from another, if it did.
     founded: Option<Millis>,
-    result_room: usize,
-    work: usize,
     added_keys: usize,
+    added_allowances: usize,
+    costs: Costs,
     answered: Vec<RequestId>,
 }
 
@@ -118,9 +126,9 @@ impl<'a> Draft<'a> {
             time,
             date,
             founded: None,
-            result_room: MAX_BLOCK_RESULT_BYTES,
-            work: 0,
             added_keys: 0,
+            added_allowances: 0,
+            costs: Costs::default(),
             answered: Vec::new(),
         }
     }
@@ -184,7 +192,10 @@ impl Executor {
         let mut draft = Draft::new(stored, height, time, &self.roster);
         draft.founded = self.founding_time(&mut draft);
         self.requests.forget_old(&mut draft.state, time, batch.requests().len());
-        let outcomes: Vec<_> = batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, r))).collect();
+        let mut budget = BlockBudget::new(&self.roster, batch.requests());
+        let outcomes =
+            Vec::from_iter(batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, &mut budget, r))));
+        draft.costs.overrun = budget.is_overrun();
         let changes = draft.state.finish(&mut self.tip.sum, &mut self.imprints)?;
         let epoch = self.members().epoch();
         Roster::follow(&mut self.roster, &changes)?;
@@ -202,36 +213,56 @@ impl Executor {
             next: (self.members().epoch() > epoch).then(|| self.members().charter().digest()),
             extra: None,
         };
-        Ok(Executed { changes, outcomes, tree, answered: draft.answered })
+        Ok(Executed { changes, outcomes, tree, answered: draft.answered, costs: draft.costs })
     }
 
     /// Runs a request on the state as it is, and keeps no trace of it.
     pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
         let head = &self.tip.header;
         let mut draft = Draft::new(stored, head.height, self.roster.time_of(head), &self.roster);
-        draft.founded = self.first.genesis().origin.filter(|_| self.members().version() >= 2).map(|_| draft.time);
-        let mut results = self.run_request(&mut draft, request);
+        draft.founded = self.tracks_founding().then_some(draft.time);
+        let work = if self.members().version() >= 2 { MAX_READ_WORK_BYTES } else { MAX_BLOCK_WORK_BYTES };
+        let (mut results, _) = self.run_request(&mut draft, request, Room { work, results: MAX_BLOCK_RESULT_BYTES });
         if !draft.state.finish(&mut StateSum::default(), &mut Imprints::new())?.is_empty() {
             results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
         }
         Ok(Outcome::Ran { height: head.height, results })
     }
 
-    fn judge(&mut self, draft: &mut Draft<'_>, request: &Request) -> Outcome {
-        let id = request.id();
-        match self.requests.fate(&mut draft.state, id, draft.time) {
+    fn judge(&mut self, draft: &mut Draft<'_>, budget: &mut BlockBudget, request: &Request) -> Outcome {
+        let (id, key, written) = (request.id(), request.client(), draft.state.written_bytes());
+        let (mut spent, mut worth, mut payer) = (Room::default(), Worth::Wasted, None);
+        let outcome = match self.requests.fate(&mut draft.state, id, draft.time) {
             Fate::Ran { height, results } => Outcome::Ran { height, results },
             Fate::TooOld | Fate::Unknown { .. } => Outcome::TooOld,
             Fate::NeverRuns => Outcome::Expired,
             Fate::MayStillRun if id.expiry - draft.time > self.first.rules().max_lifetime => Outcome::TooEarly,
             Fate::MayStillRun => {
+                // A key pays only for a first run, or a primary could drain it by ordering its old requests.
+                payer = self.roster.limit_for(request);
+                let may_run = payer.is_none_or(|limit| limit.quota().left(draft.usage_of(key, limit), draft.time) > 0);
                 let earlier = self.requests.earlier_with_its_key(&mut draft.state, request, draft.height);
                 let claims_key = earlier.is_none();
-                let (height, results) = earlier.unwrap_or_else(|| (draft.height, self.run_request(draft, request)));
+                let (height, results) = earlier.unwrap_or_else(|| {
+                    let room = if may_run { budget.room_for(key) } else { Room::default() };
+                    let results;
+                    (results, spent) = self.run_request(draft, request, room);
+                    (draft.height, results)
+                });
                 self.requests.remember(&mut draft.state, request, claims_key, height, &results);
                 draft.answered.push(id);
+                if may_run && self.roster.knows(key) && self.roster.takes(request) {
+                    worth = Worth::Useful;
+                }
                 Outcome::Ran { height, results }
             }
-        }
+        };
+        budget.spend(key, spent);
+        let stored = draft.state.written_bytes() - written;
+        let kept = (REQUEST_KEPT_BYTES + request.size() + codec::encoded_len(&outcome) + stored) as u64;
+        payer.into_iter().for_each(|limit| draft.charge(key, limit, kept));
+        let known = self.roster.knows(key) || self.roster.is_members_own(request);
+        draft.costs.requests.push((if known { worth } else { Worth::Unknown }, kept));
+        outcome
     }
 }

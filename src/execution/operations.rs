@@ -2,44 +2,67 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use super::budget::Room;
 use super::{Draft, Executor};
 use crate::app::{self, Context};
 use crate::crypto::PublicKey;
 use crate::message::{AppId, Level, OpResult, Rejection, Request, Rights, SystemOp};
 use crate::types::codec;
-use crate::types::limits::{MAX_BLOCK_WORK_BYTES, MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
+use crate::types::limits::{MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
 
 impl Executor {
-    pub(super) fn run_request(&self, draft: &mut Draft<'_>, request: &Request) -> Vec<OpResult> {
-        let mut results = Vec::with_capacity(request.operations().count());
-        let (mut room, rights) = (MAX_REQUEST_RESULT_BYTES, self.roster.rights(request.client()));
-        let caller = (request.client(), rights, self.roster.acts_alone(request.client()));
+    /// Returns the results, and what they took of the room.
+    pub(super) fn run_request(&self, draft: &mut Draft<'_>, request: &Request, room: Room) -> (Vec<OpResult>, Room) {
+        let (mut results, mut spent) = (Vec::with_capacity(request.operations().count()), Room::default());
+        let (key, result_room) = (request.client(), room.results.min(MAX_REQUEST_RESULT_BYTES));
+        let caller = (key, self.roster.rights(key), self.roster.acts_alone(key));
+        let under_alarm = self.roster.has_disk_alarm() && !self.roster.is_admin(key);
         for (app, operation) in request.operations().iter() {
-            if draft.work >= MAX_BLOCK_WORK_BYTES {
+            if spent.work >= room.work {
                 break;
             }
             draft.state.begin_operation();
             let ran = match app {
-                app::SYSTEM => self.run_system(draft, request.client(), operation),
+                app::SYSTEM => self.run_system(draft, key, operation),
+                _ if under_alarm => self.run_without_growth(draft, caller, app, operation),
                 _ => self.run_application(draft, caller, app, operation),
             };
-            draft.work += draft.state.operation_work();
+            spent.work += draft.state.operation_work();
+            draft.costs.worked(key, operation, draft.state.operation_work());
             let result = match ran {
                 Ok(bytes) if bytes.is_empty() => OpResult::Done,
                 Ok(bytes) => OpResult::Value(bytes),
                 Err(rejection) => OpResult::Rejected(rejection),
             };
             let cost = if result.size() > SMALL_RESULT_BYTES { result.size() } else { 0 };
-            if cost > room.min(draft.result_room) {
+            if spent.results + cost > result_room {
                 draft.state.undo_operation();
                 break;
             }
-            (room, draft.result_room) = (room - cost, draft.result_room - cost);
+            spent.results += cost;
             results.push(result);
         }
         // Those after one that did not fit are left too, so that the order within a request holds.
         results.resize(request.operations().count(), OpResult::NoRoom);
-        results
+        (results, spent)
+    }
+
+    fn run_without_growth(
+        &self,
+        draft: &mut Draft<'_>,
+        caller: (&PublicKey, &Rights, bool),
+        app: AppId,
+        operation: &[u8],
+    ) -> Result<Vec<u8>, Rejection> {
+        let adds_data = app::adds_data(app, operation);
+        if adds_data != Some(true) {
+            let result = self.run_application(draft, caller, app, operation);
+            if adds_data.is_some() || !draft.state.operation_grew() {
+                return result;
+            }
+            draft.state.undo_operation();
+        }
+        Err(Rejection::disk_full())
     }
 
     pub(super) fn run_application(
@@ -77,7 +100,9 @@ impl Executor {
             (Ok(result), keeps_changes) => (result, keeps_changes),
             (Err(panic), _) if state.stopped_in_store() || !refuses_panics => resume_unwind(panic),
             // The panic's own words may differ between builds.
-            (Err(_), _) => (Err(Rejection::new(app::FAILED, "the application failed on this operation")), false),
+            (Err(_), _) => {
+                (Err(Rejection::new("application_failed", "the application failed on this operation")), false)
+            }
         };
         let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
         let rejection = match result {
@@ -100,6 +125,7 @@ impl Executor {
         match operation.ok_or_else(|| Rejection::invalid("not a system operation"))? {
             SystemOp::Rejoin { nonce, after } => self.rejoin(draft, caller, nonce, after).map(|()| Vec::new()),
             SystemOp::ClockOffset(wanted) => self.report_clock(draft, caller, wanted).map(|()| Vec::new()),
+            SystemOp::DiskLow(low) => self.report_disk(draft, caller, low).map(|()| Vec::new()),
             _ if !self.roster.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
             SystemOp::Lookup(id) => match self.requests.client(state, id) {
                 Some(client) if !self.roster.may_see(caller, &client) => Err(Rejection::denied(
@@ -109,6 +135,10 @@ impl Executor {
             },
             SystemOp::Governance => Ok(codec::encode(&self.governance(draft))),
             SystemOp::Checkpoint => Ok(Vec::new()),
+            SystemOp::Allowance(key) if key == *caller || self.roster.is_admin(caller) => {
+                Ok(codec::encode(&self.allowance(draft, &key)))
+            }
+            SystemOp::Allowance(_) => Err(Rejection::denied("only an admin may see another key's allowance")),
             _ if !self.roster.is_admin(caller) => {
                 Err(Rejection::denied("only an admin has permission to manage keys and members"))
             }
@@ -117,6 +147,7 @@ impl Executor {
             _ if !self.roster.acts_alone(caller) => {
                 Err(Rejection::new("unapproved", "it needs more admins' approvals: make it a proposal"))
             }
+            SystemOp::SetAllowance(key, mib_per_hour) => self.set_allowance(draft, key, mib_per_hour),
             SystemOp::Grant(key, permits) => change((key, permits), Rights::grant),
             SystemOp::Revoke(key, permits) => change((key, permits), Rights::revoke),
         }

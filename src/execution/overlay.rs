@@ -3,6 +3,7 @@
 //! It keeps what was written, and only some of what was read: a small batch may read far more than fits in memory.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use borsh::BorshDeserialize;
 
@@ -33,6 +34,8 @@ pub struct Overlay<'a> {
     /// The place of each key that the current operation has set, and what had been written there.
     undo: Vec<(usize, Option<Value>)>,
     work: usize,
+    /// By every operation so far, undone or not.
+    written_bytes: usize,
     /// Kept from the application, which could turn it into a result that other replicas do not share.
     failure: Option<StoreError>,
     /// Whether the store's code is running, and not an application's.
@@ -47,6 +50,7 @@ impl<'a> Overlay<'a> {
             read_bytes: 0,
             undo: Vec::new(),
             work: 0,
+            written_bytes: 0,
             failure: None,
             in_store: Cell::new(false),
         }
@@ -69,6 +73,27 @@ impl<'a> Overlay<'a> {
 
     pub fn operation_wrote(&self) -> bool {
         !self.undo.is_empty()
+    }
+
+    pub fn written_bytes(&self) -> usize {
+        self.written_bytes
+    }
+
+    /// Whether the entries that the operation has set are larger in all than they were. It reads them again.
+    pub fn operation_grew(&mut self) -> bool {
+        let mut earliest = BTreeMap::new();
+        self.undo.iter().for_each(|(place, before)| _ = earliest.entry(*place).or_insert_with(|| before.clone()));
+        let (mut was, mut is) = (0, 0);
+        for (place, before) in earliest {
+            let (key, touched) = self.touched.entries.get_index(place).expect("nothing is removed");
+            let size = |value: &Value| value.as_ref().map_or(0, |value| key.len() + value.len());
+            is += touched.written.as_ref().map_or(0, size);
+            match before.map_or_else(|| self.base.get(key), Ok) {
+                Ok(before) => was += size(&before),
+                Err(error) => _ = self.failure.get_or_insert(error),
+            }
+        }
+        is > was
     }
 
     /// After a panic: whether it was the store's, which is this replica's alone and must decide no result.
@@ -136,6 +161,7 @@ impl State for Overlay<'_> {
 
     fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
         self.work += weight(&key, value.as_deref());
+        self.written_bytes += value.as_ref().map_or(0, |value| key.len() + value.len());
         let entry = self.touched.entries.entry(Key::from_slice(&key));
         let (place, before) = (entry.index(), entry.or_default().written.replace(value));
         if before.is_none() {

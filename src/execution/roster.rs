@@ -6,14 +6,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use borsh::BorshDeserialize;
+
+use super::allowances::{self, Allowances, Limit};
 use super::clock::{self, ClockOffset};
 use super::overlay::Overlay;
-use super::{Change, StateReader, StoreError, governance};
+use super::{Change, StateReader, StoreError, disk_alarm, governance};
 use crate::app::{self, State, ledger};
 use crate::crypto::{ClientPolicy, Membership, PublicKey};
 use crate::message::{Governance, Header, Level, Permit, Rejection, Request, Rights, SystemOp};
-use crate::types::limits::{MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS};
-use crate::types::{Millis, codec};
+use crate::types::limits::{
+    ALARM_ALLOWANCE_MIB, DEFAULT_ALLOWANCE_MIB, MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS,
+};
+use crate::types::{Millis, ReplicaId, codec};
 
 /// Within the system's keys.
 const TABLE: u8 = 2;
@@ -23,21 +28,33 @@ pub struct Roster {
     members: Arc<Membership>,
     governance: Governance,
     clock_offset: i64,
-    changed: BTreeMap<PublicKey, Rights>,
+    changed: Arc<BTreeMap<PublicKey, Rights>>,
+    pub(super) allowances: Allowances,
+    /// The members whose latest report is that their disk is nearly full.
+    low_disks: BTreeSet<ReplicaId>,
+    revocations: u64,
+}
+
+pub(super) fn table_key(table: u8, key: &[u8]) -> Vec<u8> {
+    app::state_key(app::SYSTEM, &[&[table], key].concat())
 }
 
 fn state_key(key: &[u8]) -> Vec<u8> {
-    app::state_key(app::SYSTEM, &[&[TABLE], key].concat())
+    table_key(TABLE, key)
 }
 
-fn key_in(state_key: &[u8]) -> Option<PublicKey> {
-    let [0, 0, TABLE, key @ ..] = state_key else { return None };
-    key.try_into().ok().map(PublicKey)
+pub(super) fn key_in(table: u8, state_key: &[u8]) -> Option<PublicKey> {
+    state_key.strip_prefix(&[0, 0, table])?.try_into().ok().map(PublicKey)
+}
+
+pub(super) fn decode_entry<T: BorshDeserialize>(what: &str, bytes: &[u8]) -> Result<T, StoreError> {
+    codec::decode(bytes).map_err(|error| StoreError::Damaged(format!("the record of {what} is damaged: {error}")))
 }
 
 impl Roster {
     pub fn genesis(members: Arc<Membership>) -> Self {
-        Self { governance: Governance::first(&members), members, clock_offset: 0, changed: BTreeMap::new() }
+        let (governance, (changed, allowances, low_disks)) = (Governance::first(&members), Default::default());
+        Self { governance, members, clock_offset: 0, changed, allowances, low_disks, revocations: 0 }
     }
 
     pub fn members(&self) -> &Arc<Membership> {
@@ -64,29 +81,38 @@ impl Roster {
 
     pub(super) fn load(members: Arc<Membership>, stored: &dyn StateReader) -> Result<Arc<Self>, StoreError> {
         let entry = |key: Vec<u8>| stored.get(&key).map(|value| (key.into(), value));
-        let mut entries = vec![entry(governance::state_key())?, entry(clock::state_key())?];
-        stored.scan(&state_key(&[]), &mut |key, value| {
-            key_in(key).inspect(|_| entries.push((key.into(), Some(value.to_vec())))).is_some()
-        })?;
+        let mut entries =
+            vec![entry(governance::state_key())?, entry(clock::state_key())?, entry(disk_alarm::state_key())?];
+        for table in [TABLE, allowances::SETTINGS, allowances::USAGE, allowances::ALARM_USAGE] {
+            stored.scan(&table_key(table, &[]), &mut |key, value| {
+                key_in(table, key).inspect(|_| entries.push((key.into(), Some(value.to_vec())))).is_some()
+            })?;
+        }
         let mut roster = Arc::new(Self::genesis(members));
         Self::follow(&mut roster, &entries).map(|()| roster)
     }
 
     /// It stays the same `Arc` unless a change concerns it, or nobody else holds it.
     pub(super) fn follow(roster: &mut Arc<Self>, changes: &[Change]) -> Result<(), StoreError> {
-        for (key, rights) in changes.iter().filter_map(|(key, value)| Some((key_in(key)?, value))) {
-            let rights = rights.as_deref().map(codec::decode).transpose();
-            match rights
-                .map_err(|error| StoreError::Damaged(format!("the rights of key {key} are damaged: {error}")))?
-            {
-                Some(rights) => Arc::make_mut(roster).changed.insert(key, rights),
-                None => Arc::make_mut(roster).changed.remove(&key),
+        // The system's keys come first.
+        let changes = &changes[..changes.partition_point(|(key, _)| key.starts_with(&app::SYSTEM.to_be_bytes()))];
+        for (key, rights) in changes.iter().filter_map(|(key, value)| Some((key_in(TABLE, key)?, value))) {
+            let roster = Arc::make_mut(roster);
+            match rights {
+                Some(rights) => Arc::make_mut(&mut roster.changed).insert(key, decode_entry("a key's rights", rights)?),
+                None => Arc::make_mut(&mut roster.changed).remove(&key),
             };
+            roster.revocations += u64::from(!roster.knows(&key));
+        }
+        if let Some(allowances) = roster.allowances.after(changes)? {
+            Arc::make_mut(roster).allowances = allowances;
         }
         let changed = |wanted: Vec<u8>| changes.iter().find(|(key, _)| key[..] == wanted)?.1.as_ref();
-        if let Some(clock) = changed(clock::state_key()).map(|bytes| codec::decode::<ClockOffset>(bytes)) {
-            let damaged = |error| StoreError::Damaged(format!("the clock's offset is damaged: {error}"));
-            Arc::make_mut(roster).clock_offset = clock.map_err(damaged)?.offset;
+        if let Some(clock) = changed(clock::state_key()) {
+            Arc::make_mut(roster).clock_offset = decode_entry::<ClockOffset>("the clock's offset", clock)?.offset;
+        }
+        if let Some(disks) = changed(disk_alarm::state_key()) {
+            Arc::make_mut(roster).low_disks = decode_entry("the voters' disks", disks)?;
         }
         changed(governance::state_key()).map_or(Ok(()), |bytes| Arc::make_mut(roster).govern(bytes))
     }
@@ -130,15 +156,57 @@ impl Roster {
 
     /// Whether this request is worth a place in a block.
     pub fn takes(&self, request: &Request) -> bool {
-        self.knows(request.client()) || self.is_members_own(request)
+        let key = request.client();
+        let barred = self.has_disk_alarm() && !self.is_admin(key) && disk_alarm::bars(request);
+        (self.knows(key) && !barred) || self.is_members_own(request)
+    }
+
+    /// It changes whenever a key loses its last right.
+    pub fn revocations(&self) -> u64 {
+        self.revocations
+    }
+
+    pub fn has_disk_alarm(&self) -> bool {
+        let voters = self.low_disks.iter().filter(|&&id| self.members.is_voter(id));
+        voters.count() > self.members.faults().tolerated() && self.members.version() >= 2
+    }
+
+    pub fn disk_is_low(&self, member: ReplicaId) -> bool {
+        self.low_disks.contains(&member)
+    }
+
+    /// Under a disk alarm even reads fill the disks, so every key that is not free to make has the same small one.
+    pub(super) fn limit(&self, key: &PublicKey) -> Option<Limit> {
+        let (admin, open) = (self.is_admin(key), matches!(self.members.genesis().clients, ClientPolicy::Anyone));
+        if self.has_disk_alarm() && !admin && !open {
+            return Some(Limit { mib_per_hour: ALARM_ALLOWANCE_MIB, table: allowances::ALARM_USAGE });
+        }
+        let default = (!admin && !self.members.admits_client(key)).then_some(DEFAULT_ALLOWANCE_MIB);
+        self.allowances
+            .setting(key)
+            .unwrap_or(default)
+            .map(|mib_per_hour| Limit { mib_per_hour, table: allowances::USAGE })
+    }
+
+    /// What the request is charged to. Admins can always govern, or a limit on them could never be lifted.
+    pub(super) fn limit_for(&self, request: &Request) -> Option<Limit> {
+        let key = request.client();
+        let governs = || self.is_admin(key) && request.operations().iter().all(|(app, _)| app == app::SYSTEM);
+        self.limit(key).filter(|_| self.members.version() >= 2 && self.knows(key) && !governs())
+    }
+
+    /// How many more bytes the request's key may surely make the replicas keep.
+    pub fn allowance_left(&self, request: &Request, now: Millis) -> u64 {
+        self.limit_for(request).map_or(u64::MAX, |limit| self.allowances.left(request.client(), limit, now))
     }
 
     /// Whether it is one that a member makes for itself, with no rights.
     pub fn is_members_own(&self, request: &Request) -> bool {
         self.members.id_of(request.client()).is_some()
             && request.operations().count() == 1
-            && SystemOp::all_in(request)
-                .any(|operation| matches!(operation, SystemOp::Rejoin { .. } | SystemOp::ClockOffset(_)))
+            && SystemOp::all_in(request).any(|operation| {
+                matches!(operation, SystemOp::Rejoin { .. } | SystemOp::ClockOffset(_) | SystemOp::DiskLow(_))
+            })
     }
 
     /// Whether it may see that client's requests and results.
@@ -159,7 +227,7 @@ impl Roster {
     pub(super) fn audits(&self, key: &PublicKey, rights: &Rights) -> bool {
         let from_genesis = rights.blocks && self.members.admits_client(key);
         match rights.level(ledger::ID) {
-            Level::None | Level::Own => false,
+            Level::None | Level::Own | Level::Pay => false,
             Level::Write => from_genesis || self.members.version() < 2,
             Level::Read | Level::Audit => true,
         }
@@ -176,6 +244,9 @@ impl Roster {
         };
         match (audits, level) {
             (true, Level::Write) if !self.audits(key, rights) => rights.adjust(Some(ledger::ID), |_| Level::Audit),
+            (false, Level::Write) if self.audits(key, rights) && self.members.version() >= 2 => {
+                rights.adjust(Some(ledger::ID), |_| Level::Pay)
+            }
             (false, Level::Read) if self.members.version() >= 2 => rights.adjust(Some(ledger::ID), |_| Level::Own),
             _ => {}
         }

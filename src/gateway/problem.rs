@@ -20,7 +20,7 @@ pub struct Problem {
     code: String,
     /// For people. It may quote what a client sent.
     pub error: String,
-    /// The id to look up, if the outcome is unknown.
+    /// The id to look up, if the outcome is unknown or the request was turned away.
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<String>,
     /// The proof of a refusal, if a receipt was asked for.
@@ -86,6 +86,7 @@ impl From<Rejection> for Problem {
             "account_exists" | "id_reused" | "idempotency_key_reused" | "hold_closed" | "hold_expired" => {
                 StatusCode::CONFLICT
             }
+            "disk_full" => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Self::new(status, why.code(), why.reason())
@@ -108,6 +109,8 @@ impl From<Error> for Problem {
             Error::OutcomeUnknown(id) => unknown(*id, "no quorum answered in time"),
             Error::Revoked(id) => unknown(*id, "this key may no longer use the cluster"),
             Error::Misdated(id) => unknown(*id, "it is dated too far from the cluster's time"),
+            Error::AllowanceSpent(id) => plain(StatusCode::TOO_MANY_REQUESTS, "allowance_spent").about(*id),
+            Error::DiskFull(id) => plain(StatusCode::INSUFFICIENT_STORAGE, "disk_full").about(*id),
             Error::NoAnswer | Error::TooFewAnswers { .. } => plain(StatusCode::GATEWAY_TIMEOUT, "no_quorum"),
             Error::NotSent | Error::Expired => plain(StatusCode::SERVICE_UNAVAILABLE, "not_run"),
             Error::TooLarge(_) => plain(StatusCode::PAYLOAD_TOO_LARGE, "too_large"),

@@ -122,16 +122,17 @@ pub enum OpResult {
     Value(Vec<u8>),
     /// It was refused. It changed nothing.
     Rejected(Rejection),
-    /// It did not run: its block had no room for it, or for an earlier operation of its request.
+    /// It did not run: its block or its key's allowance had no room for it, or for an earlier operation of its request.
     NoRoom,
     /// It ran, but its result was too large to remember. This is that result's digest.
     Forgotten([u8; 32]),
 }
 
 impl OpResult {
-    /// A request that had no room to start is sent again, so it leaves its idempotency key free.
+    /// A request that had no room to start, in its block or on the disks, is sent again, so it leaves its idempotency key free.
     pub(crate) fn took_the_key(results: &[Self]) -> bool {
-        results.first() != Some(&Self::NoRoom)
+        let lacked_space = |result: &Self| matches!(result, Self::Rejected(why) if *why == Rejection::disk_full());
+        results.first().is_none_or(|first| *first != Self::NoRoom && !results.iter().all(lacked_space))
     }
 
     pub(crate) fn size(&self) -> usize {

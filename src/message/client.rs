@@ -2,8 +2,10 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Ask, Header, Lack, Outcome, Part, ReplicaReport, ReplicaStatus, Request, RequestId, Retirement, Steps};
-use crate::crypto::{Claims, Digest, Invalid, Signed, Verifiable, merkle};
+use super::{
+    Ask, Header, Lack, Outcome, Part, Proposal, ReplicaReport, ReplicaStatus, Request, RequestId, Retirement, Steps,
+};
+use crate::crypto::{Claims, Digest, Invalid, Signature, Signed, Verifiable, merkle};
 use crate::types::limits::MAX_BATCH_REQUESTS;
 use crate::types::{Epoch, Millis, ReplicaId, Versions, View, WireVersion, codec};
 
@@ -23,12 +25,14 @@ pub enum ToReplica {
     Versions,
     Report,
     Retire(Retirement),
+    /// From an admin: sign this, if you could do your part after it.
+    Attest(Box<Proposal>),
 }
 
 impl ToReplica {
     /// The first that has it.
     pub fn wire_version(&self) -> WireVersion {
-        if matches!(self, Self::Report | Self::Retire(_)) { 2 } else { 1 }
+        if matches!(self, Self::Report | Self::Retire(_) | Self::Attest(_)) { 2 } else { 1 }
     }
 }
 
@@ -38,12 +42,12 @@ impl Verifiable for ToReplica {
             Self::Submit(request) | Self::Read(request) => request.claims(claims),
             Self::Await(_) | Self::Ask(_) | Self::Steps(_) | Self::Status | Self::Evidence | Self::Versions => Ok(()),
             // The replica checks a retirement, against the newest admins that it knows.
-            Self::Report | Self::Retire(_) => Ok(()),
+            Self::Report | Self::Retire(_) | Self::Attest(_) => Ok(()),
         }
     }
 }
 
-/// Only `Replies`, `Steps` and `Retired` are signed. The rest is one replica's word, and rests on TLS.
+/// Only `Replies`, `Steps`, `Retired` and `Attested` are signed. The rest is one replica's word, and rests on TLS.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToClient {
     Replies(Replies),
@@ -64,12 +68,17 @@ pub enum ToClient {
     /// The cluster time, by which requests expire. It comes before any `Leader`.
     Time(Millis),
     Retired(Retirement),
+    Attested(Option<Signature>),
 }
 
 impl ToClient {
     /// The first that has it.
     pub fn wire_version(&self) -> WireVersion {
-        if matches!(self, Self::Report(_) | Self::Time(_) | Self::Retired(_)) { 2 } else { 1 }
+        match self {
+            Self::Report(_) | Self::Time(_) | Self::Retired(_) | Self::Attested(_) => 2,
+            Self::Refused(_, Refusal::AllowanceSpent | Refusal::DiskFull) => 2,
+            _ => 1,
+        }
     }
 }
 
@@ -108,6 +117,10 @@ impl Verifiable for Replies {
 pub enum Refusal {
     #[error("this key may not use the cluster")]
     UnknownKey,
+    #[error("this key has used up its allowance")]
+    AllowanceSpent,
+    #[error("the replicas' disks are nearly full, so the cluster stores no new data")]
+    DiskFull,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]

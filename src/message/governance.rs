@@ -1,7 +1,9 @@
 //! How admins change a cluster: a proposal, and the approvals that it gathers offline.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Write};
 
+use borsh::de::EnumExt;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{AppId, Permit, Rejection};
@@ -32,22 +34,49 @@ pub enum Change {
     Upgrade(Versions),
     /// Ends the cluster. It is never ordered: see [`Retirement`](super::Retirement).
     Retire,
+    /// In MiB an hour. `None` is no limit.
+    SetAllowance(PublicKey, Option<u32>),
 }
 
 impl Change {
     pub fn ends_the_epoch(&self) -> bool {
-        !matches!(self, Self::Grant(..) | Self::Revoke(..) | Self::Run(..))
+        !matches!(self, Self::Grant(..) | Self::Revoke(..) | Self::Run(..) | Self::SetAllowance(..))
     }
 }
 
 /// It can be enacted only while the cluster's serial is this one, and so only once.
-#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proposal {
     pub cluster: Digest,
     pub serial: u64,
+    /// The last date at which it can be enacted. Version 1 has none.
+    pub expiry: Option<Millis>,
     pub change: Change,
 }
 
+/// It comes before an expiry, where version 1 has the change's tag, so a proposal with none keeps its encoding.
+const EXPIRY_TAG: u8 = u8::MAX;
+
+impl BorshSerialize for Proposal {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        (self.cluster, self.serial).serialize(writer)?;
+        self.expiry.iter().try_for_each(|expiry| (EXPIRY_TAG, expiry).serialize(writer))?;
+        self.change.serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Proposal {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        let (cluster, serial, tag) = <(Digest, u64, u8)>::deserialize_reader(reader)?;
+        let (expiry, change) = match tag {
+            EXPIRY_TAG => (Some(Millis::deserialize_reader(reader)?), Change::deserialize_reader(reader)?),
+            _ => (None, Change::deserialize_variant(reader, tag)?),
+        };
+        Ok(Self { cluster, serial, expiry, change })
+    }
+}
+
+/// Signatures of a proposal. An admin's approves it, and any other key's shows that its holder is there.
 pub type Approvals = BTreeMap<PublicKey, Signature>;
 
 impl Proposal {
@@ -59,18 +88,20 @@ impl Proposal {
         (key.public(), key.sign(&self.digest()))
     }
 
-    /// Signatures come last, since they cost most.
-    pub fn check_approvals(&self, charter: &Charter, approvals: &Approvals) -> Result<(), Rejection> {
+    /// The keys in `needed` may have signed too. Signatures come last, since they cost most.
+    pub fn check_approvals(
+        &self,
+        charter: &Charter,
+        approvals: &Approvals,
+        needed: &BTreeSet<PublicKey>,
+    ) -> Result<(), Rejection> {
         let unapproved = |why: String| Err(Rejection::new("unapproved", why));
-        if let Some(key) = approvals.keys().find(|key| !charter.admins.contains(key)) {
+        if let Some(key) = approvals.keys().find(|key| !charter.admins.contains(key) && !needed.contains(key)) {
             return unapproved(format!("key {key:.16} has approved it, and is not an admin"));
         }
-        if approvals.len() < charter.threshold.into() {
-            return unapproved(format!(
-                "it has too few approvals: {}, and needs {}",
-                approvals.len(),
-                charter.threshold
-            ));
+        let count = approvals.keys().filter(|key| charter.admins.contains(key)).count();
+        if count < charter.threshold.into() {
+            return unapproved(format!("it has too few approvals: {count}, and needs {}", charter.threshold));
         }
         let forged = self.false_approver(approvals);
         forged.map_or(Ok(()), |key| unapproved(format!("the approval of key {key:.16} is not for this proposal")))

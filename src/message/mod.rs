@@ -24,6 +24,6 @@ pub use retirement::Retirement;
 pub use snapshot::{Chunk, Download, ENTRY_FRAMING, Entry, Offer};
 pub use status::{Dropped, Hindrance, ReplicaReport, ReplicaStatus};
 pub use step::{Step, Steps};
-pub use system::{Level, Permit, Rights, SystemOp};
+pub use system::{Allowance, Level, Permit, Rights, SystemOp};
 
 pub use crate::types::{AppId, SYSTEM};

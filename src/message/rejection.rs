@@ -38,6 +38,10 @@ impl Rejection {
         Self::new("invalid", reason)
     }
 
+    pub(crate) fn disk_full() -> Self {
+        Self::new("disk_full", super::Refusal::DiskFull)
+    }
+
     pub(crate) fn denied(reason: impl fmt::Display) -> Self {
         Self::new("permission_denied", reason)
     }

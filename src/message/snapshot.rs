@@ -72,6 +72,10 @@ impl Download {
         self.entries_left == 0
     }
 
+    pub fn awaits(&self, chunk: &Chunk) -> bool {
+        (chunk.height, &chunk.from) == (self.offer.header.height, &self.next_key)
+    }
+
     /// `None` if they cannot be the next entries, or come to less than `least_bytes` and are not the last.
     pub fn take(&mut self, entries: &[Entry], least_bytes: usize) -> Option<()> {
         let mut size = 0;

@@ -47,12 +47,13 @@ pub struct ReplicaReport {
     pub votes: bool,
     /// The blocks below its head that it does not hold.
     pub missing: HeightSet,
+    pub disk_alarm: bool,
 }
 
 impl From<ReplicaStatus> for ReplicaReport {
     fn from(status: ReplicaStatus) -> Self {
         let missing = HeightSet::of(1..=status.first_block.saturating_sub(1));
-        Self { status, votes: status.duty == Duty::Voter, missing }
+        Self { status, votes: status.duty == Duty::Voter, missing, disk_alarm: false }
     }
 }
 

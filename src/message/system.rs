@@ -34,14 +34,33 @@ pub enum SystemOp {
     Checkpoint,
     /// From a voter whose wall clock has leapt: how far the cluster time should be ahead of the date. It gives nothing.
     ClockOffset(i64),
+    /// From a voter: whether its disk is nearly full. It gives nothing.
+    DiskLow(bool),
+    /// [`Allowance`]
+    Allowance(PublicKey),
+    /// In MiB an hour, from the next block on. `None` is no limit. It gives nothing.
+    SetAllowance(PublicKey, Option<u32>),
+}
+
+/// What a key may make each replica keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub struct Allowance {
+    /// It may use this much at once, and gets it back evenly over an hour. `None` is no limit.
+    pub mib_per_hour: Option<u32>,
+    /// What it has used, and has yet to get back.
+    pub used_bytes: u64,
 }
 
 impl SystemOp {
     /// Bytes that a later version gives a meaning have none under an earlier one.
     pub fn decode(bytes: &[u8], version: Version) -> Option<Self> {
         codec::decode(bytes).ok().filter(|operation| match operation {
-            Self::ClockOffset(_) => version >= 2,
-            Self::Enact(proposal, _) => proposal.change != Change::Retire,
+            Self::ClockOffset(_) | Self::DiskLow(_) | Self::Allowance(_) | Self::SetAllowance(..) => version >= 2,
+            Self::Enact(Proposal { change: Change::Retire, .. }, _) => false,
+            Self::Enact(Proposal { expiry: Some(_), .. } | Proposal { change: Change::SetAllowance(..), .. }, _) => {
+                version >= 2
+            }
             _ => true,
         })
     }
@@ -74,6 +93,8 @@ pub enum Level {
     Audit,
     /// To read only the key's own accounts in the ledger.
     Own,
+    /// As `Write`, for a founding client that has lost the right to read all of the ledger.
+    Pay,
 }
 
 impl Level {
@@ -84,7 +105,8 @@ impl Level {
             Self::Own => 1,
             Self::Read => 2,
             Self::Write => 3,
-            Self::Audit => 4,
+            Self::Pay => 4,
+            Self::Audit => 5,
         }
     }
 }

@@ -12,7 +12,7 @@ use rustls::AlertDescription;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::{Hello, Port, Rebuff, endpoint, tls};
+use super::{Destination, Hello, Port, Rebuff, endpoint, tls};
 use crate::crypto::{ClusterTag, PublicKey, SecretKey};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -103,6 +103,13 @@ impl Dialer {
     pub fn bound_to(mut self, address: Ipv4Addr) -> std::io::Result<Self> {
         self.endpoints[0] = endpoint::bind((address, 0).into(), EndpointConfig::default(), None)?.into();
         Ok(self)
+    }
+
+    pub async fn reach(&self, Destination { address, earlier, key }: &Destination) -> Result<Link, DialError> {
+        match (self.dial(address.as_str(), *key).await, earlier) {
+            (Err(error), Some(earlier)) => self.dial(earlier.as_str(), *key).await.map_err(|_| error),
+            (result, _) => result,
+        }
     }
 
     /// A host name is looked up afresh, and all of its addresses are tried at once.

@@ -29,6 +29,8 @@ mod tls;
 pub use account::Account;
 #[cfg(feature = "server")]
 pub use client_port::{ClientEvent, ClientPort, GuestList};
+#[cfg(feature = "internals")]
+pub use connection_ids::ConnectionIds;
 pub use dial::{DialError, Dialer, Link};
 #[cfg(feature = "internals")]
 pub use door::{Door, Entry};
@@ -45,6 +47,8 @@ pub use replica_links::{LinkEvent, ReplicaLinks};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Destination {
     pub address: crate::types::Address,
+    /// Where it was before the admins moved it. If that was a mistake, they can still reach it there to undo it.
+    pub earlier: Option<crate::types::Address>,
     pub key: crate::crypto::PublicKey,
 }
 

@@ -160,9 +160,9 @@ impl Peer {
     }
 
     async fn keep_dialling(&self, dialer: &Dialer) {
-        let (Destination { address, key }, mut reported) = (&self.destination, None);
+        let (address, mut reported) = (&self.destination.address, None);
         loop {
-            match dialer.dial(address.as_str(), *key).await {
+            match dialer.reach(&self.destination).await {
                 Ok(link) => {
                     reported = None;
                     self.serve(link).await.pause().await;

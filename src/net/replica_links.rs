@@ -80,7 +80,7 @@ async fn keep_dialling(
     let report = |event| drop(reports.send((id, to.clone(), event)));
     let inbound = Budget::new(2 * MAX_REPLY_FRAME_BYTES, INBOUND_FRAMES);
     loop {
-        let error = match dialer.dial(to.address.as_str(), to.key).await {
+        let error = match dialer.reach(&to).await {
             Ok(link) => serve(link, inbound.clone(), &report).await,
             Err(error) => error,
         };

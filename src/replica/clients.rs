@@ -1,5 +1,6 @@
 //! Takes what clients send, and tells the driver of whatever was sent in vain.
 
+use super::admission::Admission;
 use super::replies::Awaited;
 use super::{Action, ConnectionId, Replica};
 use crate::crypto::PublicKey;
@@ -62,6 +63,12 @@ impl Replica {
                 self.on_retirement(retirement);
                 self.tell(connection, ToClient::Report(self.report()));
             }
+            ToReplica::Attest(proposal) => {
+                let asker_is_admin = self.clients.get(&connection).is_some_and(|key| self.roster.is_admin(key));
+                let signature = (asker_is_admin && self.is_ready_for(&proposal)).then(|| proposal.approve(&self.key).1);
+                self.waste(connection, SIGNATURE_WORK);
+                self.tell(connection, ToClient::Attested(signature));
+            }
             ToReplica::Versions => self.tell(connection, ToClient::Versions(self.known_versions.clone())),
             ToReplica::Evidence => {
                 let evidence = codec::encode(&self.evidence.values().collect::<Vec<_>>());
@@ -76,10 +83,19 @@ impl Replica {
             Awaited::NoRoom => self.turn_away(connection, id, size),
             Awaited::Answered(bytes) => self.waste(connection, SIGNATURE_WORK + size + bytes),
             _ if !self.is_voter() || self.backlog.holds(id) => self.waste(connection, SIGNATURE_WORK + size),
-            _ => match (self.pool.get(id).is_some(), self.pool.add(request, self.ticks)) {
-                (_, false) => self.turn_away(connection, id, size),
-                (true, true) => self.waste(connection, SIGNATURE_WORK + size),
-                (false, true) => {}
+            _ => match self.admission(&request) {
+                Admission::Admitted => match (self.pool.get(id).is_some(), self.pool.add(request, self.ticks)) {
+                    (_, false) => self.turn_away(connection, id, size),
+                    (true, true) => self.waste(connection, SIGNATURE_WORK + size),
+                    (false, true) => {}
+                },
+                Admission::Refused(refusal) => {
+                    self.note(if refusal == Refusal::AllowanceSpent { Event::AllowanceSpent } else { Event::DiskFull });
+                    self.waste(connection, SIGNATURE_WORK + size);
+                    self.reply(connection, ToClient::Refused(id, refusal));
+                }
+                Admission::Busy => self.turn_away(connection, id, size),
+                Admission::LeftToLeader => self.waste(connection, SIGNATURE_WORK + size),
             },
         }
     }
@@ -107,6 +123,7 @@ impl Replica {
             let asked_before = self.ticks.saturating_sub(ABANDONED_AFTER);
             self.pool.drop_abandoned(asked_before, self.watch.id());
             self.replies.drop_abandoned(asked_before);
+            self.waste.forget_settled(self.leaders_time());
         }
     }
 
@@ -119,6 +136,8 @@ impl Replica {
     pub(super) fn announce_leader(&mut self) {
         (self.leadership, self.watch.request) = (self.core.leadership(), None);
         self.pool.leader_changed();
+        self.waste.leader_changed();
+        self.withdraw_undue();
         self.order_waiting_reads();
         if self.is_voter() {
             let notices = self.replies.connections().map(|to| Action::Reply(to, ToClient::Leader(self.leadership)));

@@ -12,7 +12,8 @@ use crate::types::limits::{MAX_BACKLOG_BLOCKS, MAX_BACKLOG_BYTES};
 /// The batches that the worker has yet to finish.
 #[derive(Default)]
 pub struct Backlog {
-    batches: VecDeque<CertifiedBatch>,
+    /// Each with whether its requests had come from their clients.
+    batches: VecDeque<(CertifiedBatch, Vec<bool>)>,
     requests: BTreeSet<RequestId>,
     bytes: usize,
     /// The last of them may end the epoch.
@@ -32,20 +33,21 @@ impl Backlog {
         self.batches.len() >= MAX_BACKLOG_BLOCKS || self.bytes >= MAX_BACKLOG_BYTES
     }
 
-    fn push(&mut self, decided: CertifiedBatch) {
+    fn push(&mut self, decided: CertifiedBatch, from_client: Vec<bool>) {
         self.requests.extend(decided.batch.requests().iter().map(Request::id));
         self.bytes += decided.batch.size();
-        self.batches.push_back(decided);
+        self.batches.push_back((decided, from_client));
     }
 
-    fn pop(&mut self) -> Batch {
-        let batch = self.batches.pop_front().expect("the worker finishes only what it was given").batch;
+    fn pop(&mut self) -> (Batch, Vec<bool>) {
+        let (CertifiedBatch { batch, .. }, from_client) =
+            self.batches.pop_front().expect("the worker finishes only what it was given");
         self.bytes -= batch.size();
         self.sealed &= !self.batches.is_empty();
         for request in batch.requests() {
             self.requests.remove(&request.id());
         }
-        batch
+        (batch, from_client)
     }
 }
 
@@ -55,10 +57,10 @@ impl Replica {
             && let Some(decided) = self.core.next_decided().or_else(|| self.next_fetched())
         {
             self.delivered = decided.slot;
-            self.pool.decided(&decided.batch);
+            let from_client = self.pool.decided(&decided.batch);
             self.rations.chain_grew(decided.batch.size());
             let batch = decided.batch.clone();
-            self.backlog.push(decided.clone());
+            self.backlog.push(decided.clone(), from_client);
             self.actions.push(Action::Run(Job::Execute(decided)));
             self.checkpoint_if_due();
             batch.requests().iter().for_each(|request| self.foresee(request));
@@ -102,19 +104,17 @@ impl Replica {
 
     /// Once the state has been replaced. The worker ran none of the backlog, since that met damage.
     pub(super) fn resume_backlog(&mut self) {
-        while self.backlog.batches.front().is_some_and(|decided| decided.slot <= self.head.height) {
-            self.pool.executed(&self.backlog.pop());
+        while self.backlog.batches.front().is_some_and(|(decided, _)| decided.slot <= self.head.height) {
+            self.pool.executed(&self.backlog.pop().0);
         }
-        self.actions.extend(self.backlog.batches.iter().map(|decided| Action::Run(Job::Execute(decided.clone()))));
+        self.actions.extend(self.backlog.batches.iter().map(|(decided, _)| Action::Run(Job::Execute(decided.clone()))));
     }
 
     pub(super) fn on_executed(&mut self, block: Arc<Block>, roster: Arc<Roster>) {
-        if !Arc::ptr_eq(&std::mem::replace(&mut self.roster, roster), &self.roster) {
-            // The leader no longer takes a revoked key's requests, so it must not be timed on one.
-            self.pool.remove_if(|request| !self.roster.takes(request));
-        }
-        self.pool.executed(&self.backlog.pop());
+        let (before, (batch, from_client)) = (std::mem::replace(&mut self.roster, roster), self.backlog.pop());
+        self.pool.executed(&batch);
         self.head = block.header.body;
+        self.weigh_block(&block, (&batch, &from_client), &before);
         self.replies.executed(block);
         self.follow_epochs();
     }

@@ -132,7 +132,7 @@ impl Replica {
         self.request_checkpoint();
         self.announce_leader();
         if !self.is_voter() {
-            self.pool.remove_if(|_| true);
+            self.pool.clear();
         }
         self.look_out();
         self.note(if self.epochs.retirement.is_some() {

@@ -2,7 +2,7 @@
 
 use super::{Progress, Replica};
 use crate::consensus::stamp::Doubt;
-use crate::message::{Hindrance, ReplicaReport, ReplicaStatus};
+use crate::message::{Change, Hindrance, Proposal, ReplicaReport, ReplicaStatus};
 use crate::types::limits::MAX_REPORTED_GAPS;
 use crate::types::{Duty, Height, Millis, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
@@ -71,10 +71,13 @@ impl Replica {
         self.voters_heard() >= self.epochs.lineage.newest().faults().quorum()
     }
 
+    fn is_catching_up(&self) -> bool {
+        let far = self.delivered + 3 * self.members.rules().checkpoint_interval < self.catch_up_goal();
+        self.duty == Duty::Behind || self.transfer_stalls() || (far && (self.is_voter() || !self.keeps_pace()))
+    }
+
     /// The one nearest to the cause comes first.
     fn hindrance(&self) -> Option<Hindrance> {
-        let far = self.delivered + 3 * self.members.rules().checkpoint_interval < self.catch_up_goal();
-        let lagging = far && (self.is_voter() || !self.keeps_pace());
         let waited = self.watch.request.is_some_and(|(_, age)| age > TICKS_PER_TIMEOUT);
         let unconfirmed = self.is_voter() && !self.may_vote();
         let in_touch = self.sources.claims().filter(|(peer, _)| self.members.is_voter(*peer)).count();
@@ -88,13 +91,25 @@ impl Replica {
             (unconfirmed && in_touch + 1 >= self.members.faults().quorum(), Hindrance::Unconfirmed),
             (!self.hears_a_quorum(), Hindrance::NoQuorum),
             (self.is_closing(), Hindrance::Closing),
-            (self.duty == Duty::Behind || self.transfer_stalls() || lagging, Hindrance::CatchingUp),
+            (self.is_catching_up(), Hindrance::CatchingUp),
             (self.duty == Duty::Rejoining, Hindrance::Rejoining),
             (self.health.mistimed.is_some_and(|at| self.ticks < at + 10 * TICKS_PER_TIMEOUT), Hindrance::Clock),
             (self.is_voter() && !self.leadership.active, Hindrance::NoLeader),
             (waited, Hindrance::SlowLeader),
         ];
         causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause))
+    }
+
+    /// Whether it could vote in the epoch that the proposal would begin. Its signature then says so.
+    pub(super) fn is_ready_for(&self, proposal: &Proposal) -> bool {
+        let understood = match &proposal.change {
+            Change::Upgrade(versions) => versions.beyond(&self.known_versions).next().is_none(),
+            change => change.ends_the_epoch() && *change != Change::Retire,
+        };
+        let unwell = self.is_catching_up() || self.repair.blocks_execution();
+        let current = (proposal.cluster, proposal.serial) == (self.members.cluster(), self.roster.governance().serial);
+        let takes_part = self.may_vote() || (self.duty == Duty::Learner && self.hears_a_quorum());
+        current && understood && takes_part && !unwell
     }
 
     pub fn status(&self) -> ReplicaStatus {
@@ -115,7 +130,12 @@ impl Replica {
 
     pub fn report(&self) -> ReplicaReport {
         let missing = self.repair.missing().coarsened(MAX_REPORTED_GAPS);
-        ReplicaReport { status: self.status(), votes: self.may_vote(), missing }
+        ReplicaReport {
+            status: self.status(),
+            votes: self.may_vote(),
+            missing,
+            disk_alarm: self.roster.has_disk_alarm(),
+        }
     }
 
     /// How many members hold every block, of itself and the peers that are in touch.

@@ -31,6 +31,8 @@ pub enum Input {
     /// Jobs finish in the order in which they were given.
     Done(Done),
     Condition(Condition),
+    /// Whether the disk is nearly full.
+    DiskLow(bool),
     /// A frame that did not decode.
     Malformed,
     /// A frame that did not verify.

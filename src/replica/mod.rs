@@ -3,6 +3,7 @@
 //! Whatever the core sends passes through the durability gate. Each slot goes to the worker once and
 //! in order, whether the core decided it or a peer supplied it with its certificate.
 
+mod admission;
 mod archive;
 mod backfill;
 mod catch_up;
@@ -32,9 +33,12 @@ mod scrub;
 mod shares;
 mod shelf;
 mod sources;
+mod space;
 mod stamps;
 mod time;
 mod transfer;
+mod transfer_pace;
+mod waste;
 mod watch;
 mod witness;
 mod worker;
@@ -61,7 +65,7 @@ use crate::consensus::stamp::Doubt;
 use crate::consensus::{self, Consensus, Demand, Effect, Evidence, Reads, Record, To, Tuning};
 use crate::crypto::{Domain, Membership, PublicKey, SecretKey, Signer, Verified};
 use crate::execution::Roster;
-use crate::message::{Dropped, Header, Leadership, ToClient};
+use crate::message::{Batch, Dropped, Header, Leadership, ToClient};
 use crate::proof::Lineage;
 use crate::types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
 use crate::types::{Duty, Event, Height, HeightSet, Millis, Nonce, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Versions};
@@ -151,6 +155,8 @@ pub struct Replica {
     /// As last told to clients.
     leadership: Leadership,
     watch: watch::Watch,
+    waste: waste::Waste,
+    space: space::Space,
     rations: ration::Rations,
     /// The members whose own requests it has taken in this view timeout.
     own_requests: BTreeSet<ReplicaId>,
@@ -169,7 +175,7 @@ pub struct Replica {
     sources: sources::Sources,
     catch_up: catch_up::CatchUp,
     transfer: Option<transfer::Transfer>,
-    last_snapshot_source: Option<ReplicaId>,
+    snapshot_turns: transfer::Turns,
 }
 
 impl Replica {
@@ -214,6 +220,8 @@ impl Replica {
             replies: replies::ReplyRouter::new(),
             reads: reads::Reads::new(),
             watch: watch::Watch::default(),
+            waste: waste::Waste::new(head.height),
+            space: space::Space::default(),
             rations: ration::Rations::default(),
             delivered: head.height,
             backlog: delivery::Backlog::default(),
@@ -225,7 +233,7 @@ impl Replica {
             sources: sources::Sources::default(),
             catch_up: catch_up::CatchUp::default(),
             transfer: None,
-            last_snapshot_source: None,
+            snapshot_turns: transfer::Turns::default(),
         };
         if replica.guard.doubt() == Some(Doubt::Copied) {
             replica.note(Event::StoreCopied);
@@ -345,6 +353,7 @@ impl Replica {
         self.tick_health();
         self.tick_stamps();
         self.tick_time(now);
+        self.tick_space();
         self.tick_repair();
         self.tick_retirement();
         let (executed, stable, epoch) = (self.head.height, self.stable_height(), self.epochs.lineage.newest().epoch());
@@ -353,6 +362,32 @@ impl Replica {
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) && !std::mem::replace(&mut self.tidying, true) {
             self.tidy();
         }
+    }
+
+    /// A faulty leader of a test can change each batch that it is about to propose.
+    pub fn finish_turn_proposing(&mut self, now: Now, mut change: impl FnMut(Batch) -> Batch) -> Vec<Action> {
+        if !self.halted {
+            let now = self.read_clock(now);
+            self.deliver();
+            self.run_reads();
+            self.run_queries();
+            while self.may_vote()
+                && self.core.can_propose(now)
+                && let Some(batch) = self.pool.next_batch(self.id(), now.wall)
+            {
+                self.core.propose(change(batch));
+            }
+            self.drain_core(now);
+            self.announce_new_leader();
+            self.fetch_blocks();
+            let may_see = |connection, client: &_| {
+                self.clients.get(&connection).is_some_and(|key| self.roster.may_see(key, client))
+            };
+            self.replies.flush(&mut self.actions, may_see);
+            self.send_echoes();
+            self.start_write();
+        }
+        std::mem::take(&mut self.actions)
     }
 
     /// Moves the core's effects into the gate, and whatever the gate lets through onwards.
@@ -457,6 +492,7 @@ impl Node for Replica {
             }
             Input::Synced => self.on_synced(),
             Input::Condition(condition) => self.on_condition(condition),
+            Input::DiskLow(low) => self.space.low = Some(low),
             Input::Done(done) => self.on_done(done),
             Input::Malformed => self.dropped.malformed += 1,
             Input::Forged => self.dropped.forged += 1,
@@ -471,28 +507,7 @@ impl Node for Replica {
     }
 
     fn finish_turn(&mut self, now: Now) -> Vec<Action> {
-        if !self.halted {
-            let now = self.read_clock(now);
-            self.deliver();
-            self.run_reads();
-            self.run_queries();
-            while self.may_vote()
-                && self.core.can_propose(now)
-                && let Some(batch) = self.pool.next_batch(self.id(), now.wall)
-            {
-                self.core.propose(batch);
-            }
-            self.drain_core(now);
-            self.announce_new_leader();
-            self.fetch_blocks();
-            let may_see = |connection, client: &_| {
-                self.clients.get(&connection).is_some_and(|key| self.roster.may_see(key, client))
-            };
-            self.replies.flush(&mut self.actions, may_see);
-            self.send_echoes();
-            self.start_write();
-        }
-        std::mem::take(&mut self.actions)
+        self.finish_turn_proposing(now, |batch| batch)
     }
 
     fn replica(&self) -> &Replica {

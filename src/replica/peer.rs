@@ -6,7 +6,7 @@ use super::ClockReading;
 use crate::consensus::stamp::{Memory, Position, Stamp};
 use crate::consensus::{self, CertifiedBatch};
 use crate::crypto::{Certificate, Claims, Digest, Invalid, Signed, Verifiable};
-use crate::message::{Batch, Checkpoint, Chunk, Header, Offer, Part, Request, Retirement, Steps};
+use crate::message::{Batch, Checkpoint, Chunk, Download, Header, Offer, Part, Request, Retirement, Steps};
 use crate::proof::Ancestry;
 use crate::types::limits::{MAX_FETCHED_BLOCKS, MAX_REPORTED_GAPS};
 use crate::types::{Epoch, Height, HeightSet, WireVersion, codec};
@@ -95,6 +95,12 @@ pub enum Fetch {
         last: Height,
         skip: u32,
     },
+}
+
+impl Fetch {
+    pub fn next_of(download: &Download, bytes: usize) -> Self {
+        Self::Chunk { height: download.offer.header.height, from: download.next_key.clone(), bytes: bytes as u32 }
+    }
 }
 
 impl PeerMessage {

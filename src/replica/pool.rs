@@ -135,24 +135,49 @@ impl Pool {
         }
     }
 
-    fn remove(&mut self, request: &Request) {
+    /// False if it was not there.
+    fn remove(&mut self, request: &Request) -> bool {
         self.mark_proposed(request);
-        let Some(arrival) = self.arrival_of.remove(&request.id()) else { return };
+        let Some(arrival) = self.arrival_of.remove(&request.id()) else { return false };
         let account = self.accounts.get_mut(request.client()).expect("a key with a request has an account");
         account.arrivals.remove(&arrival);
         account.proposed -= weight(request);
         self.by_arrival.remove(&arrival);
         self.places.give_back(request.client(), 1);
         self.bytes.give_back(request.client(), request.size());
+        true
     }
 
     fn remove_where(&mut self, unwanted: impl Fn(&Waiting) -> bool) {
         let requests = self.by_arrival.values().filter(|waiting| unwanted(waiting));
-        Vec::from_iter(requests.map(|waiting| waiting.request.clone())).iter().for_each(|gone| self.remove(gone));
+        Vec::from_iter(requests.map(|waiting| waiting.request.clone())).iter().for_each(|gone| _ = self.remove(gone));
     }
 
-    pub fn remove_if(&mut self, unwanted: impl Fn(&Request) -> bool) {
-        self.remove_where(|waiting| unwanted(&waiting.request));
+    /// With those that were forwarded, and without those that this replica has proposed.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        let queued = self.unproposed.values().flatten().map(|arrival| &self.by_arrival[arrival].request);
+        queued.chain(self.forwarded.iter().map(|(_, request)| request))
+    }
+
+    pub fn requests_of(&self, keys: &BTreeSet<&PublicKey>) -> impl Iterator<Item = &Request> {
+        let queued = keys.iter().filter_map(|key| self.unproposed.get(key)).flatten();
+        let forwarded = self.forwarded.iter().map(|(_, request)| request).filter(|it| keys.contains(it.client()));
+        queued.map(|arrival| &self.by_arrival[arrival].request).chain(forwarded)
+    }
+
+    pub fn withdraw(&mut self, request: &Request) {
+        self.remove(request);
+        self.forwarded.retain(|(_, forwarded)| forwarded.id() != request.id());
+    }
+
+    pub fn clear(&mut self) {
+        self.remove_where(|_| true);
+        self.forwarded.clear();
+    }
+
+    /// Of the key's requests that have yet to run.
+    pub fn weight_of(&self, key: &PublicKey) -> usize {
+        self.accounts.get(key).map_or(0, |account| account.queued + account.in_flight())
     }
 
     /// Drops what no client has asked for lately. The watched one stays, since the leader is being timed on it.
@@ -160,11 +185,13 @@ impl Pool {
         self.remove_where(|waiting| waiting.last_asked < asked_before && Some(waiting.request.id()) != watched);
     }
 
-    pub fn decided(&mut self, batch: &Batch) {
-        for request in batch.requests() {
-            self.remove(request);
+    /// Returns whether it held each request.
+    pub fn decided(&mut self, batch: &Batch) -> Vec<bool> {
+        let held = |request: &Request| {
             self.accounts.entry(*request.client()).or_default().running += weight(request);
-        }
+            self.remove(request)
+        };
+        batch.requests().iter().map(held).collect()
     }
 
     pub fn executed(&mut self, batch: &Batch) {

@@ -7,6 +7,7 @@ use super::shares::Shares;
 use super::{Action, ConnectionId};
 use crate::crypto::merkle::Tree;
 use crate::crypto::{PublicKey, Signed};
+use crate::execution::Costs;
 use crate::message::{Answer, Header, Outcome, Replies, RequestId, ToClient};
 use crate::types::limits::{MAX_REPLY_CACHE_BYTES, MAX_REPLY_FRAME_BYTES, MAX_WAITERS, MIB};
 use crate::types::{Height, Ticks, codec};
@@ -21,13 +22,14 @@ pub struct Block {
     /// Who signed each request.
     pub clients: Vec<PublicKey>,
     pub tree: Tree,
+    pub costs: Costs,
 }
 
 impl Block {
     /// Roughly what it costs in memory, with its index entries.
     fn weight(&self) -> usize {
         let results = self.outcomes.iter().flat_map(|(_, outcome)| outcome.results());
-        512 + 288 * self.outcomes.len() + results.map(|result| size_of_val(result) + result.size()).sum::<usize>()
+        512 + 304 * self.outcomes.len() + results.map(|result| size_of_val(result) + result.size()).sum::<usize>()
     }
 }
 

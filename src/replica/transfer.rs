@@ -1,16 +1,18 @@
 //! Downloads a snapshot from one peer into the staging area.
 //!
-//! Keys must ascend, the total must stay within the certified size, and each chunk must be full and
-//! on time. So a lying source costs at most one download, and then the next peer is tried.
+//! Keys must ascend, the total must stay within the certified size, and each chunk must be full. The source must keep
+//! up with the other peers, and they take turns. So a lying source costs about one honest download.
 
 use std::sync::Arc;
 
+use super::transfer_pace::TransferPace;
 use super::{Action, Fetch, Job, PeerMessage, Replica};
 use crate::execution::Roster;
 use crate::message::{Chunk, Download, Header, Offer};
 use crate::types::{Event, Height, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
 
 const DEADLINE: Ticks = 4 * TICKS_PER_TIMEOUT;
+const MAX_DOUBLINGS: usize = 16;
 const RETRY_PERIOD: Ticks = TICKS_PER_TIMEOUT;
 
 pub struct Transfer {
@@ -20,6 +22,19 @@ pub struct Transfer {
     download: Option<Download>,
     /// A repair lets blocks run until it installs. A catch-up would only waste them.
     stalls: bool,
+    /// An offer of less is declined.
+    wanted: Height,
+    pace: TransferPace,
+}
+
+/// What one transfer leaves to the next.
+#[derive(Default)]
+pub struct Turns {
+    /// It stays after an installation, so that a source of old snapshots does not serve twice in a row.
+    last_source: Option<ReplicaId>,
+    /// The sources that have been tried since a snapshot was installed, and those of them that were too slow.
+    tried: usize,
+    slow: usize,
 }
 
 impl Replica {
@@ -40,31 +55,53 @@ impl Replica {
     }
 
     pub(super) fn start_transfer(&mut self) {
-        let lowest = self.lowest_useful_snapshot();
-        let ahead = self.sources.claims().filter(|(_, claim)| claim.executed >= lowest).map(|(peer, _)| peer);
+        let (lowest, stalls) = (self.lowest_useful_snapshot(), !self.repair.state_is_damaged());
+        let ahead =
+            Vec::from_iter(self.sources.claims().filter(|(_, claim)| claim.executed >= lowest).map(|(id, _)| id));
         // Learners come last: the voters may be waiting for this replica, and must not wait for a slow learner.
         let turn = |peer| (!self.epochs.lineage.newest().is_voter(peer), peer);
-        let next_in_turn =
-            ahead.min_by_key(|&peer| (Some(turn(peer)) <= self.last_snapshot_source.map(turn), turn(peer)));
-        if let Some(source) = next_in_turn {
-            self.last_snapshot_source = Some(source);
-            self.transfer =
-                Some(Transfer { source, waited: Some(0), download: None, stalls: !self.repair.state_is_damaged() });
-            self.ask_source();
-        }
+        let Turns { last_source, tried, slow } = self.snapshot_turns;
+        let is_next =
+            |&peer: &ReplicaId| (tried == 0 && turn(peer).0, Some(turn(peer)) <= last_source.map(turn), turn(peer));
+        let Some(source) = ahead.iter().copied().min_by_key(is_next) else { return };
+        // A snapshot below the stable checkpoint may lead nowhere, so it is taken only once every peer has had a turn.
+        let wanted = if stalls && tried < ahead.len() { lowest.max(self.stable_height()) } else { lowest };
+        // If every source seems slow, the samples have misled.
+        let pace = TransferPace::new((slow / ahead.len()).min(MAX_DOUBLINGS) as u32, self.settings.chunk_bytes);
+        self.snapshot_turns = Turns { last_source: Some(source), tried: tried + 1, slow };
+        self.transfer = Some(Transfer { source, waited: Some(0), download: None, stalls, wanted, pace });
+        self.ask_source();
     }
 
     fn ask_source(&mut self) {
-        let Some(Transfer { source, download, .. }) = &self.transfer else { return };
-        let fetch = download.as_ref().map_or(Fetch::Offer, |download| Fetch::Chunk {
-            height: download.offer.header.height,
-            from: download.next_key.clone(),
-            bytes: self.settings.chunk_bytes as u32,
+        let Some(Transfer { source, download, pace, .. }) = &mut self.transfer else { return };
+        let fetch = download.as_ref().map_or(Fetch::Offer, |download| {
+            pace.asked_source(self.clock.now().steady);
+            Fetch::next_of(download, self.settings.chunk_bytes)
         });
-        self.send(*source, PeerMessage::Fetch(fetch));
+        self.actions.push(Action::Send(vec![*source], PeerMessage::Fetch(fetch)));
+    }
+
+    fn check_pace(&mut self) {
+        let Some(Transfer { source, download: Some(download), pace, .. }) = &mut self.transfer else { return };
+        let (source, members, now) = (*source, self.epochs.lineage.newest(), self.clock.now().steady);
+        if download.is_complete() {
+            return;
+        }
+        let others =
+            Vec::from_iter(self.sources.claims().map(|(id, _)| id).filter(|&id| id != source && members.is_voter(id)));
+        // The worker's answer to a dropped transfer would be taken for one to the next.
+        let is_waiting = pace.is_waiting();
+        if is_waiting && pace.source_is_slow(&download.offer, members.faults().witnesses(), now) {
+            self.snapshot_turns.slow += 1;
+            self.abandon_transfer(Event::SourceTimedOut { source });
+        } else if let Some(peer) = pace.next_sample(&others, members.faults().witnesses(), now) {
+            self.send(peer, PeerMessage::Fetch(Fetch::Offer));
+        }
     }
 
     pub(super) fn tick_transfer(&mut self) {
+        self.check_pace();
         let Some(Transfer { source, waited: Some(waited), download, .. }) = &mut self.transfer else { return };
         *waited += 1;
         if *waited >= if download.is_some() { DEADLINE } else { RETRY_PERIOD } {
@@ -95,12 +132,16 @@ impl Replica {
         if self.halt_if_outdated(&self.epochs.lineage.as_of(offer.certificate.epoch)) {
             return;
         }
+        if let Some(Transfer { pace, .. }) = self.transfer.as_mut().filter(|transfer| transfer.source != source) {
+            let next = pace.sample_offered(source, offer, self.clock.now().steady);
+            return next.into_iter().for_each(|fetch| self.send(source, PeerMessage::Fetch(fetch)));
+        }
         let (checkpoint, lowest) = (offer.certificate.body, self.lowest_useful_snapshot());
         let in_its_epoch = self.epochs.lineage.may_certify(offer.certificate.epoch, &offer.header);
         let Some(transfer) = self.awaiting(source).filter(|transfer| transfer.download.is_none()) else {
             return self.note(Event::Stale);
         };
-        if checkpoint.height < lowest || !in_its_epoch {
+        if checkpoint.height < lowest.max(transfer.wanted) || !in_its_epoch {
             return self.on_no_snapshot(source);
         }
         transfer.download = Some(Download::new(offer));
@@ -110,17 +151,22 @@ impl Replica {
     }
 
     pub(super) fn on_chunk(&mut self, source: ReplicaId, chunk: Chunk) {
-        let least_bytes = self.settings.chunk_bytes;
-        let Some(Transfer { download: Some(download), waited, .. }) = self.awaiting(source) else {
+        let (least_bytes, now) = (self.settings.chunk_bytes, self.clock.now().steady);
+        if let Some(Transfer { pace, .. }) = self.transfer.as_mut().filter(|transfer| transfer.source != source) {
+            let next = pace.sample_answered(source, &chunk, now);
+            return next.into_iter().for_each(|fetch| self.send(source, PeerMessage::Fetch(fetch)));
+        }
+        let Some(Transfer { download: Some(download), waited, pace, .. }) = self.awaiting(source) else {
             return self.note(Event::Stale);
         };
-        if (chunk.height, &chunk.from) != (download.offer.header.height, &download.next_key) {
+        if !download.awaits(&chunk) {
             return self.note(Event::Stale);
         }
         if download.take(&chunk.entries, least_bytes).is_none() {
             return self.abandon_transfer(Event::SnapshotRejected { source });
         }
         *waited = None;
+        pace.source_answered(&chunk, now);
         self.actions.push(Action::Run(Job::Stage(chunk.entries)));
     }
 
@@ -152,11 +198,12 @@ impl Replica {
         self.resume_backlog();
         if skipped {
             // Which of them ran is unknown. Clients that still care will send them again.
-            self.pool.remove_if(|_| true);
+            self.pool.clear();
+            self.waste.revoked(header.height);
             self.replies.forget_outcomes();
         }
         self.sources.forgive();
-        self.last_snapshot_source = None;
+        (self.snapshot_turns.tried, self.snapshot_turns.slow) = (0, 0);
         self.checkpoint_afresh();
         self.follow_epochs();
     }

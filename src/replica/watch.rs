@@ -57,13 +57,16 @@ impl Replica {
         // One that the backup has run is proposed again: it may have forgotten that, and would depose the leader.
         let its_height = self.sources.claims().find(|(peer, _)| *peer == from).map_or(0, |(_, claim)| claim.executed);
         let coming = self.replies.height_of(request.id()).is_some_and(|height| height > its_height);
+        let (id, due) = (request.id(), self.takes_forward(from, &request));
         let (ahead, cost) = (self.watch.forwarded.entry(from).or_default(), weight(&request).max(WEIGHT_PER_TICK));
-        if !coming
+        if due
+            && !coming
             && !self.backlog.holds(request.id())
             && *ahead < 2 * WEIGHT_PER_TICK
             && self.pool.add_forwarded(from, request)
         {
             *ahead += cost;
+            self.waste.forwarded(id, from, self.clock.request_time());
         }
     }
 }

@@ -204,7 +204,10 @@ impl<D: Disk> Worker<D> {
         }
         let (header, outcomes, tree) = (signer.sign(self.head()), executed.outcomes, executed.tree);
         let clients = decided.batch.requests().iter().map(|request| *request.client()).collect();
-        Ok(Done::Executed(Arc::new(Block { header, outcomes, clients, tree }), self.executor.roster().clone()))
+        Ok(Done::Executed(
+            Arc::new(Block { header, outcomes, clients, tree, costs: executed.costs }),
+            self.executor.roster().clone(),
+        ))
     }
 
     fn checkpoint(&mut self) -> Result<Done, StoreError> {

@@ -35,6 +35,7 @@ impl World {
         let change = match self.rng.random_range(0..4) {
             0 => SystemOp::Grant(stranger, vec![Permit::Read(Some(kv::ID))]),
             1 => SystemOp::Revoke(stranger, vec![Permit::Read(None)]),
+            2 => SystemOp::SetAllowance(key("client", self.plan.clients).public(), Some(1)),
             _ => return business,
         };
         business.push((SYSTEM, codec::encode(&change)));

@@ -153,6 +153,10 @@ pub enum Fault {
         host: HostId,
         up_to: Millis,
     },
+    /// Their disks are nearly full.
+    LowDisk {
+        hosts: Hosts,
+    },
     /// Execution hangs, while votes are still stored.
     StuckWorker {
         host: HostId,

@@ -4,9 +4,10 @@ use rand::Rng;
 use rand::seq::{IndexedMutRandom, IndexedRandom};
 
 use super::world::{START_TIME, World, key};
-use crate::app::kv;
+use crate::app::{kv, log};
 use crate::message::{Operations, Request, ToReplica};
 use crate::types::codec;
+use crate::types::limits::KIB;
 
 impl World {
     /// Sends the request, or a spoilt one in its place, to some of the replicas. It never waits for an answer.
@@ -26,6 +27,10 @@ impl World {
                 codec::decode(&bytes).unwrap_or(request)
             }
             6 | 7 => self.checkers.executed_requests().choose(&mut self.rng).cloned().unwrap_or(request),
+            8 if self.plan.ledger => {
+                let record = Operations::one(log::ID, &vec![0; 600 * KIB]).expect("it fits");
+                Request::sign(cluster, &own, same_nonce, now + 5000, record)
+            }
             _ => request,
         };
         let some: Vec<_> = self.members.voters().filter(|_| self.rng.random()).collect();

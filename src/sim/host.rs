@@ -165,11 +165,16 @@ impl World {
         });
         let wall = (START_TIME + self.now).saturating_add_signed(skew.unwrap_or(0) + self.leap());
         let shares_turn = matches!(input, Input::Peer(..) | Input::Client(..)) && self.arrives_now(host);
+        let disk_is_low =
+            self.faults.values().any(|fault| matches!(fault, Fault::LowDisk { hosts } if hosts.has(host)));
         let machine = &mut self.hosts[host];
         let Some(process) = &mut machine.process else { return };
         let speed = 1000u64.saturating_add_signed(self.plan.drift.get(host).copied().unwrap_or(0));
         let clock = Now { wall, steady: (self.now - process.booted) * speed / 1000 };
         let ticked = matches!(input, Input::Tick);
+        if ticked {
+            process.node.handle(Input::DiskLow(disk_is_low), clock);
+        }
         process.node.handle(input, clock);
         if shares_turn {
             return;

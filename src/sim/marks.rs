@@ -15,6 +15,9 @@ const IN_PBFT: &[&str] = &[
     "complaint: no NEW-VIEW",
     "complaint: bad NEW-VIEW",
     "complaint: hand-over",
+    "complaint: rubbish",
+    "costly key in a block",
+    "seed with 13 voters and 4 liars",
     "restart in mid view change",
     "mistimed proposal refused",
     "snapshot rejected",
@@ -48,6 +51,9 @@ const IN_BOTH: &[&str] = &[
     "block run by a learner",
     "stale message dropped",
     "busy reply",
+    "turned away: allowance",
+    "turned away: disk alarm",
+    "refused: disk alarm",
     "repeated request not run",
     "expired request not run",
     "request too old to know",
@@ -114,6 +120,11 @@ impl Marks {
             Event::Complained { grievance: Grievance::NoNewView, .. } => "complaint: no NEW-VIEW",
             Event::Complained { grievance: Grievance::BadNewView, .. } => "complaint: bad NEW-VIEW",
             Event::Complained { grievance: Grievance::HandOver, .. } => "complaint: hand-over",
+            Event::Complained { grievance: Grievance::Rubbish, .. } => "complaint: rubbish",
+            // It takes more blocks in a second than a seed has.
+            Event::Complained { grievance: Grievance::Costly, .. } | Event::DiskReported { .. } => return,
+            Event::AllowanceSpent => "turned away: allowance",
+            Event::DiskFull => "turned away: disk alarm",
             Event::Leaderless { .. } => "leader missed",
             Event::Campaigning { .. } => "ballot raised",
             Event::Outbid { .. } => "ballot outbid",
@@ -166,10 +177,12 @@ impl Marks {
     }
 
     pub fn count_block(&mut self, block: &Block) {
+        self.count_if(block.costs.costly_keys().count() > 0, "costly key in a block");
         for result in block.outcomes.iter().flat_map(|(_, outcome)| outcome.results()) {
             let OpResult::Rejected(why) = result else { continue };
             self.count(match why.code() {
                 "permission_denied" => "operation denied",
+                "disk_full" => "refused: disk alarm",
                 "too_soon" => "rejoin refused as too soon",
                 "overdraft" => "ledger: overdraft refused",
                 "id_reused" => "ledger: id reused",

@@ -10,7 +10,7 @@ use super::fault::{Amendment, HostId};
 use super::plan::Role;
 use super::world::{World, key};
 use crate::crypto::{Membership, Mode};
-use crate::execution::amended;
+use crate::execution::{amended, presence};
 use crate::message::{Change, Proposal, RequestId, SYSTEM, SystemOp};
 use crate::proof::Lineage;
 use crate::types::{Address, Addresses, Duty, ReplicaId, codec};
@@ -48,10 +48,16 @@ impl World {
         }
     }
 
-    /// Submits a change with the one admin's approval.
+    /// Submits a change with the one admin's approval, and as if every voter that it needs had just signed it.
     pub fn enact(&mut self, change: Change) -> RequestId {
-        let proposal = Proposal { cluster: self.members.cluster(), serial: self.governance.serial, change };
-        let approvals = [proposal.approve(&self.users[ADMIN].key)].into();
+        let proposal =
+            Proposal { cluster: self.members.cluster(), serial: self.governance.serial, expiry: None, change };
+        let next = amended(&self.members, self.governance.highest_id, &proposal.change).ok();
+        let next = next.filter(|next| self.members.version() >= 2 && presence::needs_voters(&self.members, next));
+        let needed = next.as_ref().map(presence::needed_keys).unwrap_or_default();
+        let keys = (0..self.plan.roles.len()).flat_map(|id| [key("replica", id), key("next replica", id)]);
+        let signers = keys.filter(|key| needed.contains(&key.public())).chain([self.users[ADMIN].key.clone()]);
+        let approvals = signers.map(|key| proposal.approve(&key)).collect();
         let operation = (SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals)));
         let request = self.sign_counted(ADMIN, &[operation], self.members.rules().usual_lifetime());
         self.submit(ADMIN, request.clone());

@@ -17,7 +17,7 @@ use crate::types::Millis;
 
 /// When the last fault ends.
 pub const HEALED: Millis = 9000;
-pub const MAX_DRAWN_REPLICAS: usize = 10;
+pub const MAX_DRAWN_REPLICAS: usize = 13;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -109,7 +109,8 @@ impl Plan {
     pub fn draw(seed: u64, choices: &Choices) -> Self {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let drawn = match choices.mode {
-            Mode::Pbft => pick(rng, &[4, 4, 4, 4, 4, 5, 5, 6, 7, 7, 8, 9, MAX_DRAWN_REPLICAS]),
+            Mode::Pbft if seed.is_multiple_of(40) => MAX_DRAWN_REPLICAS,
+            Mode::Pbft => pick(rng, &[4, 4, 4, 4, 4, 5, 5, 6, 7, 7, 8, 9, 10]),
             Mode::Paxos => pick(rng, &[1, 2, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5, 6, 7]),
         };
         let replicas = choices.replicas.unwrap_or(drawn.max(choices.faulty.unwrap_or(0)));
@@ -136,7 +137,7 @@ impl Plan {
         plan.rules.id_retention = pick(rng, &[0, 2000, 3_600_000]);
         plan.settings = Settings {
             tuning: Tuning { pipeline: rng.random_range(1..=4), reads: Reads::Lease },
-            retain_blocks: if plan.has(Kind::BadSnapshot) { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
+            retain_blocks: if plan.attacks_snapshots() { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
             chunk_bytes: pick(rng, &[300, 2000, plan.settings.chunk_bytes]),
             pool_requests: pick(rng, &[2, 64, plan.settings.pool_requests]),
             ..plan.settings
@@ -159,7 +160,7 @@ impl Plan {
                 .for_each(|role| *role = Role::Honest);
             plan.drift.truncate(plan.hosted().len());
         }
-        if (bad_disks || plan.has(Kind::BadSnapshot)) && rng.random() {
+        if (bad_disks && rng.random()) || (plan.has(Kind::BadSnapshot) && rng.random_ratio(2, 3)) {
             plan.settings.retain_blocks = None;
         }
         plan.episodes = plan.draw_episodes(rng, changes, bad_disks);
@@ -170,7 +171,8 @@ impl Plan {
     /// Under PBFT it may lie, on top of the f voters that do.
     fn add_learner(&mut self, rng: &mut ChaCha8Rng) {
         let lies = self.mode == Mode::Pbft && rng.random_ratio(1, 3);
-        let liar = Role::Byzantine(pick(rng, &[Kind::BadSnapshot, Kind::FalseCheckpoint, Kind::Replay]));
+        let liar =
+            Role::Byzantine(pick(rng, &[Kind::BadSnapshot, Kind::SlowSnapshot, Kind::FalseCheckpoint, Kind::Replay]));
         self.roles.push(if lies { liar } else { Role::Honest });
         self.learners += 1;
     }
@@ -194,6 +196,10 @@ impl Plan {
 
     pub(super) fn has(&self, kind: Kind) -> bool {
         self.roles.contains(&Role::Byzantine(kind))
+    }
+
+    pub(super) fn attacks_snapshots(&self) -> bool {
+        self.has(Kind::BadSnapshot) || self.has(Kind::SlowSnapshot)
     }
 
     /// The replica that each host runs.

@@ -82,7 +82,7 @@ impl Plan {
             }
         }
         // Long enough away to need a snapshot, if blocks are pruned.
-        if self.has(Kind::BadSnapshot) || rng.random_ratio(1, 5) {
+        if self.attacks_snapshots() || rng.random_ratio(1, 5) {
             add(
                 rng.random_range(0..2000),
                 6000,
@@ -113,10 +113,14 @@ impl Plan {
             add(from, 6000, Fault::WithheldBlocks { host });
         }
         if rng.random_ratio(1, 8) {
-            draw_leap(rng, hosted.len(), add);
+            draw_leap(rng, hosted.len(), &mut add);
         } else if rng.random_ratio(1, 8) {
             // The first leader's, and for long enough that it must give way.
             add(rng.random_range(200..2000), 4000, Fault::Clock { host: 0, offset: -45_000 });
+        }
+        if rng.random_ratio(1, 8) {
+            let hosts = some_of(rng, hosted.len());
+            add(rng.random_range(0..HEALED - 2000), rng.random_range(500..3000), Fault::LowDisk { hosts });
         }
         episodes
     }

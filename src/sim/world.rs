@@ -16,6 +16,7 @@ use super::operator::Operator;
 use super::plan::{Plan, Role};
 use super::trace::Trace;
 use super::users::User;
+use crate::adversary::{Kind, hog};
 use crate::app::Applications;
 use crate::crypto::{ClientPolicy, Genesis, Membership, PublicKey, SecretKey};
 use crate::message::{Governance, ToClient};
@@ -70,6 +71,9 @@ pub fn key(purpose: &str, number: usize) -> SecretKey {
 
 pub fn genesis(plan: &Plan) -> Genesis {
     let keys = |ids: std::ops::Range<usize>| ids.map(|id| (id as ReplicaId, key("replica", id).public())).collect();
+    let users = (0..=plan.clients).map(|user| key("client", user));
+    let hogs = (0..plan.roles.len()).filter(|&id| plan.roles[id] == Role::Byzantine(Kind::Hog));
+    let accomplices = hogs.map(|id| hog::accomplice(&key("replica", id)));
     Genesis {
         nonce: blake3::derive_key("nonce", &plan.seed.to_le_bytes()),
         mode: plan.mode,
@@ -77,7 +81,7 @@ pub fn genesis(plan: &Plan) -> Genesis {
         voters: keys(0..plan.voters()),
         learners: keys(plan.voters()..plan.founders()),
         admins: [key("client", 0).public()].into(),
-        clients: ClientPolicy::Listed((0..=plan.clients).map(|user| key("client", user).public()).collect()),
+        clients: ClientPolicy::Listed(users.chain(accomplices).map(|key| key.public()).collect()),
         threshold: 1,
         versions: plan.applications.versions(),
         rules: plan.rules,
@@ -119,6 +123,8 @@ impl World {
             members,
             plan,
         };
+        let liars = world.plan.roles[..world.plan.voters()].iter().filter(|role| **role != Role::Honest).count();
+        world.marks.count_if((world.plan.voters(), liars) == (13, 4), "seed with 13 voters and 4 liars");
         (0..world.hosts.len()).for_each(|host| world.start(host));
         (0..world.users.len()).for_each(|user| world.after(0, Happening::UserTick { user }));
         for episode in world.plan.episodes.clone() {

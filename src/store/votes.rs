@@ -22,7 +22,7 @@ use crate::consensus::stamp::{Doubt, Incarnations};
 use crate::consensus::{Record, Standing};
 use crate::crypto::Digest;
 use crate::execution::StoreError;
-use crate::message::Batch;
+use crate::message::{Batch, Retirement};
 use crate::system::random_bytes;
 use crate::types::limits::MIB;
 use crate::types::{Height, codec};
@@ -123,13 +123,21 @@ impl VoteStore {
         Ok((Self { db, files: BodyFiles::at(&path), path, synced }, records))
     }
 
+    /// The changes and the retirement that a store has verified, as far as it can be read. They hold for its successor.
+    pub fn verified_records(data: &Path, owner: Owner) -> Vec<Record> {
+        let db = Db::open_for_read_only(&options(DBRecoveryMode::PointInTime), data.join(FOLDER), false);
+        let Some(db) = db.ok().filter(|db| is_claimed(db, owner).is_ok()) else { return Vec::new() };
+        let keys = [Record::Lineage(Vec::new()), Record::Retirement(Retirement { approvals: Default::default() })];
+        keys.iter().filter_map(|like| decode(db.get(like.key()).ok()??).ok()).collect()
+    }
+
     /// Puts an empty store that must rejoin in the place of a damaged one. Returns where that has gone.
-    pub fn replace(data: &Path, owner: Owner) -> Result<PathBuf, OpenError> {
+    pub fn replace(data: &Path, owner: Owner, kept: &[Record]) -> Result<PathBuf, OpenError> {
         let draft = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(data);
         let draft = draft.map_err(|error| OpenError::at(data, format!("cannot write in it: {error}")))?;
         Self::create(draft.path(), owner)?;
-        let written =
-            Self::open(draft.path(), owner)?.0.writer().write(&[Record::Standing(Standing::Rejoining(random_bytes()))]);
+        let records = [kept, &[Record::Standing(Standing::Rejoining(random_bytes()))]].concat();
+        let written = Self::open(draft.path(), owner)?.0.writer().write(&records);
         written.map_err(|error| OpenError::at(data, error))?;
         // In one step, since a start that finds no vote store must not rejoin.
         set_aside(&data.join(FOLDER), |place, aside| {

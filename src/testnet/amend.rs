@@ -1,14 +1,17 @@
 //! Changes a testnet's members and mode, as its admin and a new member's operator would.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Trouble;
 use super::fault::Seat;
 use super::ports::FRONT;
 use super::rig::Rig;
 use super::site::new_key;
-use crate::client::{Archive, Client, Error, Operation};
-use crate::message::{Change, Proposal, SYSTEM, SystemOp};
+use crate::client::{Archive, Client, Error, Operation, survey};
+use crate::config::load_key;
+use crate::execution::{amended, presence};
+use crate::message::{Approvals, Change, Proposal, SYSTEM, SystemOp};
+use crate::types::limits::DEFAULT_ALLOWANCE_MIB;
 use crate::types::{Addresses, Duty, Epoch, ReplicaId, codec};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -20,8 +23,15 @@ impl Rig {
         let archive = Archive::new(cluster, admin).with_timeout(PATIENCE);
         let enacted = async {
             let governance = client.run(Operation::governance()).await?.result;
-            let proposal = Proposal { cluster: governance.cluster, serial: governance.serial, change };
-            let approvals = [proposal.approve(admin)].into();
+            let proposal = Proposal { cluster: governance.cluster, serial: governance.serial, expiry: None, change };
+            let next = amended(cluster.members(), governance.highest_id, &proposal.change).map_err(Error::Rejected)?;
+            let (mut approvals, started) = (Approvals::from([proposal.approve(admin)]), Instant::now());
+            while presence::check(cluster.members(), &next, &proposal.change, &approvals).is_err()
+                && started.elapsed() < PATIENCE
+            {
+                let signed = survey::attestations(cluster, admin, &proposal, PATIENCE).await;
+                approvals.extend(signed.into_iter().filter(|(key, _)| presence::needed_keys(&next).contains(key)));
+            }
             let reply = client.run(Operation::custom(SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals))));
             let epoch: Epoch = codec::decode(&reply.await?.result).map_err(|_| Error::UnexpectedResult)?;
             archive.reach(epoch).await
@@ -30,6 +40,14 @@ impl Rig {
         self.site.pin(later)?;
         self.publish();
         Ok(())
+    }
+
+    /// Gives the attacking client the allowance that a granted key would have.
+    pub(super) async fn limit_rogue(&self) -> Result<(), Trouble> {
+        let (rogue, admin) = (load_key(self.site.rogue_key())?.public(), self.site.admin.clone());
+        let limit = Operation::set_allowance(rogue, Some(DEFAULT_ALLOWANCE_MIB));
+        let set = Client::new(&self.site.cluster, admin).with_timeout(PATIENCE).run(limit).await;
+        set.map(drop).map_err(|error| Trouble::Other(format!("cannot set the attacker's allowance: {error}")))
     }
 
     pub(super) async fn add(&mut self, seat: Seat) -> Result<ReplicaId, Trouble> {

@@ -12,7 +12,7 @@ use super::links::{Condition, End, Impairment};
 use super::monitor::{Monitor, Process, Seen, Subjects};
 use super::ports::REAL;
 use super::relay::Relay;
-use super::rogue::Rogue;
+use super::rogue::{Attack, Rogue};
 use super::site::Site;
 use super::{LocalCluster, Trouble, name_of};
 use crate::adversary::Kind;
@@ -147,7 +147,10 @@ impl Rig {
         }
         let honest = running().filter(|id| !self.faulty.contains(id)).filter_map(|id| {
             let key = self.site.cluster.members().charter().key(id)?;
-            Some((id, (Destination { address: self.site.address(id, REAL + 1), key }, self.site.data(id))))
+            Some((
+                id,
+                (Destination { address: self.site.address(id, REAL + 1), earlier: None, key }, self.site.data(id)),
+            ))
         });
         self.monitor.follow(Subjects { processes, honest: honest.collect() });
     }
@@ -195,6 +198,9 @@ impl Rig {
                 format!("replica {id} attacks: {}", name_of(*kind))
             }
             Fault::ClientAttack(attack) => {
+                if *attack == Attack::Hoard {
+                    self.limit_rogue().await?;
+                }
                 let rogue = Rogue::start(&self.program, *attack, &self.site)?;
                 self.lasting.insert(number, Lasting::Rogue(rogue));
                 self.publish();

@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use super::ports::{FRONT, REAL};
 use super::site::{Site, new_key};
 use super::{Trouble, name_of};
+use crate::adversary::hog;
 use crate::app::log;
 use crate::config::Cluster;
 use crate::crypto::{Membership, PublicKey, SecretKey, Signature};
@@ -47,6 +48,10 @@ pub enum Attack {
     Garbage,
     /// Asks for blocks as fast as they come
     Queries,
+    /// Has reads of a large value ordered, so that every replica keeps the results; it has a granted key's allowance
+    Hoard,
+    /// Sends small operations that each read a large value
+    Hog,
 }
 
 /// The process ends when this is dropped, or its standard input closes.
@@ -117,6 +122,10 @@ impl Aim {
         let (mut operations, mut record) = (Operations::default(), [0; 128]);
         rng.fill_bytes(&mut record);
         (0..records).for_each(|_| operations.push(log::ID, &record).expect("they fit"));
+        self.sign(nonce, operations)
+    }
+
+    fn sign(&self, nonce: [u8; 16], operations: Operations) -> Request {
         let expiry = unix_time() + self.members.rules().usual_lifetime();
         Request::sign(self.members.cluster(), &self.key, nonce, expiry, operations)
     }
@@ -130,6 +139,9 @@ impl Aim {
             let bytes = match self.attack {
                 Attack::Flood => submit(self.request(rng.random(), 1024, rng)),
                 Attack::FloodSmall => submit(self.request(rng.random(), 1, rng)),
+                Attack::Hoard | Attack::Hog if round == 0 => submit(self.sign(rng.random(), hog::put_large_value(rng))),
+                Attack::Hoard => submit(self.sign(rng.random(), hog::get_large_value())),
+                Attack::Hog => submit(self.sign(rng.random(), hog::compare_large_value(hog::ALL_READS))),
                 Attack::BadSignatures => {
                     let mut signature = sample.signature().0;
                     rng.fill_bytes(&mut signature[32..48]);

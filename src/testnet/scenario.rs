@@ -92,14 +92,25 @@ pub struct Expect {
     #[serde(with = "humantime_serde")]
     pub max_wait: Option<Duration>,
     pub max_memory_mib: u64,
+    pub max_disk_mib: Option<u64>,
     pub accused: Option<Vec<ReplicaId>>,
     pub level: bool,
 }
 
 impl Default for Expect {
     fn default() -> Self {
-        let (min_view_changes, max_view_changes, max_pause, max_wait, accused, level) = Default::default();
-        Self { min_view_changes, max_view_changes, max_pause, max_wait, max_memory_mib: 512, accused, level }
+        let (min_view_changes, max_view_changes, max_pause, max_wait, max_disk_mib, accused, level) =
+            Default::default();
+        Self {
+            min_view_changes,
+            max_view_changes,
+            max_pause,
+            max_wait,
+            max_memory_mib: 512,
+            max_disk_mib,
+            accused,
+            level,
+        }
     }
 }
 

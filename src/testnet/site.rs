@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Trouble;
 use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
+use crate::adversary::hog;
 use crate::config::layout::{Blueprint, Layout, write_key};
 use crate::config::{Cluster, NodeConfig, load_key};
 use crate::consensus::{Record, Standing};
@@ -61,13 +62,16 @@ impl Site {
         let keys = |count| Vec::from_iter(std::iter::repeat_with(new_key).take(count));
         let (monitor, rogue, probes, load) = (new_key(), new_key(), keys(PROBES), keys(shape.load_keys));
         let blueprint = Blueprint::new(shape.mode, shape.founders, ports.base);
-        let cluster =
-            layout.create_amended(Blueprint { testnet: true, rules: shape.rules, ..blueprint }, |genesis| {
+        let cluster = layout.create_amended(
+            Blueprint { testnet: true, rules: shape.rules, ..blueprint },
+            |genesis, replicas| {
                 genesis.admins.extend(probes.iter().map(SecretKey::public));
                 if let ClientPolicy::Listed(clients) = &mut genesis.clients {
                     clients.extend(load.iter().chain([&monitor, &rogue]).map(SecretKey::public));
+                    clients.extend(replicas.iter().map(|(_, key)| hog::accomplice(key).public()));
                 }
-            })?;
+            },
+        )?;
         let (admin, twins) = (load_key(layout.admin_key())?, Layout(layout.0.join("twins")));
         let site = Self { layout, twins, ports, shape, cluster, admin, monitor, probes, load };
         write_key(&site.rogue_key(), &rogue)?;

@@ -50,6 +50,14 @@ pub fn of_expectations(expect: &Expect, run: &Run) -> Vec<Verdict> {
     };
     let (memory, limit) = (run.peak_memory_mib, expect.max_memory_mib);
     judge("max_memory_mib", memory <= limit, format!("Honest replicas peaked at {memory} MiB; the limit is {limit}."));
+    if let Some(limit) = expect.max_disk_mib {
+        let disk = run.timeline.iter().map(|sample| sample.usage.disk_mib).max().unwrap_or(0);
+        judge(
+            "max_disk_mib",
+            disk <= limit,
+            format!("An honest replica's data peaked at {disk} MiB; the limit is {limit}."),
+        );
+    }
     let changes = run.view_changes;
     if let Some(least) = expect.min_view_changes {
         judge("min_view_changes", changes >= least, format!("View changes: {changes}; at least {least} expected."));

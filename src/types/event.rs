@@ -116,6 +116,11 @@ pub enum Event {
     /// A genuine message that was a repeat, or outside the window.
     Stale,
     Busy,
+    AllowanceSpent,
+    DiskFull,
+    DiskReported {
+        low: bool,
+    },
 }
 
 /// What a replica does in its epoch.
@@ -152,6 +157,8 @@ pub enum Grievance {
     Slow,
     NoNewView,
     BadNewView,
+    Rubbish,
+    Costly,
     HandOver,
 }
 
@@ -163,6 +170,8 @@ impl fmt::Display for Grievance {
             Self::Slow => "the primary is far slower than the network",
             Self::NoNewView => "the primary has not opened it",
             Self::BadNewView => "its NEW-VIEW does not follow from its VIEW-CHANGEs",
+            Self::Rubbish => "the primary orders requests that cannot run",
+            Self::Costly => "the primary lets one key's costly operations hold up the others",
             Self::HandOver => "the primary is handing over",
         })
     }
@@ -238,6 +247,10 @@ impl fmt::Display for Event {
             Self::ClusterRetired => f.write_str("the admins have retired this cluster, so this replica votes no more"),
             Self::Accused { culprit } => write!(f, "replica {culprit} signed twice: see `quorate evidence`"),
             Self::Stale => f.write_str("dropped a stale message"),
+            Self::AllowanceSpent => f.write_str("turned a request away: its key has used up its allowance"),
+            Self::DiskFull => f.write_str("turned a request away: the disk alarm is on"),
+            Self::DiskReported { low: true } => f.write_str("telling the cluster that this disk is nearly full"),
+            Self::DiskReported { low: false } => f.write_str("telling the cluster that this disk has room again"),
             Self::Busy => f.write_str("turned a request away: too many are waiting"),
         }
     }

@@ -32,8 +32,10 @@ pub const SMALL_RESULT_BYTES: usize = 128;
 /// Larger results share these budgets. An operation that would exceed one is undone.
 pub const MAX_REQUEST_RESULT_BYTES: usize = 2 * MIB;
 pub const MAX_BLOCK_RESULT_BYTES: usize = 8 * MIB;
-/// What the operations of one block may read and write. The one that passes it is the last to run.
+/// What the operations of one block may read and write. The one that passes its key's part is that key's last.
 pub const MAX_BLOCK_WORK_BYTES: usize = 64 * MIB;
+/// Keys may each start one operation within their shares, until a block's work is this many times its budget.
+pub const MAX_BLOCK_OVERRUN: usize = 4;
 /// What each read or write costs of that, beyond its key and value.
 pub const ENTRY_WORK_BYTES: usize = 96;
 /// A page of keys or of transfers ends with the entry that takes it past this size.
@@ -51,6 +53,16 @@ pub const MAX_REPLY_FRAME_BYTES: usize = 4 * MIB;
 pub const MAX_CHANGED_KEYS: usize = 65_536;
 pub const MAX_RIGHTS_EXCEPTIONS: usize = 32;
 pub const MAX_LISTED_KEYS: usize = 1000;
+
+/// What a granted key may make each replica keep in an hour, until the admins say otherwise.
+pub const DEFAULT_ALLOWANCE_MIB: u32 = 128;
+/// Under a disk alarm, for every key but the admins'.
+pub const ALARM_ALLOWANCE_MIB: u32 = 16;
+/// What each request costs of an allowance, beyond itself, its results and its writes.
+pub const REQUEST_KEPT_BYTES: usize = 512;
+/// Under a disk alarm, the most that a request with reads or deletes in it may bring to be stored.
+pub const MAX_ALARM_DATA_BYTES: usize = 4 * KIB;
+pub const MAX_PROPOSAL_LIFETIME: u64 = 30 * 24 * 3_600_000;
 
 /// A run of blocks for a client ends with the block that takes it past this size.
 pub const MAX_RUN_BYTES: usize = MIB;
@@ -82,6 +94,8 @@ pub const MAX_BACKLOG_BYTES: usize = 16 * MIB;
 /// Requests that are being answered without ordering.
 pub const MAX_READS: usize = 16_384;
 pub const MAX_READ_BYTES: usize = 16 * MIB;
+/// What one of them may read. The client asks again for the rest.
+pub const MAX_READ_WORK_BYTES: usize = 8 * MIB;
 pub const MAX_QUERIES: usize = 4096;
 pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
 pub const MAX_WAITERS: usize = 262_144;

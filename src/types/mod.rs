@@ -7,6 +7,7 @@ mod event;
 mod fault_model;
 mod heights;
 pub mod limits;
+mod quota;
 pub mod text;
 mod versions;
 
@@ -14,6 +15,7 @@ pub use address::{Address, Addresses};
 pub use event::{Duty, Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
 pub use heights::HeightSet;
+pub use quota::{Quota, Usage};
 pub use versions::{Rulebook, Versions};
 
 /// Says which application an operation is for.

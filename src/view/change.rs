@@ -28,6 +28,7 @@ pub fn in_words(change: &Change) -> String {
         Change::Upgrade(versions) => format!("run {versions}; a replica whose program lacks that then stops"),
         Change::Grant(key, permits) => format!("let key {key} {}", rights::permits_in_words(permits)),
         Change::Revoke(key, permits) => format!("no longer let key {key} {}", rights::permits_in_words(permits)),
+        Change::SetAllowance(key, mib) => format!("give key {key} {}", rights::limit_in_words(*mib)),
         Change::Run(application, operation) => {
             format!("with the admins' authority, {}", words::asked(*application, operation))
         }

@@ -9,7 +9,7 @@ use utoipa::{PartialSchema, ToSchema};
 use crate::client::survey::Survey;
 use crate::crypto::{Membership, Mode};
 use crate::message::{Dropped, Hindrance, ReplicaReport};
-use crate::types::{Duty, Epoch, Height, HeightSet, ReplicaId, Versions, View};
+use crate::types::{Duty, Epoch, Height, HeightSet, ReplicaId, Version, Versions, View};
 
 #[derive(Serialize, ToSchema)]
 pub struct Status {
@@ -24,6 +24,11 @@ pub struct Status {
     pub stuck: Option<String>,
     /// How many of the members that answer hold every block.
     pub whole_chain: usize,
+    /// Whether the cluster stores no new data, because disks are nearly full.
+    pub disk_alarm: bool,
+    /// The version of Quorate's rules that the cluster runs.
+    #[schema(value_type = u32)]
+    pub rules: Version,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -127,6 +132,8 @@ impl Status {
             epoch: members.epoch(),
             replicas,
             whole_chain: answers.values().flatten().filter(|status| status.missing.is_empty()).count(),
+            disk_alarm: voters().filter(|status| status.disk_alarm).count() >= members.faults().witnesses(),
+            rules: members.version(),
             spare_faults: in_touch.checked_sub(members.faults().quorum()),
         }
     }
@@ -151,6 +158,9 @@ impl Status {
     pub fn verdict(&self) -> String {
         match &self.stuck {
             Some(why) => format!("The cluster is stuck. {why}"),
+            None if self.disk_alarm => {
+                "The replicas' disks are nearly full, so the cluster stores no new data until there is room.".into()
+            }
             None => margin_in_words(self.spare_faults.unwrap_or(0)),
         }
     }
@@ -203,6 +213,8 @@ impl fmt::Display for Replica {
         }
     }
 }
+
+pub const UPGRADE: &str = "Once every member has this program: quorate admin upgrade";
 
 /// Unless the cluster runs the newest rules that this program has.
 pub fn older_rules(members: &Membership) -> Option<String> {

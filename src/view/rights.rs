@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use crate::app;
 use crate::crypto::PublicKey;
-use crate::message::{AppId, Level, Permit, Rights};
+use crate::message::{Allowance, AppId, Level, Permit, Rights};
+use crate::types::limits::MIB;
 
 fn level_name(level: Level) -> &'static str {
     match level {
         Level::None => "none",
         Level::Read => "read",
-        Level::Write => "write",
+        Level::Write | Level::Pay => "write",
         Level::Audit => "audit",
         Level::Own => "own",
     }
@@ -28,12 +29,12 @@ pub fn in_words(Rights { blocks, usual, exceptions }: &Rights) -> String {
     let verb = |level| match level {
         Level::None => "not use",
         Level::Read => "read",
-        Level::Write => "read and write",
+        Level::Write | Level::Pay => "read and write",
         Level::Audit => "write to and read the whole",
         Level::Own => "read its own accounts in",
     };
     let one = |(&app, &level)| match (app, level) {
-        (app::ledger::ID, Level::Write) => "write to ledger".into(),
+        (app::ledger::ID, Level::Write | Level::Pay) => "write to ledger".into(),
         _ => format!("{} {}", verb(level), app::name(app)),
     };
     let mut parts: Vec<_> = exceptions.iter().map(one).collect();
@@ -52,4 +53,14 @@ pub fn permits_in_words(permits: &[Permit]) -> String {
         Permit::Blocks => "read blocks".into(),
     };
     permits.iter().map(one).collect::<Vec<_>>().join(", ")
+}
+
+/// These two follow "has".
+pub fn limit_in_words(mib_per_hour: Option<u32>) -> String {
+    mib_per_hour.map_or("no limit on what it stores".into(), |mib| format!("an allowance of {mib} MiB an hour"))
+}
+
+pub fn allowance_in_words(Allowance { mib_per_hour, used_bytes }: Allowance) -> String {
+    let used = mib_per_hour.map(|_| format!(", and has used {:.1} MiB of it", used_bytes as f64 / MIB as f64));
+    limit_in_words(mib_per_hour) + &used.unwrap_or_default()
 }

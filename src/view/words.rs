@@ -147,13 +147,20 @@ fn of_system(op: SystemOp) -> (String, Reader) {
         SystemOp::Enact(proposal, approvals) => {
             let read: Reader = match proposal.change {
                 Change::Grant(..) | Change::Revoke(..) => read_rights,
-                Change::Run(..) => RAW,
+                Change::Run(..) | Change::SetAllowance(..) => RAW,
                 _ => |bytes| Some(format!("epoch {} begins with the next block", decode::<u64>(bytes)?)),
             };
-            (format!("{}, as {} approved", change::in_words(&proposal.change), approvals.len()), read)
+            (format!("{}, as {} keys signed", change::in_words(&proposal.change), approvals.len()), read)
         }
         SystemOp::Rejoin { .. } => ("let this member rejoin".into(), RAW),
         SystemOp::ClockOffset(offset) => (format!("keep the cluster time {offset} ms ahead of the date"), RAW),
+        SystemOp::DiskLow(low) => {
+            (format!("note that this voter's disk {}", if low { "is nearly full" } else { "has room" }), RAW)
+        }
+        SystemOp::Allowance(key) => (format!("read the allowance of key {key}"), |bytes| {
+            Some(format!("it had {}", rights::allowance_in_words(decode(bytes)?)))
+        }),
+        SystemOp::SetAllowance(key, mib) => (change::in_words(&Change::SetAllowance(key, mib)), RAW),
         SystemOp::Checkpoint => ("take a snapshot".into(), RAW),
         SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
             let keys = decode::<Vec<(crate::crypto::PublicKey, Rights)>>(bytes)?;

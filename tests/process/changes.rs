@@ -1,13 +1,15 @@
 //! Changing a cluster while it serves.
 
 use std::fs;
+use std::process::Command;
 
+use quorate::internals::config::Petition;
 use quorate::internals::crypto::Mode;
 use quorate::internals::types::{Duty, ReplicaId};
 use quorate::{Client, Cluster};
 use rustix::process::Signal;
 
-use crate::lab::{Lab, PATIENCE, edit, offline};
+use crate::lab::{Lab, PATIENCE, Ran, edit, eventually, offline, succeed};
 use crate::load::Load;
 
 /// As its operator and the admin would.
@@ -56,8 +58,11 @@ async fn every_member_is_replaced_under_load_and_the_first_cluster_file_follows(
     assert!(status["epoch"] == 12 && status["replicas"][0]["id"] == 4 && status["spare_faults"] == 1, "{status}");
 
     lab.cli(&["export", &chain]).await.text();
+    lab.cli(&["verify", &first, "--cluster", &first_file]).await.fails(1, &["epoch 0", "before epoch 11"]);
+    let unused_copy = lab.file("copy.toml");
+    fs::copy(&first_file, &unused_copy).unwrap();
     for (command, file) in [("verify", &first), ("verify", &last), ("audit", &chain)] {
-        lab.cli(&[command, file, "--cluster", &first_file]).await.text();
+        lab.cli(&[command, file, "--cluster", &unused_copy]).await.text();
     }
     lab.cli(&["verify", &last]).await.text();
     lab.cli(&["verify", &first]).await.fails(1, &["epoch 0", "before epoch 12"]);
@@ -114,18 +119,89 @@ async fn a_key_is_rotated_and_a_member_moves_while_another_is_away_with_its_old_
 }
 
 #[tokio::test]
-async fn a_change_that_leaves_no_live_quorum_is_refused_unless_it_is_forced() {
+async fn a_change_that_leaves_no_live_quorum_is_refused_even_if_it_is_forced() {
     let mut lab = Lab::surviving(1, Mode::Paxos).started();
     lab.level().await;
     lab.kill(2);
-    lab.as_admin(&["remove", "1"]).await.fails(1, &["no live quorum", "[2]", "--force"]);
+    lab.as_admin(&["remove", "1", "--force"]).await.fails(1, &["2 voters", "[2]"]);
+    lab.as_admin(&["set-address", "1", "--peers", "127.0.0.1:9"]).await.fails(1, &["no live quorum", "--force"]);
     assert_eq!(lab.cli(&["status", "--json"]).await.json()["epoch"], 0);
-    lab.as_admin(&["set-mode", "pbft", "--force"]).await.text();
-    lab.kill(1);
-    let status = lab.cli(&["status", "--timeout", "2s"]).await;
-    assert!(status.code == Some(3) && String::from_utf8_lossy(&status.stdout).contains("stuck"));
-    lab.start(2);
-    assert_eq!(lab.client().add("n", 1).await, Ok(1));
+    lab.as_admin(&["remove", "2"]).await.text();
+}
+
+#[tokio::test]
+async fn nobody_who_is_absent_becomes_a_voter_or_the_admin() {
+    let mut lab = Lab::prepared(4, |blueprint| blueprint.learners = 1);
+    (0..4).for_each(|id| lab.start(id));
+    lab.level().await;
+    lab.as_admin(&["promote", "4", "--force"]).await.fails(1, &["learner 4 has not shown"]);
+    offline(&["keygen", &lab.file("next.pem")]).await.text();
+    lab.as_admin(&["set-admins", &lab.file("next.card"), "--force"])
+        .await
+        .fails(1, &["0 of the new admins", "admin approve"]);
+    lab.start(4);
+    lab.serves_as(4, Duty::Learner).await;
+    lab.as_admin(&["promote", "4"]).await.text();
+}
+
+#[tokio::test]
+async fn a_move_to_a_wrong_address_can_be_undone() {
+    let lab = Lab::with_room(1, 1, |_| {}).started();
+    lab.level().await;
+    for place in [1, 0] {
+        lab.as_admin(&["set-address", "0", "--peers", &lab.peer_address(place), "--force"]).await.text();
+    }
+    assert_eq!(lab.cli(&["status", "--json"]).await.json()["epoch"], 2);
+}
+
+/// The admin and these new keys approve it.
+async fn enact_with(lab: &Lab, change: &[&str], new_keys: &[&str], flags: &[&str]) -> Ran {
+    let file = lab.file("with-new-keys.toml");
+    lab.as_admin(&[&["propose", &file], change].concat()).await.text();
+    lab.as_admin(&["approve", &file]).await.text();
+    for key in new_keys {
+        assert!(lab.cli(&["admin", "approve", &file, "--key", key]).await.text().contains("a new key"));
+    }
+    lab.as_admin(&[&["submit", &file], flags].concat()).await
+}
+
+#[tokio::test]
+async fn a_client_that_has_seen_a_key_retired_never_trusts_it_again() {
+    for folder_is_writable in [true, false] {
+        let mut lab = Lab::prepared(1, |_| {}).started();
+        let [first, key, old_node] = ["first.toml", "next.pem", "old-node"].map(|name| lab.file(name));
+        fs::copy(lab.layout.cluster_file(), &first).unwrap();
+        if !folder_is_writable {
+            // Root may write anywhere, but not over a folder.
+            let cluster = lab.cli(&["status", "--json"]).await.json()["cluster"].as_str().unwrap().to_owned();
+            fs::create_dir(format!("{first}.{cluster:.16}.learnt")).unwrap();
+        }
+        let get =
+            async |lab: &Lab, timeout| lab.cli(&["kv", "get", "k", "--cluster", &first, "--timeout", timeout]).await;
+        lab.cli(&["kv", "put", "k", "true"]).await.text();
+        lab.stop(0);
+        succeed(Command::new("cp").arg("-r").arg(lab.layout.node(0)).arg(&old_node));
+        lab.start(0);
+        offline(&["keygen", &key]).await.text();
+        enact_with(&lab, &["rotate-key", "0", &lab.file("next.card")], &[&key], &["--force"]).await.text();
+        // It learns of the change from the old key, which can no longer answer.
+        get(&lab, "90s").await.fails(2, &["not the one in the cluster file"]);
+        lab.stop(0);
+        lab.replicas.start(0, &["--key", &key]).unwrap();
+        assert_eq!(get(&lab, "90s").await.text(), "true\n");
+
+        // Whoever has the retired key runs the cluster as it was.
+        lab.stop(0);
+        fs::remove_dir_all(lab.layout.node(0)).unwrap();
+        fs::rename(&old_node, lab.layout.node(0)).unwrap();
+        edit(&lab.layout.node_file(0), |text| text.replace("../cluster.toml", &first));
+        lab.start(0);
+        let [strangers, forged] = ["strangers.toml", "forged.json"].map(|name| lab.file(name));
+        fs::copy(&first, &strangers).unwrap();
+        lab.cli(&["kv", "put", "k", "false", "--cluster", &strangers, "--receipt", &forged]).await.text();
+        lab.cli(&["verify", &forged, "--cluster", &first]).await.fails(1, &["before epoch 1"]);
+        get(&lab, "90s").await.fails(2, &["not the one in the cluster file"]);
+    }
 }
 
 #[tokio::test]
@@ -134,8 +210,10 @@ async fn a_member_is_not_told_to_take_its_new_key_while_no_other_has_heard_of_it
     lab.start(0);
     lab.level().await;
     offline(&["keygen", &lab.file("next.pem")]).await.text();
-    let rotate = ["rotate-key", "0", &lab.file("next.card"), "--force", "--timeout", "5s"];
-    assert!(lab.as_admin(&rotate).await.text().contains("Keep replica 0 running"));
+    let rotate = ["rotate-key", "0", &lab.file("next.card")];
+    lab.as_admin(&[&rotate[..], &["--force"]].concat()).await.fails(1, &["replicas [0] have not"]);
+    let rotated = enact_with(&lab, &rotate, &[&lab.file("next.pem")], &["--force", "--timeout", "5s"]).await;
+    assert!(rotated.text().contains("Keep replica 0 running"));
 }
 
 #[tokio::test]
@@ -147,7 +225,7 @@ async fn a_proposal_needs_the_threshold_is_shown_in_words_and_goes_stale() {
     }
     let cards = ["a.card", "b.card", "c.card"].map(|name| lab.file(name));
     lab.level().await;
-    lab.as_admin(&["set-admins", &cards[0], &cards[1], &cards[2]]).await.text();
+    enact_with(&lab, &["set-admins", &cards[0], &cards[1], &cards[2]], &[&a, &c], &[]).await.text();
     let by = async |key: &str, arguments: &[&str]| lab.cli(&[&["admin", "--key", key], arguments].concat()).await;
     by(&a, &["set-mode", "paxos"]).await.fails(1, &["too few approvals"]);
     by(&a, &["revoke", &lab.key().public().to_string()]).await.fails(1, &["approvals"]);
@@ -158,6 +236,14 @@ async fn a_proposal_needs_the_threshold_is_shown_in_words_and_goes_stale() {
     by(&a, &["propose", &switch, "set-mode", "paxos"]).await.text();
     by(&a, &["propose", &switch, "remove", "0"]).await.fails(2, &["never overwritten"]);
     assert!(by(&a, &["show", &switch]).await.text().contains("switch the cluster to paxos"));
+    let brief = lab.file("brief");
+    assert!(by(&a, &["propose", &brief, "set-mode", "paxos", "--for", "1s"]).await.text().contains("It expires at"));
+    let mut petition = Petition::load(brief.as_ref()).unwrap();
+    let expired = async || Some(by(&a, &["approve", &brief]).await).filter(|ran| ran.code != Some(0));
+    eventually("it expires", expired).await.fails(1, &["not within the next 30 days"]);
+    petition.approvals = [&a, &b].map(|key| petition.proposal.approve(&quorate::load_key(key).unwrap())).into();
+    fs::write(&brief, petition.to_toml()).unwrap();
+    by(&a, &["submit", &brief]).await.fails(1, &["has expired"]);
     fs::copy(&mint, &copy).unwrap();
     for (key, file) in [(&a, &mint), (&b, &copy), (&b, &switch), (&c, &switch)] {
         by(key, &["approve", file]).await.text();

@@ -8,9 +8,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use quinn_proto::ConnectionIdGenerator;
+use quorate::internals::net::ConnectionIds;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::lab::{Lab, PROGRAM, edit, eventually, offline, quorate};
+use crate::lab::{Lab, PROGRAM, edit, eventually, offline, quorate, succeed};
 
 #[tokio::test]
 async fn whatever_holds_data_is_private() {
@@ -48,6 +50,14 @@ async fn a_replica_whose_log_is_not_read_serves_and_stops() {
     for total in 1..=20 {
         assert_eq!(client.add("n", 1).await, Ok(total));
     }
+    let is_counted = |text: &String| text.contains("lines_dropped_total") && !text.contains("lines_dropped_total 0\n");
+    eventually("dropped lines are counted", async || {
+        for _ in 0..200 {
+            client.add("n", 1).await.unwrap();
+        }
+        Some(lab.metrics(0)).filter(is_counted)
+    })
+    .await;
     let mut second = start();
     assert_eq!(eventually("one that cannot start ends", async || second.try_wait().unwrap()).await.code(), Some(2));
     kill_process(Pid::from_child(&replica), Signal::TERM).unwrap();
@@ -102,4 +112,29 @@ fn a_cluster_file_may_be_full_of_changes() {
     // They are all read before the first repeat is refused.
     let error = quorate::Cluster::load(folder.path().join("full")).unwrap_err().to_string();
     assert!(error.contains("does not follow from what is above it"), "{error}");
+}
+
+#[test]
+fn a_build_whose_integers_wrap_or_whose_panics_abort_is_found_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, program) = (folder.path().join("trial.rs"), folder.path().join("trial"));
+    let module = concat!(env!("CARGO_MANIFEST_DIR"), "/src/cli/build.rs");
+    fs::write(
+        &source,
+        format!("#[path = {module:?}] mod build; fn main() {{ print!(\"{{}}\", build::is_checked()) }}"),
+    )
+    .unwrap();
+    for (checks, panic, verdict) in [("on", "unwind", "true"), ("off", "unwind", "false"), ("on", "abort", "false")] {
+        let flags = ["-O".into(), format!("-Coverflow-checks={checks}"), format!("-Cpanic={panic}")];
+        succeed(Command::new("rustc").args(flags).arg(&source).arg("-o").arg(&program));
+        assert_eq!(Command::new(&program).output().unwrap().stdout, verdict.as_bytes());
+    }
+}
+
+#[test]
+fn connection_ids_and_so_reset_tokens_do_not_repeat() {
+    let (mut own, others) = (ConnectionIds([1; 32]), ConnectionIds([2; 32]));
+    let ids = std::collections::HashSet::<_>::from_iter((0..200_000).map(|_| own.generate_cid()));
+    assert_eq!(ids.len(), 200_000);
+    assert!(ids.iter().take(10).all(|id| own.validate(id).is_ok() && others.validate(id).is_err()));
 }

@@ -1,6 +1,8 @@
 //! A cluster of replica processes in a temporary folder.
 
 use std::collections::BTreeMap;
+use std::io::Write;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -14,6 +16,7 @@ use quorate::internals::types::{Duty, ReplicaId};
 use quorate::{Archive, Client, Cluster, SecretKey};
 use rustix::process::Signal;
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_quorate");
 /// Only a hang reaches this. No test asserts on speed.
@@ -91,6 +94,11 @@ pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Optio
 #[track_caller]
 pub fn succeed(command: &mut Command) {
     Ran::from(command.output().unwrap()).text();
+}
+
+pub fn contents(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let files = WalkDir::new(folder).sort_by_file_name().into_iter().flatten().filter(|it| it.file_type().is_file());
+    files.map(|file| (file.path().into(), std::fs::read(file.path()).unwrap())).collect()
 }
 
 pub fn edit(path: &Path, change: impl FnOnce(String) -> String) {
@@ -217,6 +225,16 @@ impl Lab {
         files.filter(|path| path.extension().is_some_and(|extension| extension == "log")).max().unwrap()
     }
 
+    /// Empty if the replica is not running.
+    pub fn metrics(&self, id: ReplicaId) -> String {
+        let fetch = |mut stream: TcpStream| {
+            stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").and_then(|()| std::io::read_to_string(stream))
+        };
+        TcpStream::connect(("127.0.0.1", self.ports.base + PORTS_PER_REPLICA * id + 2))
+            .and_then(fetch)
+            .unwrap_or_default()
+    }
+
     pub fn log(&self, id: ReplicaId) -> String {
         std::fs::read_to_string(self.replicas.log_file(id)).unwrap_or_default()
     }
@@ -229,6 +247,7 @@ impl Lab {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = quorate(arguments);
         command.env("QUORATE_CLUSTER", self.layout.cluster_file()).env("QUORATE_KEY", self.layout.client_key());
+        command.env("XDG_STATE_HOME", self.scratch("state")).env_remove("STATE_DIRECTORY");
         if !arguments.contains(&"--timeout") {
             command.args(["--timeout", "90s"]);
         }

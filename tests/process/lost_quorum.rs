@@ -1,16 +1,14 @@
 //! What a cluster keeps when it is recovered from a backup or from a survivor's folder, and how the old one is ended.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use quorate::internals::crypto::Mode;
 use quorate::internals::types::Duty;
 use quorate::{Error, Operation};
 use serde_json::{Value, json};
-use walkdir::WalkDir;
 
 use crate::ceremony::{genesis, make_cards, node_init, vacant};
-use crate::lab::{Lab, edit, eventually, offline};
+use crate::lab::{Lab, contents, edit, eventually, offline};
 
 /// Founds and starts a cluster. `from` is `--from-backup FILE`, with any earlier files.
 async fn recovered(old: &Lab, from: &[&str], trust: &[&str]) -> Lab {
@@ -68,11 +66,6 @@ async fn a_recovered_cluster_keeps_the_chain_and_says_nothing_false_of_what_it_d
     append(&third, "third cluster").await;
     assert_eq!(replays(&third).await, true);
     third.cli(&["request", &first, "--receipt", &third.file("receipt")]).await.text();
-}
-
-fn contents(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
-    let files = WalkDir::new(folder).sort_by_file_name().into_iter().flatten().filter(|it| it.file_type().is_file());
-    files.map(|file| (file.path().into(), fs::read(file.path()).unwrap())).collect()
 }
 
 #[tokio::test]

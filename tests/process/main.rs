@@ -1,5 +1,6 @@
 //! Tests of the real binary, on QUIC over loopback and on RocksDB.
 
+mod allowances;
 mod audit;
 mod backups;
 mod bad_input;

@@ -1,7 +1,7 @@
 //! Lost, damaged and full disks, and a lost quorum.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use quorate::internals::app::{kv, state_key};
 use quorate::internals::config::NodeConfig;
@@ -10,18 +10,12 @@ use quorate::internals::store::{StateStore, VoteStore};
 use quorate::internals::types::{Duty, ReplicaId};
 
 use crate::ceremony::{genesis, make_cards, node_init, vacant};
-use crate::lab::{Lab, edit, eventually, offline};
+use crate::lab::{Lab, contents, edit, eventually, offline};
 use crate::load::Load;
 
 fn set_aside(lab: &Lab, id: ReplicaId) -> Vec<PathBuf> {
     let entries = lab.layout.node(id).read_dir().unwrap().map(|entry| entry.unwrap().path());
     entries.filter(|path| path.to_string_lossy().contains("data.old-")).collect()
-}
-
-fn contents(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
-    let each =
-        |path: PathBuf| if path.is_dir() { contents(&path) } else { vec![(path.clone(), fs::read(path).unwrap())] };
-    folder.read_dir().unwrap().flat_map(|entry| each(entry.unwrap().path())).collect()
 }
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! Gaps in the chain, flipped bits, and the space and descriptors that a long chain takes.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use quorate::internals::crypto::Mode;
@@ -55,14 +54,6 @@ async fn holds_the_whole_chain(lab: &mut Lab, id: u16) {
     lab.start(id);
 }
 
-/// Empty if the replica is not running.
-fn metrics(lab: &Lab, id: u16) -> String {
-    let fetch = |mut stream: std::net::TcpStream| {
-        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").and_then(|()| std::io::read_to_string(stream))
-    };
-    std::net::TcpStream::connect(("127.0.0.1", lab.ports.base + 10 * id + 2)).and_then(fetch).unwrap_or_default()
-}
-
 #[tokio::test]
 async fn history_is_filled_in_behind_a_snapshot_on_each_voter_in_turn() {
     for mode in [Mode::Pbft, Mode::Paxos] {
@@ -84,7 +75,7 @@ async fn history_is_filled_in_behind_a_snapshot_on_each_voter_in_turn() {
         assert_eq!(lab.archive().receipt(first.request()).await.unwrap().height(), first.height());
         assert_eq!(lab.cli(&["status", "--json"]).await.json()["whole_chain"], lab.size);
         let whole = format!("quorate_whole_chains {}\n", lab.size);
-        eventually("the metric says so", async || metrics(&lab, 0).contains(&whole).then_some(())).await;
+        eventually("the metric says so", async || lab.metrics(0).contains(&whole).then_some(())).await;
 
         // Alone, it can only say what it lacks.
         (0..lab.size).for_each(|id| lab.kill(id));
@@ -97,7 +88,7 @@ async fn history_is_filled_in_behind_a_snapshot_on_each_voter_in_turn() {
             words.contains(&format!("Replica 0 lacks blocks 1 to {height}.\nThe whole chain is held by 0")),
             "{words}"
         );
-        assert!(metrics(&lab, 0).contains(&format!("quorate_missing_blocks {height}\n")));
+        assert!(lab.metrics(0).contains(&format!("quorate_missing_blocks {height}\n")));
     }
 }
 
@@ -162,7 +153,7 @@ async fn the_scrub_finds_a_damaged_state_unasked_and_peers_mend_it() {
         eventually("it answers", verify).await.text();
         let counted =
             |text: &String| ["state", "files"].iter().any(|it| text.contains(&format!("{{in=\"{it}\"}} 1\n")));
-        eventually("the damage is counted", async || Some(metrics(&lab, id)).filter(counted)).await;
+        eventually("the damage is counted", async || Some(lab.metrics(id)).filter(counted)).await;
     }
     for id in 0..2 {
         holds_the_whole_chain(&mut lab, id).await;

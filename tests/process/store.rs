@@ -97,7 +97,13 @@ fn a_large_batch_is_written_once_and_damage_to_its_file_is_named() {
     votes.writer().write(&[Record::Body { slot: 1, batch: batch.clone() }]).unwrap();
     assert!(disk.body(1, batch.digest()).unwrap().is_some() && disk.body(2, batch.digest()).unwrap().is_none());
     for slot in [1, 2] {
-        let executed = Executed { changes: vec![], outcomes: vec![], tree: Tree::new(vec![]), answered: vec![] };
+        let executed = Executed {
+            costs: Default::default(),
+            changes: vec![],
+            outcomes: vec![],
+            tree: Tree::new(vec![]),
+            answered: vec![],
+        };
         let block = CertifiedBatch { slot, batch: batch.clone(), proof: Proof::History };
         disk.add_block(&block, &executed, &Tip::genesis(&members)).unwrap();
         assert_eq!(disk.block(slot).unwrap().unwrap().batch.digest(), batch.digest());

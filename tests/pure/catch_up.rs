@@ -7,8 +7,8 @@ use quorate::internals::app::{self, Applications, kv};
 use quorate::internals::consensus::pbft::{Commit, Message, Status, Vote};
 use quorate::internals::consensus::{CertifiedBatch, Proof};
 use quorate::internals::replica::{Disk, Divergence, Fetch, PeerMessage, Progress};
-use quorate::internals::sim::{HostId, Plan, World};
-use quorate::internals::types::Event;
+use quorate::internals::sim::{Fault, HostId, Hosts, Plan, Traffic, World};
+use quorate::internals::types::{Event, Millis};
 use quorate::{Application, Context, Rejection};
 
 use crate::certificates::Keys;
@@ -195,4 +195,41 @@ fn an_application_that_is_not_deterministic_halts_the_cluster_instead_of_changin
     let halted = stage.world.hosts.iter().filter(|host| host.halted == Some(Divergence::NoQuorum(1)));
     assert!(halted.count() >= 2);
     assert!((0..4).all(|host| !stage.noted(host, |event| matches!(event, Event::ViewChangeStarted { .. }))));
+}
+
+/// How long replica 3 takes to install a snapshot of about 150 chunks, from when it starts to fetch one.
+fn time_to_install(plan: Plan, first_sources_lag: Millis) -> Millis {
+    let mut stage = Stage::planned(pruning(Plan { latency: 20, ..plan }));
+    stage.world.crash(3);
+    stage.write(250);
+    stage.run(3 * T);
+    stage.world.begin(0, Fault::Lag { from: Hosts::of([0]), traffic: Traffic::CatchUp, by: first_sources_lag });
+    stage.world.start(3);
+    let noted = |wanted: fn(&Event) -> bool| move |world: &World| world.hosts[3].events.iter().any(wanted);
+    stage.within(5 * T, noted(|event| matches!(event, Event::SnapshotStarted { .. })));
+    let began = stage.world.now;
+    stage.within(30 * T, noted(installed));
+    let timed_out = |source| stage.noted(3, |event| *event == Event::SourceTimedOut { source });
+    assert!(!timed_out(1) && !timed_out(2) && (first_sources_lag > 0 || stage.world.plan.seed > 0 || !timed_out(0)));
+    stage.world.now - began
+}
+
+#[test]
+fn a_snapshot_source_adds_about_one_honest_download_however_it_paces_itself() {
+    let honest = time_to_install(Plan::calm(4), 0);
+    let paced = [5, 10, 20, 40, 100, 800].map(|lag| time_to_install(Plan::calm(4), lag));
+    let lying = [1, 2, 3].map(|seed| time_to_install(Plan { seed, ..with_liar(4, 0, Kind::SlowSnapshot) }, 0));
+    println!("an honest download takes {honest} ms; after a slow source, {paced:?}; after a liar, {lying:?}");
+    assert!(paced.into_iter().chain(lying).all(|time| time <= honest * 9 / 4 + T), "{honest} {paced:?} {lying:?}");
+}
+
+#[test]
+fn a_snapshot_below_the_stable_checkpoint_is_declined() {
+    let mut stage = with_one_behind(pruning(with_liar(4, 0, Kind::SlowSnapshot)));
+    stage.world.send(3, &[0], &PeerMessage::Fetch(Fetch::Offer));
+    stage.write(20);
+    stage.run(12 * T);
+    stage.world.start(3);
+    assert_caught_up(&mut stage, 2);
+    assert!(!stage.noted(3, |event| matches!(event, Event::SnapshotStarted { source: 0, .. })));
 }

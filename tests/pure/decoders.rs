@@ -72,7 +72,8 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
 }
 
 fn petition(stage: &Stage) -> Petition {
-    let proposal = Proposal { cluster: stage.world.members.cluster(), serial: 0, change: Change::Remove(3) };
+    let proposal =
+        Proposal { cluster: stage.world.members.cluster(), serial: 0, expiry: None, change: Change::Remove(3) };
     Petition { approvals: [proposal.approve(&key("client", 0))].into(), proposal }
 }
 

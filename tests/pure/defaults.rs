@@ -1,11 +1,12 @@
 //! What one key, one application or one outage cannot do to the rest.
 
+use quorate::internals::adversary::Kind;
 use quorate::internals::app::ledger::{self, NewAccount, Op, Payee, Transfer};
 use quorate::internals::app::{SYSTEM, Visitor};
 use quorate::internals::execution::{StateReader, StoreError};
 use quorate::internals::message::{ReplicaStatus, SystemOp};
-use quorate::internals::sim::Plan;
-use quorate::internals::types::Duty;
+use quorate::internals::sim::{Plan, Role};
+use quorate::internals::types::{Duty, Event};
 use quorate::{Application, Applications, Context, Permit, Rejection};
 
 use crate::chain::{ADMIN, Chain, code_of, public, value_of};
@@ -100,6 +101,8 @@ fn a_founding_client_reads_the_whole_ledger_until_that_right_is_revoked() {
         (SystemOp::Revoke(public(1), vec![Permit::Blocks]), true),
         (SystemOp::Revoke(public(1), vec![Permit::Read(Some(ledger::ID))]), false),
         (SystemOp::Grant(public(1), vec![Permit::Write(Some(ledger::ID))]), false),
+        (SystemOp::Grant(public(1), vec![Permit::Blocks]), true),
+        (SystemOp::Revoke(public(1), vec![Permit::Blocks]), false),
     ];
     for (change, sees) in changes {
         chain.ask(ADMIN, SYSTEM, &change);
@@ -130,6 +133,29 @@ fn each_rejoin_gives_the_next_voter_the_first_view() {
         stage.within(15 * T, |world| (0..7).all(|host| serves_as(world, host, Duty::Voter)));
         assert_eq!((stage.world.members.epoch(), stage.view(0)), (epoch, Some(epoch)));
     }
+}
+
+#[test]
+fn the_first_four_of_thirteen_cannot_keep_the_lead_by_rejoining() {
+    let mut plan = Plan::calm(13);
+    plan.roles[..4].fill(Role::Byzantine(Kind::Usurp));
+    plan.rules.rejoin_period = 10 * T;
+    let mut stage = Stage::planned(plan);
+    stage.world.users[1].quota = usize::MAX;
+    while stage.world.members.epoch() < 13 {
+        stage.run(T);
+        assert!(stage.world.now < 120 * T, "the liars have ended only {} epochs", stage.world.members.epoch());
+    }
+    let mut view_changes = std::collections::BTreeMap::new();
+    let mut epoch = 0;
+    for event in &stage.world.hosts[12].events {
+        match *event {
+            Event::EpochEntered { epoch: next, .. } => epoch = next,
+            Event::ViewChangeStarted { .. } => *view_changes.entry(epoch).or_insert(0) += 1,
+            _ => {}
+        }
+    }
+    assert!((4..13).all(|epoch| !view_changes.contains_key(&epoch)), "view changes by epoch: {view_changes:?}");
 }
 
 #[test]

@@ -14,6 +14,7 @@ use crate::chain::{ADMIN, Chain, code_of, public};
 const ADMINS: [usize; 3] = [ADMIN, 5, 6];
 const LISTED: usize = 1;
 const NEW: usize = 9;
+const DAY: u64 = 24 * 3_600_000;
 
 /// Two of its three admins must approve.
 fn chain() -> Chain {
@@ -22,11 +23,25 @@ fn chain() -> Chain {
 }
 
 fn propose(chain: &Chain, change: Change) -> Proposal {
-    Proposal { cluster: chain.members.cluster(), serial: chain.executor.roster().governance().serial, change }
+    let (serial, expiry) = (chain.executor.roster().governance().serial, chain.executor.tip().header.time + DAY);
+    Proposal { cluster: chain.members.cluster(), serial, expiry: Some(expiry), change }
 }
 
+/// With the signatures of these replicas too.
+fn signatures(proposal: &Proposal, clients: &[usize], replicas: impl IntoIterator<Item = usize>) -> Approvals {
+    let keys =
+        clients.iter().map(|&client| key("client", client)).chain(replicas.into_iter().map(|id| key("replica", id)));
+    keys.map(|key| proposal.approve(&key)).collect()
+}
+
+/// Every voter that the change needs has signed too.
 fn approvals(proposal: &Proposal, by: &[usize]) -> Approvals {
-    by.iter().map(|&admin| proposal.approve(&key("client", admin))).collect()
+    let last = match proposal.change {
+        Change::SetMode(_) => 4,
+        Change::Remove(id) => id,
+        _ => 0,
+    };
+    signatures(proposal, by, 0..last.into())
 }
 
 fn enact(chain: &mut Chain, change: Change) -> OpResult {
@@ -114,19 +129,19 @@ fn a_change_that_would_make_no_sound_cluster_is_refused_with_the_cause() {
         (Change::SetAdmins { admins: [].into(), threshold: 0 }, "threshold"),
     ];
     cases.into_iter().for_each(|(change, cause)| assert_refused(enact(&mut chain, change), cause));
-    (0..2).for_each(|id| assert_eq!(code_of(&enact(&mut chain, Change::Remove(id))), "ok"));
-    assert_refused(enact(&mut chain, Change::Remove(2)), "from 1 to");
+    [2, 1].into_iter().for_each(|id| assert_eq!(code_of(&enact(&mut chain, Change::Remove(id))), "ok"));
+    assert_refused(enact(&mut chain, Change::Remove(0)), "from 1 to");
 }
 
 #[test]
 fn one_block_holds_one_change_of_members() {
     let mut chain = chain();
-    let both = [2, 3].map(|id| {
-        let proposal = Proposal { serial: u64::from(id) - 2, ..propose(&chain, Change::Remove(id)) };
+    let both = [3, 2].map(|id| {
+        let proposal = Proposal { serial: 3 - u64::from(id), ..propose(&chain, Change::Remove(id)) };
         (SYSTEM, codec::encode(&SystemOp::Enact(proposal.clone(), approvals(&proposal, &ADMINS))))
     });
     assert_eq!(Vec::from_iter(chain.run(0, &both).iter().map(code_of)), ["ok", "stale_proposal"]);
-    assert_eq!(Vec::from_iter(chain.executor.members().voters()), [0, 1, 3]);
+    assert_eq!(Vec::from_iter(chain.executor.members().voters()), [0, 1, 2]);
 }
 
 #[test]
@@ -144,4 +159,50 @@ fn a_rejoin_ends_the_epoch_once_in_a_period_and_voids_no_approval() {
     assert_eq!((code_of(&rejoin(&mut chain, 3, (Some(1), 2))), chain.executor.members().epoch()), ("ok", 2));
     let approved = SystemOp::Enact(proposal.clone(), approvals(&proposal, &ADMINS));
     assert_eq!(code_of(&chain.ask(ADMIN, SYSTEM, &approved)), "ok");
+}
+
+#[test]
+fn a_change_takes_effect_only_once_those_whom_it_needs_have_signed() {
+    let addresses = Addresses { peers: Address::loopback(1), clients: Address::loopback(2) };
+    let handover = Change::SetAdmins { admins: [5, 7, 8].map(public).into(), threshold: 3 };
+    /// Clients, and replicas.
+    type Signers = (&'static [usize], &'static [usize]);
+    let cases: [(Change, [Signers; 2]); 5] = [
+        (handover, [(&[5, 6, 7], &[]), (&[5, 6, 7, 8], &[])]),
+        (Change::Promote(4), [(&[5, 6], &[0, 1, 2, 3]), (&[5, 6], &[0, 1, 2, 4])]),
+        (Change::Remove(0), [(&[5, 6], &[1]), (&[5, 6], &[1, 2])]),
+        (Change::RotateKey(0, public(NEW)), [(&[5, 6], &[1, 2]), (&[5, 6, NEW], &[1, 2])]),
+        (Change::SetMode(Mode::Paxos), [(&[5, 6], &[1, 2]), (&[5, 6], &[1, 2, 3])]),
+    ];
+    for (change, attempts) in cases {
+        let mut chain = chain();
+        let learner = Change::AddLearner { id: 4, key: key("replica", 4).public(), addresses: addresses.clone() };
+        assert_eq!(code_of(&enact(&mut chain, learner)), "ok");
+        let proposal = propose(&chain, change);
+        let codes = attempts.map(|(clients, replicas)| {
+            let signed = signatures(&proposal, clients, replicas.iter().copied());
+            code_of(&chain.ask(ADMIN, SYSTEM, &SystemOp::Enact(proposal.clone(), signed))).to_owned()
+        });
+        assert_eq!(codes, ["absent", "ok"], "{proposal:?}");
+    }
+}
+
+#[test]
+fn the_signatures_of_new_admins_and_of_voters_approve_nothing() {
+    let mut chain = chain();
+    let proposal = propose(&chain, Change::SetAdmins { admins: [5, 7].map(public).into(), threshold: 2 });
+    let enact = SystemOp::Enact(proposal.clone(), signatures(&proposal, &[5, 7], 0..4));
+    assert_refused(chain.ask(5, SYSTEM, &enact), "too few approvals: 1");
+}
+
+#[test]
+fn a_proposal_is_enacted_only_within_thirty_days_before_its_expiry() {
+    let mut chain = chain();
+    chain.wait(100 * DAY);
+    let cases = [(None, "expired_proposal"), (Some(100 * DAY - 1), "expired_proposal"), (Some(131 * DAY), "invalid")];
+    for (expiry, code) in cases.into_iter().chain([(Some(100 * DAY), "ok")]) {
+        let proposal = Proposal { expiry, ..propose(&chain, Change::Grant(public(NEW), vec![Permit::Blocks])) };
+        let enact = SystemOp::Enact(proposal.clone(), approvals(&proposal, &ADMINS));
+        assert_eq!(code_of(&chain.ask(ADMIN, SYSTEM, &enact)), code);
+    }
 }

@@ -1,5 +1,6 @@
 //! Tests with no socket, file or clock. Clusters run in the simulator, with every checker watching.
 
+mod budgets;
 mod catch_up;
 mod certificates;
 mod chain;
@@ -32,3 +33,4 @@ mod synod;
 mod testnet;
 mod upgrades;
 mod view_change;
+mod waste;

@@ -29,6 +29,13 @@ pub enum Op {
     Payee { name: String },
 }
 
+impl Op {
+    /// By its tag alone: all but the reads, and the settling of a hold.
+    pub fn adds_data(encoded: &[u8]) -> bool {
+        !matches!(encoded.first(), Some(2..=7))
+    }
+}
+
 /// What anyone who may pay an account can check first.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]

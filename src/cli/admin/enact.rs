@@ -1,9 +1,10 @@
 //! Checks a change against the running cluster, submits it, and brings the cluster file up to date.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::allowance::{require_allowances, show_setting};
 use super::show_rights;
 use crate::cli::data::Caller;
 use crate::cli::draft::Draft;
@@ -12,9 +13,10 @@ use crate::client::survey::Survey;
 use crate::client::{Archive, Error, Operation, Reply, survey};
 use crate::config::{Cluster, Petition};
 use crate::crypto::Membership;
-use crate::execution::{amended, check_approvals};
-use crate::message::{Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
-use crate::types::{Addresses, Epoch, ReplicaId, Versions, codec};
+use crate::execution::{amended, check_approvals, presence};
+use crate::message::{Approvals, Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
+use crate::system::unix_time;
+use crate::types::{Addresses, Epoch, Millis, ReplicaId, Versions, codec};
 use crate::view::cluster::Status;
 use crate::view::{Bytes, change};
 
@@ -46,12 +48,17 @@ impl<'a> Session<'a> {
         &self.cluster
     }
 
-    pub fn propose(&self, mut change: Change) -> Result<Proposal, Failure> {
+    pub fn propose(&self, mut change: Change, lifetime: Option<Duration>) -> Result<Proposal, Failure> {
         if let Change::AddLearner { id, .. } = &mut change {
             *id = self.governance.highest_id.saturating_add(1);
         }
         self.next_members(&change)?;
-        Ok(Proposal { cluster: self.governance.cluster, serial: self.governance.serial, change })
+        if let Change::SetAllowance(..) = change {
+            require_allowances(&self.cluster)?;
+        }
+        let lifetime = lifetime.filter(|_| self.cluster.members().version() >= 2);
+        let expiry = lifetime.map(|lifetime| unix_time() + lifetime.as_millis() as Millis);
+        Ok(Proposal { cluster: self.governance.cluster, serial: self.governance.serial, expiry, change })
     }
 
     /// `None` if the change leaves the members alone.
@@ -73,24 +80,52 @@ impl<'a> Session<'a> {
         Ok(Some(next))
     }
 
-    pub async fn enact(self, Petition { proposal, approvals }: Petition, force: bool) -> Result<(), Failure> {
-        check_approvals(&self.governance, &proposal, &approvals).map_err(refused)?;
+    pub async fn enact(self, Petition { proposal, mut approvals }: Petition, force: bool) -> Result<(), Failure> {
+        check_approvals(self.cluster.members(), &self.governance, &proposal, &approvals).map_err(refused)?;
         let change = proposal.change.clone();
-        if let Some(next) = self.next_members(&change)?.filter(|_| !force) {
-            if let Change::Upgrade(_) = change {
+        if let Some(next) = self.next_members(&change)? {
+            if !force && let Change::Upgrade(_) = change {
                 self.require_programs_with(&next.charter().versions).await?;
             }
-            self.require_live_quorum(&next, &change).await?;
+            if self.cluster.members().version() >= 2 {
+                self.show_presence(&next, &proposal, &mut approvals).await?;
+            }
+            if !force {
+                self.require_live_quorum(&next, &change).await?;
+            }
         }
         let reply =
             self.caller.run(Operation::custom(SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals)))).await?;
         match &change {
             Change::Grant(key, _) | Change::Revoke(key, _) => show_rights(key, &decoded(reply)?, self.output),
+            Change::SetAllowance(key, mib_per_hour) => show_setting(key, *mib_per_hour, &reply, self.output),
             Change::Run(..) => {
                 let plain = if reply.result.is_empty() { "OK".into() } else { Output::raw(&reply.result) };
                 self.output.reply(&reply, json!({"value": Bytes::from(reply.result.clone())}), plain)
             }
             _ => self.conclude(&change, &decoded(reply)?).await,
+        }
+    }
+
+    /// Adds the signatures of the next epoch's voters. One that has just started gets a moment.
+    async fn show_presence(
+        &self,
+        next: &Membership,
+        proposal: &Proposal,
+        approvals: &mut Approvals,
+    ) -> Result<(), Failure> {
+        let (target, now, needed) = (&self.caller.target, self.cluster.members(), presence::needed_keys(next));
+        let deadline = Instant::now() + POLL_PATIENCE;
+        loop {
+            let asks = presence::needs_voters(now, next);
+            if asks {
+                let signed = survey::attestations(&self.cluster, &target.key()?, proposal, target.timeout).await;
+                approvals.extend(signed.into_iter().filter(|(key, _)| needed.contains(key)));
+            }
+            match presence::check(now, next, &proposal.change, approvals) {
+                Err(_) if asks && Instant::now() < deadline => tokio::time::sleep(POLL).await,
+                verdict => return verdict.map_err(refused),
+            }
         }
     }
 

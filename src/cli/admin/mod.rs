@@ -1,10 +1,13 @@
 //! `admin`: proposes a change, gathers approvals for it offline, and submits it.
 
+mod allowance;
 mod enact;
 mod retire;
 mod wish;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use enact::Session;
@@ -18,10 +21,11 @@ use super::{Failure, Output};
 use crate::client::{Operation, Reply};
 use crate::config::{Cluster, Petition};
 use crate::crypto::PublicKey;
-use crate::message::{Approvals, Change, Retirement, Rights};
-use crate::types::Versions;
-use crate::types::limits::MAX_LISTED_KEYS;
-use crate::view::{change, rights};
+use crate::message::{Approvals, Change, Proposal, Retirement, Rights};
+use crate::system::unix_time;
+use crate::types::limits::{MAX_LISTED_KEYS, MAX_PROPOSAL_LIFETIME};
+use crate::types::{Millis, Versions};
+use crate::view::{self, change, rights};
 
 #[derive(Args)]
 #[command(
@@ -30,7 +34,7 @@ use crate::view::{change, rights};
 pub struct Admin {
     #[command(subcommand)]
     command: Command,
-    /// Make a change even if it leaves no quorum running, or an upgrade that some member is not known to have
+    /// Make a change even if a quorum must restart for it, or an upgrade that some member is not known to have
     #[arg(long, global = true)]
     force: bool,
     #[command(flatten)]
@@ -43,12 +47,15 @@ enum Command {
     Propose {
         /// It is never overwritten
         file: PathBuf,
+        /// How long it can be enacted for, up to 30 days
+        #[arg(long = "for", global = true, default_value = "7days", value_name = "DURATION", value_parser = parse_lifetime)]
+        lifetime: Duration,
         #[command(subcommand)]
         wish: Wish,
     },
     /// Say what a proposal does and who has approved it, offline
     Show { file: PathBuf },
-    /// Add this key's approval to a proposal, offline
+    /// Sign a proposal offline, as an admin or with a key that it brings in
     Approve { file: PathBuf },
     /// Enact a proposal; several copies of one pool their approvals
     Submit {
@@ -59,6 +66,12 @@ enum Command {
     Now(Wish),
     /// Add the changes since to the cluster file, which then trusts no retired key
     Pin,
+    /// Say what a key may make each replica keep, and what it has used of that
+    Allowance {
+        /// A card, or a public key; only admins may name another's [default: this key]
+        #[arg(value_name = "CARD")]
+        public_key: Option<OsString>,
+    },
     /// List the keys that the genesis or an admin has named
     Keys {
         /// Where the previous page said to continue
@@ -75,13 +88,13 @@ impl Admin {
             caller.refuse_receipt()?;
         }
         match command {
-            Command::Propose { file, wish } => {
+            Command::Propose { file, lifetime, wish } => {
                 require_absent(&file)?;
                 let (proposal, cluster) = match wish.into_change(newest)? {
                     Change::Retire => target.cluster().map(|it| (Retirement::proposal(it.members().cluster()), it))?,
                     change => {
                         let session = Session::open(&caller, output).await?;
-                        (session.propose(change)?, session.cluster().clone())
+                        (session.propose(change, Some(lifetime))?, session.cluster().clone())
                     }
                 };
                 let petition = Petition { proposal, approvals: Approvals::new() };
@@ -95,12 +108,15 @@ impl Admin {
             Command::Approve { file } => {
                 let (cluster, key) = (target.cluster()?, target.key()?);
                 let mut petition = load(&file, &cluster)?;
-                if !cluster.members().charter().admins.contains(&key.public()) {
+                if !cluster.members().charter().admins.contains(&key.public())
+                    && !brings_in(&petition.proposal, &key.public())
+                {
                     return Err(Failure::no(
                         "this key is not an admin's in the cluster file",
                         "Give --key one that is, or if the admins have changed: quorate admin pin",
                     ));
                 }
+                require_current(&file, &petition.proposal)?;
                 petition.approvals.extend([petition.proposal.approve(&key)]);
                 Draft::rewrite(&file, &petition.to_toml())?;
                 show(&petition, &cluster, output)
@@ -120,13 +136,14 @@ impl Admin {
                 Change::Revoke(key, permits) => {
                     show_rights(&key, &caller.run(Operation::revoke(key, permits)).await?, output)
                 }
+                Change::SetAllowance(key, mib_per_hour) => allowance::set(key, mib_per_hour, &caller, output).await,
                 Change::Retire => {
                     let approval = Retirement::proposal(target.cluster()?.members().cluster()).approve(&target.key()?);
                     retire::submit(target, Approvals::from([approval]), output).await
                 }
                 change => {
                     let session = Session::open(&caller, output).await?;
-                    let proposal = session.propose(change)?;
+                    let proposal = session.propose(change, None)?;
                     let approvals = Approvals::from([proposal.approve(&target.key()?)]);
                     session.enact(Petition { proposal, approvals }, force).await
                 }
@@ -141,6 +158,7 @@ impl Admin {
                 );
                 output.result(json!({"epoch": epoch, "fingerprint": fingerprint}), plain)
             }
+            Command::Allowance { public_key } => allowance::show(public_key.as_deref(), &caller, output).await,
             Command::Keys { from } => {
                 let reply = caller.run(Operation::keys(from)).await?;
                 let next = reply.result.get(MAX_LISTED_KEYS - 1).map(|(key, _)| key.to_string());
@@ -149,6 +167,35 @@ impl Admin {
                 output.page(&reply, json!({"keys": keys, "next": next}), lines, next)
             }
         }
+    }
+}
+
+fn parse_lifetime(text: &str) -> Result<Duration, String> {
+    let lifetime = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let allowed = Duration::from_secs(1)..=Duration::from_millis(MAX_PROPOSAL_LIFETIME);
+    if allowed.contains(&lifetime) { Ok(lifetime) } else { Err("a proposal lasts from 1s to 30days".into()) }
+}
+
+/// Whether the key signs to show that somebody holds it. Version 1 has no such signatures, and no expiry either.
+fn brings_in(proposal: &Proposal, key: &PublicKey) -> bool {
+    match &proposal.change {
+        _ if proposal.expiry.is_none() => false,
+        Change::SetAdmins { admins, .. } => admins.contains(key),
+        Change::RotateKey(_, new) => new == key,
+        _ => false,
+    }
+}
+
+/// One that expires too far ahead could be kept, and enacted when that time is near.
+fn require_current(path: &Path, proposal: &Proposal) -> Result<(), Failure> {
+    const CLOCK_ERROR: Millis = 3_600_000;
+    let now = unix_time();
+    match proposal.expiry.filter(|expiry| !(now..=now + MAX_PROPOSAL_LIFETIME + CLOCK_ERROR).contains(expiry)) {
+        Some(expiry) => Err(Failure::no(
+            format!("the expiry of {}, {}, is not within the next 30 days", path.display(), view::time(expiry)),
+            "Check this machine's clock, or propose it again",
+        )),
+        None => Ok(()),
     }
 }
 
@@ -180,20 +227,34 @@ fn pooled(files: &[PathBuf], cluster: &Cluster) -> Result<Petition, Failure> {
 }
 
 fn show(Petition { proposal, approvals }: &Petition, cluster: &Cluster, output: Output) -> Result<(), Failure> {
-    let (charter, words) = (cluster.members().charter(), change::in_words(&proposal.change));
+    let (charter, what) = (cluster.members().charter(), change::in_words(&proposal.change));
     let counted = approvals.keys().filter(|key| charter.admins.contains(key)).count();
-    let line = |key| format!("\n  {key}{}", if charter.admins.contains(key) { "" } else { " (not an admin)" });
+    let line = |key| match (charter.admins.contains(key), brings_in(proposal, key)) {
+        (true, _) => format!("\n  {key}"),
+        (_, true) => format!("\n  {key} (a new key, which shows only that it is held)"),
+        _ => format!("\n  {key} (not an admin)"),
+    };
+    let expiry = proposal.expiry.map(view::time);
+    let newcomers = match &proposal.change {
+        Change::SetAdmins { admins, threshold } if expiry.is_some() => {
+            let signed = approvals.keys().filter(|key| admins.contains(key)).count();
+            format!(" It needs {threshold} of the new admins too, and has {signed}.")
+        }
+        _ => String::new(),
+    };
     let plain = format!(
-        "Proposal with serial {} for cluster {:.16}:\n  {words}\nIt has {counted} of the {} approvals that it needs.{}",
+        "Proposal with serial {} for cluster {:.16}:\n  {what}\n{}\nIt has {counted} of the {} approvals that it needs.{newcomers}{}",
         proposal.serial,
         proposal.cluster,
+        expiry.as_ref().map_or("It never expires.".into(), |expiry| format!("It expires at {expiry}.")),
         charter.threshold,
         String::from_iter(approvals.keys().map(line)),
     );
     let json = json!({
         "cluster": proposal.cluster.to_string(),
         "serial": proposal.serial,
-        "words": words,
+        "words": what,
+        "expiry": expiry,
         "approvals": Vec::from_iter(approvals.keys().map(ToString::to_string)),
         "threshold": charter.threshold,
     });

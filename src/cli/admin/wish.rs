@@ -42,7 +42,7 @@ pub enum Wish {
         #[command(flatten)]
         places: Places,
     },
-    /// Replace the whole list of admins
+    /// Replace the whole list of admins; a threshold of the new ones must approve too
     SetAdmins {
         /// Cards, or public keys
         #[arg(value_name = "CARD", required = true)]
@@ -61,6 +61,19 @@ pub enum Wish {
     Grant(Permits),
     /// Take rights from a key, or all of them if none is named; reading includes writing
     Revoke(Permits),
+    /// Limit what a key may make each replica keep
+    #[command(group = clap::ArgGroup::new("limit").required(true))]
+    SetAllowance {
+        /// A card, or a public key
+        #[arg(value_name = "CARD")]
+        public_key: OsString,
+        /// It may use this much at once, and gets it back over an hour
+        #[arg(long, value_name = "MIB", group = "limit", value_parser = clap::value_parser!(u32).range(1..))]
+        mib_per_hour: Option<u32>,
+        /// Give it no limit
+        #[arg(long, group = "limit")]
+        unlimited: bool,
+    },
     /// Open a ledger account that may go below zero, which issues money
     OpenOverdraft {
         name: String,
@@ -147,6 +160,9 @@ impl Wish {
                 key_or_card(&permits.public_key)?,
                 permits.list().unwrap_or(vec![Permit::Read(None), Permit::Blocks]),
             ),
+            Self::SetAllowance { public_key, mib_per_hour, .. } => {
+                Change::SetAllowance(key_or_card(&public_key)?, mib_per_hour)
+            }
             Self::OpenOverdraft { name, asset, owner } => {
                 let account = NewAccount { name, asset, owner: Some(key_or_card(&owner)?), overdraft: true };
                 Change::Run(ledger::ID, codec::encode(&ledger::Op::Open(account)))

@@ -141,7 +141,7 @@ pub fn check(
     applications: Applications,
 ) -> Result<Checked, Failure> {
     let backup = open(path)?;
-    let lineage = backup.check_signatures(cluster.lineage()).map_err(refusal(path))?;
+    let lineage = backup.check_signatures(cluster.recalled().lineage()).map_err(refusal(path))?;
     let (offer, origin, testimony) = (backup.offer().clone(), backup.as_origin(), backup.testimony().cloned());
     let (members, is_origin) =
         (lineage.as_of(offer.certificate.epoch), lineage.first().genesis().origin == Some(origin));

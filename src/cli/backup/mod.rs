@@ -109,7 +109,7 @@ impl Backups {
                     ));
                 }
                 trust.require(file, &backup)?;
-                let folder = NewFolder::begin(&config.data, config.owner(), &[rejoin::rejoining()])?;
+                let folder = NewFolder::begin(&config.data, config.owner(), &rejoin::records_to_rejoin(&config))?;
                 let (height, _) = fill(&folder, file, earlier, config.cluster.lineage())?;
                 let what = format!("a data folder with the state after block {height}");
                 rejoin::report(&config, folder.finish()?, &what, output)

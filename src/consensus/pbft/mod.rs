@@ -172,6 +172,14 @@ impl Consensus for Pbft {
         }
     }
 
+    fn is_leaders_choice(&self, slot: Height) -> bool {
+        self.active && slot > self.carried
+    }
+
+    fn complain(&mut self, grievance: Grievance) {
+        Pbft::complain(self, grievance);
+    }
+
     fn can_propose(&self, _: Now) -> bool {
         self.has_room()
     }

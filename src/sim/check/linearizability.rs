@@ -6,6 +6,7 @@ use porcupine_rs::{Model, Operation};
 use rand::Rng;
 
 use super::Finding;
+use super::requests::has_run;
 use crate::app::kv::Op;
 use crate::message::{OpResult, Outcome, RequestId};
 use crate::types::{Height, codec};
@@ -83,6 +84,9 @@ impl History {
             else {
                 continue;
             };
+            if results.last().is_some_and(|result| !has_run(result)) {
+                continue;
+            }
             let op = (op.clone(), results.last().cloned());
             let operation = Operation { client_id: None, call_time: *began, return_time, op, metadata: None };
             by_key.entry(key).or_default().push(operation);

@@ -77,7 +77,7 @@ pub fn settle(world: &mut World) -> Result<(), Violation> {
                 true => status.votes && status.leadership.active && position(status) >= (epoch, view),
                 false => status.duty == Duty::Learner,
             };
-            host.report().is_some_and(|status| status.height >= height && takes_part(&status))
+            host.report().is_some_and(|status| status.height >= height && !status.disk_alarm && takes_part(&status))
         };
         members(world).find(|host| !level(host)).map(Host::id)
     };

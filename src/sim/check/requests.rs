@@ -54,7 +54,7 @@ impl Requests {
         let first_run = OpResult::Value(codec::encode(&1i64));
         for (id, outcome) in outcomes {
             let Outcome::Ran { height, results } = outcome else { continue };
-            if self.counters.contains_key(id) && results.first() != Some(&first_run) {
+            if self.counters.contains_key(id) && results.first().is_none_or(|it| *it != first_run && has_run(it)) {
                 return Err(format!("{id:?} had run before block {height}, by its own count"));
             }
             match self.ran.entry(*id).or_insert(outcome.clone()) {
@@ -72,7 +72,7 @@ impl Requests {
             Outcome::Ran { .. } if !self.ran.get(&id).is_some_and(|first| recalls(outcome, first)) => {
                 return Err(format!("a client accepted a result for {id:?} that no honest replica gave"));
             }
-            Outcome::Ran { .. } => self.told.insert(id, true),
+            Outcome::Ran { results, .. } => self.told.insert(id, results.first().is_some_and(has_run)),
             Outcome::Expired => self.told.insert(id, false),
             Outcome::TooOld | Outcome::TooEarly => None,
         };
@@ -90,6 +90,11 @@ impl Requests {
         }
         Ok(())
     }
+}
+
+/// False if it was stopped before it reached its application.
+pub fn has_run(result: &OpResult) -> bool {
+    !matches!(result, OpResult::NoRoom) && !matches!(result, OpResult::Rejected(why) if why.code() == "disk_full")
 }
 
 /// The answer to a retry may have forgotten a large result, or cut a long refusal short.

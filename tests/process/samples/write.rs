@@ -148,7 +148,7 @@ pub async fn sample(folder: &Path, mode: Mode) {
             .unwrap();
     }
     let change = Change::Grant(key("stranger", 1).public(), vec![Permit::Blocks]);
-    let proposal = Proposal { cluster: members.cluster(), serial: world.governance.serial, change };
+    let proposal = Proposal { cluster: members.cluster(), serial: world.governance.serial, expiry: None, change };
     let card = Card { key: key("replica", 0).public(), addresses: addresses(members).remove(&0) };
     for (name, text) in [
         ("contents.txt", held),

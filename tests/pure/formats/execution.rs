@@ -65,7 +65,7 @@ impl Script {
 
     fn proposal(&self, change: Change) -> Proposal {
         let serial = self.chain.executor.roster().governance().serial;
-        Proposal { cluster: self.chain.members.cluster(), serial, change }
+        Proposal { cluster: self.chain.members.cluster(), serial, expiry: None, change }
     }
 
     fn enact(&mut self, approvers: &[u8], proposal: Proposal) {
@@ -168,8 +168,10 @@ fn governance(script: &mut Script) {
         Change::Run(kv::ID, codec::encode(&Kv::Add { key: vec![], amount: 1 })),
         Change::Upgrade(Versions([(SYSTEM, 1)].into())),
     ];
-    script.lines.variants("change", changes.iter().cloned().chain([Change::Retire]));
-    script.added.extend(script.lines.0.pop());
+    script
+        .lines
+        .variants("change", changes.iter().cloned().chain([Change::Retire, Change::SetAllowance(public(1), None)]));
+    script.added.extend(script.lines.0.split_off(script.lines.0.len() - 2));
     let two = |threshold| Change::SetAdmins { admins: [public(ADMIN), public(11)].into(), threshold };
     let refused = [changes[0].clone(), Change::Remove(9), Change::RotateKey(3, public(2)), two(3)];
     let refused =
@@ -265,6 +267,18 @@ fn additions_of_version_2(script: &mut Script) {
                 [Ledger::Account { name: "a".into() }, Ledger::Payee { name: "a".into() }],
             );
         }
+        for expiry in [script.time, script.time + 60_000, u64::MAX] {
+            let allow = script.proposal(Change::SetAllowance(public(STRANGER), Some(1)));
+            script.enact(&[ADMIN], Proposal { expiry: Some(expiry), ..allow });
+        }
+        script.run(ADMIN, SYSTEM, [0, 1].map(|mib| SystemOp::SetAllowance(public(CLIENT), Some(mib))));
+        script.run(CLIENT, log::ID, [600_000, 600_000, 0].map(|size| vec![0u8; size]));
+        [ADMIN, STRANGER].into_iter().for_each(|by| script.run(by, SYSTEM, [SystemOp::Allowance(public(CLIENT))]));
+        [STRANGER, 0, 1].into_iter().for_each(|by| script.run(by, SYSTEM, [SystemOp::DiskLow(true)]));
+        script.run(STRANGER, ledger::ID, [Ledger::Open(NewAccount::new("b", "x"))]);
+        let absent =
+            [Change::Promote(4), Change::Remove(0), Change::SetAdmins { admins: [public(11)].into(), threshold: 1 }];
+        absent.into_iter().for_each(|change| script.enact(&[ADMIN], script.proposal(change)));
     }
 }
 

@@ -66,7 +66,7 @@ pub fn charters(lines: &mut Lines) {
 }
 
 pub fn encodings(lines: &mut Lines) {
-    let proposal = Proposal { cluster: digest(1), serial: 2, change: Change::Remove(3) };
+    let proposal = Proposal { cluster: digest(1), serial: 2, expiry: None, change: Change::Remove(3) };
     let ops = [
         SystemOp::Lookup(request().id()),
         SystemOp::Grant(public(1), vec![Permit::Blocks]),
@@ -77,7 +77,11 @@ pub fn encodings(lines: &mut Lines) {
         SystemOp::Rejoin { nonce: [1; 16], after: Some([2; 16]) },
         SystemOp::Checkpoint,
         SystemOp::ClockOffset(-1),
+        SystemOp::DiskLow(true),
+        SystemOp::Allowance(public(1)),
+        SystemOp::SetAllowance(public(1), Some(2)),
     ];
+    lines.value("proposal with an expiry", Proposal { expiry: Some(4), ..proposal });
     lines.variants("system", ops);
     lines.variants("permit", [Permit::Read(Some(1)), Permit::Write(None), Permit::Blocks]);
     let Outcome::Ran { height, results } = super::values::outcome() else { unreachable!() };
@@ -107,6 +111,7 @@ pub fn bounds(lines: &mut Lines) {
     pin!(limits: MAX_CHANGED_KEYS MAX_RIGHTS_EXCEPTIONS MAX_LISTED_KEYS MAX_RUN_BYTES MAX_PART_BYTES MAX_ANSWER_BYTES);
     pin!(limits: MAX_REQUEST_FRAME_BYTES MAX_REPLY_FRAME_BYTES MAX_FETCHED_BLOCKS MAX_CHUNK_BYTES ENTRY_WORK_BYTES);
     pin!(limits: MAX_PAGE_BYTES MIN_FORGOTTEN_PER_BLOCK);
+    pin!(limits: MAX_BLOCK_OVERRUN DEFAULT_ALLOWANCE_MIB ALARM_ALLOWANCE_MIB REQUEST_KEPT_BYTES MAX_PROPOSAL_LIFETIME);
     pin!(kv: MAX_PAGE_ENTRIES);
     pin!(ledger: MAX_NAME_BYTES MAX_MEMO_BYTES MAX_LEGS MAX_HOLD MAX_OPEN_HOLDS MAX_PAGE_ENTRIES);
 }

@@ -30,7 +30,7 @@ fn digests_and_signed_bytes_are_pinned() {
     let json = serde_json::to_string(&StepFile::from(&step)).unwrap();
     assert_eq!(serde_json::from_str::<StepFile>(&json).unwrap().try_into(), Ok(step));
     lines.text("change", json);
-    let proposal = Proposal { cluster: digest(1), serial: 2, change: Change::Remove(3) };
+    let proposal = Proposal { cluster: digest(1), serial: 2, expiry: None, change: Change::Remove(3) };
     lines.text("proposal", proposal.digest());
     lines.value("approval", proposal.approve(&key(5)));
 

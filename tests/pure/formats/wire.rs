@@ -128,6 +128,7 @@ fn questions(lines: &mut Lines) {
         ToReplica::Versions,
         ToReplica::Report,
         ToReplica::Retire(retirement()),
+        ToReplica::Attest(Box::new(Retirement::proposal(digest(1)))),
     ];
     lines.variants("to a replica", messages);
 }
@@ -138,7 +139,7 @@ fn answers(lines: &mut Lines) {
     let results = [OpResult::Done, OpResult::Value(vec![1]), refused, OpResult::NoRoom, OpResult::Forgotten([1; 32])];
     lines.variants("result", results);
     lines.variants("outcome", [outcome(), Outcome::Expired, Outcome::TooOld, Outcome::TooEarly]);
-    lines.variants("refusal", [Refusal::UnknownKey]);
+    lines.variants("refusal", [Refusal::UnknownKey, Refusal::AllowanceSpent, Refusal::DiskFull]);
     lines.variants("lack", [Lack::Pruned { first_kept: 1 }, Lack::NotFound, Lack::Denied, Lack::Later]);
     lines.variants("duty", [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired]);
     let hindrances = [SlowSync, SlowExecution, NoQuorum, Closing, CatchingUp, Rejoining, Clock, NoLeader, SlowLeader];
@@ -168,9 +169,10 @@ fn answers(lines: &mut Lines) {
         ToClient::Part(1, Ok(Part { total: 2, bytes: vec![3] })),
         ToClient::Steps(steps()),
         ToClient::Versions(charter().versions),
-        ToClient::Report(ReplicaReport { status, votes: true, missing: HeightSet::of(1..=2) }),
+        ToClient::Report(ReplicaReport { status, votes: true, missing: HeightSet::of(1..=2), disk_alarm: true }),
         ToClient::Time(1),
         ToClient::Retired(retirement()),
+        ToClient::Attested(Some(request().signature())),
     ];
     lines.variants("to a client", messages);
     lines.value("no part", ToClient::Part(1, Err(Lack::Later)));
