@@ -7,7 +7,8 @@
 //! | follow the blocks | [`Archive`] |
 //! | replicate a state machine of your own | [`Application`], and then `main` and `simulate` |
 //!
-//! With `default-features = false` the crate is only the client, and needs no C++.
+//! The [`guide`] has examples. With `default-features = false` the crate is only the client and [`Application`], and needs no
+//! C++. The feature `sim` then adds `simulate`.
 //! Of the borsh traits on these types, only those of [`PublicKey`] and [`RequestId`] are promised.
 //!
 //! This talks to the cluster that `quorate dev` runs:
@@ -22,59 +23,50 @@
 //! # Ok(()) }) }
 //! ```
 
-#![cfg_attr(not(feature = "internals"), warn(missing_docs, unnameable_types))]
-// The client shares its modules with the daemon, and uses only part of each.
-#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
-
+// Those that are hidden are public only for this package's own tests and benchmarks.
 #[cfg(feature = "server")]
-mod adversary;
-mod app;
+#[doc(hidden)]
+pub mod audit;
 #[cfg(feature = "server")]
-mod audit;
+#[doc(hidden)]
+pub mod backup;
 #[cfg(feature = "server")]
-mod backup;
+#[doc(hidden)]
+pub mod cli;
 #[cfg(feature = "server")]
-mod bench;
+#[doc(hidden)]
+pub mod config;
 #[cfg(feature = "server")]
-mod cli;
-mod client;
-mod config;
-mod consensus;
-mod crypto;
-#[cfg(feature = "server")]
-mod daemon;
-mod durable;
-#[cfg(feature = "server")]
-mod execution;
+#[doc(hidden)]
+pub mod daemon;
 #[cfg(feature = "server")]
 mod gateway;
-mod message;
-mod net;
-mod proof;
+pub mod guide;
 #[cfg(feature = "server")]
-mod replica;
+mod http;
 #[cfg(feature = "server")]
-mod sim;
+#[doc(hidden)]
+pub mod loadgen;
 #[cfg(feature = "server")]
-mod store;
-mod system;
+mod render;
 #[cfg(feature = "server")]
-mod testnet;
-mod types;
+#[doc(hidden)]
+pub mod store;
 #[cfg(feature = "server")]
-mod view;
+#[doc(hidden)]
+pub mod testnet;
 
-pub use app::kv::Page;
-pub use app::{Application, Applications, Context};
 #[cfg(feature = "server")]
 pub use cli::main;
-pub use client::{Archive, Client, Error, Follower, Operation, Proven, Reply};
-pub use config::{Cluster, ConfigError, load_key};
-pub use crypto::{KeyError, PublicKey, SecretKey};
-pub use message::{Allowance, Fate, OpResult, Permit, Rejection, RequestId, RequestIdError, Rights};
-pub use proof::{Applied, Block, Receipt, ReceiptError};
-#[cfg(feature = "server")]
-pub use sim::{SimulationError, simulate};
+pub use quorate_app::kv::Page;
+pub use quorate_app::{Application, Applications, Context, Sandbox};
+pub use quorate_client::config::{Cluster, ConfigError, load_key};
+pub use quorate_client::{Archive, Client, Error, Follower, Operation, Proven, Reply};
+#[cfg(feature = "sim")]
+pub use quorate_sim::{SimulationError, simulate};
+pub use quorate_types::crypto::{KeyError, PublicKey, SecretKey};
+pub use quorate_types::message::{Allowance, Fate, OpResult, Permit, Rejection, RequestId, RequestIdError, Rights};
+pub use quorate_types::proof::{Applied, Block, Receipt, ReceiptError};
 
 /// The accounts and transfers that the ledger's [`Operation`]s take and give.
 ///
@@ -96,23 +88,5 @@ pub use sim::{SimulationError, simulate};
 /// # Ok(()) }) }
 /// ```
 pub mod ledger {
-    pub use crate::app::ledger::{Account, Entry, Leg, NewAccount, Payee, Standing, Statement, Status, Transfer};
-}
-
-/// The inside, for this crate's own tests and benchmarks. It may change in any release.
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod internals {
-    macro_rules! expose {
-        ($($name:ident),*) => {$(
-            pub mod $name {
-                pub use crate::$name::*;
-            }
-        )*};
-    }
-
-    expose!(
-        adversary, app, audit, backup, bench, cli, client, config, consensus, crypto, daemon, durable, execution,
-        message, net, proof, replica, sim, store, system, testnet, types
-    );
+    pub use quorate_app::ledger::{Account, Entry, Leg, NewAccount, Payee, Standing, Statement, Status, Transfer};
 }

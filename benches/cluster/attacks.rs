@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use quorate::internals::bench::{Load, Workload};
-use quorate::internals::testnet::report::Run;
-use quorate::internals::testnet::{self, Scenario};
+use quorate::loadgen::{Load, Workload};
+use quorate::testnet::report::Run;
+use quorate::testnet::{self, Scenario};
 
 use crate::lab::scratch;
 use crate::{PROGRAM, Wanted, load};

@@ -3,8 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use quorate::internals::config::layout::Layout;
-use quorate::internals::testnet::LocalCluster;
+use quorate::config::layout::Layout;
+use quorate::testnet::LocalCluster;
 
 use crate::PROGRAM;
 use crate::lab::peak_mebibytes;

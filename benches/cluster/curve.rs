@@ -1,8 +1,8 @@
 //! Latency against throughput, at fixed rates up to each mode's peak, as a table and a picture.
 
 use maud::html;
-use quorate::internals::bench::{Load, Report, Workload};
-use quorate::internals::crypto::Mode;
+use quorate::loadgen::{Load, Report, Workload};
+use quorate_types::membership::Mode;
 
 use crate::lab::Lab;
 use crate::{DURATION, Table, Wanted, load};

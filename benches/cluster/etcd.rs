@@ -11,9 +11,9 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use h2::client::SendRequest;
 use prost::Message;
-use quorate::internals::bench::{self, Load, Performed, Report, Service, Task};
-use quorate::internals::config::layout::PORTS_PER_REPLICA;
-use quorate::internals::testnet::PortRange;
+use quorate::config::layout::PORTS_PER_REPLICA;
+use quorate::loadgen::{self, Load, Performed, Report, Service, Task};
+use quorate::testnet::PortRange;
 use tokio::net::TcpStream;
 
 const NODES: u16 = 3;
@@ -60,7 +60,7 @@ impl Etcd {
             tokio::spawn(connection);
             connections.push(Connection(requests));
         }
-        bench::drive(&connections, load).await
+        loadgen::drive(&connections, load).await
     }
 
     /// Writes a second, by etcd's own load test. It takes a minute.

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
-use quorate::internals::bench::{self, Load, Report};
-use quorate::internals::client::survey::{statuses, survey};
-use quorate::internals::config::layout::{Blueprint, Layout};
-use quorate::internals::crypto::Mode;
-use quorate::internals::message::{ReplicaStatus, ToClient, ToReplica};
-use quorate::internals::store::free_bytes;
-use quorate::internals::testnet::{LocalCluster, PortRange};
+use quorate::config::layout::{Blueprint, Layout};
+use quorate::loadgen::{self, Load, Report};
+use quorate::store::free_bytes;
+use quorate::testnet::{LocalCluster, PortRange};
 use quorate::{Client, Cluster, Operation, SecretKey};
+use quorate_client::survey::{statuses, survey};
+use quorate_types::membership::Mode;
+use quorate_types::message::{ReplicaStatus, ToClient, ToReplica};
 use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
@@ -66,7 +66,7 @@ impl Lab {
     pub fn run(&self, load: Load) -> impl Future<Output = Report> + use<> {
         let (cluster, key) = (self.cluster.clone(), self.key.clone());
         async move {
-            let report = bench::run(&cluster, &key, TIMEOUT, load).await.unwrap();
+            let report = loadgen::run(&cluster, &key, TIMEOUT, load).await.unwrap();
             assert_eq!((report.errors, report.missing), (0, Some(0)), "operations failed, or are not in the cluster");
             report
         }
@@ -80,7 +80,7 @@ impl Lab {
             let put = |number| {
                 let mut value = vec![0; load.size as usize];
                 rng.fill_bytes(&mut value);
-                Operation::put(bench::key_name(number), value)
+                Operation::put(loadgen::key_name(number), value)
             };
             let replies = client.run_all((first..load.keys.min(first + FILLED_AT_ONCE)).map(put).collect()).await;
             assert_eq!(replies.into_iter().find_map(Result::err), None);

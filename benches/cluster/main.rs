@@ -16,7 +16,7 @@ mod targets;
 
 use std::time::Duration;
 
-use quorate::internals::bench::{Load, Workload};
+use quorate::loadgen::{Load, Workload};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_quorate");
 const DURATION: Duration = Duration::from_secs(10);

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use quorate::internals::consensus::pbft::Message;
-use quorate::internals::crypto::Verifier;
-use quorate::internals::replica::PeerMessage;
-use quorate::internals::sim::world::World;
-use quorate::internals::sim::{Plan, Traffic};
-use quorate::internals::types::codec;
+use quorate_consensus::pbft::Message;
+use quorate_replica::PeerMessage;
+use quorate_sim::world::World;
+use quorate_sim::{Plan, Traffic};
+use quorate_types::codec;
+use quorate_types::crypto::Verifier;
 
 use crate::{Table, Wanted};
 

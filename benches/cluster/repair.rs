@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use quorate::internals::bench::{Load, Workload};
-use quorate::internals::config::NodeConfig;
-use quorate::internals::crypto::Mode;
-use quorate::internals::replica::Disk;
-use quorate::internals::store::StateStore;
+use quorate::config::NodeConfig;
+use quorate::loadgen::{Load, Workload};
+use quorate::store::StateStore;
+use quorate_replica::Disk;
+use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
 use crate::lab::Lab;

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use quorate::internals::bench::{Load, Report, Workload};
-use quorate::internals::crypto::Mode;
-use quorate::internals::testnet::{self, Scenario};
+use quorate::loadgen::{Load, Report, Workload};
+use quorate::testnet::{self, Scenario};
+use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
 use crate::lab::{Lab, scratch};

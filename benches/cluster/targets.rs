@@ -3,11 +3,11 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use quorate::internals::app::kv;
-use quorate::internals::bench::{self, Load, Performed, Report, Service, Task, Workload};
-use quorate::internals::crypto::Mode;
-use quorate::internals::types::codec;
+use quorate::loadgen::{self, Load, Performed, Report, Service, Task, Workload};
 use quorate::{Client, Operation};
+use quorate_app::kv;
+use quorate_types::codec;
+use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
 use crate::etcd::Etcd;
@@ -150,9 +150,9 @@ pub async fn measure(wanted: &Wanted) {
     if has("get") {
         let (lab, get) = (Lab::smallest(Mode::Pbft), Load { keys: 10_000, ..load(Workload::Get, 8, 1024) });
         let series = Series::of(&lab, get).await;
-        let clients = bench::connect(&lab.cluster, std::slice::from_ref(&lab.key), TIMEOUT, get).await.unwrap();
+        let clients = loadgen::connect(&lab.cluster, std::slice::from_ref(&lab.key), TIMEOUT, get).await.unwrap();
         let clients = Vec::from_iter(clients.into_iter().map(OrderedReads));
-        let ordered = repeat(async || bench::drive(&clients, get).await.ops_per_s).await;
+        let ordered = repeat(async || loadgen::drive(&clients, get).await.ops_per_s).await;
         rows.rate("get, op/s", &series, ("ordered", Figure::of(ordered)), 2.0);
     }
     if has("one client") {

@@ -1,14 +1,12 @@
 //! Proofs of double signing, as a file. It holds no description, so nothing in it can mislead.
 
+use quorate_types::crypto::verify_singly;
+use quorate_types::document::{self, FORMAT, hexadecimal};
+use quorate_types::message::{Evidence, Step};
+use quorate_types::proof::Lineage;
+use quorate_types::proof::text_forms::{Hex32, StepFile};
+use quorate_types::{Epoch, codec};
 use serde::{Deserialize, Serialize};
-
-use crate::consensus::Evidence;
-use crate::crypto::verify_singly;
-use crate::message::Step;
-use crate::proof::Lineage;
-use crate::proof::text_forms::{Hex32, StepFile};
-use crate::types::document::{self, FORMAT, hexadecimal};
-use crate::types::{Epoch, codec};
 
 pub const KIND: &str = "evidence";
 

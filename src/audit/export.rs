@@ -2,11 +2,12 @@
 
 use std::ops::RangeInclusive;
 
+use quorate_client::{Archive, Error, Follower};
+use quorate_types::Height;
+use quorate_types::crypto::Certificate;
+use quorate_types::message::Header;
+
 use super::file::{self, FORMAT, Frame, MAGIC, Preamble};
-use crate::client::{Archive, Error, Follower};
-use crate::crypto::Certificate;
-use crate::message::Header;
-use crate::types::Height;
 
 pub struct Export {
     archive: Archive,

@@ -3,13 +3,12 @@
 use std::io::{self, Read};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-
-use crate::crypto::merkle::Frontier;
-use crate::crypto::{Certificate, Digest};
-use crate::message::{Header, Step};
-use crate::proof::Block;
-use crate::types::limits::MAX_ANSWER_BYTES;
-use crate::types::{Height, codec};
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::crypto::{Certificate, Digest};
+use quorate_types::limits::MAX_ANSWER_BYTES;
+use quorate_types::message::{Header, Step};
+use quorate_types::proof::Block;
+use quorate_types::{Height, codec};
 
 pub const MAGIC: &[u8; 16] = b"quorate export\n\0";
 pub const FORMAT: u32 = 1;

@@ -5,16 +5,18 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
+use quorate_app::Applications;
+use quorate_client::config::Cluster;
+use quorate_client::entropy::random_bytes;
+use quorate_replica::execution::StoreError;
+use quorate_types::crypto::Verifier;
+use quorate_types::membership::Membership;
+use quorate_types::message::Checkpoint;
+use quorate_types::proof::{Block, Chain, Seal};
+use quorate_types::{Height, Rulebook};
+
 use super::Rerun;
 use super::file::{self, FORMAT, Frame, MAGIC, Preamble, ReadError};
-use crate::app::Applications;
-use crate::config::Cluster;
-use crate::crypto::{Membership, Verifier};
-use crate::execution::StoreError;
-use crate::message::Checkpoint;
-use crate::proof::{Block, Chain, Seal};
-use crate::system::random_bytes;
-use crate::types::{Height, Rulebook};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
+use quorate_app::Applications;
+use quorate_client::config::Cluster;
+use quorate_replica::execution::{Executor, StoreError};
+use quorate_types::membership::Membership;
+use quorate_types::message::Checkpoint;
+use quorate_types::proof::Block;
+
 use super::AuditError;
-use crate::app::Applications;
-use crate::config::Cluster;
-use crate::crypto::Membership;
-use crate::execution::{Executor, StoreError};
-use crate::message::Checkpoint;
-use crate::proof::Block;
 use crate::store::Scratch;
 
 pub struct Rerun {

@@ -6,19 +6,19 @@ mod save;
 mod testimony;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use quorate_replica::execution::Tip;
+use quorate_types::Height;
+use quorate_types::crypto::Digest;
+use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::message::{Download, Entry, Offer, Step};
+use quorate_types::proof::Block;
 pub use read::{Backup, BackupError, Sink};
 pub use salvage::Salvage;
 pub use save::{SaveError, Saving, Scope};
 pub use testimony::{Corroboration, Testimony};
 
 use crate::audit::file;
-use crate::crypto::Digest;
-use crate::crypto::lattice::{Imprint, StateSum};
-use crate::crypto::merkle::Frontier;
-use crate::execution::Tip;
-use crate::message::{Download, Entry, Offer, Step};
-use crate::proof::Block;
-use crate::types::Height;
 
 const MAGIC: &[u8; 16] = b"quorate backup\n\0";
 /// Format 1 is the preamble and the entries alone.

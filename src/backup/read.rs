@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 
+use quorate_replica::execution::{StoreError, Tip};
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::crypto::{Certificate, Claim, Claims, Digest, Invalid, Statement, Verifiable, verify_singly};
+use quorate_types::membership::Origin;
+use quorate_types::message::{Checkpoint, Entry, Offer, Step};
+use quorate_types::proof::{Block, Chain, Lineage, Run, Seal};
+use quorate_types::{Height, ReplicaId, codec};
+
 use super::{ChainFrame, Contents, FORMAT, MAGIC, Preamble, Tally, Testimony};
 use crate::audit::AuditError;
 use crate::audit::file::{self, ReadError};
-use crate::crypto::merkle::Frontier;
-use crate::crypto::{Certificate, Claim, Claims, Digest, Invalid, Origin, Statement, Verifiable, verify_singly};
-use crate::execution::{StoreError, Tip};
-use crate::message::{Checkpoint, Entry, Offer, Step};
-use crate::proof::{Block, Chain, Lineage, Run, Seal};
-use crate::types::{Height, ReplicaId, codec};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {

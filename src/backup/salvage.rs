@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use quorate_app::Applications;
+use quorate_consensus::{Proof, Record, Standing, paxos, pbft};
+use quorate_replica::execution::{Executor, StoreError};
+use quorate_replica::{BlockFailure, Disk, StoredBlocks, recover};
+use quorate_types::crypto::merkle::{self, Frontier};
+use quorate_types::crypto::{Certificate, Digest, SecretKey, Signer};
+use quorate_types::limits::MAX_CHUNK_BYTES;
+use quorate_types::message::{Batch, ENTRY_FRAMING, Header, Offer};
+use quorate_types::proof::{Block, Lineage};
+use quorate_types::{Height, HeightSet, ReplicaId};
+
 use super::testimony::{QuorumVote, Testimony};
 use super::{ChainFrame, Contents, Preamble, Tally, first_bytes, frames};
-use crate::app::Applications;
-use crate::consensus::{Proof, Record, Standing, paxos, pbft};
-use crate::crypto::merkle::{self, Frontier};
-use crate::crypto::{Certificate, Digest, SecretKey, Signer};
-use crate::execution::{Executor, StoreError};
-use crate::message::{Batch, ENTRY_FRAMING, Header, Offer};
-use crate::proof::{Block, Lineage};
-use crate::replica::{BlockFailure, Disk, StoredBlocks, recover};
-use crate::types::limits::MAX_CHUNK_BYTES;
-use crate::types::{Height, HeightSet, ReplicaId};
 
 /// More than any window of votes.
 const MAX_VOTES: Height = 4096;

@@ -1,11 +1,12 @@
 //! Turns a running cluster's state and blocks into the bytes of a backup, and checks them as they pass.
 
+use quorate_client::Archive;
+use quorate_client::snapshot::SnapshotError;
+use quorate_types::crypto::Digest;
+use quorate_types::message::Offer;
+use quorate_types::{Height, HeightSet, ReplicaId};
+
 use super::{ChainFrame, Contents, Preamble, Tally, first_bytes, frames};
-use crate::client::Archive;
-use crate::client::snapshot::SnapshotError;
-use crate::crypto::Digest;
-use crate::message::Offer;
-use crate::types::{Height, HeightSet, ReplicaId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SaveError {

@@ -4,15 +4,16 @@
 //! header covers that chain up to some block, and a quorum has voted for each batch after that.
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use quorate_consensus::pbft::Prepared;
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::crypto::{Certificate, Claims, Invalid, Verifiable, verify_singly};
+use quorate_types::membership::Membership;
+use quorate_types::message::{Checkpoint, Commit, Entry, Vote};
+use quorate_types::proof::Block;
+use quorate_types::{Height, ReplicaId};
 
 use super::{BackupError, Sink};
 use crate::audit::{AuditError, Rerun};
-use crate::consensus::pbft::{Commit, Prepared, Vote};
-use crate::crypto::merkle::Frontier;
-use crate::crypto::{Certificate, Claims, Invalid, Membership, Verifiable, verify_singly};
-use crate::message::{Checkpoint, Entry};
-use crate::proof::Block;
-use crate::types::{Height, ReplicaId};
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub struct Testimony {

@@ -5,15 +5,14 @@ use std::io::BufReader;
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_app::Applications;
+use quorate_types::Height;
 use serde_json::json;
 
 use super::draft::{Draft, PRIVATE};
 use super::files::CHECK_PATH;
-use super::progress;
-use super::{Failure, Output, Target};
-use crate::app::Applications;
+use super::{Failure, Output, Target, progress};
 use crate::audit::{Audit, AuditError, Export};
-use crate::types::Height;
 
 #[derive(Args)]
 pub struct Save {

@@ -3,12 +3,12 @@
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 
 use clap::Args;
+use quorate_client::Error;
+use quorate_client::config::Cluster;
 use serde_json::json;
 
 use super::{Failure, Output, Target, progress};
-use crate::bench::{self, Load, Workload};
-use crate::client::Error;
-use crate::config::Cluster;
+use crate::loadgen::{self, Load, Workload};
 
 #[derive(Args)]
 pub struct Bench {
@@ -56,7 +56,7 @@ impl Bench {
         }
         let key = self.target.key()?;
         let bar = progress::lasting(self.load.warm_up.unwrap_or_default() + self.load.duration);
-        let report = bench::run(&cluster, &key, self.target.timeout, self.load).await;
+        let report = loadgen::run(&cluster, &key, self.target.timeout, self.load).await;
         drop(bar);
         let report = report.map_err(|error| match error {
             Error::Rejected(why) if self.load.workload == Workload::Transfer && why.code() == "permission_denied" => {

@@ -7,20 +7,17 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use quorate_client::{Error, Operation, Reply};
+use quorate_types::document::{self, kind_of_json};
+use quorate_types::limits::MAX_OPERATION_BYTES;
+use quorate_types::message::AppId;
+use quorate_types::proof::Receipt;
 use serde_json::json;
 
 use super::draft::{Draft, PRIVATE};
-use super::files::read_text;
-use super::files::{ANOTHER_NAME, CHECK_PATH};
+use super::files::{ANOTHER_NAME, CHECK_PATH, read_text};
 use super::{Failure, Output, Target};
-use crate::client::{Error, Operation, Reply};
-use crate::config;
-use crate::message::AppId;
-use crate::proof::Receipt;
-use crate::types::document;
-use crate::types::document::kind_of_json;
-use crate::types::limits::MAX_OPERATION_BYTES;
-use crate::view::Bytes;
+use crate::render::Bytes;
 
 #[derive(Args)]
 pub struct Payload {
@@ -62,7 +59,7 @@ impl Caller {
     pub fn receipt_file(&self) -> Result<Option<Draft>, Failure> {
         let Some(path) = &self.receipt else { return Ok(None) };
         let expendable = |text: String| text.is_empty() || document::kind_of_json(&text).as_deref() == Some("receipt");
-        if path.exists() && !(path.is_file() && config::read_text(path).is_ok_and(expendable)) {
+        if path.exists() && !(path.is_file() && read_text(path).is_ok_and(expendable)) {
             return Err(Failure::at(
                 path,
                 "it exists already and is not a receipt, so it is not overwritten",
@@ -94,7 +91,7 @@ impl Caller {
         let (height, request) = (proven.receipt.height(), proven.receipt.request());
         let again = format!("It ran. For its receipt: quorate request {request} --receipt FILE");
         save(&proven.receipt, file).map_err(|error| Failure::usage(error, again))?;
-        Ok(Reply { height, request, result: proven.result? })
+        Ok(Reply::new(height, request, proven.result?))
     }
 }
 

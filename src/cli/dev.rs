@@ -4,6 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use quorate_client::config::Cluster;
+use quorate_client::{Error, survey};
+use quorate_types::Versions;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -11,11 +14,8 @@ use super::files::{CHECK_FOLDER, cannot_write, load_cluster, load_key, quoted};
 use super::init::Shape;
 use super::runtime::until_stopped;
 use super::{Failure, Output};
-use crate::client::{Error, survey};
-use crate::config::Cluster;
 use crate::config::layout::Layout;
 use crate::testnet::LocalCluster;
-use crate::types::Versions;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -7,21 +7,23 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use futures_util::future::join_all;
+use quorate_client::clock::unix_time;
+use quorate_client::config::{Cluster, load_key};
+use quorate_client::entropy::random_bytes;
+use quorate_client::survey::{Survey, survey};
+use quorate_net::{DialError, Dialer, Port, Rebuff, SOCKET_BUFFER_BYTES};
+use quorate_types::crypto::SecretKey;
+use quorate_types::limits::MIB;
+use quorate_types::message::{ToClient, ToReplica};
+use quorate_types::{Millis, ReplicaId, TICKS_PER_TIMEOUT};
 use serde::Serialize;
 use serde_json::json;
 
 use super::files::quoted;
 use super::{Failure, Output};
-use crate::client::survey::{Survey, survey};
-use crate::config::{Cluster, NodeConfig, load_key};
-use crate::crypto::SecretKey;
-use crate::message::{ToClient, ToReplica};
-use crate::net::{self, DialError, Dialer, Port, Rebuff, SOCKET_BUFFER_BYTES};
+use crate::config::NodeConfig;
+use crate::render::cluster::{UPGRADE, older_rules};
 use crate::store::{self, free_bytes};
-use crate::system::{random_bytes, unix_time};
-use crate::types::limits::MIB;
-use crate::types::{Millis, ReplicaId, TICKS_PER_TIMEOUT};
-use crate::view::cluster::{UPGRADE, older_rules};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const SYNCS: usize = 15;
@@ -193,7 +195,7 @@ fn sync_time(config: &NodeConfig) -> Check {
 }
 
 fn socket_buffers() -> Check {
-    let granted = net::granted_buffer_bytes().unwrap_or(0);
+    let granted = quorate_net::granted_buffer_bytes().unwrap_or(0);
     let found = format!("{} KiB of the {} KiB that a replica asks for", granted / 1024, SOCKET_BUFFER_BYTES / 1024);
     let mend = format!("sysctl -w net.core.rmem_max={SOCKET_BUFFER_BYTES} net.core.wmem_max={SOCKET_BUFFER_BYTES}");
     finding("socket buffers", graded(false, granted < SOCKET_BUFFER_BYTES), found, mend)

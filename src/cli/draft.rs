@@ -3,10 +3,11 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use quorate_client::durable::AtomicFile;
+pub use quorate_client::durable::{PRIVATE, PUBLIC};
+
 use super::Failure;
 use super::files::{ANOTHER_NAME, cannot_write};
-use crate::durable::AtomicFile;
-pub use crate::durable::{PRIVATE, PUBLIC};
 
 pub struct Draft {
     path: PathBuf,

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_client::survey;
 use serde_json::json;
 
 use super::draft::{Draft, PUBLIC};
 use super::{Failure, Output, Target};
 use crate::audit::evidence;
-use crate::client::survey;
-use crate::view::evidence::Charges;
+use crate::render::evidence::Charges;
 
 #[derive(Args)]
 pub struct List {

@@ -4,13 +4,12 @@ use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 
+use quorate_client::config::ConfigError;
+use quorate_types::message::{Rejection, RequestId};
 use serde_json::json;
 
 use super::Output;
-use crate::client;
-use crate::config::ConfigError;
 use crate::daemon::DaemonError;
-use crate::message::{Rejection, RequestId};
 use crate::store::OpenError;
 use crate::testnet::Trouble;
 
@@ -140,9 +139,10 @@ impl From<DaemonError> for Failure {
     }
 }
 
-impl From<client::Error> for Failure {
-    fn from(error: client::Error) -> Self {
-        use client::Error::*;
+#[deny(clippy::wildcard_enum_match_arm, reason = "each error needs advice of its own")]
+impl From<quorate_client::Error> for Failure {
+    fn from(error: quorate_client::Error) -> Self {
+        use quorate_client::Error::*;
         match &error {
             Rejected(why) => {
                 let failure = remedy(why).map_or_else(|| Self::whole(NO, &error), |next| Self::no(&error, next));
@@ -184,6 +184,7 @@ impl From<client::Error> for Failure {
             Expired => Self::no(error, "Try again"),
             Misdated(id) => Self { request: Some(*id), ..Self::no(&error, format_args!("Ask: quorate request {id}")) },
             Retired => Self::no(error, "Get the new cluster's file from its admins"),
+            _ => Self::no(error, ASK_STATUS),
         }
     }
 }

@@ -3,10 +3,12 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use quorate_client::config::{Cluster, ConfigError};
+use quorate_types::Addresses;
+use quorate_types::crypto::{PublicKey, SecretKey};
+
 use super::Failure;
-use crate::config::{self, Card, Cluster, ConfigError, NodeConfig, layout};
-use crate::crypto::{PublicKey, SecretKey};
-use crate::types::Addresses;
+use crate::config::{Card, NodeConfig, layout};
 
 pub const CHECK_PATH: &str = "Check the path, and that this user may read it";
 pub const CHECK_FOLDER: &str = "Check that the folder exists and has room, and that this user may write in it";
@@ -25,7 +27,8 @@ pub fn load_cluster(path: &Path) -> Result<Cluster, Failure> {
 }
 
 pub fn load_key(path: &Path) -> Result<SecretKey, Failure> {
-    config::load_key(path).map_err(advise("Give a .pem file that `quorate init` or `quorate keygen` wrote"))
+    quorate_client::config::load_key(path)
+        .map_err(advise("Give a .pem file that `quorate init` or `quorate keygen` wrote"))
 }
 
 pub fn load_node(path: &Path) -> Result<NodeConfig, Failure> {
@@ -42,7 +45,7 @@ pub fn load_member_card(path: &Path) -> Result<(PublicKey, Addresses), Failure> 
 }
 
 pub fn read_text(path: &Path) -> Result<String, Failure> {
-    config::read_text(path).map_err(advise(CHECK_PATH))
+    quorate_client::config::read_text(path).map_err(advise(CHECK_PATH))
 }
 
 pub fn require_absent(path: &Path) -> Result<(), Failure> {

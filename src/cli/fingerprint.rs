@@ -1,10 +1,10 @@
 //! `fingerprint`, whose account of a cluster file `genesis` prints too.
 
+use quorate_client::config::Cluster;
+use quorate_types::membership::ClientPolicy;
 use serde_json::json;
 
 use super::{Failure, Output};
-use crate::config::Cluster;
-use crate::crypto::ClientPolicy;
 
 pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
     let (members, fingerprint) = (cluster.members(), cluster.lineage().fingerprint().to_string());

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use quorate_client::entropy::random_bytes;
 use serde_json::json;
 
 use super::draft::{Draft, PRIVATE};
@@ -12,8 +13,7 @@ use super::files::{quoted, read_text};
 use super::runtime::{on_every_core, until_stopped};
 use super::{Failure, Output, Target};
 use crate::gateway::{Gateway, Token};
-use crate::net::http::Tls;
-use crate::system::random_bytes;
+use crate::http::Tls;
 
 #[derive(Args)]
 pub struct Serve {

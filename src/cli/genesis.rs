@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use quorate_app::Applications;
+use quorate_client::config::Cluster;
+use quorate_client::entropy::random_bytes;
+use quorate_types::crypto::PublicKey;
+use quorate_types::membership::{ClientPolicy, Genesis, Mode, Origin, Rules};
+use quorate_types::{ReplicaId, Versions};
 
 use super::files::{load_card, load_cluster, load_member_card, require_absent, write_public};
 use super::{Failure, Output, backup, fingerprint};
-use crate::app::Applications;
-use crate::config::Cluster;
-use crate::crypto::{ClientPolicy, Genesis, Mode, Origin, PublicKey, Rules};
-use crate::system::random_bytes;
-use crate::types::{ReplicaId, Versions};
-use crate::view::time;
+use crate::render::time;
 
 #[derive(Args)]
 pub struct Found {

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_client::config::Cluster;
+use quorate_types::limits::{MAX_LEARNERS, MAX_VOTERS};
+use quorate_types::membership::Mode;
+use quorate_types::{ReplicaId, Versions};
 use serde_json::json;
 
 use super::files::quoted;
 use super::{Failure, Output};
-use crate::config::Cluster;
 use crate::config::layout::{Blueprint, DEFAULT_BASE_PORT, Layout};
-use crate::crypto::Mode;
-use crate::types::limits::{MAX_LEARNERS, MAX_VOTERS};
-use crate::types::{ReplicaId, Versions};
 
 #[derive(Args)]
 pub struct Shape {

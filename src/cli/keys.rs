@@ -4,15 +4,15 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use quorate_client::entropy::random_bytes;
+use quorate_types::crypto::{PublicKey, SecretKey};
+use quorate_types::{Address, Addresses};
 use serde_json::json;
 
 use super::files::{CHECK_FOLDER, advise, load_card, load_key, require_absent, write_public};
 use super::{Failure, Output};
 use crate::config::Card;
 use crate::config::layout::write_key;
-use crate::crypto::{PublicKey, SecretKey};
-use crate::system::random_bytes;
-use crate::types::{Address, Addresses};
 
 #[derive(Args)]
 pub struct Places {

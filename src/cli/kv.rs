@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use clap::{Args, Subcommand};
+use quorate_app::kv::MAX_PAGE_ENTRIES;
+use quorate_client::Operation;
+use quorate_types::text::printable;
 use serde_json::json;
 
 use super::data::{Caller, Payload};
 use super::{Failure, Output};
-use crate::app::kv::MAX_PAGE_ENTRIES;
-use crate::client::Operation;
-use crate::types::text::printable;
-use crate::view::{Bytes, Integer, KvPage};
+use crate::render::{Bytes, Integer, KvPage};
 
 #[derive(Args)]
 pub struct Kv {

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use quorate_app::ledger::{Amount, Cursor, MAX_PAGE_ENTRIES, NewAccount, Transfer};
+use quorate_client::Operation;
+use quorate_types::Millis;
 use serde_json::json;
 
 use super::data::Caller;
 use super::keys::key_or_card;
 use super::{Failure, Output};
-use crate::app::ledger::{Amount, Cursor, MAX_PAGE_ENTRIES, NewAccount, Transfer};
-use crate::client::Operation;
-use crate::types::Millis;
-use crate::view::{ledger as view, parse_integer};
+use crate::render::{ledger as rendered, parse_integer};
 
 #[derive(Args)]
 pub struct Ledger {
@@ -60,7 +60,7 @@ enum Command {
     History {
         name: String,
         /// Where the previous page said to continue
-        #[arg(long, value_name = "CURSOR", value_parser = view::parse_cursor)]
+        #[arg(long, value_name = "CURSOR", value_parser = rendered::parse_cursor)]
         from: Option<Cursor>,
         /// The most transfers to list
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_PAGE_ENTRIES)))]
@@ -89,7 +89,7 @@ struct Payment {
 impl Payment {
     fn into_transfer(self, hold: Option<Duration>) -> Result<Transfer, Failure> {
         let hold = hold.map(|length| length.as_millis().try_into().unwrap_or(Millis::MAX));
-        let first = Transfer { memo: self.memo, hold, ..Transfer::new(self.id) }.leg(self.from, self.to, self.amount);
+        let first = Transfer::new(self.id).with_memo(self.memo).with_hold(hold).leg(self.from, self.to, self.amount);
         let add = |transfer: Transfer, [from, to, amount]: &[String; 3]| {
             let amount = parse_integer(amount).map_err(|why| Failure::usage(why, "Give --leg FROM TO AMOUNT"))?;
             Ok(transfer.leg(from, to, amount))
@@ -108,36 +108,41 @@ impl Ledger {
             Command::Void { id } => Operation::void_hold(id),
             Command::Open { name, asset, owner, overdraft } => {
                 let owner = owner.as_deref().map(key_or_card).transpose()?;
-                let reply = caller.run(Operation::open_account(NewAccount { name, asset, owner, overdraft })).await?;
+                let reply = caller
+                    .run(Operation::open_account(
+                        NewAccount::new(name, asset).with_owner(owner).with_overdraft(overdraft),
+                    ))
+                    .await?;
                 return output.reply(&reply, json!({}), "OK");
             }
             Command::Balance { name } => {
                 let reply = caller.run(Operation::account(name)).await?;
                 return output.reply(
                     &reply,
-                    json!(view::Account::from(reply.result.clone())),
+                    json!(rendered::Account::from(reply.result.clone())),
                     reply.result.balance.to_string(),
                 );
             }
             Command::Payee { name } => {
                 let reply = caller.run(Operation::payee(name)).await?;
-                let plain = view::payee_in_words(&reply.result);
-                return output.reply(&reply, json!(view::Payee::from(reply.result.clone())), plain);
+                let plain = rendered::payee_in_words(&reply.result);
+                return output.reply(&reply, json!(rendered::Payee::from(reply.result.clone())), plain);
             }
             Command::Show { id } => {
                 let reply = caller.run(Operation::find_transfer(id)).await?;
                 let (transfer, standing) = &reply.result;
-                let plain = format!("{}: {}", view::transfer_in_words(transfer), view::standing_in_words(*standing));
-                return output.reply(&reply, json!(view::Found::from(reply.result.clone())), plain);
+                let plain =
+                    format!("{}: {}", rendered::transfer_in_words(transfer), rendered::standing_in_words(*standing));
+                return output.reply(&reply, json!(rendered::Found::from(reply.result.clone())), plain);
             }
             Command::History { name, from, limit } => {
                 let reply = caller.run(Operation::history(name, from, limit)).await?;
                 let (lines, next) =
-                    (reply.result.entries.iter().map(view::entry_in_words), reply.result.next.map(hex::encode));
-                return output.page(&reply, json!(view::Statement::from(reply.result.clone())), lines, next);
+                    (reply.result.entries.iter().map(rendered::entry_in_words), reply.result.next.map(hex::encode));
+                return output.page(&reply, json!(rendered::Statement::from(reply.result.clone())), lines, next);
             }
         };
         let reply = caller.run(movement).await?;
-        output.reply(&reply, json!(view::Standing::from(reply.result)), view::standing_in_words(reply.result))
+        output.reply(&reply, json!(rendered::Standing::from(reply.result)), rendered::standing_in_words(reply.result))
     }
 }

@@ -1,14 +1,14 @@
 //! `log`.
 
 use clap::{Args, Subcommand};
+use quorate_client::{Archive, Operation};
+use quorate_types::Height;
 use serde_json::json;
 
 use super::data::{Caller, Payload};
 use super::runtime::until_stopped;
 use super::{Failure, Output};
-use crate::client::{Archive, Operation};
-use crate::types::Height;
-use crate::view::chain::Block;
+use crate::render::chain::Block;
 
 #[derive(Args)]
 pub struct Log {

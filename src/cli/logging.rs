@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use quorate_net::Meter;
 use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, dynamic_filter_fn};
 use tracing_subscriber::fmt::FormatFields;
@@ -17,7 +18,6 @@ use tracing_subscriber::{Layer, registry};
 
 use super::Failure;
 use crate::daemon::DROPPED_LOG_LINES;
-use crate::net::Meter;
 
 /// Others can cause some lines at will. So each place in the code logs two a second, after a burst of 200.
 const LINE_COST: Duration = Duration::from_millis(500);

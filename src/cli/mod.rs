@@ -42,10 +42,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use failure::Failure;
 use output::Output;
+use quorate_app::Applications;
 use runtime::{on_every_core, on_one_thread, unless_stopped};
 use target::Target;
-
-use crate::app::Applications;
 
 /// A Byzantine fault-tolerant replication daemon
 #[derive(Parser)]
@@ -148,7 +147,6 @@ fn grammar() -> clap::Command {
 }
 
 /// Parses a command line without running it, and names its subcommands.
-#[cfg(feature = "internals")]
 pub fn subcommands_of(words: &[String]) -> Result<Vec<String>, clap::Error> {
     let matches = grammar().try_get_matches_from(words)?;
     Cli::from_arg_matches(&matches)?;

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
+use quorate_client::durable::create_folder;
+use quorate_types::Address;
 use serde_json::json;
 
 use super::files::{advise, cannot_write, load_cluster, load_key, quoted, read_text, require_absent, write_public};
 use super::rejoin::rejoining;
 use super::{Failure, Output, backup};
 use crate::config::{NodeConfig, layout};
-use crate::durable::create_folder;
 use crate::store::{NewFolder, Owner};
-use crate::types::Address;
 
 #[derive(Subcommand)]
 pub enum Node {

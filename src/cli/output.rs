@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use quorate_client::Reply;
+use quorate_types::text::printable;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Failure;
-use crate::client::Reply;
-use crate::types::text::printable;
 
 #[derive(Clone, Copy)]
 pub struct Output {

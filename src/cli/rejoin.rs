@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_client::entropy::random_bytes;
+use quorate_consensus::{Record, Standing};
 use serde_json::json;
 
 use super::{Failure, Output, files};
 use crate::config::NodeConfig;
-use crate::consensus::{Record, Standing};
 use crate::store::{NewFolder, VoteStore};
-use crate::system::random_bytes;
 
 #[derive(Args)]
 pub struct Rejoin {

@@ -1,14 +1,14 @@
 //! `request`.
 
 use clap::Args;
+use quorate_client::Error;
+use quorate_types::Height;
+use quorate_types::message::RequestId;
 use serde_json::json;
 
 use super::data::{self, Caller};
 use super::{Failure, Output};
-use crate::client::Error;
-use crate::message::RequestId;
-use crate::types::Height;
-use crate::view::request::Fate;
+use crate::render::request::Fate;
 
 #[derive(Args)]
 pub struct Lookup {

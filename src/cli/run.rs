@@ -8,16 +8,16 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use quorate_app::Applications;
+use quorate_client::entropy::random_bytes;
+use quorate_replica::Replica;
+use quorate_replica::execution::StoreError;
+use quorate_sim::adversary::{Byzantine, FIERCE, Kind};
+use quorate_types::text::printable;
 use serde_json::json;
 
 use super::{Failure, Output, files, logging};
-use crate::adversary::{Byzantine, FIERCE, Kind};
-use crate::app::Applications;
 use crate::daemon::{Daemon, DaemonError, WORKER_PANICS, WORKER_THREAD};
-use crate::execution::StoreError;
-use crate::replica::Replica;
-use crate::system::random_bytes;
-use crate::types::text::printable;
 
 #[derive(Args)]
 pub struct Run {

@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_app::Applications;
+use quorate_sim::{Choices, Plan, Role, Summary, diagram};
+use quorate_types::membership::Mode;
 use serde_json::json;
 
 use super::files::cannot_write;
-use super::progress;
-use super::{Failure, Output};
-use crate::app::Applications;
-use crate::crypto::Mode;
-use crate::sim::{self, Choices, Plan, Role, Summary, diagram};
+use super::{Failure, Output, progress};
 
 const MAX_REPLICAS: usize = 31;
 const MAX_SEEDS: u64 = 100_000_000;
@@ -72,7 +71,7 @@ fn parse_adversary(text: &str) -> Result<Role, String> {
 
 impl Sim {
     pub fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
-        let most = self.replicas.unwrap_or(sim::MAX_DRAWN_REPLICAS);
+        let most = self.replicas.unwrap_or(quorate_sim::MAX_DRAWN_REPLICAS);
         if self.faulty.is_some_and(|faulty| faulty > most) {
             return Err(Failure::usage(
                 format!("--faulty is from 0 to {most}, the number of replicas"),
@@ -87,7 +86,7 @@ impl Sim {
             Choices { applications, mode: self.mode, replicas, faulty, adversary, changes: self.changes, only_faults };
 
         let bar = progress::counting("seeds", self.seeds.end - self.seeds.start);
-        let summary = sim::campaign(self.seeds.clone(), &choices, |summary| {
+        let summary = quorate_sim::campaign(self.seeds.clone(), &choices, |summary| {
             bar.set_position(summary.runs as u64);
             !self.fail_fast || summary.violations.is_empty()
         });
@@ -141,7 +140,7 @@ impl Sim {
         if let Some((seed, violation)) = first.filter(|_| self.shrink) {
             let before = plan.episodes.len();
             let spinner = progress::working(format!("shrinking seed {seed}"));
-            plan = sim::shrink(plan, violation.property);
+            plan = quorate_sim::shrink(plan, violation.property);
             drop(spinner);
             output.notice(format_args!("Seed {seed} still fails with {} of its {before} faults:", plan.episodes.len()));
             plan.episodes.iter().for_each(|episode| output.notice(format_args!("  {episode}")));
@@ -149,7 +148,7 @@ impl Sim {
             output.notice(format_args!("  {}", self.command_for(*seed, Some(&kept))));
         }
         let Some(path) = &self.trace else { return Ok(()) };
-        std::fs::write(path, diagram::page(&sim::run(plan, true)))
+        std::fs::write(path, diagram::page(&quorate_sim::run(plan, true)))
             .map_err(cannot_write(path))
             .map_err(Failure::after_result)
     }

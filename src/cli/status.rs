@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use quorate_client::{Error, survey};
 use serde_json::json;
 
 use super::{Failure, Output, Target};
-use crate::client::{Error, survey};
-use crate::view::cluster::{Status, UPGRADE, older_rules};
+use crate::render::cluster::{Status, UPGRADE, older_rules};
 
 const START_UP: Duration = Duration::from_secs(3);
 

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use quorate_client::config::Cluster;
+use quorate_client::survey::{self, Survey};
+use quorate_client::{Archive, Client};
+use quorate_types::crypto::SecretKey;
+use quorate_types::message::ReplicaReport;
+use quorate_types::text::parse_duration;
 
 use super::{Failure, files};
-use crate::client::survey::{self, Survey};
-use crate::client::{Archive, Client};
-use crate::config::Cluster;
-use crate::crypto::SecretKey;
-use crate::message::ReplicaReport;
-use crate::types::text::parse_duration;
 
 /// Which cluster to talk to, and as whom.
 #[derive(Args)]

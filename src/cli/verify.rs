@@ -4,13 +4,13 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_types::document;
 use serde_json::json;
 
 use super::{Failure, Output, Target, files};
 use crate::audit::evidence;
-use crate::types::document;
-use crate::view::chain::Verdict;
-use crate::view::evidence::Charges;
+use crate::render::chain::Verdict;
+use crate::render::evidence::Charges;
 
 #[derive(Args)]
 pub struct Verify {

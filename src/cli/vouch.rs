@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quorate_consensus::stamp::{Doubt, Incarnations};
 use serde_json::json;
 
-use super::files::cannot_write;
-use super::{Failure, Output, files};
-use crate::consensus::stamp::{Doubt, Incarnations};
+use super::files::{self, cannot_write};
+use super::{Failure, Output};
 use crate::store::{Folder, VoteStore};
 
 #[derive(Args)]

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
+use quorate_client::config::cluster::Key;
+use quorate_client::config::{ConfigError, read_text};
+use quorate_types::crypto::PublicKey;
+use quorate_types::document::{self, FORMAT};
+use quorate_types::{Address, Addresses};
 use serde::{Deserialize, Serialize};
-
-use super::cluster::Key;
-use super::{ConfigError, read_text};
-use crate::crypto::PublicKey;
-use crate::types::document::{self, FORMAT};
-use crate::types::{Address, Addresses};
 
 const KIND: &str = "card";
 

@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Cluster, ConfigError, NodeConfig};
-use crate::crypto::{ClientPolicy, Genesis, Mode, Rules, SecretKey};
-use crate::durable::{AtomicFile, PRIVATE, create_folder};
+use quorate_client::config::{Cluster, ConfigError};
+use quorate_client::durable::{AtomicFile, PRIVATE, create_folder};
+use quorate_client::entropy::random_bytes;
+use quorate_types::crypto::SecretKey;
+use quorate_types::membership::{ClientPolicy, Genesis, Mode, Rules};
+use quorate_types::{Address, Addresses, ReplicaId, Versions};
+
+use super::NodeConfig;
 use crate::store::{NewFolder, Owner};
-use crate::system::random_bytes;
-use crate::types::{Address, Addresses, ReplicaId, Versions};
 
 pub const DEFAULT_BASE_PORT: u16 = 7100;
 pub const PORTS_PER_REPLICA: u16 = 10;
@@ -56,7 +59,6 @@ impl Layout {
         self.node(id).join("node.toml")
     }
 
-    #[cfg(feature = "internals")]
     pub fn create(&self, blueprint: Blueprint) -> Result<Cluster, ConfigError> {
         self.create_amended(blueprint, |_, _| {})
     }

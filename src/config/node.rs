@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use quorate_client::config::{Cluster, ConfigError, read_text};
+use quorate_consensus::{Reads, Tuning};
+use quorate_replica::Settings;
+use quorate_types::crypto::SecretKey;
+use quorate_types::document::{self, FORMAT};
+use quorate_types::limits::{MAX_PIPELINE, MIB};
+use quorate_types::{Address, Addresses, Height, ReplicaId};
 use serde::Deserialize;
 
-use super::{Cluster, ConfigError, read_text};
-use crate::consensus::{Reads, Tuning};
-use crate::crypto::SecretKey;
-use crate::replica::Settings;
 use crate::store::Owner;
-use crate::types::document::{self, FORMAT};
-use crate::types::limits::{MAX_PIPELINE, MIB};
-use crate::types::{Address, Addresses, Height, ReplicaId};
 
 const KIND: &str = "node";
 const DEFAULT_VIEW_TIMEOUT: Duration = Duration::from_secs(1);

@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
+use quorate_client::config::cluster::ApprovalFile;
+use quorate_client::config::{ConfigError, read_text};
+use quorate_types::crypto::Digest;
+use quorate_types::document::{self, FORMAT, hexadecimal};
+use quorate_types::message::{Approvals, Proposal};
+use quorate_types::proof::text_forms::Hex32;
+use quorate_types::{Millis, codec};
 use serde::{Deserialize, Serialize};
-
-use super::cluster::ApprovalFile;
-use super::{ConfigError, read_text};
-use crate::crypto::Digest;
-use crate::message::{Approvals, Proposal};
-use crate::proof::text_forms::Hex32;
-use crate::types::document::{self, FORMAT, hexadecimal};
-use crate::types::{Millis, codec};
 
 const KIND: &str = "proposal";
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
+use quorate_net::{Account, ClientEvent};
+use quorate_replica::{ConnectionId, FRAME_WORK, Input};
+
 use super::lane::{Common, Lane, MAX_BATCH_FRAMES};
 use super::{Desk, Wake, named};
-use crate::net::{Account, ClientEvent};
-use crate::replica::{ConnectionId, FRAME_WORK, Input};
 
 type Arrival = (ConnectionId, Arc<Account>, ClientEvent);
 

@@ -7,11 +7,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use quorate_client::clock::unix_time;
+use quorate_types::{Millis, until_next_tick};
+
 use super::DaemonError;
 use super::turns::{Turns, Wake};
 use super::vigil::Vigil;
-use crate::system;
-use crate::types::{Millis, until_next_tick};
 
 /// How often to look whether a hand-over has finished.
 const STOPPING_POLL: Duration = Duration::from_millis(5);
@@ -77,5 +78,5 @@ impl Desk {
 }
 
 fn until_tick(tick: Duration) -> Duration {
-    Duration::from_millis(until_next_tick(tick.as_millis() as Millis, system::unix_time()))
+    Duration::from_millis(until_next_tick(tick.as_millis() as Millis, unix_time()))
 }

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use borsh::BorshDeserialize;
+use quorate_replica::{Input, Outlook};
+use quorate_types::codec;
+use quorate_types::crypto::{Verifiable, Verified, Verifier};
+use quorate_types::membership::Membership;
 use tokio::sync::watch;
 
 use super::signatures::SharedChecks;
-use crate::crypto::{Membership, Verifiable, Verified, Verifier};
-use crate::replica::{Input, Outlook};
-use crate::types::codec;
 
 pub const MAX_BATCH_FRAMES: usize = 256;
 

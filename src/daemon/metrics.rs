@@ -9,10 +9,9 @@ use prometheus::core::Collector;
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry, TextEncoder, exponential_buckets,
 };
-
-use crate::message::{Hindrance, ReplicaStatus};
-use crate::replica::{Footprint, Replica};
-use crate::types::{Duty, Event, FaultModel, Grievance, Height, ReplicaId, Resignation};
+use quorate_replica::{Footprint, Replica};
+use quorate_types::message::{Hindrance, ReplicaStatus};
+use quorate_types::{Duty, Event, FaultModel, Grievance, Height, ReplicaId, Resignation};
 
 const DUTIES: [Duty; 5] = [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired];
 /// `followed` is for a change that this replica had no complaint of its own about.
@@ -123,7 +122,7 @@ impl Metrics {
     pub fn new() -> Self {
         let registry = &Registry::new();
         let started = prometheus::Gauge::new("process_start_time_seconds", "Since the Unix epoch.");
-        registered(registry, started).set(crate::system::unix_time() as f64 / 1000.0);
+        registered(registry, started).set(quorate_client::clock::unix_time() as f64 / 1000.0);
         let seconds = |name: &str, help| {
             let buckets = exponential_buckets(0.000_25, 2.0, 16).expect("they ascend");
             registered(

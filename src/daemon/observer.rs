@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use quorate_consensus::Record;
+use quorate_replica::{Action, Done, Input, Replica};
+use quorate_types::{Duty, Event, Height, View};
+
 use super::metrics::{Metrics, Reading, cause_in};
-use crate::consensus::Record;
-use crate::replica::{Action, Done, Input, Replica};
-use crate::types::{Duty, Event, Height, View};
 
 /// A complaint that led to nothing for this long is not why the view changes.
 const CAUSE_LIFETIME: Duration = Duration::from_secs(60);

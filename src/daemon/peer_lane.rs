@@ -8,16 +8,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use quorate_net::PeerEvent;
+use quorate_replica::{Input, Outlook};
+use quorate_types::ReplicaId;
+use quorate_types::limits::KIB;
+use quorate_types::message::Batch;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::lane::{Common, Lane, MAX_BATCH_FRAMES};
 use super::signatures::SharedChecks;
 use super::{Desk, Wake, named};
-use crate::message::Batch;
-use crate::net::PeerEvent;
-use crate::replica::{Input, Outlook};
-use crate::types::ReplicaId;
-use crate::types::limits::KIB;
 
 /// A frame, a signature and this many bytes each cost one unit.
 const BYTES_PER_UNIT: usize = 8 * KIB;

@@ -9,9 +9,10 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
+use quorate_net::PeerPort;
 
 use super::metrics::{Metrics, Reading};
-use crate::net::{PeerPort, http};
+use crate::http;
 use crate::store::free_bytes;
 
 const MAX_CONNECTIONS: usize = 32;

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use quick_cache::sync::Cache;
+use quorate_client::entropy::random_bytes;
+use quorate_types::crypto::{Claim, Helper, Verifier};
 use rayon::prelude::*;
-
-use crate::crypto::{Claim, Helper, Verifier};
-use crate::system::random_bytes;
 
 /// Several full batches: a request that reaches a backup from its client comes again in a proposal.
 const REMEMBERED: usize = 16_384;

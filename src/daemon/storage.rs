@@ -6,14 +6,14 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use prometheus::Histogram;
+use quorate_app::Applications;
+use quorate_client::entropy::random_bytes;
+use quorate_consensus::Record;
+use quorate_replica::execution::StoreError;
+use quorate_replica::{Input, Job, Seat, Stored, Worker};
 
 use super::{Desk, WORKER_THREAD, Wake, named};
-use crate::app::Applications;
-use crate::consensus::Record;
-use crate::execution::StoreError;
-use crate::replica::{Input, Job, Seat, Stored, Worker};
 use crate::store::{Pruned, StateStore, VoteStore};
-use crate::system::random_bytes;
 
 const OUTDATE_PERIOD: Duration = Duration::from_secs(1);
 const RECLAIM_POLL: Duration = Duration::from_secs(1);

@@ -1,8 +1,9 @@
 //! Opens a replica's two stores, and replaces one that is too damaged to use.
 
+use quorate_consensus::Record;
+
 use super::DaemonError;
 use crate::config::NodeConfig;
-use crate::consensus::Record;
 use crate::store::{StateStore, VoteStore};
 
 pub fn open_votes(config: &mut NodeConfig) -> Result<(VoteStore, Vec<Record>), DaemonError> {

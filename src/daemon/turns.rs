@@ -4,18 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use quorate_client::clock::unix_time;
+use quorate_client::config::Cluster;
+use quorate_consensus::Record;
+use quorate_net::{Account, ClientPort, Destination, Frame, Outbox, PeerPort};
+use quorate_replica::execution::{Roster, StoreError};
+use quorate_replica::{Action, ConnectionId, Input, Job, Node, Outlook};
+use quorate_types::crypto::PublicKey;
+use quorate_types::{Millis, Now};
 use tokio::sync::watch;
 
 use super::DaemonError;
 use super::observer::Observer;
 use super::peer_lane::Earnings;
-use crate::config::Cluster;
-use crate::consensus::Record;
-use crate::crypto::PublicKey;
-use crate::execution::{Roster, StoreError};
-use crate::net::{Account, ClientPort, Destination, Frame, GuestList, Outbox, PeerPort};
-use crate::replica::{Action, ConnectionId, Input, Job, Node, Outlook};
-use crate::system;
 
 pub enum Wake {
     Tick { disk_is_low: Option<bool> },
@@ -38,22 +39,18 @@ pub struct Wiring {
     pub jobs: Sender<Job>,
 }
 
-impl GuestList for Roster {
-    fn admits(&self, key: &PublicKey) -> bool {
-        Roster::admits(self, key)
-    }
-}
-
 pub struct Turns {
     node: Box<dyn Node>,
     wiring: Wiring,
     observer: Observer,
+    /// What the client port last took its allowlist from.
+    admitted: Option<Arc<Roster>>,
     outboxes: HashMap<ConnectionId, (Outbox, Arc<Account>)>,
 }
 
 impl Turns {
     pub fn new(node: Box<dyn Node>, wiring: Wiring, observer: Observer) -> Self {
-        Self { node, wiring, observer, outboxes: HashMap::new() }
+        Self { node, wiring, observer, admitted: None, outboxes: HashMap::new() }
     }
 
     pub fn is_handing_over(&self) -> bool {
@@ -61,7 +58,7 @@ impl Turns {
     }
 
     pub fn take(&mut self, wake: Wake) -> Result<(), DaemonError> {
-        let now = system::now();
+        let now = now();
         match wake {
             Wake::Tick { disk_is_low } => {
                 disk_is_low.into_iter().for_each(|low| self.node.handle(Input::DiskLow(low), now));
@@ -88,8 +85,16 @@ impl Turns {
         }
         self.follow_outlook();
         // Before any reply, so that a key can connect as soon as its admin has been told of the grant.
-        self.wiring.clients.admit(self.node.replica().roster());
+        self.follow_roster();
         self.node.finish_turn(now).into_iter().try_for_each(|action| self.carry_out(action))
+    }
+
+    fn follow_roster(&mut self) {
+        let roster = self.node.replica().roster();
+        if !self.admitted.as_ref().is_some_and(|admitted| Arc::ptr_eq(admitted, roster)) {
+            let roster = self.admitted.insert(roster.clone()).clone();
+            self.wiring.clients.admit(Arc::new(move |key| roster.admits(key)));
+        }
     }
 
     fn follow_outlook(&mut self) {
@@ -137,4 +142,10 @@ impl Turns {
         }
         Ok(())
     }
+}
+
+/// `Instant` stops while the machine sleeps, which would stretch a lease.
+fn now() -> Now {
+    let since_boot = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    Now { wall: unix_time(), steady: since_boot.tv_sec as Millis * 1000 + since_boot.tv_nsec as Millis / 1_000_000 }
 }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use quorate_types::limits::MIB;
 use sd_notify::NotifyState;
 
 use super::DaemonError;
 use super::metrics::Metrics;
 use crate::store::free_bytes;
-use crate::types::limits::MIB;
 
 const NOTICE_PERIOD: Duration = Duration::from_secs(1);
 

@@ -3,15 +3,15 @@
 use axum::Json;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
+use quorate_client::{Client, Error, Operation, Reply};
+use quorate_types::Height;
+use quorate_types::message::Rejection;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::Shared;
 use super::problem::{Problem, embed};
-use crate::client::{Client, Error, Operation, Reply};
-use crate::message::Rejection;
-use crate::types::Height;
 
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 256;
 
@@ -94,7 +94,7 @@ impl Caller {
             let proven = self.client.prove(operation).await.map_err(failure)?;
             (proven.receipt.height(), proven.receipt.request(), proven.result, Some(embed(&proven.receipt)))
         } else {
-            let Reply { height, request, result } = self.client.run(operation).await.map_err(failure)?;
+            let Reply { height, request, result, .. } = self.client.run(operation).await.map_err(failure)?;
             (height, request, Ok(result), None)
         };
         match result.and_then(|result| view(result).map_err(Error::Rejected)) {

@@ -6,6 +6,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Sse};
 use futures_util::stream;
+use quorate_client::Error;
+use quorate_types::Height;
+use quorate_types::message::RequestId;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::IntoParams;
@@ -13,11 +16,8 @@ use utoipa_axum::routes;
 
 use super::problem::{Problem, embed};
 use super::{Gateway, MAX_STREAMS, Routes, Shared};
-use crate::client::Error;
-use crate::message::RequestId;
-use crate::types::Height;
-use crate::view::chain::{Block, Verdict};
-use crate::view::request::Fate;
+use crate::render::chain::{Block, Verdict};
+use crate::render::request::Fate;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(request)).routes(routes!(receipt)).routes(routes!(verify)).routes(routes!(blocks))

@@ -2,13 +2,13 @@
 
 use axum::Json;
 use axum::extract::State;
+use quorate_client::survey;
 use utoipa_axum::routes;
 
 use super::problem::Problem;
 use super::{Routes, Shared};
-use crate::client::survey;
-use crate::view::cluster::Status;
-use crate::view::evidence::Charges;
+use crate::render::cluster::Status;
+use crate::render::evidence::Charges;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(status)).routes(routes!(evidence))

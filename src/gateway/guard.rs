@@ -10,10 +10,10 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use headers::authorization::{Basic, Bearer};
 use headers::{Authorization, HeaderMapExt};
+use quorate_types::limits::MIB;
 
 use super::problem::Problem;
 use super::{Gateway, MAX_REQUESTS, Shared};
-use crate::types::limits::MIB;
 
 const MAX_BODY_BYTES: usize = 4 * MIB;
 const BODY_TIME: Duration = Duration::from_secs(30);

@@ -1,6 +1,8 @@
 //! Keys and values, log records, and operations for any application.
 
 use axum::extract::{Path, Query};
+use quorate_client::Operation;
+use quorate_types::message::{Rejection, SYSTEM};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -9,9 +11,7 @@ use super::Routes;
 use super::body::Body;
 use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
 use super::problem::Problem;
-use crate::client::Operation;
-use crate::message::{Rejection, SYSTEM};
-use crate::view::{Bytes, Integer, KvPage, quoted};
+use crate::render::{Bytes, Integer, KvPage, quoted};
 
 pub fn routes() -> Routes {
     let kv = Routes::new().routes(routes!(scan)).routes(routes!(read_key, put_key, delete_key));

@@ -1,6 +1,10 @@
 //! Accounts, transfers and holds.
 
 use axum::extract::{Path, Query};
+use quorate_app::ledger;
+use quorate_client::Operation;
+use quorate_types::Millis;
+use quorate_types::message::Rejection;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -9,12 +13,8 @@ use super::Routes;
 use super::body::{Body, Fields};
 use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
 use super::problem::Problem;
-use crate::app::ledger;
-use crate::client::Operation;
-use crate::message::Rejection;
-use crate::types::Millis;
-use crate::view::Integer;
-use crate::view::ledger::{Account, Found, Payee, Standing, Statement, parse_cursor};
+use crate::render::Integer;
+use crate::render::ledger::{Account, Found, Payee, Standing, Statement, parse_cursor};
 
 pub fn routes() -> Routes {
     let accounts = Routes::new()
@@ -54,7 +54,9 @@ async fn open_account(caller: Caller, Body(body): Body<NewAccount>) -> Answer<No
     let NewAccount { name, asset, owner, overdraft } = body;
     let owner =
         owner.map(|key| key.parse()).transpose().map_err(|error| Problem::bad_request(format!("owner: {error}")))?;
-    caller.run(Operation::open_account(ledger::NewAccount { name, asset, owner, overdraft })).await
+    caller
+        .run(Operation::open_account(ledger::NewAccount::new(name, asset).with_owner(owner).with_overdraft(overdraft)))
+        .await
 }
 
 /// Read an account
@@ -111,8 +113,8 @@ impl TryFrom<NewTransfer> for ledger::Transfer {
     type Error = Rejection;
 
     fn try_from(NewTransfer { id, legs, memo, hold_ms }: NewTransfer) -> Result<Self, Rejection> {
-        let leg = |Fields(NewLeg { from, to, amount })| Ok(ledger::Leg { from, to, amount: amount.get()? });
-        Ok(Self { id, legs: legs.into_iter().map(leg).collect::<Result<_, _>>()?, memo, hold: hold_ms })
+        let add = |so_far: Self, Fields(NewLeg { from, to, amount })| Ok(so_far.leg(from, to, amount.get()?));
+        legs.into_iter().try_fold(Self::new(id).with_memo(memo).with_hold(hold_ms), add)
     }
 }
 

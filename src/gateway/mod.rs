@@ -20,14 +20,14 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 pub use guard::Token;
+use quorate_client::config::Cluster;
+use quorate_client::{Archive, Client};
+use quorate_types::crypto::SecretKey;
 use tokio::sync::Semaphore;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::client::{Archive, Client};
-use crate::config::Cluster;
-use crate::crypto::SecretKey;
-use crate::net::http::{self, Tls};
+use crate::http::{self, Tls};
 
 const MAX_CONNECTIONS: usize = 900;
 const MAX_REQUESTS: usize = 256;

@@ -3,14 +3,13 @@
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use quorate_client::Error;
+use quorate_types::limits::KIB;
+use quorate_types::message::{Rejection, RequestId};
+use quorate_types::proof::Receipt;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
-
-use crate::client::Error;
-use crate::message::{Rejection, RequestId};
-use crate::proof::Receipt;
-use crate::types::limits::KIB;
 
 #[derive(Serialize, ToSchema)]
 pub struct Problem {
@@ -93,6 +92,7 @@ impl From<Rejection> for Problem {
     }
 }
 
+#[deny(clippy::wildcard_enum_match_arm, reason = "each error needs a status of its own")]
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let plain = |status, code| Self::new(status, code, &error);
@@ -121,6 +121,7 @@ impl From<Error> for Problem {
             Error::Mismatch(_) | Error::Retired | Error::UnexpectedResult | Error::Stopped => {
                 plain(StatusCode::BAD_GATEWAY, "bad_cluster")
             }
+            _ => plain(StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         }
     }
 }

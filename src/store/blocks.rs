@@ -3,17 +3,17 @@
 use std::ops::RangeInclusive;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use quorate_consensus::{CertifiedBatch, Proof};
+use quorate_replica::execution::StoreError;
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::message::{Header, Outcome, RequestId};
+use quorate_types::proof::Block;
+use quorate_types::{Height, HeightSet, Millis, codec};
 use rocksdb::{WriteBatch, WriteOptions};
 
 use super::bodies::{Body, BodyFiles};
 use super::families::{BLOCKS, Families, IDS, Table};
 use super::{decode, synced, unreadable};
-use crate::consensus::{CertifiedBatch, Proof};
-use crate::crypto::merkle::Frontier;
-use crate::execution::StoreError;
-use crate::message::{Header, Outcome, RequestId};
-use crate::proof::Block;
-use crate::types::{Height, HeightSet, Millis, codec};
 
 /// Each height has three entries.
 const BATCH: u8 = 0;

@@ -7,15 +7,15 @@ use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use quorate_replica::execution::StoreError;
+use quorate_types::Height;
+use quorate_types::crypto::Digest;
+use quorate_types::limits::KIB;
+use quorate_types::message::Batch;
 use rustix::fs::{Advice, fadvise};
 use rustix::io::Errno;
 
 use super::{decode, failure};
-use crate::crypto::Digest;
-use crate::execution::StoreError;
-use crate::message::Batch;
-use crate::types::Height;
-use crate::types::limits::KIB;
 
 /// A file costs two more syncs, which a smaller batch would not repay.
 const LEAST_BYTES: usize = 128 * KIB;

@@ -5,6 +5,12 @@
 
 use std::sync::LazyLock;
 
+use quorate_app::Visitor;
+use quorate_replica::execution::{Change, Key, KeyTable, StateReader, StoreError, Tip, Value};
+use quorate_types::crypto::lattice::Imprint;
+use quorate_types::limits::{KIB, MIB};
+use quorate_types::message::Entry;
+use quorate_types::{Height, codec};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode, WriteBatch};
@@ -12,12 +18,6 @@ use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithTh
 use super::families::{Db, Families, Family, STATES};
 use super::hot::HotEntries;
 use super::{decode, synced, unreadable};
-use crate::app::Visitor;
-use crate::crypto::lattice::Imprint;
-use crate::execution::{Change, Key, KeyTable, StateReader, StoreError, Tip, Value};
-use crate::message::Entry;
-use crate::types::limits::{KIB, MIB};
-use crate::types::{Height, codec};
 
 /// Every entry's key starts with its application.
 const TIP_KEY: &[u8] = b"";

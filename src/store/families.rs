@@ -10,6 +10,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use quorate_replica::execution::StoreError;
+use quorate_types::limits::{KIB, MIB};
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BoundColumnFamily, Cache, ColumnFamilyDescriptor, DBCompressionType,
     DBPinnableSlice, DBWithThreadMode, DataBlockIndexType, ErrorKind, MultiThreaded, Options, ReadOptions,
@@ -17,8 +19,6 @@ use rocksdb::{
 
 use super::folder::raise_format;
 use super::{failure, unreadable};
-use crate::execution::StoreError;
-use crate::types::limits::{KIB, MIB};
 
 pub type Db = DBWithThreadMode<MultiThreaded>;
 pub type Family<'a> = Arc<BoundColumnFamily<'a>>;

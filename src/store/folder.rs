@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use quorate_client::clock::unix_time;
+use quorate_client::durable::{AtomicFile, create_folder};
+use quorate_consensus::Record;
+use quorate_replica::execution::StoreError;
 use tempfile::TempDir;
 
 use super::{OpenError, Owner, StateStore, VoteStore};
-use crate::consensus::Record;
-use crate::durable::{AtomicFile, create_folder};
-use crate::execution::StoreError;
-use crate::system::unix_time;
 
 /// A folder stays in format 1 until it holds what a program of that format cannot open.
 const FIRST_FORMAT: u32 = 1;

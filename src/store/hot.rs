@@ -4,9 +4,8 @@ use std::cell::RefCell;
 
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
-
-use crate::execution::{Change, Key, StoreError};
-use crate::types::limits::MIB;
+use quorate_replica::execution::{Change, Key, StoreError};
+use quorate_types::limits::MIB;
 
 const CAPACITY_BYTES: usize = 32 * MIB;
 const MAX_VALUE_BYTES: usize = 512;

@@ -23,17 +23,16 @@ use std::path::{Path, PathBuf};
 use borsh::{BorshDeserialize, BorshSerialize};
 use families::Db;
 pub use folder::{Folder, NewFolder, free_bytes, inspect};
+use quorate_client::clock::unix_time;
+use quorate_replica::execution::StoreError;
+use quorate_types::limits::MIB;
+use quorate_types::membership::ClusterTag;
+use quorate_types::{ReplicaId, codec};
 use rocksdb::{ErrorKind, LogLevel, Options, WriteOptions};
 use rustix::process::{Resource, getrlimit};
 pub use scratch::Scratch;
 pub use state::{Pruned, StateStore};
 pub use votes::VoteStore;
-
-use crate::crypto::ClusterTag;
-use crate::execution::StoreError;
-use crate::system::unix_time;
-use crate::types::limits::MIB;
-use crate::types::{ReplicaId, codec};
 
 const OWNER_KEY: &[u8] = b"\0owner";
 const MAX_OPEN_FILES: u64 = 1024;
@@ -80,19 +79,16 @@ impl OpenError {
     }
 }
 
-impl From<rocksdb::Error> for StoreError {
-    fn from(error: rocksdb::Error) -> Self {
-        if error.kind() == ErrorKind::Corruption {
-            Self::Damaged(error.into_string())
-        } else {
-            Self::Failed(error.into_string())
-        }
+fn store_error(error: rocksdb::Error) -> StoreError {
+    match error.kind() {
+        ErrorKind::Corruption => StoreError::Damaged(error.into_string()),
+        _ => StoreError::Failed(error.into_string()),
     }
 }
 
 /// A bad sector and a lost file are damage too. RocksDB tells them from a lack of descriptors only in words.
 fn unreadable(error: rocksdb::Error) -> StoreError {
-    match StoreError::from(error) {
+    match store_error(error) {
         StoreError::Failed(cause) if ["Input/output error", "No such file"].iter().any(|sign| cause.contains(sign)) => {
             StoreError::Damaged(cause)
         }
@@ -142,7 +138,7 @@ fn synced() -> WriteOptions {
 }
 
 fn claim(db: &Db, owner: Owner) -> Result<(), StoreError> {
-    Ok(db.put_opt(OWNER_KEY, codec::encode(&owner), &synced())?)
+    Ok(db.put_opt(OWNER_KEY, codec::encode(&owner), &synced()).map_err(store_error)?)
 }
 
 /// False if nobody has claimed the store. An error if anyone else has.

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use crate::system::random_bytes;
+use quorate_client::entropy::random_bytes;
 
 const PREFIX: &str = "STARTED-";
 

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
+use quorate_app::Visitor;
+use quorate_replica::execution::{Change, StateReader, StoreError};
+use quorate_types::limits::MIB;
 use rocksdb::{Cache, WriteBatch};
 
 use super::entries::scan;
 use super::families::{Db, family_options};
 use super::max_open_files;
-use crate::app::Visitor;
-use crate::execution::{Change, StateReader, StoreError};
-use crate::types::limits::MIB;
+use super::store_error;
 
 const CACHE_BYTES: usize = 128 * MIB;
 
@@ -21,7 +22,7 @@ impl Scratch {
         let mut options = family_options(&Cache::new_lru_cache(CACHE_BYTES));
         options.create_if_missing(true);
         options.set_max_open_files(max_open_files());
-        Ok(Self(Db::open(&options, folder)?))
+        Ok(Self(Db::open(&options, folder).map_err(store_error)?))
     }
 
     pub fn apply(&self, changes: &[Change]) -> Result<(), StoreError> {
@@ -32,13 +33,13 @@ impl Scratch {
                 None => batch.delete(key),
             }
         }
-        Ok(self.0.write_without_wal(batch)?)
+        Ok(self.0.write_without_wal(batch).map_err(store_error)?)
     }
 }
 
 impl StateReader for Scratch {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.0.get(key)?)
+        Ok(self.0.get(key).map_err(store_error)?)
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

@@ -4,6 +4,17 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use quorate_app::Visitor;
+use quorate_consensus::CertifiedBatch;
+use quorate_replica::Disk;
+use quorate_replica::execution::{Change, Executed, Key, StateReader, StoreError, Tip};
+use quorate_types::crypto::Digest;
+use quorate_types::crypto::lattice::Imprint;
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::limits::MIB;
+use quorate_types::message::{Batch, Entry, Header, Outcome, RequestId};
+use quorate_types::proof::Block;
+use quorate_types::{Height, HeightSet};
 use rocksdb::{Cache, DBRecoveryMode, WriteBufferManager};
 
 use super::blocks::Blocks;
@@ -11,17 +22,6 @@ use super::bodies::BodyFiles;
 use super::entries::{self, Entries};
 use super::families::{BLOCKS, Families, IDS, STATES};
 use super::{OpenError, Owner, VoteStore, claim, common_options, is_claimed, max_open_files, set_aside};
-use crate::app::Visitor;
-use crate::consensus::CertifiedBatch;
-use crate::crypto::Digest;
-use crate::crypto::lattice::Imprint;
-use crate::crypto::merkle::Frontier;
-use crate::execution::{Change, Executed, Key, StateReader, StoreError, Tip};
-use crate::message::{Batch, Entry, Header, Outcome, RequestId};
-use crate::proof::Block;
-use crate::replica::Disk;
-use crate::types::limits::MIB;
-use crate::types::{Height, HeightSet};
 
 const FOLDER: &str = "state";
 
@@ -133,7 +133,6 @@ pub struct StateDisk<'a> {
 
 impl StateDisk<'_> {
     /// Changes a value behind the replica's back.
-    #[cfg(feature = "internals")]
     pub fn corrupt(&self, key: &[u8], value: &[u8]) {
         self.store.families.db.put_cf(self.entries.family(), key, value).expect("the disk works");
     }

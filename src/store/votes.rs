@@ -10,22 +10,23 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use quorate_client::entropy::random_bytes;
+use quorate_consensus::stamp::{Doubt, Incarnations};
+use quorate_consensus::{Record, Standing};
+use quorate_replica::execution::StoreError;
+use quorate_types::crypto::Digest;
+use quorate_types::limits::MIB;
+use quorate_types::message::{Batch, Retirement};
+use quorate_types::{Height, codec};
 use rocksdb::{DBCompressionType, DBRecoveryMode, Direction, IteratorMode, Options, WriteBatch};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::bodies::BodyFiles;
 use super::families::Db;
+use super::store_error;
 use super::{
     OpenError, Owner, claim, common_options, decode, failure, is_claimed, provenance, set_aside, synced, unreadable,
 };
-use crate::consensus::stamp::{Doubt, Incarnations};
-use crate::consensus::{Record, Standing};
-use crate::crypto::Digest;
-use crate::execution::StoreError;
-use crate::message::{Batch, Retirement};
-use crate::system::random_bytes;
-use crate::types::limits::MIB;
-use crate::types::{Height, codec};
 
 const FOLDER: &str = "votes";
 const SYNCED_FILE: &str = "SYNCED";
@@ -231,7 +232,7 @@ impl VoteWriter<'_> {
                 self.freed.clear();
             }
         }
-        db.write_opt(batch, &synced())?;
+        db.write_opt(batch, &synced()).map_err(store_error)?;
         let noted = synced_file.write_all_at(&db.latest_sequence_number().to_le_bytes(), 0);
         noted.map_err(|error| StoreError::Failed(format!("cannot write {SYNCED_FILE}: {error}")))?;
         records.iter().filter_map(stable_height).try_for_each(|height| files.remove_below(height + 1))

@@ -2,17 +2,18 @@
 
 use std::time::{Duration, Instant};
 
+use quorate_client::config::load_key;
+use quorate_client::{Archive, Client, Error, Operation, survey};
+use quorate_replica::execution::{amended, presence};
+use quorate_types::limits::DEFAULT_ALLOWANCE_MIB;
+use quorate_types::message::{Approvals, Change, Proposal, SYSTEM, SystemOp};
+use quorate_types::{Addresses, Duty, Epoch, ReplicaId, codec};
+
 use super::Trouble;
 use super::fault::Seat;
 use super::ports::FRONT;
 use super::rig::Rig;
 use super::site::new_key;
-use crate::client::{Archive, Client, Error, Operation, survey};
-use crate::config::load_key;
-use crate::execution::{amended, presence};
-use crate::message::{Approvals, Change, Proposal, SYSTEM, SystemOp};
-use crate::types::limits::DEFAULT_ALLOWANCE_MIB;
-use crate::types::{Addresses, Duty, Epoch, ReplicaId, codec};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

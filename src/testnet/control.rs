@@ -6,6 +6,8 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use quorate_types::ReplicaId;
+use quorate_types::membership::{Mode, Rules};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -13,8 +15,6 @@ use tokio::net::{UnixListener, UnixStream};
 use super::rig::Rig;
 use super::site::{Shape, Site};
 use super::{Fault, Trouble};
-use crate::crypto::{Mode, Rules};
-use crate::types::ReplicaId;
 
 pub const SOCKET: &str = "control.sock";
 const MAX_ORDER_BYTES: u64 = 16_384;

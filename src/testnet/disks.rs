@@ -2,22 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use quorate_app::Applications;
+use quorate_client::entropy::random_bytes;
+use quorate_consensus::{Proof, Record};
+use quorate_replica::execution::{Executor, StoreError};
+use quorate_replica::{Disk, recover};
+use quorate_sim::check::{Property, Requests};
+use quorate_types::crypto::Verifier;
+use quorate_types::message::{Evidence, Header};
+use quorate_types::proof::Lineage;
+use quorate_types::{Height, ReplicaId};
+
 use super::Trouble;
 use super::probes::Log;
 use super::report::{Fork, ForkSide};
 use super::site::Site;
-use crate::app::Applications;
-use crate::consensus::{Evidence, Proof, Record};
-use crate::crypto::Verifier;
-use crate::execution::{Executor, StoreError};
-use crate::message::Header;
-use crate::proof::Lineage;
-use crate::replica::{Disk, recover};
-use crate::sim::check::{Property, Requests};
+use crate::render::evidence::{Charge, Charges};
 use crate::store::{StateStore, VoteStore};
-use crate::system::random_bytes;
-use crate::types::{Height, ReplicaId};
-use crate::view::evidence::{Charge, Charges};
 
 /// The newest ones are checked again, one by one.
 const MAX_CHECKED_SIGNATURES: usize = 20_000;

@@ -5,12 +5,12 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use quorate_sim::adversary::Kind;
+use quorate_types::ReplicaId;
+use quorate_types::membership::Mode;
 use serde::{Deserialize, Serialize};
 
 use super::rogue::Attack;
-use crate::adversary::Kind;
-use crate::crypto::Mode;
-use crate::types::ReplicaId;
 
 pub const MAX_DELAY: Duration = Duration::from_secs(10);
 

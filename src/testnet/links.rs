@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
+use quorate_types::ReplicaId;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-
-use crate::types::ReplicaId;
 
 /// A capped link drops what would wait longer than this, as a router's buffer does.
 const MAX_QUEUEING: Duration = Duration::from_millis(100);

@@ -6,10 +6,10 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use quorate_types::ReplicaId;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::config::layout::Layout;
-use crate::types::ReplicaId;
 
 /// No replica outlives this value, or this process: each stops when its standard input closes.
 pub struct LocalCluster {

@@ -23,21 +23,18 @@ mod site;
 mod verdict;
 
 pub use fault::{Fault, Place};
-#[cfg(feature = "internals")]
 pub use links::{Condition, End, Impairment, Links};
 pub use local::LocalCluster;
-#[cfg(feature = "internals")]
 pub use ports::PortRange;
 pub use run::run;
 pub use scenario::{MAX_REPLICAS, Scenario};
-#[cfg(feature = "internals")]
 pub use verdict::levelness;
 
 /// Why a testnet could not be set up or kept going. It says nothing about the cluster's properties.
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {
     #[error(transparent)]
-    Config(#[from] crate::config::ConfigError),
+    Config(#[from] quorate_client::config::ConfigError),
     #[error(transparent)]
     Store(#[from] crate::store::OpenError),
     #[error("cannot run the testnet: {0}")]

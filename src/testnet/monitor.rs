@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use quorate_net::{Destination, Frame, LinkEvent, Outbox, ReplicaLinks};
+use quorate_sim::check::Agreement;
+use quorate_types::crypto::{SecretKey, Signed};
+use quorate_types::limits::{KIB, MIB};
+use quorate_types::membership::ClusterTag;
+use quorate_types::message::{Ask, Header, Query, ReplicaStatus, ToClient, ToReplica};
+use quorate_types::{Duty, Epoch, ReplicaId, View, codec};
 use tokio::task::JoinSet;
 
 use super::report::Usage;
-use crate::crypto::{ClusterTag, SecretKey, Signed};
-use crate::message::{Ask, Header, Query, ReplicaStatus, ToClient, ToReplica};
-use crate::net::{Destination, Frame, LinkEvent, Outbox, ReplicaLinks};
-use crate::sim::check::Agreement;
-use crate::types::limits::{KIB, MIB};
-use crate::types::{Duty, Epoch, ReplicaId, View, codec};
 
 const POLL: Duration = Duration::from_millis(100);
 const POLLS_PER_COMPARISON: u32 = 5;

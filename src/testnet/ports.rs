@@ -4,9 +4,10 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::Range;
 
+use quorate_client::entropy::random_bytes;
+use quorate_types::ReplicaId;
+
 use crate::config::layout::PORTS_PER_REPLICA;
-use crate::system::random_bytes;
-use crate::types::ReplicaId;
 
 /// Below the ports that the kernel hands out, so none is taken while a replica restarts.
 const CANDIDATES: Range<u16> = 1000..3000;

@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use quorate_app::kv::{self, Op};
+use quorate_app::ledger::{self, NewAccount, Transfer};
+use quorate_client::clock::unix_time;
+use quorate_client::config::Cluster;
+use quorate_client::contacts::{Contacts, Heard};
+use quorate_client::entropy::random_bytes;
+use quorate_client::session::{Output, Session};
+use quorate_net::Frame;
+use quorate_sim::check::{Conservation, Finding, History, Property, Requests, any_op};
+use quorate_types::crypto::{SecretKey, Verifier};
+use quorate_types::message::{AppId, Operations, Outcome, Request, RequestId};
+use quorate_types::proof::{Lineage, Receipt};
+use quorate_types::{Height, Millis, codec};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tokio::task::JoinSet;
-
-use crate::app::kv::{self, Op};
-use crate::app::ledger::{self, NewAccount, Transfer};
-use crate::client::contacts::{Contacts, Heard};
-use crate::client::session::{Output, Session};
-use crate::config::Cluster;
-use crate::crypto::{SecretKey, Verifier};
-use crate::message::{AppId, Operations, Outcome, Request, RequestId};
-use crate::net::Frame;
-use crate::proof::{Lineage, Receipt};
-use crate::sim::check::{Conservation, Finding, History, Property, Requests, any_op};
-use crate::system::{random_bytes, unix_time};
-use crate::types::{Height, Millis, codec};
 
 const TICK: Duration = Duration::from_millis(50);
 /// The probes move on to fresh keys this often, which keeps the search for an order short.
@@ -156,7 +156,7 @@ impl Probe {
 
     fn payment(&mut self) -> Vec<(AppId, Vec<u8>)> {
         let [own, payee] = &self.accounts;
-        let open = ledger::Op::Open(NewAccount { overdraft: true, ..NewAccount::new(own, "probe") });
+        let open = ledger::Op::Open(NewAccount::new(own, "probe").with_overdraft(true));
         let transfer = Transfer::new(self.now().to_string()).leg(own, payee, self.rng.random_range(1..100));
         [open, ledger::Op::Transfer(transfer)].map(|op| (ledger::ID, codec::encode(&op))).into()
     }

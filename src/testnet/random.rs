@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
+use quorate_sim::adversary::Kind;
+use quorate_types::ReplicaId;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::fault::{Event, Fault, Link, Place, Who};
 use super::rogue::Attack;
-use crate::adversary::Kind;
-use crate::types::ReplicaId;
 
 /// A wiped replica counts as faulty until it has rejoined, so nothing else happens for this long.
 const REJOIN_TIME: Duration = Duration::from_secs(15);

@@ -8,6 +8,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
+use quorate_client::entropy::random_bytes;
+use quorate_net::SOCKET_BUFFER_BYTES;
+use quorate_types::ReplicaId;
+use quorate_types::limits::{KIB, MIB};
 use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 use tokio::sync::{Notify, oneshot};
@@ -15,10 +19,6 @@ use tokio::sync::{Notify, oneshot};
 use super::links::{End, Links};
 use super::ports::{FRONT, REAL, TWIN, address};
 use crate::config::layout::PORTS_PER_REPLICA;
-use crate::net::SOCKET_BUFFER_BYTES;
-use crate::system::random_bytes;
-use crate::types::ReplicaId;
-use crate::types::limits::{KIB, MIB};
 
 const MAX_PACKET_BYTES: usize = 8 * KIB;
 const MAX_DELAYED_BYTES: usize = 256 * MIB;

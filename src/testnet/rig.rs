@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use quorate_net::Destination;
+use quorate_sim::adversary::Kind;
+use quorate_types::ReplicaId;
+use quorate_types::message::{Change, ReplicaStatus};
 use rustix::process::Signal;
 
 use super::fault::{Fault, Link, Place, Who};
@@ -15,10 +19,6 @@ use super::relay::Relay;
 use super::rogue::{Attack, Rogue};
 use super::site::Site;
 use super::{LocalCluster, Trouble, name_of};
-use crate::adversary::Kind;
-use crate::message::{Change, ReplicaStatus};
-use crate::net::Destination;
-use crate::types::ReplicaId;
 
 /// What is going on because of a fault.
 enum Lasting {

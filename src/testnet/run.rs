@@ -4,6 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use quorate_sim::check::Property;
+use quorate_types::membership::{Mode, Rules};
+use quorate_types::{Duty, ReplicaId};
 use tokio::task::JoinSet;
 
 use super::links::{Condition, End, Impairment};
@@ -13,10 +16,7 @@ use super::report::{self, Episode, Hardware, ProcessUse, Reign, Report, Run, Sam
 use super::rig::Rig;
 use super::site::{Shape, Site};
 use super::{Fault, Scenario, Trouble, disks, verdict};
-use crate::bench::{self, Generator, Workload};
-use crate::crypto::{Mode, Rules};
-use crate::sim::check::Property;
-use crate::types::{Duty, ReplicaId};
+use crate::loadgen::{self, Generator, Workload};
 
 const POLL: Duration = Duration::from_millis(50);
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -80,9 +80,9 @@ impl Play<'_> {
         let probes = Probes::start(&site.cluster, &site.probes);
         let clients = match load.workload {
             Workload::Transfer => {
-                bench::connect(&site.cluster, std::slice::from_ref(&site.admin), CALL_TIMEOUT, load).await
+                loadgen::connect(&site.cluster, std::slice::from_ref(&site.admin), CALL_TIMEOUT, load).await
             }
-            _ => Ok(bench::clients(&site.cluster, &site.load, CALL_TIMEOUT, load)),
+            _ => Ok(loadgen::clients(&site.cluster, &site.load, CALL_TIMEOUT, load)),
         };
         let clients = clients.map_err(|error| Trouble::Other(format!("cannot open the load's accounts: {error}")))?;
         let (started, generator) = (Instant::now(), Arc::new(Generator::start(&clients, load)));

@@ -5,16 +5,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use humantime_serde::Serde;
+use quorate_client::config::ConfigError;
+use quorate_types::membership::Mode;
+use quorate_types::{Height, ReplicaId, document};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::fault::{Event, Fault, MAX_DELAY};
 use super::random;
-use crate::bench::{Load, Workload};
-use crate::config::{self, ConfigError};
-use crate::crypto::Mode;
-use crate::types::{Height, ReplicaId, document};
+use crate::loadgen::{Load, Workload};
 
 /// Those that are added count too.
 pub const MAX_REPLICAS: ReplicaId = 32;
@@ -176,7 +176,7 @@ fn check_lists(table: &DeTable<'_>) -> Result<(), Flaw> {
 impl Scenario {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&name, &config::read_text(path)?).map_err(|cause| ConfigError::at(path, cause))
+        Self::parse(&name, &quorate_client::config::read_text(path)?).map_err(|cause| ConfigError::at(path, cause))
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self, String> {

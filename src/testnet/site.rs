@@ -4,17 +4,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use quorate_client::config::{Cluster, load_key};
+use quorate_client::entropy::random_bytes;
+use quorate_consensus::{Record, Standing};
+use quorate_sim::adversary::hog;
+use quorate_types::crypto::SecretKey;
+use quorate_types::limits::{MAX_BATCH_BYTES, MIB};
+use quorate_types::membership::{ClientPolicy, Mode, Rules};
+use quorate_types::{Address, Height, ReplicaId};
+
 use super::Trouble;
 use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
-use crate::adversary::hog;
+use crate::config::NodeConfig;
 use crate::config::layout::{Blueprint, Layout, write_key};
-use crate::config::{Cluster, NodeConfig, load_key};
-use crate::consensus::{Record, Standing};
-use crate::crypto::{ClientPolicy, Mode, Rules, SecretKey};
 use crate::store::{NewFolder, Owner, free_bytes};
-use crate::system::random_bytes;
-use crate::types::limits::{MAX_BATCH_BYTES, MIB};
-use crate::types::{Address, Height, ReplicaId};
 
 const PROBES: usize = 3;
 /// For each replica, beyond its blocks: its logs, its tables, and the free space that it stops at.

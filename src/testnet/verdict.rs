@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use quorate_sim::check::Property;
+
 use super::probes::Log;
 use super::report::{Run, Sample, Status, Usage, Verdict};
 use super::scenario::Expect;
-use crate::sim::check::Property;
 
 /// With what each means, and whether it can be judged only of a run that has settled.
 const PROPERTIES: [(Property, &str, bool); 10] = [

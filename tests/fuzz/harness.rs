@@ -3,24 +3,26 @@
 use std::sync::{Arc, LazyLock};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use quorate::internals::app::Applications;
-use quorate::internals::backup::Backup;
-use quorate::internals::config::{Card, Petition, cluster_of, parse_cluster};
-use quorate::internals::consensus::{CertifiedBatch, Evidence, Record};
-use quorate::internals::crypto::{Certificate, Membership, Mode, Verifiable, Verifier};
-use quorate::internals::execution::{Executor, Tip};
-use quorate::internals::message::{BatchBuilder, Header, Operations, Request, ToClient, ToReplica};
-use quorate::internals::proof::{Chain, Inclusion, Lineage, Run};
-use quorate::internals::replica::PeerMessage;
-use quorate::internals::sim::world::{genesis, key};
-use quorate::internals::sim::{MemoryDisk, Plan};
-use quorate::internals::types::codec;
+use quorate::backup::Backup;
+use quorate::config::{Card, Petition};
 use quorate::{Cluster, Fate, Page, PublicKey, RequestId, SecretKey};
+use quorate_app::Applications;
+use quorate_consensus::{CertifiedBatch, Record};
+use quorate_replica::PeerMessage;
+use quorate_replica::execution::{Executor, Tip};
+use quorate_sim::world::genesis;
+use quorate_sim::{MemoryDisk, Plan};
+use quorate_types::codec;
+use quorate_types::crypto::{Certificate, Verifiable, Verifier};
+use quorate_types::membership::{Membership, Mode};
+use quorate_types::message::{BatchBuilder, Evidence, Header, Operations, Request, ToClient, ToReplica};
+use quorate_types::proof::{Chain, Inclusion, Lineage, Run};
+use quorate_types::testing::key;
 
 static MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Pbft));
 static PAXOS_MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Paxos));
 
-pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| cluster_of(Lineage::new(MEMBERS.clone())));
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::without_addresses(Lineage::new(MEMBERS.clone())));
 
 fn members(mode: Mode) -> Arc<Membership> {
     Arc::new(Membership::new(genesis(&Plan { mode, ..Plan::calm(4) })).unwrap())
@@ -89,5 +91,5 @@ pub fn text(bytes: &[u8]) {
     assert!(CLUSTER.verify_receipt(&text).err().is_none_or(|cause| !cause.to_string().contains(char::is_control)));
     assert!(Card::parse(&text).ok().is_none_or(|card| Card::parse(&card.to_toml()).is_ok()));
     assert!(Petition::parse(&text).ok().is_none_or(|petition| Petition::parse(&petition.to_toml()).is_ok()));
-    assert!(parse_cluster(&text).err().is_none_or(|cause| !cause.is_empty()));
+    assert!(Cluster::parse(&text).err().is_none_or(|cause| !cause.is_empty()));
 }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use quorate::internals::store::free_bytes;
-use quorate::internals::types::limits::MIB;
+use quorate::store::free_bytes;
+use quorate_types::limits::MIB;
 
 use crate::lab::{Lab, edit, eventually, offline};
 

@@ -1,9 +1,9 @@
 //! `export`, and what `audit` makes of sound and unsound files.
 
-use quorate::internals::app::log;
-use quorate::internals::audit::{Audit, AuditError};
-use quorate::internals::crypto::Mode;
+use quorate::audit::{Audit, AuditError};
 use quorate::{Application, Applications, Context, Rejection};
+use quorate_app::log;
+use quorate_types::membership::Mode;
 
 use crate::lab::Lab;
 

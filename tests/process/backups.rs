@@ -5,15 +5,14 @@ use std::process::Stdio;
 
 use borsh::BorshDeserialize;
 use quorate::Applications;
-use quorate::internals::backup::Backup;
-use quorate::internals::config::members_of;
-use quorate::internals::crypto::Mode;
-use quorate::internals::execution::Executor;
-use quorate::internals::message::{Batch, Header};
-use quorate::internals::proof::Lineage;
-use quorate::internals::store::Scratch;
-use quorate::internals::types::Duty;
-use quorate::internals::types::codec::encode;
+use quorate::backup::Backup;
+use quorate::store::Scratch;
+use quorate_replica::execution::Executor;
+use quorate_types::Duty;
+use quorate_types::codec::encode;
+use quorate_types::membership::Mode;
+use quorate_types::message::{Batch, Header};
+use quorate_types::proof::Lineage;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rustix::process::Signal;
@@ -28,7 +27,7 @@ const KILLS_PER_BACKUP: usize = 20;
 async fn backups_taken_between_two_hundred_kills_match_a_replay_to_their_block() {
     let mut lab = Lab::surviving(1, Mode::Paxos).started();
     let (mut load, mut rng, mut backups) = (Load::on(&lab), ChaCha8Rng::seed_from_u64(0), Vec::new());
-    let lineage = Lineage::new(members_of(&lab.cluster()));
+    let lineage = Lineage::new(lab.cluster().members().clone());
     for kill in 1..=KILLS {
         let (victim, starts) =
             (rng.random_range(0..lab.size), |lab: &Lab, id| lab.log(id).matches("starts at").count());
@@ -71,7 +70,7 @@ async fn a_backup_that_is_damaged_cut_or_another_clusters_is_refused_and_changes
     lab.cli(&["backup", "verify", &sound]).await.text();
     Lab::prepared(4, |_| {}).cli(&["backup", "verify", &sound]).await.fails(1, &["another cluster"]);
 
-    let (bytes, lineage) = (fs::read(&sound).unwrap(), Lineage::new(members_of(&lab.cluster())));
+    let (bytes, lineage) = (fs::read(&sound).unwrap(), Lineage::new(lab.cluster().members().clone()));
     let opens = |bytes: &[u8]| {
         Backup::open(bytes)
             .is_ok_and(|mut backup| backup.check_signatures(&lineage).is_ok() && backup.read(None, &mut None).is_ok())

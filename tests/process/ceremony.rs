@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use quorate::internals::types::Duty;
+use quorate_types::Duty;
 
 use crate::lab::{Lab, Ran, edit, finish, offline};
 

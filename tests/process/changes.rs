@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use quorate::internals::config::Petition;
-use quorate::internals::crypto::Mode;
-use quorate::internals::types::{Duty, ReplicaId};
+use quorate::config::Petition;
 use quorate::{Client, Cluster};
+use quorate_types::membership::Mode;
+use quorate_types::{Duty, ReplicaId};
 use rustix::process::Signal;
 
 use crate::lab::{Lab, PATIENCE, Ran, edit, eventually, offline, succeed};

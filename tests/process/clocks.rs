@@ -3,9 +3,9 @@
 use std::fs;
 
 use quorate::Operation;
-use quorate::internals::crypto::Mode;
-use quorate::internals::system::unix_time;
 use quorate::ledger::{NewAccount, Status, Transfer};
+use quorate_client::clock::unix_time;
+use quorate_types::membership::Mode;
 
 use crate::lab::{Lab, eventually, finish};
 

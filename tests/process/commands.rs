@@ -5,9 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use quorate::internals::bench::{self, Load, Performed, Service, Task};
-use quorate::internals::testnet::PortRange;
-use quorate::internals::testnet::Scenario;
+use quorate::loadgen::{self, Load, Performed, Service, Task};
+use quorate::testnet::{PortRange, Scenario};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
@@ -59,7 +58,7 @@ async fn a_benchmark_ends_on_time_even_if_every_call_fails_at_once() {
         }
     }
     let load = Load { duration: Duration::from_millis(10), ..Scenario::parse("", "duration = '1s'").unwrap().load };
-    assert_eq!(bench::drive(&[Broken], load).await.operations, 0);
+    assert_eq!(loadgen::drive(&[Broken], load).await.operations, 0);
 }
 
 #[tokio::test]
@@ -69,8 +68,8 @@ async fn a_benchmark_counts_only_what_the_cluster_holds() {
     assert!(report["missing"] == 0 && report["unfinished"].is_u64(), "{report}");
     let ran = lab.client().run(quorate::Operation::append("once")).await.unwrap().request;
     let never = "f".repeat(80).parse().unwrap();
-    assert_eq!(bench::missing(&lab.client(), [(ran, 1)]).await, Ok(0));
-    assert_eq!(bench::missing(&lab.client(), [(ran, 3), (never, 5)]).await, Ok(7));
+    assert_eq!(loadgen::missing(&lab.client(), [(ran, 1)]).await, Ok(0));
+    assert_eq!(loadgen::missing(&lab.client(), [(ran, 3), (never, 5)]).await, Ok(7));
 }
 
 #[tokio::test]

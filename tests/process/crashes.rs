@@ -1,6 +1,6 @@
 //! No acknowledged write is lost, and none runs twice, whoever dies, in either mode.
 
-use quorate::internals::crypto::Mode;
+use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
 use crate::lab::{Lab, edit, eventually};

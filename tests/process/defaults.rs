@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use quinn_proto::ConnectionIdGenerator;
-use quorate::internals::net::ConnectionIds;
+use quorate_net::ConnectionIds;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::lab::{Lab, PROGRAM, edit, eventually, offline, quorate, succeed};

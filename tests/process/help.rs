@@ -3,7 +3,7 @@
 use std::io::{PipeWriter, Write};
 use std::process::Command;
 
-use quorate::internals::cli::subcommands_of;
+use quorate::cli::subcommands_of;
 
 use crate::lab::{Lab, Ran, finish, offline, quorate};
 

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use quorate::internals::crypto::Mode;
-use quorate::internals::types::Duty;
 use quorate::{Error, Operation};
+use quorate_types::Duty;
+use quorate_types::membership::Mode;
 use serde_json::{Value, json};
 
 use crate::ceremony::{genesis, make_cards, node_init, vacant};

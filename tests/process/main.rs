@@ -27,6 +27,5 @@ mod samples;
 mod simulator;
 mod store;
 mod streams;
-mod structure;
 mod testnet;
 mod transport;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use futures_util::future::join_all;
-use quorate::internals::crypto::Mode;
+use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
 use crate::lab::{Lab, edit, eventually, finish, quorate};

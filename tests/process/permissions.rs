@@ -1,7 +1,7 @@
 //! `admin`, and what a key meets before and after it.
 
-use quorate::internals::crypto::Mode;
 use quorate::{Error, Operation, Permit};
+use quorate_types::membership::Mode;
 
 use crate::lab::{Lab, Ran};
 

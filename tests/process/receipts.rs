@@ -1,7 +1,7 @@
 //! Getting receipts, and what `verify` makes of them.
 
-use quorate::internals::crypto::Mode;
 use quorate::{Error, Operation};
+use quorate_types::membership::Mode;
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, edit};

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
-use quorate::internals::app::{kv, state_key};
-use quorate::internals::config::NodeConfig;
-use quorate::internals::crypto::Mode;
-use quorate::internals::store::{StateStore, VoteStore};
-use quorate::internals::types::{Duty, ReplicaId};
+use quorate::config::NodeConfig;
+use quorate::store::{StateStore, VoteStore};
+use quorate_app::{kv, state_key};
+use quorate_types::membership::Mode;
+use quorate_types::{Duty, ReplicaId};
 
 use crate::ceremony::{genesis, make_cards, node_init, vacant};
 use crate::lab::{Lab, contents, edit, eventually, offline};

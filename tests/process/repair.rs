@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use quorate::internals::crypto::Mode;
-use quorate::internals::types::Duty;
+use quorate_types::Duty;
+use quorate_types::membership::Mode;
 use serde_json::json;
 use walkdir::WalkDir;
 

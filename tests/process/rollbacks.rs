@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use quorate::internals::config::NodeConfig;
-use quorate::internals::consensus::Record;
-use quorate::internals::crypto::Mode;
-use quorate::internals::message::{BatchBuilder, Operations, Request};
-use quorate::internals::store::VoteStore;
-use quorate::internals::types::Duty;
+use quorate::config::NodeConfig;
+use quorate::store::VoteStore;
+use quorate_consensus::Record;
+use quorate_types::Duty;
+use quorate_types::membership::Mode;
+use quorate_types::message::{BatchBuilder, Operations, Request};
 use rustix::process::Signal;
 
 use crate::lab::{Lab, offline, succeed};

@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use quorate::internals::crypto::Mode;
 use quorate::{Error, Operation};
+use quorate_types::membership::Mode;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use quorate::internals::testnet::Scenario;
+use quorate::testnet::Scenario;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -59,8 +59,8 @@ fn violated(report: &Value) -> Vec<&str> {
 #[test]
 fn every_shipped_scenario_loads_and_every_attack_has_one() {
     use clap::ValueEnum;
-    use quorate::internals::adversary::Kind;
-    use quorate::internals::testnet::rogue::Attack;
+    use quorate::testnet::rogue::Attack;
+    use quorate_sim::adversary::Kind;
     for folder in ["deploy/scenarios", "benches/scenarios"] {
         let files = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap();
         files.for_each(|file| drop(Scenario::load(&file.unwrap().path()).unwrap()));

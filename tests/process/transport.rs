@@ -2,15 +2,14 @@
 
 use std::net::UdpSocket;
 
-use quorate::internals::config::members_of;
-use quorate::internals::consensus::pbft::{Commit, Message, Vote};
-use quorate::internals::crypto::{ClusterTag, Digest, Mode, Signer};
-use quorate::internals::message::{Operations, Request, ToReplica};
-use quorate::internals::net::{DialError, Dialer, Frame, Port, Rebuff};
-use quorate::internals::replica::PeerMessage;
-use quorate::internals::types::codec;
-use quorate::internals::{consensus, system};
-use quorate::{Client, Error, SecretKey};
+use quorate::{Client, Error, SecretKey, system};
+use quorate_consensus::pbft::Message;
+use quorate_net::{DialError, Dialer, Frame, Port, Rebuff};
+use quorate_replica::PeerMessage;
+use quorate_types::codec;
+use quorate_types::crypto::{Digest, Signer};
+use quorate_types::membership::{ClusterTag, Mode};
+use quorate_types::message::{Commit, Operations, Request, ToReplica, Vote};
 
 use crate::lab::{Lab, PATIENCE, edit, eventually};
 
@@ -42,7 +41,7 @@ async fn dial(lab: &Lab, port: Port, key: SecretKey, cluster: ClusterTag, expect
 #[tokio::test]
 async fn only_a_members_key_for_this_very_cluster_connects_as_a_peer() {
     let lab = lone_replica();
-    let (cluster, stranger) = (members_of(&lab.cluster()).tag(), SecretKey::from_seed([9; 32]));
+    let (cluster, stranger) = (lab.cluster().members().clone().tag(), SecretKey::from_seed([9; 32]));
     for outsider in [stranger, lab.key()] {
         assert_eq!(dial(&lab, Port::Peers, outsider, cluster, 0).await, Err(DialError::Rebuffed(Rebuff::UnknownKey)));
     }
@@ -71,10 +70,10 @@ async fn malformed_replayed_and_oversized_frames_are_dropped_and_counted() {
     let mut lab = Lab::prepared(4, |_| {});
     (0..3).for_each(|id| lab.start(id));
     lab.level().await;
-    let members = members_of(&lab.cluster());
+    let members = lab.cluster().members().clone();
     let commit =
         Signer::new(&members, 3, key_of(&lab, 3)).sign(Commit(Vote { view: 0, slot: 9, digest: Digest::default() }));
-    let vote = codec::encode(&PeerMessage::Consensus(0, consensus::Message::Pbft(Message::Commit(commit))));
+    let vote = codec::encode(&PeerMessage::Consensus(0, quorate_consensus::Message::Pbft(Message::Commit(commit))));
     let expiry = system::unix_time() + 60_000;
     let request = codec::encode(&ToReplica::Submit(Request::sign(
         members.cluster(),
@@ -110,7 +109,7 @@ async fn malformed_replayed_and_oversized_frames_are_dropped_and_counted() {
 #[tokio::test]
 async fn a_false_signature_cuts_its_senders_key_off_and_nobody_elses() {
     let lab = Lab::running(1);
-    let (members, admin) = (members_of(&lab.cluster()), quorate::load_key(lab.layout.admin_key()).unwrap());
+    let (members, admin) = (lab.cluster().members().clone(), quorate::load_key(lab.layout.admin_key()).unwrap());
     let sign = |nonce| Request::sign(members.cluster(), &admin, [nonce; 16], u64::MAX, Operations::default());
     let forged = Frame::of(&ToReplica::Submit(Request::signed(sign(0).content().clone(), sign(1).signature())));
     let dialer = Dialer::new(Port::Clients, members.tag(), lab.key());
@@ -150,7 +149,7 @@ async fn a_later_release_agrees_on_the_newest_shared_wire_version_or_is_told_tha
         for (oldest, newest, agreed) in
             [(1, 1, Ok(1)), (1, 4, Ok(2)), (3, 4, Err(DialError::Rebuffed(Rebuff::OtherVersion)))]
         {
-            let mut dialer = Dialer::new(port, members_of(&lab.cluster()).tag(), key.clone());
+            let mut dialer = Dialer::new(port, lab.cluster().members().clone().tag(), key.clone());
             (dialer.hello.oldest, dialer.hello.newest) = (oldest, newest);
             let answer = async || {
                 let link = dialer.dial(&address(&lab, port), key_of(&lab, 0).public()).await;

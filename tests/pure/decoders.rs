@@ -8,19 +8,19 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use quorate::internals::app::kv::Op;
-use quorate::internals::app::ledger;
-use quorate::internals::config::{Card, Petition, parse_cluster};
-use quorate::internals::crypto::{Mode, Verifier};
-use quorate::internals::message::{
+use quorate::config::{Card, Petition};
+use quorate_app::kv::Op;
+use quorate_app::ledger;
+use quorate_replica::{Disk, PeerMessage};
+use quorate_sim::Plan;
+use quorate_sim::stage::{MOMENT, Stage, T, pruning};
+use quorate_types::codec;
+use quorate_types::crypto::Verifier;
+use quorate_types::membership::Mode;
+use quorate_types::message::{
     Answer, Ask, Change, Header, Operations, Outcome, Proposal, Query, Replies, SystemOp, ToClient, ToReplica,
 };
-use quorate::internals::replica::{Disk, PeerMessage};
-use quorate::internals::sim::Plan;
-use quorate::internals::sim::world::key;
-use quorate::internals::types::codec;
-
-use crate::stage::{MOMENT, Stage, T, pruning};
+use quorate_types::testing::key;
 
 pub fn seeded(cases: u32) -> TestRunner {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
@@ -108,7 +108,7 @@ fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
          max_lifetime = '1day'\nid_retention = '1h'\nlease = '1s'\nlease_margin = '50ms'\nrejoin_period = '1m'\n\
          [[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
     );
-    parse_cluster(&cluster).unwrap();
+    Cluster::parse(&cluster).unwrap();
     let mut calm = Stage::new(4);
     calm.write(1);
     let receipt = calm.world.users[0].receipts.values().next().unwrap().to_json();

@@ -1,9 +1,9 @@
 //! Files as people save them. Each gives what the clean one does, or a message that names the cause.
 
 use quorate::SecretKey;
-use quorate::internals::config::{Card, Petition, members_of, parse_cluster};
-use quorate::internals::sim::world::key;
-use quorate::internals::testnet::Scenario;
+use quorate::config::{Card, Petition};
+use quorate::testnet::Scenario;
+use quorate_types::testing::key;
 
 const CLUSTER: &str = include_str!("../samples/1/pbft/cluster.toml");
 const CARD: &str = include_str!("../samples/1/pbft/replica.card");
@@ -17,14 +17,14 @@ type Reader = fn(&str) -> Result<String, String>;
 
 fn documents() -> [(&'static str, Reader); 6] {
     fn receipt(text: &str) -> Result<String, String> {
-        parse_cluster(CLUSTER)?.verify_receipt(text).map(|it| it.to_json()).map_err(|why| why.to_string())
+        Cluster::parse(CLUSTER)?.verify_receipt(text).map(|it| it.to_json()).map_err(|why| why.to_string())
     }
     fn evidence(text: &str) -> Result<String, String> {
-        let lineage = quorate::internals::config::lineage_of(&parse_cluster(CLUSTER)?);
-        quorate::internals::audit::evidence::verify(text, &lineage).map(|(_, proofs)| format!("{proofs:?}"))
+        let lineage = quorate::config::lineage_of(&Cluster::parse(CLUSTER)?);
+        quorate::audit::evidence::verify(text, &lineage).map(|(_, proofs)| format!("{proofs:?}"))
     }
     [
-        (CLUSTER, |text| parse_cluster(text).map(|cluster| format!("{:?}", members_of(&cluster)))),
+        (CLUSTER, |text| Cluster::parse(text).map(|cluster| format!("{:?}", cluster.members().clone()))),
         (CARD, |text| Card::parse(text).map(|card| card.to_toml())),
         (PROPOSAL, |text| Petition::parse(text).map(|petition| petition.to_toml())),
         (SCENARIO, |text| Scenario::parse("", text).map(|it| format!("{:?}", (it.events, it.load, it.expect)))),

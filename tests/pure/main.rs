@@ -1,36 +1,6 @@
-//! Tests with no socket, file or clock. Clusters run in the simulator, with every checker watching.
+//! Tests that cross the crates, and need no process: the pinned formats, the decoders, and the files that people write.
 
-mod budgets;
-mod catch_up;
-mod certificates;
-mod chain;
-mod checkers;
-mod clients;
-mod cluster_clock;
-mod crypto;
 mod decoders;
-mod defaults;
-mod durability;
-mod election;
-mod epochs;
-mod execution;
-mod fairness;
-mod fast_reads;
 mod files;
 mod formats;
-mod governance;
-mod learners;
-mod leases;
-mod ledger;
-mod ordering;
-mod paxos;
-mod rejoin;
-mod repair;
-mod rights;
-mod seeds;
-mod stage;
-mod synod;
 mod testnet;
-mod upgrades;
-mod view_change;
-mod waste;

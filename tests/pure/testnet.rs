@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use quorate::internals::bench::Slice;
-use quorate::internals::net::{Door, Entry};
-use quorate::internals::testnet::report::{Sample, Usage};
-use quorate::internals::testnet::{Condition, End, Impairment, Links, Scenario, levelness};
+use quorate::loadgen::Slice;
+use quorate::testnet::report::{Sample, Usage};
+use quorate::testnet::{Condition, End, Impairment, Links, Scenario, levelness};
+use quorate_net::{Door, Entry};
 
 const ONE_WAY: (End, End) = (End::Replica(0), End::Clients);
 

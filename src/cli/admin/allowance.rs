@@ -2,16 +2,16 @@
 
 use std::ffi::OsStr;
 
+use quorate_client::config::Cluster;
+use quorate_client::{Operation, Reply};
+use quorate_types::crypto::PublicKey;
 use serde_json::json;
 
 use crate::cli::data::Caller;
 use crate::cli::keys::key_or_card;
 use crate::cli::{Failure, Output};
-use crate::client::{Operation, Reply};
-use crate::config::Cluster;
-use crate::crypto::PublicKey;
-use crate::view::cluster::{UPGRADE, older_rules};
-use crate::view::rights::{allowance_in_words, limit_in_words};
+use crate::render::cluster::{UPGRADE, older_rules};
+use crate::render::rights::{allowance_in_words, limit_in_words};
 
 pub fn require_allowances(cluster: &Cluster) -> Result<(), Failure> {
     match older_rules(cluster.members()).filter(|_| cluster.members().version() < 2) {

@@ -2,6 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use quorate_client::clock::unix_time;
+use quorate_client::config::Cluster;
+use quorate_client::survey::{self, Survey};
+use quorate_client::{Archive, Error, Operation, Reply};
+use quorate_replica::execution::{amended, check_approvals, presence};
+use quorate_types::membership::Membership;
+use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
+use quorate_types::{Addresses, Epoch, Millis, ReplicaId, Versions, codec};
 use serde_json::json;
 
 use super::allowance::{require_allowances, show_setting};
@@ -9,16 +17,9 @@ use super::show_rights;
 use crate::cli::data::Caller;
 use crate::cli::draft::Draft;
 use crate::cli::{Failure, Output, Target, files};
-use crate::client::survey::Survey;
-use crate::client::{Archive, Error, Operation, Reply, survey};
-use crate::config::{Cluster, Petition};
-use crate::crypto::Membership;
-use crate::execution::{amended, check_approvals, presence};
-use crate::message::{Approvals, Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
-use crate::system::unix_time;
-use crate::types::{Addresses, Epoch, Millis, ReplicaId, Versions, codec};
-use crate::view::cluster::Status;
-use crate::view::{Bytes, change};
+use crate::config::Petition;
+use crate::render::cluster::Status;
+use crate::render::{Bytes, change};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A member that has yet to move does not answer, and the rest may be no quorum.
@@ -239,8 +240,10 @@ impl<'a> Session<'a> {
     }
 }
 
-fn decoded<T: borsh::BorshDeserialize>(Reply { height, request, result }: Reply<Vec<u8>>) -> Result<Reply<T>, Error> {
-    Ok(Reply { height, request, result: codec::decode(&result).map_err(|_| Error::UnexpectedResult)? })
+fn decoded<T: borsh::BorshDeserialize>(
+    Reply { height, request, result, .. }: Reply<Vec<u8>>,
+) -> Result<Reply<T>, Error> {
+    Ok(Reply::new(height, request, codec::decode(&result).map_err(|_| Error::UnexpectedResult)?))
 }
 
 /// It only adds to the file, so comments and edited addresses stay. Returns what the file then says.

@@ -11,6 +11,13 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use enact::Session;
+use quorate_client::clock::unix_time;
+use quorate_client::config::Cluster;
+use quorate_client::{Operation, Reply};
+use quorate_types::crypto::PublicKey;
+use quorate_types::limits::{MAX_LISTED_KEYS, MAX_PROPOSAL_LIFETIME};
+use quorate_types::message::{Approvals, Change, Proposal, Retirement, Rights};
+use quorate_types::{Millis, Versions};
 use serde_json::json;
 use wish::Wish;
 
@@ -18,14 +25,8 @@ use super::data::Caller;
 use super::draft::Draft;
 use super::files::{advise, require_absent, write_public};
 use super::{Failure, Output};
-use crate::client::{Operation, Reply};
-use crate::config::{Cluster, Petition};
-use crate::crypto::PublicKey;
-use crate::message::{Approvals, Change, Proposal, Retirement, Rights};
-use crate::system::unix_time;
-use crate::types::limits::{MAX_LISTED_KEYS, MAX_PROPOSAL_LIFETIME};
-use crate::types::{Millis, Versions};
-use crate::view::{self, change, rights};
+use crate::config::Petition;
+use crate::render::{self, change, rights};
 
 #[derive(Args)]
 #[command(
@@ -192,7 +193,7 @@ fn require_current(path: &Path, proposal: &Proposal) -> Result<(), Failure> {
     let now = unix_time();
     match proposal.expiry.filter(|expiry| !(now..=now + MAX_PROPOSAL_LIFETIME + CLOCK_ERROR).contains(expiry)) {
         Some(expiry) => Err(Failure::no(
-            format!("the expiry of {}, {}, is not within the next 30 days", path.display(), view::time(expiry)),
+            format!("the expiry of {}, {}, is not within the next 30 days", path.display(), render::time(expiry)),
             "Check this machine's clock, or propose it again",
         )),
         None => Ok(()),
@@ -234,7 +235,7 @@ fn show(Petition { proposal, approvals }: &Petition, cluster: &Cluster, output: 
         (_, true) => format!("\n  {key} (a new key, which shows only that it is held)"),
         _ => format!("\n  {key} (not an admin)"),
     };
-    let expiry = proposal.expiry.map(view::time);
+    let expiry = proposal.expiry.map(render::time);
     let newcomers = match &proposal.change {
         Change::SetAdmins { admins, threshold } if expiry.is_some() => {
             let signed = approvals.keys().filter(|key| admins.contains(key)).count();

@@ -1,11 +1,11 @@
 //! Submits the cluster's retirement, which goes to each member and is never ordered.
 
+use quorate_client::{Error, survey};
+use quorate_types::message::{Approvals, Hindrance, Retirement};
 use serde_json::json;
 
 use crate::cli::files::advise;
 use crate::cli::{Failure, Output, Target};
-use crate::client::{Error, survey};
-use crate::message::{Approvals, Hindrance, Retirement};
 
 pub async fn submit(target: &Target, approvals: Approvals, output: Output) -> Result<(), Failure> {
     let (retirement, key) = (Retirement { approvals }, target.key()?);

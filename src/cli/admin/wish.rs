@@ -5,17 +5,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use quorate_app::ledger::{self, NewAccount};
+use quorate_app::{NAMES, SYSTEM};
+use quorate_types::membership::Mode;
+use quorate_types::message::{AppId, Change, Permit};
+use quorate_types::{ReplicaId, Versions, codec};
 
-use crate::app::ledger::{self, NewAccount};
-use crate::app::{NAMES, SYSTEM};
 use crate::cli::Failure;
 use crate::cli::data::Payload;
 use crate::cli::files::load_member_card;
 use crate::cli::genesis::majority;
 use crate::cli::keys::{Places, key_or_card};
-use crate::crypto::Mode;
-use crate::message::{AppId, Change, Permit};
-use crate::types::{ReplicaId, Versions, codec};
 
 #[derive(Subcommand)]
 pub enum Wish {
@@ -164,7 +164,7 @@ impl Wish {
                 Change::SetAllowance(key_or_card(&public_key)?, mib_per_hour)
             }
             Self::OpenOverdraft { name, asset, owner } => {
-                let account = NewAccount { name, asset, owner: Some(key_or_card(&owner)?), overdraft: true };
+                let account = NewAccount::new(name, asset).with_owner(Some(key_or_card(&owner)?)).with_overdraft(true);
                 Change::Run(ledger::ID, codec::encode(&ledger::Op::Open(account)))
             }
             Self::Call { application, operation } => Change::Run(application, operation.read()?),

@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
+use quorate_client::snapshot::SnapshotError;
+use quorate_client::{Archive, Error, Operation};
+use quorate_types::message::Offer;
+use quorate_types::{Height, HeightSet, ReplicaId};
+
 use super::report;
 use crate::backup::{SaveError, Saving, Scope};
 use crate::cli::draft::{Draft, PRIVATE};
 use crate::cli::failure::ASK_STATUS;
-use crate::cli::progress;
-use crate::cli::{Failure, Output, Target};
-use crate::client::snapshot::SnapshotError;
-use crate::client::{Archive, Error, Operation};
-use crate::message::Offer;
-use crate::types::{Height, HeightSet, ReplicaId};
-use crate::view::chain;
+use crate::cli::{Failure, Output, Target, progress};
+use crate::render::chain;
 
 /// With no file, the state is checked and not kept.
 pub async fn fetch(

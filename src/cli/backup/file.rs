@@ -6,22 +6,22 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::ProgressBar;
+use quorate_app::Applications;
+use quorate_client::config::Cluster;
+use quorate_replica::Disk;
+use quorate_replica::execution::{StoreError, Tip};
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::membership::Origin;
+use quorate_types::message::{Entry, Offer};
+use quorate_types::proof::{Block, Lineage};
+use quorate_types::{Height, HeightSet};
 
-use crate::app::Applications;
 use crate::audit::{AuditError, Rerun};
 use crate::backup::{Backup, BackupError, Corroboration, Sink};
 use crate::cli::files::CHECK_PATH;
 use crate::cli::{Failure, progress};
-use crate::config::Cluster;
-use crate::crypto::Origin;
-use crate::crypto::merkle::Frontier;
-use crate::execution::{StoreError, Tip};
-use crate::message::{Entry, Offer};
-use crate::proof::{Block, Lineage};
-use crate::replica::Disk;
+use crate::render::chain;
 use crate::store::NewFolder;
-use crate::types::{Height, HeightSet};
-use crate::view::chain;
 
 #[derive(Args, Clone, Default)]
 pub struct Earlier {

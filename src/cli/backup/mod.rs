@@ -8,16 +8,16 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 pub use file::{Earlier, Trust, check, fill};
+use quorate_app::Applications;
+use quorate_types::message::Offer;
+use quorate_types::{Height, HeightSet, ReplicaId};
 use serde_json::json;
 
 use super::runtime::{on_one_thread, unless_stopped};
 use super::{Failure, Output, Target, files, rejoin};
-use crate::app::Applications;
 use crate::backup::Scope;
-use crate::message::Offer;
+use crate::render::time;
 use crate::store::NewFolder;
-use crate::types::{Height, HeightSet, ReplicaId};
-use crate::view::time;
 
 #[derive(Args)]
 pub struct Backups {

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use quorate_app::Applications;
+use quorate_replica::execution::StoreError;
+
 use super::{Earlier, check, report};
-use crate::app::Applications;
 use crate::backup::Salvage;
 use crate::cli::draft::{Draft, PRIVATE};
 use crate::cli::{Failure, Output, files};
-use crate::execution::StoreError;
 use crate::store::{Folder, StateStore, VoteStore};
 
 enum Unsaved {

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use clap::Args;
+use quorate_types::ReplicaId;
+use quorate_types::membership::Mode;
 use serde_json::json;
 
 use crate::cli::files::{CHECK_PATH, cannot_write, quoted};
 use crate::cli::{Failure, Output};
 use crate::config::layout::Layout;
-use crate::crypto::Mode;
 use crate::testnet::MAX_REPLICAS;
 use crate::testnet::control::{self, Order, SOCKET};
-use crate::types::ReplicaId;
 
 const READY: &str = "ready";
 

@@ -68,7 +68,7 @@ fn names<T: ValueEnum>() -> String {
 }
 
 fn attacks() -> String {
-    format!("A replica's kinds: {}.\nA client's: {}.", names::<crate::adversary::Kind>(), names::<Attack>())
+    format!("A replica's kinds: {}.\nA client's: {}.", names::<quorate_sim::adversary::Kind>(), names::<Attack>())
 }
 
 impl Testnet {

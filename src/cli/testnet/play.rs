@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use quorate_types::text::printable;
+
 use crate::cli::files::{advise, cannot_write};
 use crate::cli::{Failure, Output, progress};
 use crate::testnet::report::{self, Report, Status};
 use crate::testnet::{self, Scenario};
-use crate::types::text::printable;
 
 pub async fn play(program: &Path, scenario: &Path, folder: &Path, output: Output) -> Result<(), Failure> {
     let scenario =

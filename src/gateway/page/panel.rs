@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use maud::{Markup, html};
+use quorate_client::{Archive, Error, survey};
+use quorate_types::Height;
+use quorate_types::proof::Block;
 
 use super::Detail;
-use crate::client::{Archive, Error, survey};
 use crate::gateway::Gateway;
-use crate::proof::Block;
-use crate::types::Height;
-use crate::view::cluster::{Status, margin_in_words};
-use crate::view::evidence::Charges;
-use crate::view::{describe, time};
+use crate::render::cluster::{Status, margin_in_words};
+use crate::render::evidence::Charges;
+use crate::render::{describe, time};
 
 /// The page is most needed when the cluster does not answer.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -8,13 +8,13 @@ use std::fmt;
 
 pub use page::page;
 use procfs::Current;
+use quorate_types::limits::MIB;
+use quorate_types::membership::Mode;
+use quorate_types::{Epoch, Height, Millis, ReplicaId, View};
 use serde::Serialize;
 
-use crate::bench::{self, Slice};
-use crate::crypto::Mode;
-use crate::types::limits::MIB;
-use crate::types::{Epoch, Height, Millis, ReplicaId, View};
-use crate::view::evidence::Charge;
+use crate::loadgen::{self, Slice};
+use crate::render::evidence::Charge;
 
 /// It rises only if a field is removed or changes its meaning. New fields may come in any release.
 pub const FORMAT: u32 = 1;
@@ -43,7 +43,7 @@ pub struct Run {
     pub passed: bool,
     pub verdicts: Vec<Verdict>,
     pub seconds: f64,
-    pub load: bench::Report,
+    pub load: loadgen::Report,
     pub probe_operations: u64,
     pub longest_wait_ms: f64,
     pub view_changes: usize,

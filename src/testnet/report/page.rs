@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use quorate_types::ReplicaId;
 
 use super::{Fork, Hardware, Report, Run, Status, chart};
-use crate::types::ReplicaId;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 

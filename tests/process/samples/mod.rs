@@ -7,17 +7,17 @@ mod write;
 use std::path::Path;
 use std::sync::Arc;
 
-use quorate::internals::audit::evidence;
-use quorate::internals::config::layout::{PORTS_PER_REPLICA, write_key};
-use quorate::internals::config::{Card, NodeConfig, Petition, cluster_text, lineage_of};
-use quorate::internals::consensus::Record;
-use quorate::internals::crypto::{Membership, Mode};
-use quorate::internals::execution::Executor;
-use quorate::internals::replica::{Disk, recover};
-use quorate::internals::sim::world::key;
-use quorate::internals::store::{StateStore, VoteStore};
-use quorate::internals::types::codec;
+use quorate::audit::evidence;
+use quorate::config::layout::{PORTS_PER_REPLICA, write_key};
+use quorate::config::{Card, NodeConfig, Petition};
+use quorate::store::{StateStore, VoteStore};
 use quorate::{Applications, Operation};
+use quorate_consensus::Record;
+use quorate_replica::execution::Executor;
+use quorate_replica::{Disk, recover};
+use quorate_types::codec;
+use quorate_types::membership::{Membership, Mode};
+use quorate_types::testing::key;
 use walkdir::WalkDir;
 
 use crate::lab::{Lab, edit};
@@ -80,7 +80,7 @@ fn stores_read_whole(lab: &Lab) -> String {
         let config = NodeConfig::load(&lab.layout.node_file(id)).unwrap();
         let (votes, records) = VoteStore::open(&config.data, config.owner()).unwrap();
         let state = StateStore::open(&config.data, config.owner()).unwrap();
-        contents(lineage_of(&config.cluster).first(), &mut state.disk(&votes).unwrap(), &records)
+        contents(config.cluster.lineage().clone().first(), &mut state.disk(&votes).unwrap(), &records)
     };
     (0..lab.size).map(read).collect()
 }
@@ -89,7 +89,7 @@ fn stores_read_whole(lab: &Lab) -> String {
 fn documents_are_unchanged(sample: &Path) {
     let text = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
     let cluster = quorate::Cluster::load(sample.join("cluster.toml")).unwrap();
-    let lineage = lineage_of(&cluster);
+    let lineage = cluster.lineage().clone();
     assert_eq!(lineage.pinned(), 1);
     assert_eq!(cluster_text(lineage.clone(), write::addresses(lineage.first())), text("cluster.toml"));
     assert_eq!(Card::parse(&text("replica.card")).unwrap().to_toml(), text("replica.card"));

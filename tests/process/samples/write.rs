@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use quorate::internals::app::kv::{self, Op};
-use quorate::internals::app::{SYSTEM, ledger, log};
-use quorate::internals::audit::evidence;
-use quorate::internals::config::layout::{Layout, PORTS_PER_REPLICA};
-use quorate::internals::config::{Card, NodeConfig, Petition, cluster_text};
-use quorate::internals::consensus::{Evidence, Record, paxos, pbft};
-use quorate::internals::crypto::{Digest, Membership, Mode, Signer};
-use quorate::internals::message::{Change, Checkpoint, Proposal, RequestId, SystemOp};
-use quorate::internals::replica::{Disk, Job, Worker};
-use quorate::internals::sim::world::key;
-use quorate::internals::sim::{Plan, Traffic, World};
-use quorate::internals::store::{NewFolder, Owner};
-use quorate::internals::types::{Address, Addresses, Height, ReplicaId, codec};
+use quorate::audit::evidence;
+use quorate::config::layout::{Layout, PORTS_PER_REPLICA};
+use quorate::config::{Card, NodeConfig, Petition};
+use quorate::store::{NewFolder, Owner};
 use quorate::{Applications, Permit};
+use quorate_app::kv::{self, Op};
+use quorate_app::{SYSTEM, ledger, log};
+use quorate_consensus::{Record, paxos, pbft};
+use quorate_replica::{Disk, Job, Worker};
+use quorate_sim::{Plan, Traffic, World};
+use quorate_types::crypto::{Digest, Signer};
+use quorate_types::membership::{Membership, Mode};
+use quorate_types::message::{Change, Checkpoint, Evidence, Proposal, RequestId, SystemOp};
+use quorate_types::testing::key;
+use quorate_types::{Address, Addresses, Height, ReplicaId, codec};
 
 use super::{BASE_PORT, contents, files_in, unpacked};
 use crate::lab::offline;
@@ -105,7 +106,7 @@ fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String 
                 entries.push((key.to_vec(), value.to_vec()));
                 true
             };
-            quorate::internals::execution::StateReader::scan(&source, &[], &mut keep).unwrap();
+            quorate_replica::execution::StateReader::scan(&source, &[], &mut keep).unwrap();
             let skipped = 1..=head.header.height;
             disk.mark_missing(skipped.clone())
                 .and_then(|()| disk.stage(&entries))

@@ -1,17 +1,18 @@
 //! Version 1 of Quorate's rules. The words of a refusal are hashed into its block, so they are pinned too.
 
 use borsh::BorshSerialize;
-use quorate::internals::app::kv::{self, Op as Kv};
-use quorate::internals::app::ledger::{self, NewAccount, Op as Ledger, Transfer};
-use quorate::internals::app::{SYSTEM, log};
-use quorate::internals::crypto::{Digest, Genesis, Mode};
-use quorate::internals::message::{Change, Content, Operations, Outcome, Proposal, Request, SystemOp};
-use quorate::internals::types::{Millis, Versions, codec, limits};
 use quorate::{Applications, OpResult, Permit};
+use quorate_app::kv::{self, Op as Kv};
+use quorate_app::ledger::{self, NewAccount, Op as Ledger, Transfer};
+use quorate_app::{SYSTEM, log};
+use quorate_replica::execution::testing::Chain;
+use quorate_types::crypto::Digest;
+use quorate_types::membership::{Genesis, Mode};
+use quorate_types::message::{Change, Content, Operations, Outcome, Proposal, Request, SystemOp};
+use quorate_types::{Millis, Versions, codec, limits};
 
 use super::values::{addresses, genesis, key, public};
 use super::{Lines, rules};
-use crate::chain::Chain;
 
 const ADMIN: u8 = 5;
 const CLIENT: u8 = 7;

@@ -8,7 +8,7 @@ mod values;
 mod wire;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use quorate::internals::types::codec;
+use quorate_types::codec;
 
 #[derive(Default)]
 struct Lines(Vec<String>);

@@ -1,11 +1,11 @@
 //! The parts of version 1 that need no chain to show.
 
-use quorate::internals::app::{kv, ledger};
-use quorate::internals::crypto::{Genesis, Membership, Rules};
-use quorate::internals::execution::amended;
-use quorate::internals::message::{Change, Outcome, Proposal, SystemOp};
-use quorate::internals::types::{Address, Addresses, Versions, codec, limits};
 use quorate::{Fate, Permit, PublicKey};
+use quorate_app::{kv, ledger};
+use quorate_replica::execution::amended;
+use quorate_types::membership::{Genesis, Membership, Rules};
+use quorate_types::message::{Change, Outcome, Proposal, SystemOp};
+use quorate_types::{Address, Addresses, Versions, codec, limits};
 
 use super::Lines;
 use super::values::{digest, genesis, key, public, request};

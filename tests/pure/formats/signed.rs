@@ -1,12 +1,12 @@
 //! What is hashed and signed.
 
-use quorate::internals::consensus::pbft::{Commit, PrePrepare, Prepare};
-use quorate::internals::crypto::lattice::{Imprint, StateSum};
-use quorate::internals::crypto::merkle::Tree;
-use quorate::internals::crypto::{ClientPolicy, Genesis, Membership, Mode, Signed, Statement};
-use quorate::internals::message::{Batch, Change, Content, Header, Proposal};
-use quorate::internals::proof::Lineage;
-use quorate::internals::proof::text_forms::StepFile;
+use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::merkle::Tree;
+use quorate_types::crypto::{Signed, Statement};
+use quorate_types::membership::{ClientPolicy, Genesis, Membership, Mode};
+use quorate_types::message::{Batch, Change, Commit, Content, Header, PrePrepare, Prepare, Proposal};
+use quorate_types::proof::Lineage;
+use quorate_types::proof::text_forms::StepFile;
 
 use super::Lines;
 use super::values::*;

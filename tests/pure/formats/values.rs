@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use quorate::internals::consensus::pbft::{Complaint, NewView, PrePrepare, Prepare, Prepared, ViewChange, Vote};
-use quorate::internals::crypto::merkle::Frontier;
-use quorate::internals::crypto::{
-    Certificate, Charter, ClientPolicy, Digest, Genesis, Lease, Membership, Mode, Origin, Rules, Signed, Signer,
-    Statement,
-};
-use quorate::internals::message::{
-    Answer, Batch, BatchBuilder, Checkpoint, Content, Header, Offer, Operations, Outcome, Request, Step, Steps,
-};
-use quorate::internals::types::{Addresses, Versions};
 use quorate::{OpResult, PublicKey, SecretKey};
+use quorate_consensus::pbft::{Complaint, NewView, Prepared, ViewChange};
+use quorate_types::crypto::merkle::Frontier;
+use quorate_types::crypto::{Certificate, Digest, Signed, Signer, Statement};
+use quorate_types::membership::{Charter, ClientPolicy, Genesis, Lease, Membership, Mode, Origin, Rules};
+use quorate_types::message::{
+    Answer, Batch, BatchBuilder, Checkpoint, Content, Header, Offer, Operations, Outcome, PrePrepare, Prepare, Request,
+    Step, Steps, Vote,
+};
+use quorate_types::{Addresses, Versions};
 
 pub const VOTE: Vote = Vote { view: 3, slot: 4, digest: digest(5) };
 

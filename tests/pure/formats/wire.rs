@@ -1,20 +1,20 @@
 //! Every message, and every record of the vote store.
 
-use quorate::internals::consensus::paxos::synod::Proposal;
-use quorate::internals::consensus::paxos::{self, Promises, Renewal};
-use quorate::internals::consensus::pbft::{self, Commit, PrePrepare, Prepare, Vote};
-use quorate::internals::consensus::stamp::{Doubt, Incarnations, Position, Stamp, Stamps};
-use quorate::internals::consensus::{self, CertifiedBatch, Evidence, Proof, Record, Standing};
-use quorate::internals::crypto::{Digest, Mode};
-use quorate::internals::message::{
-    Ask, Checkpoint, Chunk, Dropped, Hindrance, Lack, Leadership, Outcome, Part, Query, Refusal, ReplicaReport,
-    ReplicaStatus, Replies, Retirement, ToClient, ToReplica,
-};
-use quorate::internals::net::{Frame, Hello, Port, Rebuff};
-use quorate::internals::proof::{Ancestry, Inclusion, Run};
-use quorate::internals::replica::{ClockReading, Fetch, PeerMessage, Progress};
-use quorate::internals::types::{Duty, HeightSet, Resignation, codec};
 use quorate::{OpResult, Rejection};
+use quorate_consensus::paxos::synod::Proposal;
+use quorate_consensus::paxos::{self, Promises, Renewal};
+use quorate_consensus::stamp::{Doubt, Incarnations, Position, Stamp, Stamps};
+use quorate_consensus::{CertifiedBatch, Proof, Record, Standing, pbft};
+use quorate_net::{Frame, Hello, Port, Rebuff};
+use quorate_replica::{ClockReading, Fetch, PeerMessage, Progress};
+use quorate_types::crypto::Digest;
+use quorate_types::membership::Mode;
+use quorate_types::message::{
+    Ask, Checkpoint, Chunk, Commit, Dropped, Evidence, Hindrance, Lack, Leadership, Outcome, Part, PrePrepare, Prepare,
+    Query, Refusal, ReplicaReport, ReplicaStatus, Replies, Retirement, ToClient, ToReplica, Vote,
+};
+use quorate_types::proof::{Ancestry, Inclusion, Run};
+use quorate_types::{Duty, HeightSet, Resignation, codec};
 
 use super::Lines;
 use super::values::*;
@@ -64,11 +64,11 @@ fn paxos_messages() -> Vec<paxos::Message> {
 
 fn peers(lines: &mut Lines) {
     use Resignation::*;
-    let echo = consensus::Message::Pbft(pbft::Message::Echo(1));
+    let echo = quorate_consensus::Message::Pbft(pbft::Message::Echo(1));
     lines.variants("PBFT", pbft_messages());
     lines.variants("Paxos", paxos_messages());
     lines.variants("resignation", [HandOver, NoMajority, Stalled, WrongClock]);
-    lines.variants("consensus", [echo.clone(), consensus::Message::Paxos(paxos::Message::Prepare(1))]);
+    lines.variants("consensus", [echo.clone(), quorate_consensus::Message::Paxos(paxos::Message::Prepare(1))]);
     lines.variants("proof", [Proof::Pbft(certified(Commit(VOTE))), Proof::Paxos(1), Proof::History]);
     let fetches = [
         Fetch::Body { slot: 1, digest: digest(2) },
@@ -96,7 +96,7 @@ fn peers(lines: &mut Lines) {
         PeerMessage::Ancestry(Box::new(ancestry)),
         PeerMessage::Stamp(STAMP),
         PeerMessage::Announce { stamp: STAMP, replaces: Some(Position { incarnation: [5; 16], writes: 6 }) },
-        PeerMessage::Echo { stamp: STAMP, memory: quorate::internals::consensus::stamp::Memory::Sound },
+        PeerMessage::Echo { stamp: STAMP, memory: quorate_consensus::stamp::Memory::Sound },
         PeerMessage::Holdings { height: 9, missing: HeightSet::of(1..=2) },
         PeerMessage::History { last: 1, skip: 2, part: Some(Part { total: 3, bytes: vec![4] }) },
         PeerMessage::Clock(ClockReading { counted: 1, wanted_offset: Some(-2) }),

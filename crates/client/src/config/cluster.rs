@@ -1,0 +1,400 @@
+//! `cluster.toml`: the genesis, where its replicas listen, and each change since. It holds no secret.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use quorate_types::crypto::{Digest, Invalid, PublicKey, Signature};
+use quorate_types::document::{self, FORMAT, hexadecimal};
+use quorate_types::membership::{ClientPolicy, Genesis, Lease, Membership, Mode, Origin, Rules};
+use quorate_types::message::{Approvals, Retirement, Step};
+use quorate_types::proof::Lineage;
+use quorate_types::proof::text_forms::{Hex32, StepFile};
+use quorate_types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
+use serde::{Deserialize, Serialize};
+
+use super::learnt::Learnt;
+use super::{ConfigError, read_text};
+use crate::durable::AtomicFile;
+
+const KIND: &str = "cluster";
+/// Each rejoin interrupts the cluster, so a faulty voter must not be able to make them at will.
+const REJOIN_PERIODS: RangeInclusive<Millis> = 10_000..=24 * 3_600_000;
+
+/// A cluster's members and their addresses. Whoever writes this file chooses whom a client trusts.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub(super) lineage: Lineage,
+    /// Of the founding members.
+    pub(super) addresses: Arc<BTreeMap<ReplicaId, Addresses>>,
+    /// The founding members of each cluster that this one carries on for, the oldest first.
+    pub(super) predecessors: Vec<Arc<Membership>>,
+    pub(super) retirement: Option<Retirement>,
+    /// Where it was read from.
+    pub(super) path: Option<Arc<Path>>,
+    pub(super) learnt: Arc<Learnt>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ClusterFile {
+    kind: String,
+    format: u32,
+    mode: Mode,
+    nonce: Hex32,
+    #[serde(default)]
+    testnet: bool,
+    #[serde(default)]
+    admins: Vec<Key>,
+    threshold: u16,
+    #[serde(default)]
+    clients: Vec<Key>,
+    /// Any key may be a client.
+    #[serde(default)]
+    open: bool,
+    rules: RulesFile,
+    origin: Option<OriginFile>,
+    versions: Versions,
+    replica: Vec<ReplicaFile>,
+    #[serde(default, skip_serializing)]
+    change: Vec<StepFile>,
+    #[serde(default, skip_serializing)]
+    retirement: Vec<ApprovalFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalFile {
+    key: Key,
+    #[serde(with = "hexadecimal")]
+    signature: [u8; 64],
+}
+
+impl ApprovalFile {
+    pub fn list(approvals: &Approvals) -> Vec<Self> {
+        approvals.iter().map(|(&key, signature)| Self { key: Key(key), signature: signature.0 }).collect()
+    }
+
+    pub fn approvals(list: &[Self]) -> Approvals {
+        list.iter().map(|each| (each.key.0, Signature(each.signature))).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct EncodedGenesis(#[serde(with = "hexadecimal")] Vec<u8>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OriginFile {
+    cluster: Hex32,
+    height: Height,
+    checkpoint: Hex32,
+    /// That cluster's, and then that of each cluster before it. Their digests are their ids, so they add no trust.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    geneses: Vec<EncodedGenesis>,
+}
+
+/// None has a default: these are part of the cluster's id, which a later default would change.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RulesFile {
+    checkpoint_interval: Height,
+    #[serde(with = "humantime_serde")]
+    clock_bound: Duration,
+    #[serde(with = "humantime_serde")]
+    max_lifetime: Duration,
+    #[serde(with = "humantime_serde")]
+    id_retention: Duration,
+    #[serde(with = "humantime_serde")]
+    lease: Duration,
+    #[serde(with = "humantime_serde")]
+    lease_margin: Duration,
+    #[serde(with = "humantime_serde")]
+    rejoin_period: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReplicaFile {
+    id: ReplicaId,
+    key: Key,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    learner: bool,
+    peers: Address,
+    clients: Address,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Key(pub PublicKey);
+
+impl TryFrom<String> for Key {
+    type Error = quorate_types::crypto::KeyError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<Key> for String {
+    fn from(key: Key) -> Self {
+        key.0.to_string()
+    }
+}
+
+impl Cluster {
+    /// Reads a `cluster.toml`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let cluster = Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))?;
+        let path = std::path::absolute(path).map_err(|error| ConfigError::at(path, error))?;
+        let learnt = Arc::new(Learnt::of(&path, cluster.members().cluster()));
+        Ok(Self { path: Some(path.into()), learnt, ..cluster })
+    }
+
+    #[doc(hidden)]
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (mut file, changes): (ClusterFile, _) = document::from_toml_with_list(text, KIND, "change")?;
+        file.change.extend(changes);
+        if file.open && !file.clients.is_empty() {
+            return Err("with open = true any key is a client, so the clients list must be empty".into());
+        }
+        let (mut voters, mut learners, mut addresses) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for ReplicaFile { id, key, learner, peers, clients } in file.replica {
+            let group = if learner { &mut learners } else { &mut voters };
+            if group.insert(id, key.0).is_some() {
+                return Err(format!("two replicas have the id {id}"));
+            }
+            addresses.insert(id, Addresses { peers, clients });
+        }
+        let millis = |duration: Duration| Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX);
+        let keys = |list: &str, keys: Vec<Key>| {
+            let mut set = BTreeSet::new();
+            let twice = keys.into_iter().find(|key| !set.insert(key.0));
+            twice.map_or(Ok(set), |key| Err(format!("the key {:.16} is twice among the {list}", key.0)))
+        };
+        let genesis = Genesis {
+            nonce: file.nonce.0,
+            mode: file.mode,
+            testnet: file.testnet,
+            voters,
+            learners,
+            admins: keys("admins", file.admins)?,
+            threshold: file.threshold,
+            versions: file.versions,
+            clients: if file.open {
+                ClientPolicy::Anyone
+            } else {
+                ClientPolicy::Listed(keys("clients", file.clients)?)
+            },
+            rules: Rules {
+                checkpoint_interval: file.rules.checkpoint_interval,
+                clock_bound: millis(file.rules.clock_bound),
+                max_lifetime: millis(file.rules.max_lifetime),
+                id_retention: millis(file.rules.id_retention),
+                lease: Lease { length: millis(file.rules.lease), margin: millis(file.rules.lease_margin) },
+                rejoin_period: millis(file.rules.rejoin_period),
+            },
+            origin: file.origin.as_ref().map(|OriginFile { cluster, height, checkpoint, .. }| Origin {
+                cluster: Digest(cluster.0),
+                height: *height,
+                checkpoint: Digest(checkpoint.0),
+            }),
+        };
+        let mut cluster = Self::new(genesis, addresses)?;
+        for EncodedGenesis(bytes) in file.origin.into_iter().flat_map(|origin| origin.geneses) {
+            let successor = cluster.predecessors.first().unwrap_or(cluster.lineage.first());
+            let members = codec::decode(&bytes).ok().and_then(|genesis| Membership::new(genesis).ok());
+            let members =
+                members.filter(|it| successor.genesis().origin.is_some_and(|origin| origin.cluster == it.cluster()));
+            cluster
+                .predecessors
+                .insert(0, Arc::new(members.ok_or("origin.geneses are not those of the earlier clusters")?));
+        }
+        for (number, change) in (1..).zip(file.change) {
+            let step = Step::try_from(change).map_err(|cause| format!("in change {number}, {cause}"))?;
+            let in_turn = step.next.number == number && step.closing.epoch >= cluster.members().epoch();
+            let followed =
+                Invalid::unless(in_turn, "a change is missing").and_then(|()| cluster.lineage.extend([&step]));
+            followed.map_err(|flaw| format!("change {number} does not follow from what is above it: {flaw}"))?;
+        }
+        if !file.retirement.is_empty() {
+            let retirement = Retirement { approvals: ApprovalFile::approvals(&file.retirement) };
+            if !cluster.lineage.epochs().any(|members| retirement.check(members).is_ok()) {
+                return Err("its retirement is not approved by enough of the admins".into());
+            }
+            cluster.retirement = Some(retirement);
+        }
+        Ok(Self { lineage: cluster.lineage.pin(), ..cluster })
+    }
+
+    #[doc(hidden)]
+    pub fn new(genesis: Genesis, addresses: BTreeMap<ReplicaId, Addresses>) -> Result<Self, String> {
+        let members = Membership::new(genesis).map_err(|error| error.to_string())?;
+        members.check_limits()?;
+        if !REJOIN_PERIODS.contains(&members.rules().rejoin_period) {
+            return Err("rejoin_period is from 10s to 1day".into());
+        }
+        if let Some(repeated) = Addresses::repeated(addresses.values()) {
+            return Err(format!("the address {repeated} is given twice"));
+        }
+        Ok(Self::of(Lineage::new(Arc::new(members)), addresses))
+    }
+
+    /// It can only verify.
+    #[doc(hidden)]
+    pub fn without_addresses(lineage: Lineage) -> Self {
+        Self::of(lineage, BTreeMap::new())
+    }
+
+    #[doc(hidden)]
+    pub fn of(lineage: Lineage, addresses: BTreeMap<ReplicaId, Addresses>) -> Self {
+        Self {
+            lineage,
+            addresses: Arc::new(addresses),
+            predecessors: Vec::new(),
+            retirement: None,
+            path: None,
+            learnt: Arc::default(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn carrying_on_for(self, old: &Self) -> Self {
+        Self { predecessors: old.succession(), ..self }
+    }
+
+    /// The founding members of each earlier cluster that the file names, and then this one's.
+    #[doc(hidden)]
+    pub fn succession(&self) -> Vec<Arc<Membership>> {
+        self.predecessors.iter().chain([self.lineage.first()]).cloned().collect()
+    }
+
+    #[doc(hidden)]
+    pub fn retirement(&self) -> Option<&Retirement> {
+        self.retirement.as_ref()
+    }
+
+    /// For a retirement that the newest admins have approved. It is obeyed even if the file cannot take it.
+    #[doc(hidden)]
+    pub fn retire(&mut self, retirement: Retirement) -> Result<(), ConfigError> {
+        self.retirement = Some(retirement);
+        self.remember();
+        let Some(path) = &self.path else { return Ok(()) };
+        let text = read_text(path)?;
+        let written = Self::parse(&text).map_err(|cause| ConfigError::at(path, cause))?;
+        // The new cluster's file may have taken its place.
+        if written.members().cluster() != self.members().cluster() || written.retirement.is_some() {
+            return Ok(());
+        }
+        let text = text + &self.changes_after(written.lineage.pinned()) + &self.retirement_tables();
+        AtomicFile::rewrite(path, &text).map_err(|error| ConfigError::at(path, format!("cannot write it: {error}")))
+    }
+
+    pub(super) fn retirement_tables(&self) -> String {
+        #[derive(Serialize)]
+        struct Addition {
+            retirement: Vec<ApprovalFile>,
+        }
+        let text = |retirement: &Retirement| {
+            let tables = toml::to_string(&Addition { retirement: ApprovalFile::list(&retirement.approvals) });
+            format!("\n# The admins have retired this cluster.\n{}", tables.expect("every field has a TOML form"))
+        };
+        self.retirement.as_ref().map(text).unwrap_or_default()
+    }
+
+    /// What to add to the text of a file that is pinned at this epoch, to pin the newest.
+    #[doc(hidden)]
+    pub fn changes_after(&self, pinned: Epoch) -> String {
+        #[derive(Serialize)]
+        struct Addition {
+            change: [StepFile; 1],
+        }
+        let text = |step: &Step| {
+            let (epoch, addition) = (step.closing.epoch + 1, Addition { change: [step.into()] });
+            let table = toml::to_string(&addition).expect("every field has a TOML form");
+            format!("\n# From epoch {epoch}: {}.\n{table}", self.lineage.as_of(epoch))
+        };
+        self.lineage.changes_through(Epoch::MAX).iter().filter(|step| step.closing.epoch >= pinned).map(text).collect()
+    }
+
+    /// The genesis alone.
+    #[doc(hidden)]
+    pub fn to_toml(&self) -> String {
+        let first = self.lineage.first();
+        let Genesis { nonce, mode, testnet, admins, threshold, versions, clients, rules, origin, .. } = first.genesis();
+        let replica = |(id, key)| {
+            let Addresses { peers, clients } = self.addresses[&id].clone();
+            ReplicaFile { id, key: Key(key), learner: !first.is_voter(id), peers, clients }
+        };
+        let file = ClusterFile {
+            kind: KIND.into(),
+            format: FORMAT,
+            mode: *mode,
+            nonce: Hex32(*nonce),
+            testnet: *testnet,
+            admins: admins.iter().copied().map(Key).collect(),
+            threshold: *threshold,
+            versions: versions.clone(),
+            clients: match clients {
+                ClientPolicy::Anyone => Vec::new(),
+                ClientPolicy::Listed(keys) => keys.iter().copied().map(Key).collect(),
+            },
+            open: *clients == ClientPolicy::Anyone,
+            rules: RulesFile {
+                checkpoint_interval: rules.checkpoint_interval,
+                clock_bound: Duration::from_millis(rules.clock_bound),
+                max_lifetime: Duration::from_millis(rules.max_lifetime),
+                id_retention: Duration::from_millis(rules.id_retention),
+                lease: Duration::from_millis(rules.lease.length),
+                lease_margin: Duration::from_millis(rules.lease.margin),
+                rejoin_period: Duration::from_millis(rules.rejoin_period),
+            },
+            origin: origin.map(|Origin { cluster, height, checkpoint }| OriginFile {
+                cluster: Hex32(cluster.0),
+                height,
+                checkpoint: Hex32(checkpoint.0),
+                geneses: self.predecessors.iter().rev().map(|it| EncodedGenesis(codec::encode(it.genesis()))).collect(),
+            }),
+            replica: first.all().map(replica).collect(),
+            change: Vec::new(),
+            retirement: Vec::new(),
+        };
+        let body = toml::to_string(&file).expect("every field has a TOML form");
+        format!(
+            "# The founding members' addresses may be edited. Everything else is signed, or makes up the cluster's id.\n{body}"
+        )
+    }
+
+    #[doc(hidden)]
+    pub fn lineage(&self) -> &Lineage {
+        &self.lineage
+    }
+
+    #[doc(hidden)]
+    pub fn lineage_mut(&mut self) -> &mut Lineage {
+        &mut self.lineage
+    }
+
+    /// Of the newest epoch.
+    #[doc(hidden)]
+    pub fn members(&self) -> &Arc<Membership> {
+        self.lineage.newest()
+    }
+
+    /// Those before the latest, if the admins have moved it.
+    #[doc(hidden)]
+    pub fn earlier_addresses(&self, id: ReplicaId) -> Option<&Addresses> {
+        let set = self.lineage.epochs().rev().filter_map(|members| members.charter().addresses.get(&id));
+        set.chain(self.addresses.get(&id)).find(|its| *its != self.addresses(id))
+    }
+
+    /// The latest that are known. The id must be that of a member of some epoch.
+    #[doc(hidden)]
+    pub fn addresses(&self, id: ReplicaId) -> &Addresses {
+        let set = self.lineage.epochs().rev().find_map(|members| members.charter().addresses.get(&id));
+        set.unwrap_or_else(|| &self.addresses[&id])
+    }
+}

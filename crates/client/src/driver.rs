@@ -1,0 +1,305 @@
+//! The task behind a [`Client`](super::Client): packs calls into requests and runs the session over QUIC.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use quorate_net::Frame;
+use quorate_types::crypto::{SecretKey, Verifier};
+use quorate_types::limits::{KIB, MIB};
+use quorate_types::message::{AppId, Content, OpResult, Operations, Outcome, Refusal, Request, RequestId};
+use quorate_types::proof::Receipt;
+use quorate_types::{Millis, ReplicaId};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use crate::clock::unix_time;
+use crate::config::Cluster;
+use crate::contacts::{Contacts, Heard};
+use crate::entropy::random_bytes;
+use crate::session::{Output, Session};
+use crate::{Access, Answered, Error};
+
+const TICK: Duration = Duration::from_millis(25);
+pub const MAX_PACKED_OPERATIONS: usize = 1024;
+const MAX_PACKED_BYTES: usize = 256 * KIB;
+/// With this many requests unanswered, calls wait and share the next one, unless they fill it.
+const MAX_PARTIAL_REQUESTS: usize = 2;
+const MAX_UNANSWERED_BYTES: usize = 8 * MIB;
+const MAX_UNANSWERED_REQUESTS: usize = 4096;
+
+pub struct Call {
+    pub app: AppId,
+    pub operation: Vec<u8>,
+    pub access: Access,
+    pub proves: bool,
+    pub idempotency_key: Option<Vec<u8>>,
+    pub deadline: Instant,
+    /// If too few voters have told their time by then, it is dated by this machine's clock.
+    pub sign_by: Instant,
+    pub answer: oneshot::Sender<Result<Answered, Error>>,
+}
+
+impl Call {
+    pub fn finish(self, result: Result<Answered, Error>) {
+        // The caller may have stopped waiting.
+        let _ = self.answer.send(result);
+    }
+}
+
+/// Calls that may share a request.
+#[derive(Default)]
+struct Lane {
+    queued: VecDeque<Call>,
+    unanswered: usize,
+}
+
+const ORDERED: usize = 0;
+const UNORDERED: usize = 1;
+/// A receipt shows its whole request, and an idempotency key stands for one, so these share none.
+const ALONE: usize = 2;
+/// Deletes and the like. A disk alarm would turn them away with any new data that shared their request.
+const NOT_ADDING: usize = 3;
+
+struct Sent {
+    lane: usize,
+    /// In the order of the request's operations. One that has timed out is `None`.
+    calls: Vec<Option<Call>>,
+    earliest_deadline: Instant,
+    bytes: usize,
+    /// Some link has been up since it was signed, so it may run.
+    may_have_arrived: bool,
+    receipt: Option<Box<Receipt>>,
+}
+
+pub struct Driver {
+    contacts: Contacts,
+    key: SecretKey,
+    session: Session,
+    started: Instant,
+    operations_per_request: usize,
+    /// Voters that answered a dial, and said no.
+    rebuffs: BTreeMap<ReplicaId, Error>,
+    lanes: [Lane; 4],
+    sent: BTreeMap<RequestId, Sent>,
+    sent_bytes: usize,
+}
+
+impl Driver {
+    /// Runs until every `Client` is dropped.
+    pub async fn run(cluster: Cluster, key: SecretKey, packing: usize, mut calls: mpsc::UnboundedReceiver<Call>) {
+        let contacts = Contacts::new(&cluster, &key);
+        let mut driver = Self {
+            session: Session::new(contacts.cluster().lineage().clone(), Verifier::new(random_bytes())),
+            contacts,
+            key,
+            started: Instant::now(),
+            operations_per_request: packing,
+            rebuffs: BTreeMap::new(),
+            lanes: Default::default(),
+            sent: BTreeMap::new(),
+            sent_bytes: 0,
+        };
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut arrived = Vec::new();
+        loop {
+            tokio::select! {
+                count = calls.recv_many(&mut arrived, usize::MAX) => match count {
+                    0 => return,
+                    _ => arrived.drain(..).for_each(|call| driver.queue(call)),
+                },
+                heard = driver.contacts.next() => driver.hear(heard),
+                _ = ticks.tick(), if !driver.is_idle() => driver.tick(),
+            }
+            driver.carry_out();
+            [UNORDERED, ALONE, NOT_ADDING, ORDERED].into_iter().for_each(|lane| driver.pack(lane));
+            driver.carry_out();
+        }
+    }
+
+    fn now(&self) -> Millis {
+        self.started.elapsed().as_millis() as Millis
+    }
+
+    fn is_idle(&self) -> bool {
+        self.sent.is_empty() && self.lanes.iter().all(|lane| lane.queued.is_empty())
+    }
+
+    fn queue(&mut self, call: Call) {
+        let lane = match call.access {
+            _ if call.proves || call.idempotency_key.is_some() => ALONE,
+            Access::Read => UNORDERED,
+            _ if quorate_app::adds_data(call.app, &call.operation) == Some(false) => NOT_ADDING,
+            _ => ORDERED,
+        };
+        self.lanes[lane].queued.push_back(call);
+    }
+
+    fn hear(&mut self, heard: Heard) {
+        match &heard {
+            Heard::Up(replica) => {
+                self.rebuffs.remove(replica);
+                self.sent.values_mut().for_each(|sent| sent.may_have_arrived = true);
+            }
+            Heard::Down(replica, error) if error.is_final() && self.session.members().is_voter(*replica) => {
+                self.rebuffs.insert(*replica, Error::rebuffed(error));
+            }
+            Heard::Down(replica, _) => drop(self.rebuffs.remove(replica)),
+            Heard::Moved(_) => self.rebuffs.clear(),
+            Heard::Message(..) => {}
+        }
+        let now = self.now();
+        heard.tell(&mut self.session, &self.contacts, now);
+    }
+
+    fn tick(&mut self) {
+        self.session.tick(self.now());
+        let (faults, now) = (self.session.members().faults(), Instant::now());
+        let mismatches = self.rebuffs.values().filter(|rebuff| matches!(rebuff, Error::Mismatch(_))).count();
+        // A new key is sure to be known only to as many replicas as told its admin of the grant.
+        let hopeless = mismatches >= faults.quorum() || self.rebuffs.len() > faults.voters() - faults.witnesses();
+        let retired = self.contacts.cluster().retirement().map(|_| &Error::Retired);
+        let shut_out = retired.is_some() || (hopeless && !self.contacts.has_link() && self.contacts.has_tried_all());
+        let rebuff = retired.or(self.rebuffs.values().nth(faults.witnesses() - 1));
+        for lane in &mut self.lanes {
+            while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
+                call.finish(Err(rebuff.cloned().unwrap_or(Error::NotSent)));
+            }
+        }
+        self.sent.retain(|&id, sent| {
+            if sent.earliest_deadline > now && !shut_out {
+                return true;
+            }
+            let error = match rebuff {
+                Some(rebuff) if !sent.may_have_arrived => rebuff.clone(),
+                Some(Error::UnknownKey) => Error::Revoked(id),
+                _ if self.session.is_refused(id, Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
+                _ => Error::OutcomeUnknown(id),
+            };
+            let late = sent.calls.iter_mut().filter_map(|call| call.take_if(|call| call.deadline <= now || shut_out));
+            late.for_each(|call| call.finish(Err(error.clone())));
+            let wanted = sent.calls.iter().any(Option::is_some);
+            if !wanted {
+                self.sent_bytes -= sent.bytes;
+                self.lanes[sent.lane].unanswered -= 1;
+                self.session.abandon(id);
+            }
+            wanted
+        });
+    }
+
+    fn pack(&mut self, lane: usize) {
+        while self.sent_bytes < MAX_UNANSWERED_BYTES
+            && self.sent.len() < MAX_UNANSWERED_REQUESTS
+            && self.session.may_submit(self.now())
+            && self.contacts.cluster().retirement().is_none()
+            && let Some(count) = self.ready_to_pack(lane)
+            && let Some(time) = self.time_for(&self.lanes[lane].queued[0])
+        {
+            let calls: Vec<_> = self.lanes[lane].queued.drain(..count).collect();
+            let request = self.sign(&calls, time);
+            let send = match lane {
+                UNORDERED => Session::read,
+                _ if calls[0].proves => Session::prove,
+                _ => Session::submit,
+            };
+            let sent = Sent {
+                lane,
+                earliest_deadline: calls.iter().map(|call| call.deadline).min().expect("there is a call"),
+                calls: calls.into_iter().map(Some).collect(),
+                bytes: request.size(),
+                may_have_arrived: self.contacts.has_link(),
+                receipt: None,
+            };
+            self.sent_bytes += sent.bytes;
+            self.sent.insert(request.id(), sent);
+            self.lanes[lane].unanswered += 1;
+            let now = self.now();
+            send(&mut self.session, request, now);
+        }
+    }
+
+    fn time_for(&self, call: &Call) -> Option<Millis> {
+        let wall = unix_time();
+        self.session.cluster_time(wall, self.now()).or_else(|| (call.sign_by <= Instant::now()).then_some(wall))
+    }
+
+    fn sign(&self, calls: &[Call], time: Millis) -> Request {
+        let mut operations = Operations::default();
+        for call in calls {
+            operations.push(call.app, &call.operation).expect("each call was measured, and they fit together");
+        }
+        let nonce = calls[0].idempotency_key.as_ref().map(|text| Content::nonce_for(&self.key, text));
+        let (cluster, client) = (self.session.members().cluster(), self.key.public());
+        let (idempotent, nonce) = (nonce.is_some(), nonce.unwrap_or_else(random_bytes));
+        let expiry = time.saturating_add(self.session.members().rules().usual_lifetime());
+        let mut request = Content { cluster, client, nonce, idempotent, expiry, operations }.sign(&self.key);
+        // Two calls with one idempotency key, in one millisecond, would otherwise share an id.
+        while self.sent.contains_key(&request.id()) {
+            request = Content { expiry: request.content().expiry + 1, ..request.content().clone() }.sign(&self.key);
+        }
+        request
+    }
+
+    /// How many of the queued calls to send now.
+    fn ready_to_pack(&self, lane: usize) -> Option<usize> {
+        let (most, lane) = (if lane == ALONE { 1 } else { self.operations_per_request }, &self.lanes[lane]);
+        let mut bytes = 0;
+        let fits = |call: &&Call| {
+            bytes += call.operation.len();
+            bytes <= MAX_PACKED_BYTES
+        };
+        let count = lane.queued.iter().take(most).take_while(fits).count().max(1);
+        let full = count == most || bytes > MAX_PACKED_BYTES;
+        (!lane.queued.is_empty() && (full || lane.unanswered < MAX_PARTIAL_REQUESTS)).then_some(count)
+    }
+
+    fn carry_out(&mut self) {
+        for output in self.session.take_outputs() {
+            match output {
+                Output::Send(replicas, message) => {
+                    let frame = Frame::of(&message);
+                    replicas.into_iter().for_each(|replica| self.contacts.send(replica, &frame));
+                }
+                Output::Receipt(receipt) => {
+                    self.sent.entry(receipt.request()).and_modify(|sent| sent.receipt = Some(receipt));
+                }
+                Output::Finished(id, outcome) => self.finish(id, outcome),
+            }
+        }
+    }
+
+    fn finish(&mut self, id: RequestId, outcome: Result<Outcome, Refusal>) {
+        let Some(mut sent) = self.sent.remove(&id) else { return };
+        self.sent_bytes -= sent.bytes;
+        self.lanes[sent.lane].unanswered -= 1;
+        let error = match outcome {
+            Ok(Outcome::Ran { height, results }) => {
+                let mut again = Vec::new();
+                for (call, result) in sent.calls.into_iter().zip(results).filter_map(|(call, r)| Some((call?, r))) {
+                    let result = match result {
+                        OpResult::Done => Ok(Vec::new()),
+                        OpResult::Value(result) => Ok(result),
+                        OpResult::Rejected(rejection) => Err(Error::Rejected(rejection)),
+                        OpResult::Forgotten(_) if call.access == Access::Write => Err(Error::ResultForgotten(height)),
+                        OpResult::Forgotten(_) | OpResult::NoRoom => {
+                            again.push(call);
+                            continue;
+                        }
+                        _ => Err(Error::UnexpectedResult),
+                    };
+                    let ordered = sent.lane != UNORDERED;
+                    call.finish(Ok(Answered { height, request: id, ordered, result, receipt: sent.receipt.take() }));
+                }
+                return again.into_iter().rev().for_each(|call| self.lanes[sent.lane].queued.push_front(call));
+            }
+            Ok(Outcome::Expired) => Error::Expired,
+            Ok(Outcome::TooOld | Outcome::TooEarly) => Error::Misdated(id),
+            // Its connection was admitted, so the key was known a moment ago.
+            Err(Refusal::UnknownKey) => Error::Revoked(id),
+            Err(Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
+            Err(Refusal::DiskFull) => Error::DiskFull(id),
+        };
+        sent.calls.into_iter().flatten().for_each(|call| call.finish(Err(error.clone())));
+    }
+}

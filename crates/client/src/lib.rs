@@ -1,0 +1,191 @@
+//! Talks to a cluster, and trusts no more replicas than its mode allows.
+
+mod answer;
+mod archive;
+pub mod clock;
+pub mod config;
+pub mod contacts;
+mod driver;
+pub mod durable;
+pub mod entropy;
+mod error;
+mod follower;
+mod inquirer;
+mod operation;
+pub mod session;
+pub mod snapshot;
+pub mod survey;
+
+use std::time::Duration;
+
+use answer::{Answer, Answered, FirstAnswer, in_turn, wait};
+pub use archive::Archive;
+use driver::{Call, Driver};
+pub use error::Error;
+pub use follower::Follower;
+use operation::Access;
+pub use operation::Operation;
+use quorate_types::Height;
+use quorate_types::crypto::{SecretKey, Verifier};
+use quorate_types::limits::MAX_OPERATION_BYTES;
+use quorate_types::message::{Fate, RequestId, TooLarge};
+use quorate_types::proof::{Receipt, ReceiptError};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use crate::config::Cluster;
+use crate::entropy::random_bytes;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+/// A connection to every member of a cluster, which follows it through changes of members and of mode.
+///
+/// Under PBFT, each call returns once f+1 replicas have signed the same result. Under Paxos, one reply is
+/// enough. Calls made at the same time share one signed request, and have no order among them. Clones share
+/// the connections, and any number of processes may use one key.
+#[derive(Clone, Debug)]
+pub struct Client {
+    calls: mpsc::UnboundedSender<Call>,
+    timeout: Duration,
+}
+
+/// The result of an operation that ran.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reply<T> {
+    /// The block in which it ran. For a read that was not ordered, a block that the cluster had reached.
+    pub height: Height,
+    /// The request that carried it, perhaps with others.
+    pub request: RequestId,
+    /// What the operation gave.
+    pub result: T,
+}
+
+impl<T> Reply<T> {
+    #[doc(hidden)]
+    pub fn new(height: Height, request: RequestId, result: T) -> Self {
+        Self { height, request, result }
+    }
+}
+
+/// An operation's result, or its refusal, with the proof of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Proven<T> {
+    /// A refusal is [`Error::Rejected`].
+    pub result: Result<T, Error>,
+    /// It proves the refusal as well as the result.
+    pub receipt: Receipt,
+}
+
+impl Client {
+    /// Starts connecting, and keeps reconnecting. It must be called within a tokio runtime.
+    pub fn new(cluster: &Cluster, key: SecretKey) -> Self {
+        Self::packing(cluster, key, driver::MAX_PACKED_OPERATIONS)
+    }
+
+    #[doc(hidden)]
+    pub fn packing(cluster: &Cluster, key: SecretKey, operations_per_request: usize) -> Self {
+        let (calls, queue) = mpsc::unbounded_channel();
+        tokio::spawn(Driver::run(cluster.clone(), key, operations_per_request, queue));
+        Self { calls, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// Sets how long each call waits: 10 seconds by default, and a day at most.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(MAX_TIMEOUT), ..self }
+    }
+
+    /// Runs any operation, at most once.
+    pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Error> {
+        self.start(operation, Instant::now() + self.timeout).await.finish().await
+    }
+
+    /// Runs many operations at once, for less CPU than a task for each would take.
+    ///
+    /// They share one timeout. As with separate calls, each has its own result, and they have no order among them.
+    pub async fn run_all<T>(&self, operations: Vec<Operation<T>>) -> Vec<Result<Reply<T>, Error>> {
+        let deadline = Instant::now() + self.timeout;
+        let started = Vec::from_iter(operations.into_iter().map(|operation| self.start(operation, deadline)));
+        in_turn(in_turn(started).await.into_iter().map(FirstAnswer::finish)).await
+    }
+
+    /// It is sent at once, whether or not the future is polled.
+    fn start<T>(&self, operation: Operation<T>, deadline: Instant) -> impl Future<Output = FirstAnswer<T>> {
+        let (decode, may_lapse) = (operation.decode, operation.may_lapse);
+        let again = may_lapse.map(|_| {
+            let (access, bytes) = (Access::OrderedRead, operation.bytes.clone());
+            Box::new(Operation { access, bytes, idempotency_key: None, ..operation })
+        });
+        let answer = self.call(operation, false, deadline);
+        async move {
+            let answered = wait(answer).await;
+            let again = may_lapse.zip(again).filter(|_| answered.as_ref().is_ok_and(|answered| !answered.ordered));
+            match (again, answered.and_then(|answered| answered.typed(decode))) {
+                (Some((may_lapse, again)), Ok(reply)) if may_lapse(&reply.result) => {
+                    FirstAnswer::Repeated(self.call(*again, false, deadline), decode)
+                }
+                (_, reply) => FirstAnswer::Final(reply),
+            }
+        }
+    }
+
+    /// Runs an operation in a request of its own, and returns its receipt too. Even a read is ordered.
+    pub async fn prove<T>(&self, operation: Operation<T>) -> Result<Proven<T>, Error> {
+        let decode = operation.decode;
+        let Answered { result, receipt, .. } = wait(self.call(operation, true, Instant::now() + self.timeout)).await?;
+        let result = result.and_then(|bytes| decode(bytes).ok_or(Error::UnexpectedResult));
+        Ok(Proven { result, receipt: *receipt.expect("a call that asks for a receipt gets one") })
+    }
+
+    /// Sets a key, and returns the height of its block.
+    pub async fn put(&self, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Result<Height, Error> {
+        Ok(self.run(Operation::put(key, value)).await?.height)
+    }
+
+    /// Reads a key. It sees every write that finished before it began.
+    pub async fn get(&self, key: impl Into<Vec<u8>>) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.run(Operation::get(key)).await?.result)
+    }
+
+    /// Adds to a decimal integer, which starts at 0, and returns the sum.
+    pub async fn add(&self, key: impl Into<Vec<u8>>, amount: i64) -> Result<i64, Error> {
+        Ok(self.run(Operation::add(key, amount)).await?.result)
+    }
+
+    /// Adds a record to the log, and returns the height of its block.
+    pub async fn append(&self, record: impl Into<Vec<u8>>) -> Result<Height, Error> {
+        Ok(self.run(Operation::append(record)).await?.height)
+    }
+
+    /// Finds out what became of a request, such as one that timed out.
+    pub async fn lookup(&self, id: RequestId) -> Result<Fate, Error> {
+        Ok(self.run(Operation::lookup(id)).await?.result)
+    }
+
+    fn call<T>(&self, operation: Operation<T>, proves: bool, deadline: Instant) -> Answer {
+        let Operation { application: app, bytes: operation, access, idempotency_key, .. } = operation;
+        // A read may have to run again, and running it twice does no harm.
+        let idempotency_key = idempotency_key.filter(|_| access == Access::Write);
+        let sign_by = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+        let ((answer, answered), size) = (oneshot::channel(), operation.len());
+        let call = Call { app, operation, access, proves, idempotency_key, deadline, sign_by, answer };
+        if size > MAX_OPERATION_BYTES {
+            call.finish(Err(Error::TooLarge(TooLarge::Operation(size).to_string())));
+        } else {
+            // If the driver has stopped, the call is dropped, and `wait` says so.
+            let _ = self.calls.send(call);
+        }
+        answered
+    }
+}
+
+impl Cluster {
+    /// Reads a receipt from its JSON, and checks it against this cluster's keys, less those that its clients have seen retired. It needs no connection.
+    pub fn verify_receipt(&self, json: &str) -> Result<Receipt, ReceiptError> {
+        let receipt = Receipt::parse(json)?;
+        receipt.check(self.recalled().lineage(), &mut Verifier::new(random_bytes())).map(|_| receipt)
+    }
+}

@@ -1,0 +1,106 @@
+//! Multi-Paxos's messages and records. None is signed: voters trust each other, and TLS says who spoke.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use quorate_types::crypto::{Claims, Digest, Invalid, Verifiable};
+use quorate_types::limits::MAX_VIEW;
+use quorate_types::message::Batch;
+use quorate_types::{Height, Millis, ReplicaId, Resignation};
+
+use super::synod::{Ballot, Proposal};
+
+/// One promise for every slot.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Promises {
+    pub ballot: Ballot,
+    /// Every slot up to here is decided, and its acceptor may be gone.
+    pub decided: Height,
+    /// What it has accepted above that.
+    pub accepted: Vec<(Height, Proposal<Digest>)>,
+    pub clock: Millis,
+}
+
+/// One round of heartbeats. A later round is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub struct Renewal {
+    pub round: u64,
+    /// By the leader's steady clock.
+    pub sent: Millis,
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Message {
+    /// "Would you promise me a ballot?" It binds nobody.
+    Probe {
+        delivered: Height,
+    },
+    Support {
+        promised: Ballot,
+    },
+    Prepare(Ballot),
+    Promise(Promises),
+    Accept {
+        ballot: Ballot,
+        slot: Height,
+        batch: Batch,
+    },
+    Accepted(Height, Proposal<Digest>),
+    Decided(Height, Digest),
+    /// The answer to any ballot below the sender's promise.
+    Refused {
+        promised: Ballot,
+    },
+    Heartbeat(Ballot, Renewal),
+    /// "You still lead, and for one lease I will promise nobody else."
+    Grant {
+        ballot: Ballot,
+        renewal: Renewal,
+        delivered: Height,
+        clock: Millis,
+    },
+    /// The sender has given up this ballot and its lease for good.
+    Resigned {
+        ballot: Ballot,
+        why: Resignation,
+        successor: Option<ReplicaId>,
+    },
+}
+
+impl Verifiable for Message {
+    /// Client signatures are not checked again: the leader did that.
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        let highest = match self {
+            Self::Promise(Promises { ballot, decided, accepted, .. }) => {
+                let reach = decided.saturating_add(claims.members().window());
+                Invalid::unless(accepted.iter().all(|(slot, _)| *slot <= reach), "a slot is outside the window")?;
+                *ballot.max(decided)
+            }
+            Self::Accept { ballot, slot, .. } => *ballot.max(slot),
+            Self::Accepted(slot, proposal) => proposal.ballot.max(*slot),
+            Self::Grant { ballot, renewal, .. } => renewal.round.max(*ballot),
+            Self::Probe { delivered: number }
+            | Self::Support { promised: number }
+            | Self::Prepare(number)
+            | Self::Decided(number, _)
+            | Self::Refused { promised: number }
+            | Self::Heartbeat(number, _)
+            | Self::Resigned { ballot: number, .. } => *number,
+        };
+        Invalid::unless(highest <= MAX_VIEW, "a number is out of range")
+    }
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Record {
+    Promised(Ballot),
+    Accepted(Height, Proposal<Digest>),
+}
+
+impl Record {
+    /// The slot that it belongs to, if any, and a number for its kind that PBFT does not use.
+    pub fn place(&self) -> (Option<Height>, u8) {
+        match self {
+            Self::Promised(_) => (None, 16),
+            Self::Accepted(slot, _) => (Some(*slot), 17),
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! PBFT, after Castro and Liskov (OSDI 1999). `docs/contributor/protocol.md` lists each departure from the paper.
+//!
+//! Safety rests on four invariants, each of which holds across restarts:
+//! - A replica accepts one proposal for a view and slot.
+//! - It sends COMMIT only for what it has prepared, and reports that in every later VIEW-CHANGE
+//!   until a stable checkpoint covers it.
+//! - Its view never goes down, and it votes only in that view.
+//! - It enters a view only through a NEW-VIEW whose proposals it has derived itself.
+
+mod log;
+mod message;
+mod normal;
+mod pace;
+mod plan;
+mod repair;
+mod restore;
+mod suspicion;
+mod view_change;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use log::Slot;
+pub use message::{Complaint, Message, NewView, Prepared, Record, Status, ViewChange};
+pub use plan::Plan;
+use quorate_types::crypto::{Certificate, Digest, Signed, Signer, Verified};
+use quorate_types::membership::Membership;
+use quorate_types::message::{Batch, Checkpoint, Leadership};
+use quorate_types::{Event, Grievance, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, View};
+use suspicion::Suspicion;
+
+use crate::bodies::{Bodies, MAX_MISSING_BODIES};
+use crate::window::Window;
+use crate::{Barrier, CertifiedBatch, Consensus, Demand, Effect, Proof, To};
+
+pub struct Pbft {
+    members: Arc<Membership>,
+    signer: Signer,
+    /// The most slots that a primary has proposed and not delivered.
+    pipeline: Height,
+
+    view: View,
+    /// False from this replica's VIEW-CHANGE until the NEW-VIEW.
+    active: bool,
+    window: Window,
+    log: BTreeMap<Height, Slot>,
+    bodies: Bodies,
+    /// The last slot that this view's NEW-VIEW settled.
+    carried: Height,
+    /// The last slot for which this replica, as this view's primary, has signed a proposal.
+    proposed: Height,
+    /// The next slot, if its proposal was refused for its time.
+    mistimed: Option<(View, Height)>,
+
+    /// Each member's highest.
+    complaints: BTreeMap<ReplicaId, Signed<Complaint>>,
+    /// Each member's highest, for views that this replica would lead.
+    view_changes: BTreeMap<ReplicaId, Signed<ViewChange>>,
+    own_view_change: Option<Signed<ViewChange>>,
+    new_view: Option<Signed<NewView>>,
+
+    ticks: Ticks,
+    suspicion: Suspicion,
+    lags: BTreeMap<ReplicaId, repair::Lag>,
+    echoed: BTreeSet<ReplicaId>,
+    effects: VecDeque<Effect>,
+}
+
+impl Pbft {
+    fn primary(&self) -> ReplicaId {
+        self.members.primary(self.view)
+    }
+
+    fn leads(&self) -> bool {
+        self.primary() == self.signer.id()
+    }
+
+    fn next_slot(&self) -> Height {
+        self.proposed.max(self.window.known_decided()) + 1
+    }
+
+    fn has_room(&self) -> bool {
+        let slot = self.next_slot();
+        self.active && self.leads() && self.window.may_propose(slot) && slot <= self.window.delivered + self.pipeline
+    }
+
+    fn slot(&mut self, height: Height) -> &mut Slot {
+        self.log.entry(height).or_insert_with(|| Slot { opened: self.ticks, ..Slot::default() })
+    }
+
+    fn deliverable(&self) -> Option<CertifiedBatch> {
+        let slot = self.window.delivered + 1;
+        let commits = self.log.get(&slot)?.decided.as_ref()?;
+        let batch = self.bodies.get(slot, commits.body.0.digest)?;
+        Some(CertifiedBatch { slot, batch, proof: Proof::Pbft(commits.clone()) })
+    }
+
+    fn free_old_slots(&mut self) {
+        let floor = self.window.floor();
+        while let Some(entry) = self.log.first_entry().filter(|entry| *entry.key() <= floor) {
+            entry.remove();
+        }
+        self.bodies.free_through(floor.max(self.window.delivered));
+    }
+
+    fn send(&mut self, to: To, message: Message) {
+        self.effects.push_back(Effect::Send(to, super::Message::Pbft(message)));
+    }
+
+    fn persist(&mut self, record: Record) {
+        self.effects.push_back(Effect::Persist(super::Record::Pbft(record)));
+    }
+
+    fn note(&mut self, event: Event) {
+        self.effects.push_back(Effect::Note(event));
+    }
+}
+
+impl Consensus for Pbft {
+    fn receive(&mut self, from: ReplicaId, message: Verified<super::Message>, now: Now) {
+        let super::Message::Pbft(message) = message.into_inner() else { return };
+        self.suspicion.heard(from);
+        match message {
+            Message::Proposal(proposal, batch) => self.on_proposal(proposal, batch, now.wall),
+            Message::Prepare(prepare) => self.on_prepare(prepare),
+            Message::Commit(commit) => self.on_commit(commit),
+            Message::Decided(commits) => self.on_decided(commits),
+            Message::Complaints(complaints) => self.on_complaints(complaints),
+            Message::ViewChange(change) => self.on_view_change(change),
+            Message::NewView(new_view) => self.on_new_view(new_view),
+            Message::Status(status) => self.on_status(from, status),
+            Message::Echo(sent) => self.suspicion.pace.echoed(from, sent, now.steady),
+        }
+    }
+
+    fn tick(&mut self, mut demand: Demand, now: Now) {
+        self.ticks += 1;
+        // A primary can neither make a checkpoint stable nor catch this replica up.
+        demand.stalled_locally |=
+            self.window.delivered < self.window.low() || !self.window.may_propose(self.window.delivered + 1);
+        if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand, now) {
+            self.complain(grievance);
+        }
+        let next = self.window.delivered + 1;
+        let slot = self.log.get(&next);
+        let proposed = slot.is_some_and(|slot| slot.accepted.is_some()) || self.mistimed == Some((self.view, next));
+        let open = proposed && slot.is_none_or(|slot| slot.decided.is_none());
+        if self.suspicion.is_stuck_at((open && self.active && !self.leads() && !demand.stalled_locally).then_some(next))
+        {
+            self.complain(Grievance::RequestWaiting);
+        }
+        let probe = (demand.oldest.is_some() || self.ticks % TICKS_PER_TIMEOUT == 1).then_some(now.steady);
+        probe.inspect(|&now| self.suspicion.pace.probed(self.members.others(self.signer.id()), now));
+        self.send(To::Others, Message::Status(Status { probe, ..self.status() }));
+        self.repair();
+    }
+
+    fn poll(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    fn leadership(&self) -> Leadership {
+        Leadership { view: self.view, leader: self.primary(), active: self.active }
+    }
+
+    fn hand_over(&mut self) {
+        if self.leads() && self.members.faults().voters() > 1 {
+            self.complain(Grievance::HandOver);
+        }
+    }
+
+    fn is_leaders_choice(&self, slot: Height) -> bool {
+        self.active && slot > self.carried
+    }
+
+    fn complain(&mut self, grievance: Grievance) {
+        Pbft::complain(self, grievance);
+    }
+
+    fn can_propose(&self, _: Now) -> bool {
+        self.has_room()
+    }
+
+    fn propose(&mut self, batch: Batch) {
+        assert!(self.has_room(), "the caller checks for room first");
+        self.send_proposal(batch);
+    }
+
+    /// A finished write prepared at a quorum, which shares an honest voter with the quorum that a reader needs.
+    fn begin_read(&mut self, _: Now) -> Option<Barrier> {
+        let prepared = self.log.iter().rfind(|(_, slot)| slot.prepared.is_some()).map_or(0, |(&height, _)| height);
+        Some(Barrier { height: prepared.max(self.window.low()), view: self.view, round: 0 })
+    }
+
+    fn has_confirmed(&self, _: Barrier) -> bool {
+        true
+    }
+
+    fn can_deliver(&self) -> bool {
+        self.deliverable().is_some()
+    }
+
+    fn next_decided(&mut self) -> Option<CertifiedBatch> {
+        let decided = self.deliverable()?;
+        let slot = &self.log[&decided.slot];
+        if slot.accepted.is_some() {
+            self.suspicion.delivered(self.ticks - slot.accepted_at);
+        }
+        self.suspicion.pace.delivered(&decided.batch);
+        self.skip_to(decided.slot);
+        Some(decided)
+    }
+
+    fn skip_to(&mut self, height: Height) {
+        self.window.deliver_through(height);
+        self.free_old_slots();
+    }
+
+    fn missing_bodies(&self) -> Vec<(Height, Digest)> {
+        let next = self.log.range(self.window.delivered + 1..=self.window.delivered + MAX_MISSING_BODIES as Height);
+        let expected = next.filter_map(|(&height, slot)| Some((height, slot.expected()?)));
+        expected.filter(|&(height, digest)| self.bodies.get(height, digest).is_none()).collect()
+    }
+
+    fn offer_body(&mut self, slot: Height, batch: Batch) -> bool {
+        let missing = self.missing_bodies().contains(&(slot, batch.digest()));
+        if missing {
+            self.bodies.insert(slot, batch);
+        }
+        missing
+    }
+
+    fn stable(&self) -> Option<&Certificate<Checkpoint>> {
+        self.window.stable()
+    }
+
+    fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>) {
+        if self.window.stabilize(checkpoint, &mut self.effects) {
+            self.free_old_slots();
+        }
+    }
+
+    fn footprint(&self) -> (usize, usize) {
+        (self.log.len(), self.bodies.bytes())
+    }
+}

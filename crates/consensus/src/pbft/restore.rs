@@ -1,0 +1,90 @@
+//! Starts a core from its records, so that it stands by every vote that it may have sent.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use quorate_types::Height;
+use quorate_types::crypto::Signer;
+use quorate_types::membership::Membership;
+
+use super::suspicion::Suspicion;
+use super::{Message, Pbft, Plan, Record};
+use crate::To;
+use crate::bodies::Bodies;
+use crate::window::Window;
+
+impl Pbft {
+    /// With no records, this is the start of the epoch's first view.
+    pub fn restore(
+        members: Arc<Membership>,
+        signer: Signer,
+        pipeline: Height,
+        window: Window,
+        records: Vec<crate::Record>,
+    ) -> Self {
+        let mut core = Self::new(members, signer, pipeline, window);
+        let (mut accepted, mut last_change, mut last_new_view) = (Vec::new(), None, None);
+        for record in records {
+            match record {
+                crate::Record::Pbft(Record::Accepted(proposal)) => accepted.push(proposal),
+                crate::Record::Pbft(Record::Prepared(prepared)) => {
+                    let slot = prepared.vote().slot;
+                    core.slot(slot).prepared = Some(prepared);
+                }
+                crate::Record::Pbft(Record::ViewChange { complaints, own }) => {
+                    core.complaints = complaints.into_iter().map(|complaint| (complaint.signer, complaint)).collect();
+                    last_change = Some(own);
+                }
+                crate::Record::Pbft(Record::NewView(new_view)) => last_new_view = Some(new_view),
+                _ => {}
+            }
+        }
+
+        core.view = last_new_view.as_ref().map_or(core.view, |new_view| new_view.body.view);
+        if let Some(own) = last_change.filter(|own| own.body.view > core.view) {
+            (core.view, core.active) = (own.body.view, false);
+            core.send(To::One(core.primary()), Message::ViewChange(own.clone()));
+            core.own_view_change = Some(own);
+            return core;
+        }
+        let view = core.view;
+        let prepared = core.log.values().filter_map(|slot| Some(slot.prepared.as_ref()?.vote()));
+        for vote in prepared.filter(|vote| vote.view == view).collect::<Vec<_>>() {
+            core.send_commit(vote);
+        }
+        if let Some(new_view) = last_new_view {
+            let plan = Plan::of(&core.members, view, &new_view.body.view_changes);
+            core.enter(new_view, plan);
+        }
+        for proposal in accepted.into_iter().filter(|proposal| proposal.body.0.view == view) {
+            core.proposed = core.proposed.max(proposal.body.0.slot);
+            core.accept(proposal);
+        }
+        core
+    }
+
+    fn new(members: Arc<Membership>, signer: Signer, pipeline: Height, window: Window) -> Self {
+        Self {
+            suspicion: Suspicion::new(&members, signer.id()),
+            view: members.first_view(),
+            members,
+            signer,
+            pipeline,
+            active: true,
+            window,
+            log: BTreeMap::new(),
+            bodies: Bodies::default(),
+            carried: 0,
+            proposed: 0,
+            mistimed: None,
+            complaints: BTreeMap::new(),
+            view_changes: BTreeMap::new(),
+            own_view_change: None,
+            new_view: None,
+            ticks: 0,
+            lags: BTreeMap::new(),
+            echoed: BTreeSet::new(),
+            effects: VecDeque::new(),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The replica's side of client connections.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use quinn::{Endpoint, VarInt};
+use quorate_types::crypto::{PublicKey, SecretKey};
+use quorate_types::limits::{MAX_REQUEST_FRAME_BYTES, MIB};
+use quorate_types::membership::ClusterTag;
+use tokio::sync::{Semaphore, watch};
+
+use crate::dial::Link;
+use crate::frame::{Budget, ReadError, read_frames};
+use crate::{Account, Outbox, Port, Rebuff, Received, accept, endpoint};
+
+/// A revoked key is served nothing more, but an admin who steps down must still get that reply.
+const FAREWELL: Duration = Duration::from_secs(1);
+const MAX_CONNECTIONS: usize = 1024;
+const INBOUND_BYTES: usize = 2 * MIB;
+const INBOUND_FRAMES: usize = 512;
+const ALL_INBOUND_BYTES: usize = 32 * MIB;
+const OUTBOUND_BYTES: usize = 12 * MIB;
+const OUTBOUND_FRAMES: usize = 16_384;
+const ALL_OUTBOUND_BYTES: usize = 64 * MIB;
+
+pub enum ClientEvent {
+    Connected(PublicKey, Outbox),
+    Frame(Received),
+    Oversized,
+    Disconnected,
+}
+
+/// Says whether a key may connect.
+pub type Allowlist = Arc<dyn Fn(&PublicKey) -> bool + Send + Sync>;
+
+/// Takes each event with its connection's number, and its key's account. It must not block.
+type Deliver = Box<dyn Fn(u64, &Arc<Account>, ClientEvent) + Send + Sync>;
+
+pub struct ClientPort {
+    endpoint: Endpoint,
+    /// `None` until the replica has read its state.
+    allowlist: watch::Sender<Option<Allowlist>>,
+    places: Semaphore,
+    opened: AtomicU64,
+    inbound: Arc<Semaphore>,
+    outbound: Arc<Semaphore>,
+    /// Of the keys that are connected, or in debt.
+    accounts: Mutex<HashMap<PublicKey, Arc<Account>>>,
+    deliver: Deliver,
+}
+
+fn knows(allowlist: &Option<Allowlist>, key: &PublicKey) -> bool {
+    allowlist.as_ref().is_some_and(|allowlist| allowlist(key))
+}
+
+impl ClientPort {
+    pub fn open(
+        cluster: ClusterTag,
+        key: &SecretKey,
+        address: &str,
+        deliver: impl Fn(u64, &Arc<Account>, ClientEvent) + Send + Sync + 'static,
+    ) -> io::Result<Arc<Self>> {
+        let port = Arc::new(Self {
+            endpoint: accept::listen(Port::Clients, address, key)?,
+            allowlist: watch::Sender::new(None),
+            places: Semaphore::new(MAX_CONNECTIONS),
+            opened: AtomicU64::new(0),
+            inbound: Arc::new(Semaphore::new(ALL_INBOUND_BYTES)),
+            outbound: Arc::new(Semaphore::new(ALL_OUTBOUND_BYTES)),
+            accounts: Mutex::default(),
+            deliver: Box::new(deliver),
+        });
+        tokio::spawn(port.clone().accept(cluster));
+        Ok(port)
+    }
+
+    /// From now on only these keys may connect, and any other loses its connections.
+    pub fn admit(&self, allowlist: Allowlist) {
+        self.allowlist.send_replace(Some(allowlist));
+    }
+
+    async fn accept(self: Arc<Self>, cluster: ClusterTag) {
+        let (mut allowlist, endpoint) = (self.allowlist.subscribe(), self.endpoint.clone());
+        let _ = allowlist.wait_for(Option::is_some).await;
+        let doorman = self.clone();
+        let judge = move |key: &PublicKey| match knows(&allowlist.borrow(), key) {
+            false => Err(Rebuff::UnknownKey),
+            true if doorman.account(key).is_cut_off() => Err(Rebuff::CutOff),
+            true => Ok(()),
+        };
+        let serve = move |key, link| self.clone().serve(key, link);
+        accept::accept((endpoint, Arc::default()), Port::Clients, cluster, judge, serve).await;
+    }
+
+    fn account(&self, key: &PublicKey) -> Arc<Account> {
+        let mut accounts = self.accounts.lock().expect("nothing panics while it is held");
+        if accounts.len() >= 2 * MAX_CONNECTIONS {
+            accounts.retain(|_, account| Arc::strong_count(account) > 1 || !account.owes_nothing());
+        }
+        accounts.entry(*key).or_insert_with(|| Arc::new(Account::new())).clone()
+    }
+
+    pub async fn close(&self) {
+        self.endpoint.close(VarInt::default(), b"");
+        self.endpoint.wait_idle().await;
+    }
+
+    async fn serve(self: Arc<Self>, key: PublicKey, Link { connection, mut streams, wire_version }: Link) {
+        let account = self.account(&key);
+        let (Ok(_own), Ok(_place)) = (account.places.try_acquire(), self.places.try_acquire()) else {
+            return Rebuff::Full.close(&connection, "");
+        };
+        let _wide = account.wide_places.try_acquire().inspect(|_| endpoint::widen(&connection, Port::Clients));
+        let number = self.opened.fetch_add(1, Ordering::Relaxed);
+        let deliver = |event| (self.deliver)(number, &account, event);
+        let (send, receive) = streams.remove(0);
+        let outbound = Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES).within([&account.outbound, &self.outbound]);
+        let (outbox, writer) = Outbox::open(send, wire_version, outbound);
+        deliver(ClientEvent::Connected(key, outbox));
+        let revoked = async {
+            let _ = self.allowlist.subscribe().wait_for(|allowlist| !knows(allowlist, &key)).await.map(drop);
+            tokio::time::sleep(FAREWELL).await;
+        };
+        let budget = Budget::new(INBOUND_BYTES, INBOUND_FRAMES).within([&account.inbound, &self.inbound]);
+        let budget = budget.paced_by(&account.waste);
+        tokio::select! {
+            error = read_frames(receive, MAX_REQUEST_FRAME_BYTES, budget, |frame| deliver(ClientEvent::Frame(frame))) => {
+                if let ReadError::TooLarge { .. } = error {
+                    deliver(ClientEvent::Oversized);
+                    Rebuff::FrameTooLarge.close(&connection, &error.to_string());
+                }
+            }
+            _ = writer => {}
+            _ = connection.closed() => {}
+            () = account.offended.notified() => Rebuff::CutOff.close(&connection, ""),
+            () = revoked => Rebuff::UnknownKey.close(&connection, ""),
+        }
+        deliver(ClientEvent::Disconnected);
+    }
+}

@@ -1,0 +1,155 @@
+//! Opens a connection to one known key.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_ok;
+use quinn::crypto::rustls::QuicClientConfig;
+use quinn::{
+    ClientConfig, Connection, ConnectionError, Endpoint, EndpointConfig, RecvStream, SendStream, TransportErrorCode,
+};
+use quorate_types::crypto::{PublicKey, SecretKey};
+use quorate_types::membership::ClusterTag;
+use rustls::AlertDescription;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use crate::{Destination, Hello, Port, Rebuff, endpoint, tls};
+
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
+const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+const REBUFFED_PAUSE: Duration = Duration::from_secs(1);
+const MAX_ADDRESSES: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DialError {
+    #[error("no answer")]
+    TimedOut,
+    #[error("it holds another key than the cluster file gives")]
+    OtherKey,
+    #[error("{0}")]
+    Rebuffed(Rebuff),
+    #[error("the connection closed")]
+    Closed,
+    #[error("{0}")]
+    Local(String),
+}
+
+impl DialError {
+    /// Whether dialling again will give the same answer.
+    pub fn is_final(&self) -> bool {
+        matches!(
+            self,
+            Self::OtherKey
+                | Self::Rebuffed(Rebuff::OtherVersion | Rebuff::OtherCluster | Rebuff::OtherMode | Rebuff::UnknownKey)
+        )
+    }
+
+    pub(super) async fn pause(&self) {
+        tokio::time::sleep(if matches!(self, Self::Rebuffed(_) | Self::OtherKey) {
+            REBUFFED_PAUSE
+        } else {
+            REDIAL_PAUSE
+        })
+        .await;
+    }
+
+    pub(super) fn ending(connection: &Connection) -> Self {
+        connection.close_reason().map_or(Self::Closed, Self::from)
+    }
+}
+
+impl From<ConnectionError> for DialError {
+    fn from(error: ConnectionError) -> Self {
+        let not_pinned = TransportErrorCode::crypto(AlertDescription::UnknownCA.into());
+        match error {
+            ConnectionError::TimedOut => Self::TimedOut,
+            ConnectionError::TransportError(error) if error.code == not_pinned => Self::OtherKey,
+            ConnectionError::ApplicationClosed(close) => {
+                Rebuff::from_code(close.error_code.into()).map_or(Self::Closed, Self::Rebuffed)
+            }
+            _ => Self::Closed,
+        }
+    }
+}
+
+/// A connection whose hellos have been exchanged.
+pub struct Link {
+    pub connection: Connection,
+    pub streams: Vec<(SendStream, RecvStream)>,
+    pub wire_version: u16,
+}
+
+pub struct Dialer {
+    port: Port,
+    pub hello: Hello,
+    key: SecretKey,
+    /// For IPv4 and for IPv6.
+    endpoints: [OnceCell<Endpoint>; 2],
+}
+
+impl Dialer {
+    pub fn new(port: Port, cluster: ClusterTag, key: SecretKey) -> Self {
+        Self { port, hello: Hello::new(cluster), key, endpoints: Default::default() }
+    }
+
+    /// Dials from a listening socket where the address family allows, so that a firewall needs one rule.
+    pub(super) fn preferring(mut self, listener: &Endpoint) -> std::io::Result<Self> {
+        self.endpoints[usize::from(listener.local_addr()?.is_ipv6())] = listener.clone().into();
+        Ok(self)
+    }
+
+    pub fn bound_to(mut self, address: Ipv4Addr) -> std::io::Result<Self> {
+        self.endpoints[0] = endpoint::bind((address, 0).into(), EndpointConfig::default(), None)?.into();
+        Ok(self)
+    }
+
+    pub async fn reach(&self, Destination { address, earlier, key }: &Destination) -> Result<Link, DialError> {
+        match (self.dial(address.as_str(), *key).await, earlier) {
+            (Err(error), Some(earlier)) => self.dial(earlier.as_str(), *key).await.map_err(|_| error),
+            (result, _) => result,
+        }
+    }
+
+    /// A host name is looked up afresh, and all of its addresses are tried at once.
+    pub async fn dial(&self, address: &str, key: PublicKey) -> Result<Link, DialError> {
+        let found = tokio::net::lookup_host(address).await;
+        let found = found.map_err(|error| DialError::Local(format!("cannot look up {address}: {error}")))?;
+        let attempts: Vec<_> = found.take(MAX_ADDRESSES).map(|address| Box::pin(self.connect(address, key))).collect();
+        if attempts.is_empty() {
+            return Err(DialError::Local(format!("{address} has no address")));
+        }
+        let (connection, _) = select_ok(attempts).await?;
+        match timeout(HANDSHAKE_TIMEOUT, self.greet(&connection)).await {
+            Ok(Some(greeted)) => greeted.map_err(DialError::Rebuffed),
+            Ok(None) => Err(DialError::ending(&connection)),
+            Err(_) => Err(DialError::TimedOut),
+        }
+    }
+
+    async fn connect(&self, address: SocketAddr, key: PublicKey) -> Result<Connection, DialError> {
+        let local = |error: &dyn std::error::Error| DialError::Local(format!("cannot dial {address}: {error}"));
+        let any = if address.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+        let bind = async || endpoint::bind(SocketAddr::new(any, 0), EndpointConfig::default(), None);
+        let endpoint = self.endpoints[usize::from(address.is_ipv6())].get_or_try_init(bind).await;
+        let tls =
+            QuicClientConfig::try_from(tls::client(self.port, &self.key, key)).expect("the provider has QUIC's cipher");
+        let mut config = ClientConfig::new(Arc::new(tls));
+        config.transport_config(endpoint::transport(self.port, false));
+        let connecting =
+            endpoint.map_err(|e| local(&e))?.connect_with(config, address, "quorate").map_err(|e| local(&e))?;
+        Ok(timeout(HANDSHAKE_TIMEOUT, connecting).await.map_err(|_| DialError::TimedOut)??)
+    }
+
+    async fn greet(&self, connection: &Connection) -> Option<Result<Link, Rebuff>> {
+        let mut streams = Vec::new();
+        for _ in 0..self.port.streams() {
+            let (mut send, receive) = connection.open_bi().await.ok()?;
+            self.hello.send(&mut send).await?;
+            streams.push((send, receive));
+        }
+        let agreed = self.hello.receive(&mut streams[0].1).await?;
+        Some(agreed.map(|wire_version| Link { connection: connection.clone(), streams, wire_version }))
+    }
+}

@@ -1,0 +1,64 @@
+//! Frames over QUIC, with mutual TLS 1.3 on raw ed25519 keys. Only this crate names quinn.
+//!
+//! It moves bytes and knows who sent them. It promises no delivery: when a link is down or its queue
+//! is full, a frame is dropped, and the protocol resends it. Every queue has a budget in bytes.
+
+mod accept;
+mod account;
+mod client_port;
+mod connection_ids;
+mod dial;
+mod door;
+mod endpoint;
+mod frame;
+mod hello;
+mod meter;
+mod peer_port;
+mod replica_links;
+mod tls;
+
+pub use account::Account;
+pub use client_port::{Allowlist, ClientEvent, ClientPort};
+pub use connection_ids::ConnectionIds;
+pub use dial::{DialError, Dialer, Link};
+pub use door::{Door, Entry};
+pub use endpoint::{SOCKET_BUFFER_BYTES, granted_buffer_bytes};
+pub use frame::{Frame, Outbox, Received};
+pub use hello::{Hello, Rebuff};
+pub use meter::Meter;
+pub use peer_port::{PeerEvent, PeerPort};
+pub use replica_links::{LinkEvent, ReplicaLinks};
+
+/// Where a replica listens, and the key that it must prove there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Destination {
+    pub address: quorate_types::Address,
+    /// Where it was before the admins moved it. If that was a mistake, they can still reach it there to undo it.
+    pub earlier: Option<quorate_types::Address>,
+    pub key: quorate_types::crypto::PublicKey,
+}
+
+/// A replica has two ports, so that a flood of clients cannot keep its peers from connecting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    Peers,
+    Clients,
+}
+
+impl Port {
+    /// Its ALPN name.
+    pub fn protocol(self) -> &'static str {
+        match self {
+            Self::Peers => "quorate-peer",
+            Self::Clients => "quorate-client",
+        }
+    }
+
+    /// Peers have a second stream, for bulk data.
+    fn streams(self) -> u8 {
+        match self {
+            Self::Peers => 2,
+            Self::Clients => 1,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A client's connections: one to each replica, redialled for as long as they are wanted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use quorate_types::ReplicaId;
+use quorate_types::crypto::SecretKey;
+use quorate_types::limits::{MAX_REPLY_FRAME_BYTES, MIB};
+use quorate_types::membership::ClusterTag;
+use tokio::sync::mpsc;
+use tokio::task::AbortHandle;
+
+use crate::dial::Link;
+use crate::frame::{Budget, read_frames};
+use crate::{Destination, DialError, Dialer, Outbox, Port, Received};
+
+const INBOUND_FRAMES: usize = 256;
+const OUTBOUND_BYTES: usize = 16 * MIB;
+const OUTBOUND_FRAMES: usize = 16_384;
+
+pub enum LinkEvent {
+    Up(Outbox),
+    Frame(Received),
+    /// A dial failed, or a connection ended.
+    Down(DialError),
+}
+
+/// With the link that it is about, since a replica's old link may still have events in the queue.
+type Report = (ReplicaId, Arc<Destination>, LinkEvent);
+
+/// The connections last until this is dropped.
+pub struct ReplicaLinks {
+    dialer: Arc<Dialer>,
+    links: BTreeMap<ReplicaId, Dialling>,
+    reports: (mpsc::UnboundedSender<Report>, mpsc::UnboundedReceiver<Report>),
+}
+
+struct Dialling(Arc<Destination>, AbortHandle);
+
+impl Drop for Dialling {
+    fn drop(&mut self) {
+        self.1.abort();
+    }
+}
+
+impl ReplicaLinks {
+    pub fn new(cluster: ClusterTag, key: &SecretKey) -> Self {
+        let dialer = Arc::new(Dialer::new(Port::Clients, cluster, key.clone()));
+        Self { dialer, links: BTreeMap::new(), reports: mpsc::unbounded_channel() }
+    }
+
+    /// From now on these are the replicas. Returns those whose link has been cut.
+    pub fn connect(&mut self, wanted: BTreeMap<ReplicaId, Destination>) -> Vec<ReplicaId> {
+        let cut = self.links.extract_if(.., |id, link| wanted.get(id) != Some(&link.0)).map(|(id, _)| id).collect();
+        for (id, destination) in wanted {
+            self.links.entry(id).or_insert_with(|| {
+                let destination = Arc::new(destination);
+                let task = keep_dialling(self.dialer.clone(), id, destination.clone(), self.reports.0.clone());
+                Dialling(destination, tokio::spawn(task).abort_handle())
+            });
+        }
+        cut
+    }
+
+    pub async fn next(&mut self) -> (ReplicaId, LinkEvent) {
+        loop {
+            let (id, destination, event) = self.reports.1.recv().await.expect("it holds a sender itself");
+            if self.links.get(&id).is_some_and(|link| Arc::ptr_eq(&link.0, &destination)) {
+                return (id, event);
+            }
+        }
+    }
+}
+
+async fn keep_dialling(
+    dialer: Arc<Dialer>,
+    id: ReplicaId,
+    to: Arc<Destination>,
+    reports: mpsc::UnboundedSender<Report>,
+) {
+    let report = |event| drop(reports.send((id, to.clone(), event)));
+    let inbound = Budget::new(2 * MAX_REPLY_FRAME_BYTES, INBOUND_FRAMES);
+    loop {
+        let error = match dialer.reach(&to).await {
+            Ok(link) => serve(link, inbound.clone(), &report).await,
+            Err(error) => error,
+        };
+        report(LinkEvent::Down(error.clone()));
+        error.pause().await;
+    }
+}
+
+async fn serve(
+    Link { connection, mut streams, wire_version }: Link,
+    inbound: Budget,
+    report: impl Fn(LinkEvent),
+) -> DialError {
+    let (send, receive) = streams.remove(0);
+    let (outbox, writer) = Outbox::open(send, wire_version, Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES));
+    report(LinkEvent::Up(outbox));
+    tokio::select! {
+        _ = read_frames(receive, MAX_REPLY_FRAME_BYTES, inbound, |frame| report(LinkEvent::Frame(frame))) => {}
+        _ = writer => {}
+    }
+    DialError::ending(&connection)
+}

@@ -1,0 +1,183 @@
+//! Enacts what the admins have approved, and lets a member rejoin. Either may end the epoch with its block.
+
+use quorate_app::{SYSTEM, State};
+use quorate_types::crypto::PublicKey;
+use quorate_types::limits::MAX_PROPOSAL_LIFETIME;
+use quorate_types::membership::Membership;
+use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, Rejoin, Rights};
+use quorate_types::{Millis, ReplicaId, codec};
+
+use super::{Draft, Executor, presence};
+
+/// Within the system's keys.
+const TABLE: u8 = 3;
+/// A point of small order, so no signature by it verifies.
+const NOBODY: PublicKey = PublicKey([0; 32]);
+
+pub(super) fn state_key() -> Vec<u8> {
+    quorate_app::state_key(SYSTEM, &[TABLE])
+}
+
+impl Executor {
+    /// With this block's changes so far.
+    pub(super) fn governance(&self, draft: &mut Draft<'_>) -> Governance {
+        let stored = draft.state.load::<Governance>(&state_key());
+        stored
+            .filter(|stored| stored.cluster == self.members().cluster())
+            .unwrap_or_else(|| self.roster.governance().clone())
+    }
+
+    pub(super) fn enact(
+        &self,
+        draft: &mut Draft<'_>,
+        proposal: Proposal,
+        approvals: &Approvals,
+    ) -> Result<Vec<u8>, Rejection> {
+        let mut governance = self.governance(draft);
+        check_approvals(self.members(), &governance, &proposal, approvals)?;
+        self.check_expiry(&proposal, draft.date)?;
+        // Its approvers would be judged by a charter that nobody has run under yet.
+        if governance.charter != *self.members().charter() {
+            return Err(Rejection::new("stale_proposal", "another change is ending the epoch; submit it again"));
+        }
+        let Draft { state, added_keys, .. } = draft;
+        let mut rights =
+            |what, how| self.roster.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
+        let result = match proposal.change {
+            Change::Grant(key, permits) => rights((key, permits), Rights::grant)?,
+            Change::Revoke(key, permits) => rights((key, permits), Rights::revoke)?,
+            Change::Run(app, operation) => {
+                self.run_application(draft, (&NOBODY, Rights::ALL, true), app, &operation)?
+            }
+            Change::SetAllowance(key, mib_per_hour) => self.set_allowance(draft, key, mib_per_hour)?,
+            change => {
+                let next = amended(self.members(), governance.highest_id, &change)?;
+                if self.members().version() >= 2 {
+                    presence::check(self.members(), &next, &change, approvals)?;
+                }
+                governance.highest_id = next.all().map(|(id, _)| id).fold(governance.highest_id, ReplicaId::max);
+                governance.rejoins.retain(|&id, _| next.charter().key(id).is_some());
+                (governance.epoch, governance.start) = (next.epoch(), draft.height);
+                governance.charter = next.charter().clone();
+                codec::encode(&governance.epoch)
+            }
+        };
+        governance.serial += 1;
+        draft.state.set(state_key(), Some(codec::encode(&governance)));
+        Ok(result)
+    }
+
+    /// With a threshold of 1 an old approval gives nobody any power, since its submitter could approve afresh.
+    fn check_expiry(&self, proposal: &Proposal, date: Millis) -> Result<(), Rejection> {
+        let expired = |why| Err(Rejection::new("expired_proposal", why));
+        match proposal.expiry {
+            None if self.members().version() >= 2 && self.members().charter().threshold > 1 => {
+                expired("the proposal has no expiry, and these rules need one")
+            }
+            Some(expiry) if expiry < date => expired("the proposal has expired"),
+            Some(expiry) if expiry - date > MAX_PROPOSAL_LIFETIME => {
+                Err(Rejection::invalid("the proposal's expiry is more than 30 days ahead"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A learner has no vote in this epoch, so its rejoin need not end it.
+    pub(super) fn rejoin(
+        &self,
+        draft: &mut Draft<'_>,
+        caller: &PublicKey,
+        nonce: [u8; 16],
+        after: Option<[u8; 16]>,
+    ) -> Result<(), Rejection> {
+        let (members, mut governance) = (self.members(), self.governance(draft));
+        let id = members.id_of(caller).filter(|&id| governance.charter.key(id).is_some());
+        let id = id.ok_or_else(|| Rejection::denied("only a member can rejoin"))?;
+        let last = governance.rejoins.get(&id).copied();
+        if last.is_some_and(|last| last.nonce == nonce) {
+            return Ok(());
+        }
+        if last.map(|last| last.nonce) != after {
+            return Err(Rejection::new("stale_rejoin", "this member has rejoined since"));
+        }
+        let mut rejoin =
+            Rejoin { nonce, votes_from: members.epoch() + 1, rests_until: last.map_or(0, |last| last.rests_until) };
+        if members.is_voter(id) {
+            if draft.time < rejoin.rests_until {
+                return Err(Rejection::new("too_soon", "this member has rejoined within the last rejoin_period"));
+            }
+            rejoin.rests_until = draft.time.saturating_add(members.rules().rejoin_period);
+            (governance.epoch, governance.start) = (rejoin.votes_from, draft.height);
+        }
+        governance.rejoins.insert(id, rejoin);
+        draft.state.set(state_key(), Some(codec::encode(&governance)));
+        Ok(())
+    }
+}
+
+pub fn check_approvals(
+    members: &Membership,
+    governance: &Governance,
+    proposal: &Proposal,
+    approvals: &Approvals,
+) -> Result<(), Rejection> {
+    if proposal.cluster != governance.cluster {
+        return Err(Rejection::invalid(format_args!("the proposal is for another cluster, {:.16}", proposal.cluster)));
+    }
+    if proposal.serial != governance.serial {
+        let (made, now) = (proposal.serial, governance.serial);
+        let why = format!("the proposal is stale: it follows {made} enacted proposals, and there have been {now}");
+        return Err(Rejection::new("stale_proposal", why));
+    }
+    let amends = members.version() >= 2 && proposal.change.ends_the_epoch();
+    let next = amends.then(|| amended(members, governance.highest_id, &proposal.change)).transpose()?;
+    proposal.check_approvals(
+        &governance.charter,
+        approvals,
+        &next.as_ref().map(presence::needed_keys).unwrap_or_default(),
+    )
+}
+
+/// The members of the next epoch. Its start is not known yet.
+pub fn amended(members: &Membership, highest_id: ReplicaId, change: &Change) -> Result<Membership, Rejection> {
+    let mut charter = members.charter().clone();
+    let refuse = |why: String| Err(Rejection::invalid(why));
+    match change.clone() {
+        Change::AddLearner { id, .. } if id <= highest_id => {
+            return refuse(format!("a new member's id must be above {highest_id}, the highest there has been"));
+        }
+        Change::Promote(id) | Change::Remove(id) | Change::RotateKey(id, _) | Change::SetAddresses(id, _)
+            if charter.key(id).is_none() =>
+        {
+            return refuse(format!("replica {id} is not a member"));
+        }
+        // No program could ever run it, and a version is never taken back.
+        Change::Upgrade(ref versions) if let Some((id, _)) = versions.0.range(1..quorate_app::FIRST_CUSTOM).next() => {
+            return refuse(format!("application {id} has no version of its own"));
+        }
+        Change::AddLearner { id, key, addresses } => {
+            charter.learners.insert(id, key);
+            charter.addresses.insert(id, addresses);
+        }
+        Change::Promote(id) => charter.voters.extend(charter.learners.remove_entry(&id)),
+        Change::Remove(id) => {
+            charter.voters.remove(&id);
+            charter.learners.remove(&id);
+            charter.addresses.remove(&id);
+        }
+        Change::RotateKey(id, key) => {
+            if members.is_voter(id) { &mut charter.voters } else { &mut charter.learners }.insert(id, key);
+        }
+        Change::SetAddresses(id, addresses) => drop(charter.addresses.insert(id, addresses)),
+        Change::SetAdmins { admins, threshold } => (charter.admins, charter.threshold) = (admins, threshold),
+        Change::SetMode(mode) => charter.mode = mode,
+        Change::Upgrade(versions) => charter.versions.raise(&versions),
+        Change::Grant(..) | Change::Revoke(..) | Change::Run(..) | Change::Retire | Change::SetAllowance(..) => {}
+    }
+    if charter == *members.charter() {
+        return Err(Rejection::new("no_change", "the cluster is like that already"));
+    }
+    charter.number += 1;
+    let next = members.later(members.epoch() + 1, members.start(), charter).map_err(Rejection::invalid)?;
+    next.check_limits().map(|()| next).map_err(Rejection::invalid)
+}

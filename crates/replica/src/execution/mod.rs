@@ -1,0 +1,270 @@
+//! Turns a decided batch into a block and a set of state changes.
+//!
+//! The result depends only on the batch and the state before it. A request runs at most once and
+//! never after its expiry, and nothing that a client signs can make a block fail.
+
+mod allowances;
+mod budget;
+mod clock;
+mod costs;
+mod disk_alarm;
+mod governance;
+mod imprints;
+mod operations;
+mod overlay;
+pub mod presence;
+mod requests;
+mod roster;
+mod table;
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use budget::{BlockBudget, Room};
+pub use costs::{Costs, Worth};
+pub use governance::{amended, check_approvals};
+use imprints::Imprints;
+use overlay::Overlay;
+use quorate_app::{Applications, Visitor};
+use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::merkle::{Frontier, Tree};
+use quorate_types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES};
+use quorate_types::membership::Membership;
+use quorate_types::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
+use quorate_types::{Height, Millis, Rulebook, Versions, codec};
+use requests::RequestTable;
+pub use roster::Roster;
+pub use table::{Change, Key, KeyTable, Value};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// A read, write or sync failed. The replica must stop.
+    #[error("{0}")]
+    Failed(String),
+    /// What is stored is not what was written. Peers can make up for it.
+    #[error("{0}")]
+    Damaged(String),
+}
+
+pub trait StateReader {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+    fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
+
+    /// One for each key. A store may look for several at once.
+    fn imprints(&self, keys: &[Key]) -> Result<Vec<Option<Imprint>>, StoreError> {
+        keys.iter().map(|key| Ok(self.get(key)?.map(|value| Imprint::of(key, &value)))).collect()
+    }
+}
+
+/// Where execution stands. It is stored in the same write as the state that it describes.
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub struct Tip {
+    pub header: Header,
+    /// The edge of the tree whose root is `header.history`.
+    pub history: Frontier,
+    pub sum: StateSum,
+}
+
+impl Tip {
+    pub fn genesis(members: &Membership) -> Self {
+        Self { header: Header::genesis(members.cluster()), history: Frontier::default(), sum: StateSum::default() }
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            height: self.header.height,
+            header: self.header.digest(),
+            state: self.sum.digest(),
+            entries: self.sum.entries(),
+            bytes: self.sum.bytes(),
+        }
+    }
+}
+
+pub struct Executed {
+    pub changes: Vec<Change>,
+    /// One for each request of the batch, in its order.
+    pub outcomes: Vec<(RequestId, Outcome)>,
+    pub tree: Tree,
+    /// The requests that got their results in this block, and not in an earlier one.
+    pub answered: Vec<RequestId>,
+    pub costs: Costs,
+}
+
+pub struct Executor {
+    first: Arc<Membership>,
+    applications: Applications,
+    known_versions: Versions,
+    requests: RequestTable,
+    roster: Arc<Roster>,
+    tip: Tip,
+    imprints: Imprints,
+}
+
+/// The block being made.
+struct Draft<'a> {
+    state: Overlay<'a>,
+    height: Height,
+    /// The cluster time.
+    time: Millis,
+    date: Millis,
+    /// The cluster time at which this cluster took over from another, if it did.
+    founded: Option<Millis>,
+    added_keys: usize,
+    added_allowances: usize,
+    costs: Costs,
+    answered: Vec<RequestId>,
+}
+
+impl<'a> Draft<'a> {
+    fn new(stored: &'a dyn StateReader, height: Height, time: Millis, roster: &Roster) -> Self {
+        let (state, date) = (Overlay::new(stored), roster.date_at(time));
+        Self {
+            state,
+            height,
+            time,
+            date,
+            founded: None,
+            added_keys: 0,
+            added_allowances: 0,
+            costs: Costs::default(),
+            answered: Vec::new(),
+        }
+    }
+}
+
+impl Executor {
+    /// At the genesis.
+    pub fn new(members: Arc<Membership>, applications: Applications) -> Self {
+        let (roster, tip) = (Arc::new(Roster::genesis(members.clone())), Tip::genesis(&members));
+        let (requests, imprints) = (RequestTable::new(members.rules()), Imprints::new());
+        Self { first: members, known_versions: applications.versions(), applications, requests, roster, tip, imprints }
+    }
+
+    pub fn tip(&self) -> &Tip {
+        &self.tip
+    }
+
+    /// At the genesis again.
+    pub fn reset(&mut self) {
+        *self = Self::new(self.first.clone(), self.applications.clone());
+    }
+
+    /// Whether the next block is one of the cluster that this one carries on for.
+    pub fn lacks_origin(&self) -> bool {
+        self.tip.header.height < self.first.start()
+    }
+
+    /// Of the next block's epoch.
+    pub fn members(&self) -> &Arc<Membership> {
+        self.roster.members()
+    }
+
+    /// The members and rights that the next block is judged by.
+    pub fn roster(&self) -> &Arc<Roster> {
+        &self.roster
+    }
+
+    pub fn known_versions(&self) -> &Versions {
+        &self.known_versions
+    }
+
+    /// What the next block needs, and this program lacks.
+    pub fn unknown_version(&self) -> Option<Rulebook> {
+        self.members().charter().versions.beyond(&self.known_versions).next()
+    }
+
+    /// Continues from a stored state.
+    pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
+        self.roster = Roster::load(self.first.clone(), stored)?;
+        (self.requests, self.imprints, self.tip) = (RequestTable::new(self.first.rules()), Imprints::new(), tip);
+        Ok(())
+    }
+
+    /// The caller must store the changes with the new tip before the next call.
+    pub fn execute(&mut self, stored: &dyn StateReader, batch: &Batch) -> Result<Executed, StoreError> {
+        if let Some(unknown) = self.unknown_version() {
+            return Err(StoreError::Failed(format!("it holds blocks of {unknown}, which this program lacks")));
+        }
+        let previous = self.tip.header;
+        let (height, time) = (previous.height + 1, self.roster.time_of(&previous).max(batch.time()));
+        let mut draft = Draft::new(stored, height, time, &self.roster);
+        draft.founded = self.founding_time(&mut draft);
+        self.requests.forget_old(&mut draft.state, time, batch.requests().len());
+        let mut budget = BlockBudget::new(&self.roster, batch.requests());
+        let outcomes =
+            Vec::from_iter(batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, &mut budget, r))));
+        draft.costs.overrun = budget.is_overrun();
+        let changes = draft.state.finish(&mut self.tip.sum, &mut self.imprints)?;
+        let epoch = self.members().epoch();
+        Roster::follow(&mut self.roster, &changes)?;
+
+        let tree = Tree::new(outcomes.iter().map(|(id, outcome)| outcome.leaf(*id)).collect());
+        self.tip.history.push(previous.leaf());
+        self.tip.header = Header {
+            epoch,
+            height,
+            time: self.roster.date_at(time),
+            batch: batch.digest(),
+            requests: outcomes.len() as u32,
+            results: tree.root(),
+            history: self.tip.history.root(),
+            next: (self.members().epoch() > epoch).then(|| self.members().charter().digest()),
+            extra: None,
+        };
+        Ok(Executed { changes, outcomes, tree, answered: draft.answered, costs: draft.costs })
+    }
+
+    /// Runs a request on the state as it is, and keeps no trace of it.
+    pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
+        let head = &self.tip.header;
+        let mut draft = Draft::new(stored, head.height, self.roster.time_of(head), &self.roster);
+        draft.founded = self.tracks_founding().then_some(draft.time);
+        let work = if self.members().version() >= 2 { MAX_READ_WORK_BYTES } else { MAX_BLOCK_WORK_BYTES };
+        let (mut results, _) = self.run_request(&mut draft, request, Room { work, results: MAX_BLOCK_RESULT_BYTES });
+        if !draft.state.finish(&mut StateSum::default(), &mut Imprints::new())?.is_empty() {
+            results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
+        }
+        Ok(Outcome::Ran { height: head.height, results })
+    }
+
+    fn judge(&mut self, draft: &mut Draft<'_>, budget: &mut BlockBudget, request: &Request) -> Outcome {
+        let (id, key, written) = (request.id(), request.client(), draft.state.written_bytes());
+        let (mut spent, mut worth, mut payer) = (Room::default(), Worth::Wasted, None);
+        let outcome = match self.requests.fate(&mut draft.state, id, draft.time) {
+            Fate::Ran { height, results } => Outcome::Ran { height, results },
+            Fate::NeverRuns => Outcome::Expired,
+            Fate::MayStillRun if id.expiry - draft.time > self.first.rules().max_lifetime => Outcome::TooEarly,
+            Fate::MayStillRun => {
+                // A key pays only for a first run, or a primary could drain it by ordering its old requests.
+                payer = self.roster.limit_for(request);
+                let may_run = payer.is_none_or(|limit| limit.quota().left(draft.usage_of(key, limit), draft.time) > 0);
+                let earlier = self.requests.earlier_with_its_key(&mut draft.state, request, draft.height);
+                let claims_key = earlier.is_none();
+                let (height, results) = earlier.unwrap_or_else(|| {
+                    let room = if may_run { budget.room_for(key) } else { Room::default() };
+                    let results;
+                    (results, spent) = self.run_request(draft, request, room);
+                    (draft.height, results)
+                });
+                self.requests.remember(&mut draft.state, request, claims_key, height, &results);
+                draft.answered.push(id);
+                if may_run && self.roster.knows(key) && self.roster.takes(request) {
+                    worth = Worth::Useful;
+                }
+                Outcome::Ran { height, results }
+            }
+            _ => Outcome::TooOld,
+        };
+        budget.spend(key, spent);
+        let stored = draft.state.written_bytes() - written;
+        let kept = (REQUEST_KEPT_BYTES + request.size() + codec::encoded_len(&outcome) + stored) as u64;
+        payer.into_iter().for_each(|limit| draft.charge(key, limit, kept));
+        let known = self.roster.knows(key) || self.roster.is_members_own(request);
+        draft.costs.requests.push((if known { worth } else { Worth::Unknown }, kept));
+        outcome
+    }
+}

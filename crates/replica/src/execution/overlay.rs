@@ -1,0 +1,188 @@
+//! One block's changes, laid over the stored state until they are written together.
+//!
+//! It keeps what was written, and only some of what was read: a small batch may read far more than fits in memory.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use borsh::BorshDeserialize;
+use quorate_app::{State, Visitor};
+use quorate_types::codec;
+use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::limits::{ENTRY_WORK_BYTES, MIB};
+
+use super::imprints::Imprints;
+use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
+
+const MAX_READ_BYTES: usize = 16 * MIB;
+
+fn weight(key: &[u8], value: Option<&[u8]>) -> usize {
+    ENTRY_WORK_BYTES + key.len() + value.map_or(0, <[u8]>::len)
+}
+
+#[derive(Default)]
+struct Touched {
+    /// If it has been read. `finish` would otherwise read it again.
+    stored: Option<Value>,
+    written: Option<Value>,
+}
+
+pub struct Overlay<'a> {
+    base: &'a dyn StateReader,
+    touched: KeyTable<Touched>,
+    read_bytes: usize,
+    /// The place of each key that the current operation has set, and what had been written there.
+    undo: Vec<(usize, Option<Value>)>,
+    work: usize,
+    /// By every operation so far, undone or not.
+    written_bytes: usize,
+    /// Kept from the application, which could turn it into a result that other replicas do not share.
+    failure: Option<StoreError>,
+    /// Whether the store's code is running, and not an application's.
+    in_store: Cell<bool>,
+}
+
+impl<'a> Overlay<'a> {
+    pub fn new(base: &'a dyn StateReader) -> Self {
+        Self {
+            base,
+            touched: KeyTable::default(),
+            read_bytes: 0,
+            undo: Vec::new(),
+            work: 0,
+            written_bytes: 0,
+            failure: None,
+            in_store: Cell::new(false),
+        }
+    }
+
+    /// A value that the cluster itself wrote.
+    pub fn load<T: BorshDeserialize>(&mut self, key: &[u8]) -> Option<T> {
+        codec::decode(&self.get(key)?).inspect_err(|_| self.report_damage()).ok()
+    }
+
+    pub fn begin_operation(&mut self) {
+        self.undo.clear();
+        self.work = 0;
+    }
+
+    /// The bytes that it has read and written. Caching makes no difference, so replicas agree on this.
+    pub fn operation_work(&self) -> usize {
+        self.work
+    }
+
+    pub fn operation_wrote(&self) -> bool {
+        !self.undo.is_empty()
+    }
+
+    pub fn written_bytes(&self) -> usize {
+        self.written_bytes
+    }
+
+    /// Whether the entries that the operation has set are larger in all than they were. It reads them again.
+    pub fn operation_grew(&mut self) -> bool {
+        let mut earliest = BTreeMap::new();
+        self.undo.iter().for_each(|(place, before)| _ = earliest.entry(*place).or_insert_with(|| before.clone()));
+        let (mut was, mut is) = (0, 0);
+        for (place, before) in earliest {
+            let (key, touched) = self.touched.entries.get_index(place).expect("nothing is removed");
+            let size = |value: &Value| value.as_ref().map_or(0, |value| key.len() + value.len());
+            is += touched.written.as_ref().map_or(0, size);
+            match before.map_or_else(|| self.base.get(key), Ok) {
+                Ok(before) => was += size(&before),
+                Err(error) => _ = self.failure.get_or_insert(error),
+            }
+        }
+        is > was
+    }
+
+    /// After a panic: whether it was the store's, which is this replica's alone and must decide no result.
+    pub fn stopped_in_store(&self) -> bool {
+        self.in_store.get()
+    }
+
+    pub fn undo_operation(&mut self) {
+        self.undo.drain(..).rev().for_each(|(place, before)| self.touched.entries[place].written = before);
+    }
+
+    /// The net changes in key order, with `sum` brought up to date.
+    pub fn finish(mut self, sum: &mut StateSum, recent: &mut Imprints) -> Result<Vec<Change>, StoreError> {
+        self.failure.map_or(Ok(()), Err)?;
+        let (mut writes, mut unknown) = (Vec::with_capacity(self.touched.entries.len()), Vec::new());
+        // The store finds keys sooner in their order.
+        for place in self.touched.sorted_places() {
+            let (key, touched) = self.touched.entries.get_index_mut(place).expect("nothing is removed");
+            let Some(value) = touched.written.take() else { continue };
+            let imprint = |value: &Value| value.as_ref().map(|value| Imprint::of(key, value));
+            let (read, new) = (touched.stored.take().map(|stored| imprint(&stored)), imprint(&value));
+            let remembered = recent.replace(key, new.filter(|_| read.is_none()));
+            // What was read comes first, so that a damaged value which an operation has used spoils the sum.
+            let old = read.or(remembered.map(Some));
+            unknown.extend(old.is_none().then(|| Key::from_slice(key)));
+            writes.push(((Key::from_slice(key), value), old, new));
+        }
+        let (mut fetched, mut changes) = (self.base.imprints(&unknown)?.into_iter(), Vec::with_capacity(writes.len()));
+        for (change, old, new) in writes {
+            let old = old.or_else(|| fetched.next()).expect("there is one for each key");
+            if old != new {
+                old.into_iter().for_each(|old| sum.remove(old));
+                new.into_iter().for_each(|new| sum.add(new));
+                changes.push(change);
+            }
+        }
+        Ok(changes)
+    }
+}
+
+impl State for Overlay<'_> {
+    fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
+        let known = self.touched.entries.get(key).and_then(|it| it.written.as_ref().or(it.stored.as_ref()));
+        if let Some(value) = known {
+            self.work += weight(key, value.as_deref());
+            return value.clone();
+        }
+        self.in_store.set(true);
+        let value = self.base.get(key).unwrap_or_else(|error| {
+            self.failure.get_or_insert(error);
+            None
+        });
+        self.in_store.set(false);
+        self.work += weight(key, value.as_deref());
+        self.read_bytes += weight(key, value.as_deref());
+        if self.read_bytes <= MAX_READ_BYTES {
+            self.touched.entries.entry(Key::from_slice(key)).or_default().stored = Some(value.clone());
+        }
+        value
+    }
+
+    fn report_damage(&mut self) {
+        self.failure.get_or_insert(StoreError::Damaged("an entry of the state does not decode".into()));
+    }
+
+    fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
+        self.work += weight(&key, value.as_deref());
+        self.written_bytes += value.as_ref().map_or(0, |value| key.len() + value.len());
+        let entry = self.touched.entries.entry(Key::from_slice(&key));
+        let (place, before) = (entry.index(), entry.or_default().written.replace(value));
+        if before.is_none() {
+            self.touched.show_to_scans(place);
+        }
+        self.undo.push((place, before));
+    }
+
+    fn scan(&mut self, from: &[u8], visit: Visitor<'_>) {
+        let mut visit = |key: &[u8], value: &[u8]| {
+            self.work += weight(key, Some(value));
+            self.in_store.set(false);
+            let goes_on = visit(key, value);
+            self.in_store.set(true);
+            goes_on
+        };
+        self.in_store.set(true);
+        let stored = |visit: Visitor<'_>| self.base.scan(from, visit);
+        if let Err(error) = self.touched.scan_over(|it| it.written.as_ref(), from, &mut visit, stored) {
+            self.failure.get_or_insert(error);
+        }
+        self.in_store.set(false);
+    }
+}

@@ -1,0 +1,83 @@
+//! A table of state keys that is quick to look up, and is put in order only for a scan.
+//!
+//! Execution waits mostly for memory, so a short key lies in the table itself.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use indexmap::IndexMap;
+use quorate_app::Visitor;
+use smallvec::SmallVec;
+
+use super::StoreError;
+
+pub type Key = SmallVec<[u8; 40]>;
+/// `None` marks a key that has no value.
+pub type Value = Option<Vec<u8>>;
+pub type Change = (Key, Value);
+
+/// Its order is that of insertion, and never of hashes.
+pub struct KeyTable<T> {
+    /// None may be removed.
+    pub entries: IndexMap<Key, T>,
+    /// The places of the entries that a scan must see: in order as of the last scan, and those added since.
+    places: RefCell<(BTreeMap<Key, usize>, Vec<usize>)>,
+}
+
+impl<T> Default for KeyTable<T> {
+    fn default() -> Self {
+        Self { entries: IndexMap::new(), places: RefCell::default() }
+    }
+}
+
+impl<T> KeyTable<T> {
+    pub fn show_to_scans(&mut self, place: usize) {
+        self.places.get_mut().1.push(place);
+    }
+
+    fn key(&self, place: usize) -> &Key {
+        self.entries.get_index(place).expect("no entry is removed").0
+    }
+
+    /// Visits what `scan` would, as it is with the changes that these entries stand for.
+    pub fn scan_over(
+        &self,
+        change: impl Fn(&T) -> Option<&Value>,
+        from: &[u8],
+        visit: Visitor<'_>,
+        scan: impl FnOnce(Visitor<'_>) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let (places, newer) = &mut *self.places.borrow_mut();
+        places.extend(newer.drain(..).map(|place| (self.key(place).clone(), place)));
+        let later = places.range::<[u8], _>((Bound::Included(from), Bound::Unbounded));
+        let mut later = later.map(|(key, &place)| (&key[..], change(&self.entries[place]))).peekable();
+        let mut wanted = true;
+        scan(&mut |key, value| {
+            let mut replaced = false;
+            while wanted && let Some((changed, new)) = later.next_if(|(changed, _)| *changed <= key) {
+                replaced = changed == key && new.is_some();
+                wanted = new.and_then(Option::as_ref).is_none_or(|value| visit(changed, value));
+            }
+            wanted = wanted && (replaced || visit(key, value));
+            wanted
+        })?;
+        while wanted && let Some((key, new)) = later.next() {
+            wanted = new.and_then(Option::as_ref).is_none_or(|value| visit(key, value));
+        }
+        Ok(())
+    }
+
+    /// The places of its entries, in the order of their keys.
+    pub fn sorted_places(&self) -> Vec<usize> {
+        // Most keys differ within these bytes, which compare as numbers.
+        let head = |key: &Key| {
+            let (mut head, length) = ([[0; 8]; 3], key.len().min(24));
+            head.as_flattened_mut()[..length].copy_from_slice(&key[..length]);
+            head.map(u64::from_be_bytes)
+        };
+        let mut heads = Vec::from_iter(self.entries.keys().map(head).zip(0..));
+        heads.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.key(a.1).cmp(self.key(b.1))));
+        heads.into_iter().map(|(_, place)| place).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! What passes between a replica and whatever drives it: the daemon or the simulator.
+
+use quorate_consensus::Record;
+use quorate_types::crypto::{PublicKey, Verified};
+use quorate_types::message::{ToClient, ToReplica};
+use quorate_types::{Event, Height, Now, ReplicaId, Rulebook};
+
+use crate::{Condition, Done, Job, PeerMessage, Replica};
+
+/// The driver's number for a client connection. It is never used twice.
+pub type ConnectionId = u64;
+
+/// A replica, honest or not.
+pub trait Node: Send {
+    fn handle(&mut self, input: Input, now: Now);
+    /// Ends a run of inputs. Their votes share one sync, and their requests one batch.
+    fn finish_turn(&mut self, now: Now) -> Vec<Action>;
+    /// The honest replica inside.
+    fn replica(&self) -> &Replica;
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Tick,
+    Peer(ReplicaId, Verified<PeerMessage>),
+    Client(ConnectionId, Verified<ToReplica>),
+    /// With the key that its handshake proved.
+    Connected(ConnectionId, PublicKey),
+    Disconnected(ConnectionId),
+    /// The last [`Action::Persist`] is durable.
+    Synced,
+    /// Jobs finish in the order in which they were given.
+    Done(Done),
+    Condition(Condition),
+    /// Whether the disk is nearly full.
+    DiskLow(bool),
+    /// A frame that did not decode.
+    Malformed,
+    /// A frame that did not verify.
+    Forged,
+    /// A frame from an epoch that the replica is not in.
+    Stale,
+    Shutdown,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Send(Vec<ReplicaId>, PeerMessage),
+    Reply(ConnectionId, ToClient),
+    /// Write these to the vote store, all or none, and sync. There is one at a time.
+    Persist(Vec<Record>),
+    Run(Job),
+    Note(Event),
+    /// This connection caused work for nothing, worth this many bytes. Its key should be slowed if that goes on.
+    Wasted(ConnectionId, usize),
+    /// The replica does nothing more.
+    Halt(Divergence),
+}
+
+/// This replica's stores or program cannot be squared with the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Divergence {
+    #[error(
+        "this replica's state at height {0} differs from the one that a quorum signed. To repair it: quorate rejoin NODE.toml"
+    )]
+    FromQuorum(Height),
+    #[error("no quorum can agree on the state at height {0}: an application is not deterministic, or versions differ")]
+    NoQuorum(Height),
+    #[error(
+        "this replica has since rejoined with another data folder, so these votes are out of date. If no other host runs it: quorate rejoin NODE.toml"
+    )]
+    Superseded,
+    #[error("the cluster runs {0}, which this program lacks. Install one that has it, and start that on the same data")]
+    Outdated(Rulebook),
+}

@@ -1,0 +1,75 @@
+//! Sends VIEW-CHANGEs that hide what prepared, revive what was superseded, or invent certificates.
+//!
+//! It also complains early and often, so that there are view changes to spoil.
+
+use std::collections::BTreeMap;
+
+use quorate_consensus::Record;
+use quorate_consensus::pbft::{self, Complaint, Message, Prepared, ViewChange};
+use quorate_replica::{Action, Input};
+use quorate_types::Height;
+use quorate_types::message::{Batch, PrePrepare, Prepare, Vote};
+use rand::Rng;
+
+use super::{Adversary, Rogue, pbft_sent};
+
+#[derive(Default)]
+pub struct ForgeViewChange {
+    /// The first certificate that it ever held for each slot.
+    earliest: BTreeMap<Height, Prepared>,
+}
+
+impl Adversary for ForgeViewChange {
+    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
+        if matches!(input, Input::Tick) && rogue.rng.random_ratio(1, 10) {
+            let view = rogue.replica.status().leadership.view;
+            rogue.send_pbft(rogue.others(), Message::Complaints(vec![rogue.sign(Complaint { view })]));
+        }
+        true
+    }
+
+    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+        if let Action::Persist(records) = &action {
+            records.iter().for_each(|record| self.remember(record));
+        }
+        match pbft_sent(&action) {
+            Some((to, Message::ViewChange(honest))) => {
+                let forged = self.forge(honest.body.clone(), rogue);
+                rogue.send_pbft(to.to_vec(), Message::ViewChange(rogue.sign(forged)));
+            }
+            _ => rogue.actions.push(action),
+        }
+    }
+}
+
+impl ForgeViewChange {
+    fn remember(&mut self, record: &Record) {
+        match record {
+            Record::Pbft(pbft::Record::Prepared(prepared)) => {
+                self.earliest.entry(prepared.vote().slot).or_insert(prepared.clone());
+            }
+            Record::Stable(stable) => self.earliest.retain(|&slot, _| slot > stable.body.height),
+            _ => {}
+        }
+    }
+
+    fn forge(&self, mut change: ViewChange, rogue: &mut Rogue) -> ViewChange {
+        match rogue.rng.random_range(0..7) {
+            0 | 1 => change.prepared.clear(),
+            2 | 3 => change.prepared = self.earliest.values().cloned().collect(),
+            4 => change.stable.iter_mut().for_each(|stable| stable.body.height += 1),
+            _ => change.prepared.iter_mut().for_each(|prepared| rewrite(prepared, change.view - 1, rogue)),
+        }
+        change
+    }
+}
+
+/// Right in every way but its signatures.
+fn rewrite(prepared: &mut Prepared, view: u64, rogue: &Rogue) {
+    let vote = Vote { view, digest: Batch::null().digest(), ..prepared.vote() };
+    let (members, signature) = (rogue.members(), prepared.proposal.signature);
+    (prepared.proposal.body, prepared.proposal.signer) = (PrePrepare(vote), members.primary(view));
+    let backups = members.others(members.primary(view)).take(members.faults().quorum() - 1);
+    (prepared.prepares.body, prepared.prepares.signatures) =
+        (Prepare(vote), backups.map(|id| (id, signature)).collect());
+}

@@ -1,0 +1,310 @@
+//! One checker for each property. They see every message, write and block, and share no logic with
+//! the replica beyond its types.
+
+mod agreement;
+mod ballots;
+mod bounds;
+mod conservation;
+mod linearizability;
+mod progress;
+mod requests;
+mod signatures;
+mod time;
+mod write_ahead;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+pub use agreement::Agreement;
+pub use conservation::Conservation;
+pub use linearizability::{History, any_op};
+pub use progress::{serve, settle};
+use quorate_app::kv::Op;
+use quorate_consensus::{Record, Standing};
+use quorate_replica::{Disk, Divergence, Footprint, PeerMessage, Seat};
+use quorate_types::crypto::{Invalid, Verifier};
+use quorate_types::membership::Membership;
+use quorate_types::message::{Batch, Header, Outcome, Request, RequestId};
+use quorate_types::proof::{Lineage, Receipt};
+use quorate_types::{Epoch, Event, Height, Millis, ReplicaId};
+pub use requests::Requests;
+
+use crate::disk::MemoryDisk;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Property {
+    Agreement,
+    Authenticity,
+    AtMostOnce,
+    Durability,
+    Linearizability,
+    Conservation,
+    Receipts,
+    NoDoubleVote,
+    WriteAhead,
+    ValidMessages,
+    NoFalseAccusation,
+    BoundedQueues,
+    Progress,
+    Repair,
+    Time,
+    NoPanic,
+}
+
+impl Property {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Agreement => "agreement",
+            Self::Authenticity => "authenticity",
+            Self::AtMostOnce => "at_most_once",
+            Self::Durability => "durability",
+            Self::Linearizability => "linearizability",
+            Self::Conservation => "conservation",
+            Self::Receipts => "receipts",
+            Self::NoDoubleVote => "no_double_vote",
+            Self::WriteAhead => "write_ahead",
+            Self::ValidMessages => "valid_messages",
+            Self::NoFalseAccusation => "no_false_accusation",
+            Self::BoundedQueues => "bounded_queues",
+            Self::Progress => "progress",
+            Self::Repair => "repair",
+            Self::Time => "time",
+            Self::NoPanic => "no_panic",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub property: Property,
+    pub detail: String,
+    /// The members that have signed two conflicting statements.
+    pub culprits: Vec<ReplicaId>,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is violated: {}.", self.property.name(), self.detail)?;
+        if !self.culprits.is_empty() {
+            write!(f, " Their own signatures convict replicas {:?}.", self.culprits)?;
+        }
+        Ok(())
+    }
+}
+
+/// What a checker says is wrong.
+pub type Finding = Result<(), String>;
+
+pub struct Checkers {
+    /// The first one.
+    pub violation: Option<Violation>,
+    honest: BTreeSet<ReplicaId>,
+    epochs: BTreeMap<Epoch, InEpoch>,
+    /// The epoch whose votes each replica's store holds.
+    voting_in: BTreeMap<ReplicaId, Epoch>,
+    /// What a third party with the first cluster file has learnt from receipts.
+    lineage: Lineage,
+    agreement: Agreement,
+    conservation: Conservation,
+    requests: Requests,
+    reads: BTreeSet<RequestId>,
+    history: History,
+    time: time::Time,
+}
+
+/// Views and slots start afresh in each epoch. A lost disk changes nothing here: what was signed stays signed.
+struct InEpoch {
+    members: Arc<Membership>,
+    commits: agreement::Commits,
+    ballots: ballots::Ballots,
+    signatures: signatures::Signatures,
+    write_ahead: write_ahead::WriteAhead,
+}
+
+impl Checkers {
+    pub fn new(members: Arc<Membership>, honest: BTreeSet<ReplicaId>) -> Self {
+        let (epochs, voting_in, agreement, conservation, requests, reads, history) = Default::default();
+        let lineage = Lineage::new(members.clone());
+        let mut checkers = Self {
+            violation: None,
+            honest,
+            epochs,
+            voting_in,
+            lineage,
+            agreement,
+            conservation,
+            requests,
+            reads,
+            history,
+            time: time::Time::default(),
+        };
+        checkers.began(members);
+        checkers
+    }
+
+    pub fn began(&mut self, members: Arc<Membership>) {
+        let (commits, ballots, signatures, write_ahead) = Default::default();
+        self.epochs.entry(members.epoch()).or_insert(InEpoch { members, commits, ballots, signatures, write_ahead });
+    }
+
+    pub fn epochs(&self) -> impl DoubleEndedIterator<Item = &Membership> {
+        self.epochs.values().map(|epoch| &*epoch.members)
+    }
+
+    pub fn members_of(&self, epoch: Epoch) -> Option<&Membership> {
+        Some(&self.epochs.get(&epoch)?.members)
+    }
+
+    pub fn decided_beyond(&self, epoch: Epoch, height: Height) -> bool {
+        self.epochs.get(&epoch).is_some_and(|its| its.commits.highest().max(its.ballots.highest()) > Some(height))
+    }
+
+    /// For a script that speaks with this replica's key.
+    pub fn distrust(&mut self, replica: ReplicaId) {
+        self.honest.remove(&replica);
+    }
+
+    fn judge(&mut self, property: Property, finding: Finding) {
+        if let (Err(detail), None) = (finding, &self.violation) {
+            let culprits: BTreeSet<_> =
+                self.epochs.values().flat_map(|epoch| epoch.signatures.double_signers()).collect();
+            self.violation = Some(Violation { property, detail, culprits: culprits.into_iter().collect() });
+        }
+    }
+
+    pub fn sent(&mut self, sender: ReplicaId, message: &PeerMessage, flaw: Option<&Invalid>, disk: &MemoryDisk) {
+        let (honest, mut findings) = (self.honest.contains(&sender), Vec::new());
+        if let Some(flaw) = flaw.filter(|_| honest) {
+            findings.push((Property::ValidMessages, Err(format!("replica {sender} sent a message in which {flaw}"))));
+        }
+        if let Some(epoch) = message.epoch().filter(|_| flaw.is_none()).and_then(|epoch| self.epochs.get_mut(&epoch)) {
+            findings.push((Property::NoDoubleVote, epoch.signatures.observe(message, &self.honest)));
+            findings.push((Property::Agreement, epoch.commits.observe(message, epoch.members.faults().quorum())));
+            if honest {
+                findings.push((Property::WriteAhead, epoch.write_ahead.check(sender, message, disk.synced_height())));
+            }
+            if let Some(message) = message.as_paxos().filter(|_| honest) {
+                findings.push((Property::NoDoubleVote, epoch.ballots.proposed_once(sender, message)));
+                findings.push((Property::WriteAhead, epoch.ballots.written_ahead(sender, message)));
+            }
+        }
+        findings.into_iter().for_each(|(property, finding)| self.judge(property, finding));
+    }
+
+    pub fn stored(&mut self, replica: ReplicaId, records: &[Record]) {
+        for record in records {
+            let voting_in = self.voting_in.entry(replica).or_default();
+            if let Record::Standing(Standing::Voting(epoch)) = record {
+                *voting_in = *epoch;
+            }
+            let Some(epoch) = self.epochs.get_mut(voting_in) else { continue };
+            epoch.write_ahead.stored(replica, std::slice::from_ref(record));
+            if let Err((property, detail)) = epoch.ballots.stored(replica, record, epoch.members.faults().quorum()) {
+                self.judge(property, Err(detail));
+            }
+        }
+    }
+
+    pub fn executed(&mut self, replica: ReplicaId, batch: &Batch, header: &Header, outcomes: &[(RequestId, Outcome)]) {
+        if self.honest.contains(&replica) {
+            let agreed = self.agreement.executed(replica, header);
+            self.judge(Property::Agreement, agreed);
+            let signed = self.requests.check_signatures(batch);
+            self.judge(Property::Authenticity, signed);
+            let once = self.requests.check_once(outcomes);
+            self.judge(Property::AtMostOnce, once);
+            self.conservation.executed(header.height, batch, outcomes);
+        }
+    }
+
+    pub fn leapt(&mut self) {
+        self.time.leapt = true;
+    }
+
+    pub fn restarted(&mut self) {
+        self.time.restarted();
+    }
+
+    /// `now` is the true time.
+    pub fn timed(&mut self, replica: ReplicaId, batch: &Batch, now: Millis) {
+        if self.honest.contains(&replica) {
+            self.judge(Property::Time, self.time.executed(replica, batch.time(), now));
+        }
+    }
+
+    pub fn checkpointed(&mut self, replica: ReplicaId, disk: &MemoryDisk) {
+        if let Ok(Some(tip)) = disk.tip()
+            && self.honest.contains(&replica)
+            && !disk.state_is_rotten()
+        {
+            self.judge(Property::Conservation, self.conservation.check(replica, tip.header.height, disk));
+        }
+    }
+
+    /// As a third party would check it: from its JSON.
+    pub fn given(&mut self, receipt: &Receipt, verifier: &mut Verifier) {
+        let checked = Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(&self.lineage, verifier));
+        let checked = checked.map(|lineage| self.lineage = lineage);
+        self.judge(
+            Property::Receipts,
+            checked.map_err(|flaw| format!("{:?} has a receipt, but {flaw}", receipt.request())),
+        );
+    }
+
+    pub fn halted(&mut self, replica: ReplicaId, why: Divergence) {
+        if self.honest.contains(&replica) && !matches!(why, Divergence::Outdated(_)) {
+            self.judge(Property::Agreement, Err(format!("replica {replica} halted: {why}")));
+        }
+    }
+
+    pub fn noted(&mut self, replica: ReplicaId, event: Event) {
+        if let Event::Accused { culprit } = event
+            && self.honest.contains(&culprit)
+        {
+            self.judge(Property::NoFalseAccusation, Err(format!("replica {replica} accused replica {culprit}")));
+        }
+    }
+
+    pub fn measured(&mut self, seat: &Seat, footprint: Footprint) {
+        self.judge(Property::BoundedQueues, bounds::check(seat, footprint));
+    }
+
+    /// `counter` is the key to which the request adds 1 before anything else.
+    pub fn called(&mut self, id: RequestId, counter: Vec<u8>) {
+        self.requests.called(id, counter);
+    }
+
+    pub fn called_kv(&mut self, id: RequestId, op: Op) {
+        self.history.called(id, op);
+    }
+
+    /// A read that no block need hold.
+    pub fn called_read(&mut self, id: RequestId, op: Op, by_one_voter: bool) {
+        self.reads.insert(id);
+        if by_one_voter { self.history.called(id, op) } else { self.history.called_at_quorum(id, op) }
+    }
+
+    pub fn returned(&mut self, id: RequestId, outcome: &Outcome) {
+        let fresh = self.history.returned(id, outcome);
+        if !self.reads.contains(&id) {
+            let truthful = self.requests.acknowledged(id, outcome);
+            self.judge(Property::Durability, truthful);
+        }
+        self.judge(Property::Linearizability, fresh);
+    }
+
+    /// At the end of a run, with the disks of honest replicas that have caught up.
+    pub fn finish<'a>(&mut self, disks: impl IntoIterator<Item = (ReplicaId, &'a MemoryDisk)>) {
+        for (replica, disk) in disks {
+            self.judge(Property::Durability, self.requests.check_kept(replica, disk));
+            self.checkpointed(replica, disk);
+        }
+        let linearizable = self.history.check(|id| self.requests.outcome(id));
+        self.judge(Property::Linearizability, linearizable);
+    }
+
+    pub fn executed_requests(&self) -> &[Request] {
+        self.requests.executed()
+    }
+}

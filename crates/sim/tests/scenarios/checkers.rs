@@ -1,0 +1,209 @@
+//! Each checker can fail.
+
+use quorate_app::kv::Op;
+use quorate_app::{Application, Applications, Context, ledger};
+use quorate_consensus::paxos::synod::Proposal;
+use quorate_consensus::pbft::Message;
+use quorate_consensus::{Record, paxos};
+use quorate_replica::Footprint;
+use quorate_sim::check::{self, Property};
+use quorate_sim::stage::{Stage, under_paxos};
+use quorate_sim::{MemoryDisk, Plan, Traffic, World};
+use quorate_types::crypto::{Digest, Verifier};
+use quorate_types::message::{Header, OpResult, Outcome, Rejection, Request, RequestId, Vote};
+use quorate_types::{Event, codec};
+
+use crate::certificates::Keys;
+
+const VOTE: Vote = Vote { view: 0, slot: 9, digest: Digest([1; 32]) };
+
+fn verdict(misdeed: impl FnOnce(&mut Stage)) -> Property {
+    verdict_on(Stage::new(4), misdeed)
+}
+
+fn verdict_on(mut stage: Stage, misdeed: impl FnOnce(&mut Stage)) -> Property {
+    stage.write(1);
+    stage.settle();
+    misdeed(&mut stage);
+    check::settle(&mut stage.world).unwrap_err().property
+}
+
+fn number(value: i64) -> OpResult {
+    OpResult::Value(codec::encode(&value))
+}
+
+/// Tells the checkers that replica 1 executed this.
+fn report(stage: &mut Stage, height: u64, request: &Request, results: Vec<OpResult>) -> (RequestId, Outcome) {
+    let header = Header { height, ..Header::genesis(Digest::default()) };
+    let outcome = (request.id(), Outcome::Ran { height, results });
+    let batch = stage.batch_of(0, std::slice::from_ref(request));
+    stage.world.checkers.executed(1, &batch, &header, std::slice::from_ref(&outcome));
+    outcome
+}
+
+#[test]
+fn two_blocks_at_one_height_or_two_commit_quorums_break_agreement() {
+    let other_block = |stage: &mut Stage| {
+        let request = stage.increment(0);
+        report(stage, 1, &request, vec![number(1), number(2)]);
+    };
+    assert_eq!(verdict(other_block), Property::Agreement);
+    let other_quorum = |stage: &mut Stage| {
+        (0..3).for_each(|host| stage.corrupt(host));
+        (0..3).for_each(|host| stage.commit(host, &[], Vote { view: 5, slot: 1, ..VOTE }));
+    };
+    assert_eq!(verdict(other_quorum), Property::Agreement);
+}
+
+#[test]
+fn an_unsigned_request_breaks_authenticity() {
+    let forged = |stage: &mut Stage| {
+        let mut bytes = codec::encode(&stage.increment(0));
+        bytes[70] ^= 1;
+        report(stage, 50, &codec::decode(&bytes).unwrap(), vec![]);
+    };
+    assert_eq!(verdict(forged), Property::Authenticity);
+}
+
+#[test]
+fn a_second_run_breaks_at_most_once() {
+    for (height, count) in [(51, 1), (50, 2)] {
+        let twice = |stage: &mut Stage| {
+            let request = stage.increment(0);
+            report(stage, 50, &request, vec![number(1), number(2)]);
+            report(stage, height, &request, vec![number(count), number(2)]);
+        };
+        assert_eq!(verdict(twice), Property::AtMostOnce);
+    }
+}
+
+#[test]
+fn a_missing_write_breaks_durability() {
+    let lost = |stage: &mut Stage| stage.world.checkers.finish([(1, &MemoryDisk::default())]);
+    assert_eq!(verdict(lost), Property::Durability);
+}
+
+#[test]
+fn a_stale_read_breaks_linearizability() {
+    let stale = |stage: &mut Stage| {
+        let read = stage.world.sign(0, &Op::Get { key: b"n".to_vec() }, 1000);
+        let (id, outcome) = report(stage, 50, &read, vec![number(1), OpResult::Value(codec::encode(&None::<Vec<u8>>))]);
+        stage.world.checkers.returned(id, &outcome);
+        stage.world.checkers.finish([]);
+    };
+    assert_eq!(verdict(stale), Property::Linearizability);
+}
+
+#[test]
+fn an_honest_replica_is_held_to_one_durable_and_valid_vote() {
+    assert_eq!(verdict(|stage| stage.prepare(1, &[], Vote { slot: 1, ..VOTE })), Property::NoDoubleVote);
+    assert_eq!(verdict(|stage| stage.prepare(1, &[], VOTE)), Property::WriteAhead);
+    let short = Keys::four().certificate([1], quorate_types::message::Commit(VOTE));
+    assert_eq!(verdict(|stage| stage.say(1, &[], Message::Decided(short))), Property::ValidMessages);
+}
+
+#[test]
+fn a_paxos_voter_is_held_to_its_disk_and_to_rising_ballots() {
+    let verdict = |misdeed: &dyn Fn(&mut Stage)| verdict_on(Stage::planned(under_paxos(3)), misdeed);
+    let accepted = |ballot| [Record::Paxos(paxos::Record::Accepted(1, Proposal { ballot, value: VOTE.digest }))];
+    assert_eq!(verdict(&|stage| stage.world.checkers.stored(1, &accepted(2))), Property::NoDoubleVote);
+    let rival_majority = |stage: &mut Stage| (0..2).for_each(|voter| stage.world.checkers.stored(voter, &accepted(7)));
+    assert_eq!(verdict(&rival_majority), Property::Agreement);
+    for early in [paxos::Message::Prepare(7), paxos::Message::Decided(2, VOTE.digest)] {
+        assert_eq!(verdict(&|stage| stage.say_paxos(1, &[], early.clone())), Property::WriteAhead);
+    }
+    let second_batch = |stage: &mut Stage| {
+        let batch = stage.fresh_batch(0);
+        stage.say_paxos(0, &[], paxos::Message::Accept { ballot: 3, slot: 1, batch });
+    };
+    assert_eq!(verdict(&second_batch), Property::NoDoubleVote);
+}
+
+#[test]
+fn an_answer_from_an_older_block_breaks_linearizability() {
+    let stale = |stage: &mut Stage| {
+        let id = stage.world.read(1, b"untouched".to_vec());
+        let results = vec![OpResult::Value(codec::encode(&None::<Vec<u8>>))];
+        stage.world.checkers.returned(id, &Outcome::Ran { height: 0, results });
+    };
+    assert_eq!(verdict_on(Stage::planned(under_paxos(3)), stale), Property::Linearizability);
+}
+
+/// A ledger that moves one unit more than it is asked to. Money still sums to zero.
+struct Generous;
+
+impl Application for Generous {
+    fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
+        let mut op = codec::decode(operation).unwrap();
+        if let ledger::Op::Transfer(transfer) = &mut op {
+            transfer.legs[0].amount += 1;
+        }
+        ledger::Ledger.execute(&codec::encode(&op), context)
+    }
+}
+
+#[test]
+fn a_balance_that_the_transfers_do_not_explain_breaks_conservation() {
+    let world = World::running(Plan::calm(4), |_| Applications::built_in().replacing(ledger::ID, Generous));
+    let pay = |stage: &mut Stage| {
+        let open = |name| {
+            let mut account = ledger::NewAccount::new(name, "salt");
+            account.overdraft = true;
+            ledger::Op::Open(account)
+        };
+        let ops = [open("a"), open("b"), ledger::Op::Transfer(ledger::Transfer::new("1").leg("a", "b", 1))];
+        let request = stage.world.sign_counted(0, &ops.map(|op| (ledger::ID, codec::encode(&op))), 60_000);
+        stage.world.submit(0, request);
+    };
+    assert_eq!(verdict_on(Stage::of(world), pay), Property::Conservation);
+}
+
+#[test]
+fn a_receipt_that_does_not_verify_is_caught() {
+    let mut elsewhere = Stage::planned(Plan { seed: 1, ..Plan::calm(4) });
+    elsewhere.write(1);
+    let receipt = elsewhere.world.users[0].receipts.values().next().unwrap();
+    assert_eq!(verdict(|stage| stage.world.checkers.given(receipt, &mut Verifier::new([0; 32]))), Property::Receipts);
+}
+
+#[test]
+fn accusing_an_honest_member_is_caught() {
+    assert_eq!(
+        verdict(|stage| stage.world.checkers.noted(1, Event::Accused { culprit: 2 })),
+        Property::NoFalseAccusation
+    );
+}
+
+#[test]
+fn an_overfull_table_is_caught() {
+    let swollen = Footprint {
+        slots: 1000,
+        batch_bytes: 0,
+        pool_requests: 0,
+        pool_bytes: 0,
+        gated_messages: 0,
+        backlog: 0,
+        waiters: 0,
+        reads: 0,
+        queries: 0,
+        evidence: 0,
+    };
+    assert_eq!(
+        verdict(|stage| stage.world.checkers.measured(&stage.world.hosts[1].seat, swollen)),
+        Property::BoundedQueues
+    );
+}
+
+#[test]
+fn an_unanswered_client_or_a_stranded_replica_breaks_progress() {
+    let unanswered = |stage: &mut Stage| {
+        stage.block(|_, _, traffic| traffic == Traffic::Commit);
+        stage.submit();
+    };
+    assert_eq!(verdict(unanswered), Property::Progress);
+    let stranded = |stage: &mut Stage| {
+        stage.isolate(3);
+        stage.write(1);
+    };
+    assert_eq!(verdict(stranded), Property::Progress);
+}

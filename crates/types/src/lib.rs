@@ -1,0 +1,65 @@
+//! What every other crate shares: ids, cryptography, membership, messages and proofs. It does no I/O.
+
+mod address;
+pub mod codec;
+pub mod crypto;
+pub mod document;
+mod event;
+mod fault_model;
+mod heights;
+pub mod limits;
+pub mod membership;
+pub mod message;
+pub mod proof;
+mod quota;
+pub mod testing;
+pub mod text;
+mod versions;
+
+pub use address::{Address, Addresses};
+pub use event::{Duty, Event, Grievance, Resignation};
+pub use fault_model::FaultModel;
+pub use heights::HeightSet;
+pub use quota::{Quota, Usage};
+pub use versions::{Rulebook, Versions};
+
+/// Says which application an operation is for.
+pub type AppId = u16;
+/// The application id of the cluster's own operations, state and rules.
+pub const SYSTEM: AppId = 0;
+/// Of the rules by which an application runs its operations. The first is 1.
+pub type Version = u32;
+/// Of the messages on a link. The first is 1.
+pub type WireVersion = u16;
+/// Random, so that nobody can have used it before.
+pub type Nonce = [u8; 16];
+/// A member's number in the cluster file.
+pub type ReplicaId = u16;
+/// A period of one membership and mode. The genesis starts epoch 0.
+pub type Epoch = u64;
+/// A period of one leader. Paxos calls it a ballot.
+pub type View = u64;
+/// A block's place in the chain, and the consensus slot that decides it. The genesis is height 0.
+pub type Height = u64;
+/// Milliseconds: since the Unix epoch for a moment, plain for a length of time.
+pub type Millis = u64;
+/// Timers count ticks rather than read a clock, so a clock that jumps cannot fire them.
+pub type Ticks = u64;
+
+/// One reading of a machine's two clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    /// Since the Unix epoch. It may jump.
+    pub wall: Millis,
+    /// Since the machine started, time asleep included. It never jumps.
+    pub steady: Millis,
+}
+
+/// The number of ticks in one view timeout.
+pub const TICKS_PER_TIMEOUT: Ticks = 10;
+
+/// Replicas whose clocks agree tick together, so an idle one wakes once for all its peers' heartbeats.
+/// Whatever the clock does, this is within half a tick of a whole one.
+pub fn until_next_tick(tick: Millis, wall: Millis) -> Millis {
+    tick + tick / 2 - (wall + tick / 2) % tick
+}

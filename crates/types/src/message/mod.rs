@@ -1,0 +1,33 @@
+//! Requests, batches, blocks and replies: what clients and both consensus modes have in common.
+
+mod batch;
+mod block;
+mod client;
+mod evidence;
+mod governance;
+mod query;
+mod rejection;
+mod request;
+mod retirement;
+mod snapshot;
+mod status;
+mod step;
+mod system;
+mod vote;
+
+pub use batch::{Batch, BatchBuilder};
+pub use block::{Checkpoint, Fate, Header, OpResult, Outcome};
+pub use client::{Answer, Leadership, Refusal, Replies, ToClient, ToReplica};
+pub use evidence::Evidence;
+pub use governance::{Approvals, Change, Governance, Proposal, Rejoin};
+pub use query::{Ask, Lack, Part, Query};
+pub use rejection::Rejection;
+pub use request::{Content, Operations, Request, RequestId, RequestIdError, TooLarge};
+pub use retirement::Retirement;
+pub use snapshot::{Chunk, Download, ENTRY_FRAMING, Entry, Offer};
+pub use status::{Dropped, Hindrance, ReplicaReport, ReplicaStatus};
+pub use step::{Step, Steps};
+pub use system::{Allowance, Level, Permit, Rights, SystemOp};
+pub use vote::{Commit, PrePrepare, Prepare, Vote};
+
+pub use crate::{AppId, SYSTEM};

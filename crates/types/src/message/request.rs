@@ -1,0 +1,274 @@
+//! A client's signed request: some operations that run in order, at most once, before an expiry.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::crypto::{Claim, Claims, Digest, Domain, Invalid, PublicKey, SecretKey, Signature, Verifiable};
+use crate::limits::{MAX_OPERATION_BYTES, MAX_REQUEST_BYTES, MAX_REQUEST_OPERATIONS};
+use crate::{AppId, Height, Millis, codec};
+
+/// Names one request for good. Its text form is 80 hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+pub struct RequestId {
+    #[doc(hidden)]
+    pub expiry: Millis,
+    #[doc(hidden)]
+    pub digest: Digest,
+}
+
+impl RequestId {
+    /// The expiry comes first and big-endian, so stored ids sort by it.
+    #[doc(hidden)]
+    pub fn to_bytes(self) -> [u8; 40] {
+        let mut bytes = [0; 40];
+        bytes[..8].copy_from_slice(&self.expiry.to_be_bytes());
+        bytes[8..].copy_from_slice(&self.digest.0);
+        bytes
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.to_bytes()))
+    }
+}
+
+impl fmt::Debug for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "request {:?}", self.digest)
+    }
+}
+
+/// Text that is not a request's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a request id is 80 hexadecimal digits")]
+#[non_exhaustive]
+pub struct RequestIdError;
+
+impl FromStr for RequestId {
+    type Err = RequestIdError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let bytes = hex::decode(text.trim()).ok()?;
+            let (expiry, digest) = bytes.split_first_chunk()?;
+            Some(Self { expiry: Millis::from_be_bytes(*expiry), digest: Digest(digest.try_into().ok()?) })
+        };
+        parse().ok_or(RequestIdError)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TooLarge {
+    #[error("an operation of {0} bytes exceeds the limit of {MAX_OPERATION_BYTES}")]
+    Operation(usize),
+    #[error("a request holds at most {MAX_REQUEST_OPERATIONS} operations and {MAX_REQUEST_BYTES} bytes")]
+    Request,
+}
+
+/// A request's operations in one buffer, each as its application, its length and its bytes.
+#[derive(Clone, Default)]
+pub struct Operations {
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl Operations {
+    const FRAMING: usize = size_of::<AppId>() + size_of::<u32>();
+
+    pub fn one(app: AppId, operation: &[u8]) -> Result<Self, TooLarge> {
+        let mut operations = Self::default();
+        operations.push(app, operation)?;
+        Ok(operations)
+    }
+
+    pub fn push(&mut self, app: AppId, operation: &[u8]) -> Result<(), TooLarge> {
+        if operation.len() > MAX_OPERATION_BYTES {
+            return Err(TooLarge::Operation(operation.len()));
+        }
+        if self.count == MAX_REQUEST_OPERATIONS
+            || self.bytes.len() + Self::FRAMING + operation.len() > MAX_REQUEST_BYTES
+        {
+            return Err(TooLarge::Request);
+        }
+        codec::append(&mut self.bytes, &(app, operation));
+        self.count += 1;
+        Ok(())
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Stops at the first operation that is cut short.
+    pub fn iter(&self) -> impl Iterator<Item = (AppId, &[u8])> {
+        let mut rest = self.bytes.as_slice();
+        std::iter::from_fn(move || {
+            let (app, after_app) = rest.split_first_chunk()?;
+            let (length, after_length) = after_app.split_first_chunk()?;
+            let operation;
+            (operation, rest) = after_length.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            Some((AppId::from_le_bytes(*app), operation))
+        })
+    }
+}
+
+impl BorshSerialize for Operations {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        self.bytes.serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Operations {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        let mut operations = Self { bytes: Vec::deserialize_reader(reader)?, count: 0 };
+        let (mut count, mut covered) = (0, 0);
+        for (_, operation) in operations.iter() {
+            if operation.len() > MAX_OPERATION_BYTES {
+                return Err(codec::refuse(TooLarge::Operation(operation.len()).to_string()));
+            }
+            count += 1;
+            covered += Self::FRAMING + operation.len();
+        }
+        if covered != operations.size() {
+            return Err(codec::refuse("an operation is cut short"));
+        }
+        if count > MAX_REQUEST_OPERATIONS || covered > MAX_REQUEST_BYTES {
+            return Err(codec::refuse(TooLarge::Request.to_string()));
+        }
+        operations.count = count;
+        Ok(operations)
+    }
+}
+
+/// What the client signs.
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub struct Content {
+    pub cluster: Digest,
+    pub client: PublicKey,
+    pub nonce: [u8; 16],
+    /// The nonce is an idempotency key: of this client's requests with that nonce, only the first runs.
+    pub idempotent: bool,
+    pub expiry: Millis,
+    pub operations: Operations,
+}
+
+impl Content {
+    /// It is made under a secret, so that a reader of blocks cannot guess the idempotency key.
+    pub fn nonce_for(key: &SecretKey, idempotency_key: &[u8]) -> [u8; 16] {
+        let hash = blake3::keyed_hash(&key.derive("idempotency keys"), idempotency_key);
+        *hash.as_bytes().first_chunk().expect("it has 32 bytes")
+    }
+
+    pub fn sign(self, key: &SecretKey) -> Request {
+        Request::seal(self, |digest| key.sign(digest))
+    }
+}
+
+struct Sealed {
+    content: Content,
+    signature: Signature,
+    id: RequestId,
+}
+
+/// Cheap to clone. Its id is computed from its content, never taken from the wire.
+#[derive(Clone)]
+pub struct Request(Arc<Sealed>);
+
+impl Request {
+    /// The encoded size of a request with no operations.
+    const OVERHEAD: usize = 32 + 32 + 16 + 1 + 8 + 4 + 64;
+
+    pub fn sign(cluster: Digest, key: &SecretKey, nonce: [u8; 16], expiry: Millis, operations: Operations) -> Self {
+        Content { cluster, client: key.public(), nonce, idempotent: false, expiry, operations }.sign(key)
+    }
+
+    pub fn signed(content: Content, signature: Signature) -> Self {
+        Self::seal(content, |_| signature)
+    }
+
+    fn seal(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
+        let id = RequestId { expiry: content.expiry, digest: Digest::of(Domain::Request, &content) };
+        Self(Arc::new(Sealed { content, signature: signature(&id.digest), id }))
+    }
+
+    pub fn id(&self) -> RequestId {
+        self.0.id
+    }
+
+    pub fn content(&self) -> &Content {
+        &self.0.content
+    }
+
+    pub fn cluster(&self) -> Digest {
+        self.0.content.cluster
+    }
+
+    /// If it has an idempotency key: that key, which is its client's alone, and the digest of its operations.
+    pub fn idempotency(&self) -> Option<(Digest, Digest)> {
+        let Content { client, nonce, idempotent, operations, .. } = self.content();
+        idempotent
+            .then(|| (Digest::of(Domain::Idempotency, &(client, nonce)), Digest::of(Domain::Operations, operations)))
+    }
+
+    pub fn client(&self) -> &PublicKey {
+        &self.0.content.client
+    }
+
+    pub fn signature(&self) -> Signature {
+        self.0.signature
+    }
+
+    pub fn operations(&self) -> &Operations {
+        &self.0.content.operations
+    }
+
+    /// Its encoded length.
+    pub fn size(&self) -> usize {
+        Self::OVERHEAD + self.operations().size()
+    }
+}
+
+impl Verifiable for Request {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        self.claims_in_block(Height::MAX, claims)
+    }
+}
+
+impl Request {
+    /// The blocks that a recovered cluster took over hold requests for the clusters before it.
+    pub fn claims_in_block(&self, height: Height, claims: &mut Claims) -> Result<(), Invalid> {
+        if self.cluster() != claims.members().cluster() && !claims.members().inherited(height) {
+            return Err(Invalid::OtherCluster);
+        }
+        claims.push(Claim { key: *self.client(), digest: self.id().digest, signature: self.signature() });
+        Ok(())
+    }
+}
+
+impl BorshSerialize for Request {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        (&self.0.content, self.0.signature).serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Request {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        let (content, signature) = <(Content, Signature)>::deserialize_reader(reader)?;
+        Ok(Self::signed(content, signature))
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id().fmt(f)
+    }
+}

@@ -1,0 +1,195 @@
+//! Operations for the cluster itself, as application 0, and the rights that they hand out.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{AppId, Approvals, Change, Proposal, Request, RequestId};
+use crate::crypto::PublicKey;
+use crate::{SYSTEM, Version, codec};
+
+/// Each comment names the type of the encoded result.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum SystemOp {
+    /// `Fate`
+    Lookup(RequestId),
+    /// [`Rights`], as they are from the next block on.
+    Grant(PublicKey, Vec<Permit>),
+    /// [`Rights`], as they are from the next block on.
+    Revoke(PublicKey, Vec<Permit>),
+    /// `Vec<(PublicKey, Rights)>`: a page of the keys after this one, in order.
+    Keys(Option<PublicKey>),
+    /// `Governance`
+    Governance,
+    /// What the change gives: the next epoch's number, [`Rights`], or an application's result.
+    Enact(Proposal, Approvals),
+    /// From a member that may have forgotten its votes, with a nonce that it drew afterwards. It gives nothing.
+    Rejoin {
+        nonce: [u8; 16],
+        /// That of its last rejoin, so that a request which was held back cannot displace a later one.
+        after: Option<[u8; 16]>,
+    },
+    /// It gives nothing. Replicas take a snapshot after its block.
+    Checkpoint,
+    /// From a voter whose wall clock has leapt: how far the cluster time should be ahead of the date. It gives nothing.
+    ClockOffset(i64),
+    /// From a voter: whether its disk is nearly full. It gives nothing.
+    DiskLow(bool),
+    /// [`Allowance`]
+    Allowance(PublicKey),
+    /// In MiB an hour, from the next block on. `None` is no limit. It gives nothing.
+    SetAllowance(PublicKey, Option<u32>),
+}
+
+/// What a key may make each replica keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub struct Allowance {
+    /// It may use this much at once, and gets it back evenly over an hour. `None` is no limit.
+    pub mib_per_hour: Option<u32>,
+    /// What it has used, and has yet to get back.
+    pub used_bytes: u64,
+}
+
+impl Allowance {
+    #[doc(hidden)]
+    pub fn new(mib_per_hour: Option<u32>, used_bytes: u64) -> Self {
+        Self { mib_per_hour, used_bytes }
+    }
+}
+
+impl SystemOp {
+    /// Bytes that a later version gives a meaning have none under an earlier one.
+    pub fn decode(bytes: &[u8], version: Version) -> Option<Self> {
+        codec::decode(bytes).ok().filter(|operation| match operation {
+            Self::ClockOffset(_) | Self::DiskLow(_) | Self::Allowance(_) | Self::SetAllowance(..) => version >= 2,
+            Self::Enact(Proposal { change: Change::Retire, .. }, _) => false,
+            Self::Enact(Proposal { expiry: Some(_), .. } | Proposal { change: Change::SetAllowance(..), .. }, _) => {
+                version >= 2
+            }
+            _ => true,
+        })
+    }
+
+    pub fn all_in(request: &Request) -> impl Iterator<Item = Self> {
+        request.operations().iter().filter(|(app, _)| *app == SYSTEM).filter_map(|(_, bytes)| codec::decode(bytes).ok())
+    }
+}
+
+/// One thing that a key may do. `None` stands for every application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub enum Permit {
+    /// Revoking it revokes writing too.
+    Read(Option<AppId>),
+    /// Granting it grants reading too, since a write's result tells of the state. In the ledger, that is only of the
+    /// key's own accounts.
+    Write(Option<AppId>),
+    /// To read blocks, which show every key's operations and results, in every application.
+    Blocks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Level {
+    None,
+    Read,
+    /// In the ledger, this reads only the key's own accounts.
+    Write,
+    /// To write to the ledger, and to read all of it.
+    Audit,
+    /// To read only the key's own accounts in the ledger.
+    Own,
+    /// As `Write`, for a founding client that has lost the right to read all of the ledger.
+    Pay,
+}
+
+impl Level {
+    /// The variants' order is part of the formats.
+    fn rank(self) -> u8 {
+        match self {
+            Self::None => 0,
+            Self::Own => 1,
+            Self::Read => 2,
+            Self::Write => 3,
+            Self::Pay => 4,
+            Self::Audit => 5,
+        }
+    }
+}
+
+impl Ord for Level {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank().cmp(&other.rank())
+    }
+}
+
+impl PartialOrd for Level {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// What one key may do.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Rights {
+    #[doc(hidden)]
+    pub blocks: bool,
+    #[doc(hidden)]
+    pub usual: Level,
+    /// Only those that differ from `usual`.
+    #[doc(hidden)]
+    pub exceptions: BTreeMap<AppId, Level>,
+}
+
+impl Rights {
+    #[doc(hidden)]
+    pub const NONE: &Self = &Self { blocks: false, usual: Level::None, exceptions: BTreeMap::new() };
+    #[doc(hidden)]
+    pub const ALL: &Self = &Self { blocks: true, usual: Level::Write, exceptions: BTreeMap::new() };
+
+    /// Whether the key may do this.
+    pub fn allow(&self, permit: Permit) -> bool {
+        let level = |app: Option<AppId>| match app {
+            Some(app) => self.level(app),
+            None => self.exceptions.values().copied().fold(self.usual, Level::min),
+        };
+        match permit {
+            Permit::Read(app) => level(app) > Level::None,
+            Permit::Write(app) => level(app) >= Level::Write,
+            Permit::Blocks => self.blocks,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn level(&self, app: AppId) -> Level {
+        self.exceptions.get(&app).copied().unwrap_or(self.usual)
+    }
+
+    #[doc(hidden)]
+    pub fn grant(&mut self, permit: Permit) {
+        match permit {
+            Permit::Read(app) => self.adjust(app, |level| level.max(Level::Read)),
+            Permit::Write(app) => self.adjust(app, |_| Level::Write),
+            Permit::Blocks => self.blocks = true,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn revoke(&mut self, permit: Permit) {
+        match permit {
+            Permit::Read(app) => self.adjust(app, |_| Level::None),
+            Permit::Write(app) => self.adjust(app, |level| level.min(Level::Read)),
+            Permit::Blocks => self.blocks = false,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn adjust(&mut self, app: Option<AppId>, change: impl Fn(Level) -> Level) {
+        match app {
+            Some(app) => drop(self.exceptions.insert(app, change(self.level(app)))),
+            None => self.exceptions.values_mut().chain([&mut self.usual]).for_each(|level| *level = change(*level)),
+        }
+        self.exceptions.retain(|_, level| *level != self.usual);
+    }
+}

@@ -1,0 +1,128 @@
+//! A request, its outcome, and the signatures that vouch for both.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{Applied, Lineage, Seal, Unreached};
+use crate::crypto::{Claims, Invalid, Verifiable, Verifier};
+use crate::message::{Answer, Header, Outcome, Request, RequestId, Step};
+use crate::{Height, Millis};
+
+/// A request's place in a block.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Inclusion {
+    pub request: Request,
+    pub answer: Answer,
+    pub header: Header,
+}
+
+/// Proof that a request ran, and of what it gave, which anyone can check offline.
+///
+/// It shows all of its request, so hand it only to those who may see that.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    #[doc(hidden)]
+    pub inclusion: Inclusion,
+    #[doc(hidden)]
+    pub seal: Seal,
+    /// From the genesis to the keys that signed it.
+    #[doc(hidden)]
+    pub changes: Vec<Step>,
+}
+
+/// Why a receipt proves nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ReceiptError(#[doc(hidden)] pub String);
+
+impl Receipt {
+    /// The request that it is for.
+    pub fn request(&self) -> RequestId {
+        self.inclusion.request.id()
+    }
+
+    /// The block in which the request ran.
+    pub fn height(&self) -> Height {
+        match self.inclusion.answer.outcome {
+            Outcome::Ran { height, .. } => height,
+            _ => self.inclusion.header.height,
+        }
+    }
+
+    /// That of the block which answered: for a retry, a later one than it ran in.
+    #[doc(hidden)]
+    pub fn time(&self) -> Millis {
+        self.inclusion.header.time
+    }
+
+    /// Every operation of the request, in order, refusals included.
+    pub fn operations(&self) -> impl Iterator<Item = Applied<'_>> {
+        Applied::all(&self.inclusion.request, &self.inclusion.answer.outcome)
+    }
+
+    /// One part at a time, so that the error names the part. Returns the epochs that it led through.
+    #[doc(hidden)]
+    pub fn check(&self, pinned: &Lineage, verifier: &mut Verifier) -> Result<Lineage, ReceiptError> {
+        let Inclusion { request, header, .. } = &self.inclusion;
+        let (named, own) = (request.cluster(), pinned.first().cluster());
+        let inherited = pinned.first().inherited(header.height);
+        let predecessor = pinned.first().genesis().origin.is_some_and(|origin| origin.cluster == named);
+        if predecessor && !inherited {
+            return Err(ReceiptError(
+                "it is from the cluster that this one was recovered from, after the backup, so this one lacks that write".into(),
+            ));
+        }
+        if named != own && !inherited {
+            return Err(ReceiptError(format!("it is from another cluster: {named:.16}, and not {own:.16}")));
+        }
+        let checked = self.check_proof(pinned, verifier);
+        checked.map_err(|flaw| match named == own {
+            true => flaw,
+            false => ReceiptError(format!(
+                "it is from another cluster, {named:.16}, and this one has not signed it. If this one was recovered from \
+                 that: quorate request {} --receipt FILE",
+                request.id()
+            )),
+        })
+    }
+
+    fn check_proof(&self, pinned: &Lineage, verifier: &mut Verifier) -> Result<Lineage, ReceiptError> {
+        let Inclusion { request, answer, header } = &self.inclusion;
+        let flaw = |part: &'static str| move |flaw: Invalid| ReceiptError(format!("in its {part}, {flaw}"));
+        let lineage = pinned.reach(self.seal.anchor.epoch, &self.changes).map_err(|why| match why {
+            Unreached::Retired { .. } => ReceiptError(format!(
+                "{why}. Have it proved from a later header: quorate request {} --receipt FILE",
+                request.id()
+            )),
+            Unreached::Unsound(_) => ReceiptError(why.to_string()),
+        })?;
+        let members = &lineage.as_of(self.seal.anchor.epoch);
+        let (signers, needed) = (self.seal.anchor.signatures.len(), members.faults().witnesses());
+        if signers < needed {
+            return Err(ReceiptError(format!("it has too few signers: {signers}, and this cluster needs {needed}")));
+        }
+        verifier.verify(members, InBlock(request, header.height)).map_err(flaw("request"))?;
+        let ran =
+            matches!(&answer.outcome, Outcome::Ran { results, .. } if results.len() == request.operations().count());
+        if !ran || answer.id != request.id() || !answer.is_in(header) {
+            return Err(ReceiptError("its request and results are not the ones that its header names".into()));
+        }
+        self.seal.covers(header).map_err(flaw("anchor"))?;
+        verifier.verify(members, self.seal.clone()).map(|_| lineage).map_err(flaw("signatures"))
+    }
+}
+
+impl Verifiable for Inclusion {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        let proven = self.answer.id == self.request.id() && self.answer.is_in(&self.header);
+        Invalid::unless(proven, "an outcome is not in its block")?;
+        self.request.claims_in_block(self.header.height, claims)
+    }
+}
+
+struct InBlock<'a>(&'a Request, Height);
+
+impl Verifiable for InBlock<'_> {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        self.0.claims_in_block(self.1, claims)
+    }
+}

@@ -1,0 +1,172 @@
+//! Blocks, and receipts that have verified.
+
+use std::fmt;
+
+use quorate_app::log;
+use quorate_client::entropy::random_bytes;
+use quorate_types::crypto::Verifier;
+use quorate_types::membership::Membership;
+use quorate_types::message::AppId;
+use quorate_types::proof::{self, Applied, Lineage, Receipt, ReceiptError};
+use quorate_types::{Epoch, Height, Millis, ReplicaId};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::request::Outcome;
+use super::{Bytes, time, words};
+
+#[derive(Serialize, ToSchema)]
+pub struct Operation {
+    request: String,
+    /// The key that signed it.
+    client: String,
+    application: AppId,
+    /// The operation as it was signed.
+    hex: String,
+    /// Only for the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record: Option<Bytes>,
+    result: Outcome,
+    /// For people. Its wording may change.
+    words: String,
+}
+
+impl From<Applied<'_>> for Operation {
+    fn from(applied: Applied<'_>) -> Self {
+        let (asked, outcome) = words::describe(&applied);
+        Self {
+            request: applied.request.to_string(),
+            client: applied.client.to_string(),
+            application: applied.application,
+            hex: hex::encode(applied.operation),
+            record: (applied.application == log::ID).then(|| applied.operation.to_vec().into()),
+            result: applied.result.into(),
+            words: format!("{asked}: {outcome}"),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Block {
+    height: Height,
+    time: Millis,
+    /// The header's digest.
+    digest: String,
+    /// What ran in this block, in order, refusals included.
+    operations: Vec<Operation>,
+}
+
+impl From<&proof::Block> for Block {
+    fn from(block: &proof::Block) -> Self {
+        let (digest, operations) =
+            (block.header.digest().to_string(), block.operations().map(Operation::from).collect());
+        Self { height: block.height(), time: block.time(), digest, operations }
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Block {}, {}, {:.16}", self.height, time(self.time), self.digest)?;
+        self.operations.iter().try_for_each(|each| write!(f, "\n  {:.8} {}", each.client, each.words))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Witness {
+    replica: ReplicaId,
+    key: String,
+}
+
+/// What a sound receipt proves.
+#[derive(Serialize, ToSchema)]
+pub struct Verdict {
+    /// Always true. A receipt that is not gives an error.
+    valid: bool,
+    cluster: String,
+    request: String,
+    client: String,
+    /// The block in which it ran.
+    height: Height,
+    /// That of the block which answered it. A retry is answered in a later block than it ran in.
+    time: Millis,
+    operations: Vec<Operation>,
+    /// The header that bears the signatures.
+    signed_height: Height,
+    /// The epoch whose voters signed it.
+    epoch: Epoch,
+    signers: Vec<Witness>,
+    rests_on: String,
+    /// Its block is from before the cluster was recovered.
+    #[serde(skip)]
+    inherited: bool,
+}
+
+impl Verdict {
+    /// Checks a receipt's JSON against a cluster file's epochs.
+    pub fn of(json: &str, pinned: &Lineage) -> Result<Self, ReceiptError> {
+        let receipt = Receipt::parse(json)?;
+        receipt.check(pinned, &mut Verifier::new(random_bytes())).map(|lineage| Self::new(&receipt, &lineage))
+    }
+
+    fn new(receipt: &Receipt, lineage: &Lineage) -> Self {
+        let anchor = &receipt.seal.anchor;
+        let members = lineage.as_of(anchor.epoch);
+        let witness =
+            |&replica| Witness { replica, key: members.voter_key(replica).expect("it has verified").to_string() };
+        Self {
+            valid: true,
+            cluster: members.cluster().to_string(),
+            request: receipt.request().to_string(),
+            client: receipt.inclusion.request.client().to_string(),
+            height: receipt.height(),
+            time: receipt.time(),
+            operations: receipt.operations().map(Operation::from).collect(),
+            signed_height: anchor.body.height,
+            epoch: anchor.epoch,
+            signers: anchor.signatures.keys().map(witness).collect(),
+            rests_on: rests_on(lineage, anchor.epoch),
+            inherited: receipt.height() <= lineage.first().start(),
+        }
+    }
+}
+
+/// Whose honesty a signature from this epoch depends on: that of every charter from the pinned one to its own.
+pub fn rests_on(lineage: &Lineage, epoch: Epoch) -> String {
+    let trusted = lineage.pinned().min(epoch);
+    let mut charters: Vec<_> = lineage.epochs().filter(|members| members.epoch() <= epoch).collect();
+    charters.dedup_by_key(|members| members.charter().number);
+    charters.retain(|members| members.charter().number >= lineage.as_of(trusted).charter().number);
+    let honesty = |members: &Membership| match (members.faults().voters(), members.faults().witnesses() - 1) {
+        (voters, 0) => format!("on no replica lying: a {} cluster of {voters} survives no liar", members.mode()),
+        (voters, liars) => format!("on at most {liars} of its {voters} voters lying"),
+    };
+    let weakest = charters.iter().min_by_key(|members| members.faults().witnesses()).expect("one charter signed it");
+    let (first, last) = (charters[0].epoch(), charters[charters.len() - 1].epoch());
+    let span = match charters.len() {
+        1 if first == epoch && epoch == 0 => String::new(),
+        1 => format!(", in epoch {epoch}"),
+        _ => format!(
+            ". That is epoch {}, the weakest of those from {first} to {last}, whose keys must all hold, retired or not",
+            weakest.epoch()
+        ),
+    };
+    let retired = if epoch < lineage.pinned() { " The cluster file has retired those keys since." } else { "" };
+    format!("This rests on the cluster file being the true one, and {}{span}.{retired}", honesty(weakest))
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { cluster, request, client, height, signed_height, .. } = self;
+        let forerunner = if self.inherited { "a forerunner of " } else { "" };
+        writeln!(
+            f,
+            "Verified. This ran in block {height} of {forerunner}cluster {cluster:.16}, by {}:",
+            time(self.time)
+        )?;
+        self.operations.iter().try_for_each(|each| writeln!(f, "  {}", each.words))?;
+        writeln!(f, "Asked by key {client}\n  in request {request}")?;
+        writeln!(f, "Block {signed_height}, which vouches for it, is signed by:")?;
+        self.signers.iter().try_for_each(|Witness { replica, key }| writeln!(f, "  replica {replica}, key {key}"))?;
+        f.write_str(&self.rests_on)
+    }
+}

@@ -1,0 +1,223 @@
+//! Where each replica stands, and what that means for the cluster.
+
+use std::fmt;
+
+use quorate_client::survey::Survey;
+use quorate_types::membership::{Membership, Mode};
+use quorate_types::message::{Dropped, Hindrance, ReplicaReport};
+use quorate_types::{Duty, Epoch, Height, HeightSet, ReplicaId, Version, Versions, View};
+use serde::Serialize;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
+
+#[derive(Serialize, ToSchema)]
+pub struct Status {
+    pub cluster: String,
+    #[schema(value_type = String)]
+    pub mode: Mode,
+    pub epoch: Epoch,
+    pub replicas: Vec<Replica>,
+    /// How many voters, beyond a quorum, answer, can vote and are not cut off. It is null if too few do.
+    pub spare_faults: Option<usize>,
+    /// Why nothing can be written just now. It is null if nothing stands in the way.
+    pub stuck: Option<String>,
+    /// How many of the members that answer hold every block.
+    pub whole_chain: usize,
+    /// Whether the cluster stores no new data, because disks are nearly full.
+    pub disk_alarm: bool,
+    /// The version of Quorate's rules that the cluster runs.
+    #[schema(value_type = u32)]
+    pub rules: Version,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Replica {
+    pub id: ReplicaId,
+    pub learner: bool,
+    reachable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(flatten)]
+    #[schema(schema_with = report_if_reachable)]
+    pub report: Option<Report>,
+}
+
+fn report_if_reachable() -> RefOr<Schema> {
+    let mut schema = Report::schema();
+    if let RefOr::T(Schema::Object(fields)) = &mut schema {
+        fields.required.clear();
+    }
+    schema
+}
+
+/// One replica's own word, if it is reachable.
+#[derive(Serialize, ToSchema)]
+pub struct Report {
+    voting: bool,
+    /// One of `voter`, `learner`, `rejoining`, `behind` and `retired`.
+    #[schema(value_type = String)]
+    duty: Duty,
+    /// What keeps it from doing its part, for people.
+    hindrance: Option<String>,
+    #[serde(skip)]
+    unwell: bool,
+    #[serde(skip)]
+    waits: bool,
+    epoch: Epoch,
+    /// It does not hear from a quorum of voters.
+    pub cut_off: bool,
+    pub leader: bool,
+    pub view: View,
+    pub height: Height,
+    /// How many blocks it is behind a height that an honest voter has reached.
+    pub lag: Height,
+    pub stable_checkpoint: Height,
+    /// It holds every block from this one on.
+    first_block: Height,
+    /// The first and last height of each range of blocks that it has pruned, or has yet to fetch.
+    gaps: Vec<[Height; 2]>,
+    head: String,
+    #[schema(value_type = Object)]
+    dropped: Dropped,
+}
+
+impl Status {
+    pub fn new(Survey { cluster, answers }: &Survey<ReplicaReport>) -> Self {
+        let members = cluster.members();
+        let mut heights: Vec<_> = members.voters().filter_map(|id| Some(answers[&id].as_ref().ok()?.height)).collect();
+        heights.sort_unstable();
+        let reached = heights.iter().rev().nth(members.faults().witnesses() - 1).copied().unwrap_or(0);
+        let cut_off = |status: &ReplicaReport| usize::from(status.voters_heard) < members.faults().quorum();
+        let voters = || members.voters().filter_map(|id| answers[&id].as_ref().ok()).filter(|status| status.votes);
+        let in_touch = voters().filter(|status| !cut_off(status)).count();
+        let unhindered = voters().filter(|status| status.hindrance.is_none()).count();
+        let report = |id, status: &ReplicaReport| Report {
+            voting: status.leadership.active && status.votes,
+            duty: status.duty,
+            hindrance: status.hindrance.map(|hindrance| hindrance.to_string()),
+            unwell: matches!(
+                status.hindrance,
+                Some(Hindrance::SlowSync | Hindrance::SlowExecution | Hindrance::CatchingUp | Hindrance::Damaged)
+            ) || (status.duty == Duty::Voter && !status.votes),
+            waits: status.duty == Duty::Voter && !status.votes,
+            epoch: status.epoch,
+            cut_off: cut_off(status),
+            leader: status.votes && status.leadership.active && status.leadership.leader == id,
+            view: status.leadership.view,
+            height: status.height,
+            lag: reached.saturating_sub(status.height),
+            stable_checkpoint: status.stable_checkpoint,
+            first_block: status.first_block,
+            gaps: status.missing.ranges().map(|gap| [*gap.start(), *gap.end()]).collect(),
+            head: status.head.to_string(),
+            dropped: status.dropped,
+        };
+        let replicas = answers.iter().map(|(&id, answer)| Replica {
+            id,
+            learner: !members.is_voter(id),
+            reachable: answer.is_ok(),
+            error: answer.as_ref().err().map(ToString::to_string),
+            report: answer.as_ref().ok().map(|status| report(id, status)),
+        });
+        let replicas: Vec<_> = replicas.collect();
+        let (quorum, troubles) = (members.faults().quorum(), replicas.iter().filter_map(Replica::trouble));
+        Self {
+            stuck: (unhindered < quorum).then(|| {
+                let troubles = troubles.collect::<Vec<_>>().join(" ");
+                format!("It takes {quorum} voters to decide, and {unhindered} can. {troubles}")
+            }),
+            cluster: members.cluster().to_string(),
+            mode: members.mode(),
+            epoch: members.epoch(),
+            replicas,
+            whole_chain: answers.values().flatten().filter(|status| status.missing.is_empty()).count(),
+            disk_alarm: voters().filter(|status| status.disk_alarm).count() >= members.faults().witnesses(),
+            rules: members.version(),
+            spare_faults: in_touch.checked_sub(members.faults().quorum()),
+        }
+    }
+
+    /// Which blocks each member lacks, if any does.
+    pub fn history(&self) -> Option<String> {
+        let lacks = |replica: &Replica| {
+            let mut missing = HeightSet::default();
+            replica
+                .report
+                .iter()
+                .flat_map(|report| &report.gaps)
+                .for_each(|&[first, last]| missing.insert(first..=last));
+            (!missing.is_empty()).then(|| format!("Replica {} lacks blocks {missing}.\n", replica.id))
+        };
+        let gaps = String::from_iter(self.replicas.iter().filter_map(lacks));
+        let (whole, members) = (self.whole_chain, self.replicas.len());
+        (!gaps.is_empty()).then(|| format!("{gaps}The whole chain is held by {whole} of the {members} members."))
+    }
+
+    /// One sentence or a few, for people.
+    pub fn verdict(&self) -> String {
+        match &self.stuck {
+            Some(why) => format!("The cluster is stuck. {why}"),
+            None if self.disk_alarm => {
+                "The replicas' disks are nearly full, so the cluster stores no new data until there is room.".into()
+            }
+            None => margin_in_words(self.spare_faults.unwrap_or(0)),
+        }
+    }
+}
+
+pub fn margin_in_words(spare_faults: usize) -> String {
+    match spare_faults {
+        0 => "The cluster survives no more faults.".into(),
+        1 => "The cluster survives 1 more fault.".into(),
+        _ => format!("The cluster survives {spare_faults} more faults."),
+    }
+}
+
+impl Replica {
+    /// Whether it could take part in a quorum of the next epoch.
+    pub fn is_sound(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| matches!(report.duty, Duty::Voter | Duty::Learner) && !report.unwell)
+    }
+
+    fn trouble(&self) -> Option<String> {
+        let why = self.error.as_ref().or(self.report.as_ref().and_then(|report| report.hindrance.as_ref()));
+        why.filter(|_| !self.learner).map(|why| format!("Replica {}: {why}.", self.id))
+    }
+
+    pub fn role(&self) -> &'static str {
+        match &self.report {
+            None => "unreachable",
+            Some(Report { duty: Duty::Rejoining, .. }) => "rejoining",
+            Some(Report { duty: Duty::Behind, .. }) => "behind",
+            Some(Report { duty: Duty::Retired, .. }) => "retired",
+            Some(_) if self.learner => "learner",
+            Some(report) if report.cut_off => "cut off",
+            Some(report) if report.waits => "waiting",
+            Some(report) if report.leader => "leader",
+            Some(report) if report.voting => "voter",
+            Some(_) => "electing",
+        }
+    }
+}
+
+impl fmt::Display for Replica {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (id, role) = (self.id, self.role());
+        match &self.report {
+            Some(Report { view, height, stable_checkpoint, head, hindrance, .. }) => {
+                write!(f, "{id:>3}  {role:<9} {view:>6} {height:>10} {stable_checkpoint:>10}  {head:.16}")?;
+                hindrance.iter().try_for_each(|why| write!(f, "  {why}"))
+            }
+            None => write!(f, "{id:>3}  {role}: {}", self.error.as_deref().unwrap_or_default()),
+        }
+    }
+}
+
+pub const UPGRADE: &str = "Once every member has this program: quorate admin upgrade";
+
+/// Unless the cluster runs the newest rules that this program has.
+pub fn older_rules(members: &Membership) -> Option<String> {
+    let (running, newest) = (members.version(), Versions::built_in().own());
+    (running < newest)
+        .then(|| format!("The cluster runs version {running} of the rules, which lacks safeguards of version {newest}"))
+}

@@ -1,0 +1,51 @@
+//! Who has been caught signing twice.
+
+use std::fmt;
+
+use quorate_types::ReplicaId;
+use quorate_types::message::Evidence;
+use quorate_types::proof::Lineage;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+pub struct Charge {
+    pub culprit: ReplicaId,
+    key: String,
+    charge: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Charges {
+    pub evidence: Vec<Charge>,
+}
+
+impl Charges {
+    /// The proofs must have verified against this lineage.
+    pub fn new(lineage: &Lineage, proofs: &[Evidence]) -> Self {
+        let charge = |proof: &Evidence| {
+            let culprit = proof.charge().0;
+            Charge {
+                culprit,
+                key: lineage.as_of(proof.epoch()).voter_key(culprit).expect("it has verified").to_string(),
+                charge: proof.to_string(),
+            }
+        };
+        Self { evidence: proofs.iter().map(charge).collect() }
+    }
+}
+
+impl fmt::Display for Charge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, with key {}", self.charge, self.key)
+    }
+}
+
+impl fmt::Display for Charges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.evidence.is_empty() {
+            true => f.write_str("No replica that answered holds evidence of double signing."),
+            false => f.write_str(&self.evidence.iter().map(Charge::to_string).collect::<Vec<_>>().join("\n")),
+        }
+    }
+}
