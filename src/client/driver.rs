@@ -171,7 +171,8 @@ impl Driver {
                 return true;
             }
             let error = match rebuff {
-                Some(rebuff) if !sent.may_have_arrived => rebuff.clone(),
+                // Whether a read ran does not matter.
+                Some(rebuff) if !sent.may_have_arrived || sent.lane == UNORDERED => rebuff.clone(),
                 Some(Error::UnknownKey) => Error::Revoked(id),
                 _ if self.session.is_refused(id, Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
                 _ => Error::OutcomeUnknown(id),

@@ -137,6 +137,7 @@ async fn a_retirement_needs_no_quorum_and_is_kept_and_passed_on() {
     assert_eq!(lab.client().add("n", 1).await, Err(Error::Retired));
 
     lab.stop(0);
+    let aware = fs::read_to_string(&file).unwrap();
     fs::write(&file, &unaware).unwrap();
     lab.start_all();
     for id in 0..4 {
@@ -148,6 +149,6 @@ async fn a_retirement_needs_no_quorum_and_is_kept_and_passed_on() {
         .await;
     lab.replicas.shut_down();
     lab.cli(&["kv", "get", "n"]).await.fails(1, &["retired"]);
-    edit(&file, |text| text.replacen("signature = \"", "signature = \"00", 1));
+    fs::write(&file, aware.replacen("signature = \"", "signature = \"00", 1)).unwrap();
     lab.cli(&["kv", "get", "n"]).await.fails(2, &["cluster.toml"]);
 }

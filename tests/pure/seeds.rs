@@ -24,7 +24,12 @@ fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
 }
 
 fn three_hundred_seeds_pass_and_reach_every_marked_branch(mode: Mode) {
-    let summary = passing(0..300, &Choices { mode, ..Choices::default() });
+    let mut summary = passing(0..300, &Choices { mode, ..Choices::default() });
+    if mode == Mode::Pbft {
+        // Few seeds draw this liar, and in fewer is it asked for old blocks.
+        let adversary = Some(Role::Byzantine(Kind::BadSnapshot));
+        summary.marks.add(&passing(0..30, &Choices { adversary, ..Choices::default() }).marks);
+    }
     assert_eq!(Vec::from_iter(summary.marks.0.iter().filter(|(_, count)| **count == 0)), []);
     assert!(summary.median_checkpoints() >= 2 && summary.median_view_changes() >= 1);
 }
