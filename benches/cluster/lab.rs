@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
-use quorate::config::layout::{Blueprint, Layout};
+use quorate::config::layout::{ClusterSpec, Layout};
 use quorate::loadgen::{self, Load, Report};
 use quorate::store::free_bytes;
 use quorate::testnet::{LocalCluster, PortRange};
@@ -52,7 +52,7 @@ impl Lab {
     pub fn start(mode: Mode, voters: u16, learners: u16, settings: &str) -> Self {
         let (folder, members) = (scratch(), voters + learners);
         let (layout, ports) = (Layout(folder.path().into()), PortRange::reserve(members).unwrap());
-        let cluster = layout.create(Blueprint { learners, ..Blueprint::new(mode, voters, ports.base) }).unwrap();
+        let cluster = layout.create(ClusterSpec { learners, ..ClusterSpec::new(mode, voters, ports.base) }).unwrap();
         let key = quorate::load_key(layout.admin_key()).unwrap();
         let mut replicas = LocalCluster::new(PROGRAM, layout);
         for id in 0..members {

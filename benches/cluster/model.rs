@@ -36,7 +36,7 @@ pub fn measure(wanted: &Wanted) {
         let (shared, mut verifier) = (counts.clone(), Verifier::new([0; 32]));
         world.network.filter = Some(Box::new(move |from, to, message: &PeerMessage| {
             let (mut counts, checked) = (shared.borrow_mut(), verifier.checked());
-            let batch = if let Some(Message::Proposal(_, batch)) = message.as_pbft() { Some(batch) } else { None };
+            let batch = if let Some(Message::PrePrepare(_, batch)) = message.as_pbft() { Some(batch) } else { None };
             counts.bodies_from_primary += u64::from(from == PRIMARY && batch.is_some());
             if to == BACKUP && Traffic::of(message) != Traffic::Heartbeat {
                 verifier.verify(&members, message.clone()).unwrap();

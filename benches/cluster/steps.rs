@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use quorate::SecretKey;
-use quorate::store::{NewFolder, Owner};
+use quorate::store::{NewDataDir, Owner};
 use quorate_app::{Applications, kv};
 use quorate_consensus::Record;
 use quorate_replica::execution::Executor;
@@ -12,7 +12,7 @@ use quorate_sim::world::genesis;
 use quorate_sim::{MemoryDisk, Plan};
 use quorate_types::codec;
 use quorate_types::crypto::Verifier;
-use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::Tree;
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, BatchBuilder, Operations, Request};
@@ -91,11 +91,11 @@ pub fn measure(wanted: &Wanted) {
     let execute = || Executor::new(members.clone(), Applications::built_in()).execute(&MemoryDisk::default(), &packed);
     row("run one packed put on an empty state", time(|| execute().unwrap()) / each);
     let mut sum = StateSum::default();
-    row("add a 160-byte entry to the state's digest", time(|| sum.add(Imprint::of(&[0; 32], &[7; 128]))));
+    row("add a 160-byte entry to the state's digest", time(|| sum.add(EntryHash::of(&[0; 32], &[7; 128]))));
     row("add a leaf to a block's tree", time(|| Tree::new(vec![packed.digest(); OPERATIONS])) / each);
 
     let (scratch, owner) = (scratch(), Owner { cluster: members.tag(), id: 0 });
-    let folder = NewFolder::begin(&scratch.path().join("data"), owner, &[]).unwrap();
+    let folder = NewDataDir::begin(&scratch.path().join("data"), owner, &[]).unwrap();
     let ((votes, _), mut slots) = (folder.open().unwrap(), 1..);
     for (name, batch) in [("store and sync an empty batch", Batch::null()), ("the same, for 1,024 puts", packed)] {
         let mut record = || Record::Body { slot: slots.next().unwrap(), batch: batch.clone() };

@@ -45,7 +45,7 @@ impl Export {
                     first: self.first,
                     history: run.history,
                     anchor: self.anchor.clone(),
-                    changes: cluster.lineage().changes_through(self.anchor.epoch),
+                    changes: cluster.epoch_chain().changes_through(self.anchor.epoch),
                 },
             );
         }

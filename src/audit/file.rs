@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::crypto::{Certificate, Digest};
 use quorate_types::limits::MAX_ANSWER_BYTES;
-use quorate_types::message::{Header, Step};
+use quorate_types::message::{EpochChangeProof, Header};
 use quorate_types::proof::Block;
 use quorate_types::{Height, codec};
 
@@ -23,7 +23,7 @@ pub struct Preamble {
     /// The last block's header, signed.
     pub anchor: Certificate<Header>,
     /// From the genesis to the keys that signed it.
-    pub changes: Vec<Step>,
+    pub changes: Vec<EpochChangeProof>,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]

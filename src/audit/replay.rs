@@ -12,7 +12,7 @@ use quorate_replica::execution::StoreError;
 use quorate_types::crypto::Verifier;
 use quorate_types::membership::Membership;
 use quorate_types::message::Checkpoint;
-use quorate_types::proof::{Block, Chain, Seal};
+use quorate_types::proof::{Block, Chain, HeaderProof};
 use quorate_types::{Height, Rulebook};
 
 use super::Rerun;
@@ -42,7 +42,7 @@ pub struct Audit<R> {
     file: R,
     members: Arc<Membership>,
     verifier: Verifier,
-    seal: Seal,
+    header_proof: HeaderProof,
     chain: Chain,
     /// `None` if the file does not start at block 1, since it holds no state to start from.
     replay: Option<Rerun>,
@@ -68,7 +68,7 @@ impl<R: Read> Audit<R> {
             other => return Err(AuditError::Format(other)),
         }
         let Preamble { cluster, first, history, anchor, changes } = file::read(&mut file).map_err(in_preamble)?;
-        let (lineage, members) = (known.lineage(), known.lineage().first().clone());
+        let (epoch_chain, members) = (known.epoch_chain(), known.epoch_chain().first().clone());
         if cluster != members.cluster() {
             return Err(AuditError::Unsound(format!(
                 "it is from another cluster: {cluster:.16}, and not {:.16}",
@@ -76,12 +76,13 @@ impl<R: Read> Audit<R> {
             )));
         }
         let mut verifier = Verifier::new(random_bytes());
-        let lineage = lineage.reach(anchor.epoch, &changes).map_err(|why| AuditError::Unsound(why.to_string()))?;
-        let seal = verifier.verify(&lineage.as_of(anchor.epoch), Seal { anchor, path: Vec::new() });
-        let seal = seal
+        let epoch_chain =
+            epoch_chain.reach(anchor.epoch, &changes).map_err(|why| AuditError::Unsound(why.to_string()))?;
+        let header_proof = verifier.verify(&epoch_chain.as_of(anchor.epoch), HeaderProof { anchor, path: Vec::new() });
+        let header_proof = header_proof
             .map_err(|flaw| AuditError::Unsound(format!("in the signatures of its last header, {flaw}")))?
             .into_inner();
-        if !(1..=seal.anchor.body.height).contains(&first) {
+        if !(1..=header_proof.anchor.body.height).contains(&first) {
             return Err(AuditError::Unsound(format!("its preamble is damaged: it cannot start at block {first}")));
         }
         let replay = if first == 1 { Rerun::new(known, applications, scratch)? } else { None };
@@ -90,7 +91,7 @@ impl<R: Read> Audit<R> {
             file,
             members,
             verifier,
-            seal,
+            header_proof,
             chain,
             replay,
             first,
@@ -101,7 +102,7 @@ impl<R: Read> Audit<R> {
     }
 
     pub fn heights(&self) -> RangeInclusive<Height> {
-        self.first..=self.seal.anchor.body.height
+        self.first..=self.header_proof.anchor.body.height
     }
 
     /// What the replay has come to, if there is one.
@@ -110,7 +111,7 @@ impl<R: Read> Audit<R> {
     }
 
     /// Checks one more frame, and returns how far it has read. `None` means that the whole file is sound.
-    pub fn step(&mut self) -> Result<Option<Height>, AuditError> {
+    pub fn epoch_change(&mut self) -> Result<Option<Height>, AuditError> {
         if self.proven == *self.heights().end() {
             return match file::read_array::<1>(&mut self.file) {
                 Err(ReadError::Ended) => Ok(None),
@@ -145,12 +146,12 @@ impl<R: Read> Audit<R> {
                 Ok(Some(block))
             }
             Ok(Frame::Path(path)) => {
-                self.seal.path = path;
+                self.header_proof.path = path;
                 let unproven = format!(
                     "blocks {} to {whole} are not shown to be ones that the cluster signed",
                     whole.min(self.proven + 1)
                 );
-                self.chain.end_with(&self.seal).map_err(|_| AuditError::Unsound(unproven))?;
+                self.chain.end_with(&self.header_proof).map_err(|_| AuditError::Unsound(unproven))?;
                 self.proven = whole;
                 Ok(None)
             }

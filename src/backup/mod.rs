@@ -9,9 +9,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_replica::execution::Tip;
 use quorate_types::Height;
 use quorate_types::crypto::Digest;
-use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::Frontier;
-use quorate_types::message::{Download, Entry, Offer, Step};
+use quorate_types::message::{Download, EpochChangeProof, Offer, StateEntry};
 use quorate_types::proof::Block;
 pub use read::{Backup, BackupError, Sink};
 pub use salvage::Salvage;
@@ -29,7 +29,7 @@ const FORMAT: u32 = 2;
 struct Preamble {
     cluster: Digest,
     /// From the genesis to the keys that signed the offer.
-    changes: Vec<Step>,
+    changes: Vec<EpochChangeProof>,
     offer: Offer,
 }
 
@@ -78,9 +78,9 @@ impl Tally {
         Self { download: Download::new(Box::new(offer)), sum: StateSum::default() }
     }
 
-    fn take(&mut self, entries: &[Entry]) -> Option<()> {
+    fn take(&mut self, entries: &[StateEntry]) -> Option<()> {
         self.download.take(entries, 1)?;
-        entries.iter().for_each(|(key, value)| self.sum.add(Imprint::of(key, value)));
+        entries.iter().for_each(|(key, value)| self.sum.add(EntryHash::of(key, value)));
         Some(())
     }
 

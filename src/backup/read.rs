@@ -7,8 +7,8 @@ use quorate_replica::execution::{StoreError, Tip};
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::crypto::{Certificate, Claim, Claims, Digest, Invalid, Statement, Verifiable, verify_singly};
 use quorate_types::membership::Origin;
-use quorate_types::message::{Checkpoint, Entry, Offer, Step};
-use quorate_types::proof::{Block, Chain, Lineage, Run, Seal};
+use quorate_types::message::{Checkpoint, EpochChangeProof, Offer, StateEntry};
+use quorate_types::proof::{Block, Chain, EpochChain, HeaderProof, Run};
 use quorate_types::{Height, ReplicaId, codec};
 
 use super::{ChainFrame, Contents, FORMAT, MAGIC, Preamble, Tally, Testimony};
@@ -55,7 +55,7 @@ fn damaged(cause: impl ToString) -> BackupError {
 
 /// Takes what a backup holds. Nothing that it was given may be used unless the whole file is sound.
 pub trait Sink {
-    fn entries(&mut self, entries: &[Entry]) -> Result<(), BackupError>;
+    fn entries(&mut self, entries: &[StateEntry]) -> Result<(), BackupError>;
     /// Consecutive ones, with the edge of the first one's history.
     fn blocks(&mut self, history: Frontier, blocks: &[Block]) -> Result<(), BackupError>;
 }
@@ -64,7 +64,7 @@ pub trait Sink {
 pub struct Backup<R> {
     file: R,
     cluster: Digest,
-    changes: Vec<Step>,
+    changes: Vec<EpochChangeProof>,
     tally: Tally,
     /// `None` in format 1.
     contents: Option<Contents>,
@@ -89,12 +89,12 @@ impl<R: Read> Backup<R> {
     ///
     /// Retired keys may have signed it, since yesterday's backup must outlive today's change, and so may one replica
     /// alone, if it has a testimony. Whether to believe those is the caller's choice.
-    pub fn check_signatures(&self, lineage: &Lineage) -> Result<Lineage, BackupError> {
-        match (lineage.first(), self.as_origin()) {
+    pub fn check_signatures(&self, epoch_chain: &EpochChain) -> Result<EpochChain, BackupError> {
+        match (epoch_chain.first(), self.as_origin()) {
             (first, _) if first.cluster() == self.cluster => {
-                signed_under(lineage, &self.changes, self.offer(), self.testimony().map(|it| it.replica))
+                signed_under(epoch_chain, &self.changes, self.offer(), self.testimony().map(|it| it.replica))
             }
-            (first, origin) if first.genesis().origin == Some(origin) => Ok(lineage.clone()),
+            (first, origin) if first.genesis().origin == Some(origin) => Ok(epoch_chain.clone()),
             (first, origin) if let Some(wanted) = first.genesis().origin.filter(|it| it.cluster == self.cluster) => {
                 Err(BackupError::OtherOrigin { found: origin.height, wanted: wanted.height })
             }
@@ -122,7 +122,7 @@ impl<R: Read> Backup<R> {
     /// Reads to the end, and returns the state's tip. If it is to extend `earlier`, its chain must lead on from that.
     pub fn read(&mut self, earlier: Option<&Offer>, sink: &mut impl Sink) -> Result<Tip, BackupError> {
         while !self.tally.download.is_complete() {
-            let entries: Vec<Entry> = file::read(&mut self.file)?;
+            let entries: Vec<StateEntry> = file::read(&mut self.file)?;
             self.tally
                 .take(&entries)
                 .ok_or_else(|| damaged("its entries are out of order, or more than were certified"))?;
@@ -175,7 +175,7 @@ impl<R: Read> Backup<R> {
                 }
                 ChainFrame::Path(path) => {
                     let anchor = Certificate { epoch: 0, body: self.offer().header, signatures: BTreeMap::new() };
-                    let proved = chain.end_with(&Seal { anchor, path });
+                    let proved = chain.end_with(&HeaderProof { anchor, path });
                     proved.map_err(|_| damaged(format_args!("its blocks up to {last} do not lead to its state")))?;
                     return sink.blocks(run.0, &run.1).map(|()| last);
                 }
@@ -197,7 +197,7 @@ impl Verifiable for Signatures<'_> {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         let (Self(certificate, alone), members) = (self, claims.members());
         let Some(id) = alone.filter(|id| certificate.signatures.keys().eq([id])) else {
-            return certificate.claims(members.faults().witnesses(), claims);
+            return certificate.claims(members.faults().weak_quorum(), claims);
         };
         let digest = certificate.body.signing_digest(members.cluster(), certificate.epoch);
         let key = members.charter().key(id).ok_or(Invalid::UnknownSigner)?;
@@ -207,20 +207,20 @@ impl Verifiable for Signatures<'_> {
 }
 
 fn signed_under(
-    pinned: &Lineage,
-    changes: &[Step],
+    pinned: &EpochChain,
+    changes: &[EpochChangeProof],
     offer: &Offer,
     alone: Option<ReplicaId>,
-) -> Result<Lineage, BackupError> {
+) -> Result<EpochChain, BackupError> {
     let epoch = offer.certificate.epoch;
-    let lineage = pinned
+    let epoch_chain = pinned
         .extended_to(epoch, changes)
         .map_err(|flaw| damaged(format_args!("in its changes of membership, {flaw}")))?;
-    if !lineage.may_certify(epoch, &offer.header) {
+    if !epoch_chain.may_certify(epoch, &offer.header) {
         return Err(damaged("its block is from after the epoch that signed it"));
     }
-    let members = lineage.as_of(epoch);
+    let members = epoch_chain.as_of(epoch);
     verify_singly(&members, Signatures(&offer.certificate, alone))
         .map_err(|flaw| damaged(format_args!("in its certificate, {flaw}")))?;
-    Ok(lineage)
+    Ok(epoch_chain)
 }

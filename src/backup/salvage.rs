@@ -11,7 +11,7 @@ use quorate_types::crypto::merkle::{self, Frontier};
 use quorate_types::crypto::{Certificate, Digest, SecretKey, Signer};
 use quorate_types::limits::MAX_CHUNK_BYTES;
 use quorate_types::message::{Batch, ENTRY_FRAMING, Header, Offer};
-use quorate_types::proof::{Block, Lineage};
+use quorate_types::proof::{Block, EpochChain};
 use quorate_types::{Height, HeightSet, ReplicaId};
 
 use super::testimony::{QuorumVote, Testimony};
@@ -31,10 +31,10 @@ pub struct Salvage<D> {
 /// The batch that this replica last stood behind in a slot, with what shows that a quorum did.
 fn vote_in(records: &[Record], slot: Height) -> Option<(Digest, Option<QuorumVote>)> {
     records.iter().find_map(|record| match record {
-        Record::Pbft(pbft::Record::Prepared(prepared)) if prepared.vote().slot == slot => {
+        Record::Pbft(pbft::PbftRecord::Prepared(prepared)) if prepared.vote().slot == slot => {
             Some((prepared.vote().digest, Some(QuorumVote::Prepared(prepared.clone()))))
         }
-        Record::Paxos(paxos::Record::Accepted(its, proposal)) if *its == slot => Some((proposal.value, None)),
+        Record::Paxos(paxos::PaxosRecord::Accepted(its, proposal)) if *its == slot => Some((proposal.value, None)),
         _ => None,
     })
 }
@@ -44,11 +44,11 @@ impl<D: Disk> Salvage<D> {
     pub fn new(
         mut disk: D,
         records: &[Record],
-        (mut lineage, id, key): (Lineage, ReplicaId, SecretKey),
+        (mut epoch_chain, id, key): (EpochChain, ReplicaId, SecretKey),
         applications: Applications,
     ) -> Result<Self, StoreError> {
-        Record::extend_lineage(records, &mut lineage);
-        let mut executor = Executor::new(lineage.first().clone(), applications);
+        Record::extend_epoch_chain(records, &mut epoch_chain);
+        let mut executor = Executor::new(epoch_chain.first().clone(), applications);
         recover(&mut executor, &mut disk)?;
         if executor.lacks_origin() || executor.tip().header.height < disk.last_block()? {
             return Err(StoreError::Failed(match executor.unknown_version() {
@@ -77,14 +77,14 @@ impl<D: Disk> Salvage<D> {
         let (tip, checkpoint) = (executor.tip(), executor.tip().checkpoint());
         let stable =
             records.iter().find_map(|it| if let Record::Stable(stable) = it { Some(stable.clone()) } else { None });
-        let members = lineage.as_of(executor.members().epoch().min(lineage.newest().epoch()));
+        let members = epoch_chain.as_of(executor.members().epoch().min(epoch_chain.newest().epoch()));
         let stable = stable.filter(|stable| stable.body.height <= checkpoint.height);
         let certificate = stable.clone().filter(|stable| stable.body == checkpoint).unwrap_or_else(|| {
             let own = Signer::new(&members, id, key).sign(checkpoint);
             Certificate { epoch: own.epoch, body: checkpoint, signatures: [(id, own.signature)].into() }
         });
         let stable = stable.filter(|stable| stable.epoch == certificate.epoch);
-        let base = stable.as_ref().map_or(lineage.first().start(), |stable| stable.body.height);
+        let base = stable.as_ref().map_or(epoch_chain.first().start(), |stable| stable.body.height);
         let committed = |height| match disk.block(height).ok().flatten()?.proof {
             Proof::Pbft(commits) if commits.epoch == certificate.epoch => Some(QuorumVote::Committed(commits)),
             _ => None,
@@ -93,9 +93,9 @@ impl<D: Disk> Salvage<D> {
         if base + votes.len() as Height == decided {
             votes.extend(prepared);
         }
-        let changes = lineage.changes_through(certificate.epoch);
+        let changes = epoch_chain.changes_through(certificate.epoch);
         let offer = Offer { certificate, header: tip.header, history: tip.history.clone() };
-        let preamble = Preamble { cluster: lineage.first().cluster(), changes, offer };
+        let preamble = Preamble { cluster: epoch_chain.first().cluster(), changes, offer };
         Ok(Self { disk, preamble, testimony: Testimony { replica: id, decided, stable, votes }, voted })
     }
 
@@ -114,7 +114,7 @@ impl<D: Disk> Salvage<D> {
         {
             Ok(block) => Ok(Some(block)),
             Err(BlockFailure::Store(error)) => Err(error),
-            Err(BlockFailure::Lack(_) | BlockFailure::Damaged(_)) => Ok(None),
+            Err(BlockFailure::QueryError(_) | BlockFailure::Damaged(_)) => Ok(None),
         }
     }
 

@@ -50,7 +50,7 @@ impl<'a> Saving<'a> {
         scope: Scope<'a>,
     ) -> Result<(Self, Vec<u8>), SaveError> {
         let (offer, cluster) = (archive.offer(source, at_least).await?, archive.cluster());
-        let changes = cluster.lineage().changes_through(offer.certificate.epoch);
+        let changes = cluster.epoch_chain().changes_through(offer.certificate.epoch);
         let extends = if let Scope::After(earlier) = scope { Some(earlier.header) } else { None };
         if let Some(last) = extends.filter(|last| last.height >= offer.header.height && *last != offer.header) {
             return Err(SaveError::Unrelated(last.height));

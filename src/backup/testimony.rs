@@ -8,7 +8,7 @@ use quorate_consensus::pbft::Prepared;
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::crypto::{Certificate, Claims, Invalid, Verifiable, verify_singly};
 use quorate_types::membership::Membership;
-use quorate_types::message::{Checkpoint, Commit, Entry, Vote};
+use quorate_types::message::{Checkpoint, Commit, StateEntry, Vote};
 use quorate_types::proof::Block;
 use quorate_types::{Height, ReplicaId};
 
@@ -96,7 +96,7 @@ impl Corroboration {
 }
 
 impl Sink for Option<Corroboration> {
-    fn entries(&mut self, _: &[Entry]) -> Result<(), BackupError> {
+    fn entries(&mut self, _: &[StateEntry]) -> Result<(), BackupError> {
         Ok(())
     }
 

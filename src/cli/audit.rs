@@ -9,8 +9,8 @@ use quorate_app::Applications;
 use quorate_types::Height;
 use serde_json::json;
 
-use super::draft::{Draft, PRIVATE};
 use super::files::CHECK_PATH;
+use super::output_file::{OutputFile, PRIVATE};
 use super::{Failure, Output, Target, progress};
 use crate::audit::{Audit, AuditError, Export};
 
@@ -27,7 +27,7 @@ pub struct Save {
 
 impl Save {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let mut file = Draft::begin_new(&self.file, PRIVATE)?;
+        let mut file = OutputFile::begin_new(&self.file, PRIVATE)?;
         let mut export = Export::begin(self.target.archive()?, self.from).await?;
         let (first, last) = export.heights().into_inner();
         if first > last {
@@ -77,7 +77,7 @@ impl Check {
         let mut audit = Audit::open(file, &cluster, applications, scratch.path()).map_err(failure)?;
         let (first, last) = audit.heights().into_inner();
         let bar = progress::counting("blocks", last + 1 - first);
-        while let Some(height) = audit.step().map_err(failure)? {
+        while let Some(height) = audit.epoch_change().map_err(failure)? {
             bar.set_position(height + 1 - first);
             // Lets Ctrl-C be noticed.
             tokio::task::yield_now().await;

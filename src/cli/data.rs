@@ -14,8 +14,8 @@ use quorate_types::message::AppId;
 use quorate_types::proof::Receipt;
 use serde_json::json;
 
-use super::draft::{Draft, PRIVATE};
 use super::files::{ANOTHER_NAME, CHECK_PATH, read_text};
+use super::output_file::{OutputFile, PRIVATE};
 use super::{Failure, Output, Target};
 use crate::render::Bytes;
 
@@ -56,7 +56,7 @@ pub struct Caller {
 
 impl Caller {
     /// It is made before anything is sent, so that a bad path loses no receipt.
-    pub fn receipt_file(&self) -> Result<Option<Draft>, Failure> {
+    pub fn receipt_file(&self) -> Result<Option<OutputFile>, Failure> {
         let Some(path) = &self.receipt else { return Ok(None) };
         let expendable = |text: String| text.is_empty() || document::kind_of_json(&text).as_deref() == Some("receipt");
         if path.exists() && !(path.is_file() && read_text(path).is_ok_and(expendable)) {
@@ -69,7 +69,7 @@ impl Caller {
         // The cluster can give a receipt again. Any other file is more likely a slip.
         let is_receipt =
             |path: &Path| read_text(path).is_ok_and(|text| kind_of_json(&text).as_deref() == Some("receipt"));
-        Ok(Some(Draft::begin(path, PRIVATE, is_receipt)?))
+        Ok(Some(OutputFile::begin(path, PRIVATE, is_receipt)?))
     }
 
     /// For a command that shares the flag with its group, and runs no operation.
@@ -95,7 +95,7 @@ impl Caller {
     }
 }
 
-pub fn save(receipt: &Receipt, mut file: Draft) -> Result<(), Failure> {
+pub fn save(receipt: &Receipt, mut file: OutputFile) -> Result<(), Failure> {
     file.write((receipt.to_json() + "\n").as_bytes())?;
     file.finish()
 }

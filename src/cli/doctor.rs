@@ -11,7 +11,7 @@ use quorate_client::clock::unix_time;
 use quorate_client::config::{Cluster, load_key};
 use quorate_client::entropy::random_bytes;
 use quorate_client::survey::{Survey, survey};
-use quorate_net::{DialError, Dialer, Port, Rebuff, SOCKET_BUFFER_BYTES};
+use quorate_net::{CloseReason, DialError, Dialer, Port, SOCKET_BUFFER_BYTES};
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::MIB;
 use quorate_types::message::{ToClient, ToReplica};
@@ -206,7 +206,7 @@ async fn reach(survey: &Survey<i64>, id: ReplicaId) -> Check {
     let (members, at) = (survey.cluster.members(), survey.cluster.addresses(id));
     let dialer = Dialer::new(Port::Peers, members.tag(), SecretKey::from_seed(random_bytes()));
     let peers = match dialer.dial(at.peers.as_str(), members.charter().key(id).expect("it is a member")).await {
-        Ok(_) | Err(DialError::Rebuffed(Rebuff::UnknownKey)) => None,
+        Ok(_) | Err(DialError::Refused(CloseReason::UnknownKey)) => None,
         Err(error) => Some((&at.peers, error)),
     };
     let name = format!("replica {id}");

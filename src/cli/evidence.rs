@@ -6,7 +6,7 @@ use clap::Args;
 use quorate_client::survey;
 use serde_json::json;
 
-use super::draft::{Draft, PUBLIC};
+use super::output_file::{OutputFile, PUBLIC};
 use super::{Failure, Output, Target};
 use crate::audit::evidence;
 use crate::render::evidence::Charges;
@@ -22,15 +22,15 @@ pub struct List {
 
 impl List {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let draft = self.export.as_deref().map(|path| Draft::begin_new(path, PUBLIC)).transpose()?;
+        let output_file = self.export.as_deref().map(|path| OutputFile::begin_new(path, PUBLIC)).transpose()?;
         let (cluster, proofs) =
             survey::evidence(&self.target.cluster()?, &self.target.key()?, self.target.timeout).await?;
-        let lineage = cluster.lineage();
-        if let Some(mut draft) = draft {
-            draft.write((evidence::to_json(lineage, &proofs) + "\n").as_bytes())?;
-            draft.finish()?;
+        let epoch_chain = cluster.epoch_chain();
+        if let Some(mut output_file) = output_file {
+            output_file.write((evidence::to_json(epoch_chain, &proofs) + "\n").as_bytes())?;
+            output_file.finish()?;
         }
-        let charges = Charges::new(lineage, &proofs);
+        let charges = Charges::new(epoch_chain, &proofs);
         output.result(json!(charges), charges.to_string())
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Output;
 use crate::daemon::DaemonError;
 use crate::store::OpenError;
-use crate::testnet::Trouble;
+use crate::testnet::TestnetError;
 
 const NO: u8 = 1;
 const USAGE: u8 = 2;
@@ -112,8 +112,8 @@ impl From<OpenError> for Failure {
     }
 }
 
-impl From<Trouble> for Failure {
-    fn from(trouble: Trouble) -> Self {
+impl From<TestnetError> for Failure {
+    fn from(trouble: TestnetError) -> Self {
         Self::usage(trouble, "Check that its folder can be written and has room, and try again")
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Failure, Output};
 
 pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
-    let (members, fingerprint) = (cluster.members(), cluster.lineage().fingerprint().to_string());
+    let (members, fingerprint) = (cluster.members(), cluster.epoch_chain().fingerprint().to_string());
     let (charter, genesis) = (members.charter(), members.genesis());
     let mut lines = vec![format!("Cluster {:.16}, from epoch {}: {members}.", members.cluster(), members.epoch())];
     lines.extend(

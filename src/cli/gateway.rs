@@ -8,8 +8,8 @@ use clap::Args;
 use quorate_client::entropy::random_bytes;
 use serde_json::json;
 
-use super::draft::{Draft, PRIVATE};
 use super::files::{quoted, read_text};
+use super::output_file::{OutputFile, PRIVATE};
 use super::runtime::{on_every_core, until_stopped};
 use super::{Failure, Output, Target};
 use crate::gateway::{Gateway, Token};
@@ -36,11 +36,11 @@ pub struct Serve {
 /// It lasts, so that an application need not be told a new one at each start.
 fn token_beside(key_file: &Path) -> Result<PathBuf, Failure> {
     let path = key_file.with_added_extension("token");
-    let make = |mut draft: Draft| {
-        draft.write((hex::encode(random_bytes::<32>()) + "\n").as_bytes()).and_then(|()| draft.finish())
+    let make = |mut output_file: OutputFile| {
+        output_file.write((hex::encode(random_bytes::<32>()) + "\n").as_bytes()).and_then(|()| output_file.finish())
     };
     // This fails if the file is there, perhaps from another gateway that has just started.
-    let _ = Draft::begin_new(&path, PRIVATE).and_then(make);
+    let _ = OutputFile::begin_new(&path, PRIVATE).and_then(make);
     match path.symlink_metadata() {
         Ok(file) if file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o077 == 0 => Ok(path),
         Ok(_) => Err(Failure::at(

@@ -142,7 +142,7 @@ impl Found {
                 "Give --old-cluster the file of the cluster that it was saved from",
             ));
         }
-        versions.raise(&checked.lineage.as_of(checked.offer.certificate.epoch).charter().versions);
+        versions.raise(&checked.epoch_chain.as_of(checked.offer.certificate.epoch).charter().versions);
         let loss = format!(
             "The new cluster starts from the backup's state, after block {}, of {}. {} {}\nThis is given up:\n\
              - Every write after that block, even if it was acknowledged and has a receipt. Transfer ids from then can be used again.\n\

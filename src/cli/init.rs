@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::files::quoted;
 use super::{Failure, Output};
-use crate::config::layout::{Blueprint, DEFAULT_BASE_PORT, Layout};
+use crate::config::layout::{ClusterSpec, DEFAULT_BASE_PORT, Layout};
 
 #[derive(Args)]
 pub struct Shape {
@@ -35,12 +35,12 @@ pub struct Shape {
 impl Shape {
     pub fn create(&self, layout: &Layout, versions: Versions) -> Result<Cluster, Failure> {
         let voters = self.replicas.unwrap_or(self.mode.fewest_voters() as ReplicaId);
-        let blueprint = Blueprint {
+        let spec = ClusterSpec {
             learners: self.learners,
             testnet: self.testnet,
-            ..Blueprint::new(self.mode, voters, self.base_port)
+            ..ClusterSpec::new(self.mode, voters, self.base_port)
         };
-        layout.create_amended(blueprint, |genesis, _| genesis.versions = versions).map_err(|error| {
+        layout.create_amended(spec, |genesis, _| genesis.versions = versions).map_err(|error| {
             match layout.cluster_file().exists() {
                 true => Failure::usage(
                     error,

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use quorate_net::Meter;
+use quorate_net::RateLimiter;
 use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, dynamic_filter_fn};
 use tracing_subscriber::fmt::FormatFields;
@@ -83,7 +83,8 @@ pub fn start(level: Level, journal: bool) -> Result<(), Failure> {
     let meters = Mutex::new(HashMap::new());
     let within_rate = move |line: &Metadata<'_>| {
         let mut meters = meters.lock().expect("nothing panics while it is held");
-        *line.level() > Level::INFO || meters.entry(line.callsite()).or_insert(Meter::new(BURST)).admits(LINE_COST)
+        *line.level() > Level::INFO
+            || meters.entry(line.callsite()).or_insert(RateLimiter::new(BURST)).admits(LINE_COST)
     };
     let logs = registry().with(LevelFilter::from_level(level));
     let logs = logs.with(dynamic_filter_fn(move |line, _| within_rate(line)));

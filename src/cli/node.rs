@@ -11,7 +11,7 @@ use super::files::{advise, cannot_write, load_cluster, load_key, quoted, read_te
 use super::rejoin::rejoining;
 use super::{Failure, Output, backup};
 use crate::config::{NodeConfig, layout};
-use crate::store::{NewFolder, Owner};
+use crate::store::{NewDataDir, Owner};
 
 #[derive(Subcommand)]
 pub enum Node {
@@ -49,7 +49,7 @@ impl Init {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let (cluster, text) = (load_cluster(&self.cluster)?, read_text(&self.cluster)?);
         let (members, key) = (cluster.members(), load_key(&self.key)?.public());
-        let fingerprint = cluster.lineage().fingerprint().to_string();
+        let fingerprint = cluster.epoch_chain().fingerprint().to_string();
         if self.fingerprint.as_ref().is_some_and(|given| !given.trim().eq_ignore_ascii_case(&fingerprint)) {
             let cause = format!("its fingerprint is {fingerprint}, and not the one given");
             return Err(Failure::at(
@@ -87,10 +87,10 @@ impl Init {
         // Only a founder can be sure that its key has never voted. Anyone else has the cluster prove that.
         let founder = members.epoch() == 0 && members.is_voter(id);
         let records = Vec::from_iter((!founder).then(rejoining));
-        let folder = NewFolder::begin(&data, Owner { cluster: members.tag(), id }, &records)?;
+        let folder = NewDataDir::begin(&data, Owner { cluster: members.tag(), id }, &records)?;
         match (&self.from_backup, members.genesis().origin) {
             (Some(file), Some(_)) => {
-                let (height, blocks) = backup::fill(&folder, file, &self.earlier, cluster.lineage())?;
+                let (height, blocks) = backup::fill(&folder, file, &self.earlier, cluster.epoch_chain())?;
                 if blocks.count() < height {
                     let holds = backup::blocks_in_words(&blocks, height);
                     output.warn(format_args!("the backup's chain is not whole. {holds} Give any earlier backups with --extends, on one member at least"));

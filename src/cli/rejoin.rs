@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Failure, Output, files};
 use crate::config::NodeConfig;
-use crate::store::{NewFolder, VoteStore};
+use crate::store::{NewDataDir, VoteStore};
 
 #[derive(Args)]
 pub struct Rejoin {
@@ -21,7 +21,7 @@ impl Rejoin {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let config = files::load_node(&self.config)?;
         require_others(&config)?;
-        let aside = NewFolder::begin(&config.data, config.owner(), &records_to_rejoin(&config))?.finish()?;
+        let aside = NewDataDir::begin(&config.data, config.owner(), &records_to_rejoin(&config))?.finish()?;
         report(&config, aside, "an empty data folder", output)
     }
 }

@@ -45,6 +45,9 @@ pub struct Sim {
     /// Draw the first failure, or else the first seed, as a message diagram
     #[arg(long, value_name = "FILE.html")]
     trace: Option<PathBuf>,
+    /// Write that seed's cluster, liars and faults, for a regression test
+    #[arg(long, value_name = "FILE.json")]
+    save_plan: Option<PathBuf>,
     /// Stop within 100 seeds of the first failure
     #[arg(long)]
     fail_fast: bool,
@@ -147,10 +150,12 @@ impl Sim {
             let kept: Vec<_> = plan.episodes.iter().map(|episode| episode.number).collect();
             output.notice(format_args!("  {}", self.command_for(*seed, Some(&kept))));
         }
-        let Some(path) = &self.trace else { return Ok(()) };
-        std::fs::write(path, diagram::page(&quorate_sim::run(plan, true)))
-            .map_err(cannot_write(path))
-            .map_err(Failure::after_result)
+        let write =
+            |path, text: String| std::fs::write(path, text).map_err(cannot_write(path)).map_err(Failure::after_result);
+        if let Some(path) = &self.save_plan {
+            write(path, serde_json::to_string(&plan).expect("a plan is plain data") + "\n")?;
+        }
+        self.trace.as_ref().map_or(Ok(()), |path| write(path, diagram::page(&quorate_sim::run(plan, true))))
     }
 
     fn command_for(&self, seed: u64, only_faults: Option<&[usize]>) -> String {

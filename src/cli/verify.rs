@@ -30,12 +30,12 @@ impl Verify {
             )
         };
         if document::kind_of_json(&text).as_deref() == Some(evidence::KIND) {
-            let (lineage, proofs) = evidence::verify(&text, cluster.lineage()).map_err(|why| refute(&why))?;
-            let charges = Charges::new(&lineage, &proofs);
+            let (epoch_chain, proofs) = evidence::verify(&text, cluster.epoch_chain()).map_err(|why| refute(&why))?;
+            let charges = Charges::new(&epoch_chain, &proofs);
             let plain = format!("Verified. This rests only on the keys in the cluster file.\n{charges}");
             return output.result(json!({"valid": true, "evidence": charges.evidence}), plain);
         }
-        let verdict = Verdict::of(&text, cluster.lineage()).map_err(|why| refute(&why))?;
+        let verdict = Verdict::of(&text, cluster.epoch_chain()).map_err(|why| refute(&why))?;
         output.result(json!(verdict), verdict.to_string())
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::files::{self, cannot_write};
 use super::{Failure, Output};
-use crate::store::{Folder, VoteStore};
+use crate::store::{DataDir, VoteStore};
 
 #[derive(Args)]
 #[command(after_help = "If the replica has voted since the copy was made, this can lose acknowledged writes.")]
@@ -20,12 +20,12 @@ pub struct Vouch {
 impl Vouch {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let config = files::load_node(&self.config)?;
-        let (id, _lock) = (config.id, Folder::lock(&config.data)?);
+        let (id, _lock) = (config.id, DataDir::lock(&config.data)?);
         let outcome = VoteStore::open(&config.data, config.owner()).and_then(|(votes, records)| {
             let forgot = matches!(Incarnations::stored_in(&records).doubt, Some(Doubt::Forgot(_)));
             if forgot { Ok(None) } else { votes.vouch(records).map(Some) }
         });
-        Folder::hand_back(&config.data).map_err(cannot_write(&config.data))?;
+        DataDir::hand_back(&config.data).map_err(cannot_write(&config.data))?;
         let copied = outcome?.ok_or_else(|| {
             Failure::no(
                 format!("a peer has proved that replica {id} cast votes which this folder lacks. Nothing was changed"),

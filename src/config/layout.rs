@@ -12,14 +12,14 @@ use quorate_types::membership::{ClientPolicy, Genesis, Mode, Rules};
 use quorate_types::{Address, Addresses, ReplicaId, Versions};
 
 use super::NodeConfig;
-use crate::store::{NewFolder, Owner};
+use crate::store::{NewDataDir, Owner};
 
 pub const DEFAULT_BASE_PORT: u16 = 7100;
 pub const PORTS_PER_REPLICA: u16 = 10;
 const READABLE: u32 = 0o644;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Blueprint {
+pub struct ClusterSpec {
     pub voters: ReplicaId,
     /// Their ids follow the voters'.
     pub learners: ReplicaId,
@@ -29,7 +29,7 @@ pub struct Blueprint {
     pub rules: Rules,
 }
 
-impl Blueprint {
+impl ClusterSpec {
     pub fn new(mode: Mode, voters: ReplicaId, base_port: u16) -> Self {
         Self { voters, learners: 0, mode, base_port, testnet: false, rules: Rules::for_voters(voters.into()) }
     }
@@ -59,17 +59,17 @@ impl Layout {
         self.node(id).join("node.toml")
     }
 
-    pub fn create(&self, blueprint: Blueprint) -> Result<Cluster, ConfigError> {
-        self.create_amended(blueprint, |_, _| {})
+    pub fn create(&self, spec: ClusterSpec) -> Result<Cluster, ConfigError> {
+        self.create_amended(spec, |_, _| {})
     }
 
     /// Writes nothing if any of its files is there already.
     pub fn create_amended(
         &self,
-        blueprint: Blueprint,
+        spec: ClusterSpec,
         amend: impl FnOnce(&mut Genesis, &[(ReplicaId, SecretKey)]),
     ) -> Result<Cluster, ConfigError> {
-        let Blueprint { voters, learners, mode, base_port, testnet, rules } = blueprint;
+        let ClusterSpec { voters, learners, mode, base_port, testnet, rules } = spec;
         let replicas = voters + learners;
         let last_port = u32::from(base_port) + u32::from(PORTS_PER_REPLICA) * u32::from(replicas.saturating_sub(1)) + 2;
         if base_port == 0 || last_port > u16::MAX.into() {
@@ -109,8 +109,8 @@ impl Layout {
             write_key(&folder.join("key.pem"), &key)?;
             let paths = ["../cluster.toml", "key.pem", "data"].map(Path::new);
             write_public(&self.node_file(id), &NodeConfig::template(id, paths, &address(id, 2))?)?;
-            let fresh = NewFolder::begin(&folder.join("data"), Owner { cluster: cluster.members().tag(), id }, &[]);
-            fresh.and_then(NewFolder::finish).map_err(|error| ConfigError::at(&folder, error))?;
+            let fresh = NewDataDir::begin(&folder.join("data"), Owner { cluster: cluster.members().tag(), id }, &[]);
+            fresh.and_then(NewDataDir::finish).map_err(|error| ConfigError::at(&folder, error))?;
         }
         write_key(&self.client_key(), &client)?;
         write_key(&self.admin_key(), &admin)?;

@@ -7,4 +7,4 @@ mod proposal;
 
 pub use card::Card;
 pub use node::NodeConfig;
-pub use proposal::Petition;
+pub use proposal::SignedProposal;

@@ -75,7 +75,7 @@ impl NodeConfig {
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
         let cluster_file = beside(file.cluster);
         let cluster = Cluster::load(&cluster_file)?;
-        if cluster.lineage().epochs().all(|members| members.charter().key(file.id).is_none()) {
+        if cluster.epoch_chain().epochs().all(|members| members.charter().key(file.id).is_none()) {
             let cause = format!("{} has no replica {}. {NEWER_FILE}", cluster_file.display(), file.id);
             return Err(ConfigError::at(path, cause));
         }
@@ -102,7 +102,7 @@ impl NodeConfig {
     /// A replaced key is let through: its replica may be the only one to have that epoch's last block.
     pub fn check_key(&self, key: &SecretKey) -> Result<(), ConfigError> {
         let key = key.public();
-        if self.cluster.lineage().epochs().any(|members| members.charter().key(self.id) == Some(key)) {
+        if self.cluster.epoch_chain().epochs().any(|members| members.charter().key(self.id) == Some(key)) {
             return Ok(());
         }
         let cause = format!(

@@ -15,7 +15,7 @@ const KIND: &str = "proposal";
 
 /// A proposal, with the approvals that it has so far.
 #[derive(Clone)]
-pub struct Petition {
+pub struct SignedProposal {
     pub proposal: Proposal,
     pub approvals: Approvals,
 }
@@ -35,7 +35,7 @@ struct ProposalFile {
     approval: Vec<ApprovalFile>,
 }
 
-impl Petition {
+impl SignedProposal {
     /// Every approval is its key's, and is of this proposal. Whether that key is an admin's is not checked.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))

@@ -53,14 +53,14 @@ impl Reading {
             taken: Instant::now(),
             status,
             leads: status.leadership.active && status.leadership.leader == replica.signer().id(),
-            faults: replica.outlook().lineage.newest().faults(),
+            faults: replica.peer_set().epoch_chain.newest().faults(),
             footprint: replica.footprint(),
             peer_heights: replica.peer_heights().collect(),
             missing_blocks: replica.missing_blocks().count(),
             whole_chains: replica.whole_chains(),
             state_damaged: replica.state_is_damaged(),
-            clock_offset: replica.roster().clock_offset(),
-            disk_alarm: replica.roster().has_disk_alarm(),
+            clock_offset: replica.access().clock_offset(),
+            disk_alarm: replica.access().has_disk_alarm(),
         }
     }
 

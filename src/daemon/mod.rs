@@ -2,18 +2,18 @@
 //!
 //! The threads that drive QUIC do nothing slow, and nothing waits for a disk while it holds the [`Node`].
 
-mod client_lane;
-mod desk;
-mod lane;
+mod client_ingress;
+mod driver;
+mod handle;
+mod ingress;
 mod metrics;
-mod observer;
-mod peer_lane;
+mod peer_ingress;
 mod probes;
 mod signatures;
 mod storage;
 mod stores;
-mod turns;
-mod vigil;
+mod telemetry;
+mod watchdog;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,27 +21,27 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use std::{io, thread};
 
-use desk::Desk;
+use driver::{Driver, DriverEvent, Wiring};
+use handle::ReplicaHandle;
 use metrics::Metrics;
-use observer::Observer;
-use peer_lane::Earnings;
+use peer_ingress::BudgetRefill;
 use probes::Probes;
 use quorate_app::Applications;
 use quorate_client::config::{ConfigError, load_key};
 use quorate_consensus::Record;
 use quorate_net::{ClientPort, PeerPort};
 use quorate_replica::execution::StoreError;
-use quorate_replica::{Divergence, Node, Seat, Stored};
+use quorate_replica::{Divergence, Node, RecoveredState, ReplicaConfig};
 use quorate_types::crypto::SecretKey;
 use quorate_types::{Address, Addresses, TICKS_PER_TIMEOUT};
-use signatures::SharedChecks;
+use signatures::SignatureCache;
+use telemetry::Telemetry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
-use turns::{Turns, Wake, Wiring};
-use vigil::Vigil;
+use watchdog::Watchdog;
 
 use crate::config::NodeConfig;
-use crate::store::{Folder, OpenError};
+use crate::store::{DataDir, OpenError};
 
 pub static WORKER_PANICS: AtomicU64 = AtomicU64::new(0);
 pub static DROPPED_LOG_LINES: AtomicU64 = AtomicU64::new(0);
@@ -87,48 +87,53 @@ pub struct Daemon {
 
 impl Daemon {
     /// Returns after SIGTERM or SIGINT, or at the first failure. `make` builds the node to drive.
-    pub fn run(self, make: impl FnOnce(Seat, Stored) -> Box<dyn Node>) -> Result<(), DaemonError> {
+    pub fn run(self, make: impl FnOnce(ReplicaConfig, RecoveredState) -> Box<dyn Node>) -> Result<(), DaemonError> {
         let Self { mut config, applications, stop_on_stdin_close, after_damage } = self;
         let threads = (thread::available_parallelism()?.get() / 2).clamp(1, MAX_NETWORK_THREADS);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
         let context = runtime.enter();
-        let (desk, endings) = Desk::new();
-        watch_for_stop(&desk, stop_on_stdin_close)?;
+        let (handle, endings) = ReplicaHandle::new();
+        watch_for_stop(&handle, stop_on_stdin_close)?;
 
-        let (key, _folder) = (load_key(&config.key_file)?, Folder::lock(&config.data)?);
-        let seat = Seat { lineage: config.cluster.lineage().clone(), id: config.id, key, settings: config.settings };
-        vigil::require_room(&config.data, config.min_free_bytes)?;
+        let (key, _folder) = (load_key(&config.key_file)?, DataDir::lock(&config.data)?);
+        let replica = ReplicaConfig {
+            epoch_chain: config.cluster.epoch_chain().clone(),
+            id: config.id,
+            key,
+            settings: config.settings,
+        };
+        watchdog::require_room(&config.data, config.min_free_bytes)?;
         let (votes, mut records) = stores::open_votes(&mut config)?;
-        Record::extend_lineage(&records, config.cluster.lineage_mut());
-        config.check_key(&seat.key)?;
+        Record::extend_epoch_chain(&records, config.cluster.epoch_chain_mut());
+        config.check_key(&replica.key)?;
         if let Some(retirement) = config.cluster.retirement().cloned().map(Record::Retirement) {
             votes.writer().write(std::slice::from_ref(&retirement))?;
             records.push(retirement);
         }
 
-        let (metrics, outlook) = (Arc::new(Metrics::new()), watch::Sender::new(None));
+        let (metrics, peer_set) = (Arc::new(Metrics::new()), watch::Sender::new(None));
         metrics.damage.with_label_values(&["files"]).inc_by(after_damage.into());
-        let earnings = Arc::<Earnings>::default();
-        let common = lane::Common { outlooks: outlook.subscribe(), checks: SharedChecks::new() };
-        let (peers, clients) = open_ports(&config, &seat.key, &metrics, (common, earnings.clone()), &desk)?;
+        let refill = Arc::<BudgetRefill>::default();
+        let common = ingress::Common { peer_sets: peer_set.subscribe(), cache: SignatureCache::new() };
+        let (peers, clients) = open_ports(&config, &replica.key, &metrics, (common, refill.clone()), &handle)?;
         let state = stores::open_state(&config)?;
         let outcome = thread::scope(|scope| {
-            let writes = storage::start_vote_writer(scope, &votes, metrics.fsync.clone(), desk.clone());
+            let writes = storage::start_vote_writer(scope, &votes, metrics.fsync.clone(), handle.clone());
             let (jobs, stored) =
-                storage::start_worker(scope, &seat, applications, &state, &votes, records, desk.clone())?;
+                storage::start_worker(scope, &replica, applications, &state, &votes, records, handle.clone())?;
             let _reclaimer = config.settings.retain_blocks.map(|_| storage::start_reclaimer(scope, &state));
             announce(&config, stored.head.height);
             let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
-            let wiring = Wiring { cluster, peers, clients, outlook, earnings, writes, jobs };
-            let turns = Turns::new(make(seat.clone(), stored), wiring, Observer::new(metrics.clone()));
-            let vigil = Vigil {
+            let wiring = Wiring { cluster, peers, clients, peer_set, refill, writes, jobs };
+            let driver = Driver::new(make(replica.clone(), stored), wiring, Telemetry::new(metrics.clone()));
+            let watchdog = Watchdog {
                 data: config.data.clone(),
                 min_free_bytes: config.min_free_bytes,
                 metrics,
                 last_notice: None,
                 disk_is_low: false,
             };
-            desk.run(turns, config.view_timeout / TICKS_PER_TIMEOUT as u32, vigil, &endings)
+            handle.run(driver, config.view_timeout / TICKS_PER_TIMEOUT as u32, watchdog, &endings)
         });
 
         let closing =
@@ -145,8 +150,8 @@ fn open_ports(
     config: &NodeConfig,
     key: &SecretKey,
     metrics: &Arc<Metrics>,
-    (common, earnings): (lane::Common, Arc<Earnings>),
-    desk: &Desk,
+    (common, refill): (ingress::Common, Arc<BudgetRefill>),
+    handle: &ReplicaHandle,
 ) -> Result<(Arc<PeerPort>, Arc<ClientPort>), DaemonError> {
     let cannot_listen = |whom, address: &Address, error: io::Error| {
         let failure = ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"));
@@ -156,9 +161,9 @@ fn open_ports(
         }
     };
     let (cluster, listen) = (config.owner().cluster, config.listen());
-    let from_clients = client_lane::start(common.clone(), desk.clone());
-    let desk = desk.clone();
-    let from_peer = move |id| peer_lane::start(id, common.clone(), earnings.clone(), desk.clone());
+    let from_clients = client_ingress::start(common.clone(), handle.clone());
+    let handle = handle.clone();
+    let from_peer = move |id| peer_ingress::start(id, common.clone(), refill.clone(), handle.clone());
     let peers = PeerPort::open(cluster, (config.id, key), listen.peers.as_str(), from_peer)
         .map_err(|error| cannot_listen("peers", &listen.peers, error))?;
     let clients = ClientPort::open(cluster, key, listen.clients.as_str(), from_clients)
@@ -189,21 +194,21 @@ fn announce(config: &NodeConfig, height: u64) {
     }
 }
 
-fn watch_for_stop(desk: &Desk, on_stdin_close: bool) -> io::Result<()> {
+fn watch_for_stop(handle: &ReplicaHandle, on_stdin_close: bool) -> io::Result<()> {
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, desk) = (signal(kind)?, desk.clone());
+        let (mut signals, handle) = (signal(kind)?, handle.clone());
         tokio::spawn(async move {
             signals.recv().await;
-            desk.ask_to_stop();
+            handle.ask_to_stop();
         });
     }
     if on_stdin_close {
         // A frozen process would never notice.
         rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::CONT))?;
-        let desk = desk.clone();
+        let handle = handle.clone();
         thread::spawn(move || {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
-            desk.ask_to_stop();
+            handle.ask_to_stop();
         });
     }
     Ok(())

@@ -11,9 +11,9 @@ use rayon::prelude::*;
 const REMEMBERED: usize = 16_384;
 
 #[derive(Clone)]
-pub struct SharedChecks(Arc<Cache<Claim, ()>>);
+pub struct SignatureCache(Arc<Cache<Claim, ()>>);
 
-impl SharedChecks {
+impl SignatureCache {
     pub fn new() -> Self {
         Self(Arc::new(Cache::new(REMEMBERED)))
     }
@@ -30,7 +30,7 @@ impl SharedChecks {
     }
 }
 
-impl Helper for SharedChecks {
+impl Helper for SignatureCache {
     fn knows(&self, claim: &Claim) -> bool {
         self.0.contains_key(claim)
     }

@@ -10,9 +10,9 @@ use quorate_app::Applications;
 use quorate_client::entropy::random_bytes;
 use quorate_consensus::Record;
 use quorate_replica::execution::StoreError;
-use quorate_replica::{Input, Job, Seat, Stored, Worker};
+use quorate_replica::{Input, Job, RecoveredState, ReplicaConfig, Worker};
 
-use super::{Desk, WORKER_THREAD, Wake, named};
+use super::{DriverEvent, ReplicaHandle, WORKER_THREAD, named};
 use crate::store::{Pruned, StateStore, VoteStore};
 
 const OUTDATE_PERIOD: Duration = Duration::from_secs(1);
@@ -26,12 +26,12 @@ pub fn start_vote_writer<'s>(
     scope: &'s Scope<'s, '_>,
     votes: &'s VoteStore,
     syncs: Histogram,
-    desk: Desk,
+    handle: ReplicaHandle,
 ) -> Sender<Vec<Record>> {
     let (writes, queue) = mpsc::channel::<Vec<Record>>();
     let thread = move || {
         let (mut writer, mut outdated) = (votes.writer(), Instant::now());
-        serve(queue, &desk, |records| {
+        serve(queue, &handle, |records| {
             if outdated.elapsed() >= OUTDATE_PERIOD {
                 votes.outdate_copies()?;
                 outdated = Instant::now();
@@ -49,24 +49,24 @@ pub fn start_vote_writer<'s>(
 /// Returns the worker's queue, and what the replica starts from.
 pub fn start_worker<'s>(
     scope: &'s Scope<'s, '_>,
-    seat: &'s Seat,
+    config: &'s ReplicaConfig,
     applications: Applications,
     state: &'s StateStore,
     votes: &'s VoteStore,
     records: Vec<Record>,
-    desk: Desk,
-) -> Result<(Sender<Job>, Stored), StoreError> {
+    handle: ReplicaHandle,
+) -> Result<(Sender<Job>, RecoveredState), StoreError> {
     let (jobs, queue) = mpsc::channel();
     let (ready, started) = mpsc::channel();
     let thread = move || {
-        let worker = state.disk(votes).and_then(|disk| Worker::new(seat, applications, disk));
+        let worker = state.disk(votes).and_then(|disk| Worker::new(config, applications, disk));
         if let Some(cause) = worker.as_ref().ok().and_then(Worker::discarded_state) {
             tracing::warn!("the state was damaged, and is rebuilt from blocks or from a peer: {cause}");
         }
         let _ =
             ready.send(worker.as_ref().map(|worker| worker.stored(records, random_bytes())).map_err(StoreError::clone));
         if let Ok(mut worker) = worker
-            && serve(queue, &desk, |job| worker.run(job))
+            && serve(queue, &handle, |job| worker.run(job))
             && let Err(error) = worker.close()
         {
             tracing::warn!("the next start will run the last blocks again: {error}");
@@ -107,12 +107,16 @@ pub fn start_reclaimer<'s>(scope: &'s Scope<'s, '_>, state: &'s StateStore) -> S
 }
 
 /// False if the work failed.
-fn serve<T>(queue: mpsc::Receiver<T>, desk: &Desk, mut work: impl FnMut(T) -> Result<Vec<Input>, StoreError>) -> bool {
+fn serve<T>(
+    queue: mpsc::Receiver<T>,
+    handle: &ReplicaHandle,
+    mut work: impl FnMut(T) -> Result<Vec<Input>, StoreError>,
+) -> bool {
     for item in queue {
         match work(item) {
-            Ok(inputs) => desk.take_turn(Wake::Inputs(inputs)),
+            Ok(inputs) => handle.take_turn(DriverEvent::Inputs(inputs)),
             Err(error) => {
-                desk.take_turn(Wake::Failed(error));
+                handle.take_turn(DriverEvent::Failed(error));
                 return false;
             }
         }

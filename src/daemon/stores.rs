@@ -12,7 +12,7 @@ pub fn open_votes(config: &mut NodeConfig) -> Result<(VoteStore, Vec<Record>), D
         Err(damage) if damage.is_damage() => {
             // The cluster may have grown since its file was pinned.
             let verified = VoteStore::verified_records(data, owner);
-            Record::extend_lineage(&verified, config.cluster.lineage_mut());
+            Record::extend_epoch_chain(&verified, config.cluster.epoch_chain_mut());
             if !config.can_rejoin() {
                 return Err(DaemonError::Irreparable(damage));
             }

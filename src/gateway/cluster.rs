@@ -26,5 +26,5 @@ async fn status(State(gateway): State<Shared>) -> Json<Status> {
 #[utoipa::path(get, path = "/v1/evidence", tag = "cluster", responses((status = OK, body = Charges)))]
 async fn evidence(State(gateway): State<Shared>) -> Result<Json<Charges>, Problem> {
     let (cluster, proofs) = survey::evidence(&gateway.archive.cluster(), &gateway.key, gateway.timeout).await?;
-    Ok(Json(Charges::new(cluster.lineage(), &proofs)))
+    Ok(Json(Charges::new(cluster.epoch_chain(), &proofs)))
 }

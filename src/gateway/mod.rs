@@ -10,7 +10,7 @@ mod ledger;
 mod openapi;
 mod page;
 mod problem;
-mod surplus;
+mod validate;
 
 use std::io;
 use std::sync::Arc;
@@ -68,7 +68,7 @@ fn router(gateway: Shared) -> Router {
     openapi::complete(&mut api);
     let page = |detail| page::routes(detail).route("/openapi.json", get(Json(api.clone())));
     router
-        .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), surplus::check))
+        .route_layer(middleware::from_fn_with_state(Arc::new(serde_json::json!(api)), validate::check))
         .merge(page(page::Detail::Contents))
         .nest(&gateway.token.page_path(), page(page::Detail::Outline))
         .layer(DefaultBodyLimit::disable())

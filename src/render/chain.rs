@@ -7,7 +7,7 @@ use quorate_client::entropy::random_bytes;
 use quorate_types::crypto::Verifier;
 use quorate_types::membership::Membership;
 use quorate_types::message::AppId;
-use quorate_types::proof::{self, Applied, Lineage, Receipt, ReceiptError};
+use quorate_types::proof::{self, Applied, EpochChain, Receipt, ReceiptError};
 use quorate_types::{Epoch, Height, Millis, ReplicaId};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -103,14 +103,14 @@ pub struct Verdict {
 
 impl Verdict {
     /// Checks a receipt's JSON against a cluster file's epochs.
-    pub fn of(json: &str, pinned: &Lineage) -> Result<Self, ReceiptError> {
+    pub fn of(json: &str, pinned: &EpochChain) -> Result<Self, ReceiptError> {
         let receipt = Receipt::parse(json)?;
-        receipt.check(pinned, &mut Verifier::new(random_bytes())).map(|lineage| Self::new(&receipt, &lineage))
+        receipt.check(pinned, &mut Verifier::new(random_bytes())).map(|epoch_chain| Self::new(&receipt, &epoch_chain))
     }
 
-    fn new(receipt: &Receipt, lineage: &Lineage) -> Self {
-        let anchor = &receipt.seal.anchor;
-        let members = lineage.as_of(anchor.epoch);
+    fn new(receipt: &Receipt, epoch_chain: &EpochChain) -> Self {
+        let anchor = &receipt.header_proof.anchor;
+        let members = epoch_chain.as_of(anchor.epoch);
         let witness =
             |&replica| Witness { replica, key: members.voter_key(replica).expect("it has verified").to_string() };
         Self {
@@ -124,23 +124,23 @@ impl Verdict {
             signed_height: anchor.body.height,
             epoch: anchor.epoch,
             signers: anchor.signatures.keys().map(witness).collect(),
-            rests_on: rests_on(lineage, anchor.epoch),
-            inherited: receipt.height() <= lineage.first().start(),
+            rests_on: rests_on(epoch_chain, anchor.epoch),
+            inherited: receipt.height() <= epoch_chain.first().start(),
         }
     }
 }
 
 /// Whose honesty a signature from this epoch depends on: that of every charter from the pinned one to its own.
-pub fn rests_on(lineage: &Lineage, epoch: Epoch) -> String {
-    let trusted = lineage.pinned().min(epoch);
-    let mut charters: Vec<_> = lineage.epochs().filter(|members| members.epoch() <= epoch).collect();
+pub fn rests_on(epoch_chain: &EpochChain, epoch: Epoch) -> String {
+    let trusted = epoch_chain.pinned().min(epoch);
+    let mut charters: Vec<_> = epoch_chain.epochs().filter(|members| members.epoch() <= epoch).collect();
     charters.dedup_by_key(|members| members.charter().number);
-    charters.retain(|members| members.charter().number >= lineage.as_of(trusted).charter().number);
-    let honesty = |members: &Membership| match (members.faults().voters(), members.faults().witnesses() - 1) {
+    charters.retain(|members| members.charter().number >= epoch_chain.as_of(trusted).charter().number);
+    let honesty = |members: &Membership| match (members.faults().voters(), members.faults().weak_quorum() - 1) {
         (voters, 0) => format!("on no replica lying: a {} cluster of {voters} survives no liar", members.mode()),
         (voters, liars) => format!("on at most {liars} of its {voters} voters lying"),
     };
-    let weakest = charters.iter().min_by_key(|members| members.faults().witnesses()).expect("one charter signed it");
+    let weakest = charters.iter().min_by_key(|members| members.faults().weak_quorum()).expect("one charter signed it");
     let (first, last) = (charters[0].epoch(), charters[charters.len() - 1].epoch());
     let span = match charters.len() {
         1 if first == epoch && epoch == 0 => String::new(),
@@ -150,7 +150,7 @@ pub fn rests_on(lineage: &Lineage, epoch: Epoch) -> String {
             weakest.epoch()
         ),
     };
-    let retired = if epoch < lineage.pinned() { " The cluster file has retired those keys since." } else { "" };
+    let retired = if epoch < epoch_chain.pinned() { " The cluster file has retired those keys since." } else { "" };
     format!("This rests on the cluster file being the true one, and {}{span}.{retired}", honesty(weakest))
 }
 

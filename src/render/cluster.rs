@@ -86,7 +86,7 @@ impl Status {
         let members = cluster.members();
         let mut heights: Vec<_> = members.voters().filter_map(|id| Some(answers[&id].as_ref().ok()?.height)).collect();
         heights.sort_unstable();
-        let reached = heights.iter().rev().nth(members.faults().witnesses() - 1).copied().unwrap_or(0);
+        let reached = heights.iter().rev().nth(members.faults().weak_quorum() - 1).copied().unwrap_or(0);
         let cut_off = |status: &ReplicaReport| usize::from(status.voters_heard) < members.faults().quorum();
         let voters = || members.voters().filter_map(|id| answers[&id].as_ref().ok()).filter(|status| status.votes);
         let in_touch = voters().filter(|status| !cut_off(status)).count();
@@ -131,7 +131,7 @@ impl Status {
             epoch: members.epoch(),
             replicas,
             whole_chain: answers.values().flatten().filter(|status| status.missing.is_empty()).count(),
-            disk_alarm: voters().filter(|status| status.disk_alarm).count() >= members.faults().witnesses(),
+            disk_alarm: voters().filter(|status| status.disk_alarm).count() >= members.faults().weak_quorum(),
             rules: members.version(),
             spare_faults: in_touch.checked_sub(members.faults().quorum()),
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use quorate_types::ReplicaId;
 use quorate_types::message::Evidence;
-use quorate_types::proof::Lineage;
+use quorate_types::proof::EpochChain;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -21,13 +21,13 @@ pub struct Charges {
 }
 
 impl Charges {
-    /// The proofs must have verified against this lineage.
-    pub fn new(lineage: &Lineage, proofs: &[Evidence]) -> Self {
+    /// The proofs must have verified against this epoch chain.
+    pub fn new(epoch_chain: &EpochChain, proofs: &[Evidence]) -> Self {
         let charge = |proof: &Evidence| {
             let culprit = proof.charge().0;
             Charge {
                 culprit,
-                key: lineage.as_of(proof.epoch()).voter_key(culprit).expect("it has verified").to_string(),
+                key: epoch_chain.as_of(proof.epoch()).voter_key(culprit).expect("it has verified").to_string(),
                 charge: proof.to_string(),
             }
         };

@@ -7,16 +7,16 @@ use std::sync::LazyLock;
 
 use quorate_app::Visitor;
 use quorate_replica::execution::{Change, Key, KeyTable, StateReader, StoreError, Tip, Value};
-use quorate_types::crypto::lattice::Imprint;
+use quorate_types::crypto::lthash::EntryHash;
 use quorate_types::limits::{KIB, MIB};
-use quorate_types::message::Entry;
+use quorate_types::message::StateEntry;
 use quorate_types::{Height, codec};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode, WriteBatch};
 
 use super::families::{Db, Families, Family, STATES};
-use super::hot::HotEntries;
+use super::read_cache::ReadCache;
 use super::{decode, synced, unreadable};
 
 /// Every entry's key starts with its application.
@@ -52,7 +52,7 @@ pub struct Entries<'a> {
     live: bool,
     /// Making these anew would cost each read an allocation.
     reading: ReadOptions,
-    hot: HotEntries,
+    read_cache: ReadCache,
     held: KeyTable<Value>,
     held_bytes: usize,
     /// Unless RocksDB has the latest.
@@ -77,7 +77,7 @@ impl<'a> Entries<'a> {
             families: STATES.map(|name| store.get(name)),
             live,
             reading,
-            hot: HotEntries::new(),
+            read_cache: ReadCache::new(),
             held,
             held_bytes,
             held_tip,
@@ -159,7 +159,7 @@ impl<'a> Entries<'a> {
                 None => batch.delete_cf(family, key),
             }
         }
-        self.hot.update(held.entries);
+        self.read_cache.update(held.entries);
         self.bytes_since_sync += std::mem::take(&mut self.held_bytes);
         if logged {
             self.block_bytes = 0;
@@ -190,7 +190,7 @@ impl<'a> Entries<'a> {
         Ok(())
     }
 
-    pub fn stage(&self, entries: &[Entry]) -> Result<(), StoreError> {
+    pub fn stage(&self, entries: &[StateEntry]) -> Result<(), StoreError> {
         let mut batch = WriteBatch::default();
         // No true snapshot has that key, so one that does is never installed.
         let entries = entries.iter().filter(|(key, _)| key != TIP_KEY);
@@ -224,25 +224,25 @@ impl StateReader for Entries<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         match self.held.entries.get(key) {
             Some(value) => Ok(value.clone()),
-            None => {
-                self.hot.get_or_read(key, || self.db.get_cf_opt(self.family(), key, &self.reading).map_err(unreadable))
-            }
+            None => self
+                .read_cache
+                .get_or_read(key, || self.db.get_cf_opt(self.family(), key, &self.reading).map_err(unreadable)),
         }
     }
 
-    fn imprints(&self, keys: &[Key]) -> Result<Vec<Option<Imprint>>, StoreError> {
+    fn entry_hashes(&self, keys: &[Key]) -> Result<Vec<Option<EntryHash>>, StoreError> {
         let (db, family, reading, held) = (self.db, self.family(), &self.reading, &self.held.entries);
-        let imprint = |key: &Key| match held.get(key) {
-            Some(value) => Ok(value.as_ref().map(|value| Imprint::of(key, value))),
+        let entry_hash = |key: &Key| match held.get(key) {
+            Some(value) => Ok(value.as_ref().map(|value| EntryHash::of(key, value))),
             None => Ok(db
                 .get_pinned_cf_opt(family, key, reading)
                 .map_err(unreadable)?
-                .map(|value| Imprint::of(key, &value))),
+                .map(|value| EntryHash::of(key, &value))),
         };
         if keys.len() < 2 * LEAST_KEYS_PER_READER {
-            return keys.iter().map(imprint).collect();
+            return keys.iter().map(entry_hash).collect();
         }
-        READERS.install(|| keys.par_iter().with_min_len(LEAST_KEYS_PER_READER).map(imprint).collect())
+        READERS.install(|| keys.par_iter().with_min_len(LEAST_KEYS_PER_READER).map(entry_hash).collect())
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

@@ -21,11 +21,11 @@ const FORMAT_FILE: &str = "FORMAT";
 const CHECK_ACCESS: &str = "Check that this user may write there, and that the disk has room";
 
 /// No other process uses the folder while this lives.
-pub struct Folder {
+pub struct DataDir {
     _lock: Option<File>,
 }
 
-impl Folder {
+impl DataDir {
     /// After a command has opened the stores: the service's user must own whatever root has written there.
     pub fn hand_back(path: &Path) -> io::Result<()> {
         if rustix::process::geteuid().is_root() { hand_over(path, &path.metadata()?) } else { Ok(()) }
@@ -72,19 +72,19 @@ pub fn inspect(path: &Path) -> Result<(), OpenError> {
 }
 
 /// A data folder that is made beside its place, and appears there whole or not at all.
-pub struct NewFolder {
+pub struct NewDataDir {
     place: PathBuf,
     draft: TempDir,
     owner: Owner,
-    _old: Folder,
+    _old: DataDir,
 }
 
-impl NewFolder {
+impl NewDataDir {
     /// Its vote store holds only these records.
     pub fn begin(place: &Path, owner: Owner, records: &[Record]) -> Result<Self, OpenError> {
         let cannot = |error| OpenError::at(place, format!("cannot create it: {error}. {CHECK_ACCESS}"));
         let place = place.canonicalize().or_else(|_| std::path::absolute(place)).map_err(cannot)?;
-        let old = Folder::lock(&place)?;
+        let old = DataDir::lock(&place)?;
         let draft = create_folder(parent(&place)).and_then(|()| {
             let draft = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent(&place))?;
             fs::set_permissions(&draft, fs::Permissions::from_mode(0o700))?;

@@ -9,8 +9,8 @@ mod bodies;
 mod entries;
 mod families;
 mod folder;
-mod hot;
 mod provenance;
+mod read_cache;
 mod scratch;
 mod state;
 mod votes;
@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use families::Db;
-pub use folder::{Folder, NewFolder, free_bytes, inspect};
+pub use folder::{DataDir, NewDataDir, free_bytes, inspect};
 use quorate_client::clock::unix_time;
 use quorate_replica::execution::StoreError;
 use quorate_types::limits::MIB;

@@ -9,10 +9,10 @@ use quorate_consensus::CertifiedBatch;
 use quorate_replica::Disk;
 use quorate_replica::execution::{Change, Executed, Key, StateReader, StoreError, Tip};
 use quorate_types::crypto::Digest;
-use quorate_types::crypto::lattice::Imprint;
+use quorate_types::crypto::lthash::EntryHash;
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::limits::MIB;
-use quorate_types::message::{Batch, Entry, Header, Outcome, RequestId};
+use quorate_types::message::{Batch, Header, Outcome, RequestId, StateEntry};
 use quorate_types::proof::Block;
 use quorate_types::{Height, HeightSet};
 use rocksdb::{Cache, DBRecoveryMode, WriteBufferManager};
@@ -143,8 +143,8 @@ impl StateReader for StateDisk<'_> {
         self.entries.get(key)
     }
 
-    fn imprints(&self, keys: &[Key]) -> Result<Vec<Option<Imprint>>, StoreError> {
-        self.entries.imprints(keys)
+    fn entry_hashes(&self, keys: &[Key]) -> Result<Vec<Option<EntryHash>>, StoreError> {
+        self.entries.entry_hashes(keys)
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
@@ -235,7 +235,7 @@ impl<'a> Disk for StateDisk<'a> {
         self.entries.clear_staging()
     }
 
-    fn stage(&mut self, entries: &[Entry]) -> Result<(), StoreError> {
+    fn stage(&mut self, entries: &[StateEntry]) -> Result<(), StoreError> {
         self.entries.stage(entries)
     }
 

@@ -128,7 +128,7 @@ impl VoteStore {
     pub fn verified_records(data: &Path, owner: Owner) -> Vec<Record> {
         let db = Db::open_for_read_only(&options(DBRecoveryMode::PointInTime), data.join(FOLDER), false);
         let Some(db) = db.ok().filter(|db| is_claimed(db, owner).is_ok()) else { return Vec::new() };
-        let keys = [Record::Lineage(Vec::new()), Record::Retirement(Retirement { approvals: Default::default() })];
+        let keys = [Record::EpochChain(Vec::new()), Record::Retirement(Retirement { approvals: Default::default() })];
         keys.iter().filter_map(|like| decode(db.get(like.key()).ok()??).ok()).collect()
     }
 

@@ -9,16 +9,16 @@ use quorate_types::limits::DEFAULT_ALLOWANCE_MIB;
 use quorate_types::message::{Approvals, Change, Proposal, SYSTEM, SystemOp};
 use quorate_types::{Addresses, Duty, Epoch, ReplicaId, codec};
 
-use super::Trouble;
+use super::TestnetError;
 use super::fault::Seat;
 use super::ports::FRONT;
-use super::rig::Rig;
+use super::running::Testnet;
 use super::site::new_key;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-impl Rig {
-    pub(super) async fn enact(&mut self, change: Change) -> Result<(), Trouble> {
+impl Testnet {
+    pub(super) async fn enact(&mut self, change: Change) -> Result<(), TestnetError> {
         let (cluster, admin) = (&self.site.cluster, &self.site.admin);
         let client = Client::new(cluster, admin.clone()).with_timeout(PATIENCE);
         let archive = Archive::new(cluster, admin).with_timeout(PATIENCE);
@@ -37,21 +37,21 @@ impl Rig {
             let epoch: Epoch = codec::decode(&reply.await?.result).map_err(|_| Error::UnexpectedResult)?;
             archive.reach(epoch).await
         };
-        let later = enacted.await.map_err(|error| Trouble::Other(format!("the change failed: {error}")))?;
+        let later = enacted.await.map_err(|error| TestnetError::Other(format!("the change failed: {error}")))?;
         self.site.pin(later)?;
         self.publish();
         Ok(())
     }
 
     /// Gives the attacking client the allowance that a granted key would have.
-    pub(super) async fn limit_rogue(&self) -> Result<(), Trouble> {
-        let (rogue, admin) = (load_key(self.site.rogue_key())?.public(), self.site.admin.clone());
-        let limit = Operation::set_allowance(rogue, Some(DEFAULT_ALLOWANCE_MIB));
+    pub(super) async fn limit_rogue(&self) -> Result<(), TestnetError> {
+        let (attack_client, admin) = (load_key(self.site.rogue_key())?.public(), self.site.admin.clone());
+        let limit = Operation::set_allowance(attack_client, Some(DEFAULT_ALLOWANCE_MIB));
         let set = Client::new(&self.site.cluster, admin).with_timeout(PATIENCE).run(limit).await;
-        set.map(drop).map_err(|error| Trouble::Other(format!("cannot set the attacker's allowance: {error}")))
+        set.map(drop).map_err(|error| TestnetError::Other(format!("cannot set the attacker's allowance: {error}")))
     }
 
-    pub(super) async fn add(&mut self, seat: Seat) -> Result<ReplicaId, Trouble> {
+    pub(super) async fn add(&mut self, seat: Seat) -> Result<ReplicaId, TestnetError> {
         let (id, key) = (self.replicas, new_key());
         let addresses = Addresses { peers: self.site.address(id, FRONT), clients: self.site.address(id, FRONT + 1) };
         self.enact(Change::AddLearner { id, key: key.public(), addresses }).await?;
@@ -62,7 +62,7 @@ impl Rig {
             let follows =
                 self.monitor.until(PATIENCE, |seen| seen.status(id).is_some_and(|its| its.duty == Duty::Learner));
             if !follows.await {
-                return Err(Trouble::Other(format!("replica {id} did not catch up, so it was not promoted")));
+                return Err(TestnetError::Other(format!("replica {id} did not catch up, so it was not promoted")));
             }
             self.enact(Change::Promote(id)).await?;
         }

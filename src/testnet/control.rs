@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
-use super::rig::Rig;
+use super::running::Testnet;
 use super::site::{Shape, Site};
-use super::{Fault, Trouble};
+use super::{Fault, TestnetError};
 
 pub const SOCKET: &str = "control.sock";
 const MAX_ORDER_BYTES: u64 = 16_384;
@@ -39,28 +39,28 @@ pub fn give(order: &Order) -> io::Result<Result<String, String>> {
 }
 
 /// Runs until it is ordered down. It calls `ready` once the cluster serves.
-pub async fn serve(program: &Path, mode: Mode, founders: ReplicaId, ready: impl FnOnce()) -> Result<(), Trouble> {
+pub async fn serve(program: &Path, mode: Mode, founders: ReplicaId, ready: impl FnOnce()) -> Result<(), TestnetError> {
     let listener = UnixListener::bind(SOCKET)?;
     let (rules, view_timeout) = (Rules::for_voters(founders.into()), Duration::from_secs(1));
     let shape =
         Shape { mode, founders, room: founders, view_timeout, retain_blocks: RETAIN_BLOCKS, load_keys: 0, rules };
-    let mut rig = Rig::new(program, Site::create(Path::new("."), shape)?)?;
-    rig.launch()?;
-    rig.until_up(PATIENCE).await?;
+    let mut testnet = Testnet::new(program, Site::create(Path::new("."), shape)?)?;
+    testnet.launch()?;
+    testnet.until_up(PATIENCE).await?;
     ready();
     for number in 0.. {
         let (mut stream, _) = listener.accept().await?;
         let Ok(Some(order)) = tokio::time::timeout(ORDER_TIMEOUT, read_order(&mut stream)).await else { continue };
-        rig.casualties();
+        testnet.casualties();
         let done = match &order {
             Order::Begin(fault) => match fault.check(founders) {
-                Ok(()) => rig.begin(number, fault).await,
-                Err(cause) => Err(Trouble::Other(cause)),
+                Ok(()) => testnet.begin(number, fault).await,
+                Err(cause) => Err(TestnetError::Other(cause)),
             },
-            Order::Heal => rig.heal(true).and_then(|()| rig.launch()).map(|()| "every fault has ended".into()),
-            Order::Down => rig.halt().map(|()| "the testnet is down".into()),
+            Order::Heal => testnet.heal(true).and_then(|()| testnet.launch()).map(|()| "every fault has ended".into()),
+            Order::Down => testnet.halt().map(|()| "the testnet is down".into()),
         };
-        let answer = serde_json::to_vec(&done.map_err(|trouble| trouble.to_string())).expect("it is text");
+        let answer = serde_json::to_vec(&done.map_err(|error| error.to_string())).expect("it is text");
         let _ = stream.write_all(&answer).await;
         if let Order::Down = order {
             break;

@@ -10,10 +10,10 @@ use quorate_replica::{Disk, recover};
 use quorate_sim::check::{Property, Requests};
 use quorate_types::crypto::Verifier;
 use quorate_types::message::{Evidence, Header};
-use quorate_types::proof::Lineage;
+use quorate_types::proof::EpochChain;
 use quorate_types::{Height, ReplicaId};
 
-use super::Trouble;
+use super::TestnetError;
 use super::probes::Log;
 use super::report::{Fork, ForkSide};
 use super::site::Site;
@@ -28,25 +28,25 @@ pub struct Findings {
     pub evidence: Vec<Charge>,
 }
 
-impl From<StoreError> for Trouble {
+impl From<StoreError> for TestnetError {
     fn from(error: StoreError) -> Self {
         Self::Other(format!("cannot read a replica's disk: {error}"))
     }
 }
 
 /// `settled` if every probe had its answer, and every replica then caught up.
-pub fn examine(site: &Site, honest: &[ReplicaId], settled: bool, log: &mut Log) -> Result<Findings, Trouble> {
+pub fn examine(site: &Site, honest: &[ReplicaId], settled: bool, log: &mut Log) -> Result<Findings, TestnetError> {
     let (mut stores, mut records) = (Vec::new(), Vec::new());
     for &id in honest {
         let (votes, its_records) = VoteStore::open(&site.data(id), site.owner(id))?;
-        let mut lineage = site.cluster.lineage().clone();
-        Record::extend_lineage(&its_records, &mut lineage);
-        records.push((lineage, its_records));
+        let mut epoch_chain = site.cluster.epoch_chain().clone();
+        Record::extend_epoch_chain(&its_records, &mut epoch_chain);
+        records.push((epoch_chain, its_records));
         stores.push((id, votes, StateStore::open(&site.data(id), site.owner(id))?));
     }
     let mut disks = BTreeMap::new();
     for (id, votes, state) in &stores {
-        let mut executor = Executor::new(site.cluster.lineage().first().clone(), Applications::built_in());
+        let mut executor = Executor::new(site.cluster.epoch_chain().first().clone(), Applications::built_in());
         recover(&mut executor, disks.entry(*id).or_insert(state.disk(votes)?))?;
     }
     if let Some(disk) = disks.values().next() {
@@ -113,13 +113,13 @@ fn side(disk: &impl Disk, (replica, header): (ReplicaId, Header)) -> Result<Fork
 }
 
 /// Each distinct proof that verifies.
-fn evidence(stores: Vec<(Lineage, Vec<Record>)>) -> Vec<Charge> {
+fn evidence(stores: Vec<(EpochChain, Vec<Record>)>) -> Vec<Charge> {
     let (mut charges, mut verifier) = (BTreeMap::new(), Verifier::new(random_bytes()));
-    for (lineage, records) in stores {
+    for (epoch_chain, records) in stores {
         let stored = |record| if let Record::Evidence(proof) = record { Some::<Evidence>(proof) } else { None };
         for proof in records.into_iter().filter_map(stored) {
-            if verifier.verify(&lineage.as_of(proof.epoch()), proof.clone()).is_ok() {
-                charges.insert(proof.charge(), Charges::new(&lineage, &[proof]).evidence);
+            if verifier.verify(&epoch_chain.as_of(proof.epoch()), proof.clone()).is_ok() {
+                charges.insert(proof.charge(), Charges::new(&epoch_chain, &[proof]).evidence);
             }
         }
     }

@@ -46,7 +46,7 @@ pub struct Impairment {
     pub condition: Condition,
 }
 
-struct Link {
+struct LinkState {
     condition: Option<Condition>,
     free_at: Instant,
     last_arrival: Instant,
@@ -55,7 +55,7 @@ struct Link {
 pub struct Links {
     /// By the number of their fault.
     impairments: BTreeMap<usize, Vec<Impairment>>,
-    links: HashMap<(End, End), Link>,
+    links: HashMap<(End, End), LinkState>,
     dice: ChaCha8Rng,
 }
 
@@ -73,7 +73,8 @@ impl Links {
 
     /// `None` if the packet is lost.
     pub fn arrival(&mut self, (from, to): (End, End), bytes: usize, now: Instant) -> Option<Instant> {
-        let link = self.links.entry((from, to)).or_insert(Link { condition: None, free_at: now, last_arrival: now });
+        let link =
+            self.links.entry((from, to)).or_insert(LinkState { condition: None, free_at: now, last_arrival: now });
         let condition = *link.condition.get_or_insert_with(|| {
             let here = self.impairments.values().flatten().filter(|it| it.from.contains(&from) && it.to.contains(&to));
             here.fold(Condition::default(), |sum, impairment| sum.then(impairment.condition))

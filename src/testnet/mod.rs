@@ -4,6 +4,7 @@
 //! Probes and a monitor watch, and the replicas' disks are read once they have stopped.
 
 mod amend;
+pub mod attack_client;
 pub mod control;
 mod disks;
 mod fault;
@@ -15,9 +16,8 @@ mod probes;
 mod random;
 mod relay;
 pub mod report;
-mod rig;
-pub mod rogue;
 mod run;
+mod running;
 mod scenario;
 mod site;
 mod verdict;
@@ -32,7 +32,7 @@ pub use verdict::levelness;
 
 /// Why a testnet could not be set up or kept going. It says nothing about the cluster's properties.
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum TestnetError {
     #[error(transparent)]
     Config(#[from] quorate_client::config::ConfigError),
     #[error(transparent)]

@@ -10,7 +10,7 @@ use quorate_sim::check::Agreement;
 use quorate_types::crypto::{SecretKey, Signed};
 use quorate_types::limits::{KIB, MIB};
 use quorate_types::membership::ClusterTag;
-use quorate_types::message::{Ask, Header, Query, ReplicaStatus, ToClient, ToReplica};
+use quorate_types::message::{Header, Query, QueryRequest, ReplicaStatus, ToClient, ToReplica};
 use quorate_types::{Duty, Epoch, ReplicaId, View, codec};
 use tokio::task::JoinSet;
 
@@ -25,7 +25,7 @@ pub enum Process {
     Replica(ReplicaId),
     Twin(ReplicaId),
     /// By the number of its fault.
-    Rogue(usize),
+    AttackClient(usize),
 }
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub struct Subjects {
 }
 
 #[derive(Clone, Copy)]
-pub struct Reign {
+pub struct LeaderTerm {
     pub since: Instant,
     pub epoch: Epoch,
     pub view: View,
@@ -47,7 +47,7 @@ pub struct Reign {
 pub struct Seen {
     subjects: Subjects,
     statuses: BTreeMap<ReplicaId, (Instant, ReplicaStatus)>,
-    pub reigns: Vec<Reign>,
+    pub terms: Vec<LeaderTerm>,
     agreement: Agreement,
     pub fork: Option<String>,
     pub peak_mib: BTreeMap<Process, u64>,
@@ -61,20 +61,20 @@ impl Seen {
     }
 
     pub fn leader(&self) -> Option<ReplicaId> {
-        self.reigns.last().map(|reign| reign.leader)
+        self.terms.last().map(|term| term.leader)
     }
 
     fn hear(&mut self, from: ReplicaId, message: ToClient) {
         match message {
             ToClient::Status(status @ ReplicaStatus { epoch, leadership, .. }) => {
                 self.statuses.insert(from, (Instant::now(), status));
-                let later = self.reigns.last().is_none_or(|last| (last.epoch, last.view) < (epoch, leadership.view));
+                let later = self.terms.last().is_none_or(|last| (last.epoch, last.view) < (epoch, leadership.view));
                 if later && leadership.active && status.duty == Duty::Voter {
                     let (view, leader) = (leadership.view, leadership.leader);
-                    self.reigns.push(Reign { since: Instant::now(), epoch, view, leader });
+                    self.terms.push(LeaderTerm { since: Instant::now(), epoch, view, leader });
                 }
             }
-            ToClient::Part(_, Ok(part)) if let Ok(header) = codec::decode::<Signed<Header>>(&part.bytes) => {
+            ToClient::QueryChunk(_, Ok(part)) if let Ok(header) = codec::decode::<Signed<Header>>(&part.bytes) => {
                 self.fork = self.fork.take().or(self.agreement.executed(from, &header.body).err());
             }
             _ => {}
@@ -171,7 +171,7 @@ async fn poll(mut links: ReplicaLinks, seen: Arc<Mutex<Seen>>) {
                 // A header covers all before it, so one at a common height compares the whole chains.
                 let lowest = seen.statuses.values().map(|(_, status)| status.height).filter(|&height| height > 0).min();
                 let compare = lowest.filter(|_| count % POLLS_PER_COMPARISON == 0).map(Query::Header);
-                for question in compare.map(|query| ToReplica::Ask(Ask { tag: 0, query, skip: 0 })).into_iter().chain([ToReplica::Status]) {
+                for question in compare.map(|query| ToReplica::QueryRequest(QueryRequest { tag: 0, query, skip: 0 })).into_iter().chain([ToReplica::Status]) {
                     outboxes.values().for_each(|outbox| _ = outbox.push(&Frame::of(&question)));
                 }
             }

@@ -8,14 +8,14 @@ use quorate_app::kv::{self, Op};
 use quorate_app::ledger::{self, NewAccount, Transfer};
 use quorate_client::clock::unix_time;
 use quorate_client::config::Cluster;
-use quorate_client::contacts::{Contacts, Heard};
+use quorate_client::connections::{ConnectionPool, Heard};
 use quorate_client::entropy::random_bytes;
 use quorate_client::session::{Output, Session};
 use quorate_net::Frame;
 use quorate_sim::check::{Conservation, Finding, History, Property, Requests, any_op};
 use quorate_types::crypto::{SecretKey, Verifier};
 use quorate_types::message::{AppId, Operations, Outcome, Request, RequestId};
-use quorate_types::proof::{Lineage, Receipt};
+use quorate_types::proof::{EpochChain, Receipt};
 use quorate_types::{Height, Millis, codec};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -66,9 +66,9 @@ impl Probes {
             let probe = Probe {
                 accounts: [number, (number + 1) % keys.len()].map(|number| format!("probe/{number}")),
                 key: key.clone(),
-                session: Session::new(cluster.lineage().clone(), Verifier::new(random_bytes())),
-                contacts: Contacts::new(cluster, key),
-                third_party: (cluster.lineage().clone(), Verifier::new(random_bytes())),
+                session: Session::new(cluster.epoch_chain().clone(), Verifier::new(random_bytes())),
+                connections: ConnectionPool::new(cluster, key),
+                third_party: (cluster.epoch_chain().clone(), Verifier::new(random_bytes())),
                 started: Instant::now(),
                 waiting: None,
                 rng: ChaCha8Rng::from_seed(random_bytes()),
@@ -93,9 +93,9 @@ struct Probe {
     accounts: [String; 2],
     key: SecretKey,
     session: Session,
-    contacts: Contacts,
+    connections: ConnectionPool,
     /// Someone who checks its receipts with only the first cluster file.
-    third_party: (Lineage, Verifier),
+    third_party: (EpochChain, Verifier),
     started: Instant,
     /// With whether it asked for the request to be ordered, and when.
     waiting: Option<(Request, bool, Instant)>,
@@ -113,7 +113,7 @@ impl Probe {
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                heard = self.contacts.next() => self.hear(heard),
+                heard = self.connections.next() => self.hear(heard),
                 _ = ticks.tick() => self.tick(),
             }
             self.session.take_outputs().into_iter().for_each(|output| self.carry_out(output));
@@ -122,14 +122,14 @@ impl Probe {
 
     fn hear(&mut self, heard: Heard) {
         let now = self.now();
-        heard.tell(&mut self.session, &self.contacts, now);
+        heard.tell(&mut self.session, &self.connections, now);
     }
 
     fn tick(&mut self) {
         let (now, log) = (self.now(), self.log.clone());
         self.session.tick(now);
         let log = &mut *lock(&log);
-        if self.waiting.is_some() || log.stopping || !self.contacts.has_tried_all() && now < 1000 {
+        if self.waiting.is_some() || log.stopping || !self.connections.has_tried_all() && now < 1000 {
             return;
         }
         log.unanswered += 1;
@@ -172,13 +172,14 @@ impl Probe {
         match output {
             Output::Send(replicas, message) => {
                 let frame = Frame::of(&message);
-                replicas.into_iter().for_each(|replica| self.contacts.send(replica, &frame));
+                replicas.into_iter().for_each(|replica| self.connections.send(replica, &frame));
             }
             Output::Receipt(receipt) => {
-                let (lineage, verifier) = &mut self.third_party;
-                let checked = Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(lineage, verifier));
+                let (epoch_chain, verifier) = &mut self.third_party;
+                let checked =
+                    Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(epoch_chain, verifier));
                 let flawed = |flaw| format!("{:?} has a receipt, but {flaw}", receipt.request());
-                lock(&self.log).judge(Property::Receipts, checked.map(|later| *lineage = later).map_err(flawed));
+                lock(&self.log).judge(Property::Receipts, checked.map(|later| *epoch_chain = later).map_err(flawed));
             }
             Output::Finished(id, outcome) => {
                 let Some((request, ordered, since)) = self.waiting.take() else { return };

@@ -9,8 +9,8 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::fault::{Event, Fault, Link, Place, Who};
-use super::rogue::Attack;
+use super::attack_client::Attack;
+use super::fault::{Event, Fault, LinkFault, Place, Who};
 
 /// A wiped replica counts as faulty until it has rejoined, so nothing else happens for this long.
 const REJOIN_TIME: Duration = Duration::from_secs(15);
@@ -37,9 +37,13 @@ fn draw(rng: &mut ChaCha8Rng, (replicas, tolerant, lies): (ReplicaId, bool, bool
         2 => Fault::Partition(side),
         3 => Fault::Cut { from: Some(side), to: None },
         4 => Fault::Cut { from: None, to: Some(side) },
-        5 => Fault::Link(Link { loss_percent: rng.random_range(1..20).into(), ..Link::default() }),
-        6 => Fault::Link(Link { delay: millis, jitter: millis / 2, ..Link::default() }),
-        7 => Fault::Link(Link { from: Some(side), megabits: Some(rng.random_range(1..50).into()), ..Link::default() }),
+        5 => Fault::LinkFault(LinkFault { loss_percent: rng.random_range(1..20).into(), ..LinkFault::default() }),
+        6 => Fault::LinkFault(LinkFault { delay: millis, jitter: millis / 2, ..LinkFault::default() }),
+        7 => Fault::LinkFault(LinkFault {
+            from: Some(side),
+            megabits: Some(rng.random_range(1..50).into()),
+            ..LinkFault::default()
+        }),
         8 => Fault::ClientAttack(*Attack::value_variants().choose(rng).expect("there are some")),
         9 if tolerant => Fault::Wipe(who),
         // Always the same one, since a replica that has lied once is faulty for the whole run.

@@ -12,10 +12,10 @@ use tokio::task::JoinSet;
 use super::links::{Condition, End, Impairment};
 use super::monitor::{Process, Seen};
 use super::probes::Probes;
-use super::report::{self, Episode, Hardware, ProcessUse, Reign, Report, Run, Sample, Status, Usage};
-use super::rig::Rig;
+use super::report::{self, Episode, Hardware, LeaderTerm, ProcessUse, Report, Run, Sample, Status, Usage};
+use super::running::Testnet;
 use super::site::{Shape, Site};
-use super::{Fault, Scenario, Trouble, disks, verdict};
+use super::{Fault, Scenario, TestnetError, disks, verdict};
 use crate::loadgen::{self, Generator, Workload};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -28,14 +28,19 @@ const SHORTEST_SLICE: Duration = Duration::from_millis(200);
 const MAX_SLICES: u32 = 600;
 
 /// The replicas' data is kept in `folder` meanwhile, and their logs are left there. `say` is told of each event.
-pub async fn run(program: &Path, scenario: &Scenario, folder: &Path, say: &dyn Fn(&str)) -> Result<Report, Trouble> {
+pub async fn run(
+    program: &Path,
+    scenario: &Scenario,
+    folder: &Path,
+    say: &dyn Fn(&str),
+) -> Result<Report, TestnetError> {
     let mut runs = Vec::new();
     for &mode in &scenario.modes {
         let data = tempfile::Builder::new().prefix("data-").tempdir_in(folder)?;
-        let mut rig = Rig::new(program, Site::create(data.path(), shape(scenario, mode))?)?;
-        let run = Play { scenario, rig: &mut rig, episodes: Vec::new(), say }.play().await;
-        for id in 0..rig.replicas {
-            let _ = std::fs::copy(rig.processes.log_file(id), folder.join(format!("{mode}-{id}.log")));
+        let mut testnet = Testnet::new(program, Site::create(data.path(), shape(scenario, mode))?)?;
+        let run = Play { scenario, testnet: &mut testnet, episodes: Vec::new(), say }.play().await;
+        for id in 0..testnet.replicas {
+            let _ = std::fs::copy(testnet.processes.log_file(id), folder.join(format!("{mode}-{id}.log")));
         }
         runs.push(run?);
     }
@@ -61,22 +66,26 @@ fn shape(scenario: &Scenario, mode: Mode) -> Shape {
         retain_blocks: scenario.retain_blocks,
         load_keys: scenario.load.clients as usize,
         // Short, so that a long run's state stays level and it can lose many disks.
-        rules: Rules { id_retention: 10_000, rejoin_period: 10_000, ..Rules::for_voters(founders.into()) },
+        rules: Rules {
+            id_retention: 10_000,
+            rejoin_period: scenario.rejoin_period.as_millis() as u64,
+            ..Rules::for_voters(founders.into())
+        },
     }
 }
 
 struct Play<'a> {
     scenario: &'a Scenario,
-    rig: &'a mut Rig,
+    testnet: &'a mut Testnet,
     episodes: Vec<(usize, Episode)>,
     say: &'a dyn Fn(&str),
 }
 
 impl Play<'_> {
-    async fn play(mut self) -> Result<Run, Trouble> {
+    async fn play(mut self) -> Result<Run, TestnetError> {
         let (scenario, load) = (self.scenario, self.scenario.load);
         let early = self.start().await?;
-        let site = &self.rig.site;
+        let site = &self.testnet.site;
         let probes = Probes::start(&site.cluster, &site.probes);
         let clients = match load.workload {
             Workload::Transfer => {
@@ -84,10 +93,11 @@ impl Play<'_> {
             }
             _ => Ok(loadgen::clients(&site.cluster, &site.load, CALL_TIMEOUT, load)),
         };
-        let clients = clients.map_err(|error| Trouble::Other(format!("cannot open the load's accounts: {error}")))?;
+        let clients =
+            clients.map_err(|error| TestnetError::Other(format!("cannot open the load's accounts: {error}")))?;
         let (started, generator) = (Instant::now(), Arc::new(Generator::start(&clients, load)));
         let (timeline, mut sampling) = (Arc::<Mutex<Vec<Sample>>>::default(), JoinSet::new());
-        sampling.spawn(sample(load.duration, generator.clone(), self.rig.monitor.sampler(), timeline.clone()));
+        sampling.spawn(sample(load.duration, generator.clone(), self.testnet.monitor.sampler(), timeline.clone()));
         self.follow_timeline(early, started, &probes).await?;
         sampling.shutdown().await;
         let (load, seconds) = (generator.report(), started.elapsed().as_secs_f64());
@@ -97,27 +107,27 @@ impl Play<'_> {
             probes.log().judge(Property::Progress, Err("the load completed no operation".into()));
         }
         let settled = self.settle(&probes).await?;
-        self.rig.halt()?;
-        let (mut log, rig) = (probes.finish(), &*self.rig);
+        self.testnet.halt()?;
+        let (mut log, testnet) = (probes.finish(), &*self.testnet);
         if scenario.load.workload != Workload::Transfer {
             log.conservation.close();
         }
-        let found = disks::examine(&rig.site, &Vec::from_iter(rig.honest_members()), settled, &mut log)?;
+        let found = disks::examine(&testnet.site, &Vec::from_iter(testnet.honest_members()), settled, &mut log)?;
         if let Some(fork) = &found.fork {
             log.findings.insert(Property::Agreement, fork.to_string());
         }
-        for charge in found.evidence.iter().filter(|charge| !rig.faulty.contains(&charge.culprit)) {
+        for charge in found.evidence.iter().filter(|charge| !testnet.faulty.contains(&charge.culprit)) {
             log.judge(Property::NoFalseAccusation, Err(charge.to_string()));
         }
         if settled {
             log.judge(Property::Linearizability, log.history.check(|_| None));
         }
-        let leaders = reigns(&rig.monitor.seen(), started);
+        let leaders = terms(&testnet.monitor.seen(), started);
         let honest = processes.iter().filter(|process| !process.faulty);
         let mut run = Run {
-            mode: rig.site.shape.mode,
-            replicas: rig.site.shape.founders,
-            faulty: rig.faulty.clone(),
+            mode: testnet.site.shape.mode,
+            replicas: testnet.site.shape.founders,
+            faulty: testnet.faulty.clone(),
             passed: false,
             verdicts: verdict::of_properties(&log, settled),
             seconds,
@@ -139,7 +149,7 @@ impl Play<'_> {
     }
 
     /// Returns the events that have begun already: a replica that attacks from the start is never honest first.
-    async fn start(&mut self) -> Result<Vec<usize>, Trouble> {
+    async fn start(&mut self) -> Result<Vec<usize>, TestnetError> {
         let mut matrix = Vec::new();
         for (from, row) in (0..).zip(&self.scenario.latency) {
             matrix.extend((0..).zip(row).map(|(to, &delay)| Impairment {
@@ -148,7 +158,7 @@ impl Play<'_> {
                 condition: Condition { delay, ..Condition::default() },
             }));
         }
-        self.rig.relay.routes().links.impair(usize::MAX, matrix);
+        self.testnet.relay.routes().links.impair(usize::MAX, matrix);
         let from_the_start = |number: &usize| {
             let event = &self.scenario.events[*number];
             event.at.is_zero() && matches!(event.fault, Fault::Attack { .. } | Fault::Twin { .. })
@@ -157,14 +167,14 @@ impl Play<'_> {
         for &number in &early {
             self.begin(number, Instant::now()).await?;
         }
-        self.rig.launch()?;
-        self.rig.until_up(START_TIMEOUT).await.map(|()| early)
+        self.testnet.launch()?;
+        self.testnet.until_up(START_TIMEOUT).await.map(|()| early)
     }
 
-    async fn begin(&mut self, number: usize, started: Instant) -> Result<(), Trouble> {
+    async fn begin(&mut self, number: usize, started: Instant) -> Result<(), TestnetError> {
         let (fault, at_s) = (&self.scenario.events[number].fault, started.elapsed().as_secs_f64());
-        let what = self.rig.begin(number, fault).await?;
-        (self.say)(&format!("{} {at_s:6.1} s  {what}", self.rig.site.shape.mode));
+        let what = self.testnet.begin(number, fault).await?;
+        (self.say)(&format!("{} {at_s:6.1} s  {what}", self.testnet.site.shape.mode));
         self.episodes.push((number, Episode { at_s, until_s: (!fault.lasts()).then_some(at_s), what }));
         Ok(())
     }
@@ -172,22 +182,27 @@ impl Play<'_> {
     /// False once there is no point in going on.
     fn is_sound(&mut self, probes: &Probes) -> bool {
         let mut log = probes.log();
-        for (id, ending) in self.rig.casualties() {
-            let words = self.rig.processes.last_words(id);
+        for (id, ending) in self.testnet.casualties() {
+            let words = self.testnet.processes.last_words(id);
             log.judge(Property::NoPanic, Err(format!("replica {id} ended ({ending}): {words}")));
         }
-        log.judge(Property::Agreement, self.rig.monitor.seen().fork.clone().map_or(Ok(()), Err));
+        log.judge(Property::Agreement, self.testnet.monitor.seen().fork.clone().map_or(Ok(()), Err));
         log.findings.is_empty()
     }
 
-    async fn follow_timeline(&mut self, early: Vec<usize>, started: Instant, probes: &Probes) -> Result<(), Trouble> {
+    async fn follow_timeline(
+        &mut self,
+        early: Vec<usize>,
+        started: Instant,
+        probes: &Probes,
+    ) -> Result<(), TestnetError> {
         let events = self.scenario.events.iter().enumerate();
         let ends = events.clone().filter_map(|(number, event)| Some((event.until?, Some((number, false)))));
         let beginnings = events.filter(|(number, _)| !early.contains(number));
         let beginnings = beginnings.map(|(number, event)| (event.at, Some((number, true))));
-        let mut steps = Vec::from_iter(ends.chain(beginnings).chain([(self.scenario.load.duration, None)]));
-        steps.sort_by_key(|(time, _)| *time);
-        for (time, step) in steps {
+        let mut epoch_changes = Vec::from_iter(ends.chain(beginnings).chain([(self.scenario.load.duration, None)]));
+        epoch_changes.sort_by_key(|(time, _)| *time);
+        for (time, step) in epoch_changes {
             while started.elapsed() < time {
                 tokio::time::sleep(POLL.min(time.saturating_sub(started.elapsed()))).await;
                 if !self.is_sound(probes) {
@@ -199,7 +214,7 @@ impl Play<'_> {
                 Some((number, false)) => {
                     let episode = self.episodes.iter_mut().filter(|(its, _)| *its == number);
                     episode.for_each(|(_, episode)| episode.until_s = Some(started.elapsed().as_secs_f64()));
-                    self.rig.end(number)?;
+                    self.testnet.end(number)?;
                 }
                 None => {}
             }
@@ -208,9 +223,9 @@ impl Play<'_> {
     }
 
     /// Heals the faults, while the liars keep lying, and waits for every answer and every honest replica.
-    async fn settle(&mut self, probes: &Probes) -> Result<bool, Trouble> {
+    async fn settle(&mut self, probes: &Probes) -> Result<bool, TestnetError> {
         probes.log().stopping = true;
-        self.rig.heal(false)?;
+        self.testnet.heal(false)?;
         let deadline = Instant::now() + LEAST_SETTLING.max(SETTLING * self.scenario.view_timeout);
         while self.is_sound(probes) {
             let (unanswered, needed) = {
@@ -218,10 +233,10 @@ impl Play<'_> {
                 (log.unanswered, log.highest_block)
             };
             let serves = |&id: &ReplicaId| {
-                let status = self.rig.monitor.seen().status(id);
+                let status = self.testnet.monitor.seen().status(id);
                 status.is_some_and(|its| its.height >= needed && matches!(its.duty, Duty::Voter | Duty::Learner))
             };
-            let awaited = match self.rig.honest_members().find(|id| !serves(id)) {
+            let awaited = match self.testnet.honest_members().find(|id| !serves(id)) {
                 _ if unanswered > 0 => "a probe is still waiting".into(),
                 Some(id) => format!("replica {id} has not come back to its duty at height {needed}"),
                 None => return Ok(true),
@@ -235,17 +250,17 @@ impl Play<'_> {
     }
 
     fn processes(&self, seconds: f64) -> Vec<ProcessUse> {
-        self.rig.monitor.sample();
-        let seen = self.rig.monitor.seen();
+        self.testnet.monitor.sample();
+        let seen = self.testnet.monitor.seen();
         let describe = |(&process, &peak_memory_mib): (&Process, &u64)| {
             let cpu: f64 = seen.cpu_seconds.iter().filter(|((its, _), _)| *its == process).map(|(_, cpu)| cpu).sum();
             let (name, faulty, log) = match process {
                 Process::Replica(id) => {
-                    let log = std::fs::metadata(self.rig.processes.log_file(id)).map(|file| file.len()).ok();
-                    (format!("replica {id}"), self.rig.faulty.contains(&id), log)
+                    let log = std::fs::metadata(self.testnet.processes.log_file(id)).map(|file| file.len()).ok();
+                    (format!("replica {id}"), self.testnet.faulty.contains(&id), log)
                 }
                 Process::Twin(id) => (format!("twin of {id}"), true, None),
-                Process::Rogue(_) => ("attacking client".into(), true, None),
+                Process::AttackClient(_) => ("attacking client".into(), true, None),
             };
             ProcessUse { name, faulty, peak_memory_mib, cpu_percent: (100.0 * cpu / seconds).round(), log_bytes: log }
         };
@@ -253,13 +268,13 @@ impl Play<'_> {
     }
 }
 
-fn reigns(seen: &Seen, started: Instant) -> Vec<Reign> {
-    let before = seen.reigns.iter().filter(|reign| reign.since <= started).count().saturating_sub(1);
-    let reign = |it: &super::monitor::Reign| {
+fn terms(seen: &Seen, started: Instant) -> Vec<LeaderTerm> {
+    let before = seen.terms.iter().filter(|term| term.since <= started).count().saturating_sub(1);
+    let term = |it: &super::monitor::LeaderTerm| {
         let from_s = it.since.saturating_duration_since(started).as_secs_f64();
-        Reign { from_s, epoch: it.epoch, view: it.view, leader: it.leader }
+        LeaderTerm { from_s, epoch: it.epoch, view: it.view, leader: it.leader }
     };
-    seen.reigns[before..].iter().map(reign).collect()
+    seen.terms[before..].iter().map(term).collect()
 }
 
 async fn sample(

@@ -40,6 +40,7 @@ struct File {
     replicas: Option<Spanned<ReplicaId>>,
     duration: Time,
     view_timeout: Option<Time>,
+    rejoin_period: Option<Time>,
     retain_blocks: Option<Spanned<Height>>,
     latency_ms: Option<Spanned<Vec<Vec<f64>>>>,
     #[serde(default)]
@@ -123,6 +124,7 @@ pub struct Scenario {
     pub modes: Vec<Mode>,
     replicas: Option<ReplicaId>,
     pub view_timeout: Duration,
+    pub rejoin_period: Duration,
     pub retain_blocks: Height,
     /// One way, from the row's replica to the column's.
     pub latency: Vec<Vec<Duration>>,
@@ -200,6 +202,8 @@ impl Scenario {
 impl File {
     fn check(self, name: &str, text: &str) -> Result<Scenario, Flaw> {
         let duration = time("duration", &self.duration, SECOND..=DAY)?;
+        let rejoin_period =
+            self.rejoin_period.as_ref().map(|given| time("rejoin_period", given, 10 * SECOND..=86_400 * SECOND));
         let view_timeout =
             self.view_timeout.as_ref().map(|given| time("view_timeout", given, SECOND / 10..=60 * SECOND));
         let mut scenario = Scenario {
@@ -209,6 +213,7 @@ impl File {
             modes: self.mode.as_ref().map_or(Ok(vec![Mode::Pbft]), modes)?,
             replicas: number("replicas", &self.replicas, 1..=MAX_REPLICAS)?,
             view_timeout: view_timeout.transpose()?.unwrap_or(SECOND),
+            rejoin_period: rejoin_period.transpose()?.unwrap_or(10 * SECOND),
             retain_blocks: number("retain_blocks", &self.retain_blocks, 0..=1_000_000)?.unwrap_or(200),
             latency: Vec::new(),
             load: self.load.check(duration)?,

@@ -13,11 +13,11 @@ use quorate_types::limits::{MAX_BATCH_BYTES, MIB};
 use quorate_types::membership::{ClientPolicy, Mode, Rules};
 use quorate_types::{Address, Height, ReplicaId};
 
-use super::Trouble;
+use super::TestnetError;
 use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
 use crate::config::NodeConfig;
-use crate::config::layout::{Blueprint, Layout, write_key};
-use crate::store::{NewFolder, Owner, free_bytes};
+use crate::config::layout::{ClusterSpec, Layout, write_key};
+use crate::store::{NewDataDir, Owner, free_bytes};
 
 const PROBES: usize = 3;
 /// For each replica, beyond its blocks: its logs, its tables, and the free space that it stops at.
@@ -53,31 +53,29 @@ pub fn new_key() -> SecretKey {
 
 impl Site {
     /// In a folder that exists.
-    pub fn create(folder: &Path, shape: Shape) -> Result<Self, Trouble> {
+    pub fn create(folder: &Path, shape: Shape) -> Result<Self, TestnetError> {
         let needed = u64::from(shape.room) * (SPARE_BYTES + shape.retain_blocks * MAX_BATCH_BYTES as u64);
         if free_bytes(folder)? < needed {
             let (folder, needed) = (folder.display(), needed / MIB as u64);
-            return Err(Trouble::Other(format!(
+            return Err(TestnetError::Other(format!(
                 "this needs {needed} MiB free in {folder}; make room, or retain fewer blocks"
             )));
         }
         let (layout, ports) = (Layout(std::path::absolute(folder)?), PortRange::reserve(shape.room)?);
         let keys = |count| Vec::from_iter(std::iter::repeat_with(new_key).take(count));
-        let (monitor, rogue, probes, load) = (new_key(), new_key(), keys(PROBES), keys(shape.load_keys));
-        let blueprint = Blueprint::new(shape.mode, shape.founders, ports.base);
-        let cluster = layout.create_amended(
-            Blueprint { testnet: true, rules: shape.rules, ..blueprint },
-            |genesis, replicas| {
+        let (monitor, attack_client, probes, load) = (new_key(), new_key(), keys(PROBES), keys(shape.load_keys));
+        let spec = ClusterSpec::new(shape.mode, shape.founders, ports.base);
+        let cluster =
+            layout.create_amended(ClusterSpec { testnet: true, rules: shape.rules, ..spec }, |genesis, replicas| {
                 genesis.admins.extend(probes.iter().map(SecretKey::public));
                 if let ClientPolicy::Listed(clients) = &mut genesis.clients {
-                    clients.extend(load.iter().chain([&monitor, &rogue]).map(SecretKey::public));
+                    clients.extend(load.iter().chain([&monitor, &attack_client]).map(SecretKey::public));
                     clients.extend(replicas.iter().map(|(_, key)| hog::accomplice(key).public()));
                 }
-            },
-        )?;
+            })?;
         let (admin, twins) = (load_key(layout.admin_key())?, Layout(layout.0.join("twins")));
         let site = Self { layout, twins, ports, shape, cluster, admin, monitor, probes, load };
-        write_key(&site.rogue_key(), &rogue)?;
+        write_key(&site.rogue_key(), &attack_client)?;
         (0..site.shape.founders).try_for_each(|id| site.configure(&site.layout, id, [REAL, METRICS]))?;
         Ok(site)
     }
@@ -98,7 +96,7 @@ impl Site {
         Address::loopback(address(self.ports.base, id, offset).port())
     }
 
-    fn configure(&self, layout: &Layout, id: ReplicaId, [port, metrics]: [u16; 2]) -> Result<(), Trouble> {
+    fn configure(&self, layout: &Layout, id: ReplicaId, [port, metrics]: [u16; 2]) -> Result<(), TestnetError> {
         let paths = [&*self.layout.cluster_file(), &self.layout.node(id).join("key.pem"), Path::new("data")];
         let text = format!(
             "{}retain_blocks = {}\nview_timeout = \"{}\"\npeer_listen = \"{}\"\nclient_listen = \"{}\"\n",
@@ -111,30 +109,30 @@ impl Site {
         Ok(fs::write(layout.node_file(id), text)?)
     }
 
-    fn replace_data(&self, layout: &Layout, id: ReplicaId, records: &[Record]) -> Result<(), Trouble> {
-        let old = NewFolder::begin(&layout.node(id).join("data"), self.owner(id), records)?.finish()?;
+    fn replace_data(&self, layout: &Layout, id: ReplicaId, records: &[Record]) -> Result<(), TestnetError> {
+        let old = NewDataDir::begin(&layout.node(id).join("data"), self.owner(id), records)?.finish()?;
         Ok(old.map_or(Ok(()), fs::remove_dir_all)?)
     }
 
     /// As `rejoin` leaves it.
-    pub fn wipe(&self, id: ReplicaId) -> Result<(), Trouble> {
+    pub fn wipe(&self, id: ReplicaId) -> Result<(), TestnetError> {
         self.replace_data(&self.layout, id, &[Record::Standing(Standing::Rejoining(random_bytes()))])
     }
 
-    pub fn prepare_newcomer(&self, id: ReplicaId, key: &SecretKey) -> Result<(), Trouble> {
+    pub fn prepare_newcomer(&self, id: ReplicaId, key: &SecretKey) -> Result<(), TestnetError> {
         self.wipe(id)?;
         write_key(&self.layout.node(id).join("key.pem"), key)?;
         self.configure(&self.layout, id, [REAL, METRICS])
     }
 
     /// It starts as a founder would, and so votes as if its key had never done so.
-    pub fn prepare_twin(&self, id: ReplicaId) -> Result<(), Trouble> {
+    pub fn prepare_twin(&self, id: ReplicaId) -> Result<(), TestnetError> {
         self.replace_data(&self.twins, id, &[])?;
         self.configure(&self.twins, id, [TWIN, TWIN_METRICS])
     }
 
     /// Rewrites the cluster file, as `admin` does.
-    pub fn pin(&mut self, later: Cluster) -> Result<(), Trouble> {
+    pub fn pin(&mut self, later: Cluster) -> Result<(), TestnetError> {
         let (file, draft) = (self.layout.cluster_file(), self.layout.0.join("cluster.toml.new"));
         fs::write(&draft, later.to_toml() + &later.changes_after(0))?;
         self.cluster = later;

@@ -5,14 +5,14 @@ fn with_a_cluster(
     example: impl AsyncFnOnce(quorate::Cluster, quorate::SecretKey) -> Result<(), Box<dyn std::error::Error>>,
 ) {
     use quorate::config::NodeConfig;
-    use quorate::config::layout::{Blueprint, Layout};
+    use quorate::config::layout::{ClusterSpec, Layout};
     use quorate::{daemon, testnet};
     use rustix::process::{Signal, getpid, kill_process};
 
     let (folder, ports) = (tempfile::tempdir().unwrap(), testnet::PortRange::reserve(1).unwrap());
     std::env::set_current_dir(&folder).unwrap();
     let layout = Layout("quorate-dev".into());
-    let cluster = layout.create(Blueprint::new(quorate_types::membership::Mode::Pbft, 1, ports.base)).unwrap();
+    let cluster = layout.create(ClusterSpec::new(quorate_types::membership::Mode::Pbft, 1, ports.base)).unwrap();
     let (config, key) = (NodeConfig::load(&layout.node_file(0)).unwrap(), quorate::load_key(layout.admin_key()).unwrap());
     let daemon = daemon::Daemon { config, applications: quorate::Applications::built_in(), stop_on_stdin_close: false, after_damage: false };
     let (started, has_started) = std::sync::mpsc::channel();

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate::backup::Backup;
-use quorate::config::{Card, Petition};
+use quorate::config::{Card, SignedProposal};
 use quorate::{Cluster, Fate, Page, PublicKey, RequestId, SecretKey};
 use quorate_app::Applications;
 use quorate_consensus::{CertifiedBatch, Record};
@@ -16,13 +16,13 @@ use quorate_types::codec;
 use quorate_types::crypto::{Certificate, Verifiable, Verifier};
 use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{BatchBuilder, Evidence, Header, Operations, Request, ToClient, ToReplica};
-use quorate_types::proof::{Chain, Inclusion, Lineage, Run};
+use quorate_types::proof::{Chain, EpochChain, Inclusion, Run};
 use quorate_types::testing::key;
 
 static MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Pbft));
 static PAXOS_MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Paxos));
 
-pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::without_addresses(Lineage::new(MEMBERS.clone())));
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::without_addresses(EpochChain::new(MEMBERS.clone())));
 
 fn members(mode: Mode) -> Arc<Membership> {
     Arc::new(Membership::new(genesis(&Plan { mode, ..Plan::calm(4) })).unwrap())
@@ -44,10 +44,10 @@ fn verify(value: impl Verifiable + Clone) {
 /// Everything that arrives over the network.
 pub fn frames(bytes: &[u8]) {
     match canonical::<PeerMessage>(bytes) {
-        Some(PeerMessage::Steps(page)) => drop(Lineage::new(MEMBERS.clone()).follow(&page)),
-        Some(PeerMessage::Ancestry(ancestry)) => {
+        Some(PeerMessage::EpochChanges(page)) => drop(EpochChain::new(MEMBERS.clone()).follow(&page)),
+        Some(PeerMessage::HistoryProof(history_proof)) => {
             let anchor = |(body, _): &(Header, _)| Certificate { epoch: 0, body: *body, signatures: [].into() };
-            let _ = ancestry.blocks.last().map(|last| ancestry.check(&anchor(last)));
+            let _ = history_proof.blocks.last().map(|last| history_proof.check(&anchor(last)));
         }
         other => other.into_iter().for_each(verify),
     }
@@ -71,7 +71,7 @@ pub fn values(bytes: &[u8]) {
     canonical::<Fate>(bytes);
     canonical::<Page>(bytes);
     if let Ok(mut backup) = Backup::open(bytes) {
-        let _ = (backup.check_signatures(&Lineage::new(MEMBERS.clone())), backup.read(None, &mut None));
+        let _ = (backup.check_signatures(&EpochChain::new(MEMBERS.clone())), backup.read(None, &mut None));
     }
     let one = || bytes.split_first().and_then(|(app, operation)| Operations::one(u16::from(app % 4), operation).ok());
     let Some(operations) = canonical::<Operations>(bytes).or_else(one) else { return };
@@ -90,6 +90,10 @@ pub fn text(bytes: &[u8]) {
     assert!(SecretKey::from_pem(&text).ok().is_none_or(|key| SecretKey::from_pem(&key.to_pem()).is_ok()));
     assert!(CLUSTER.verify_receipt(&text).err().is_none_or(|cause| !cause.to_string().contains(char::is_control)));
     assert!(Card::parse(&text).ok().is_none_or(|card| Card::parse(&card.to_toml()).is_ok()));
-    assert!(Petition::parse(&text).ok().is_none_or(|petition| Petition::parse(&petition.to_toml()).is_ok()));
+    assert!(
+        SignedProposal::parse(&text)
+            .ok()
+            .is_none_or(|signed_proposal| SignedProposal::parse(&signed_proposal.to_toml()).is_ok())
+    );
     assert!(Cluster::parse(&text).err().is_none_or(|cause| !cause.is_empty()));
 }

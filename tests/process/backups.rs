@@ -12,7 +12,7 @@ use quorate_types::Duty;
 use quorate_types::codec::encode;
 use quorate_types::membership::Mode;
 use quorate_types::message::{Batch, Header};
-use quorate_types::proof::Lineage;
+use quorate_types::proof::EpochChain;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rustix::process::Signal;
@@ -27,7 +27,7 @@ const KILLS_PER_BACKUP: usize = 20;
 async fn backups_taken_between_two_hundred_kills_match_a_replay_to_their_block() {
     let mut lab = Lab::surviving(1, Mode::Paxos).started();
     let (mut load, mut rng, mut backups) = (Load::on(&lab), ChaCha8Rng::seed_from_u64(0), Vec::new());
-    let lineage = Lineage::new(lab.cluster().members().clone());
+    let epoch_chain = EpochChain::new(lab.cluster().members().clone());
     for kill in 1..=KILLS {
         let (victim, starts) =
             (rng.random_range(0..lab.size), |lab: &Lab, id| lab.log(id).matches("starts at").count());
@@ -46,7 +46,7 @@ async fn backups_taken_between_two_hundred_kills_match_a_replay_to_their_block()
     load.verify(&lab).await;
 
     let (mut blocks, state) = (lab.archive().follow(1), Scratch::create(&lab.scratch("replay")).unwrap());
-    let mut executor = Executor::new(lineage.first().clone(), Applications::built_in());
+    let mut executor = Executor::new(epoch_chain.first().clone(), Applications::built_in());
     for backup in backups {
         while executor.tip().header.height < backup.height {
             let (_, batch): (Header, Batch) =
@@ -70,10 +70,11 @@ async fn a_backup_that_is_damaged_cut_or_another_clusters_is_refused_and_changes
     lab.cli(&["backup", "verify", &sound]).await.text();
     Lab::prepared(4, |_| {}).cli(&["backup", "verify", &sound]).await.fails(1, &["another cluster"]);
 
-    let (bytes, lineage) = (fs::read(&sound).unwrap(), Lineage::new(lab.cluster().members().clone()));
+    let (bytes, epoch_chain) = (fs::read(&sound).unwrap(), EpochChain::new(lab.cluster().members().clone()));
     let opens = |bytes: &[u8]| {
-        Backup::open(bytes)
-            .is_ok_and(|mut backup| backup.check_signatures(&lineage).is_ok() && backup.read(None, &mut None).is_ok())
+        Backup::open(bytes).is_ok_and(|mut backup| {
+            backup.check_signatures(&epoch_chain).is_ok() && backup.read(None, &mut None).is_ok()
+        })
     };
     for at in 0..bytes.len() {
         let mut flipped = bytes.clone();

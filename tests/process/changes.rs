@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use quorate::config::Petition;
+use quorate::config::SignedProposal;
 use quorate::{Client, Cluster};
 use quorate_types::membership::Mode;
 use quorate_types::{Duty, ReplicaId};
@@ -72,7 +72,7 @@ async fn every_member_is_replaced_under_load_and_the_first_cluster_file_follows(
 
 #[tokio::test]
 async fn four_nodes_switch_from_paxos_to_pbft_and_back_under_load() {
-    let mut lab = Lab::prepared(4, |blueprint| blueprint.mode = Mode::Paxos).started();
+    let mut lab = Lab::prepared(4, |spec| spec.mode = Mode::Paxos).started();
     let mut load = Load::on(&lab);
     for (mode, trust) in [("pbft", "at most 1 of its 4"), ("paxos", "no replica lying")] {
         load.progresses().await;
@@ -131,7 +131,7 @@ async fn a_change_that_leaves_no_live_quorum_is_refused_even_if_it_is_forced() {
 
 #[tokio::test]
 async fn nobody_who_is_absent_becomes_a_voter_or_the_admin() {
-    let mut lab = Lab::prepared(4, |blueprint| blueprint.learners = 1);
+    let mut lab = Lab::prepared(4, |spec| spec.learners = 1);
     (0..4).for_each(|id| lab.start(id));
     lab.level().await;
     lab.as_admin(&["promote", "4", "--force"]).await.fails(1, &["learner 4 has not shown"]);
@@ -206,7 +206,7 @@ async fn a_client_that_has_seen_a_key_retired_never_trusts_it_again() {
 
 #[tokio::test]
 async fn a_member_is_not_told_to_take_its_new_key_while_no_other_has_heard_of_it() {
-    let mut lab = Lab::prepared(1, |blueprint| blueprint.learners = 1);
+    let mut lab = Lab::prepared(1, |spec| spec.learners = 1);
     lab.start(0);
     lab.level().await;
     offline(&["keygen", &lab.file("next.pem")]).await.text();
@@ -238,11 +238,12 @@ async fn a_proposal_needs_the_threshold_is_shown_in_words_and_goes_stale() {
     assert!(by(&a, &["show", &switch]).await.text().contains("switch the cluster to paxos"));
     let brief = lab.file("brief");
     assert!(by(&a, &["propose", &brief, "set-mode", "paxos", "--for", "1s"]).await.text().contains("It expires at"));
-    let mut petition = Petition::load(brief.as_ref()).unwrap();
+    let mut signed_proposal = SignedProposal::load(brief.as_ref()).unwrap();
     let expired = async || Some(by(&a, &["approve", &brief]).await).filter(|ran| ran.code != Some(0));
     eventually("it expires", expired).await.fails(1, &["not within the next 30 days"]);
-    petition.approvals = [&a, &b].map(|key| petition.proposal.approve(&quorate::load_key(key).unwrap())).into();
-    fs::write(&brief, petition.to_toml()).unwrap();
+    signed_proposal.approvals =
+        [&a, &b].map(|key| signed_proposal.proposal.approve(&quorate::load_key(key).unwrap())).into();
+    fs::write(&brief, signed_proposal.to_toml()).unwrap();
     by(&a, &["submit", &brief]).await.fails(1, &["has expired"]);
     fs::copy(&mint, &copy).unwrap();
     for (key, file) in [(&a, &mint), (&b, &copy), (&b, &switch), (&c, &switch)] {

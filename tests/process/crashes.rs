@@ -146,7 +146,7 @@ async fn sigterm_hands_over_and_stops_cleanly_and_a_frozen_replica_thaws(mode: M
 
 async fn a_learner_follows_through_a_freeze_and_a_restart_and_makes_up_no_quorum(mode: Mode) {
     let learner = mode.fewest_voters() as u16;
-    let mut lab = Lab::prepared(learner, |blueprint| (blueprint.mode, blueprint.learners) = (mode, 1)).started();
+    let mut lab = Lab::prepared(learner, |spec| (spec.mode, spec.learners) = (mode, 1)).started();
     let mut load = Load::on(&lab);
     load.progresses().await;
     lab.replicas.signal(learner, Signal::STOP).unwrap();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use quorate::config::layout::{Blueprint, Layout, PORTS_PER_REPLICA};
+use quorate::config::layout::{ClusterSpec, Layout, PORTS_PER_REPLICA};
 use quorate::testnet::{LocalCluster, PortRange};
 use quorate::{Archive, Client, Cluster, SecretKey};
 use quorate_client::survey::survey;
@@ -107,26 +107,26 @@ pub fn edit(path: &Path, change: impl FnOnce(String) -> String) {
 
 impl Lab {
     /// Writes the files, and starts nothing.
-    pub fn prepared(voters: ReplicaId, change: impl FnOnce(&mut Blueprint)) -> Self {
+    pub fn prepared(voters: ReplicaId, change: impl FnOnce(&mut ClusterSpec)) -> Self {
         Self::with_room(voters, 0, change)
     }
 
     /// With ports for members that are added later.
-    pub fn with_room(voters: ReplicaId, spares: ReplicaId, change: impl FnOnce(&mut Blueprint)) -> Self {
-        let (folder, mut blueprint) = (tempfile::tempdir().unwrap(), Blueprint::new(Mode::Pbft, voters, 0));
-        blueprint.rules.checkpoint_interval = 8;
-        change(&mut blueprint);
-        let size = voters + blueprint.learners;
+    pub fn with_room(voters: ReplicaId, spares: ReplicaId, change: impl FnOnce(&mut ClusterSpec)) -> Self {
+        let (folder, mut spec) = (tempfile::tempdir().unwrap(), ClusterSpec::new(Mode::Pbft, voters, 0));
+        spec.rules.checkpoint_interval = 8;
+        change(&mut spec);
+        let size = voters + spec.learners;
         let (layout, ports) = (Layout(folder.path().join("cluster")), PortRange::reserve(size + spares).unwrap());
-        blueprint.base_port = ports.base;
-        layout.create(blueprint).unwrap();
+        spec.base_port = ports.base;
+        layout.create(spec).unwrap();
         Self { replicas: LocalCluster::new(PROGRAM, layout.clone()), layout, ports, size, folder }
     }
 
     /// The smallest cluster that survives this many faults. It starts nothing.
     pub fn surviving(faults: usize, mode: Mode) -> Self {
         let voters = (1..).find(|&voters| mode.faults(voters).tolerated() == faults).unwrap();
-        Self::prepared(voters as ReplicaId, |blueprint| blueprint.mode = mode)
+        Self::prepared(voters as ReplicaId, |spec| spec.mode = mode)
     }
 
     pub fn started(mut self) -> Self {

@@ -3,7 +3,7 @@
 use crate::lab::{Lab, edit, eventually};
 
 pub fn with_liar(liar: u16, kind: &str) -> Lab {
-    let mut lab = Lab::prepared(4, |blueprint| blueprint.testnet = true);
+    let mut lab = Lab::prepared(4, |spec| spec.testnet = true);
     for id in 0..4 {
         lab.replicas.start(id, &["--byzantine", kind][..if id == liar { 2 } else { 0 }]).unwrap();
     }

@@ -192,7 +192,7 @@ async fn a_data_folder_that_a_rejoin_has_superseded_stops_and_casts_no_vote() {
 
 #[tokio::test]
 async fn a_backup_that_retired_keys_signed_is_restored_only_on_the_operators_word() {
-    let mut lab = Lab::prepared(4, |blueprint| blueprint.mode = Mode::Paxos).started();
+    let mut lab = Lab::prepared(4, |spec| spec.mode = Mode::Paxos).started();
     let (backup, node) = (lab.file("backup"), lab.node_file(3));
     lab.cli(&["backup", "save", &backup]).await.text();
     lab.level().await;

@@ -59,7 +59,7 @@ fn violated(report: &Value) -> Vec<&str> {
 #[test]
 fn every_shipped_scenario_loads_and_every_attack_has_one() {
     use clap::ValueEnum;
-    use quorate::testnet::rogue::Attack;
+    use quorate::testnet::attack_client::Attack;
     use quorate_sim::adversary::Kind;
     for folder in ["deploy/scenarios", "benches/scenarios"] {
         let files = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap();

@@ -2,9 +2,9 @@
 
 use std::net::UdpSocket;
 
-use quorate::{Client, Error, SecretKey, system};
+use quorate::{Client, Error, SecretKey};
 use quorate_consensus::pbft::Message;
-use quorate_net::{DialError, Dialer, Frame, Port, Rebuff};
+use quorate_net::{CloseReason, DialError, Dialer, Frame, Port};
 use quorate_replica::PeerMessage;
 use quorate_types::codec;
 use quorate_types::crypto::{Digest, Signer};
@@ -43,13 +43,16 @@ async fn only_a_members_key_for_this_very_cluster_connects_as_a_peer() {
     let lab = lone_replica();
     let (cluster, stranger) = (lab.cluster().members().clone().tag(), SecretKey::from_seed([9; 32]));
     for outsider in [stranger, lab.key()] {
-        assert_eq!(dial(&lab, Port::Peers, outsider, cluster, 0).await, Err(DialError::Rebuffed(Rebuff::UnknownKey)));
+        assert_eq!(
+            dial(&lab, Port::Peers, outsider, cluster, 0).await,
+            Err(DialError::Refused(CloseReason::UnknownKey))
+        );
     }
     let from_earlier_cluster =
         dial(&lab, Port::Peers, key_of(&lab, 3), ClusterTag { id: Digest::default(), ..cluster }, 0).await;
-    assert_eq!(from_earlier_cluster, Err(DialError::Rebuffed(Rebuff::OtherCluster)));
+    assert_eq!(from_earlier_cluster, Err(DialError::Refused(CloseReason::OtherCluster)));
     let in_other_mode = dial(&lab, Port::Peers, key_of(&lab, 3), ClusterTag { mode: Mode::Paxos, ..cluster }, 0).await;
-    assert_eq!(in_other_mode, Err(DialError::Rebuffed(Rebuff::OtherMode)));
+    assert_eq!(in_other_mode, Err(DialError::Refused(CloseReason::OtherMode)));
     assert_eq!(dial(&lab, Port::Peers, key_of(&lab, 3), cluster, 1).await, Err(DialError::OtherKey));
     assert!(!lab.log(0).contains("connected to"));
     assert_eq!(dial(&lab, Port::Peers, key_of(&lab, 3), cluster, 0).await, Ok(()));
@@ -74,7 +77,7 @@ async fn malformed_replayed_and_oversized_frames_are_dropped_and_counted() {
     let commit =
         Signer::new(&members, 3, key_of(&lab, 3)).sign(Commit(Vote { view: 0, slot: 9, digest: Digest::default() }));
     let vote = codec::encode(&PeerMessage::Consensus(0, quorate_consensus::Message::Pbft(Message::Commit(commit))));
-    let expiry = system::unix_time() + 60_000;
+    let expiry = quorate_client::clock::unix_time() + 60_000;
     let request = codec::encode(&ToReplica::Submit(Request::sign(
         members.cluster(),
         &lab.key(),
@@ -116,8 +119,8 @@ async fn a_false_signature_cuts_its_senders_key_off_and_nobody_elses() {
     let dial = async || dialer.dial(&address(&lab, Port::Clients), key_of(&lab, 0).public()).await;
     let mut link = eventually("it connects", async || dial().await.ok()).await;
     link.streams[0].0.write_all(&forged.0).await.unwrap();
-    assert_eq!(DialError::from(link.connection.closed().await), DialError::Rebuffed(Rebuff::CutOff));
-    assert_eq!(dial().await.map(drop), Err(DialError::Rebuffed(Rebuff::CutOff)));
+    assert_eq!(DialError::from(link.connection.closed().await), DialError::Refused(CloseReason::CutOff));
+    assert_eq!(dial().await.map(drop), Err(DialError::Refused(CloseReason::CutOff)));
     assert_eq!(lab.admin().add("n", 1).await, Ok(1));
     assert_eq!(lab.client().add("n", 1).await, Ok(2));
     assert_eq!(lab.statuses().await[&0].dropped.forged, 1);
@@ -147,7 +150,7 @@ async fn a_later_release_agrees_on_the_newest_shared_wire_version_or_is_told_tha
     let lab = lone_replica();
     for (port, key) in [(Port::Peers, key_of(&lab, 3)), (Port::Clients, lab.key())] {
         for (oldest, newest, agreed) in
-            [(1, 1, Ok(1)), (1, 4, Ok(2)), (3, 4, Err(DialError::Rebuffed(Rebuff::OtherVersion)))]
+            [(1, 1, Ok(1)), (1, 4, Ok(2)), (3, 4, Err(DialError::Refused(CloseReason::OtherVersion)))]
         {
             let mut dialer = Dialer::new(port, lab.cluster().members().clone().tag(), key.clone());
             (dialer.hello.oldest, dialer.hello.newest) = (oldest, newest);

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use quorate::config::{Card, Petition};
+use quorate::config::{Card, SignedProposal};
 use quorate_app::kv::Op;
 use quorate_app::ledger;
 use quorate_replica::{Disk, PeerMessage};
@@ -18,7 +18,7 @@ use quorate_types::codec;
 use quorate_types::crypto::Verifier;
 use quorate_types::membership::Mode;
 use quorate_types::message::{
-    Answer, Ask, Change, Header, Operations, Outcome, Proposal, Query, Replies, SystemOp, ToClient, ToReplica,
+    Answer, Change, Header, Operations, Outcome, Proposal, Query, QueryRequest, Replies, SystemOp, ToClient, ToReplica,
 };
 use quorate_types::testing::key;
 
@@ -54,13 +54,13 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     stage.world.enact(Change::Remove(0));
     stage.run(T);
     let epochs = stage.all_sent().into_iter().find(|sent| matches!(sent, PeerMessage::Closing(_)));
-    let epochs = [epochs.unwrap(), PeerMessage::Steps(stage.world.lineage.page_after(0))];
+    let epochs = [epochs.unwrap(), PeerMessage::EpochChanges(stage.world.epoch_chain.page_after(0))];
     // Too recent to have been pruned.
     stage.write(1);
     stage.run(MOMENT);
     let (anchor, known) = (stage.status(1).height, *stage.world.users[0].receipts.keys().next_back().unwrap());
     for query in [Query::Blocks { from: anchor, anchor }, Query::Request(known)] {
-        stage.world.send_as_user(0, &[1], &ToReplica::Ask(Ask { tag: 0, query, skip: 0 }));
+        stage.world.send_as_user(0, &[1], &ToReplica::QueryRequest(QueryRequest { tag: 0, query, skip: 0 }));
     }
     stage.run(MOMENT);
     kinds
@@ -71,10 +71,10 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
         .collect()
 }
 
-fn petition(stage: &Stage) -> Petition {
+fn signed_proposal(stage: &Stage) -> SignedProposal {
     let proposal =
         Proposal { cluster: stage.world.members.cluster(), serial: 0, expiry: None, change: Change::Remove(3) };
-    Petition { approvals: [proposal.approve(&key("client", 0))].into(), proposal }
+    SignedProposal { approvals: [proposal.approve(&key("client", 0))].into(), proposal }
 }
 
 fn values(stage: &mut Stage) -> Vec<Vec<u8>> {
@@ -91,7 +91,7 @@ fn values(stage: &mut Stage) -> Vec<Vec<u8>> {
         ledger::Op::History { name: "b".into(), from: None, limit: 5 },
     ];
     ops.iter().for_each(|op| business.push(ledger::ID, &codec::encode(op)).unwrap());
-    let Petition { proposal, approvals } = petition(stage);
+    let SignedProposal { proposal, approvals } = signed_proposal(stage);
     let (enact, disk) = (codec::encode(&(0u8, SystemOp::Enact(proposal, approvals))), &stage.world.hosts[1].disk);
     disk.records()
         .iter()
@@ -108,13 +108,13 @@ fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
          max_lifetime = '1day'\nid_retention = '1h'\nlease = '1s'\nlease_margin = '50ms'\nrejoin_period = '1m'\n\
          [[replica]]\nid = 0\nkey = '{public}'\npeers = 'a:1'\nclients = '[::1]:2'"
     );
-    Cluster::parse(&cluster).unwrap();
+    quorate::Cluster::parse(&cluster).unwrap();
     let mut calm = Stage::new(4);
     calm.write(1);
     let receipt = calm.world.users[0].receipts.values().next().unwrap().to_json();
     harness::CLUSTER.verify_receipt(&receipt).unwrap();
     let card = Card { key: public, addresses: None }.to_toml();
-    let proposal = petition(stage).to_toml();
+    let proposal = signed_proposal(stage).to_toml();
     [
         cluster,
         receipt,
@@ -190,7 +190,7 @@ fn no_change_of_one_byte_in_a_signed_consensus_message_verifies() {
     assert!(signed.len() >= 6);
     let mut verifier = Verifier::new([0; 32]).helped_by(std::collections::HashSet::new());
     let mut passes = |bytes: &[u8]| {
-        codec::decode::<PeerMessage>(bytes).is_ok_and(|m| verifier.verify(stage.world.lineage.first(), m).is_ok())
+        codec::decode::<PeerMessage>(bytes).is_ok_and(|m| verifier.verify(stage.world.epoch_chain.first(), m).is_ok())
     };
     for mut bytes in signed {
         assert!(passes(&bytes));

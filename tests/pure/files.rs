@@ -1,8 +1,8 @@
 //! Files as people save them. Each gives what the clean one does, or a message that names the cause.
 
-use quorate::SecretKey;
-use quorate::config::{Card, Petition};
+use quorate::config::{Card, SignedProposal};
 use quorate::testnet::Scenario;
+use quorate::{Cluster, SecretKey};
 use quorate_types::testing::key;
 
 const CLUSTER: &str = include_str!("../samples/1/pbft/cluster.toml");
@@ -20,13 +20,13 @@ fn documents() -> [(&'static str, Reader); 6] {
         Cluster::parse(CLUSTER)?.verify_receipt(text).map(|it| it.to_json()).map_err(|why| why.to_string())
     }
     fn evidence(text: &str) -> Result<String, String> {
-        let lineage = quorate::config::lineage_of(&Cluster::parse(CLUSTER)?);
-        quorate::audit::evidence::verify(text, &lineage).map(|(_, proofs)| format!("{proofs:?}"))
+        let epoch_chain = Cluster::parse(CLUSTER)?.epoch_chain().clone();
+        quorate::audit::evidence::verify(text, &epoch_chain).map(|(_, proofs)| format!("{proofs:?}"))
     }
     [
         (CLUSTER, |text| Cluster::parse(text).map(|cluster| format!("{:?}", cluster.members().clone()))),
         (CARD, |text| Card::parse(text).map(|card| card.to_toml())),
-        (PROPOSAL, |text| Petition::parse(text).map(|petition| petition.to_toml())),
+        (PROPOSAL, |text| SignedProposal::parse(text).map(|signed_proposal| signed_proposal.to_toml())),
         (SCENARIO, |text| Scenario::parse("", text).map(|it| format!("{:?}", (it.events, it.load, it.expect)))),
         (RECEIPT, receipt),
         (EVIDENCE, evidence),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use quorate::loadgen::Slice;
 use quorate::testnet::report::{Sample, Usage};
 use quorate::testnet::{Condition, End, Impairment, Links, Scenario, levelness};
-use quorate_net::{Door, Entry};
+use quorate_net::{Admission, HandshakeLimiter};
 
 const ONE_WAY: (End, End) = (End::Replica(0), End::Clients);
 
@@ -101,12 +101,12 @@ fn a_leak_is_not_level_and_a_sawtooth_is() {
 
 #[test]
 fn strangers_that_hold_every_handshake_do_not_keep_a_member_out() {
-    let (door, member) = (Door::default(), [10, 0, 0, 1].into());
-    door.reserve(member);
+    let (limiter, member) = (HandshakeLimiter::default(), [10, 0, 0, 1].into());
+    limiter.reserve(member);
     let knocks = (0..50).flat_map(|host| std::iter::repeat_n([10, 9, 9, host].into(), 100));
-    let held = Vec::from_iter(knocks.map(|address| door.knock(address, true)));
-    assert_eq!(held.iter().filter(|entry| matches!(entry, Entry::Granted(_))).count(), 256);
-    let forged = Vec::from_iter((0..1000).map(|_| door.knock(member, false)));
-    assert!(matches!(forged[999], Entry::MustProveAddress));
-    assert!(matches!(door.knock(member, true), Entry::Granted(_)));
+    let held = Vec::from_iter(knocks.map(|address| limiter.admit(address, true)));
+    assert_eq!(held.iter().filter(|entry| matches!(entry, Admission::Granted(_))).count(), 256);
+    let forged = Vec::from_iter((0..1000).map(|_| limiter.admit(member, false)));
+    assert!(matches!(forged[999], Admission::MustProveAddress));
+    assert!(matches!(limiter.admit(member, true), Admission::Granted(_)));
 }

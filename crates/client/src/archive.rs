@@ -8,14 +8,14 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use quorate_types::crypto::{Certificate, SecretKey, Signed, Verifiable, Verifier};
 use quorate_types::membership::Membership;
-use quorate_types::message::{Header, Lack, Query, RequestId};
-use quorate_types::proof::{Inclusion, Receipt, Seal};
+use quorate_types::message::{Header, Query, QueryError, RequestId};
+use quorate_types::proof::{HeaderProof, Inclusion, Receipt};
 use quorate_types::{Epoch, Height, ReplicaId};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::config::Cluster;
 use crate::entropy::random_bytes;
-use crate::inquirer::{Inquirer, Miss};
+use crate::query_client::{Miss, QueryClient};
 use crate::{DEFAULT_TIMEOUT, Error, Follower, MAX_TIMEOUT};
 
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -30,7 +30,7 @@ pub(super) type Anchor = Certificate<Header>;
 /// Whatever it returns has been verified. It orders nothing, so it makes no block. Clones share the connections.
 #[derive(Clone)]
 pub struct Archive {
-    pub(super) inquirer: Arc<Inquirer>,
+    pub(super) query_client: Arc<QueryClient>,
     verifier: Arc<Mutex<Verifier>>,
     pub(super) timeout: Duration,
 }
@@ -39,7 +39,7 @@ impl Archive {
     /// Starts connecting, and keeps reconnecting. It must be called within a tokio runtime.
     pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
         Self {
-            inquirer: Arc::new(Inquirer::new(cluster, key)),
+            query_client: Arc::new(QueryClient::new(cluster, key)),
             verifier: Arc::new(Mutex::new(Verifier::new(random_bytes()))),
             timeout: DEFAULT_TIMEOUT,
         }
@@ -80,7 +80,7 @@ impl Archive {
                 return Err(Error::NoSuchHeader(anchor));
             }
             let receipt = self.persist(|members| async move { self.search(&members, id, anchor).await }).await?;
-            let too_early = anchor.filter(|&anchor| anchor < receipt.seal.anchor.body.height);
+            let too_early = anchor.filter(|&anchor| anchor < receipt.header_proof.anchor.body.height);
             too_early.map_or(Ok(receipt), |anchor| Err(Error::NoSuchHeader(anchor)))
         };
         self.in_time(find).await
@@ -99,14 +99,14 @@ impl Archive {
     /// With every epoch that it has learnt of.
     #[doc(hidden)]
     pub fn cluster(&self) -> Cluster {
-        self.inquirer.cluster()
+        self.query_client.cluster()
     }
 
     /// Waits until it has the steps to this epoch.
     #[doc(hidden)]
     pub async fn reach(&self, epoch: Epoch) -> Result<Cluster, Error> {
         if let Some(before) = epoch.checked_sub(1) {
-            self.in_time(async { Ok(self.inquirer.while_in(before, std::future::pending::<()>()).await) }).await?;
+            self.in_time(async { Ok(self.query_client.while_in(before, std::future::pending::<()>()).await) }).await?;
         }
         Ok(self.cluster())
     }
@@ -117,8 +117,8 @@ impl Archive {
         mut round: impl FnMut(Arc<Membership>) -> F,
     ) -> Result<T, Error> {
         loop {
-            let members = self.inquirer.members();
-            match self.inquirer.while_in(members.epoch(), round(members.clone())).await {
+            let members = self.query_client.members();
+            match self.query_client.while_in(members.epoch(), round(members.clone())).await {
                 Some(Ok(found)) => return Ok(found),
                 Some(Err(misses)) => verdict(&members, &misses)?,
                 None => continue,
@@ -141,7 +141,7 @@ impl Archive {
         let mut heads = self.heads(members, at_least, grace).await?;
         // Of that many, one is honest, so a liar's height is never waited for.
         heads.sort_by_key(|head| std::cmp::Reverse(head.body.height));
-        let height = heads[members.faults().witnesses() - 1].body.height;
+        let height = heads[members.faults().weak_quorum() - 1].body.height;
         self.certify(members, height, heads).await.map_err(|_| Vec::new())
     }
 
@@ -152,7 +152,7 @@ impl Archive {
     ) -> FuturesUnordered<impl Future<Output = Result<Signed<Header>, Miss>>> {
         let (first, last) = (query.awaits(), if let Query::Header(height) = query { height } else { Height::MAX });
         let ask = move |voter, query| async move {
-            let header: Signed<Header> = self.verify(members, self.inquirer.ask(voter, query).await?)?;
+            let header: Signed<Header> = self.verify(members, self.query_client.ask(voter, query).await?)?;
             let wanted = header.signer == voter && (first..=last).contains(&header.body.height);
             if wanted { Ok(header) } else { Err(Miss::False) }
         };
@@ -166,7 +166,7 @@ impl Archive {
         grace: Duration,
     ) -> Result<Vec<Signed<Header>>, Vec<Miss>> {
         let (mut answers, needed) =
-            (self.signed_headers(members, Query::Head { at_least }), members.faults().witnesses());
+            (self.signed_headers(members, Query::Head { at_least }), members.faults().weak_quorum());
         let (mut heads, mut misses, mut deadline) = (Vec::new(), Vec::new(), Instant::now() + MAX_TIMEOUT);
         while let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await {
             match answer {
@@ -189,7 +189,8 @@ impl Archive {
         mut votes: Vec<Signed<Header>>,
     ) -> Result<Anchor, Miss> {
         votes.retain(|vote| vote.body.height == height);
-        let (mut answers, needed) = (self.signed_headers(members, Query::Header(height)), members.faults().witnesses());
+        let (mut answers, needed) =
+            (self.signed_headers(members, Query::Header(height)), members.faults().weak_quorum());
         let mut miss = Miss::False;
         loop {
             if let Some(anchor) =
@@ -216,7 +217,7 @@ impl Archive {
             }
             // A liar may offer a later block that repeats the request, where large results are forgotten.
             let is_first_run = |receipt: &Receipt| receipt.height() == receipt.inclusion.header.height;
-            if found.iter().any(is_first_run) || found.len() >= members.faults().witnesses() {
+            if found.iter().any(is_first_run) || found.len() >= members.faults().weak_quorum() {
                 break;
             }
         }
@@ -230,19 +231,19 @@ impl Archive {
         id: RequestId,
         wanted: Option<Height>,
     ) -> Result<Receipt, Miss> {
-        let inclusion: Inclusion = self.verify(members, self.inquirer.ask(source, Query::Request(id)).await?)?;
+        let inclusion: Inclusion = self.verify(members, self.query_client.ask(source, Query::Request(id)).await?)?;
         let height = inclusion.header.height;
         let anchor = match self.certify(members, height.max(wanted.unwrap_or(0)), Vec::new()).await {
             // Too few voters may keep that header, and any later one will do.
             Err(_) if wanted.is_none() => self.latest(members, height, HASTY).await.map_err(|_| Miss::False)?,
             anchor => anchor?,
         };
-        let path = self.inquirer.ask(source, Query::Path { height, anchor: anchor.body.height }).await?;
+        let path = self.query_client.ask(source, Query::Path { height, anchor: anchor.body.height }).await?;
         let cluster = self.cluster();
-        let changes = cluster.lineage().changes_through(anchor.epoch);
-        let receipt = Receipt { inclusion, seal: Seal { anchor, path }, changes };
+        let changes = cluster.epoch_chain().changes_through(anchor.epoch);
+        let receipt = Receipt { inclusion, header_proof: HeaderProof { anchor, path }, changes };
         let mut verifier = self.verifier.lock().expect("nothing panics while it is held");
-        let sound = receipt.check(cluster.lineage(), &mut verifier).is_ok() && receipt.request() == id;
+        let sound = receipt.check(cluster.epoch_chain(), &mut verifier).is_ok() && receipt.request() == id;
         if sound { Ok(receipt) } else { Err(Miss::False) }
     }
 }
@@ -255,25 +256,25 @@ impl fmt::Debug for Archive {
 
 /// Once every voter has failed: an error if a quorum gives one reason that will not pass.
 fn verdict(members: &Membership, misses: &[Miss]) -> Result<(), Error> {
-    let (mut rebuffs, mut firsts) = (Vec::new(), Vec::new());
+    let (mut close_reasons, mut firsts) = (Vec::new(), Vec::new());
     let (mut denials, mut absences, mut hopes) = (0, 0, 0);
     for miss in misses {
         match miss {
-            Miss::Link(error) if error.is_final() => rebuffs.push(error),
-            Miss::Lack(Lack::Denied) => denials += 1,
-            Miss::Lack(Lack::NotFound) => absences += 1,
-            Miss::Lack(Lack::Pruned { first_kept }) => firsts.push(*first_kept),
-            Miss::Lack(Lack::Later) => hopes += 1,
+            Miss::Link(error) if error.is_final() => close_reasons.push(error),
+            Miss::QueryError(QueryError::Denied) => denials += 1,
+            Miss::QueryError(QueryError::NotFound) => absences += 1,
+            Miss::QueryError(QueryError::Pruned { first_kept }) => firsts.push(*first_kept),
+            Miss::QueryError(QueryError::Later) => hopes += 1,
             Miss::Link(_) | Miss::False => {}
         }
     }
     firsts.sort_unstable();
-    let (quorum, liars) = (members.faults().quorum(), members.faults().witnesses() - 1);
+    let (quorum, liars) = (members.faults().quorum(), members.faults().weak_quorum() - 1);
     if hopes > liars {
         Ok(())
-    } else if rebuffs.len() >= quorum {
-        Err(Error::rebuffed(rebuffs[liars]))
-    } else if denials + rebuffs.len() >= quorum {
+    } else if close_reasons.len() >= quorum {
+        Err(Error::refused(close_reasons[liars]))
+    } else if denials + close_reasons.len() >= quorum {
         Err(Error::Forbidden)
     } else if firsts.len() >= quorum {
         Err(Error::Pruned { first_kept: firsts[liars] })

@@ -14,7 +14,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::clock::unix_time;
 use crate::config::Cluster;
-use crate::contacts::{Contacts, Heard};
+use crate::connections::{ConnectionPool, Heard};
 use crate::entropy::random_bytes;
 use crate::session::{Output, Session};
 use crate::{Access, Answered, Error};
@@ -72,13 +72,13 @@ struct Sent {
 }
 
 pub struct Driver {
-    contacts: Contacts,
+    connections: ConnectionPool,
     key: SecretKey,
     session: Session,
     started: Instant,
     operations_per_request: usize,
     /// Voters that answered a dial, and said no.
-    rebuffs: BTreeMap<ReplicaId, Error>,
+    close_reasons: BTreeMap<ReplicaId, Error>,
     lanes: [Lane; 4],
     sent: BTreeMap<RequestId, Sent>,
     sent_bytes: usize,
@@ -87,14 +87,14 @@ pub struct Driver {
 impl Driver {
     /// Runs until every `Client` is dropped.
     pub async fn run(cluster: Cluster, key: SecretKey, packing: usize, mut calls: mpsc::UnboundedReceiver<Call>) {
-        let contacts = Contacts::new(&cluster, &key);
+        let connections = ConnectionPool::new(&cluster, &key);
         let mut driver = Self {
-            session: Session::new(contacts.cluster().lineage().clone(), Verifier::new(random_bytes())),
-            contacts,
+            session: Session::new(connections.cluster().epoch_chain().clone(), Verifier::new(random_bytes())),
+            connections,
             key,
             started: Instant::now(),
             operations_per_request: packing,
-            rebuffs: BTreeMap::new(),
+            close_reasons: BTreeMap::new(),
             lanes: Default::default(),
             sent: BTreeMap::new(),
             sent_bytes: 0,
@@ -108,7 +108,7 @@ impl Driver {
                     0 => return,
                     _ => arrived.drain(..).for_each(|call| driver.queue(call)),
                 },
-                heard = driver.contacts.next() => driver.hear(heard),
+                heard = driver.connections.next() => driver.hear(heard),
                 _ = ticks.tick(), if !driver.is_idle() => driver.tick(),
             }
             driver.carry_out();
@@ -138,41 +138,44 @@ impl Driver {
     fn hear(&mut self, heard: Heard) {
         match &heard {
             Heard::Up(replica) => {
-                self.rebuffs.remove(replica);
+                self.close_reasons.remove(replica);
                 self.sent.values_mut().for_each(|sent| sent.may_have_arrived = true);
             }
             Heard::Down(replica, error) if error.is_final() && self.session.members().is_voter(*replica) => {
-                self.rebuffs.insert(*replica, Error::rebuffed(error));
+                self.close_reasons.insert(*replica, Error::refused(error));
             }
-            Heard::Down(replica, _) => drop(self.rebuffs.remove(replica)),
-            Heard::Moved(_) => self.rebuffs.clear(),
+            Heard::Down(replica, _) => drop(self.close_reasons.remove(replica)),
+            Heard::Moved(_) => self.close_reasons.clear(),
             Heard::Message(..) => {}
         }
         let now = self.now();
-        heard.tell(&mut self.session, &self.contacts, now);
+        heard.tell(&mut self.session, &self.connections, now);
     }
 
     fn tick(&mut self) {
         self.session.tick(self.now());
         let (faults, now) = (self.session.members().faults(), Instant::now());
-        let mismatches = self.rebuffs.values().filter(|rebuff| matches!(rebuff, Error::Mismatch(_))).count();
+        let mismatches =
+            self.close_reasons.values().filter(|close_reason| matches!(close_reason, Error::Mismatch(_))).count();
         // A new key is sure to be known only to as many replicas as told its admin of the grant.
-        let hopeless = mismatches >= faults.quorum() || self.rebuffs.len() > faults.voters() - faults.witnesses();
-        let retired = self.contacts.cluster().retirement().map(|_| &Error::Retired);
-        let shut_out = retired.is_some() || (hopeless && !self.contacts.has_link() && self.contacts.has_tried_all());
-        let rebuff = retired.or(self.rebuffs.values().nth(faults.witnesses() - 1));
+        let hopeless =
+            mismatches >= faults.quorum() || self.close_reasons.len() > faults.voters() - faults.weak_quorum();
+        let retired = self.connections.cluster().retirement().map(|_| &Error::Retired);
+        let shut_out =
+            retired.is_some() || (hopeless && !self.connections.has_link() && self.connections.has_tried_all());
+        let close_reason = retired.or(self.close_reasons.values().nth(faults.weak_quorum() - 1));
         for lane in &mut self.lanes {
             while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
-                call.finish(Err(rebuff.cloned().unwrap_or(Error::NotSent)));
+                call.finish(Err(close_reason.cloned().unwrap_or(Error::NotSent)));
             }
         }
         self.sent.retain(|&id, sent| {
             if sent.earliest_deadline > now && !shut_out {
                 return true;
             }
-            let error = match rebuff {
+            let error = match close_reason {
                 // Whether a read ran does not matter.
-                Some(rebuff) if !sent.may_have_arrived || sent.lane == UNORDERED => rebuff.clone(),
+                Some(close_reason) if !sent.may_have_arrived || sent.lane == UNORDERED => close_reason.clone(),
                 Some(Error::UnknownKey) => Error::Revoked(id),
                 _ if self.session.is_refused(id, Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
                 _ => Error::OutcomeUnknown(id),
@@ -193,7 +196,7 @@ impl Driver {
         while self.sent_bytes < MAX_UNANSWERED_BYTES
             && self.sent.len() < MAX_UNANSWERED_REQUESTS
             && self.session.may_submit(self.now())
-            && self.contacts.cluster().retirement().is_none()
+            && self.connections.cluster().retirement().is_none()
             && let Some(count) = self.ready_to_pack(lane)
             && let Some(time) = self.time_for(&self.lanes[lane].queued[0])
         {
@@ -209,7 +212,7 @@ impl Driver {
                 earliest_deadline: calls.iter().map(|call| call.deadline).min().expect("there is a call"),
                 calls: calls.into_iter().map(Some).collect(),
                 bytes: request.size(),
-                may_have_arrived: self.contacts.has_link(),
+                may_have_arrived: self.connections.has_link(),
                 receipt: None,
             };
             self.sent_bytes += sent.bytes;
@@ -260,7 +263,7 @@ impl Driver {
             match output {
                 Output::Send(replicas, message) => {
                     let frame = Frame::of(&message);
-                    replicas.into_iter().for_each(|replica| self.contacts.send(replica, &frame));
+                    replicas.into_iter().for_each(|replica| self.connections.send(replica, &frame));
                 }
                 Output::Receipt(receipt) => {
                     self.sent.entry(receipt.request()).and_modify(|sent| sent.receipt = Some(receipt));

@@ -1,6 +1,6 @@
 //! Why a call did not return a result.
 
-use quorate_net::{DialError, Rebuff};
+use quorate_net::{CloseReason, DialError};
 use quorate_types::Height;
 use quorate_types::message::{Rejection, RequestId};
 use quorate_types::text::printable;
@@ -95,9 +95,9 @@ impl Error {
     }
 
     /// From a dial that would only fail again.
-    pub(super) fn rebuffed(error: &DialError) -> Self {
+    pub(super) fn refused(error: &DialError) -> Self {
         match error {
-            DialError::Rebuffed(Rebuff::UnknownKey) => Self::UnknownKey,
+            DialError::Refused(CloseReason::UnknownKey) => Self::UnknownKey,
             _ => Self::Mismatch(format!("a replica is not the one in the cluster file: {error}")),
         }
     }

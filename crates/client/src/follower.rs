@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use quorate_types::membership::Membership;
 use quorate_types::message::Query;
-use quorate_types::proof::{Block, Run, Seal};
+use quorate_types::proof::{Block, HeaderProof, Run};
 use quorate_types::{Height, ReplicaId};
 use tokio::time::Instant;
 
 use crate::archive::{Anchor, HASTY};
-use crate::inquirer::{Miss, PATIENCE};
+use crate::query_client::{Miss, PATIENCE};
 use crate::{Archive, Error};
 
 /// A slow or failed source is tried again once the others have been used for this many times its cost.
@@ -68,25 +68,27 @@ impl Follower {
 
     /// The next blocks up to the anchor's, which must not be before them.
     #[doc(hidden)]
-    pub async fn fetch(&mut self, anchor: &Anchor) -> Result<(Run, Seal), Error> {
+    pub async fn fetch(&mut self, anchor: &Anchor) -> Result<(Run, HeaderProof), Error> {
         let fetched = self.archive.persist(|members| self.try_each(members, anchor)).await?;
         self.next += fetched.0.blocks.len() as Height;
         Ok(fetched)
     }
 
-    async fn try_each(&self, members: Arc<Membership>, anchor: &Anchor) -> Result<(Run, Seal), Vec<Miss>> {
+    async fn try_each(&self, members: Arc<Membership>, anchor: &Anchor) -> Result<(Run, HeaderProof), Vec<Miss>> {
         let costs = || self.costs.lock().expect("nothing panics while it is held");
         let (mut sources, mut misses) = (Vec::from_iter(members.all().map(|(id, _)| id)), Vec::new());
         sources.sort_by_key(|source| costs().get(source).copied());
         for source in sources {
             let (asked, query) = (Instant::now(), Query::Blocks { from: self.next, anchor: anchor.body.height });
-            let check = |run: Run| run.check(self.next, anchor).map(|seal| (run, seal)).map_err(|_| Miss::False);
-            match self.archive.inquirer.ask(source, query).await.and_then(check) {
-                Ok((run, seal)) => {
+            let check = |run: Run| {
+                run.check(self.next, anchor).map(|header_proof| (run, header_proof)).map_err(|_| Miss::False)
+            };
+            match self.archive.query_client.ask(source, query).await.and_then(check) {
+                Ok((run, header_proof)) => {
                     let forgiven = asked.elapsed() / FORGIVENESS;
                     costs().values_mut().for_each(|cost| *cost = cost.saturating_sub(forgiven));
                     costs().insert(source, asked.elapsed() / run.blocks.len() as u32);
-                    return Ok((run, seal));
+                    return Ok((run, header_proof));
                 }
                 Err(miss) => {
                     costs().insert(source, PATIENCE);

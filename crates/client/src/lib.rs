@@ -4,14 +4,14 @@ mod answer;
 mod archive;
 pub mod clock;
 pub mod config;
-pub mod contacts;
+pub mod connections;
 mod driver;
 pub mod durable;
 pub mod entropy;
 mod error;
 mod follower;
-mod inquirer;
 mod operation;
+mod query_client;
 pub mod session;
 pub mod snapshot;
 pub mod survey;
@@ -186,6 +186,6 @@ impl Cluster {
     /// Reads a receipt from its JSON, and checks it against this cluster's keys, less those that its clients have seen retired. It needs no connection.
     pub fn verify_receipt(&self, json: &str) -> Result<Receipt, ReceiptError> {
         let receipt = Receipt::parse(json)?;
-        receipt.check(self.recalled().lineage(), &mut Verifier::new(random_bytes())).map(|_| receipt)
+        receipt.check(self.recalled().epoch_chain(), &mut Verifier::new(random_bytes())).map(|_| receipt)
     }
 }

@@ -12,7 +12,7 @@ use quorate_types::membership::Membership;
 use quorate_types::message::{
     Leadership, OpResult, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica,
 };
-use quorate_types::proof::{Inclusion, Lineage, Receipt, Seal};
+use quorate_types::proof::{EpochChain, HeaderProof, Inclusion, Receipt};
 use quorate_types::{Height, Millis, ReplicaId, View};
 
 const MIN_RETRY: Millis = 250;
@@ -35,7 +35,7 @@ pub enum Output {
 }
 
 pub struct Session {
-    lineage: Lineage,
+    epoch_chain: EpochChain,
     verifier: Verifier,
     /// The replicas that are connected, and whom each says leads.
     reports: BTreeMap<ReplicaId, Option<Leadership>>,
@@ -71,10 +71,10 @@ impl Pending {
 }
 
 impl Session {
-    pub fn new(lineage: Lineage, verifier: Verifier) -> Self {
+    pub fn new(epoch_chain: EpochChain, verifier: Verifier) -> Self {
         let (reports, times, pending, outputs) = Default::default();
         Self {
-            lineage,
+            epoch_chain,
             verifier,
             reports,
             times,
@@ -103,11 +103,11 @@ impl Session {
         times.sort_unstable();
         // The middle one of a quorum lies between two honest ones.
         let median = || (times.len() >= faults.quorum()).then(|| times[times.len() / 2]);
-        Some(wall).filter(|_| agreeing >= faults.witnesses().max(times.len().div_ceil(2))).or_else(median)
+        Some(wall).filter(|_| agreeing >= faults.weak_quorum().max(times.len().div_ceil(2))).or_else(median)
     }
 
     fn one_word_is_enough(&self) -> bool {
-        self.members().faults().witnesses() == 1
+        self.members().faults().weak_quorum() == 1
     }
 
     pub fn submit(&mut self, request: Request, now: Millis) {
@@ -171,8 +171,8 @@ impl Session {
     }
 
     /// From now on, only the voters of its newest epoch are believed.
-    pub fn follow(&mut self, lineage: Lineage) {
-        self.lineage = lineage;
+    pub fn follow(&mut self, epoch_chain: EpochChain) {
+        self.epoch_chain = epoch_chain;
         for pending in self.pending.values_mut() {
             pending.unordered = false;
             pending.witnesses.clear();
@@ -182,12 +182,12 @@ impl Session {
         self.voters().collect::<Vec<_>>().into_iter().for_each(|voter| self.resend_all(voter));
     }
 
-    pub fn lineage(&self) -> &Lineage {
-        &self.lineage
+    pub fn epoch_chain(&self) -> &EpochChain {
+        &self.epoch_chain
     }
 
     pub fn members(&self) -> &Membership {
-        self.lineage.newest()
+        self.epoch_chain.newest()
     }
 
     /// Those that are connected.
@@ -206,8 +206,10 @@ impl Session {
             return;
         }
         // The delay may be that the notice of a new epoch was lost.
-        self.outputs
-            .push(Output::Send(self.reports.keys().copied().collect(), ToReplica::Steps(self.members().epoch())));
+        self.outputs.push(Output::Send(
+            self.reports.keys().copied().collect(),
+            ToReplica::EpochChanges(self.members().epoch()),
+        ));
         let everyone: Vec<_> = self.voters().collect();
         for pending in self.pending.values_mut().filter(|pending| pending.retry_at <= now) {
             pending.backoff = (2 * pending.backoff).min(MAX_BACKOFF).max(pending.backoff);
@@ -234,13 +236,13 @@ impl Session {
                 }
             }
             ToClient::Read(..)
-            | ToClient::Part(..)
+            | ToClient::QueryChunk(..)
             | ToClient::Busy(_)
             | ToClient::Status(_)
             | ToClient::Report(_)
             | ToClient::Retired(_)
             | ToClient::Attested(_)
-            | ToClient::Steps(_)
+            | ToClient::EpochChanges(_)
             | ToClient::Versions(_)
             | ToClient::Evidence(_) => {}
         }
@@ -256,7 +258,7 @@ impl Session {
         if replies.answers.is_empty() {
             return;
         }
-        let Ok(replies) = self.verifier.verify(self.lineage.newest(), replies) else { return };
+        let Ok(replies) = self.verifier.verify(self.epoch_chain.newest(), replies) else { return };
         let Replies { header, answers } = replies.into_inner();
         let digest = header.body.digest();
         for answer in answers {
@@ -264,19 +266,19 @@ impl Session {
             let word = (digest, answer.index);
             pending.witnesses.insert(header.signer, (word, header.signature));
             let agreeing = || pending.witnesses.iter().filter(|(_, (other, _))| *other == word);
-            if agreeing().count() < self.lineage.newest().faults().witnesses() {
+            if agreeing().count() < self.epoch_chain.newest().faults().weak_quorum() {
                 continue;
             }
             if pending.proves && matches!(answer.outcome, Outcome::Ran { .. }) {
                 let signatures = agreeing().map(|(&signer, &(_, signature))| (signer, signature)).collect();
-                let seal = Seal {
+                let header_proof = HeaderProof {
                     anchor: Certificate { epoch: header.epoch, body: header.body, signatures },
                     path: Vec::new(),
                 };
                 let inclusion =
                     Inclusion { request: pending.request.clone(), answer: answer.clone(), header: header.body };
-                let changes = self.lineage.changes_through(header.epoch);
-                self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, seal, changes })));
+                let changes = self.epoch_chain.changes_through(header.epoch);
+                self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, header_proof, changes })));
             }
             self.finish(answer.id, answer.outcome, now);
         }
@@ -299,7 +301,7 @@ impl Session {
             let mut heights = Vec::from_iter(readers.into_values());
             heights.sort_unstable();
             // An honest voter has reached this height, whatever the liars claim.
-            let height = heights[heights.len() - faults.witnesses()];
+            let height = heights[heights.len() - faults.weak_quorum()];
             return self.finish(id, Outcome::Ran { height, results }, now);
         }
         let sizes = || readings.iter().map(|(_, readers)| readers.len());
@@ -329,7 +331,7 @@ impl Session {
     /// Whether an honest voter has turned it away for this reason.
     pub fn is_refused(&self, id: RequestId, refusal: Refusal) -> bool {
         let alike = |pending: &Pending| pending.refusers.values().filter(|&&its| its == refusal).count();
-        self.pending.get(&id).map_or(0, alike) >= self.members().faults().witnesses()
+        self.pending.get(&id).map_or(0, alike) >= self.members().faults().weak_quorum()
     }
 
     /// So f liars cannot steer the client.

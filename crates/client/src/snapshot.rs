@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use quorate_net::DialError;
 use quorate_types::crypto::{Certificate, verify_singly};
-use quorate_types::message::{Chunk, Entry, Header, Lack, Offer, Query};
+use quorate_types::message::{Chunk, Header, Offer, Query, QueryError, StateEntry};
 use quorate_types::proof::Run;
 use quorate_types::{Height, ReplicaId};
 use tokio::time::{Instant, sleep};
 
 use crate::archive::RETRY_PAUSE;
-use crate::inquirer::Miss;
+use crate::query_client::Miss;
 use crate::{Archive, Error};
 
 #[derive(Debug, thiserror::Error)]
@@ -32,9 +32,9 @@ pub enum SnapshotError {
 impl From<Miss> for SnapshotError {
     fn from(miss: Miss) -> Self {
         match miss {
-            Miss::Lack(Lack::Denied) => Self::Refused(Error::Forbidden),
-            Miss::Lack(Lack::Later) => Self::NoneOffered,
-            Miss::Lack(_) => Self::Withdrawn,
+            Miss::QueryError(QueryError::Denied) => Self::Refused(Error::Forbidden),
+            Miss::QueryError(QueryError::Later) => Self::NoneOffered,
+            Miss::QueryError(_) => Self::Withdrawn,
             Miss::Link(error) => Self::Link(error),
             Miss::False => Self::Unsound,
         }
@@ -48,15 +48,20 @@ impl Archive {
         let offer: Offer = self.ask_until_ready(source, Query::Snapshot { at_least }).await?;
         let (cluster, epoch) = (self.cluster(), offer.certificate.epoch);
         let wanted = offer.header.height >= at_least
-            && !cluster.lineage().is_over(epoch)
-            && cluster.lineage().may_certify(epoch, &offer.header);
-        let sound = verify_singly(&cluster.lineage().as_of(epoch), offer).ok().filter(|_| wanted);
+            && !cluster.epoch_chain().is_over(epoch)
+            && cluster.epoch_chain().may_certify(epoch, &offer.header);
+        let sound = verify_singly(&cluster.epoch_chain().as_of(epoch), offer).ok().filter(|_| wanted);
         Ok(sound.ok_or(SnapshotError::Unsound)?.into_inner())
     }
 
     /// Nothing in them is checked.
     #[doc(hidden)]
-    pub async fn entries(&self, source: ReplicaId, height: Height, from: Vec<u8>) -> Result<Vec<Entry>, SnapshotError> {
+    pub async fn entries(
+        &self,
+        source: ReplicaId,
+        height: Height,
+        from: Vec<u8>,
+    ) -> Result<Vec<StateEntry>, SnapshotError> {
         Ok(self.ask_until_ready::<Chunk>(source, Query::Chunk { height, from }).await?.entries)
     }
 
@@ -73,23 +78,23 @@ impl Archive {
         let anchor = Certificate { epoch: header.epoch, body: header, signatures: BTreeMap::new() };
         let deadline = Instant::now() + self.timeout;
         loop {
-            let (members, mut kept, mut coming) = (self.inquirer.members(), BTreeMap::new(), false);
+            let (members, mut kept, mut coming) = (self.query_client.members(), BTreeMap::new(), false);
             for member in [*source].into_iter().chain(members.all().map(|(id, _)| id)) {
-                match self.inquirer.ask::<Run>(member, Query::Blocks { from, anchor: header.height }).await {
+                match self.query_client.ask::<Run>(member, Query::Blocks { from, anchor: header.height }).await {
                     Ok(run) if run.check(from, &anchor).is_ok() => {
                         *source = member;
                         return Ok(Ok(run));
                     }
-                    Err(Miss::Lack(Lack::Pruned { first_kept })) if first_kept > from => {
+                    Err(Miss::QueryError(QueryError::Pruned { first_kept })) if first_kept > from => {
                         kept.extend([(member, first_kept)])
                     }
-                    Err(Miss::Lack(Lack::Later)) => coming = true,
+                    Err(Miss::QueryError(QueryError::Later)) => coming = true,
                     _ => {}
                 }
             }
             // A liar's word alone must not leave blocks out.
             let overdue = Instant::now() >= deadline;
-            let needed = if overdue { members.faults().witnesses() } else { members.faults().quorum() };
+            let needed = if overdue { members.faults().weak_quorum() } else { members.faults().quorum() };
             let certain = members.voters().filter(|voter| kept.contains_key(voter)).count() >= needed;
             match kept.into_values().min() {
                 Some(first_kept) if certain && (overdue || !coming) => return Ok(Err(first_kept)),
@@ -102,12 +107,12 @@ impl Archive {
     async fn ask_until_ready<T: borsh::BorshDeserialize>(&self, source: ReplicaId, query: Query) -> Result<T, Miss> {
         let ask = async {
             loop {
-                match self.inquirer.ask(source, query.clone()).await {
-                    Err(Miss::Lack(Lack::Later)) => sleep(RETRY_PAUSE).await,
+                match self.query_client.ask(source, query.clone()).await {
+                    Err(Miss::QueryError(QueryError::Later)) => sleep(RETRY_PAUSE).await,
                     answer => return Ok(answer),
                 }
             }
         };
-        self.in_time(ask).await.unwrap_or(Err(Miss::Lack(Lack::Later)))
+        self.in_time(ask).await.unwrap_or(Err(Miss::QueryError(QueryError::Later)))
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::Error;
 use crate::config::Cluster;
-use crate::contacts::{Contacts, Heard};
+use crate::connections::{ConnectionPool, Heard};
 use crate::entropy::random_bytes;
 
 /// Once a quorum has answered, the rest get only this long.
@@ -88,9 +88,9 @@ pub async fn evidence(
 ) -> Result<(Cluster, Vec<Evidence>), Error> {
     let pick = |message| if let ToClient::Evidence(bytes) = message { Some(bytes) } else { None };
     let survey = survey(cluster, key, ToReplica::Evidence, timeout, pick).await;
-    let (lineage, mut verifier) = (survey.cluster.lineage(), Verifier::new(random_bytes()));
+    let (epoch_chain, mut verifier) = (survey.cluster.epoch_chain(), Verifier::new(random_bytes()));
     let offered = survey.answers.values().flatten().filter_map(|bytes| codec::decode::<Vec<Evidence>>(bytes).ok());
-    let sound = offered.flatten().filter_map(|proof| verifier.verify(&lineage.as_of(proof.epoch()), proof).ok());
+    let sound = offered.flatten().filter_map(|proof| verifier.verify(&epoch_chain.as_of(proof.epoch()), proof).ok());
     let distinct: BTreeMap<_, _> = sound.map(|evidence| (evidence.charge(), evidence.into_inner())).collect();
     // A proof stands by itself, but "none" means something only from a quorum.
     if distinct.is_empty() {
@@ -112,7 +112,7 @@ impl<T> Survey<T> {
         let mut refusals = answers.values().filter_map(|answer| answer.as_ref().err().filter(|error| error.is_final()));
         match refusals.nth(faults.tolerated()) {
             _ if answered >= faults.quorum() => Ok(()),
-            Some(refusal) => Err(Error::rebuffed(refusal)),
+            Some(refusal) => Err(Error::refused(refusal)),
             None => Err(Error::TooFewAnswers { answered, quorum: faults.quorum() }),
         }
     }
@@ -125,10 +125,10 @@ pub async fn survey<T>(
     timeout: Duration,
     pick: impl Fn(ToClient) -> Option<T>,
 ) -> Survey<T> {
-    let (mut contacts, mut answers) = (Contacts::new(cluster, key), BTreeMap::new());
+    let (mut connections, mut answers) = (ConnectionPool::new(cluster, key), BTreeMap::new());
     let latest = Instant::now() + timeout;
     let mut deadline = latest;
-    while let Ok(heard) = timeout_at(deadline, contacts.next()).await {
+    while let Ok(heard) = timeout_at(deadline, connections.next()).await {
         let mut record = |replica, answer| {
             if !matches!(answers.get(&replica), Some(Ok(_))) {
                 answers.insert(replica, answer);
@@ -136,8 +136,8 @@ pub async fn survey<T>(
         };
         match heard {
             Heard::Up(replica) => {
-                let known = contacts.outbox(replica).is_some_and(|link| link.speaks(question.wire_version()));
-                contacts.send(replica, &Frame::of(if known { &question } else { &ToReplica::Status }));
+                let known = connections.outbox(replica).is_some_and(|link| link.speaks(question.wire_version()));
+                connections.send(replica, &Frame::of(if known { &question } else { &ToReplica::Status }));
             }
             Heard::Message(replica, message) => {
                 pick(message).into_iter().for_each(|answer| record(replica, Ok(answer)))
@@ -148,7 +148,7 @@ pub async fn survey<T>(
                 deadline = latest;
             }
         }
-        let members = contacts.cluster().members();
+        let members = connections.cluster().members();
         let settled =
             |id| answers.get(&id).is_some_and(|answer| answer.as_ref().map_or_else(DialError::is_final, |_| true));
         if members.all().all(|(id, _)| settled(id)) {
@@ -158,7 +158,7 @@ pub async fn survey<T>(
             deadline = deadline.min(Instant::now() + GRACE);
         }
     }
-    let cluster = contacts.cluster().clone();
+    let cluster = connections.cluster().clone();
     let answers = cluster.members().all().map(|(id, _)| (id, answers.remove(&id).unwrap_or(Err(DialError::TimedOut))));
     Survey { answers: answers.collect(), cluster }
 }

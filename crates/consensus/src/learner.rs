@@ -8,28 +8,28 @@ use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Leadership};
 use quorate_types::{Height, Now, ReplicaId};
 
-use crate::window::Window;
-use crate::{CertifiedBatch, Consensus, Demand, Effect, Message};
+use crate::watermarks::Watermarks;
+use crate::{CertifiedBatch, Consensus, Effect, Message, PendingWork};
 
 pub struct Learner {
-    window: Window,
+    watermarks: Watermarks,
     /// It takes part in no view, and so reports the first as not begun.
     leadership: Leadership,
     effects: VecDeque<Effect>,
 }
 
 impl Learner {
-    pub fn new(members: &Membership, window: Window) -> Self {
+    pub fn new(members: &Membership, watermarks: Watermarks) -> Self {
         let leadership =
             Leadership { view: members.first_view(), leader: members.primary(members.first_view()), active: false };
-        Self { window, leadership, effects: VecDeque::new() }
+        Self { watermarks, leadership, effects: VecDeque::new() }
     }
 }
 
 impl Consensus for Learner {
     fn receive(&mut self, _: ReplicaId, _: Verified<Message>, _: Now) {}
 
-    fn tick(&mut self, _: Demand, _: Now) {}
+    fn tick(&mut self, _: PendingWork, _: Now) {}
 
     fn poll(&mut self) -> Option<Effect> {
         self.effects.pop_front()
@@ -68,11 +68,11 @@ impl Consensus for Learner {
     }
 
     fn stable(&self) -> Option<&Certificate<Checkpoint>> {
-        self.window.stable()
+        self.watermarks.stable()
     }
 
     fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>) {
-        self.window.stabilize(checkpoint, &mut self.effects);
+        self.watermarks.stabilize(checkpoint, &mut self.effects);
     }
 
     fn footprint(&self) -> (usize, usize) {

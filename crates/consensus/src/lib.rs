@@ -9,7 +9,7 @@ pub mod paxos;
 pub mod pbft;
 mod record;
 pub mod stamp;
-pub mod window;
+pub mod watermarks;
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub use record::{Record, Standing};
 
 pub trait Consensus: Send {
     fn receive(&mut self, from: ReplicaId, message: Verified<Message>, now: Now);
-    fn tick(&mut self, demand: Demand, now: Now);
+    fn tick(&mut self, pending: PendingWork, now: Now);
     fn poll(&mut self) -> Option<Effect>;
 
     fn leadership(&self) -> Leadership;
@@ -39,11 +39,11 @@ pub trait Consensus: Send {
     fn propose(&mut self, batch: Batch);
 
     /// What a read that has just arrived must wait for, if this replica can answer it without ordering it.
-    fn begin_read(&mut self, _now: Now) -> Option<Barrier> {
+    fn begin_read(&mut self, _now: Now) -> Option<ReadIndex> {
         None
     }
     /// Whether the barrier's height is as high as this replica can vouch for.
-    fn has_confirmed(&self, _barrier: Barrier) -> bool {
+    fn has_confirmed(&self, _barrier: ReadIndex) -> bool {
         false
     }
 
@@ -60,6 +60,9 @@ pub trait Consensus: Send {
     fn offer_body(&mut self, slot: Height, batch: Batch) -> bool;
 
     fn stable(&self) -> Option<&Certificate<Checkpoint>>;
+    fn stable_height(&self) -> Height {
+        self.stable().map_or(0, |stable| stable.body.height)
+    }
     /// Frees the slots up to a checkpoint that a quorum has signed. An older one is ignored.
     fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>);
     /// The slots and the bytes of batches in memory.
@@ -68,7 +71,7 @@ pub trait Consensus: Send {
 
 /// The core of a replica that does not vote in this epoch.
 pub fn follower(members: &Membership, executed: Height) -> Box<dyn Consensus> {
-    Box::new(learner::Learner::new(members, window::Window::restore(members, executed, &[])))
+    Box::new(learner::Learner::new(members, watermarks::Watermarks::restore(members, executed, &[])))
 }
 
 /// A voter's core, as its records from this epoch left it.
@@ -79,15 +82,15 @@ pub fn restore(
     executed: Height,
     records: Vec<Record>,
 ) -> Box<dyn Consensus> {
-    let window = window::Window::restore(&members, executed, &records);
+    let watermarks = watermarks::Watermarks::restore(&members, executed, &records);
     match members.mode() {
-        Mode::Pbft => Box::new(pbft::Pbft::restore(members, signer, tuning.pipeline, window, records)),
-        Mode::Paxos => Box::new(paxos::Paxos::restore(members, signer.id(), tuning, window, records)),
+        Mode::Pbft => Box::new(pbft::Pbft::restore(members, signer, tuning.pipeline, watermarks, records)),
+        Mode::Paxos => Box::new(paxos::Paxos::restore(members, signer.id(), tuning, watermarks, records)),
     }
 }
 
 /// What each node may choose for its core.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Tuning {
     /// The most slots that this replica, as leader, has undecided.
     pub pipeline: Height,
@@ -95,7 +98,7 @@ pub struct Tuning {
 }
 
 /// How a leader that answers reads by itself knows that it still leads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reads {
     /// By the clock, while it holds a lease.
@@ -107,7 +110,7 @@ pub enum Reads {
 
 /// A read may run once its core has confirmed this, and execution has reached `height`.
 #[derive(Clone, Copy, Debug)]
-pub struct Barrier {
+pub struct ReadIndex {
     pub height: Height,
     view: View,
     round: u64,
@@ -115,7 +118,7 @@ pub struct Barrier {
 
 /// What this replica is waiting for the leader to do.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Demand {
+pub struct PendingWork {
     pub oldest: Option<RequestId>,
     /// The delay is this replica's own, so the leader is not to blame.
     pub stalled_locally: bool,

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_types::crypto::{Certificate, Digest};
-use quorate_types::message::{Batch, Checkpoint, Evidence, Retirement, Step};
-use quorate_types::proof::Lineage;
+use quorate_types::message::{Batch, Checkpoint, EpochChangeProof, Evidence, Retirement};
+use quorate_types::proof::EpochChain;
 use quorate_types::{Epoch, Height};
 
 use crate::stamp::{Incarnations, Stamps};
@@ -38,11 +38,11 @@ pub enum Record {
     },
     Stable(Certificate<Checkpoint>),
     Evidence(Evidence),
-    Pbft(pbft::Record),
-    Paxos(paxos::Record),
+    Pbft(pbft::PbftRecord),
+    Paxos(paxos::PaxosRecord),
     /// A store with none is voting in epoch 0.
     Standing(Standing),
-    Lineage(Vec<Step>),
+    EpochChain(Vec<EpochChangeProof>),
     Incarnations(Incarnations),
     Stamps(Stamps),
     Retirement(Retirement),
@@ -58,10 +58,10 @@ impl Record {
     }
 
     /// The cluster file outranks stored steps that do not follow from it.
-    pub fn extend_lineage(records: &[Self], lineage: &mut Lineage) {
+    pub fn extend_epoch_chain(records: &[Self], epoch_chain: &mut EpochChain) {
         for record in records {
-            if let Self::Lineage(steps) = record {
-                let _ = lineage.extend(steps);
+            if let Self::EpochChain(epoch_changes) = record {
+                let _ = epoch_chain.extend(epoch_changes);
             }
         }
     }
@@ -71,7 +71,7 @@ impl Record {
             Self::Body { slot, batch } => Self::body_key(*slot, batch.digest()),
             Self::Stable(_) => vec![LASTING, 0],
             Self::Standing(_) => vec![EPOCHS, 0],
-            Self::Lineage(_) => vec![EPOCHS, 1],
+            Self::EpochChain(_) => vec![EPOCHS, 1],
             Self::Incarnations(_) => vec![VERSION_2, 0xf0],
             Self::Stamps(_) => vec![VERSION_2, 0xf1],
             Self::Retirement(_) => vec![VERSION_2, 0xf2],

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 
 use crate::connection_ids::ConnectionIds;
 use crate::dial::{HANDSHAKE_TIMEOUT, Link};
-use crate::door::{Door, Entry};
-use crate::{Hello, Port, Rebuff, endpoint, tls};
+use crate::limiter::{Admission, HandshakeLimiter};
+use crate::{CloseReason, Hello, Port, endpoint, tls};
 
 const MAX_UNANSWERED_DIALS: usize = 1024;
 
@@ -40,20 +40,20 @@ pub fn listen(port: Port, address: &str, key: &SecretKey) -> io::Result<Endpoint
 
 /// Runs `serve` for each caller that proves a key which the port admits.
 pub async fn accept<F: Future<Output = ()> + Send>(
-    (endpoint, door): (Endpoint, Arc<Door>),
+    (endpoint, limiter): (Endpoint, Arc<HandshakeLimiter>),
     port: Port,
     cluster: ClusterTag,
-    judge: impl Fn(&PublicKey) -> Result<(), Rebuff> + Clone + Send + 'static,
+    judge: impl Fn(&PublicKey) -> Result<(), CloseReason> + Clone + Send + 'static,
     serve: impl Fn(PublicKey, Link) -> F + Clone + Send + 'static,
 ) {
     while let Some(incoming) = endpoint.accept().await {
-        let pass = match door.knock(incoming.remote_address().ip(), incoming.remote_address_validated()) {
-            Entry::Granted(pass) => pass,
-            Entry::MustProveAddress => {
+        let pass = match limiter.admit(incoming.remote_address().ip(), incoming.remote_address_validated()) {
+            Admission::Granted(pass) => pass,
+            Admission::MustProveAddress => {
                 let _ = incoming.retry();
                 continue;
             }
-            Entry::Denied => {
+            Admission::Denied => {
                 incoming.ignore();
                 continue;
             }
@@ -72,7 +72,7 @@ async fn admit(
     incoming: Incoming,
     port: Port,
     cluster: ClusterTag,
-    judge: impl Fn(&PublicKey) -> Result<(), Rebuff>,
+    judge: impl Fn(&PublicKey) -> Result<(), CloseReason>,
 ) -> Option<(PublicKey, Link)> {
     let connection = incoming.await.ok()?;
     let identity = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
@@ -82,12 +82,12 @@ async fn admit(
     for _ in 0..port.streams() {
         let (send, mut receive) = connection.accept_bi().await.ok()?;
         let greeted = hello.receive(&mut receive).await?.map(|agreed| wire_version = agreed);
-        if let Err(rebuff) = greeted.and(verdict) {
-            match (rebuff, verdict) {
-                (Rebuff::OtherVersion, Ok(())) => tracing::warn!("turned away key {key:.8}: {rebuff}"),
-                _ => tracing::debug!("turned away {} with key {key:.8}: {rebuff:?}", connection.remote_address()),
+        if let Err(close_reason) = greeted.and(verdict) {
+            match (close_reason, verdict) {
+                (CloseReason::OtherVersion, Ok(())) => tracing::warn!("turned away key {key:.8}: {close_reason}"),
+                _ => tracing::debug!("turned away {} with key {key:.8}: {close_reason:?}", connection.remote_address()),
             }
-            rebuff.close(&connection, "");
+            close_reason.close(&connection, "");
             return None;
         }
         streams.push((send, receive));

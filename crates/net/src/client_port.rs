@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::dial::Link;
 use crate::frame::{Budget, ReadError, read_frames};
-use crate::{Account, Outbox, Port, Rebuff, Received, accept, endpoint};
+use crate::{ClientQuota, CloseReason, Outbox, Port, Received, accept, endpoint};
 
 /// A revoked key is served nothing more, but an admin who steps down must still get that reply.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ pub enum ClientEvent {
 pub type Allowlist = Arc<dyn Fn(&PublicKey) -> bool + Send + Sync>;
 
 /// Takes each event with its connection's number, and its key's account. It must not block.
-type Deliver = Box<dyn Fn(u64, &Arc<Account>, ClientEvent) + Send + Sync>;
+type Deliver = Box<dyn Fn(u64, &Arc<ClientQuota>, ClientEvent) + Send + Sync>;
 
 pub struct ClientPort {
     endpoint: Endpoint,
@@ -48,7 +48,7 @@ pub struct ClientPort {
     inbound: Arc<Semaphore>,
     outbound: Arc<Semaphore>,
     /// Of the keys that are connected, or in debt.
-    accounts: Mutex<HashMap<PublicKey, Arc<Account>>>,
+    quotas: Mutex<HashMap<PublicKey, Arc<ClientQuota>>>,
     deliver: Deliver,
 }
 
@@ -61,7 +61,7 @@ impl ClientPort {
         cluster: ClusterTag,
         key: &SecretKey,
         address: &str,
-        deliver: impl Fn(u64, &Arc<Account>, ClientEvent) + Send + Sync + 'static,
+        deliver: impl Fn(u64, &Arc<ClientQuota>, ClientEvent) + Send + Sync + 'static,
     ) -> io::Result<Arc<Self>> {
         let port = Arc::new(Self {
             endpoint: accept::listen(Port::Clients, address, key)?,
@@ -70,7 +70,7 @@ impl ClientPort {
             opened: AtomicU64::new(0),
             inbound: Arc::new(Semaphore::new(ALL_INBOUND_BYTES)),
             outbound: Arc::new(Semaphore::new(ALL_OUTBOUND_BYTES)),
-            accounts: Mutex::default(),
+            quotas: Mutex::default(),
             deliver: Box::new(deliver),
         });
         tokio::spawn(port.clone().accept(cluster));
@@ -87,20 +87,20 @@ impl ClientPort {
         let _ = allowlist.wait_for(Option::is_some).await;
         let doorman = self.clone();
         let judge = move |key: &PublicKey| match knows(&allowlist.borrow(), key) {
-            false => Err(Rebuff::UnknownKey),
-            true if doorman.account(key).is_cut_off() => Err(Rebuff::CutOff),
+            false => Err(CloseReason::UnknownKey),
+            true if doorman.quota(key).is_cut_off() => Err(CloseReason::CutOff),
             true => Ok(()),
         };
         let serve = move |key, link| self.clone().serve(key, link);
         accept::accept((endpoint, Arc::default()), Port::Clients, cluster, judge, serve).await;
     }
 
-    fn account(&self, key: &PublicKey) -> Arc<Account> {
-        let mut accounts = self.accounts.lock().expect("nothing panics while it is held");
-        if accounts.len() >= 2 * MAX_CONNECTIONS {
-            accounts.retain(|_, account| Arc::strong_count(account) > 1 || !account.owes_nothing());
+    fn quota(&self, key: &PublicKey) -> Arc<ClientQuota> {
+        let mut quotas = self.quotas.lock().expect("nothing panics while it is held");
+        if quotas.len() >= 2 * MAX_CONNECTIONS {
+            quotas.retain(|_, quota| Arc::strong_count(quota) > 1 || !quota.owes_nothing());
         }
-        accounts.entry(*key).or_insert_with(|| Arc::new(Account::new())).clone()
+        quotas.entry(*key).or_insert_with(|| Arc::new(ClientQuota::new())).clone()
     }
 
     pub async fn close(&self) {
@@ -109,34 +109,34 @@ impl ClientPort {
     }
 
     async fn serve(self: Arc<Self>, key: PublicKey, Link { connection, mut streams, wire_version }: Link) {
-        let account = self.account(&key);
-        let (Ok(_own), Ok(_place)) = (account.places.try_acquire(), self.places.try_acquire()) else {
-            return Rebuff::Full.close(&connection, "");
+        let quota = self.quota(&key);
+        let (Ok(_own), Ok(_place)) = (quota.places.try_acquire(), self.places.try_acquire()) else {
+            return CloseReason::Full.close(&connection, "");
         };
-        let _wide = account.wide_places.try_acquire().inspect(|_| endpoint::widen(&connection, Port::Clients));
+        let _wide = quota.wide_places.try_acquire().inspect(|_| endpoint::widen(&connection, Port::Clients));
         let number = self.opened.fetch_add(1, Ordering::Relaxed);
-        let deliver = |event| (self.deliver)(number, &account, event);
+        let deliver = |event| (self.deliver)(number, &quota, event);
         let (send, receive) = streams.remove(0);
-        let outbound = Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES).within([&account.outbound, &self.outbound]);
+        let outbound = Budget::new(OUTBOUND_BYTES, OUTBOUND_FRAMES).within([&quota.outbound, &self.outbound]);
         let (outbox, writer) = Outbox::open(send, wire_version, outbound);
         deliver(ClientEvent::Connected(key, outbox));
         let revoked = async {
             let _ = self.allowlist.subscribe().wait_for(|allowlist| !knows(allowlist, &key)).await.map(drop);
             tokio::time::sleep(FAREWELL).await;
         };
-        let budget = Budget::new(INBOUND_BYTES, INBOUND_FRAMES).within([&account.inbound, &self.inbound]);
-        let budget = budget.paced_by(&account.waste);
+        let budget = Budget::new(INBOUND_BYTES, INBOUND_FRAMES).within([&quota.inbound, &self.inbound]);
+        let budget = budget.paced_by(&quota.waste);
         tokio::select! {
             error = read_frames(receive, MAX_REQUEST_FRAME_BYTES, budget, |frame| deliver(ClientEvent::Frame(frame))) => {
                 if let ReadError::TooLarge { .. } = error {
                     deliver(ClientEvent::Oversized);
-                    Rebuff::FrameTooLarge.close(&connection, &error.to_string());
+                    CloseReason::FrameTooLarge.close(&connection, &error.to_string());
                 }
             }
             _ = writer => {}
             _ = connection.closed() => {}
-            () = account.offended.notified() => Rebuff::CutOff.close(&connection, ""),
-            () = revoked => Rebuff::UnknownKey.close(&connection, ""),
+            () = quota.offended.notified() => CloseReason::CutOff.close(&connection, ""),
+            () = revoked => CloseReason::UnknownKey.close(&connection, ""),
         }
         deliver(ClientEvent::Disconnected);
     }

@@ -15,11 +15,11 @@ use rustls::AlertDescription;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use crate::{Destination, Hello, Port, Rebuff, endpoint, tls};
+use crate::{CloseReason, Destination, Hello, Port, endpoint, tls};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
-const REBUFFED_PAUSE: Duration = Duration::from_secs(1);
+const REFUSED_PAUSE: Duration = Duration::from_secs(1);
 const MAX_ADDRESSES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,7 +29,7 @@ pub enum DialError {
     #[error("it holds another key than the cluster file gives")]
     OtherKey,
     #[error("{0}")]
-    Rebuffed(Rebuff),
+    Refused(CloseReason),
     #[error("the connection closed")]
     Closed,
     #[error("{0}")]
@@ -42,13 +42,18 @@ impl DialError {
         matches!(
             self,
             Self::OtherKey
-                | Self::Rebuffed(Rebuff::OtherVersion | Rebuff::OtherCluster | Rebuff::OtherMode | Rebuff::UnknownKey)
+                | Self::Refused(
+                    CloseReason::OtherVersion
+                        | CloseReason::OtherCluster
+                        | CloseReason::OtherMode
+                        | CloseReason::UnknownKey
+                )
         )
     }
 
     pub(super) async fn pause(&self) {
-        tokio::time::sleep(if matches!(self, Self::Rebuffed(_) | Self::OtherKey) {
-            REBUFFED_PAUSE
+        tokio::time::sleep(if matches!(self, Self::Refused(_) | Self::OtherKey) {
+            REFUSED_PAUSE
         } else {
             REDIAL_PAUSE
         })
@@ -67,7 +72,7 @@ impl From<ConnectionError> for DialError {
             ConnectionError::TimedOut => Self::TimedOut,
             ConnectionError::TransportError(error) if error.code == not_pinned => Self::OtherKey,
             ConnectionError::ApplicationClosed(close) => {
-                Rebuff::from_code(close.error_code.into()).map_or(Self::Closed, Self::Rebuffed)
+                CloseReason::from_code(close.error_code.into()).map_or(Self::Closed, Self::Refused)
             }
             _ => Self::Closed,
         }
@@ -122,7 +127,7 @@ impl Dialer {
         }
         let (connection, _) = select_ok(attempts).await?;
         match timeout(HANDSHAKE_TIMEOUT, self.greet(&connection)).await {
-            Ok(Some(greeted)) => greeted.map_err(DialError::Rebuffed),
+            Ok(Some(greeted)) => greeted.map_err(DialError::Refused),
             Ok(None) => Err(DialError::ending(&connection)),
             Err(_) => Err(DialError::TimedOut),
         }
@@ -142,7 +147,7 @@ impl Dialer {
         Ok(timeout(HANDSHAKE_TIMEOUT, connecting).await.map_err(|_| DialError::TimedOut)??)
     }
 
-    async fn greet(&self, connection: &Connection) -> Option<Result<Link, Rebuff>> {
+    async fn greet(&self, connection: &Connection) -> Option<Result<Link, CloseReason>> {
         let mut streams = Vec::new();
         for _ in 0..self.port.streams() {
             let (mut send, receive) = connection.open_bi().await.ok()?;

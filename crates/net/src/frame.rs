@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
-use crate::meter::Meter;
+use crate::rate_limiter::RateLimiter;
 
 /// A frame that is not read or written within this long ends its connection, and frees its budget.
 const STALL: Duration = Duration::from_secs(30);
@@ -36,7 +36,7 @@ pub struct Budget {
     /// The least that a frame costs, which bounds the number of small ones.
     least_cost: usize,
     /// While this is in debt, nothing more is read.
-    meter: Option<Arc<Meter>>,
+    rate_limiter: Option<Arc<RateLimiter>>,
 }
 
 /// Returns its share of a budget when it is dropped.
@@ -44,7 +44,7 @@ pub struct Permit([Option<OwnedSemaphorePermit>; 3]);
 
 impl Budget {
     pub fn new(bytes: usize, frames: usize) -> Self {
-        Self { pools: vec![Arc::new(Semaphore::new(bytes))], least_cost: bytes / frames, meter: None }
+        Self { pools: vec![Arc::new(Semaphore::new(bytes))], least_cost: bytes / frames, rate_limiter: None }
     }
 
     pub fn within(mut self, shared: [&Arc<Semaphore>; 2]) -> Self {
@@ -52,13 +52,15 @@ impl Budget {
         self
     }
 
-    pub fn paced_by(self, meter: &Arc<Meter>) -> Self {
-        Self { meter: Some(meter.clone()), ..self }
+    pub fn paced_by(self, rate_limiter: &Arc<RateLimiter>) -> Self {
+        Self { rate_limiter: Some(rate_limiter.clone()), ..self }
     }
 
     async fn take(&self, bytes: usize) -> Permit {
         let (cost, mut permit) = (bytes.max(self.least_cost) as u32, Permit(Default::default()));
-        while let Some(debt) = self.meter.as_ref().map(|meter| meter.debt()).filter(|debt| !debt.is_zero()) {
+        while let Some(debt) =
+            self.rate_limiter.as_ref().map(|rate_limiter| rate_limiter.debt()).filter(|debt| !debt.is_zero())
+        {
             tokio::time::sleep(debt).await;
         }
         for (held, pool) in permit.0.iter_mut().zip(&self.pools) {

@@ -16,7 +16,7 @@ const HELLO_BYTES: usize = 2 + 2 + 32 + 1;
 
 /// Why the other side closed a connection. It travels as a number, so no stranger's text reaches a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Rebuff {
+pub enum CloseReason {
     #[error("it speaks no wire version that this program does; upgrade the older of the two")]
     OtherVersion = 1,
     #[error("it belongs to another cluster: the cluster ids differ")]
@@ -33,7 +33,7 @@ pub enum Rebuff {
     CutOff = 7,
 }
 
-impl Rebuff {
+impl CloseReason {
     pub fn from_code(code: u64) -> Option<Self> {
         let all = [
             Self::OtherVersion,
@@ -44,7 +44,7 @@ impl Rebuff {
             Self::OtherMode,
             Self::CutOff,
         ];
-        all.into_iter().find(|&rebuff| rebuff as u64 == code)
+        all.into_iter().find(|&close_reason| close_reason as u64 == code)
     }
 
     pub fn close(self, connection: &Connection, detail: &str) {
@@ -69,7 +69,7 @@ impl Hello {
     }
 
     /// Reads the other side's, and returns the wire version of the link. `None` if the connection ended first.
-    pub(super) async fn receive(self, stream: &mut RecvStream) -> Option<Result<u16, Rebuff>> {
+    pub(super) async fn receive(self, stream: &mut RecvStream) -> Option<Result<u16, CloseReason>> {
         let mut bytes = [0; HELLO_BYTES];
         stream.read_exact(&mut bytes).await.ok()?;
         let (versions, tag) = bytes.split_at(4);
@@ -77,11 +77,11 @@ impl Hello {
             (codec::decode(versions).ok()?, codec::decode::<ClusterTag>(tag).ok());
         let agreed = newest.min(self.newest);
         Some(if agreed < oldest.max(self.oldest) {
-            Err(Rebuff::OtherVersion)
+            Err(CloseReason::OtherVersion)
         } else if theirs.is_none_or(|theirs| theirs.mode != self.cluster.mode) {
-            Err(Rebuff::OtherMode)
+            Err(CloseReason::OtherMode)
         } else if theirs != Some(self.cluster) {
-            Err(Rebuff::OtherCluster)
+            Err(CloseReason::OtherCluster)
         } else {
             Ok(agreed)
         })

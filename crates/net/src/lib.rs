@@ -4,29 +4,29 @@
 //! is full, a frame is dropped, and the protocol resends it. Every queue has a budget in bytes.
 
 mod accept;
-mod account;
 mod client_port;
 mod connection_ids;
 mod dial;
-mod door;
 mod endpoint;
 mod frame;
 mod hello;
-mod meter;
+mod limiter;
 mod peer_port;
+mod quota;
+mod rate_limiter;
 mod replica_links;
 mod tls;
 
-pub use account::Account;
 pub use client_port::{Allowlist, ClientEvent, ClientPort};
 pub use connection_ids::ConnectionIds;
 pub use dial::{DialError, Dialer, Link};
-pub use door::{Door, Entry};
 pub use endpoint::{SOCKET_BUFFER_BYTES, granted_buffer_bytes};
 pub use frame::{Frame, Outbox, Received};
-pub use hello::{Hello, Rebuff};
-pub use meter::Meter;
+pub use hello::{CloseReason, Hello};
+pub use limiter::{Admission, HandshakeLimiter};
 pub use peer_port::{PeerEvent, PeerPort};
+pub use quota::ClientQuota;
+pub use rate_limiter::RateLimiter;
 pub use replica_links::{LinkEvent, ReplicaLinks};
 
 /// Where a replica listens, and the key that it must prove there.

@@ -15,9 +15,9 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::dial::Link;
-use crate::door::Door;
 use crate::frame::{Budget, ReadError, read_frames};
-use crate::{Destination, DialError, Dialer, Frame, Outbox, Port, Rebuff, Received, accept, endpoint};
+use crate::limiter::HandshakeLimiter;
+use crate::{CloseReason, Destination, DialError, Dialer, Frame, Outbox, Port, Received, accept, endpoint};
 
 /// For each peer, stream and direction.
 const QUEUE_BYTES: usize = 16 * MIB;
@@ -34,7 +34,7 @@ type Deliver = Box<dyn Fn(PeerEvent) + Send + Sync>;
 
 pub struct PeerPort {
     endpoint: Endpoint,
-    door: Arc<Door>,
+    limiter: Arc<HandshakeLimiter>,
     runtime: Handle,
     me: ReplicaId,
     dialer: Arc<Dialer>,
@@ -65,7 +65,7 @@ impl PeerPort {
         let port = Arc::new(Self {
             dialer: Arc::new(Dialer::new(Port::Peers, cluster, key.clone()).preferring(&endpoint)?),
             endpoint,
-            door: Arc::default(),
+            limiter: Arc::default(),
             runtime: Handle::current(),
             me,
             peers: watch::Sender::new(None),
@@ -97,9 +97,9 @@ impl PeerPort {
             inbound: std::array::from_fn(|_| Budget::new(QUEUE_BYTES, INBOUND_FRAMES)),
             deliver: (self.sink)(id),
         });
-        let (door, address) = (self.door.clone(), peer.destination.address.to_string());
+        let (limiter, address) = (self.limiter.clone(), peer.destination.address.to_string());
         self.runtime.spawn(async move {
-            tokio::net::lookup_host(address).await.into_iter().flatten().for_each(|found| door.reserve(found.ip()));
+            tokio::net::lookup_host(address).await.into_iter().flatten().for_each(|found| limiter.reserve(found.ip()));
         });
         if id < self.me {
             let (peer, dialer) = (peer.clone(), self.dialer.clone());
@@ -110,10 +110,10 @@ impl PeerPort {
 
     async fn accept(self: Arc<Self>, cluster: ClusterTag) {
         let _ = self.peers.subscribe().wait_for(Option::is_some).await;
-        let (entrance, doorman) = ((self.endpoint.clone(), self.door.clone()), self.clone());
-        let judge = move |key: &PublicKey| doorman.caller(key).map(drop).ok_or(Rebuff::UnknownKey);
+        let (entrance, doorman) = ((self.endpoint.clone(), self.limiter.clone()), self.clone());
+        let judge = move |key: &PublicKey| doorman.caller(key).map(drop).ok_or(CloseReason::UnknownKey);
         accept::accept(entrance, Port::Peers, cluster, judge, move |key, link| {
-            self.door.reserve(link.connection.remote_address().ip());
+            self.limiter.reserve(link.connection.remote_address().ip());
             endpoint::widen(&link.connection, Port::Peers);
             let caller = self.caller(&key);
             async move {
@@ -196,7 +196,7 @@ impl Peer {
         }
         if let (Some(error @ ReadError::TooLarge { .. }), ..) = select_all(lanes).await {
             (self.deliver)(PeerEvent::Oversized);
-            Rebuff::FrameTooLarge.close(&connection, &error.to_string());
+            CloseReason::FrameTooLarge.close(&connection, &error.to_string());
         }
         let ending = DialError::ending(&connection);
         if self.current().take_if(|(current, _)| current.stable_id() == connection.stable_id()).is_some() {

@@ -95,7 +95,7 @@ impl ClusterClock {
         theirs.sort_unstable();
         let near = |time: Millis| theirs.iter().filter(|other| other.abs_diff(time) <= self.bound).count();
         // One that an honest voter has reached.
-        let Some(&reached) = theirs.iter().nth_back(faults.witnesses() - 1) else { return };
+        let Some(&reached) = theirs.iter().nth_back(faults.weak_quorum() - 1) else { return };
         // One that has started since a leap joins those who saw it.
         let saw_leap = |peer: &&(ClockReading, Millis, Ticks)| {
             peer.0.wanted_offset.is_some_and(|wanted| wanted < self.chain.offset)

@@ -5,8 +5,10 @@ use quorate_consensus::CertifiedBatch;
 use quorate_consensus::stamp::{Memory, Position, Stamp};
 use quorate_types::crypto::{Certificate, Claims, Digest, Invalid, Signed, Verifiable};
 use quorate_types::limits::{MAX_FETCHED_BLOCKS, MAX_REPORTED_GAPS};
-use quorate_types::message::{Batch, Checkpoint, Chunk, Download, Header, Offer, Part, Request, Retirement, Steps};
-use quorate_types::proof::Ancestry;
+use quorate_types::message::{
+    Batch, Checkpoint, Chunk, Download, EpochChanges, Header, Offer, QueryChunk, Request, Retirement,
+};
+use quorate_types::proof::HistoryProof;
 use quorate_types::{Epoch, Height, HeightSet, WireVersion, codec};
 
 use crate::ClockReading;
@@ -30,8 +32,8 @@ pub enum PeerMessage {
     /// The sender has run and synced the block that ends this epoch.
     Closing(Signed<Header>),
     /// These two are checked by the replica, against the epochs that it knows.
-    Steps(Steps),
-    Ancestry(Box<Ancestry>),
+    EpochChanges(EpochChanges),
+    HistoryProof(Box<HistoryProof>),
     /// It goes ahead of the votes that it counts.
     Stamp(Stamp),
     /// Keep this stamp, in place of any up to that position, and echo what you then hold.
@@ -53,7 +55,7 @@ pub enum PeerMessage {
     History {
         last: Height,
         skip: u32,
-        part: Option<Part>,
+        part: Option<QueryChunk>,
     },
     Clock(ClockReading),
     /// The replica checks it, against the newest admins that it knows.
@@ -113,7 +115,7 @@ impl PeerMessage {
     }
 
     pub fn is_proposal(&self) -> bool {
-        matches!(self.as_pbft(), Some(quorate_consensus::pbft::Message::Proposal(..)))
+        matches!(self.as_pbft(), Some(quorate_consensus::pbft::Message::PrePrepare(..)))
     }
 
     /// The epoch whose members it must be checked against, if it holds any member's word as a voter.
@@ -144,7 +146,7 @@ impl PeerMessage {
             self,
             Self::Body(..)
                 | Self::Blocks(_)
-                | Self::Ancestry(_)
+                | Self::HistoryProof(_)
                 | Self::Offer(_)
                 | Self::Chunk(_)
                 | Self::NoSnapshot
@@ -186,8 +188,8 @@ impl Verifiable for PeerMessage {
             | Self::Body(..)
             | Self::Chunk(_)
             | Self::NoSnapshot
-            | Self::Steps(_)
-            | Self::Ancestry(_) => Ok(()),
+            | Self::EpochChanges(_)
+            | Self::HistoryProof(_) => Ok(()),
         }
     }
 }

@@ -79,7 +79,7 @@ fn write_page(html: &mut String, Run { world, violation }: &Run) -> fmt::Result 
 }
 
 fn lanes(world: &World) -> Vec<(usize, String)> {
-    let kind = |id| if world.lineage.first().is_voter(id) { "replica" } else { "learner" };
+    let kind = |id| if world.epoch_chain.first().is_voter(id) { "replica" } else { "learner" };
     let replicas = world.hosts.iter().enumerate();
     let replicas =
         replicas.map(|(at, host)| (MARGIN + at * LANE, format!("{} {} ({})", kind(host.id()), host.id(), host.role)));

@@ -12,7 +12,7 @@ use quorate_replica::Disk;
 use quorate_replica::execution::{Change, Executed, StateReader, StoreError, Tip};
 use quorate_types::crypto::Digest;
 use quorate_types::crypto::merkle::Frontier;
-use quorate_types::message::{Batch, Entry, Header, Outcome, RequestId};
+use quorate_types::message::{Batch, Header, Outcome, RequestId, StateEntry};
 use quorate_types::proof::Block;
 use quorate_types::{Height, HeightSet, Nonce};
 
@@ -52,7 +52,7 @@ enum Write {
     Missing(RangeInclusive<Height>),
     Prune(Height),
     ClearStaging,
-    Stage(Vec<Entry>),
+    Stage(Vec<StateEntry>),
     Install(Option<Tip>, Rot<Vec<u8>>),
 }
 
@@ -395,7 +395,7 @@ impl Disk for MemoryDisk {
         self.write(Write::ClearStaging)
     }
 
-    fn stage(&mut self, entries: &[Entry]) -> Result<(), StoreError> {
+    fn stage(&mut self, entries: &[StateEntry]) -> Result<(), StoreError> {
         self.write(Write::Stage(entries.to_vec()))
     }
 

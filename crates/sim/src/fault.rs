@@ -11,7 +11,7 @@ use quorate_types::membership::Mode;
 /// A machine's number. Replica I runs on host I; twins and then clients come after.
 pub type HostId = usize;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Hosts(pub u128);
 
 impl Hosts {
@@ -36,7 +36,7 @@ impl fmt::Debug for Hosts {
 }
 
 /// Named as in PBFT. Each Paxos message counts as the one that does the like job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Traffic {
     Request,
     Proposal,
@@ -80,7 +80,7 @@ impl Traffic {
 
     pub fn of(message: &PeerMessage) -> Self {
         match (message, message.as_pbft()) {
-            (_, Some(Message::Proposal(..))) => Self::Proposal,
+            (_, Some(Message::PrePrepare(..))) => Self::Proposal,
             (_, Some(Message::Prepare(_))) => Self::Prepare,
             (_, Some(Message::Commit(_) | Message::Decided(_))) => Self::Commit,
             (_, Some(Message::Complaints(_))) => Self::Complaint,
@@ -96,7 +96,7 @@ impl Traffic {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Fault {
     Loss {
         percent: u32,
@@ -202,7 +202,7 @@ pub enum Fault {
     Change(Amendment),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum CopyOf {
     /// The store can tell that it is a copy.
     Files,
@@ -211,7 +211,7 @@ pub enum CopyOf {
     Nothing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Amendment {
     AddLearner,
     Promote,
@@ -232,7 +232,7 @@ impl Fault {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Episode {
     /// Its place in the seed's full schedule, which shrinking keeps.
     pub number: usize,

@@ -3,23 +3,21 @@
 //! One seed draws the cluster, its liars and its faults. The faults then heal, the liars keep lying,
 //! and every honest replica and client must make progress. The checkers watch throughout.
 
+mod active_faults;
 pub mod adversary;
-mod business;
 mod campaign;
 pub mod check;
 pub mod diagram;
 mod disk;
-mod disk_faults;
 mod fault;
-mod faulty_client;
 mod host;
 mod marks;
 mod network;
-mod operator;
 mod plan;
 mod schedule;
 mod simulate;
 pub mod stage;
+mod timeline;
 mod trace;
 mod users;
 pub mod world;
@@ -55,7 +53,7 @@ pub fn run(mut plan: Plan, traced: bool) -> Run {
 fn live(world: &mut World) -> Result<(), Violation> {
     world.users.iter_mut().for_each(|user| (user.quota, user.short_lived) = (usize::MAX, true));
     world.run_for(plan::HEALED)?;
-    world.operator.wishes.clear();
+    world.operator.wanted.clear();
     let honest = &mut world.users[..world.plan.clients];
     honest.iter_mut().for_each(|user| (user.quota, user.short_lived) = (REQUESTS_AFTER_HEALING, false));
     // One client stays busy, so that a primary which serves only that one does not pass.

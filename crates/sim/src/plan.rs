@@ -19,7 +19,7 @@ use crate::fault::Episode;
 pub const HEALED: Millis = 9000;
 pub const MAX_DRAWN_REPLICAS: usize = 13;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Role {
     Honest,
     Byzantine(Kind),
@@ -57,10 +57,11 @@ pub struct Choices {
     pub only_faults: Option<Vec<usize>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Plan {
     pub seed: u64,
     /// The genesis is made with these.
+    #[serde(skip, default = "Applications::built_in")]
     pub applications: Applications,
     pub mode: Mode,
     /// The voters', then the learners', and then those of the hosts that are no members at first.
@@ -210,7 +211,7 @@ impl Plan {
 }
 
 fn draw_roles(rng: &mut ChaCha8Rng, replicas: usize, choices: &Choices) -> Vec<Role> {
-    let tolerated = choices.mode.faults(replicas).witnesses() - 1;
+    let tolerated = choices.mode.faults(replicas).weak_quorum() - 1;
     let drawn = if rng.random_ratio(3, 4) { tolerated } else { rng.random_range(0..=tolerated) };
     let faulty = choices.faulty.unwrap_or(if choices.adversary.is_some() { tolerated.max(1) } else { drawn });
     // Liars of one kind add up, and colluders are the ones that can fork a cluster.

@@ -176,7 +176,7 @@ impl Stage {
         let (change, before) = (self.world.change_for(amendment).unwrap(), self.world.members.epoch());
         let id = self.world.enact(change);
         self.outcome(id, 10 * T);
-        self.within(5 * T, |world| world.lineage.newest().epoch() > before);
+        self.within(5 * T, |world| world.epoch_chain.newest().epoch() > before);
     }
 
     pub fn fresh_batch(&mut self, proposer: HostId) -> Batch {
@@ -191,8 +191,8 @@ impl Stage {
     }
 
     pub fn sign<S: Statement>(&self, host: HostId, statement: S) -> Signed<S> {
-        let seat = &self.world.hosts[host].seat;
-        Signer::new(seat.lineage.first(), seat.id, seat.key.clone()).sign(statement)
+        let config = &self.world.hosts[host].config;
+        Signer::new(config.epoch_chain.first(), config.id, config.key.clone()).sign(statement)
     }
 
     pub fn say(&mut self, from: HostId, to: &[ReplicaId], message: Message) {
@@ -205,7 +205,7 @@ impl Stage {
 
     pub fn propose(&mut self, from: HostId, to: &[ReplicaId], (view, slot): (View, Height), batch: &Batch) -> Vote {
         let vote = Vote { view, slot, digest: batch.digest() };
-        self.say(from, to, Message::Proposal(self.sign(from, PrePrepare(vote)), batch.clone()));
+        self.say(from, to, Message::PrePrepare(self.sign(from, PrePrepare(vote)), batch.clone()));
         vote
     }
 

@@ -57,7 +57,7 @@ impl Trace {
 pub fn describe(message: &PeerMessage) -> String {
     let vote = |name, Vote { view, slot, digest }| format!("{name} view {view}, slot {slot}, batch {digest:?}");
     match (message, message.as_pbft()) {
-        (_, Some(Message::Proposal(proposal, _))) => vote("PRE-PREPARE", proposal.body.0),
+        (_, Some(Message::PrePrepare(proposal, _))) => vote("PRE-PREPARE", proposal.body.0),
         (_, Some(Message::Prepare(prepare))) => vote("PREPARE", prepare.body.0),
         (_, Some(Message::Commit(commit))) => vote("COMMIT", commit.body.0),
         (_, Some(Message::Decided(commits))) => vote("commit certificate", commits.body.0),
@@ -76,9 +76,11 @@ pub fn describe(message: &PeerMessage) -> String {
         (PeerMessage::Checkpoint(vote), _) => format!("CHECKPOINT {}, state {:?}", vote.body.height, vote.body.state),
         (PeerMessage::Stable(stable), _) => format!("stable checkpoint {}", stable.body.height),
         (PeerMessage::Blocks(blocks), _) => format!("{} blocks", blocks.len()),
-        (PeerMessage::Ancestry(ancestry), _) => format!("{} blocks of past epochs", ancestry.blocks.len()),
+        (PeerMessage::HistoryProof(history_proof), _) => {
+            format!("{} blocks of past epochs", history_proof.blocks.len())
+        }
         (PeerMessage::Closing(vote), _) => format!("epoch {} ends at block {}", vote.epoch, vote.body.height),
-        (PeerMessage::Steps(page), _) => format!("steps towards epoch {}", page.newest),
+        (PeerMessage::EpochChanges(page), _) => format!("steps towards epoch {}", page.newest),
         (PeerMessage::Offer(offer), _) => format!("offer of snapshot {}", offer.header.height),
         (PeerMessage::Chunk(chunk), _) => format!("{} entries of snapshot {}", chunk.entries.len(), chunk.height),
         (PeerMessage::History { last, .. }, _) => format!("old blocks up to {last}"),

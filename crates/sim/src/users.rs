@@ -1,30 +1,13 @@
-//! Simulated clients: the real [`Session`], and a workload whose every answer can be checked.
+//! A simulated client: the real [`Session`], and what it has asked and been told.
 
 use std::collections::BTreeMap;
 
-use quorate_app::Application;
-use quorate_app::kv::{self, Op};
-use quorate_client::session::{Output, Session};
-use quorate_replica::{ConnectionId, Input};
+use quorate_client::session::Session;
 use quorate_types::crypto::{PublicKey, SecretKey, Verifier};
-use quorate_types::message::{
-    AppId, Lack, Operations, Outcome, Part, Refusal, Request, RequestId, ToClient, ToReplica,
-};
-use quorate_types::proof::{Lineage, Receipt};
+use quorate_types::message::{Outcome, QueryChunk, QueryError, Refusal, RequestId};
+use quorate_types::proof::{EpochChain, Receipt};
 use quorate_types::testing::key;
-use quorate_types::{Millis, ReplicaId, codec};
-use rand::Rng;
-
-use crate::check::any_op;
-use crate::fault::HostId;
-use crate::host::Host;
-use crate::operator::ADMIN;
-use crate::world::{Happening, START_TIME, World};
-
-const USER_TICK: Millis = 50;
-const SHARED_KEYS: u8 = 3;
-/// Short enough that requests expire, and that their ids are forgotten, within a run.
-const SHORT_LIFETIME: Millis = 1500;
+use quorate_types::{Millis, ReplicaId};
 
 pub struct User {
     pub key: SecretKey,
@@ -32,17 +15,17 @@ pub struct User {
     pub requests: BTreeMap<RequestId, Option<Result<Outcome, Refusal>>>,
     pub receipts: BTreeMap<RequestId, Receipt>,
     /// The answers to a script's queries.
-    pub parts: Vec<Result<Part, Lack>>,
+    pub parts: Vec<Result<QueryChunk, QueryError>>,
     /// How many more requests it makes by itself, one at a time.
     pub quota: usize,
     pub short_lived: bool,
-    session: Session,
+    pub(crate) session: Session,
     unanswered: usize,
 }
 
 impl User {
-    pub(super) fn new(lineage: &Lineage, number: usize) -> Self {
-        let session = Session::new(lineage.clone(), Verifier::new([0; 32]));
+    pub(super) fn new(epoch_chain: &EpochChain, number: usize) -> Self {
+        let session = Session::new(epoch_chain.clone(), Verifier::new([0; 32]));
         Self {
             key: key("client", number),
             requests: BTreeMap::new(),
@@ -55,193 +38,30 @@ impl User {
         }
     }
 
-    pub fn lineage(&self) -> &Lineage {
-        self.session.lineage()
+    pub fn epoch_chain(&self) -> &EpochChain {
+        self.session.epoch_chain()
     }
 
     /// Whether a handshake with that replica would succeed.
-    fn knows(&self, (id, key): (ReplicaId, PublicKey)) -> bool {
+    pub(crate) fn knows(&self, (id, key): (ReplicaId, PublicKey)) -> bool {
         self.session.members().charter().key(id) == Some(key)
+    }
+
+    pub(crate) fn begin(&mut self, id: RequestId) {
+        self.requests.insert(id, None);
+        self.unanswered += 1;
+    }
+
+    pub(crate) fn finish(&mut self, id: RequestId, outcome: Result<Outcome, Refusal>) {
+        self.requests.insert(id, Some(outcome));
+        self.unanswered -= 1;
+    }
+
+    pub(crate) fn is_ready(&self, now: Millis) -> bool {
+        self.quota > 0 && self.unanswered == 0 && self.session.may_submit(now)
     }
 
     pub fn is_finished(&self) -> bool {
         self.quota == 0 && self.unanswered == 0
-    }
-}
-
-impl World {
-    /// Signs a request that first adds 1 to a key of its own, which counts how often it has run.
-    pub fn sign(&mut self, user: usize, op: &Op, lifetime: Millis) -> Request {
-        let request = self.sign_counted(user, &[(kv::ID, codec::encode(op))], lifetime);
-        self.checkers.called_kv(request.id(), op.clone());
-        request
-    }
-
-    pub fn sign_counted(&mut self, user: usize, rest: &[(AppId, Vec<u8>)], lifetime: Millis) -> Request {
-        let nonce: [u8; 16] = self.rng.random();
-        let count_runs = Op::Add { key: nonce[..8].to_vec(), amount: 1 };
-        let mut operations = Operations::one(kv::ID, &codec::encode(&count_runs)).expect("it is small");
-        rest.iter().for_each(|(app, operation)| operations.push(*app, operation).expect("an operation is too large"));
-        let expiry = self.time_of(user) + lifetime;
-        let request = Request::sign(self.members.cluster(), &self.users[user].key, nonce, expiry, operations);
-        self.checkers.called(request.id(), nonce[..8].to_vec());
-        request
-    }
-
-    /// Half of the clients share the replicas' leaps, and the rest keep the true time.
-    fn time_of(&self, user: usize) -> Millis {
-        let wall = (START_TIME + self.now).saturating_add_signed(if user.is_multiple_of(2) { 0 } else { self.leap() });
-        self.users[user].session.cluster_time(wall, self.now).unwrap_or(wall)
-    }
-
-    pub fn submit(&mut self, user: usize, request: Request) {
-        self.start_request(user, request, Session::prove);
-    }
-
-    /// Reads a key as the client library does: without ordering, where the cluster allows it.
-    pub fn read(&mut self, user: usize, key: Vec<u8>) -> RequestId {
-        let (op, expiry) = (Op::Get { key }, self.time_of(user) + self.members.rules().usual_lifetime());
-        let operations = Operations::one(kv::ID, &codec::encode(&op)).expect("it is small");
-        let request =
-            Request::sign(self.members.cluster(), &self.users[user].key, self.rng.random(), expiry, operations);
-        let id = request.id();
-        self.checkers.called_read(id, op, self.users[user].session.members().faults().readers() == 1);
-        self.start_request(user, request, Session::read);
-        id
-    }
-
-    fn start_request(&mut self, user: usize, request: Request, start: fn(&mut Session, Request, Millis)) {
-        let client = &mut self.users[user];
-        client.requests.insert(request.id(), None);
-        client.unanswered += 1;
-        start(&mut client.session, request, self.now);
-        self.flush_user(user);
-    }
-
-    pub(super) fn tick_user(&mut self, user: usize) {
-        self.after(USER_TICK, Happening::UserTick { user });
-        if user == ADMIN {
-            self.operate();
-        }
-        let client = &mut self.users[user];
-        client.session.tick(self.now);
-        let ready = client.quota > 0 && client.unanswered == 0 && client.session.may_submit(self.now);
-        if ready && self.plan.reader == Some(user) {
-            client.quota -= 1;
-            let key = self.any_key();
-            self.read(user, key);
-        } else if ready && self.rng.random_ratio(1, 5) {
-            client.quota -= 1;
-            let short = client.short_lived && self.rng.random_ratio(1, 3);
-            let lifetime = if short { SHORT_LIFETIME } else { self.members.rules().usual_lifetime() };
-            let own = self.any_of_its_own();
-            let request = if !own.is_empty() {
-                self.sign_counted(user, &own, lifetime)
-            } else if self.plan.ledger && self.rng.random() {
-                let business = self.any_business(user);
-                self.sign_counted(user, &business, lifetime)
-            } else {
-                let op = any_op(self.any_key(), &mut self.rng);
-                self.sign(user, &op, lifetime)
-            };
-            if user < self.plan.clients { self.submit(user, request) } else { self.misbehave(user, request) }
-        }
-        self.flush_user(user);
-    }
-
-    /// For the applications that are not built in, two times in three.
-    fn any_of_its_own(&mut self) -> Vec<(AppId, Vec<u8>)> {
-        let sample = |(id, application): (AppId, &dyn Application)| {
-            Some((id, application.sample_operation(self.rng.random()).filter(|_| self.rng.random_ratio(2, 3))?))
-        };
-        self.plan.applications.own().filter_map(sample).collect()
-    }
-
-    pub(super) fn any_key(&mut self) -> Vec<u8> {
-        vec![b'a' + self.rng.random_range(0..SHARED_KEYS)]
-    }
-
-    pub(super) fn answer_user(&mut self, user: usize, (from, key): (ReplicaId, PublicKey), message: ToClient) {
-        let client = &mut self.users[user];
-        match message {
-            _ if !client.knows((from, key)) => {}
-            ToClient::Part(_, part) => client.parts.push(part),
-            ToClient::Steps(page) => {
-                let (mut lineage, before) = (client.lineage().clone(), client.session.members().epoch());
-                let (more, known) = (lineage.follow(&page), lineage.newest().epoch());
-                if more {
-                    self.send_as_user(user, &[from], &ToReplica::Steps(known));
-                }
-                if known > before {
-                    self.lead_user_to(user, lineage);
-                }
-            }
-            message => client.session.receive(from, message, self.now),
-        }
-        self.flush_user(user);
-    }
-
-    fn flush_user(&mut self, user: usize) {
-        for output in self.users[user].session.take_outputs() {
-            match output {
-                Output::Send(to, message) => self.send_as_user(user, &to, &message),
-                Output::Receipt(receipt) => {
-                    self.checkers.given(&receipt, self.network.verifier());
-                    self.users[user].receipts.insert(receipt.request(), *receipt);
-                }
-                Output::Finished(id, outcome) => {
-                    outcome.iter().for_each(|outcome| self.checkers.returned(id, outcome));
-                    self.users[user].unanswered -= 1;
-                    self.users[user].requests.insert(id, Some(outcome));
-                }
-            }
-        }
-    }
-
-    /// The user's number is its remainder.
-    pub(super) fn connection(&self, user: usize, host: HostId) -> ConnectionId {
-        self.hosts[host].reconnections * self.users.len() as u64 + user as u64
-    }
-
-    pub(super) fn reconnect_users(&mut self, host: HostId) {
-        if self.hosts[host].status().is_some() {
-            (0..self.users.len()).for_each(|user| self.turn(host, Input::Disconnected(self.connection(user, host))));
-            self.hosts[host].reconnections += 1;
-            self.connect_users(host);
-        }
-    }
-
-    pub(super) fn connect_users(&mut self, host: HostId) {
-        for user in 0..self.users.len() {
-            self.turn(host, Input::Connected(self.connection(user, host), self.users[user].key.public()));
-            self.greet(user, host);
-        }
-    }
-
-    fn greet(&mut self, user: usize, host: HostId) {
-        let (client, seat) = (&mut self.users[user], &self.hosts[host].seat);
-        if client.knows((seat.id, seat.key.public())) {
-            client.session.connected(seat.id);
-        }
-    }
-
-    /// What a client's connections do when they have learnt of a later epoch.
-    pub(super) fn lead_user_to(&mut self, user: usize, lineage: Lineage) {
-        let (client, after) = (&mut self.users[user], lineage.newest().clone());
-        let before = client.session.members().charter().clone();
-        let changed = |id| before.key(id) != after.charter().key(id);
-        self.hosts.iter().map(Host::id).filter(|&id| changed(id)).for_each(|id| client.session.disconnected(id));
-        client.session.follow(lineage);
-        for host in 0..self.hosts.len() {
-            if changed(self.hosts[host].id()) && self.hosts[host].outlook().is_some() {
-                self.greet(user, host);
-            }
-        }
-        self.flush_user(user);
-    }
-
-    pub(super) fn disconnect_users(&mut self, host: HostId) {
-        let id = self.hosts[host].id();
-        self.users.iter_mut().for_each(|user| user.session.disconnected(id));
     }
 }

@@ -36,7 +36,7 @@ impl FaultModel {
     }
 
     /// The smallest size at which a set of voters holds an honest one.
-    pub fn witnesses(self) -> usize {
+    pub fn weak_quorum(self) -> usize {
         self.liars + 1
     }
 

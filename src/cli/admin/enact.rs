@@ -15,9 +15,9 @@ use serde_json::json;
 use super::allowance::{require_allowances, show_setting};
 use super::show_rights;
 use crate::cli::data::Caller;
-use crate::cli::draft::Draft;
+use crate::cli::output_file::OutputFile;
 use crate::cli::{Failure, Output, Target, files};
-use crate::config::Petition;
+use crate::config::SignedProposal;
 use crate::render::cluster::Status;
 use crate::render::{Bytes, change};
 
@@ -81,7 +81,11 @@ impl<'a> Session<'a> {
         Ok(Some(next))
     }
 
-    pub async fn enact(self, Petition { proposal, mut approvals }: Petition, force: bool) -> Result<(), Failure> {
+    pub async fn enact(
+        self,
+        SignedProposal { proposal, mut approvals }: SignedProposal,
+        force: bool,
+    ) -> Result<(), Failure> {
         check_approvals(self.cluster.members(), &self.governance, &proposal, &approvals).map_err(refused)?;
         let change = proposal.change.clone();
         if let Some(next) = self.next_members(&change)? {
@@ -174,7 +178,7 @@ impl<'a> Session<'a> {
         let mut json = json!({"epoch": epoch, "fingerprint": null});
         match self.archive.reach(epoch).await.map_err(Failure::from).and_then(|cluster| pin(target, &cluster)) {
             Ok(cluster) => {
-                let fingerprint = cluster.lineage().fingerprint().to_string();
+                let fingerprint = cluster.epoch_chain().fingerprint().to_string();
                 lines.push(format!(
                     "The cluster file has been rewritten: hand it out. Its fingerprint is {fingerprint}."
                 ));
@@ -213,7 +217,7 @@ impl<'a> Session<'a> {
     async fn new_epoch_is_stable(&self, reply: &Reply<Epoch>) -> bool {
         let is_stable = |its: &&ReplicaReport| its.epoch >= reply.result && its.stable_checkpoint >= reply.height;
         self.comes_true(|Survey { cluster, answers }| {
-            answers.values().flatten().filter(is_stable).count() >= cluster.members().faults().witnesses()
+            answers.values().flatten().filter(is_stable).count() >= cluster.members().faults().weak_quorum()
         })
         .await
     }
@@ -223,7 +227,7 @@ impl<'a> Session<'a> {
         self.comes_true(|Survey { cluster, answers }| {
             let others = || answers.iter().filter(|(id, _)| **id != changed).map(|(_, answer)| answer);
             let entered = others().flatten().filter(|its| its.epoch >= epoch).count();
-            entered >= cluster.members().faults().witnesses().min(others().count())
+            entered >= cluster.members().faults().weak_quorum().min(others().count())
         })
         .await
     }
@@ -249,13 +253,13 @@ fn decoded<T: borsh::BorshDeserialize>(
 /// It only adds to the file, so comments and edited addresses stay. Returns what the file then says.
 pub fn pin(target: &Target, known: &Cluster) -> Result<Cluster, Failure> {
     let (path, before) = (target.cluster_file()?, target.cluster()?);
-    let addition = known.changes_after(before.lineage().pinned());
+    let addition = known.changes_after(before.epoch_chain().pinned());
     if !addition.is_empty() {
         let text = files::read_text(path)? + &addition;
         let unfit =
             |cause| Failure::at(path, format!("it cannot take the changes: {cause}"), "Use a copy as quorate wrote it");
         Cluster::parse(&text).map_err(unfit)?;
-        Draft::rewrite(path, &text)?;
+        OutputFile::rewrite(path, &text)?;
     }
     target.cluster()
 }

@@ -1,14 +1,15 @@
 //! `admin`: proposes a change, gathers approvals for it offline, and submits it.
 
 mod allowance;
+mod change_command;
 mod enact;
 mod retire;
-mod wish;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use change_command::ChangeCommand;
 use clap::{Args, Subcommand};
 use enact::Session;
 use quorate_client::clock::unix_time;
@@ -19,13 +20,12 @@ use quorate_types::limits::{MAX_LISTED_KEYS, MAX_PROPOSAL_LIFETIME};
 use quorate_types::message::{Approvals, Change, Proposal, Retirement, Rights};
 use quorate_types::{Millis, Versions};
 use serde_json::json;
-use wish::Wish;
 
 use super::data::Caller;
-use super::draft::Draft;
 use super::files::{advise, require_absent, write_public};
+use super::output_file::OutputFile;
 use super::{Failure, Output};
-use crate::config::Petition;
+use crate::config::SignedProposal;
 use crate::render::{self, change, rights};
 
 #[derive(Args)]
@@ -52,7 +52,7 @@ enum Command {
         #[arg(long = "for", global = true, default_value = "7days", value_name = "DURATION", value_parser = parse_lifetime)]
         lifetime: Duration,
         #[command(subcommand)]
-        wish: Wish,
+        change_command: ChangeCommand,
     },
     /// Say what a proposal does and who has approved it, offline
     Show { file: PathBuf },
@@ -64,7 +64,7 @@ enum Command {
         files: Vec<PathBuf>,
     },
     #[command(flatten)]
-    Now(Wish),
+    Now(ChangeCommand),
     /// Add the changes since to the cluster file, which then trusts no retired key
     Pin,
     /// Say what a key may make each replica keep, and what it has used of that
@@ -89,18 +89,18 @@ impl Admin {
             caller.refuse_receipt()?;
         }
         match command {
-            Command::Propose { file, lifetime, wish } => {
+            Command::Propose { file, lifetime, change_command } => {
                 require_absent(&file)?;
-                let (proposal, cluster) = match wish.into_change(newest)? {
+                let (proposal, cluster) = match change_command.into_change(newest)? {
                     Change::Retire => target.cluster().map(|it| (Retirement::proposal(it.members().cluster()), it))?,
                     change => {
                         let session = Session::open(&caller, output).await?;
                         (session.propose(change, Some(lifetime))?, session.cluster().clone())
                     }
                 };
-                let petition = Petition { proposal, approvals: Approvals::new() };
-                write_public(&file, &petition.to_toml())?;
-                show(&petition, &cluster, output)
+                let signed_proposal = SignedProposal { proposal, approvals: Approvals::new() };
+                write_public(&file, &signed_proposal.to_toml())?;
+                show(&signed_proposal, &cluster, output)
             }
             Command::Show { file } => {
                 let cluster = target.cluster()?;
@@ -108,28 +108,28 @@ impl Admin {
             }
             Command::Approve { file } => {
                 let (cluster, key) = (target.cluster()?, target.key()?);
-                let mut petition = load(&file, &cluster)?;
+                let mut signed_proposal = load(&file, &cluster)?;
                 if !cluster.members().charter().admins.contains(&key.public())
-                    && !brings_in(&petition.proposal, &key.public())
+                    && !brings_in(&signed_proposal.proposal, &key.public())
                 {
                     return Err(Failure::no(
                         "this key is not an admin's in the cluster file",
                         "Give --key one that is, or if the admins have changed: quorate admin pin",
                     ));
                 }
-                require_current(&file, &petition.proposal)?;
-                petition.approvals.extend([petition.proposal.approve(&key)]);
-                Draft::rewrite(&file, &petition.to_toml())?;
-                show(&petition, &cluster, output)
+                require_current(&file, &signed_proposal.proposal)?;
+                signed_proposal.approvals.extend([signed_proposal.proposal.approve(&key)]);
+                OutputFile::rewrite(&file, &signed_proposal.to_toml())?;
+                show(&signed_proposal, &cluster, output)
             }
             Command::Submit { files } => {
-                let petition = pooled(&files, &target.cluster()?)?;
-                match petition.proposal.change {
-                    Change::Retire => retire::submit(target, petition.approvals, output).await,
-                    _ => Session::open(&caller, output).await?.enact(petition, force).await,
+                let signed_proposal = pooled(&files, &target.cluster()?)?;
+                match signed_proposal.proposal.change {
+                    Change::Retire => retire::submit(target, signed_proposal.approvals, output).await,
+                    _ => Session::open(&caller, output).await?.enact(signed_proposal, force).await,
                 }
             }
-            Command::Now(wish) => match wish.into_change(newest)? {
+            Command::Now(change_command) => match change_command.into_change(newest)? {
                 // These need no serial, so they void no proposal that is going round.
                 Change::Grant(key, permits) => {
                     show_rights(&key, &caller.run(Operation::grant(key, permits)).await?, output)
@@ -146,14 +146,14 @@ impl Admin {
                     let session = Session::open(&caller, output).await?;
                     let proposal = session.propose(change, None)?;
                     let approvals = Approvals::from([proposal.approve(&target.key()?)]);
-                    session.enact(Petition { proposal, approvals }, force).await
+                    session.enact(SignedProposal { proposal, approvals }, force).await
                 }
             },
             Command::Pin => {
                 let survey = target.survey().await?;
                 survey.require_quorum()?;
                 let pinned = enact::pin(target, &survey.cluster)?;
-                let (epoch, fingerprint) = (pinned.members().epoch(), pinned.lineage().fingerprint().to_string());
+                let (epoch, fingerprint) = (pinned.members().epoch(), pinned.epoch_chain().fingerprint().to_string());
                 let plain = format!(
                     "The cluster file trusts the members from epoch {epoch} on. Its fingerprint is {fingerprint}."
                 );
@@ -200,10 +200,11 @@ fn require_current(path: &Path, proposal: &Proposal) -> Result<(), Failure> {
     }
 }
 
-fn load(path: &Path, cluster: &Cluster) -> Result<Petition, Failure> {
-    let petition = Petition::load(path).map_err(advise("Give a file that `quorate admin propose` wrote"))?;
-    match (petition.proposal.cluster, cluster.members().cluster()) {
-        (its, own) if its == own => Ok(petition),
+fn load(path: &Path, cluster: &Cluster) -> Result<SignedProposal, Failure> {
+    let signed_proposal =
+        SignedProposal::load(path).map_err(advise("Give a file that `quorate admin propose` wrote"))?;
+    match (signed_proposal.proposal.cluster, cluster.members().cluster()) {
+        (its, own) if its == own => Ok(signed_proposal),
         (its, own) => Err(Failure::no(
             format!("{} is for another cluster: {its:.16}, and not {own:.16}", path.display()),
             "Give --cluster that cluster's file",
@@ -211,7 +212,7 @@ fn load(path: &Path, cluster: &Cluster) -> Result<Petition, Failure> {
     }
 }
 
-fn pooled(files: &[PathBuf], cluster: &Cluster) -> Result<Petition, Failure> {
+fn pooled(files: &[PathBuf], cluster: &Cluster) -> Result<SignedProposal, Failure> {
     let mut whole = load(&files[0], cluster)?;
     for file in &files[1..] {
         let copy = load(file, cluster)?;
@@ -227,7 +228,11 @@ fn pooled(files: &[PathBuf], cluster: &Cluster) -> Result<Petition, Failure> {
     Ok(whole)
 }
 
-fn show(Petition { proposal, approvals }: &Petition, cluster: &Cluster, output: Output) -> Result<(), Failure> {
+fn show(
+    SignedProposal { proposal, approvals }: &SignedProposal,
+    cluster: &Cluster,
+    output: Output,
+) -> Result<(), Failure> {
     let (charter, what) = (cluster.members().charter(), change::in_words(&proposal.change));
     let counted = approvals.keys().filter(|key| charter.admins.contains(key)).count();
     let line = |key| match (charter.admins.contains(key), brings_in(proposal, key)) {

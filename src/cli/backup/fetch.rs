@@ -9,8 +9,8 @@ use quorate_types::{Height, HeightSet, ReplicaId};
 
 use super::report;
 use crate::backup::{SaveError, Saving, Scope};
-use crate::cli::draft::{Draft, PRIVATE};
 use crate::cli::failure::ASK_STATUS;
+use crate::cli::output_file::{OutputFile, PRIVATE};
 use crate::cli::{Failure, Output, Target, progress};
 use crate::render::chain;
 
@@ -21,8 +21,8 @@ pub async fn fetch(
     (replica, scope): (Option<ReplicaId>, Scope<'_>),
     output: Output,
 ) -> Result<(), Failure> {
-    let draft = || path.map(|path| Draft::begin_new(path, PRIVATE)).transpose();
-    draft()?;
+    let output_file = || path.map(|path| OutputFile::begin_new(path, PRIVATE)).transpose();
+    output_file()?;
     let (archive, survey) = (target.archive()?, target.survey().await?);
     let members = survey.cluster.members();
     if let Some(id) = replica.filter(|id| !survey.answers.contains_key(id)) {
@@ -44,14 +44,14 @@ pub async fn fetch(
     // One replica's refusal may be a lie, so the rest are asked too. It is news only if another then obliges.
     let mut refusals = Vec::new();
     for source in sources {
-        match copy(&archive, (source, height), scope, draft()?).await? {
+        match copy(&archive, (source, height), scope, output_file()?).await? {
             Ok((offer, blocks)) => {
                 refusals.iter().for_each(|(id, error)| output.warn(format_args!("replica {id}: {error}")));
                 if let Err(error) = at_least {
                     output.warn(format_args!("{error}, so this snapshot may lack the latest writes"));
                 }
                 let subject = if path.is_some() { "The backup holds".into() } else { format!("Replica {source} has") };
-                let rests_on = chain::rests_on(archive.cluster().lineage(), offer.certificate.epoch);
+                let rests_on = chain::rests_on(archive.cluster().epoch_chain(), offer.certificate.epoch);
                 return report(&subject, &offer, (path.and(Some(&blocks)), &rests_on, true), output);
             }
             Err(SaveError::Source(SnapshotError::Refused(error))) => refusals.push((source, error)),
@@ -77,7 +77,7 @@ async fn copy(
     archive: &Archive,
     source: (ReplicaId, Height),
     scope: Scope<'_>,
-    mut draft: Option<Draft>,
+    mut output_file: Option<OutputFile>,
 ) -> Result<Result<(Offer, HeightSet), SaveError>, Failure> {
     let (mut saving, mut bytes) = match Saving::begin(archive, source, scope).await {
         Ok(begun) => begun,
@@ -87,11 +87,13 @@ async fn copy(
     let blocks = if matches!(scope, Scope::StateOnly) { 0 } else { checkpoint.height };
     let bar = progress::counting("entries and blocks", checkpoint.entries + blocks);
     loop {
-        draft.iter_mut().try_for_each(|draft| draft.write(&bytes))?;
+        output_file.iter_mut().try_for_each(|output_file| output_file.write(&bytes))?;
         bytes = match saving.next().await {
             Ok(Some(more)) => more,
             Ok(None) => {
-                return draft.map_or(Ok(()), Draft::finish).map(|()| Ok((saving.offer().clone(), saving.blocks)));
+                return output_file
+                    .map_or(Ok(()), OutputFile::finish)
+                    .map(|()| Ok((saving.offer().clone(), saving.blocks)));
             }
             Err(error) => return Ok(Err(error)),
         };

@@ -12,8 +12,8 @@ use quorate_replica::Disk;
 use quorate_replica::execution::{StoreError, Tip};
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::membership::Origin;
-use quorate_types::message::{Entry, Offer};
-use quorate_types::proof::{Block, Lineage};
+use quorate_types::message::{Offer, StateEntry};
+use quorate_types::proof::{Block, EpochChain};
 use quorate_types::{Height, HeightSet};
 
 use crate::audit::{AuditError, Rerun};
@@ -21,7 +21,7 @@ use crate::backup::{Backup, BackupError, Corroboration, Sink};
 use crate::cli::files::CHECK_PATH;
 use crate::cli::{Failure, progress};
 use crate::render::chain;
-use crate::store::NewFolder;
+use crate::store::NewDataDir;
 
 #[derive(Args, Clone, Default)]
 pub struct Earlier {
@@ -45,7 +45,7 @@ pub struct Checked {
     pub offer: Offer,
     pub origin: Origin,
     /// The cluster file's epochs, and any later ones that the backup has proved.
-    pub lineage: Lineage,
+    pub epoch_chain: EpochChain,
     pub blocks: HeightSet,
     pub rests_on: String,
     /// False if its state is one replica's word.
@@ -56,8 +56,9 @@ pub struct Checked {
 
 impl Trust {
     pub fn require(self, path: &Path, backup: &Checked) -> Result<(), Failure> {
-        let (epoch, own) = (backup.offer.certificate.epoch, backup.origin.cluster == backup.lineage.first().cluster());
-        if own && epoch < backup.lineage.pinned() && !self.trust_retired_keys {
+        let (epoch, own) =
+            (backup.offer.certificate.epoch, backup.origin.cluster == backup.epoch_chain.first().cluster());
+        if own && epoch < backup.epoch_chain.pinned() && !self.trust_retired_keys {
             return Err(Failure::no(
                 format!(
                     "{} was signed in epoch {epoch}, by keys that the cluster file has retired, so whoever holds those \
@@ -105,7 +106,7 @@ struct Passage<'a, S> {
 }
 
 impl<S: Sink> Sink for Passage<'_, S> {
-    fn entries(&mut self, entries: &[Entry]) -> Result<(), BackupError> {
+    fn entries(&mut self, entries: &[StateEntry]) -> Result<(), BackupError> {
         self.bar.inc(if self.is_last { entries.len() as u64 } else { 0 });
         if self.is_last { self.sink.entries(entries) } else { Ok(()) }
     }
@@ -141,13 +142,13 @@ pub fn check(
     applications: Applications,
 ) -> Result<Checked, Failure> {
     let backup = open(path)?;
-    let lineage = backup.check_signatures(cluster.recalled().lineage()).map_err(refusal(path))?;
+    let epoch_chain = backup.check_signatures(cluster.recalled().epoch_chain()).map_err(refusal(path))?;
     let (offer, origin, testimony) = (backup.offer().clone(), backup.as_origin(), backup.testimony().cloned());
     let (members, is_origin) =
-        (lineage.as_of(offer.certificate.epoch), lineage.first().genesis().origin == Some(origin));
+        (epoch_chain.as_of(offer.certificate.epoch), epoch_chain.first().genesis().origin == Some(origin));
     let (faults, voters) =
         (members.faults(), offer.certificate.signatures.keys().filter(|&&id| members.is_voter(id)).count());
-    let certified = is_origin || voters >= faults.witnesses();
+    let certified = is_origin || voters >= faults.weak_quorum();
     let undecided = !is_origin && testimony.as_ref().is_some_and(|testimony| testimony.decided < offer.header.height);
 
     let mut scratch = None;
@@ -166,7 +167,7 @@ pub fn check(
         return Err(refusal(path)(BackupError::Damaged("its state is not the one that its blocks lead to".into())));
     }
 
-    let usual = chain::rests_on(&lineage, offer.certificate.epoch);
+    let usual = chain::rests_on(&epoch_chain, offer.certificate.epoch);
     let rests_on = match testimony {
         _ if is_origin => "This rests on the cluster file, which names that very state as its start.".into(),
         None => usual,
@@ -189,13 +190,13 @@ pub fn check(
             format!("It was read from the folder of replica {id}. {proof}{}", voted.unwrap_or_default())
         }
     };
-    Ok(Checked { offer, origin, lineage, blocks, rests_on, proved: certified || replayed.is_some(), undecided })
+    Ok(Checked { offer, origin, epoch_chain, blocks, rests_on, proved: certified || replayed.is_some(), undecided })
 }
 
 struct Filling<D>(D);
 
 impl<D: Disk> Sink for Filling<D> {
-    fn entries(&mut self, entries: &[Entry]) -> Result<(), BackupError> {
+    fn entries(&mut self, entries: &[StateEntry]) -> Result<(), BackupError> {
         Ok(self.0.stage(entries)?)
     }
 
@@ -206,13 +207,13 @@ impl<D: Disk> Sink for Filling<D> {
 
 /// Returns the state's height, and the blocks that the files hold.
 pub fn fill(
-    folder: &NewFolder,
+    folder: &NewDataDir,
     path: &Path,
     earlier: &Earlier,
-    lineage: &Lineage,
+    epoch_chain: &EpochChain,
 ) -> Result<(Height, HeightSet), Failure> {
     let (backup, state) = (open(path)?, folder.open()?.1);
-    backup.check_signatures(lineage).map_err(refusal(path))?;
+    backup.check_signatures(epoch_chain).map_err(refusal(path))?;
     let (height, unstored) = (backup.offer().header.height, |error: StoreError| refusal(path)(error.into()));
     let mut filling = Filling(state.disk(None).map_err(unstored)?);
     filling.0.mark_missing(1..=height).map_err(unstored)?;

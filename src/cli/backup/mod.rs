@@ -17,7 +17,7 @@ use super::runtime::{on_one_thread, unless_stopped};
 use super::{Failure, Output, Target, files, rejoin};
 use crate::backup::Scope;
 use crate::render::time;
-use crate::store::NewFolder;
+use crate::store::NewDataDir;
 
 #[derive(Args)]
 pub struct Backups {
@@ -109,8 +109,8 @@ impl Backups {
                     ));
                 }
                 trust.require(file, &backup)?;
-                let folder = NewFolder::begin(&config.data, config.owner(), &rejoin::records_to_rejoin(&config))?;
-                let (height, _) = fill(&folder, file, earlier, config.cluster.lineage())?;
+                let folder = NewDataDir::begin(&config.data, config.owner(), &rejoin::records_to_rejoin(&config))?;
+                let (height, _) = fill(&folder, file, earlier, config.cluster.epoch_chain())?;
                 let what = format!("a data folder with the state after block {height}");
                 rejoin::report(&config, folder.finish()?, &what, output)
             }

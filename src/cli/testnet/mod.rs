@@ -11,8 +11,8 @@ use kept::{Home, Size};
 
 use super::runtime::{on_every_core, on_one_thread, unless_stopped};
 use super::{Failure, Output, Target};
+use crate::testnet::attack_client::{self, Attack};
 use crate::testnet::control::Order;
-use crate::testnet::rogue::{self, Attack};
 use crate::testnet::{Fault, Place};
 
 #[derive(Subcommand)]
@@ -99,7 +99,7 @@ impl Testnet {
             Self::Rogue { attack, target } => on_one_thread(async {
                 let cluster = target.cluster()?;
                 tokio::select! {
-                    ended = rogue::attack(attack, &cluster, target.key()?) => Ok(ended?),
+                    ended = attack_client::attack(attack, &cluster, target.key()?) => Ok(ended?),
                     _ = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())) => Ok(()),
                 }
             }),

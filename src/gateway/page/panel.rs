@@ -27,7 +27,7 @@ pub async fn render(gateway: &Gateway, detail: Detail) -> Markup {
         recent(&archive)
     );
     let status = Status::new(&survey);
-    let charges = proofs.map(|(cluster, proofs)| Charges::new(cluster.lineage(), &proofs));
+    let charges = proofs.map(|(cluster, proofs)| Charges::new(cluster.epoch_chain(), &proofs));
     html! {
         (health(&status, charges.as_ref().ok(), survey.cluster.members().faults().tolerated()))
         h2 { "Members" }

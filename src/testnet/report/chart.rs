@@ -51,9 +51,9 @@ fn frame(run: &Run, label: &str, bottom: f64, content: Markup) -> Markup {
                 text x=(x(run, seconds)) y=(bottom + 15.0) text-anchor="middle" { (seconds) " s" }
             }
             (content)
-            @for reign in run.leaders.iter().skip(1) {
-                line.change x1=(x(run, reign.from_s)) x2=(x(run, reign.from_s)) y1=(TOP) y2=(bottom) {
-                    title { "epoch " (reign.epoch) ", view " (reign.view) ": replica " (reign.leader) " leads" }
+            @for term in run.leaders.iter().skip(1) {
+                line.change x1=(x(run, term.from_s)) x2=(x(run, term.from_s)) y1=(TOP) y2=(bottom) {
+                    title { "epoch " (term.epoch) ", view " (term.view) ": replica " (term.leader) " leads" }
                 }
             }
         }
@@ -92,18 +92,18 @@ pub fn lines(run: &Run, title: &str, height: f64, series: &[Series]) -> Markup {
 }
 
 pub fn leaders(run: &Run) -> Markup {
-    let lanes = run.leaders.iter().map(|reign| reign.leader + 1).fold(run.replicas, u16::max);
+    let lanes = run.leaders.iter().map(|term| term.leader + 1).fold(run.replicas, u16::max);
     let top = |id: u16| TOP + LANE * f64::from(id);
-    let ends = run.leaders.iter().skip(1).map(|reign| reign.from_s).chain([run.seconds]);
+    let ends = run.leaders.iter().skip(1).map(|term| term.from_s).chain([run.seconds]);
     let content = html! {
         @for id in 0..lanes {
             text x=(LEFT - 6.0) y=(top(id) + 13.0) text-anchor="end" { "replica " (id) }
         }
-        @for (reign, end) in run.leaders.iter().zip(ends) {
-            @let from = x(run, reign.from_s);
-            rect.reign.liar[run.faulty.contains(&reign.leader)] x=(from) y=(top(reign.leader) + 3.0)
+        @for (term, end) in run.leaders.iter().zip(ends) {
+            @let from = x(run, term.from_s);
+            rect.term.liar[run.faulty.contains(&term.leader)] x=(from) y=(top(term.leader) + 3.0)
                 width=(tidy(x(run, end) - from).max(1.0)) height=(LANE - 6.0) {
-                title { "epoch " (reign.epoch) ", view " (reign.view) }
+                title { "epoch " (term.epoch) ", view " (term.view) }
             }
         }
     };

@@ -51,7 +51,7 @@ pub struct Run {
     pub peak_memory_mib: u64,
     pub timeline: Vec<Sample>,
     pub events: Vec<Episode>,
-    pub leaders: Vec<Reign>,
+    pub leaders: Vec<LeaderTerm>,
     pub processes: Vec<ProcessUse>,
     pub evidence: Vec<Charge>,
     pub fork: Option<Fork>,
@@ -108,7 +108,7 @@ pub struct Episode {
 }
 
 #[derive(Serialize)]
-pub struct Reign {
+pub struct LeaderTerm {
     pub from_s: f64,
     pub epoch: Epoch,
     pub view: View,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use quorate::audit::evidence;
 use quorate::config::layout::{PORTS_PER_REPLICA, write_key};
-use quorate::config::{Card, NodeConfig, Petition};
+use quorate::config::{Card, NodeConfig, SignedProposal};
 use quorate::store::{StateStore, VoteStore};
 use quorate::{Applications, Operation};
 use quorate_consensus::Record;
@@ -80,7 +80,7 @@ fn stores_read_whole(lab: &Lab) -> String {
         let config = NodeConfig::load(&lab.layout.node_file(id)).unwrap();
         let (votes, records) = VoteStore::open(&config.data, config.owner()).unwrap();
         let state = StateStore::open(&config.data, config.owner()).unwrap();
-        contents(config.cluster.lineage().clone().first(), &mut state.disk(&votes).unwrap(), &records)
+        contents(config.cluster.epoch_chain().clone().first(), &mut state.disk(&votes).unwrap(), &records)
     };
     (0..lab.size).map(read).collect()
 }
@@ -89,14 +89,14 @@ fn stores_read_whole(lab: &Lab) -> String {
 fn documents_are_unchanged(sample: &Path) {
     let text = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
     let cluster = quorate::Cluster::load(sample.join("cluster.toml")).unwrap();
-    let lineage = cluster.lineage().clone();
-    assert_eq!(lineage.pinned(), 1);
-    assert_eq!(cluster_text(lineage.clone(), write::addresses(lineage.first())), text("cluster.toml"));
+    let epoch_chain = cluster.epoch_chain().clone();
+    assert_eq!(epoch_chain.pinned(), 1);
+    assert_eq!(cluster_text(epoch_chain.clone(), write::addresses(epoch_chain.first())), text("cluster.toml"));
     assert_eq!(Card::parse(&text("replica.card")).unwrap().to_toml(), text("replica.card"));
-    assert_eq!(Petition::parse(&text("proposal.toml")).unwrap().to_toml(), text("proposal.toml"));
+    assert_eq!(SignedProposal::parse(&text("proposal.toml")).unwrap().to_toml(), text("proposal.toml"));
     assert_eq!(cluster.verify_receipt(&text("receipt.json")).unwrap().to_json(), text("receipt.json"));
-    let (lineage, proofs) = evidence::verify(&text("evidence.json"), &lineage).unwrap();
-    assert_eq!(evidence::to_json(&lineage, &proofs), text("evidence.json"));
+    let (epoch_chain, proofs) = evidence::verify(&text("evidence.json"), &epoch_chain).unwrap();
+    assert_eq!(evidence::to_json(&epoch_chain, &proofs), text("evidence.json"));
 }
 
 async fn opens_whole(sample: &Path, mode: Mode) {
@@ -142,4 +142,12 @@ async fn what_this_release_stores_opens_likewise() {
 fn no_byte_of_the_samples_has_changed() {
     let digest = blake3::hash(&codec::encode(&Vec::from_iter(files_in(Path::new(PINNED)))));
     assert_eq!(digest.to_string(), "a168131d60139421e03193d695f8f426b7205869fd8fc3e4f4a93a7acd3e60d4");
+}
+
+fn cluster_text(
+    chain: quorate_types::proof::EpochChain,
+    addresses: std::collections::BTreeMap<quorate_types::ReplicaId, quorate_types::Addresses>,
+) -> String {
+    let cluster = quorate::Cluster::of(chain, addresses);
+    cluster.to_toml() + &cluster.changes_after(0)
 }

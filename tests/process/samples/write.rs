@@ -5,8 +5,8 @@ use std::path::Path;
 
 use quorate::audit::evidence;
 use quorate::config::layout::{Layout, PORTS_PER_REPLICA};
-use quorate::config::{Card, NodeConfig, Petition};
-use quorate::store::{NewFolder, Owner};
+use quorate::config::{Card, NodeConfig, SignedProposal};
+use quorate::store::{NewDataDir, Owner};
 use quorate::{Applications, Permit};
 use quorate_app::kv::{self, Op};
 use quorate_app::{SYSTEM, ledger, log};
@@ -32,8 +32,8 @@ pub fn addresses(members: &Membership) -> BTreeMap<ReplicaId, Addresses> {
 
 pub fn voted_for(records: &[Record]) -> impl Iterator<Item = (Height, Digest)> {
     records.iter().filter_map(|record| match record {
-        Record::Pbft(pbft::Record::Accepted(proposal)) => Some((proposal.body.0.slot, proposal.body.0.digest)),
-        Record::Paxos(paxos::Record::Accepted(slot, proposal)) => Some((*slot, proposal.value)),
+        Record::Pbft(pbft::PbftRecord::Accepted(proposal)) => Some((proposal.body.0.slot, proposal.body.0.digest)),
+        Record::Paxos(paxos::PaxosRecord::Accepted(slot, proposal)) => Some((*slot, proposal.value)),
         _ => None,
     })
 }
@@ -87,14 +87,15 @@ fn history(mode: Mode) -> (World, RequestId) {
 
 /// The last replica has only a snapshot. The others have every block, some in tables and some in the log.
 fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String {
-    let (seat, mut source) = (&world.hosts[host].seat, world.hosts[host].disk.clone());
+    let (seat, mut source) = (&world.hosts[host].config, world.hosts[host].disk.clone());
     source.store_votes(vec![extra.clone()]);
     let (records, head) = (source.records(), source.tip().unwrap().unwrap());
     assert!(voted_for(&records).any(|(slot, _)| slot == head.header.height + 1), "no vote is in flight");
     let body = |(slot, digest)| Record::Body { slot, batch: source.body(slot, digest).unwrap().unwrap() };
     let votes = Vec::from_iter(voted_for(&records).map(body).chain(records.iter().cloned()));
     let (standing, votes): (Vec<_>, Vec<_>) = votes.into_iter().partition(|it| matches!(it, Record::Standing(_)));
-    let folder = NewFolder::begin(data, Owner { cluster: seat.lineage.first().tag(), id: seat.id }, &standing).unwrap();
+    let folder =
+        NewDataDir::begin(data, Owner { cluster: seat.epoch_chain.first().tag(), id: seat.id }, &standing).unwrap();
     let restored = host == world.hosts.len() - 1;
     for (heights, records) in [(1..=4, &[][..]), (5..=head.header.height, &votes)] {
         let (votes, state) = folder.open().unwrap();
@@ -128,13 +129,13 @@ fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String 
         }
     }
     folder.finish().unwrap();
-    contents(seat.lineage.first(), &mut source, &records)
+    contents(seat.epoch_chain.first(), &mut source, &records)
 }
 
 pub async fn sample(folder: &Path, mode: Mode) {
     assert!(!folder.exists(), "a sample is never overwritten");
     let ((world, paid), layout) = (history(mode), Layout(folder.into()));
-    let (members, lineage) = (&world.members, world.lineage.clone().pin());
+    let (members, epoch_chain) = (&world.members, world.epoch_chain.clone().pin());
     let sign = |entries| {
         let checkpoint =
             Checkpoint { height: 1, header: members.cluster(), state: members.cluster(), entries, bytes: 0 };
@@ -153,11 +154,14 @@ pub async fn sample(folder: &Path, mode: Mode) {
     let card = Card { key: key("replica", 0).public(), addresses: addresses(members).remove(&0) };
     for (name, text) in [
         ("contents.txt", held),
-        ("cluster.toml", cluster_text(lineage.clone(), addresses(members))),
+        ("cluster.toml", super::cluster_text(epoch_chain.clone(), addresses(members))),
         ("replica.card", card.to_toml()),
-        ("proposal.toml", Petition { approvals: [proposal.approve(&key("client", 0))].into(), proposal }.to_toml()),
+        (
+            "proposal.toml",
+            SignedProposal { approvals: [proposal.approve(&key("client", 0))].into(), proposal }.to_toml(),
+        ),
         ("receipt.json", world.users[0].receipts[&paid].to_json()),
-        ("evidence.json", evidence::to_json(&lineage, &[proof])),
+        ("evidence.json", evidence::to_json(&epoch_chain, &[proof])),
     ] {
         std::fs::write(folder.join(name), text).unwrap();
     }

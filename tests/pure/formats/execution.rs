@@ -65,7 +65,7 @@ impl Script {
     }
 
     fn proposal(&self, change: Change) -> Proposal {
-        let serial = self.chain.executor.roster().governance().serial;
+        let serial = self.chain.executor.access().governance().serial;
         Proposal { cluster: self.chain.members.cluster(), serial, expiry: None, change }
     }
 

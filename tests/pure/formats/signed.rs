@@ -1,12 +1,12 @@
 //! What is hashed and signed.
 
-use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::Tree;
 use quorate_types::crypto::{Signed, Statement};
 use quorate_types::membership::{ClientPolicy, Genesis, Membership, Mode};
 use quorate_types::message::{Batch, Change, Commit, Content, Header, PrePrepare, Prepare, Proposal};
-use quorate_types::proof::Lineage;
-use quorate_types::proof::text_forms::StepFile;
+use quorate_types::proof::EpochChain;
+use quorate_types::proof::text_forms::EpochChangeFile;
 
 use super::Lines;
 use super::values::*;
@@ -22,13 +22,16 @@ fn digests_and_signed_bytes_are_pinned() {
     let other = Genesis { mode: Mode::Paxos, clients: ClientPolicy::Anyone, origin: Some(origin()), ..genesis() };
     for (name, genesis) in [("first", genesis()), ("recovered", other)] {
         lines.value(&format!("{name} genesis"), genesis.clone());
-        lines.text(&format!("{name} cluster id"), Lineage::new(Membership::new(genesis).unwrap().into()).fingerprint());
+        lines.text(
+            &format!("{name} cluster id"),
+            EpochChain::new(Membership::new(genesis).unwrap().into()).fingerprint(),
+        );
     }
     lines.text("charter", charter().digest());
-    let mut step = steps().steps.remove(0);
-    step.closing.epoch = step.closing.body.epoch;
-    let json = serde_json::to_string(&StepFile::from(&step)).unwrap();
-    assert_eq!(serde_json::from_str::<StepFile>(&json).unwrap().try_into(), Ok(step));
+    let mut epoch_change = epoch_changes().epoch_changes.remove(0);
+    epoch_change.closing.epoch = epoch_change.closing.body.epoch;
+    let json = serde_json::to_string(&EpochChangeFile::from(&epoch_change)).unwrap();
+    assert_eq!(serde_json::from_str::<EpochChangeFile>(&json).unwrap().try_into(), Ok(epoch_change));
     lines.text("change", json);
     let proposal = Proposal { cluster: digest(1), serial: 2, expiry: None, change: Change::Remove(3) };
     lines.text("proposal", proposal.digest());
@@ -50,7 +53,7 @@ fn digests_and_signed_bytes_are_pinned() {
     }
     let mut sum = StateSum::default();
     lines.text("empty state", sum.digest());
-    [(b"a", b"1"), (b"b", b"2")].into_iter().for_each(|(key, value)| sum.add(Imprint::of(key, value)));
+    [(b"a", b"1"), (b"b", b"2")].into_iter().for_each(|(key, value)| sum.add(EntryHash::of(key, value)));
     lines.text("state", sum.digest());
 
     statement(lines, "header", signed(header()));

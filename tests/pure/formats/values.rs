@@ -8,8 +8,8 @@ use quorate_types::crypto::merkle::Frontier;
 use quorate_types::crypto::{Certificate, Digest, Signed, Signer, Statement};
 use quorate_types::membership::{Charter, ClientPolicy, Genesis, Lease, Membership, Mode, Origin, Rules};
 use quorate_types::message::{
-    Answer, Batch, BatchBuilder, Checkpoint, Content, Header, Offer, Operations, Outcome, PrePrepare, Prepare, Request,
-    Step, Steps, Vote,
+    Answer, Batch, BatchBuilder, Checkpoint, Content, EpochChangeProof, EpochChanges, Header, Offer, Operations,
+    Outcome, PrePrepare, Prepare, Request, Vote,
 };
 use quorate_types::{Addresses, Versions};
 
@@ -119,8 +119,8 @@ pub fn offer() -> Offer {
     Offer { certificate: certified(checkpoint()), header: header(), history: history() }
 }
 
-pub fn steps() -> Steps {
-    Steps { newest: 7, steps: vec![Step { closing: certified(header()), next: charter() }] }
+pub fn epoch_changes() -> EpochChanges {
+    EpochChanges { newest: 7, epoch_changes: vec![EpochChangeProof { closing: certified(header()), next: charter() }] }
 }
 
 pub fn complaint() -> Signed<Complaint> {

@@ -5,15 +5,16 @@ use quorate_consensus::paxos::synod::Proposal;
 use quorate_consensus::paxos::{self, Promises, Renewal};
 use quorate_consensus::stamp::{Doubt, Incarnations, Position, Stamp, Stamps};
 use quorate_consensus::{CertifiedBatch, Proof, Record, Standing, pbft};
-use quorate_net::{Frame, Hello, Port, Rebuff};
+use quorate_net::{CloseReason, Frame, Hello, Port};
 use quorate_replica::{ClockReading, Fetch, PeerMessage, Progress};
 use quorate_types::crypto::Digest;
 use quorate_types::membership::Mode;
 use quorate_types::message::{
-    Ask, Checkpoint, Chunk, Commit, Dropped, Evidence, Hindrance, Lack, Leadership, Outcome, Part, PrePrepare, Prepare,
-    Query, Refusal, ReplicaReport, ReplicaStatus, Replies, Retirement, ToClient, ToReplica, Vote,
+    Checkpoint, Chunk, Commit, Dropped, Evidence, Hindrance, Leadership, Outcome, PrePrepare, Prepare, Query,
+    QueryChunk, QueryError, QueryRequest, Refusal, ReplicaReport, ReplicaStatus, Replies, Retirement, ToClient,
+    ToReplica, Vote,
 };
-use quorate_types::proof::{Ancestry, Inclusion, Run};
+use quorate_types::proof::{HistoryProof, Inclusion, Run};
 use quorate_types::{Duty, HeightSet, Resignation, codec};
 
 use super::Lines;
@@ -32,7 +33,7 @@ fn pbft_messages() -> Vec<pbft::Message> {
     use pbft::Message as M;
     let status = pbft::Status { view: 2, active: true, delivered: 3, accepted: 4, decided: 5, probe: Some(6) };
     vec![
-        M::Proposal(signed(PrePrepare(VOTE)), batch()),
+        M::PrePrepare(signed(PrePrepare(VOTE)), batch()),
         M::Prepare(signed(Prepare(VOTE))),
         M::Commit(signed(Commit(VOTE))),
         M::Decided(certified(Commit(VOTE))),
@@ -78,7 +79,8 @@ fn peers(lines: &mut Lines) {
         Fetch::History { lowest: 1, last: 2, skip: 3 },
     ];
     lines.variants("fetch", fetches);
-    let ancestry = Ancestry { anchor: 1, history: history(), blocks: vec![(header(), batch())], path: vec![digest(2)] };
+    let history_proof =
+        HistoryProof { anchor: 1, history: history(), blocks: vec![(header(), batch())], path: vec![digest(2)] };
     let messages = [
         PeerMessage::Consensus(2, echo),
         PeerMessage::Forward(request()),
@@ -92,13 +94,13 @@ fn peers(lines: &mut Lines) {
         PeerMessage::Chunk(Chunk { height: 1, from: vec![2], entries: vec![(vec![3], vec![4])] }),
         PeerMessage::NoSnapshot,
         PeerMessage::Closing(signed(header())),
-        PeerMessage::Steps(steps()),
-        PeerMessage::Ancestry(Box::new(ancestry)),
+        PeerMessage::EpochChanges(epoch_changes()),
+        PeerMessage::HistoryProof(Box::new(history_proof)),
         PeerMessage::Stamp(STAMP),
         PeerMessage::Announce { stamp: STAMP, replaces: Some(Position { incarnation: [5; 16], writes: 6 }) },
         PeerMessage::Echo { stamp: STAMP, memory: quorate_consensus::stamp::Memory::Sound },
         PeerMessage::Holdings { height: 9, missing: HeightSet::of(1..=2) },
-        PeerMessage::History { last: 1, skip: 2, part: Some(Part { total: 3, bytes: vec![4] }) },
+        PeerMessage::History { last: 1, skip: 2, part: Some(QueryChunk { total: 3, bytes: vec![4] }) },
         PeerMessage::Clock(ClockReading { counted: 1, wanted_offset: Some(-2) }),
         PeerMessage::Retirement(retirement()),
     ];
@@ -123,8 +125,8 @@ fn questions(lines: &mut Lines) {
         ToReplica::Status,
         ToReplica::Evidence,
         ToReplica::Read(request()),
-        ToReplica::Ask(Ask { tag: 1, query: Query::Header(2), skip: 3 }),
-        ToReplica::Steps(1),
+        ToReplica::QueryRequest(QueryRequest { tag: 1, query: Query::Header(2), skip: 3 }),
+        ToReplica::EpochChanges(1),
         ToReplica::Versions,
         ToReplica::Report,
         ToReplica::Retire(retirement()),
@@ -140,7 +142,10 @@ fn answers(lines: &mut Lines) {
     lines.variants("result", results);
     lines.variants("outcome", [outcome(), Outcome::Expired, Outcome::TooOld, Outcome::TooEarly]);
     lines.variants("refusal", [Refusal::UnknownKey, Refusal::AllowanceSpent, Refusal::DiskFull]);
-    lines.variants("lack", [Lack::Pruned { first_kept: 1 }, Lack::NotFound, Lack::Denied, Lack::Later]);
+    lines.variants(
+        "lack",
+        [QueryError::Pruned { first_kept: 1 }, QueryError::NotFound, QueryError::Denied, QueryError::Later],
+    );
     lines.variants("duty", [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired]);
     let hindrances = [SlowSync, SlowExecution, NoQuorum, Closing, CatchingUp, Rejoining, Clock, NoLeader, SlowLeader];
     lines.variants("hindrance", hindrances.into_iter().chain([Unconfirmed, Copied, Forgot, Damaged, Retired]));
@@ -166,8 +171,8 @@ fn answers(lines: &mut Lines) {
         ToClient::Status(status),
         ToClient::Evidence(vec![1]),
         ToClient::Read(id, 2, outcome()),
-        ToClient::Part(1, Ok(Part { total: 2, bytes: vec![3] })),
-        ToClient::Steps(steps()),
+        ToClient::QueryChunk(1, Ok(QueryChunk { total: 2, bytes: vec![3] })),
+        ToClient::EpochChanges(epoch_changes()),
         ToClient::Versions(charter().versions),
         ToClient::Report(ReplicaReport { status, votes: true, missing: HeightSet::of(1..=2), disk_alarm: true }),
         ToClient::Time(1),
@@ -175,7 +180,7 @@ fn answers(lines: &mut Lines) {
         ToClient::Attested(Some(request().signature())),
     ];
     lines.variants("to a client", messages);
-    lines.value("no part", ToClient::Part(1, Err(Lack::Later)));
+    lines.value("no part", ToClient::QueryChunk(1, Err(QueryError::Later)));
     lines.value("inclusion", Inclusion { request: request(), answer: answer(), header: header() });
     let block = codec::decode(&codec::encode(&(header(), batch(), vec![outcome()]))).unwrap();
     lines.value("run", Run { history: history(), blocks: vec![block], path: vec![digest(1)] });
@@ -187,8 +192,8 @@ fn every_message_is_pinned() {
     lines.text("ALPN", [Port::Peers, Port::Clients].map(Port::protocol).join(" "));
     lines.text("hello", hex::encode(codec::encode(&Hello { oldest: 1, newest: 2, cluster: members().tag() })));
     lines.variants("mode", [Mode::Pbft, Mode::Paxos]);
-    lines.text("close codes", format_args!("{:?}", Vec::from_iter((0..9).map(Rebuff::from_code))));
-    lines.text("frame", hex::encode(Frame::of(&ToReplica::Steps(1)).0));
+    lines.text("close codes", format_args!("{:?}", Vec::from_iter((0..9).map(CloseReason::from_code))));
+    lines.text("frame", hex::encode(Frame::of(&ToReplica::EpochChanges(1)).0));
     peers(lines);
     questions(lines);
     answers(lines);
@@ -206,12 +211,12 @@ fn every_record_and_its_key_is_pinned() {
         Evidence::Checkpoints([checkpoint(), Checkpoint { entries: 9, ..checkpoint() }].map(signed)),
     ];
     let of_pbft = [
-        pbft::Record::Accepted(signed(PrePrepare(VOTE))),
-        pbft::Record::Prepared(prepared()),
-        pbft::Record::ViewChange { complaints: vec![complaint()], own: view_change() },
-        pbft::Record::NewView(new_view()),
+        pbft::PbftRecord::Accepted(signed(PrePrepare(VOTE))),
+        pbft::PbftRecord::Prepared(prepared()),
+        pbft::PbftRecord::ViewChange { complaints: vec![complaint()], own: view_change() },
+        pbft::PbftRecord::NewView(new_view()),
     ];
-    let of_paxos = [paxos::Record::Promised(1), paxos::Record::Accepted(2, ACCEPTED)];
+    let of_paxos = [paxos::PaxosRecord::Promised(1), paxos::PaxosRecord::Accepted(2, ACCEPTED)];
     let records = [
         Record::Body { slot: 1, batch: batch() },
         Record::Stable(certified(checkpoint())),
@@ -219,7 +224,7 @@ fn every_record_and_its_key_is_pinned() {
         Record::Pbft(of_pbft[0].clone()),
         Record::Paxos(of_paxos[0].clone()),
         Record::Standing(Standing::Voting(1)),
-        Record::Lineage(steps().steps),
+        Record::EpochChain(epoch_changes().epoch_changes),
     ];
     let nested = evidence.iter().cloned().map(Record::Evidence);
     let nested = nested.chain(of_pbft.iter().cloned().map(Record::Pbft)).chain(of_paxos.clone().map(Record::Paxos));

@@ -6,7 +6,7 @@ use quorate_types::codec;
 use quorate_types::limits::MAX_PAGE_BYTES;
 
 use super::book::Book;
-use super::transfers::{Link, Record, record_at};
+use super::transfers::{HistoryLink, StoredTransfer, record_at};
 use super::{Cursor, Entry, MAX_PAGE_ENTRIES, Statement};
 use crate::{Context, Rejection};
 
@@ -18,7 +18,7 @@ pub fn page(context: &mut Context<'_>, name: &str, from: Option<Cursor>, limit: 
     let (mut page, mut bytes) = (Statement { entries: Vec::new(), next: from.or(latest) }, 0);
     while let Some(place) = page.next.filter(|_| page.entries.len() < limit as usize && bytes < MAX_PAGE_BYTES) {
         let linked = record_at(context, &place)?.and_then(|record| Some((link(&record, name)?, record)));
-        let (link, Record { sender, mut transfer, made, closed, .. }) =
+        let (link, StoredTransfer { sender, mut transfer, made, closed, .. }) =
             linked.ok_or_else(|| Rejection::invalid("the cursor is not from this account's history"))?;
         bytes += codec::encoded_len(&transfer);
         transfer.legs.retain(|leg| leg.from == name || leg.to == name);
@@ -28,7 +28,7 @@ pub fn page(context: &mut Context<'_>, name: &str, from: Option<Cursor>, limit: 
     Ok(page)
 }
 
-fn link(record: &Record, name: &str) -> Option<Link> {
+fn link(record: &StoredTransfer, name: &str) -> Option<HistoryLink> {
     let names: BTreeSet<_> = record.transfer.legs.iter().flat_map(|leg| [&leg.from, &leg.to]).collect();
     record.links.get(names.into_iter().position(|each| each == name)?).copied()
 }

@@ -12,19 +12,19 @@ use crate::{Context, Rejection};
 const PASSING: [&str; 4] = ["overdraft", "unknown_account", "overflow", "too_many_holds"];
 
 #[derive(BorshSerialize, BorshDeserialize)]
-pub struct Record {
+pub struct StoredTransfer {
     pub sender: PublicKey,
     pub transfer: Transfer,
     pub made: Standing,
     /// Of a hold that has been posted or voided.
     pub closed: Option<Standing>,
     /// Once it is posted: one for each account that it touches, in order of name.
-    pub links: Vec<Link>,
+    pub links: Vec<HistoryLink>,
 }
 
 /// An account's history is a list through its transfers, so it costs no write of its own.
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
-pub struct Link {
+pub struct HistoryLink {
     pub balance: Amount,
     pub previous: Option<Cursor>,
 }
@@ -34,11 +34,11 @@ fn record_key(place: &Cursor) -> Vec<u8> {
     [b"t", &place[..]].concat()
 }
 
-pub fn record_at(context: &mut Context<'_>, place: &Cursor) -> Result<Option<Record>, Rejection> {
+pub fn record_at(context: &mut Context<'_>, place: &Cursor) -> Result<Option<StoredTransfer>, Rejection> {
     load(context, &record_key(place)).map(Option::flatten)
 }
 
-fn store(context: &mut Context<'_>, place: &Cursor, record: Option<&Record>) -> Result<(), Rejection> {
+fn store(context: &mut Context<'_>, place: &Cursor, record: Option<&StoredTransfer>) -> Result<(), Rejection> {
     context.put(&record_key(place), codec::encode(&record))
 }
 
@@ -58,7 +58,7 @@ fn now(context: &Context<'_>, status: Status) -> Standing {
     Standing { status, height: context.height(), time: context.date() }
 }
 
-impl Record {
+impl StoredTransfer {
     /// If it is a hold that was made at this cluster time.
     fn hold_from(&self, time: Millis, place: Cursor) -> Option<Hold> {
         Some(Hold { transfer: place, expiry: time.saturating_add(self.transfer.hold?) })
@@ -79,7 +79,7 @@ impl Record {
         book.pay(&self.transfer.legs)?;
         let rows = book.rows.values_mut();
         self.links =
-            rows.map(|row| Link { balance: row.account.balance, previous: row.latest.replace(place) }).collect();
+            rows.map(|row| HistoryLink { balance: row.account.balance, previous: row.latest.replace(place) }).collect();
         Ok(())
     }
 }
@@ -106,13 +106,13 @@ fn check(Transfer { id, legs, memo, hold }: &Transfer) -> Result<(), Rejection> 
 pub fn make(context: &mut Context<'_>, transfer: Transfer) -> Result<Standing, Rejection> {
     check(&transfer)?;
     let (sender, place) = (*context.caller(), place_of(context.caller(), &transfer.id));
-    match load::<Option<Record>>(context, &record_key(&place))? {
+    match load::<Option<StoredTransfer>>(context, &record_key(&place))? {
         Some(Some(first)) if first.transfer == transfer => return Ok(first.made),
         Some(other) => check_reuse(context, &transfer, other.is_some())?,
         None => {}
     }
     let made = now(context, if transfer.hold.is_some() { Status::Held } else { Status::Posted });
-    let mut record = Record { sender, transfer, made, closed: None, links: Vec::new() };
+    let mut record = StoredTransfer { sender, transfer, made, closed: None, links: Vec::new() };
     let hold = record.hold_from(context.time(), place);
     match enter(Book::new(context), &mut record, place, hold) {
         Ok(()) => {
@@ -146,7 +146,12 @@ fn check_reuse(context: &mut Context<'_>, transfer: &Transfer, taken: bool) -> R
     Ok(())
 }
 
-fn enter(mut book: Book<'_, '_>, record: &mut Record, place: Cursor, hold: Option<Hold>) -> Result<(), Rejection> {
+fn enter(
+    mut book: Book<'_, '_>,
+    record: &mut StoredTransfer,
+    place: Cursor,
+    hold: Option<Hold>,
+) -> Result<(), Rejection> {
     record.transfer.legs.iter().try_for_each(|leg| book.check_leg(leg))?;
     match hold {
         Some(hold) => record.transfer.legs.iter().try_for_each(|leg| book.reserve(leg, hold))?,
@@ -155,7 +160,7 @@ fn enter(mut book: Book<'_, '_>, record: &mut Record, place: Cursor, hold: Optio
     book.save()
 }
 
-fn own(context: &mut Context<'_>, id: &str) -> Result<(Cursor, Record), Rejection> {
+fn own(context: &mut Context<'_>, id: &str) -> Result<(Cursor, StoredTransfer), Rejection> {
     check_name("a transfer's id", id)?;
     let place = place_of(context.caller(), id);
     let unknown = || Rejection::new("unknown_transfer", format_args!("this key has made no transfer \"{id}\""));

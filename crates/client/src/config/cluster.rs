@@ -9,9 +9,9 @@ use std::time::Duration;
 use quorate_types::crypto::{Digest, Invalid, PublicKey, Signature};
 use quorate_types::document::{self, FORMAT, hexadecimal};
 use quorate_types::membership::{ClientPolicy, Genesis, Lease, Membership, Mode, Origin, Rules};
-use quorate_types::message::{Approvals, Retirement, Step};
-use quorate_types::proof::Lineage;
-use quorate_types::proof::text_forms::{Hex32, StepFile};
+use quorate_types::message::{Approvals, EpochChangeProof, Retirement};
+use quorate_types::proof::EpochChain;
+use quorate_types::proof::text_forms::{EpochChangeFile, Hex32};
 use quorate_types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ const REJOIN_PERIODS: RangeInclusive<Millis> = 10_000..=24 * 3_600_000;
 /// A cluster's members and their addresses. Whoever writes this file chooses whom a client trusts.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    pub(super) lineage: Lineage,
+    pub(super) epoch_chain: EpochChain,
     /// Of the founding members.
     pub(super) addresses: Arc<BTreeMap<ReplicaId, Addresses>>,
     /// The founding members of each cluster that this one carries on for, the oldest first.
@@ -59,7 +59,7 @@ struct ClusterFile {
     versions: Versions,
     replica: Vec<ReplicaFile>,
     #[serde(default, skip_serializing)]
-    change: Vec<StepFile>,
+    change: Vec<EpochChangeFile>,
     #[serde(default, skip_serializing)]
     retirement: Vec<ApprovalFile>,
 }
@@ -205,7 +205,7 @@ impl Cluster {
         };
         let mut cluster = Self::new(genesis, addresses)?;
         for EncodedGenesis(bytes) in file.origin.into_iter().flat_map(|origin| origin.geneses) {
-            let successor = cluster.predecessors.first().unwrap_or(cluster.lineage.first());
+            let successor = cluster.predecessors.first().unwrap_or(cluster.epoch_chain.first());
             let members = codec::decode(&bytes).ok().and_then(|genesis| Membership::new(genesis).ok());
             let members =
                 members.filter(|it| successor.genesis().origin.is_some_and(|origin| origin.cluster == it.cluster()));
@@ -214,20 +214,21 @@ impl Cluster {
                 .insert(0, Arc::new(members.ok_or("origin.geneses are not those of the earlier clusters")?));
         }
         for (number, change) in (1..).zip(file.change) {
-            let step = Step::try_from(change).map_err(|cause| format!("in change {number}, {cause}"))?;
-            let in_turn = step.next.number == number && step.closing.epoch >= cluster.members().epoch();
-            let followed =
-                Invalid::unless(in_turn, "a change is missing").and_then(|()| cluster.lineage.extend([&step]));
+            let epoch_change =
+                EpochChangeProof::try_from(change).map_err(|cause| format!("in change {number}, {cause}"))?;
+            let in_turn = epoch_change.next.number == number && epoch_change.closing.epoch >= cluster.members().epoch();
+            let followed = Invalid::unless(in_turn, "a change is missing")
+                .and_then(|()| cluster.epoch_chain.extend([&epoch_change]));
             followed.map_err(|flaw| format!("change {number} does not follow from what is above it: {flaw}"))?;
         }
         if !file.retirement.is_empty() {
             let retirement = Retirement { approvals: ApprovalFile::approvals(&file.retirement) };
-            if !cluster.lineage.epochs().any(|members| retirement.check(members).is_ok()) {
+            if !cluster.epoch_chain.epochs().any(|members| retirement.check(members).is_ok()) {
                 return Err("its retirement is not approved by enough of the admins".into());
             }
             cluster.retirement = Some(retirement);
         }
-        Ok(Self { lineage: cluster.lineage.pin(), ..cluster })
+        Ok(Self { epoch_chain: cluster.epoch_chain.pin(), ..cluster })
     }
 
     #[doc(hidden)]
@@ -240,19 +241,19 @@ impl Cluster {
         if let Some(repeated) = Addresses::repeated(addresses.values()) {
             return Err(format!("the address {repeated} is given twice"));
         }
-        Ok(Self::of(Lineage::new(Arc::new(members)), addresses))
+        Ok(Self::of(EpochChain::new(Arc::new(members)), addresses))
     }
 
     /// It can only verify.
     #[doc(hidden)]
-    pub fn without_addresses(lineage: Lineage) -> Self {
-        Self::of(lineage, BTreeMap::new())
+    pub fn without_addresses(epoch_chain: EpochChain) -> Self {
+        Self::of(epoch_chain, BTreeMap::new())
     }
 
     #[doc(hidden)]
-    pub fn of(lineage: Lineage, addresses: BTreeMap<ReplicaId, Addresses>) -> Self {
+    pub fn of(epoch_chain: EpochChain, addresses: BTreeMap<ReplicaId, Addresses>) -> Self {
         Self {
-            lineage,
+            epoch_chain,
             addresses: Arc::new(addresses),
             predecessors: Vec::new(),
             retirement: None,
@@ -269,7 +270,7 @@ impl Cluster {
     /// The founding members of each earlier cluster that the file names, and then this one's.
     #[doc(hidden)]
     pub fn succession(&self) -> Vec<Arc<Membership>> {
-        self.predecessors.iter().chain([self.lineage.first()]).cloned().collect()
+        self.predecessors.iter().chain([self.epoch_chain.first()]).cloned().collect()
     }
 
     #[doc(hidden)]
@@ -289,7 +290,7 @@ impl Cluster {
         if written.members().cluster() != self.members().cluster() || written.retirement.is_some() {
             return Ok(());
         }
-        let text = text + &self.changes_after(written.lineage.pinned()) + &self.retirement_tables();
+        let text = text + &self.changes_after(written.epoch_chain.pinned()) + &self.retirement_tables();
         AtomicFile::rewrite(path, &text).map_err(|error| ConfigError::at(path, format!("cannot write it: {error}")))
     }
 
@@ -310,20 +311,25 @@ impl Cluster {
     pub fn changes_after(&self, pinned: Epoch) -> String {
         #[derive(Serialize)]
         struct Addition {
-            change: [StepFile; 1],
+            change: [EpochChangeFile; 1],
         }
-        let text = |step: &Step| {
-            let (epoch, addition) = (step.closing.epoch + 1, Addition { change: [step.into()] });
+        let text = |epoch_change: &EpochChangeProof| {
+            let (epoch, addition) = (epoch_change.closing.epoch + 1, Addition { change: [epoch_change.into()] });
             let table = toml::to_string(&addition).expect("every field has a TOML form");
-            format!("\n# From epoch {epoch}: {}.\n{table}", self.lineage.as_of(epoch))
+            format!("\n# From epoch {epoch}: {}.\n{table}", self.epoch_chain.as_of(epoch))
         };
-        self.lineage.changes_through(Epoch::MAX).iter().filter(|step| step.closing.epoch >= pinned).map(text).collect()
+        self.epoch_chain
+            .changes_through(Epoch::MAX)
+            .iter()
+            .filter(|epoch_change| epoch_change.closing.epoch >= pinned)
+            .map(text)
+            .collect()
     }
 
     /// The genesis alone.
     #[doc(hidden)]
     pub fn to_toml(&self) -> String {
-        let first = self.lineage.first();
+        let first = self.epoch_chain.first();
         let Genesis { nonce, mode, testnet, admins, threshold, versions, clients, rules, origin, .. } = first.genesis();
         let replica = |(id, key)| {
             let Addresses { peers, clients } = self.addresses[&id].clone();
@@ -369,32 +375,32 @@ impl Cluster {
     }
 
     #[doc(hidden)]
-    pub fn lineage(&self) -> &Lineage {
-        &self.lineage
+    pub fn epoch_chain(&self) -> &EpochChain {
+        &self.epoch_chain
     }
 
     #[doc(hidden)]
-    pub fn lineage_mut(&mut self) -> &mut Lineage {
-        &mut self.lineage
+    pub fn epoch_chain_mut(&mut self) -> &mut EpochChain {
+        &mut self.epoch_chain
     }
 
     /// Of the newest epoch.
     #[doc(hidden)]
     pub fn members(&self) -> &Arc<Membership> {
-        self.lineage.newest()
+        self.epoch_chain.newest()
     }
 
     /// Those before the latest, if the admins have moved it.
     #[doc(hidden)]
     pub fn earlier_addresses(&self, id: ReplicaId) -> Option<&Addresses> {
-        let set = self.lineage.epochs().rev().filter_map(|members| members.charter().addresses.get(&id));
+        let set = self.epoch_chain.epochs().rev().filter_map(|members| members.charter().addresses.get(&id));
         set.chain(self.addresses.get(&id)).find(|its| *its != self.addresses(id))
     }
 
     /// The latest that are known. The id must be that of a member of some epoch.
     #[doc(hidden)]
     pub fn addresses(&self, id: ReplicaId) -> &Addresses {
-        let set = self.lineage.epochs().rev().find_map(|members| members.charter().addresses.get(&id));
+        let set = self.epoch_chain.epochs().rev().find_map(|members| members.charter().addresses.get(&id));
         set.unwrap_or_else(|| &self.addresses[&id])
     }
 }

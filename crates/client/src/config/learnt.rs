@@ -9,12 +9,12 @@ use std::sync::{Mutex, MutexGuard};
 
 use quorate_types::crypto::Digest;
 use quorate_types::message::Retirement;
-use quorate_types::proof::Lineage;
+use quorate_types::proof::EpochChain;
 
 use super::{Cluster, read_text};
 use crate::durable::{self, AtomicFile, PUBLIC};
 
-type Known = (Lineage, Option<Retirement>);
+type Known = (EpochChain, Option<Retirement>);
 
 /// Shared by the clones of one [`Cluster`], so it holds within a process even if no file can be written.
 #[derive(Debug, Default)]
@@ -48,34 +48,36 @@ impl Cluster {
     /// With whatever has been learnt since its file was written.
     #[doc(hidden)]
     pub fn recalled(&self) -> Self {
-        let (lineage, retirement) = self.learnt.known().get_or_insert_with(|| self.read_learnt()).clone();
-        let lineage = if lineage.pinned() > self.lineage.pinned() { lineage } else { self.lineage.clone() };
-        Self { lineage, retirement: self.retirement.clone().or(retirement), ..self.clone() }
+        let (epoch_chain, retirement) = self.learnt.known().get_or_insert_with(|| self.read_learnt()).clone();
+        let epoch_chain =
+            if epoch_chain.pinned() > self.epoch_chain.pinned() { epoch_chain } else { self.epoch_chain.clone() };
+        Self { epoch_chain, retirement: self.retirement.clone().or(retirement), ..self.clone() }
     }
 
     /// Only what follows from the keys that it trusts counts.
     fn read_learnt(&self) -> Known {
-        let (mut lineage, mut retirement) = (self.lineage.clone(), self.retirement.clone());
+        let (mut epoch_chain, mut retirement) = (self.epoch_chain.clone(), self.retirement.clone());
         for place in self.learnt.places.iter().filter(|place| place.is_file()) {
             let read = read_text(place).map_err(|error| error.to_string()).and_then(|text| Self::parse(&text));
             let followed = read.and_then(|learnt| {
-                let followed = lineage.extend(learnt.lineage.steps());
-                retirement = retirement.take().or(learnt.retirement.filter(|its| its.check(lineage.newest()).is_ok()));
+                let followed = epoch_chain.extend(learnt.epoch_chain.epoch_changes());
+                retirement =
+                    retirement.take().or(learnt.retirement.filter(|its| its.check(epoch_chain.newest()).is_ok()));
                 followed.map_err(|flaw| format!("it does not follow from the cluster file: {flaw}"))
             });
             followed.unwrap_or_else(|cause| tracing::warn!("{} is ignored: {cause}", place.display()));
         }
-        (lineage.pin(), retirement)
+        (epoch_chain.pin(), retirement)
     }
 
     /// Once a change of charter, or the retirement, has been verified.
     #[doc(hidden)]
     pub fn remember(&mut self) {
-        self.lineage = self.lineage.clone().pin();
+        self.epoch_chain = self.epoch_chain.clone().pin();
         // Another client, in this process or another, may have got further.
-        let (lineage, retirement) = self.recalled().read_learnt();
-        *self.learnt.known() = Some((lineage.clone(), retirement.clone()));
-        let whole = Self { lineage, retirement, ..self.clone() };
+        let (epoch_chain, retirement) = self.recalled().read_learnt();
+        *self.learnt.known() = Some((epoch_chain.clone(), retirement.clone()));
+        let whole = Self { epoch_chain, retirement, ..self.clone() };
         let text = format!(
             "# What quorate has verified since the cluster file was written. Without this, it trusts retired keys again.\n{}{}{}",
             whole.to_toml(),

@@ -4,9 +4,9 @@ use quorate_types::crypto::Digest;
 use quorate_types::message::Batch;
 use quorate_types::{Event, Height, Now, ReplicaId};
 
-use super::lease::Pledge;
+use super::lease::LeaseGrant;
 use super::synod::{Acceptor, Ballot, Proposal};
-use super::{Message, Paxos, Promises, Record, Renewal, Role};
+use super::{Message, Paxos, PaxosRecord, Promises, Renewal, Role};
 use crate::{Effect, To};
 
 impl Paxos {
@@ -15,9 +15,9 @@ impl Paxos {
         Acceptor { promised: self.promised, accepted: None }
     }
 
-    /// A leader that asks for a new ballot has given up its old one, so a pledge to it is no obstacle.
+    /// A leader that asks for a new ballot has given up its old one, so a lease grant to it is no obstacle.
     pub(super) fn may_promise(&self, candidate: ReplicaId, now: Now) -> bool {
-        self.owner(self.promised) == candidate || self.pledge.has_lapsed(now)
+        self.owner(self.promised) == candidate || self.grant.has_lapsed(now)
     }
 
     pub(super) fn on_prepare(&mut self, ballot: Ballot, now: Now) {
@@ -28,13 +28,14 @@ impl Paxos {
         if !self.may_promise(candidate, now) {
             return self.note(Event::LeaseHonoured { candidate });
         }
-        let decided = self.window.known_decided();
+        let decided = self.watermarks.known_decided();
         let accepted = self.accepted.range(decided + 1..).map(|(&slot, &proposal)| (slot, proposal)).collect();
+        // The record goes first. A promise that a crash erased would let an older ballot choose another value.
         self.keep_promise(acceptor.promised);
         self.send(To::One(candidate), Message::Promise(Promises { ballot, decided, accepted, clock: now.wall }));
     }
 
-    /// No pledge stands in the way: a majority promised this ballot, so every earlier lease is over.
+    /// No lease grant stands in the way: a majority promised this ballot, so every earlier lease is over.
     pub(super) fn on_accept(&mut self, ballot: Ballot, slot: Height, batch: Batch) {
         let (before, proposal) = (self.accepted.get(&slot).copied(), Proposal { ballot, value: batch.digest() });
         let mut acceptor = Acceptor { accepted: before, ..self.untouched() };
@@ -43,15 +44,15 @@ impl Paxos {
         }
         self.keep_promise(acceptor.promised);
         self.heard_leader(ballot);
-        if !self.window.may_vote(slot) {
+        if !self.watermarks.may_vote(slot) {
             return self.note(Event::Stale);
         }
         if acceptor.accepted != before {
             self.accepted.insert(slot, proposal);
             self.effects.push_back(Effect::Persist(crate::Record::Body { slot, batch: batch.clone() }));
-            self.persist(Record::Accepted(slot, proposal));
+            self.persist(PaxosRecord::Accepted(slot, proposal));
         }
-        if slot > self.window.delivered {
+        if slot > self.watermarks.delivered {
             self.bodies.insert(slot, batch);
         }
         self.send(To::One(self.owner(ballot)), Message::Accepted(slot, proposal));
@@ -67,8 +68,8 @@ impl Paxos {
         }
         self.keep_promise(acceptor.promised);
         self.heard_leader(ballot);
-        self.pledge = Pledge::made(self.members.rules().lease, now);
-        let grant = Message::Grant { ballot, renewal, delivered: self.window.delivered, clock: now.wall };
+        self.grant = LeaseGrant::made(self.members.rules().lease, now);
+        let grant = Message::Grant { ballot, renewal, delivered: self.watermarks.delivered, clock: now.wall };
         self.send(To::One(self.owner(ballot)), grant);
     }
 
@@ -76,9 +77,9 @@ impl Paxos {
     fn keep_promise(&mut self, ballot: Ballot) {
         if ballot > self.promised {
             self.promised = ballot;
-            self.persist(Record::Promised(ballot));
+            self.persist(PaxosRecord::Promised(ballot));
             self.role = Role::Follower { led: false };
-            self.patience.new_ballot();
+            self.election_timer.new_ballot();
         }
     }
 

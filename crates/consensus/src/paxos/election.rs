@@ -6,15 +6,15 @@ use std::collections::BTreeMap;
 
 use quorate_types::{Event, Height, Now, ReplicaId, Resignation};
 
-use super::lease::Pledge;
+use super::lease::LeaseGrant;
 use super::synod::{Ballot, next_ballot};
 use super::{Message, Paxos, Promises, Role};
-use crate::{Demand, To};
+use crate::{PendingWork, To};
 
 impl Paxos {
-    pub(super) fn tick_election(&mut self, demand: Demand) {
-        if self.patience.has_run_out() {
-            self.patience.restart();
+    pub(super) fn tick_election(&mut self, pending: PendingWork) {
+        if self.election_timer.has_run_out() {
+            self.election_timer.restart();
             self.role = match self.role {
                 Role::Candidate { .. } => Role::Follower { led: false },
                 Role::Prober { .. } => Role::prober(),
@@ -25,7 +25,7 @@ impl Paxos {
             };
         }
         match &self.role {
-            Role::Prober { .. } if !demand.stalled_locally => self.probe(),
+            Role::Prober { .. } if !pending.stalled_locally => self.probe(),
             Role::Candidate { promises } => {
                 let silent: Vec<_> = self.members.others(self.me).filter(|id| !promises.contains_key(id)).collect();
                 silent.into_iter().for_each(|voter| self.send(To::One(voter), Message::Prepare(self.promised)));
@@ -35,17 +35,17 @@ impl Paxos {
     }
 
     fn probe(&mut self) {
-        self.send(To::Everyone, Message::Probe { delivered: self.window.delivered });
+        self.send(To::Everyone, Message::Probe { delivered: self.watermarks.delivered });
     }
 
     pub(super) fn on_probe(&mut self, from: ReplicaId, delivered: Height, now: Now) {
         let unattached = match self.role {
             Role::Leader(_) => false,
             Role::Prober { .. } => true,
-            _ => self.owner(self.promised) == from || self.patience.is_wearing_thin(),
+            _ => self.owner(self.promised) == from || self.election_timer.is_wearing_thin(),
         };
         // One that is far behind would hold everyone up. It needs no leader to catch up first.
-        let level = delivered + self.members.rules().checkpoint_interval >= self.window.delivered;
+        let level = delivered + self.members.rules().checkpoint_interval >= self.watermarks.delivered;
         if unattached && level && self.may_promise(from, now) {
             self.send(To::One(from), Message::Support { promised: self.promised });
         }
@@ -61,7 +61,7 @@ impl Paxos {
         }
     }
 
-    /// Phase 1a, for every slot at once. This replica's own pledge must allow it.
+    /// Phase 1a, for every slot at once. This replica's own lease grant must allow it.
     fn campaign(&mut self, now: Now) {
         let place = self.members.voters().take_while(|&id| id != self.me).count();
         let ballot = next_ballot(self.promised.max(self.rumoured), place as u64, self.members.faults().voters() as u64);
@@ -91,8 +91,8 @@ impl Paxos {
             return;
         }
         self.note(Event::Outbid { ballot: self.promised });
-        self.patience.restart();
-        // The higher ballot may be a failed one. Then the leader's voters are still pledged to it, and it wins again.
+        self.election_timer.restart();
+        // The higher ballot may be a failed one. Then the leader's voters are still bound by its lease, and it wins again.
         if let Role::Leader(_) = std::mem::replace(&mut self.role, Role::Follower { led: false }) {
             self.role = Role::prober();
             self.probe();
@@ -106,7 +106,7 @@ impl Paxos {
                 self.note(Event::ViewEntered { view: ballot, primary });
             }
             self.role = Role::Follower { led: true };
-            self.patience.restart();
+            self.election_timer.restart();
         }
     }
 
@@ -115,7 +115,7 @@ impl Paxos {
         let Role::Leader(term) = &self.role else { return };
         let successor = term.grants.fittest(self.me).filter(|_| why != Resignation::NoMajority);
         self.role = Role::Follower { led: false };
-        self.patience.restart();
+        self.election_timer.restart();
         self.note(Event::Resigned { ballot: self.promised, why });
         self.send(To::Everyone, Message::Resigned { ballot: self.promised, why, successor });
     }
@@ -124,9 +124,9 @@ impl Paxos {
         if ballot != self.promised || ballot == self.resigned {
             return self.note(Event::Stale);
         }
-        (self.resigned, self.pledge, self.role) = (ballot, Pledge::Until(0), Role::Follower { led: false });
+        (self.resigned, self.grant, self.role) = (ballot, LeaseGrant::Until(0), Role::Follower { led: false });
         if matches!(why, Resignation::HandOver | Resignation::WrongClock) {
-            self.patience.excuse_ballot();
+            self.election_timer.excuse_ballot();
         }
         if successor == Some(self.me) {
             self.campaign(now);

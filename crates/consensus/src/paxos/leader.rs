@@ -10,8 +10,8 @@ use quorate_types::{Event, Height, Millis, Now, ReplicaId, Resignation, TICKS_PE
 use super::lease::Grants;
 use super::synod::{Learner, Promise, Proposal, Proposer};
 use super::{Message, Paxos, Promises, Role};
-use crate::window::Window;
-use crate::{Demand, To};
+use crate::watermarks::Watermarks;
+use crate::{PendingWork, To};
 
 /// How far above its last delivered slot a leader sends Accepts. That many batches fit in memory.
 pub const REACH: Height = MAX_PIPELINE;
@@ -53,8 +53,8 @@ impl Instance {
 }
 
 impl Term {
-    pub fn next_slot(&self, window: &Window) -> Height {
-        self.proposed.max(window.known_decided()) + 1
+    pub fn next_slot(&self, watermarks: &Watermarks) -> Height {
+        self.proposed.max(watermarks.known_decided()) + 1
     }
 
     pub fn open(&mut self, slot: Height, value: Digest) {
@@ -77,9 +77,12 @@ impl Term {
 }
 
 impl Paxos {
+    /// "Paxos Made Simple", section 3: one phase 1 serves every slot. Each slot that a promiser reports is proposed
+    /// again, and a gap gets an empty batch. Above those, no majority can have accepted anything.
     pub(super) fn take_office(&mut self, promises: &BTreeMap<ReplicaId, Promises>, now: Now) {
         let (ballot, majority) = (self.promised, self.majority());
-        let decided = promises.values().map(|promise| promise.decided).fold(self.window.known_decided(), Height::max);
+        let decided =
+            promises.values().map(|promise| promise.decided).fold(self.watermarks.known_decided(), Height::max);
         let slots = promises.values().flat_map(|promise| &promise.accepted).map(|(slot, _)| *slot);
         let recovered = slots.fold(decided, Height::max);
         let mut term = Term {
@@ -90,7 +93,7 @@ impl Paxos {
             undecided: BTreeMap::new(),
             grants: Grants::new(majority),
             clocks: BTreeMap::new(),
-            last_healthy: (self.window.delivered, 0),
+            last_healthy: (self.watermarks.delivered, 0),
         };
         self.note(Event::ViewEntered { view: ballot, primary: self.me });
         let null = Batch::null().digest();
@@ -106,7 +109,7 @@ impl Paxos {
         }
         promises.iter().for_each(|(&voter, promise)| term.read_clock(voter, promise.clock, now));
         self.role = Role::Leader(term);
-        self.patience.restart();
+        self.election_timer.restart();
         self.send_heartbeat(now);
         self.send_accepts();
     }
@@ -115,7 +118,7 @@ impl Paxos {
     pub(super) fn send_accepts(&mut self) {
         let Role::Leader(term) = &mut self.role else { return };
         let mut due = Vec::new();
-        for (&slot, instance) in term.undecided.range_mut(..=self.window.delivered + REACH) {
+        for (&slot, instance) in term.undecided.range_mut(..=self.watermarks.delivered + REACH) {
             if instance.sent.is_none_or(|sent| self.ticks >= sent + RESEND_PERIOD)
                 && let Some(batch) = self.bodies.get(slot, instance.value)
             {
@@ -143,6 +146,7 @@ impl Paxos {
 
     pub(super) fn on_accepted(&mut self, from: ReplicaId, slot: Height, proposal: Proposal<Digest>) {
         let Role::Leader(term) = &mut self.role else { return };
+        // A value is chosen only by a majority in one ballot. Votes from two ballots may both be overridden.
         let instance = term.undecided.get_mut(&slot).filter(|_| proposal.ballot == self.promised);
         if let Some(chosen) = instance.and_then(|instance| instance.learner.accepted(from, proposal)) {
             term.undecided.remove(&slot);
@@ -162,15 +166,15 @@ impl Paxos {
     }
 
     /// A leader that is heard but cannot commit or execute would keep its voters from replacing it, so it times itself.
-    pub(super) fn tick_leader(&mut self, demand: Demand, now: Now) {
+    pub(super) fn tick_leader(&mut self, pending: PendingWork, now: Now) {
         let clock_agrees = self.clock_agrees(now);
         let Role::Leader(term) = &mut self.role else { return };
-        let (executed, round) = (demand.executed, term.grants.confirmed_round());
-        let idle = demand.oldest.is_none() && term.next_slot(&self.window) == executed + 1;
+        let (executed, round) = (pending.executed, term.grants.confirmed_round());
+        let idle = pending.oldest.is_none() && term.next_slot(&self.watermarks) == executed + 1;
         if round > term.last_healthy.1 && (idle || executed > term.last_healthy.0) {
             term.last_healthy = (executed, round);
-            self.patience.restart();
-        } else if self.patience.has_run_out_as_leader() {
+            self.election_timer.restart();
+        } else if self.election_timer.has_run_out_as_leader() {
             let unheard = term.grants.unconfirmed_rounds() >= TICKS_PER_TIMEOUT / 2;
             let otherwise = if clock_agrees { Resignation::Stalled } else { Resignation::WrongClock };
             return self.resign(if unheard { Resignation::NoMajority } else { otherwise });

@@ -1,7 +1,7 @@
 //! Shows that nobody else can lead, so that a read need not be ordered.
 //!
-//! A voter's pledge counts from when a heartbeat arrived. The leader's lease counts from when it was
-//! sent, and ends a margin early. So a majority is pledged for as long as the lease lasts.
+//! A voter's lease grant counts from when a heartbeat arrived. The leader's lease counts from when it was
+//! sent, and ends a margin early. So a majority is bound for as long as the lease lasts.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -10,18 +10,18 @@ use quorate_types::membership::Lease;
 use quorate_types::{Height, Millis, Now, ReplicaId};
 
 use super::{Message, Paxos, Renewal, Role};
-use crate::{Barrier, Reads, To};
+use crate::{ReadIndex, Reads, To};
 
 /// A voter's side of a lease.
 #[derive(Clone, Copy)]
-pub enum Pledge {
+pub enum LeaseGrant {
     /// By the steady clock.
     Until(Millis),
     /// After a restart. It may have been made a moment ago.
     Forgotten,
 }
 
-impl Pledge {
+impl LeaseGrant {
     pub fn made(lease: Lease, now: Now) -> Self {
         Self::Until(now.steady + lease.length)
     }
@@ -115,7 +115,7 @@ impl Paxos {
     }
 
     /// Without a lease, only grants of a round that is sent after the read arrived can confirm it.
-    pub(super) fn read_barrier(&mut self, now: Now) -> Option<Barrier> {
+    pub(super) fn read_index(&mut self, now: Now) -> Option<ReadIndex> {
         let Role::Leader(term) = &mut self.role else { return None };
         // A follower may execute a slot, and answer its client, before the leader does.
         let height = term.recovered.max(term.announced);
@@ -123,6 +123,6 @@ impl Paxos {
         let round = if leased { 0 } else { term.grants.rounds + 1 };
         term.grants.awaited |= !leased;
         self.send_awaited_round(now);
-        Some(Barrier { view: self.promised, round, height })
+        Some(ReadIndex { view: self.promised, round, height })
     }
 }

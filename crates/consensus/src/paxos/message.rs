@@ -90,12 +90,12 @@ impl Verifiable for Message {
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub enum Record {
+pub enum PaxosRecord {
     Promised(Ballot),
     Accepted(Height, Proposal<Digest>),
 }
 
-impl Record {
+impl PaxosRecord {
     /// The slot that it belongs to, if any, and a number for its kind that PBFT does not use.
     pub fn place(&self) -> (Option<Height>, u8) {
         match self {

@@ -8,19 +8,19 @@
 
 mod acceptors;
 mod election;
+mod election_timer;
 mod leader;
 mod lease;
 mod message;
-mod patience;
 pub mod synod;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use election_timer::ElectionTimer;
 use leader::Term;
-use lease::Pledge;
-pub use message::{Message, Promises, Record, Renewal};
-use patience::Patience;
+use lease::LeaseGrant;
+pub use message::{Message, PaxosRecord, Promises, Renewal};
 use quorate_types::crypto::{Certificate, Digest, Verified};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Leadership};
@@ -28,8 +28,8 @@ use quorate_types::{Event, Height, Now, ReplicaId, Resignation, Ticks};
 use synod::{Ballot, Proposal};
 
 use crate::bodies::{Bodies, MAX_MISSING_BODIES};
-use crate::window::Window;
-use crate::{Barrier, CertifiedBatch, Consensus, Demand, Effect, Proof, To, Tuning};
+use crate::watermarks::Watermarks;
+use crate::{CertifiedBatch, Consensus, Effect, PendingWork, Proof, ReadIndex, To, Tuning};
 
 enum Role {
     /// `led` once the owner of the promised ballot has spoken as leader.
@@ -53,9 +53,9 @@ pub struct Paxos {
     /// Every slot's acceptor has made this promise. A candidate's or a leader's is its own ballot.
     promised: Ballot,
     accepted: BTreeMap<Height, Proposal<Digest>>,
-    pledge: Pledge,
+    grant: LeaseGrant,
 
-    window: Window,
+    watermarks: Watermarks,
     decided: BTreeMap<Height, Digest>,
     bodies: Bodies,
 
@@ -64,7 +64,7 @@ pub struct Paxos {
     rumoured: Ballot,
     /// The last ballot whose leader resigned. Its late messages make nobody wait for it.
     resigned: Ballot,
-    patience: Patience,
+    election_timer: ElectionTimer,
     ticks: Ticks,
     effects: VecDeque<Effect>,
 }
@@ -74,29 +74,29 @@ impl Paxos {
         members: Arc<Membership>,
         me: ReplicaId,
         tuning: Tuning,
-        window: Window,
+        watermarks: Watermarks,
         records: Vec<super::Record>,
     ) -> Self {
         let (mut promised, mut accepted) = (0, BTreeMap::new());
         for record in records {
             match record {
-                super::Record::Paxos(Record::Promised(ballot)) => promised = ballot,
-                super::Record::Paxos(Record::Accepted(slot, proposal)) => drop(accepted.insert(slot, proposal)),
+                super::Record::Paxos(PaxosRecord::Promised(ballot)) => promised = ballot,
+                super::Record::Paxos(PaxosRecord::Accepted(slot, proposal)) => drop(accepted.insert(slot, proposal)),
                 _ => {}
             }
         }
         // Whoever led last, or else the first voter, tries at once, and the others give it time.
         let first_to_try = members.primary(promised) == me;
         Self {
-            pledge: if promised == 0 { Pledge::Until(0) } else { Pledge::Forgotten },
+            grant: if promised == 0 { LeaseGrant::Until(0) } else { LeaseGrant::Forgotten },
             role: if first_to_try { Role::prober() } else { Role::Follower { led: false } },
-            patience: Patience::new(members.cluster(), me, promised),
+            election_timer: ElectionTimer::new(members.cluster(), me, promised),
             members,
             me,
             tuning,
             promised,
             accepted,
-            window,
+            watermarks,
             decided: BTreeMap::new(),
             bodies: Bodies::default(),
             rumoured: 0,
@@ -115,24 +115,24 @@ impl Paxos {
     }
 
     fn on_decided(&mut self, slot: Height, digest: Digest) {
-        if slot > self.window.delivered && self.window.tracks(slot) {
+        if slot > self.watermarks.delivered && self.watermarks.tracks(slot) {
             self.decided.entry(slot).or_insert(digest);
         }
     }
 
     fn deliverable(&self) -> Option<CertifiedBatch> {
-        let slot = self.window.delivered + 1;
+        let slot = self.watermarks.delivered + 1;
         let batch = self.bodies.get(slot, *self.decided.get(&slot)?)?;
         Some(CertifiedBatch { slot, batch, proof: Proof::Paxos(self.members.epoch()) })
     }
 
     fn window_moved(&mut self) {
-        let done = self.window.floor().max(self.window.delivered);
+        let done = self.watermarks.floor().max(self.watermarks.delivered);
         self.decided = self.decided.split_off(&(done + 1));
-        self.accepted = self.accepted.split_off(&(self.window.low() + 1));
+        self.accepted = self.accepted.split_off(&(self.watermarks.low() + 1));
         self.bodies.free_through(done);
         if let Role::Leader(term) = &mut self.role {
-            term.close_through(self.window.known_decided());
+            term.close_through(self.watermarks.known_decided());
         }
         self.send_accepts();
     }
@@ -141,7 +141,7 @@ impl Paxos {
         self.effects.push_back(Effect::Send(to, super::Message::Paxos(message)));
     }
 
-    fn persist(&mut self, record: Record) {
+    fn persist(&mut self, record: PaxosRecord) {
         self.effects.push_back(Effect::Persist(super::Record::Paxos(record)));
     }
 
@@ -185,13 +185,13 @@ impl Consensus for Paxos {
         }
     }
 
-    fn tick(&mut self, demand: Demand, now: Now) {
+    fn tick(&mut self, pending: PendingWork, now: Now) {
         self.ticks += 1;
-        self.pledge.start_counting(self.members.rules().lease, now);
-        self.patience.tick(self.leadership().active);
+        self.grant.start_counting(self.members.rules().lease, now);
+        self.election_timer.tick(self.leadership().active);
         match self.role {
-            Role::Leader(_) => self.tick_leader(demand, now),
-            _ => self.tick_election(demand),
+            Role::Leader(_) => self.tick_leader(pending, now),
+            _ => self.tick_election(pending),
         }
     }
 
@@ -212,26 +212,28 @@ impl Consensus for Paxos {
 
     fn can_propose(&self, now: Now) -> bool {
         let Role::Leader(term) = &self.role else { return false };
-        let slot = term.next_slot(&self.window);
-        self.window.may_propose(slot) && slot <= self.window.delivered + self.tuning.pipeline && self.clock_agrees(now)
+        let slot = term.next_slot(&self.watermarks);
+        self.watermarks.may_propose(slot)
+            && slot <= self.watermarks.delivered + self.tuning.pipeline
+            && self.clock_agrees(now)
     }
 
     fn propose(&mut self, batch: Batch) {
         let Role::Leader(term) = &mut self.role else { panic!("the caller checks for room first") };
-        let slot = term.next_slot(&self.window);
+        let slot = term.next_slot(&self.watermarks);
         // No promiser had accepted anything this high, so phase 1 leaves the choice free.
         term.open(slot, batch.digest());
         self.bodies.insert(slot, batch);
         self.send_accepts();
     }
 
-    fn begin_read(&mut self, now: Now) -> Option<Barrier> {
-        self.read_barrier(now)
+    fn begin_read(&mut self, now: Now) -> Option<ReadIndex> {
+        self.read_index(now)
     }
 
-    fn has_confirmed(&self, barrier: Barrier) -> bool {
+    fn has_confirmed(&self, read_index: ReadIndex) -> bool {
         let Role::Leader(term) = &self.role else { return false };
-        barrier.view == self.promised && term.grants.confirmed_round() >= barrier.round
+        read_index.view == self.promised && term.grants.confirmed_round() >= read_index.round
     }
 
     fn can_deliver(&self) -> bool {
@@ -243,14 +245,14 @@ impl Consensus for Paxos {
     }
 
     fn skip_to(&mut self, height: Height) {
-        self.window.deliver_through(height);
+        self.watermarks.deliver_through(height);
         self.window_moved();
     }
 
     fn missing_bodies(&self) -> Vec<(Height, Digest)> {
         let proposed = |slot| if let Role::Leader(term) = &self.role { term.value_of(slot) } else { None };
         let wanted = |slot| Some((slot, self.decided.get(&slot).copied().or(proposed(slot))?));
-        let next = (1..=leader::REACH).filter_map(|ahead| wanted(self.window.delivered + ahead));
+        let next = (1..=leader::REACH).filter_map(|ahead| wanted(self.watermarks.delivered + ahead));
         next.filter(|&(slot, digest)| self.bodies.get(slot, digest).is_none()).take(MAX_MISSING_BODIES).collect()
     }
 
@@ -264,11 +266,11 @@ impl Consensus for Paxos {
     }
 
     fn stable(&self) -> Option<&Certificate<Checkpoint>> {
-        self.window.stable()
+        self.watermarks.stable()
     }
 
     fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>) {
-        if self.window.stabilize(checkpoint, &mut self.effects) {
+        if self.watermarks.stabilize(checkpoint, &mut self.effects) {
             self.window_moved();
         }
     }

@@ -36,7 +36,7 @@ pub struct Acceptor<V> {
 }
 
 impl<V: Copy> Acceptor<V> {
-    /// Phase 1b. `None` is a refusal.
+    /// Phase 1b, and the paper's P1a. `None` is a refusal.
     pub fn prepare(&mut self, ballot: Ballot) -> Option<Promise<V>> {
         if ballot < self.promised {
             return None;
@@ -70,6 +70,7 @@ impl<V: Copy> Proposer<V> {
         Self { ballot, majority, promisers: BTreeSet::new(), highest: None, proposed: None }
     }
 
+    /// A promise of another ballot says nothing of what was accepted before this one.
     pub fn promised(&mut self, by: ReplicaId, promise: Promise<V>) {
         if promise.ballot == self.ballot {
             self.promisers.insert(by);
@@ -77,7 +78,8 @@ impl<V: Copy> Proposer<V> {
         }
     }
 
-    /// Phase 2a, once a majority has promised. Any value that may have been chosen displaces `own`.
+    /// Phase 2a, once a majority has promised. P2c: this majority meets any that chose a value, so the highest
+    /// proposal that it reports has that value, and displaces `own`.
     pub fn propose(&mut self, own: V) -> Option<Proposal<V>> {
         if self.promisers.len() < self.majority {
             return None;

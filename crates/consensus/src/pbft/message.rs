@@ -32,6 +32,7 @@ impl Prepared {
 impl Verifiable for Prepared {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         Invalid::unless(self.prepares.body.0 == self.vote(), "the PREPAREs are for another proposal")?;
+        // Its PRE-PREPARE is its vote. Counted twice, it would let fewer than a quorum prepare a batch.
         let primary_twice = self.prepares.signatures.contains_key(&self.proposal.signer);
         Invalid::unless(!primary_twice, "the primary's PREPARE does not count")?;
         let needed = claims.members().faults().quorum() - 1;
@@ -64,6 +65,7 @@ fn view_change_claims(signed: &Signed<ViewChange>, claims: &mut Claims) -> Resul
     let last = previous.saturating_add(claims.members().window());
     for prepared in &change.prepared {
         let vote = prepared.vote();
+        // §4.3. The bound keeps a faulty sender from making the new view fill an endless gap.
         Invalid::unless(previous < vote.slot && vote.slot <= last, "a slot is out of order or outside the window")?;
         Invalid::unless(vote.view < change.view, "a certificate is not from an earlier view")?;
         prepared.claims(claims)?;
@@ -88,6 +90,7 @@ impl Statement for NewView {
 
 fn new_view_claims(signed: &Signed<NewView>, claims: &mut Claims) -> Result<(), Invalid> {
     let NewView { view, view_changes, proposals } = &signed.body;
+    // §4.4: only a whole quorum is sure to hold an honest voter that prepared each decided batch.
     let distinct = view_changes.is_sorted_by(|a, b| a.signer < b.signer);
     let quorum = view_changes.len() == claims.members().faults().quorum();
     Invalid::unless(distinct && quorum, "the VIEW-CHANGEs are not one quorum of distinct members")?;
@@ -120,7 +123,7 @@ pub struct Status {
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Message {
-    Proposal(Signed<PrePrepare>, Batch),
+    PrePrepare(Signed<PrePrepare>, Batch),
     Prepare(Signed<Prepare>),
     Commit(Signed<Commit>),
     Decided(Certificate<Commit>),
@@ -134,7 +137,7 @@ pub enum Message {
 impl Verifiable for Message {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         match self {
-            Self::Proposal(proposal, batch) => {
+            Self::PrePrepare(proposal, batch) => {
                 Invalid::unless(proposal.body.0.digest == batch.digest(), "the batch does not match its digest")?;
                 Invalid::unless(batch.proposer() == proposal.signer, "the batch names another proposer")?;
                 by_primary(proposal, proposal.body.0.view, claims)?;
@@ -159,7 +162,7 @@ impl Verifiable for Message {
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub enum Record {
+pub enum PbftRecord {
     Accepted(Signed<PrePrepare>),
     Prepared(Prepared),
     /// The complaints are kept so that this replica can bring the others along after a restart.
@@ -170,7 +173,7 @@ pub enum Record {
     NewView(Signed<NewView>),
 }
 
-impl Record {
+impl PbftRecord {
     /// The slot that it belongs to, if any, and a number for its kind.
     pub fn place(&self) -> (Option<Height>, u8) {
         match self {

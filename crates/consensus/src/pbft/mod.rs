@@ -1,4 +1,5 @@
 //! PBFT, after Castro and Liskov (OSDI 1999). `docs/contributor/protocol.md` lists each departure from the paper.
+//! A mark such as §4.2 names a section of that paper. A proposal is a PRE-PREPARE's body: a view, a slot and a digest.
 //!
 //! Safety rests on four invariants, each of which holds across restarts:
 //! - A replica accepts one proposal for a view and slot.
@@ -7,31 +8,31 @@
 //! - Its view never goes down, and it votes only in that view.
 //! - It enters a view only through a NEW-VIEW whose proposals it has derived itself.
 
+mod failure_detector;
 mod log;
 mod message;
 mod normal;
-mod pace;
-mod plan;
-mod repair;
+mod primary_monitor;
 mod restore;
-mod suspicion;
+mod retransmit;
+mod selection;
 mod view_change;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use failure_detector::FailureDetector;
 use log::Slot;
-pub use message::{Complaint, Message, NewView, Prepared, Record, Status, ViewChange};
-pub use plan::Plan;
+pub use message::{Complaint, Message, NewView, PbftRecord, Prepared, Status, ViewChange};
 use quorate_types::crypto::{Certificate, Digest, Signed, Signer, Verified};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Leadership};
 use quorate_types::{Event, Grievance, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, View};
-use suspicion::Suspicion;
+pub use selection::NewViewSelection;
 
 use crate::bodies::{Bodies, MAX_MISSING_BODIES};
-use crate::window::Window;
-use crate::{Barrier, CertifiedBatch, Consensus, Demand, Effect, Proof, To};
+use crate::watermarks::Watermarks;
+use crate::{CertifiedBatch, Consensus, Effect, PendingWork, Proof, ReadIndex, To};
 
 pub struct Pbft {
     members: Arc<Membership>,
@@ -42,7 +43,7 @@ pub struct Pbft {
     view: View,
     /// False from this replica's VIEW-CHANGE until the NEW-VIEW.
     active: bool,
-    window: Window,
+    watermarks: Watermarks,
     log: BTreeMap<Height, Slot>,
     bodies: Bodies,
     /// The last slot that this view's NEW-VIEW settled.
@@ -60,8 +61,8 @@ pub struct Pbft {
     new_view: Option<Signed<NewView>>,
 
     ticks: Ticks,
-    suspicion: Suspicion,
-    lags: BTreeMap<ReplicaId, repair::Lag>,
+    failure_detector: FailureDetector,
+    lags: BTreeMap<ReplicaId, retransmit::Lag>,
     echoed: BTreeSet<ReplicaId>,
     effects: VecDeque<Effect>,
 }
@@ -76,38 +77,43 @@ impl Pbft {
     }
 
     fn next_slot(&self) -> Height {
-        self.proposed.max(self.window.known_decided()) + 1
+        self.proposed.max(self.watermarks.known_decided()) + 1
     }
 
     fn has_room(&self) -> bool {
         let slot = self.next_slot();
-        self.active && self.leads() && self.window.may_propose(slot) && slot <= self.window.delivered + self.pipeline
+        self.active
+            && self.leads()
+            && self.watermarks.may_propose(slot)
+            && slot <= self.watermarks.delivered + self.pipeline
     }
 
     fn slot(&mut self, height: Height) -> &mut Slot {
         self.log.entry(height).or_insert_with(|| Slot { opened: self.ticks, ..Slot::default() })
     }
 
+    /// §4.2: slots run in order. The batch must have the committed digest, whatever this replica had accepted.
     fn deliverable(&self) -> Option<CertifiedBatch> {
-        let slot = self.window.delivered + 1;
+        let slot = self.watermarks.delivered + 1;
         let commits = self.log.get(&slot)?.decided.as_ref()?;
         let batch = self.bodies.get(slot, commits.body.0.digest)?;
         Some(CertifiedBatch { slot, batch, proof: Proof::Pbft(commits.clone()) })
     }
 
+    /// §4.3: only slots under a stable checkpoint go. Its certificate stands in for them in every later VIEW-CHANGE.
     fn free_old_slots(&mut self) {
-        let floor = self.window.floor();
+        let floor = self.watermarks.floor();
         while let Some(entry) = self.log.first_entry().filter(|entry| *entry.key() <= floor) {
             entry.remove();
         }
-        self.bodies.free_through(floor.max(self.window.delivered));
+        self.bodies.free_through(floor.max(self.watermarks.delivered));
     }
 
     fn send(&mut self, to: To, message: Message) {
         self.effects.push_back(Effect::Send(to, super::Message::Pbft(message)));
     }
 
-    fn persist(&mut self, record: Record) {
+    fn persist(&mut self, record: PbftRecord) {
         self.effects.push_back(Effect::Persist(super::Record::Pbft(record)));
     }
 
@@ -119,9 +125,9 @@ impl Pbft {
 impl Consensus for Pbft {
     fn receive(&mut self, from: ReplicaId, message: Verified<super::Message>, now: Now) {
         let super::Message::Pbft(message) = message.into_inner() else { return };
-        self.suspicion.heard(from);
+        self.failure_detector.heard(from);
         match message {
-            Message::Proposal(proposal, batch) => self.on_proposal(proposal, batch, now.wall),
+            Message::PrePrepare(proposal, batch) => self.on_pre_prepare(proposal, batch, now.wall),
             Message::Prepare(prepare) => self.on_prepare(prepare),
             Message::Commit(commit) => self.on_commit(commit),
             Message::Decided(commits) => self.on_decided(commits),
@@ -129,30 +135,32 @@ impl Consensus for Pbft {
             Message::ViewChange(change) => self.on_view_change(change),
             Message::NewView(new_view) => self.on_new_view(new_view),
             Message::Status(status) => self.on_status(from, status),
-            Message::Echo(sent) => self.suspicion.pace.echoed(from, sent, now.steady),
+            Message::Echo(sent) => self.failure_detector.primary_monitor.echoed(from, sent, now.steady),
         }
     }
 
-    fn tick(&mut self, mut demand: Demand, now: Now) {
+    fn tick(&mut self, mut pending: PendingWork, now: Now) {
         self.ticks += 1;
         // A primary can neither make a checkpoint stable nor catch this replica up.
-        demand.stalled_locally |=
-            self.window.delivered < self.window.low() || !self.window.may_propose(self.window.delivered + 1);
-        if let Some(grievance) = self.suspicion.tick(self.primary(), self.active, demand, now) {
+        pending.stalled_locally |= self.watermarks.delivered < self.watermarks.low()
+            || !self.watermarks.may_propose(self.watermarks.delivered + 1);
+        if let Some(grievance) = self.failure_detector.tick(self.primary(), self.active, pending, now) {
             self.complain(grievance);
         }
-        let next = self.window.delivered + 1;
+        let next = self.watermarks.delivered + 1;
         let slot = self.log.get(&next);
         let proposed = slot.is_some_and(|slot| slot.accepted.is_some()) || self.mistimed == Some((self.view, next));
         let open = proposed && slot.is_none_or(|slot| slot.decided.is_none());
-        if self.suspicion.is_stuck_at((open && self.active && !self.leads() && !demand.stalled_locally).then_some(next))
+        if self
+            .failure_detector
+            .is_stuck_at((open && self.active && !self.leads() && !pending.stalled_locally).then_some(next))
         {
             self.complain(Grievance::RequestWaiting);
         }
-        let probe = (demand.oldest.is_some() || self.ticks % TICKS_PER_TIMEOUT == 1).then_some(now.steady);
-        probe.inspect(|&now| self.suspicion.pace.probed(self.members.others(self.signer.id()), now));
+        let probe = (pending.oldest.is_some() || self.ticks % TICKS_PER_TIMEOUT == 1).then_some(now.steady);
+        probe.inspect(|&now| self.failure_detector.primary_monitor.probed(self.members.others(self.signer.id()), now));
         self.send(To::Others, Message::Status(Status { probe, ..self.status() }));
-        self.repair();
+        self.retransmit();
     }
 
     fn poll(&mut self) -> Option<Effect> {
@@ -183,16 +191,16 @@ impl Consensus for Pbft {
 
     fn propose(&mut self, batch: Batch) {
         assert!(self.has_room(), "the caller checks for room first");
-        self.send_proposal(batch);
+        self.send_pre_prepare(batch);
     }
 
-    /// A finished write prepared at a quorum, which shares an honest voter with the quorum that a reader needs.
-    fn begin_read(&mut self, _: Now) -> Option<Barrier> {
+    /// §5.1. A finished write prepared at a quorum, which shares an honest voter with the quorum that a reader needs.
+    fn begin_read(&mut self, _: Now) -> Option<ReadIndex> {
         let prepared = self.log.iter().rfind(|(_, slot)| slot.prepared.is_some()).map_or(0, |(&height, _)| height);
-        Some(Barrier { height: prepared.max(self.window.low()), view: self.view, round: 0 })
+        Some(ReadIndex { height: prepared.max(self.watermarks.low()), view: self.view, round: 0 })
     }
 
-    fn has_confirmed(&self, _: Barrier) -> bool {
+    fn has_confirmed(&self, _: ReadIndex) -> bool {
         true
     }
 
@@ -204,20 +212,21 @@ impl Consensus for Pbft {
         let decided = self.deliverable()?;
         let slot = &self.log[&decided.slot];
         if slot.accepted.is_some() {
-            self.suspicion.delivered(self.ticks - slot.accepted_at);
+            self.failure_detector.delivered(self.ticks - slot.accepted_at);
         }
-        self.suspicion.pace.delivered(&decided.batch);
+        self.failure_detector.primary_monitor.delivered(&decided.batch);
         self.skip_to(decided.slot);
         Some(decided)
     }
 
     fn skip_to(&mut self, height: Height) {
-        self.window.deliver_through(height);
+        self.watermarks.deliver_through(height);
         self.free_old_slots();
     }
 
     fn missing_bodies(&self) -> Vec<(Height, Digest)> {
-        let next = self.log.range(self.window.delivered + 1..=self.window.delivered + MAX_MISSING_BODIES as Height);
+        let next =
+            self.log.range(self.watermarks.delivered + 1..=self.watermarks.delivered + MAX_MISSING_BODIES as Height);
         let expected = next.filter_map(|(&height, slot)| Some((height, slot.expected()?)));
         expected.filter(|&(height, digest)| self.bodies.get(height, digest).is_none()).collect()
     }
@@ -231,11 +240,11 @@ impl Consensus for Pbft {
     }
 
     fn stable(&self) -> Option<&Certificate<Checkpoint>> {
-        self.window.stable()
+        self.watermarks.stable()
     }
 
     fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>) {
-        if self.window.stabilize(checkpoint, &mut self.effects) {
+        if self.watermarks.stabilize(checkpoint, &mut self.effects) {
             self.free_old_slots();
         }
     }
@@ -244,3 +253,6 @@ impl Consensus for Pbft {
         (self.log.len(), self.bodies.bytes())
     }
 }
+
+#[cfg(test)]
+mod tests;

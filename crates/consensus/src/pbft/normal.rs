@@ -1,25 +1,27 @@
-//! The normal case: PRE-PREPARE, PREPARE, COMMIT. Section 4.2 of the paper.
+//! The normal case: PRE-PREPARE, PREPARE, COMMIT. §4.2.
 
 use quorate_types::crypto::{Certificate, Signed};
 use quorate_types::message::{Batch, Commit, Evidence, PrePrepare, Prepare, Vote};
 use quorate_types::{Event, Height, Millis};
 
 use super::log::Tallied;
-use super::{Message, Pbft, Prepared, Record};
+use super::{Message, Pbft, PbftRecord, Prepared};
 use crate::{Effect, To};
 
 impl Pbft {
-    pub(super) fn send_proposal(&mut self, batch: Batch) {
+    /// The record goes first, so a primary that restarts never signs two batches for one slot.
+    pub(super) fn send_pre_prepare(&mut self, batch: Batch) {
         let slot = self.next_slot();
         self.proposed = slot;
         let proposal = self.signer.sign(PrePrepare(Vote { view: self.view, slot, digest: batch.digest() }));
-        self.store_proposal(&proposal, &batch);
-        self.send(To::Others, Message::Proposal(proposal.clone(), batch));
+        self.store_pre_prepare(&proposal, &batch);
+        self.send(To::Others, Message::PrePrepare(proposal.clone(), batch));
         self.accept(proposal);
     }
 
-    pub(super) fn on_proposal(&mut self, proposal: Signed<PrePrepare>, batch: Batch, now: Millis) {
+    pub(super) fn on_pre_prepare(&mut self, proposal: Signed<PrePrepare>, batch: Batch, now: Millis) {
         let Vote { view, slot, digest } = proposal.body.0;
+        // §4.2: one digest for a view and slot. Two quorums share an honest voter, so at most one digest can prepare.
         if let Some(accepted) = self.log.get(&slot).and_then(|slot| slot.accepted.clone())
             && accepted.body.0.view == view
         {
@@ -29,22 +31,23 @@ impl Pbft {
             return self.note(Event::Stale);
         }
         // Slots up to `carried` were settled by the NEW-VIEW, and the primary has no say in them.
-        if !self.active || view != self.view || self.leads() || slot <= self.carried || !self.window.may_vote(slot) {
+        if !self.active || view != self.view || self.leads() || slot <= self.carried || !self.watermarks.may_vote(slot)
+        {
             return self.note(Event::Stale);
         }
         if batch.time().abs_diff(now) > self.members.rules().clock_bound {
-            self.mistimed = (slot == self.window.delivered + 1).then_some((view, slot)).or(self.mistimed);
+            self.mistimed = (slot == self.watermarks.delivered + 1).then_some((view, slot)).or(self.mistimed);
             return self.note(Event::ProposalMistimed { slot });
         }
-        self.store_proposal(&proposal, &batch);
+        self.store_pre_prepare(&proposal, &batch);
         self.accept(proposal);
     }
 
-    fn store_proposal(&mut self, proposal: &Signed<PrePrepare>, batch: &Batch) {
+    fn store_pre_prepare(&mut self, proposal: &Signed<PrePrepare>, batch: &Batch) {
         let slot = proposal.body.0.slot;
         self.effects.push_back(Effect::Persist(crate::Record::Body { slot, batch: batch.clone() }));
-        self.persist(Record::Accepted(proposal.clone()));
-        if slot > self.window.delivered {
+        self.persist(PbftRecord::Accepted(proposal.clone()));
+        if slot > self.watermarks.delivered {
             self.bodies.insert(slot, batch.clone());
         }
     }
@@ -60,9 +63,10 @@ impl Pbft {
         self.commit_if_prepared(vote.slot);
     }
 
+    /// A PREPARE for a later view is kept. It counts only once this replica accepts the same proposal in that view.
     pub(super) fn on_prepare(&mut self, prepare: Signed<Prepare>) {
         let Vote { view, slot, .. } = prepare.body.0;
-        if view < self.view || !self.window.may_vote(slot) {
+        if view < self.view || !self.watermarks.may_vote(slot) {
             return self.note(Event::Stale);
         }
         match self.slot(slot).prepares.add(prepare) {
@@ -72,6 +76,7 @@ impl Pbft {
         }
     }
 
+    /// §4.2, `prepared`: the PRE-PREPARE is the primary's vote, so PREPAREs from a quorum less one complete it.
     /// Leaving a view clears `accepted`, so nothing prepares in a view after its VIEW-CHANGE is signed.
     fn commit_if_prepared(&mut self, height: Height) {
         let (epoch, needed) = (self.members.epoch(), self.members.faults().quorum() - 1);
@@ -84,7 +89,8 @@ impl Pbft {
         let Some(prepares) = Certificate::gather(epoch, &Prepare(vote), slot.prepares.votes(), needed) else { return };
         let prepared = Prepared { proposal, prepares };
         slot.prepared = Some(prepared.clone());
-        self.persist(Record::Prepared(prepared));
+        // A COMMIT promises to report this certificate in every later VIEW-CHANGE, so it must survive a crash.
+        self.persist(PbftRecord::Prepared(prepared));
         self.send_commit(vote);
     }
 
@@ -92,10 +98,11 @@ impl Pbft {
         self.send(To::Everyone, Message::Commit(self.signer.sign(Commit(vote))));
     }
 
-    /// A quorum of COMMITs from any one view decides, whatever view this replica is in.
+    /// §4.2, `committed`. A quorum of COMMITs from any one view decides, whatever view this replica is in: f+1 honest
+    /// voters have then prepared the batch, and every later NEW-VIEW hears from one of them.
     pub(super) fn on_commit(&mut self, commit: Signed<Commit>) {
         let body = commit.body;
-        if !self.window.tracks(body.0.slot) {
+        if !self.watermarks.tracks(body.0.slot) {
             return self.note(Event::Stale);
         }
         let (epoch, quorum) = (self.members.epoch(), self.members.faults().quorum());
@@ -112,7 +119,7 @@ impl Pbft {
 
     pub(super) fn on_decided(&mut self, commits: Certificate<Commit>) {
         let height = commits.body.0.slot;
-        if !self.window.tracks(height) {
+        if !self.watermarks.tracks(height) {
             return self.note(Event::Stale);
         }
         for commit in commits.votes() {

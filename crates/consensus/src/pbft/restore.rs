@@ -7,11 +7,11 @@ use quorate_types::Height;
 use quorate_types::crypto::Signer;
 use quorate_types::membership::Membership;
 
-use super::suspicion::Suspicion;
-use super::{Message, Pbft, Plan, Record};
+use super::failure_detector::FailureDetector;
+use super::{Message, NewViewSelection, Pbft, PbftRecord};
 use crate::To;
 use crate::bodies::Bodies;
-use crate::window::Window;
+use crate::watermarks::Watermarks;
 
 impl Pbft {
     /// With no records, this is the start of the epoch's first view.
@@ -19,28 +19,29 @@ impl Pbft {
         members: Arc<Membership>,
         signer: Signer,
         pipeline: Height,
-        window: Window,
+        watermarks: Watermarks,
         records: Vec<crate::Record>,
     ) -> Self {
-        let mut core = Self::new(members, signer, pipeline, window);
+        let mut core = Self::new(members, signer, pipeline, watermarks);
         let (mut accepted, mut last_change, mut last_new_view) = (Vec::new(), None, None);
         for record in records {
             match record {
-                crate::Record::Pbft(Record::Accepted(proposal)) => accepted.push(proposal),
-                crate::Record::Pbft(Record::Prepared(prepared)) => {
+                crate::Record::Pbft(PbftRecord::Accepted(proposal)) => accepted.push(proposal),
+                crate::Record::Pbft(PbftRecord::Prepared(prepared)) => {
                     let slot = prepared.vote().slot;
                     core.slot(slot).prepared = Some(prepared);
                 }
-                crate::Record::Pbft(Record::ViewChange { complaints, own }) => {
+                crate::Record::Pbft(PbftRecord::ViewChange { complaints, own }) => {
                     core.complaints = complaints.into_iter().map(|complaint| (complaint.signer, complaint)).collect();
                     last_change = Some(own);
                 }
-                crate::Record::Pbft(Record::NewView(new_view)) => last_new_view = Some(new_view),
+                crate::Record::Pbft(PbftRecord::NewView(new_view)) => last_new_view = Some(new_view),
                 _ => {}
             }
         }
 
         core.view = last_new_view.as_ref().map_or(core.view, |new_view| new_view.body.view);
+        // It may have sent this VIEW-CHANGE, which promised never to vote in an earlier view again.
         if let Some(own) = last_change.filter(|own| own.body.view > core.view) {
             (core.view, core.active) = (own.body.view, false);
             core.send(To::One(core.primary()), Message::ViewChange(own.clone()));
@@ -53,8 +54,8 @@ impl Pbft {
             core.send_commit(vote);
         }
         if let Some(new_view) = last_new_view {
-            let plan = Plan::of(&core.members, view, &new_view.body.view_changes);
-            core.enter(new_view, plan);
+            let selection = NewViewSelection::of(&core.members, view, &new_view.body.view_changes);
+            core.enter(new_view, selection);
         }
         for proposal in accepted.into_iter().filter(|proposal| proposal.body.0.view == view) {
             core.proposed = core.proposed.max(proposal.body.0.slot);
@@ -63,15 +64,15 @@ impl Pbft {
         core
     }
 
-    fn new(members: Arc<Membership>, signer: Signer, pipeline: Height, window: Window) -> Self {
+    fn new(members: Arc<Membership>, signer: Signer, pipeline: Height, watermarks: Watermarks) -> Self {
         Self {
-            suspicion: Suspicion::new(&members, signer.id()),
+            failure_detector: FailureDetector::new(&members, signer.id()),
             view: members.first_view(),
             members,
             signer,
             pipeline,
             active: true,
-            window,
+            watermarks,
             log: BTreeMap::new(),
             bodies: Bodies::default(),
             carried: 0,

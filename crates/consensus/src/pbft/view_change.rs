@@ -1,4 +1,4 @@
-//! Complaints, VIEW-CHANGE and NEW-VIEW. Section 4.4 of the paper, with complaints in front.
+//! Complaints, VIEW-CHANGE and NEW-VIEW. §4.4, with complaints in front.
 
 use std::cmp::Reverse;
 
@@ -6,7 +6,7 @@ use quorate_types::crypto::Signed;
 use quorate_types::message::{Batch, PrePrepare};
 use quorate_types::{Event, Grievance, View};
 
-use super::{Complaint, Message, NewView, Pbft, Plan, Record, ViewChange};
+use super::{Complaint, Message, NewView, NewViewSelection, Pbft, PbftRecord, ViewChange};
 use crate::{Consensus, To};
 
 impl Pbft {
@@ -29,7 +29,7 @@ impl Pbft {
                 self.complaints.insert(complaint.signer, complaint);
             }
         }
-        // The lowest of f+1 complaints is no higher than an honest one, so liars move nobody.
+        // §4.5.2. The lowest of f+1 complaints is no higher than an honest one, so liars move nobody.
         if let Some(certificate) = self.complaint_certificate()
             && let Some(lowest) = certificate.last().filter(|lowest| lowest.body.view >= self.view)
         {
@@ -44,22 +44,24 @@ impl Pbft {
     pub(super) fn complaint_certificate(&self) -> Option<Vec<Signed<Complaint>>> {
         let mut highest: Vec<_> = self.complaints.values().cloned().collect();
         highest.sort_by_key(|complaint| Reverse(complaint.body.view));
-        highest.get(..self.members.faults().witnesses()).map(<[_]>::to_vec)
+        highest.get(..self.members.faults().weak_quorum()).map(<[_]>::to_vec)
     }
 
+    /// §4.4. It leaves the old view first, so the VIEW-CHANGE reports all that it will ever have prepared there.
     fn start_view_change(&mut self, view: View, complaints: Vec<Signed<Complaint>>) {
         self.leave_for(view);
         self.note(Event::ViewChangeStarted { view });
-        let prepared = self.log.range(self.window.low() + 1..).filter_map(|(_, slot)| slot.prepared.clone()).collect();
-        let own = self.signer.sign(ViewChange { view, stable: self.window.stable().cloned(), prepared });
-        self.persist(Record::ViewChange { complaints: complaints.clone(), own: own.clone() });
+        let prepared =
+            self.log.range(self.watermarks.low() + 1..).filter_map(|(_, slot)| slot.prepared.clone()).collect();
+        let own = self.signer.sign(ViewChange { view, stable: self.watermarks.stable().cloned(), prepared });
+        self.persist(PbftRecord::ViewChange { complaints: complaints.clone(), own: own.clone() });
         self.send(To::Others, Message::Complaints(complaints));
         self.send(To::One(self.primary()), Message::ViewChange(own.clone()));
         self.own_view_change = Some(own);
     }
 
     fn leave_for(&mut self, view: View) {
-        self.suspicion.view_failed(self.primary());
+        self.failure_detector.view_failed(self.primary());
         (self.view, self.active, self.new_view, self.own_view_change) = (view, false, None, None);
         self.log.values_mut().for_each(|slot| slot.accepted = None);
         self.view_changes.retain(|_, change| change.body.view >= view);
@@ -84,13 +86,14 @@ impl Pbft {
         view > self.view || (view == self.view && !self.active)
     }
 
+    /// §4.4. The record goes first, so a primary that restarts never opens one view in two ways.
     fn open_view(&mut self, view: View, view_changes: Vec<Signed<ViewChange>>) {
-        let plan = Plan::of(&self.members, view, &view_changes);
-        let proposals = plan.votes.iter().map(|&vote| self.signer.sign(PrePrepare(vote))).collect();
+        let selection = NewViewSelection::of(&self.members, view, &view_changes);
+        let proposals = selection.votes.iter().map(|&vote| self.signer.sign(PrePrepare(vote))).collect();
         let new_view = self.signer.sign(NewView { view, view_changes, proposals });
-        self.persist(Record::NewView(new_view.clone()));
+        self.persist(PbftRecord::NewView(new_view.clone()));
         self.send(To::Others, Message::NewView(new_view.clone()));
-        self.enter(new_view, plan);
+        self.enter(new_view, selection);
     }
 
     pub(super) fn on_new_view(&mut self, new_view: Signed<NewView>) {
@@ -98,35 +101,37 @@ impl Pbft {
         if !self.has_yet_to_enter(*view) {
             return self.note(Event::Stale);
         }
-        let plan = Plan::of(&self.members, *view, view_changes);
-        if !proposals.iter().map(|proposal| proposal.body.0).eq(plan.votes.iter().copied()) {
+        let selection = NewViewSelection::of(&self.members, *view, view_changes);
+        // §4.4: a backup derives the proposals itself, or a faulty primary could drop a batch that was decided.
+        if !proposals.iter().map(|proposal| proposal.body.0).eq(selection.votes.iter().copied()) {
             if *view == self.view {
                 self.complain(Grievance::BadNewView);
             }
             return;
         }
-        self.persist(Record::NewView(new_view.clone()));
-        self.enter(new_view, plan);
+        self.persist(PbftRecord::NewView(new_view.clone()));
+        self.enter(new_view, selection);
     }
 
     /// The NEW-VIEW's record stands for the acceptance of each proposal in it.
-    pub(super) fn enter(&mut self, new_view: Signed<NewView>, plan: Plan) {
+    pub(super) fn enter(&mut self, new_view: Signed<NewView>, selection: NewViewSelection) {
         let view = new_view.body.view;
         if view > self.view {
             self.leave_for(view);
         }
-        (self.active, self.own_view_change, self.carried, self.proposed) = (true, None, plan.end(), plan.end());
+        (self.active, self.own_view_change, self.carried, self.proposed) =
+            (true, None, selection.end(), selection.end());
         self.view_changes.retain(|_, change| change.body.view > view);
-        self.suspicion.restart_timer();
+        self.failure_detector.restart_timer();
         self.note(Event::ViewEntered { view, primary: self.primary() });
-        if let Some(stable) = plan.stable {
+        if let Some(stable) = selection.stable {
             self.stabilize(stable);
         }
         let null = Batch::null().digest();
         for proposal in &new_view.body.proposals {
             let slot = proposal.body.0.slot;
-            if self.window.may_vote(slot) {
-                if slot > self.window.delivered && self.slot(slot).decided.is_none() {
+            if self.watermarks.may_vote(slot) {
+                if slot > self.watermarks.delivered && self.slot(slot).decided.is_none() {
                     let empty = proposal.body.0.digest == null;
                     self.note(if empty { Event::GapFilled { slot } } else { Event::SlotCarried { slot } });
                 }

@@ -9,8 +9,8 @@ use quorate_types::limits::{ALARM_ALLOWANCE_MIB, DEFAULT_ALLOWANCE_MIB, MAX_CHAN
 use quorate_types::message::{Allowance, Rejection};
 use quorate_types::{Millis, Quota, Usage, codec};
 
-use super::roster::{decode_entry, key_in, table_key};
-use super::{Change, Draft, Executor, StoreError};
+use super::access::{decode_entry, key_in, table_key};
+use super::{BlockContext, Change, Executor, StoreError};
 
 /// Within the system's keys.
 pub(super) const SETTINGS: u8 = 6;
@@ -75,7 +75,7 @@ impl Allowances {
     }
 }
 
-impl Draft<'_> {
+impl BlockContext<'_> {
     pub(super) fn usage_of(&mut self, key: &PublicKey, limit: Limit) -> Usage {
         self.state.load(&table_key(limit.table, &key.0)).unwrap_or_default()
     }
@@ -88,30 +88,30 @@ impl Draft<'_> {
 }
 
 impl Executor {
-    pub(super) fn allowance(&self, draft: &mut Draft<'_>, key: &PublicKey) -> Allowance {
-        let limit = self.roster.limit(key);
-        let used_bytes = limit.map_or(0, |limit| limit.quota().spent(draft.usage_of(key, limit), draft.time));
+    pub(super) fn allowance(&self, context: &mut BlockContext<'_>, key: &PublicKey) -> Allowance {
+        let limit = self.access.limit(key);
+        let used_bytes = limit.map_or(0, |limit| limit.quota().spent(context.usage_of(key, limit), context.time));
         Allowance::new(limit.map(|limit| limit.mib_per_hour), used_bytes)
     }
 
     /// The key starts afresh.
     pub(super) fn set_allowance(
         &self,
-        draft: &mut Draft<'_>,
+        context: &mut BlockContext<'_>,
         key: PublicKey,
         mib_per_hour: Option<u32>,
     ) -> Result<Vec<u8>, Rejection> {
         if mib_per_hour == Some(0) {
             return Err(Rejection::invalid("an allowance is at least 1 MiB an hour"));
         }
-        if draft.state.get(&table_key(SETTINGS, &key.0)).is_none() {
-            if self.roster.allowances.settings.len() + draft.added_allowances >= MAX_CHANGED_KEYS {
+        if context.state.get(&table_key(SETTINGS, &key.0)).is_none() {
+            if self.access.allowances.settings.len() + context.added_allowances >= MAX_CHANGED_KEYS {
                 return Err(Rejection::invalid(format_args!("at most {MAX_CHANGED_KEYS} keys have an allowance set")));
             }
-            draft.added_allowances += 1;
+            context.added_allowances += 1;
         }
-        draft.state.set(table_key(SETTINGS, &key.0), Some(codec::encode(&mib_per_hour)));
-        [USAGE, ALARM_USAGE].into_iter().for_each(|table| draft.state.set(table_key(table, &key.0), None));
+        context.state.set(table_key(SETTINGS, &key.0), Some(codec::encode(&mib_per_hour)));
+        [USAGE, ALARM_USAGE].into_iter().for_each(|table| context.state.set(table_key(table, &key.0), None));
         Ok(Vec::new())
     }
 }

@@ -9,7 +9,7 @@ use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_BLOCK_OVERRUN, MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES};
 use quorate_types::message::Request;
 
-use super::Roster;
+use super::AccessControl;
 
 #[derive(Clone, Copy, Default)]
 pub struct Room {
@@ -60,15 +60,15 @@ pub struct BlockBudget {
 }
 
 impl BlockBudget {
-    pub fn new(roster: &Roster, requests: &[Request]) -> Self {
-        let (shared, mut holders) = (roster.members().version() >= 2, BTreeMap::new());
+    pub fn new(access: &AccessControl, requests: &[Request]) -> Self {
+        let (shared, mut holders) = (access.members().version() >= 2, BTreeMap::new());
         for key in requests.iter().map(Request::client) {
-            let governs = || shared && (roster.is_admin(key) || roster.members().id_of(key).is_some());
+            let governs = || shared && (access.is_admin(key) || access.members().id_of(key).is_some());
             let new = || Holder { governs: governs(), requests_left: 0, share: Room::default() };
             holders.entry(*key).or_insert_with(new).requests_left += 1;
         }
         let budgets = [false, true].map(|governs| {
-            let entitled = holders.iter_mut().filter(|(key, it)| shared && it.governs == governs && roster.admits(key));
+            let entitled = holders.iter_mut().filter(|(key, it)| shared && it.governs == governs && access.admits(key));
             let mut entitled = Vec::from_iter(entitled.map(|(_, holder)| holder));
             let keys = entitled.len();
             let [work, results] = [MAX_BLOCK_WORK_BYTES, MAX_BLOCK_RESULT_BYTES].map(|total| {

@@ -11,7 +11,7 @@ use quorate_types::crypto::{Digest, PublicKey};
 use quorate_types::message::{Fate, Rejection, RequestId};
 use quorate_types::{Millis, ReplicaId, codec};
 
-use super::{Draft, Executor};
+use super::{BlockContext, Executor};
 
 /// Within the system's keys.
 const OFFSET: u8 = 4;
@@ -29,16 +29,21 @@ pub(super) fn state_key() -> Vec<u8> {
 }
 
 impl Executor {
-    pub(super) fn report_clock(&self, draft: &mut Draft<'_>, caller: &PublicKey, wanted: i64) -> Result<(), Rejection> {
+    pub(super) fn report_clock(
+        &self,
+        context: &mut BlockContext<'_>,
+        caller: &PublicKey,
+        wanted: i64,
+    ) -> Result<(), Rejection> {
         let members = self.members();
         let voter = members.id_of(caller).filter(|&id| members.is_voter(id));
         let voter = voter.ok_or_else(|| Rejection::denied("only a voter can report its clock"))?;
-        draft.time.checked_sub_signed(wanted).ok_or_else(|| Rejection::invalid("that offset gives no date"))?;
-        let mut clock: ClockOffset = draft.state.load(&state_key()).unwrap_or_default();
-        clock.reports.insert(voter, (wanted, draft.time.saturating_add(members.rules().usual_lifetime())));
+        context.time.checked_sub_signed(wanted).ok_or_else(|| Rejection::invalid("that offset gives no date"))?;
+        let mut clock: ClockOffset = context.state.load(&state_key()).unwrap_or_default();
+        clock.reports.insert(voter, (wanted, context.time.saturating_add(members.rules().usual_lifetime())));
         let (bound, upward) = (members.rules().clock_bound, wanted > clock.offset);
         let beyond = |offset: i64, report: i64| (report > offset) == upward && report.abs_diff(offset) > bound;
-        clock.reports.retain(|&id, (_, lapses)| members.is_voter(id) && *lapses >= draft.time);
+        clock.reports.retain(|&id, (_, lapses)| members.is_voter(id) && *lapses >= context.time);
 
         // The nearest of a quorum goes no further than an honest voter has asked.
         let mut agreeing = Vec::from_iter(clock.reports.values().map(|it| it.0).filter(|&it| beyond(clock.offset, it)));
@@ -47,7 +52,7 @@ impl Executor {
             clock.offset = offset;
             clock.reports.retain(|_, (report, _)| beyond(offset, *report));
         }
-        draft.state.set(state_key(), Some(codec::encode(&clock)));
+        context.state.set(state_key(), Some(codec::encode(&clock)));
         Ok(())
     }
 
@@ -56,23 +61,23 @@ impl Executor {
     }
 
     /// In a recovered cluster, notes the time of its first block under version 2, and returns that.
-    pub(super) fn founding_time(&self, draft: &mut Draft<'_>) -> Option<Millis> {
+    pub(super) fn founding_time(&self, context: &mut BlockContext<'_>) -> Option<Millis> {
         let (members, key) = (self.members(), quorate_app::state_key(SYSTEM, &[FOUNDING]));
         if !self.tracks_founding() {
             return None;
         }
-        let stored = draft.state.load::<(Digest, Millis)>(&key).filter(|(cluster, _)| *cluster == members.cluster());
+        let stored = context.state.load::<(Digest, Millis)>(&key).filter(|(cluster, _)| *cluster == members.cluster());
         if stored.is_none() {
-            draft.state.set(key, Some(codec::encode(&(members.cluster(), draft.time))));
+            context.state.set(key, Some(codec::encode(&(members.cluster(), context.time))));
         }
-        Some(stored.map_or(draft.time, |(_, time)| time))
+        Some(stored.map_or(context.time, |(_, time)| time))
     }
 
     /// An id does not say which cluster it was for, but its expiry shows whether it can be older than this one.
-    pub(super) fn fate_across_recovery(&self, draft: &mut Draft<'_>, id: RequestId) -> Fate {
+    pub(super) fn fate_across_recovery(&self, context: &mut BlockContext<'_>, id: RequestId) -> Fate {
         let lifetime = self.members().rules().max_lifetime;
-        let may_be_older = draft.founded.is_some_and(|founded| id.expiry <= founded.saturating_add(lifetime));
-        match self.requests.fate(&mut draft.state, id, draft.time) {
+        let may_be_older = context.founded.is_some_and(|founded| id.expiry <= founded.saturating_add(lifetime));
+        match self.requests.fate(&mut context.state, id, context.time) {
             Fate::NeverRuns if may_be_older => Fate::Unknown { expired: true },
             Fate::MayStillRun if may_be_older => Fate::Unknown { expired: false },
             fate => fate,

@@ -10,8 +10,8 @@ use quorate_types::limits::MAX_ALARM_DATA_BYTES;
 use quorate_types::message::{Rejection, Request};
 use quorate_types::{ReplicaId, codec};
 
-use super::roster::table_key;
-use super::{Draft, Executor};
+use super::access::table_key;
+use super::{BlockContext, Executor};
 
 /// Within the system's keys.
 const LOW_DISKS: u8 = 8;
@@ -32,14 +32,19 @@ pub(super) fn bars(request: &Request) -> bool {
 }
 
 impl Executor {
-    pub(super) fn report_disk(&self, draft: &mut Draft<'_>, caller: &PublicKey, low: bool) -> Result<(), Rejection> {
+    pub(super) fn report_disk(
+        &self,
+        context: &mut BlockContext<'_>,
+        caller: &PublicKey,
+        low: bool,
+    ) -> Result<(), Rejection> {
         let members = self.members();
         let voter = members.id_of(caller).filter(|&id| members.is_voter(id));
         let voter = voter.ok_or_else(|| Rejection::denied("only a voter can report its disk"))?;
-        let mut disks: BTreeSet<ReplicaId> = draft.state.load(&state_key()).unwrap_or_default();
+        let mut disks: BTreeSet<ReplicaId> = context.state.load(&state_key()).unwrap_or_default();
         disks.retain(|&id| id != voter && members.is_voter(id));
         disks.extend(low.then_some(voter));
-        draft.state.set(state_key(), Some(codec::encode(&disks)));
+        context.state.set(state_key(), Some(codec::encode(&disks)));
         Ok(())
     }
 }

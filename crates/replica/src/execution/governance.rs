@@ -7,7 +7,7 @@ use quorate_types::membership::Membership;
 use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, Rejoin, Rights};
 use quorate_types::{Millis, ReplicaId, codec};
 
-use super::{Draft, Executor, presence};
+use super::{BlockContext, Executor, presence};
 
 /// Within the system's keys.
 const TABLE: u8 = 3;
@@ -20,36 +20,36 @@ pub(super) fn state_key() -> Vec<u8> {
 
 impl Executor {
     /// With this block's changes so far.
-    pub(super) fn governance(&self, draft: &mut Draft<'_>) -> Governance {
-        let stored = draft.state.load::<Governance>(&state_key());
+    pub(super) fn governance(&self, context: &mut BlockContext<'_>) -> Governance {
+        let stored = context.state.load::<Governance>(&state_key());
         stored
             .filter(|stored| stored.cluster == self.members().cluster())
-            .unwrap_or_else(|| self.roster.governance().clone())
+            .unwrap_or_else(|| self.access.governance().clone())
     }
 
     pub(super) fn enact(
         &self,
-        draft: &mut Draft<'_>,
+        context: &mut BlockContext<'_>,
         proposal: Proposal,
         approvals: &Approvals,
     ) -> Result<Vec<u8>, Rejection> {
-        let mut governance = self.governance(draft);
+        let mut governance = self.governance(context);
         check_approvals(self.members(), &governance, &proposal, approvals)?;
-        self.check_expiry(&proposal, draft.date)?;
+        self.check_expiry(&proposal, context.date)?;
         // Its approvers would be judged by a charter that nobody has run under yet.
         if governance.charter != *self.members().charter() {
             return Err(Rejection::new("stale_proposal", "another change is ending the epoch; submit it again"));
         }
-        let Draft { state, added_keys, .. } = draft;
+        let BlockContext { state, added_keys, .. } = context;
         let mut rights =
-            |what, how| self.roster.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
+            |what, how| self.access.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
         let result = match proposal.change {
             Change::Grant(key, permits) => rights((key, permits), Rights::grant)?,
             Change::Revoke(key, permits) => rights((key, permits), Rights::revoke)?,
             Change::Run(app, operation) => {
-                self.run_application(draft, (&NOBODY, Rights::ALL, true), app, &operation)?
+                self.run_application(context, (&NOBODY, Rights::ALL, true), app, &operation)?
             }
-            Change::SetAllowance(key, mib_per_hour) => self.set_allowance(draft, key, mib_per_hour)?,
+            Change::SetAllowance(key, mib_per_hour) => self.set_allowance(context, key, mib_per_hour)?,
             change => {
                 let next = amended(self.members(), governance.highest_id, &change)?;
                 if self.members().version() >= 2 {
@@ -57,13 +57,13 @@ impl Executor {
                 }
                 governance.highest_id = next.all().map(|(id, _)| id).fold(governance.highest_id, ReplicaId::max);
                 governance.rejoins.retain(|&id, _| next.charter().key(id).is_some());
-                (governance.epoch, governance.start) = (next.epoch(), draft.height);
+                (governance.epoch, governance.start) = (next.epoch(), context.height);
                 governance.charter = next.charter().clone();
                 codec::encode(&governance.epoch)
             }
         };
         governance.serial += 1;
-        draft.state.set(state_key(), Some(codec::encode(&governance)));
+        context.state.set(state_key(), Some(codec::encode(&governance)));
         Ok(result)
     }
 
@@ -85,12 +85,12 @@ impl Executor {
     /// A learner has no vote in this epoch, so its rejoin need not end it.
     pub(super) fn rejoin(
         &self,
-        draft: &mut Draft<'_>,
+        context: &mut BlockContext<'_>,
         caller: &PublicKey,
         nonce: [u8; 16],
         after: Option<[u8; 16]>,
     ) -> Result<(), Rejection> {
-        let (members, mut governance) = (self.members(), self.governance(draft));
+        let (members, mut governance) = (self.members(), self.governance(context));
         let id = members.id_of(caller).filter(|&id| governance.charter.key(id).is_some());
         let id = id.ok_or_else(|| Rejection::denied("only a member can rejoin"))?;
         let last = governance.rejoins.get(&id).copied();
@@ -103,14 +103,14 @@ impl Executor {
         let mut rejoin =
             Rejoin { nonce, votes_from: members.epoch() + 1, rests_until: last.map_or(0, |last| last.rests_until) };
         if members.is_voter(id) {
-            if draft.time < rejoin.rests_until {
+            if context.time < rejoin.rests_until {
                 return Err(Rejection::new("too_soon", "this member has rejoined within the last rejoin_period"));
             }
-            rejoin.rests_until = draft.time.saturating_add(members.rules().rejoin_period);
-            (governance.epoch, governance.start) = (rejoin.votes_from, draft.height);
+            rejoin.rests_until = context.time.saturating_add(members.rules().rejoin_period);
+            (governance.epoch, governance.start) = (rejoin.votes_from, context.height);
         }
         governance.rejoins.insert(id, rejoin);
-        draft.state.set(state_key(), Some(codec::encode(&governance)));
+        context.state.set(state_key(), Some(codec::encode(&governance)));
         Ok(())
     }
 }

@@ -3,18 +3,18 @@
 //! The result depends only on the batch and the state before it. A request runs at most once and
 //! never after its expiry, and nothing that a client signs can make a block fail.
 
+mod access;
 mod allowances;
 mod budget;
 mod clock;
 mod costs;
 mod disk_alarm;
+mod entry_hashes;
 mod governance;
-mod imprints;
 mod operations;
 mod overlay;
 pub mod presence;
 mod requests;
-mod roster;
 mod table;
 pub mod testing;
 #[cfg(test)]
@@ -22,21 +22,21 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use access::AccessControl;
 use borsh::{BorshDeserialize, BorshSerialize};
 use budget::{BlockBudget, Room};
 pub use costs::{Costs, Worth};
+use entry_hashes::EntryHashCache;
 pub use governance::{amended, check_approvals};
-use imprints::Imprints;
 use overlay::Overlay;
 use quorate_app::{Applications, Visitor};
-use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::{Frontier, Tree};
 use quorate_types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
 use quorate_types::{Height, Millis, Rulebook, Versions, codec};
 use requests::RequestTable;
-pub use roster::Roster;
 pub use table::{Change, Key, KeyTable, Value};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -54,8 +54,8 @@ pub trait StateReader {
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
 
     /// One for each key. A store may look for several at once.
-    fn imprints(&self, keys: &[Key]) -> Result<Vec<Option<Imprint>>, StoreError> {
-        keys.iter().map(|key| Ok(self.get(key)?.map(|value| Imprint::of(key, &value)))).collect()
+    fn entry_hashes(&self, keys: &[Key]) -> Result<Vec<Option<EntryHash>>, StoreError> {
+        keys.iter().map(|key| Ok(self.get(key)?.map(|value| EntryHash::of(key, &value)))).collect()
     }
 }
 
@@ -99,13 +99,13 @@ pub struct Executor {
     applications: Applications,
     known_versions: Versions,
     requests: RequestTable,
-    roster: Arc<Roster>,
+    access: Arc<AccessControl>,
     tip: Tip,
-    imprints: Imprints,
+    entry_hashes: EntryHashCache,
 }
 
 /// The block being made.
-struct Draft<'a> {
+struct BlockContext<'a> {
     state: Overlay<'a>,
     height: Height,
     /// The cluster time.
@@ -119,9 +119,9 @@ struct Draft<'a> {
     answered: Vec<RequestId>,
 }
 
-impl<'a> Draft<'a> {
-    fn new(stored: &'a dyn StateReader, height: Height, time: Millis, roster: &Roster) -> Self {
-        let (state, date) = (Overlay::new(stored), roster.date_at(time));
+impl<'a> BlockContext<'a> {
+    fn new(stored: &'a dyn StateReader, height: Height, time: Millis, access: &AccessControl) -> Self {
+        let (state, date) = (Overlay::new(stored), access.date_at(time));
         Self {
             state,
             height,
@@ -139,9 +139,17 @@ impl<'a> Draft<'a> {
 impl Executor {
     /// At the genesis.
     pub fn new(members: Arc<Membership>, applications: Applications) -> Self {
-        let (roster, tip) = (Arc::new(Roster::genesis(members.clone())), Tip::genesis(&members));
-        let (requests, imprints) = (RequestTable::new(members.rules()), Imprints::new());
-        Self { first: members, known_versions: applications.versions(), applications, requests, roster, tip, imprints }
+        let (access, tip) = (Arc::new(AccessControl::genesis(members.clone())), Tip::genesis(&members));
+        let (requests, entry_hashes) = (RequestTable::new(members.rules()), EntryHashCache::new());
+        Self {
+            first: members,
+            known_versions: applications.versions(),
+            applications,
+            requests,
+            access,
+            tip,
+            entry_hashes,
+        }
     }
 
     pub fn tip(&self) -> &Tip {
@@ -160,12 +168,12 @@ impl Executor {
 
     /// Of the next block's epoch.
     pub fn members(&self) -> &Arc<Membership> {
-        self.roster.members()
+        self.access.members()
     }
 
     /// The members and rights that the next block is judged by.
-    pub fn roster(&self) -> &Arc<Roster> {
-        &self.roster
+    pub fn access(&self) -> &Arc<AccessControl> {
+        &self.access
     }
 
     pub fn known_versions(&self) -> &Versions {
@@ -179,8 +187,9 @@ impl Executor {
 
     /// Continues from a stored state.
     pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
-        self.roster = Roster::load(self.first.clone(), stored)?;
-        (self.requests, self.imprints, self.tip) = (RequestTable::new(self.first.rules()), Imprints::new(), tip);
+        self.access = AccessControl::load(self.first.clone(), stored)?;
+        (self.requests, self.entry_hashes, self.tip) =
+            (RequestTable::new(self.first.rules()), EntryHashCache::new(), tip);
         Ok(())
     }
 
@@ -190,24 +199,25 @@ impl Executor {
             return Err(StoreError::Failed(format!("it holds blocks of {unknown}, which this program lacks")));
         }
         let previous = self.tip.header;
-        let (height, time) = (previous.height + 1, self.roster.time_of(&previous).max(batch.time()));
-        let mut draft = Draft::new(stored, height, time, &self.roster);
-        draft.founded = self.founding_time(&mut draft);
-        self.requests.forget_old(&mut draft.state, time, batch.requests().len());
-        let mut budget = BlockBudget::new(&self.roster, batch.requests());
-        let outcomes =
-            Vec::from_iter(batch.requests().iter().map(|r| (r.id(), self.judge(&mut draft, &mut budget, r))));
-        draft.costs.overrun = budget.is_overrun();
-        let changes = draft.state.finish(&mut self.tip.sum, &mut self.imprints)?;
+        let (height, time) = (previous.height + 1, self.access.time_of(&previous).max(batch.time()));
+        let mut context = BlockContext::new(stored, height, time, &self.access);
+        context.founded = self.founding_time(&mut context);
+        self.requests.forget_old(&mut context.state, time, batch.requests().len());
+        let mut budget = BlockBudget::new(&self.access, batch.requests());
+        let outcomes = Vec::from_iter(
+            batch.requests().iter().map(|r| (r.id(), self.execute_request(&mut context, &mut budget, r))),
+        );
+        context.costs.overrun = budget.is_overrun();
+        let changes = context.state.finish(&mut self.tip.sum, &mut self.entry_hashes)?;
         let epoch = self.members().epoch();
-        Roster::follow(&mut self.roster, &changes)?;
+        AccessControl::follow(&mut self.access, &changes)?;
 
         let tree = Tree::new(outcomes.iter().map(|(id, outcome)| outcome.leaf(*id)).collect());
         self.tip.history.push(previous.leaf());
         self.tip.header = Header {
             epoch,
             height,
-            time: self.roster.date_at(time),
+            time: self.access.date_at(time),
             batch: batch.digest(),
             requests: outcomes.len() as u32,
             results: tree.root(),
@@ -215,44 +225,50 @@ impl Executor {
             next: (self.members().epoch() > epoch).then(|| self.members().charter().digest()),
             extra: None,
         };
-        Ok(Executed { changes, outcomes, tree, answered: draft.answered, costs: draft.costs })
+        Ok(Executed { changes, outcomes, tree, answered: context.answered, costs: context.costs })
     }
 
     /// Runs a request on the state as it is, and keeps no trace of it.
     pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
         let head = &self.tip.header;
-        let mut draft = Draft::new(stored, head.height, self.roster.time_of(head), &self.roster);
-        draft.founded = self.tracks_founding().then_some(draft.time);
+        let mut context = BlockContext::new(stored, head.height, self.access.time_of(head), &self.access);
+        context.founded = self.tracks_founding().then_some(context.time);
         let work = if self.members().version() >= 2 { MAX_READ_WORK_BYTES } else { MAX_BLOCK_WORK_BYTES };
-        let (mut results, _) = self.run_request(&mut draft, request, Room { work, results: MAX_BLOCK_RESULT_BYTES });
-        if !draft.state.finish(&mut StateSum::default(), &mut Imprints::new())?.is_empty() {
+        let (mut results, _) = self.run_request(&mut context, request, Room { work, results: MAX_BLOCK_RESULT_BYTES });
+        if !context.state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?.is_empty() {
             results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
         }
         Ok(Outcome::Ran { height: head.height, results })
     }
 
-    fn judge(&mut self, draft: &mut Draft<'_>, budget: &mut BlockBudget, request: &Request) -> Outcome {
-        let (id, key, written) = (request.id(), request.client(), draft.state.written_bytes());
+    fn execute_request(
+        &mut self,
+        context: &mut BlockContext<'_>,
+        budget: &mut BlockBudget,
+        request: &Request,
+    ) -> Outcome {
+        let (id, key, written) = (request.id(), request.client(), context.state.written_bytes());
         let (mut spent, mut worth, mut payer) = (Room::default(), Worth::Wasted, None);
-        let outcome = match self.requests.fate(&mut draft.state, id, draft.time) {
+        let outcome = match self.requests.fate(&mut context.state, id, context.time) {
             Fate::Ran { height, results } => Outcome::Ran { height, results },
             Fate::NeverRuns => Outcome::Expired,
-            Fate::MayStillRun if id.expiry - draft.time > self.first.rules().max_lifetime => Outcome::TooEarly,
+            Fate::MayStillRun if id.expiry - context.time > self.first.rules().max_lifetime => Outcome::TooEarly,
             Fate::MayStillRun => {
                 // A key pays only for a first run, or a primary could drain it by ordering its old requests.
-                payer = self.roster.limit_for(request);
-                let may_run = payer.is_none_or(|limit| limit.quota().left(draft.usage_of(key, limit), draft.time) > 0);
-                let earlier = self.requests.earlier_with_its_key(&mut draft.state, request, draft.height);
+                payer = self.access.limit_for(request);
+                let may_run =
+                    payer.is_none_or(|limit| limit.quota().left(context.usage_of(key, limit), context.time) > 0);
+                let earlier = self.requests.earlier_with_its_key(&mut context.state, request, context.height);
                 let claims_key = earlier.is_none();
                 let (height, results) = earlier.unwrap_or_else(|| {
                     let room = if may_run { budget.room_for(key) } else { Room::default() };
                     let results;
-                    (results, spent) = self.run_request(draft, request, room);
-                    (draft.height, results)
+                    (results, spent) = self.run_request(context, request, room);
+                    (context.height, results)
                 });
-                self.requests.remember(&mut draft.state, request, claims_key, height, &results);
-                draft.answered.push(id);
-                if may_run && self.roster.knows(key) && self.roster.takes(request) {
+                self.requests.remember(&mut context.state, request, claims_key, height, &results);
+                context.answered.push(id);
+                if may_run && self.access.knows(key) && self.access.takes(request) {
                     worth = Worth::Useful;
                 }
                 Outcome::Ran { height, results }
@@ -260,11 +276,11 @@ impl Executor {
             _ => Outcome::TooOld,
         };
         budget.spend(key, spent);
-        let stored = draft.state.written_bytes() - written;
+        let stored = context.state.written_bytes() - written;
         let kept = (REQUEST_KEPT_BYTES + request.size() + codec::encoded_len(&outcome) + stored) as u64;
-        payer.into_iter().for_each(|limit| draft.charge(key, limit, kept));
-        let known = self.roster.knows(key) || self.roster.is_members_own(request);
-        draft.costs.requests.push((if known { worth } else { Worth::Unknown }, kept));
+        payer.into_iter().for_each(|limit| context.charge(key, limit, kept));
+        let known = self.access.knows(key) || self.access.is_members_own(request);
+        context.costs.requests.push((if known { worth } else { Worth::Unknown }, kept));
         outcome
     }
 }

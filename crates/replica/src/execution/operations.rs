@@ -9,27 +9,32 @@ use quorate_types::limits::{MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
 use quorate_types::message::{AppId, Level, OpResult, Rejection, Request, Rights, SystemOp};
 
 use super::budget::Room;
-use super::{Draft, Executor};
+use super::{BlockContext, Executor};
 
 impl Executor {
     /// Returns the results, and what they took of the room.
-    pub(super) fn run_request(&self, draft: &mut Draft<'_>, request: &Request, room: Room) -> (Vec<OpResult>, Room) {
+    pub(super) fn run_request(
+        &self,
+        context: &mut BlockContext<'_>,
+        request: &Request,
+        room: Room,
+    ) -> (Vec<OpResult>, Room) {
         let (mut results, mut spent) = (Vec::with_capacity(request.operations().count()), Room::default());
         let (key, result_room) = (request.client(), room.results.min(MAX_REQUEST_RESULT_BYTES));
-        let caller = (key, self.roster.rights(key), self.roster.acts_alone(key));
-        let under_alarm = self.roster.has_disk_alarm() && !self.roster.is_admin(key);
+        let caller = (key, self.access.rights(key), self.access.acts_alone(key));
+        let under_alarm = self.access.has_disk_alarm() && !self.access.is_admin(key);
         for (app, operation) in request.operations().iter() {
             if spent.work >= room.work {
                 break;
             }
-            draft.state.begin_operation();
+            context.state.begin_operation();
             let ran = match app {
-                quorate_app::SYSTEM => self.run_system(draft, key, operation),
-                _ if under_alarm => self.run_without_growth(draft, caller, app, operation),
-                _ => self.run_application(draft, caller, app, operation),
+                quorate_app::SYSTEM => self.run_system(context, key, operation),
+                _ if under_alarm => self.run_without_growth(context, caller, app, operation),
+                _ => self.run_application(context, caller, app, operation),
             };
-            spent.work += draft.state.operation_work();
-            draft.costs.worked(key, operation, draft.state.operation_work());
+            spent.work += context.state.operation_work();
+            context.costs.worked(key, operation, context.state.operation_work());
             let result = match ran {
                 Ok(bytes) if bytes.is_empty() => OpResult::Done,
                 Ok(bytes) => OpResult::Value(bytes),
@@ -37,7 +42,7 @@ impl Executor {
             };
             let cost = if result.size() > SMALL_RESULT_BYTES { result.size() } else { 0 };
             if spent.results + cost > result_room {
-                draft.state.undo_operation();
+                context.state.undo_operation();
                 break;
             }
             spent.results += cost;
@@ -50,25 +55,25 @@ impl Executor {
 
     fn run_without_growth(
         &self,
-        draft: &mut Draft<'_>,
+        context: &mut BlockContext<'_>,
         caller: (&PublicKey, &Rights, bool),
         app: AppId,
         operation: &[u8],
     ) -> Result<Vec<u8>, Rejection> {
         let adds_data = quorate_app::adds_data(app, operation);
         if adds_data != Some(true) {
-            let result = self.run_application(draft, caller, app, operation);
-            if adds_data.is_some() || !draft.state.operation_grew() {
+            let result = self.run_application(context, caller, app, operation);
+            if adds_data.is_some() || !context.state.operation_grew() {
                 return result;
             }
-            draft.state.undo_operation();
+            context.state.undo_operation();
         }
         Err(Rejection::disk_full())
     }
 
     pub(super) fn run_application(
         &self,
-        draft: &mut Draft<'_>,
+        context: &mut BlockContext<'_>,
         (caller, rights, admin): (&PublicKey, &Rights, bool),
         app: AppId,
         operation: &[u8],
@@ -80,13 +85,13 @@ impl Executor {
             (rights.level(app), self.applications.refuses_panics && self.members().version() >= 2);
         let denied =
             |verb| Rejection::denied(format_args!("this key has no permission to {verb} {}", quorate_app::name(app)));
-        let Draft { state, height, time, date, .. } = draft;
+        let BlockContext { state, height, time, date, .. } = context;
         let mut context = Context {
             app,
             version,
             caller,
             admin,
-            audits: rights.blocks || self.roster.audits(caller, rights),
+            audits: rights.blocks || self.access.audits(caller, rights),
             height: *height,
             time: *time,
             date: *date,
@@ -119,37 +124,42 @@ impl Executor {
         Err(rejection)
     }
 
-    fn run_system(&self, draft: &mut Draft<'_>, caller: &PublicKey, operation: &[u8]) -> Result<Vec<u8>, Rejection> {
-        let Draft { state, added_keys, .. } = draft;
+    fn run_system(
+        &self,
+        context: &mut BlockContext<'_>,
+        caller: &PublicKey,
+        operation: &[u8],
+    ) -> Result<Vec<u8>, Rejection> {
+        let BlockContext { state, added_keys, .. } = context;
         let mut change =
-            |what, how| self.roster.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
+            |what, how| self.access.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
         let operation = SystemOp::decode(operation, self.members().version());
         match operation.ok_or_else(|| Rejection::invalid("not a system operation"))? {
-            SystemOp::Rejoin { nonce, after } => self.rejoin(draft, caller, nonce, after).map(|()| Vec::new()),
-            SystemOp::ClockOffset(wanted) => self.report_clock(draft, caller, wanted).map(|()| Vec::new()),
-            SystemOp::DiskLow(low) => self.report_disk(draft, caller, low).map(|()| Vec::new()),
-            _ if !self.roster.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
+            SystemOp::Rejoin { nonce, after } => self.rejoin(context, caller, nonce, after).map(|()| Vec::new()),
+            SystemOp::ClockOffset(wanted) => self.report_clock(context, caller, wanted).map(|()| Vec::new()),
+            SystemOp::DiskLow(low) => self.report_disk(context, caller, low).map(|()| Vec::new()),
+            _ if !self.access.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
             SystemOp::Lookup(id) => match self.requests.client(state, id) {
-                Some(client) if !self.roster.may_see(caller, &client) => Err(Rejection::denied(
+                Some(client) if !self.access.may_see(caller, &client) => Err(Rejection::denied(
                     "that request is another key's, and this key has no permission to read blocks",
                 )),
-                _ => Ok(codec::encode(&self.fate_across_recovery(draft, id))),
+                _ => Ok(codec::encode(&self.fate_across_recovery(context, id))),
             },
-            SystemOp::Governance => Ok(codec::encode(&self.governance(draft))),
+            SystemOp::Governance => Ok(codec::encode(&self.governance(context))),
             SystemOp::Checkpoint => Ok(Vec::new()),
-            SystemOp::Allowance(key) if key == *caller || self.roster.is_admin(caller) => {
-                Ok(codec::encode(&self.allowance(draft, &key)))
+            SystemOp::Allowance(key) if key == *caller || self.access.is_admin(caller) => {
+                Ok(codec::encode(&self.allowance(context, &key)))
             }
             SystemOp::Allowance(_) => Err(Rejection::denied("only an admin may see another key's allowance")),
-            _ if !self.roster.is_admin(caller) => {
+            _ if !self.access.is_admin(caller) => {
                 Err(Rejection::denied("only an admin has permission to manage keys and members"))
             }
-            SystemOp::Enact(proposal, approvals) => self.enact(draft, proposal, &approvals),
-            SystemOp::Keys(after) => Ok(codec::encode(&self.roster.list(after))),
-            _ if !self.roster.acts_alone(caller) => {
+            SystemOp::Enact(proposal, approvals) => self.enact(context, proposal, &approvals),
+            SystemOp::Keys(after) => Ok(codec::encode(&self.access.list(after))),
+            _ if !self.access.acts_alone(caller) => {
                 Err(Rejection::new("unapproved", "it needs more admins' approvals: make it a proposal"))
             }
-            SystemOp::SetAllowance(key, mib_per_hour) => self.set_allowance(draft, key, mib_per_hour),
+            SystemOp::SetAllowance(key, mib_per_hour) => self.set_allowance(context, key, mib_per_hour),
             SystemOp::Grant(key, permits) => change((key, permits), Rights::grant),
             SystemOp::Revoke(key, permits) => change((key, permits), Rights::revoke),
         }

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use borsh::BorshDeserialize;
 use quorate_app::{State, Visitor};
 use quorate_types::codec;
-use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::limits::{ENTRY_WORK_BYTES, MIB};
 
-use super::imprints::Imprints;
+use super::entry_hashes::EntryHashCache;
 use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
 
 const MAX_READ_BYTES: usize = 16 * MIB;
@@ -106,22 +106,23 @@ impl<'a> Overlay<'a> {
     }
 
     /// The net changes in key order, with `sum` brought up to date.
-    pub fn finish(mut self, sum: &mut StateSum, recent: &mut Imprints) -> Result<Vec<Change>, StoreError> {
+    pub fn finish(mut self, sum: &mut StateSum, recent: &mut EntryHashCache) -> Result<Vec<Change>, StoreError> {
         self.failure.map_or(Ok(()), Err)?;
         let (mut writes, mut unknown) = (Vec::with_capacity(self.touched.entries.len()), Vec::new());
         // The store finds keys sooner in their order.
         for place in self.touched.sorted_places() {
             let (key, touched) = self.touched.entries.get_index_mut(place).expect("nothing is removed");
             let Some(value) = touched.written.take() else { continue };
-            let imprint = |value: &Value| value.as_ref().map(|value| Imprint::of(key, value));
-            let (read, new) = (touched.stored.take().map(|stored| imprint(&stored)), imprint(&value));
+            let entry_hash = |value: &Value| value.as_ref().map(|value| EntryHash::of(key, value));
+            let (read, new) = (touched.stored.take().map(|stored| entry_hash(&stored)), entry_hash(&value));
             let remembered = recent.replace(key, new.filter(|_| read.is_none()));
             // What was read comes first, so that a damaged value which an operation has used spoils the sum.
             let old = read.or(remembered.map(Some));
             unknown.extend(old.is_none().then(|| Key::from_slice(key)));
             writes.push(((Key::from_slice(key), value), old, new));
         }
-        let (mut fetched, mut changes) = (self.base.imprints(&unknown)?.into_iter(), Vec::with_capacity(writes.len()));
+        let (mut fetched, mut changes) =
+            (self.base.entry_hashes(&unknown)?.into_iter(), Vec::with_capacity(writes.len()));
         for (change, old, new) in writes {
             let old = old.or_else(|| fetched.next()).expect("there is one for each key");
             if old != new {

@@ -30,7 +30,7 @@ fn idempotency_key(digest: Digest) -> Vec<u8> {
 }
 
 /// The idempotency key that is forgotten with it, its client, its height, and its results.
-type Entry = (Option<Digest>, PublicKey, Height, Vec<OpResult>);
+type StoredRequest = (Option<Digest>, PublicKey, Height, Vec<OpResult>);
 
 impl RequestTable {
     pub fn new(rules: &Rules) -> Self {
@@ -38,7 +38,7 @@ impl RequestTable {
     }
 
     pub fn fate(&self, state: &mut Overlay<'_>, id: RequestId, time: Millis) -> Fate {
-        match state.load::<Entry>(&key(&id.to_bytes())) {
+        match state.load::<StoredRequest>(&key(&id.to_bytes())) {
             Some((_, _, height, results)) => Fate::Ran { height, results },
             None if id.expiry < time.saturating_sub(self.retention) => Fate::TooOld,
             None if id.expiry < time => Fate::NeverRuns,
@@ -48,7 +48,7 @@ impl RequestTable {
 
     /// Who signed it, if it is remembered to have run.
     pub fn client(&self, state: &mut Overlay<'_>, id: RequestId) -> Option<PublicKey> {
-        state.load::<Entry>(&key(&id.to_bytes())).map(|(_, client, ..)| client)
+        state.load::<StoredRequest>(&key(&id.to_bytes())).map(|(_, client, ..)| client)
     }
 
     /// The outcome of a request whose idempotency key is taken: the first one's, if their operations are the same.
@@ -95,7 +95,7 @@ impl RequestTable {
         if key < self.floor {
             self.floor.clone_from(&key);
         }
-        let entry: Entry =
+        let entry: StoredRequest =
             (claim.map(|(digest, _)| digest), *request.client(), height, results.iter().map(shrink).collect());
         state.set(key, Some(codec::encode(&entry)));
     }

@@ -5,31 +5,31 @@ use quorate_types::message::{Batch, Chunk};
 use quorate_types::{Height, HeightSet};
 use rand::Rng;
 
-use super::{Adversary, Rogue};
+use super::{Adversary, FaultyReplica};
 
 pub struct BadSnapshot;
 
 impl Adversary for BadSnapshot {
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
-        let Action::Send(to, mut message) = action else { return rogue.actions.push(action) };
-        let trick = rogue.rng.random_range(0..8);
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
+        let Action::Send(to, mut message) = action else { return faulty.actions.push(action) };
+        let trick = faulty.rng.random_range(0..8);
         match &mut message {
             PeerMessage::Progress(claim) => (claim.first_block, claim.executed) = (0, claim.executed + 1_000_000_000),
             PeerMessage::Blocks(_) | PeerMessage::Chunk(_) if trick == 0 => return,
             PeerMessage::Blocks(blocks) if trick < 4 => blocks.truncate(1),
             PeerMessage::Blocks(blocks) => blocks.iter_mut().for_each(|block| block.batch = Batch::null()),
-            PeerMessage::Ancestry(ancestry) => ancestry.blocks.iter_mut().for_each(|(header, batch)| {
+            PeerMessage::HistoryProof(history_proof) => history_proof.blocks.iter_mut().for_each(|(header, batch)| {
                 *batch = Batch::null();
                 header.batch = if trick < 4 { header.batch } else { batch.digest() };
             }),
-            PeerMessage::Steps(page) => page.steps.iter_mut().for_each(|step| {
-                step.next.voters.retain(|&id, _| id == rogue.seat.id);
+            PeerMessage::EpochChanges(page) => page.epoch_changes.iter_mut().for_each(|step| {
+                step.next.voters.retain(|&id, _| id == faulty.config.id);
                 step.closing.body.next = if trick < 4 { step.closing.body.next } else { Some(step.next.digest()) };
             }),
             PeerMessage::Holdings { height, missing } => (*height, *missing) = (Height::MAX, HeightSet::default()),
             PeerMessage::History { .. } if trick == 0 => return,
             PeerMessage::History { part: Some(part), .. } => {
-                let place = rogue.rng.random_range(0..part.bytes.len());
+                let place = faulty.rng.random_range(0..part.bytes.len());
                 part.bytes[place] ^= 1;
             }
             PeerMessage::Body(_, batch) => *batch = Batch::null(),
@@ -37,7 +37,7 @@ impl Adversary for BadSnapshot {
             PeerMessage::Chunk(chunk) => spoil(chunk, trick),
             _ => {}
         }
-        rogue.send(to, message);
+        faulty.send(to, message);
     }
 }
 

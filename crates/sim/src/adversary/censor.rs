@@ -4,7 +4,7 @@ use quorate_replica::{Input, PeerMessage};
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::ToReplica;
 
-use super::{Adversary, Rogue};
+use super::{Adversary, FaultyReplica};
 
 #[derive(Default)]
 pub struct Censor {
@@ -12,7 +12,7 @@ pub struct Censor {
 }
 
 impl Adversary for Censor {
-    fn hear(&mut self, input: &Input, _: &mut Rogue) -> bool {
+    fn hear(&mut self, input: &Input, _: &mut FaultyReplica) -> bool {
         let request = match input {
             Input::Client(_, message) if let ToReplica::Submit(request) = &**message => request,
             Input::Peer(_, message) if let PeerMessage::Forward(request) = &**message => request,

@@ -12,7 +12,7 @@ use quorate_types::message::{Commit, Leadership, Prepare, Vote};
 use rand::Rng;
 
 use super::equivocate::Equivocate;
-use super::{Adversary, Rogue, pbft_heard, pbft_sent};
+use super::{Adversary, FaultyReplica, pbft_heard, pbft_sent};
 
 const MAX_REMEMBERED: usize = 4096;
 
@@ -23,24 +23,24 @@ pub struct Collude {
 }
 
 impl Adversary for Collude {
-    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
-        if matches!(input, Input::Tick) && rogue.rng.random_ratio(1, 5) {
-            let Leadership { view, leader, .. } = rogue.replica.status().leadership;
-            if leader != rogue.seat.id {
-                rogue.send_pbft(rogue.others(), Message::Complaints(vec![rogue.sign(Complaint { view })]));
+    fn hear(&mut self, input: &Input, faulty: &mut FaultyReplica) -> bool {
+        if matches!(input, Input::Tick) && faulty.rng.random_ratio(1, 5) {
+            let Leadership { view, leader, .. } = faulty.replica.status().leadership;
+            if leader != faulty.config.id {
+                faulty.send_pbft(faulty.others(), Message::Complaints(vec![faulty.sign(Complaint { view })]));
             }
         }
         let (from, vote) = match pbft_heard(input) {
-            Some((from, Message::Proposal(proposal, _))) => (from, proposal.body.0),
+            Some((from, Message::PrePrepare(proposal, _))) => (from, proposal.body.0),
             Some((from, Message::Prepare(prepare))) => (from, prepare.body.0),
             Some((from, Message::Commit(commit))) => (from, commit.body.0),
             _ => return true,
         };
         if self.backed.insert((vote, from)) {
-            if rogue.members().primary(vote.view) != rogue.seat.id {
-                rogue.send_pbft(vec![from], Message::Prepare(rogue.sign(Prepare(vote))));
+            if faulty.members().primary(vote.view) != faulty.config.id {
+                faulty.send_pbft(vec![from], Message::Prepare(faulty.sign(Prepare(vote))));
             }
-            rogue.send_pbft(vec![from], Message::Commit(rogue.sign(Commit(vote))));
+            faulty.send_pbft(vec![from], Message::Commit(faulty.sign(Commit(vote))));
         }
         if self.backed.len() > MAX_REMEMBERED {
             self.backed.pop_first();
@@ -49,9 +49,9 @@ impl Adversary for Collude {
     }
 
     /// Its honest votes would reach both sides, and the first vote is the one that counts.
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
         if !matches!(pbft_sent(&action), Some((_, Message::Prepare(_) | Message::Commit(_)))) {
-            Equivocate.act(action, rogue);
+            Equivocate.act(action, faulty);
         }
     }
 }

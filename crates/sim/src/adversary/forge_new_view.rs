@@ -5,26 +5,26 @@ use quorate_replica::Action;
 use quorate_types::message::{Batch, Commit, PrePrepare, Vote};
 use rand::Rng;
 
-use super::{Adversary, Rogue, pbft_sent};
+use super::{Adversary, FaultyReplica, pbft_sent};
 
 pub struct ForgeNewView;
 
 impl Adversary for ForgeNewView {
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
         let (to, mut forged) = match pbft_sent(&action) {
-            Some((to, Message::NewView(own))) if own.signer == rogue.seat.id => (to.to_vec(), own.body.clone()),
-            _ => return rogue.actions.push(action),
+            Some((to, Message::NewView(own))) if own.signer == faulty.config.id => (to.to_vec(), own.body.clone()),
+            _ => return faulty.actions.push(action),
         };
         let mut votes: Vec<_> = forged.proposals.iter().map(|proposal| proposal.body.0).collect();
-        match rogue.rng.random_range(0..6) {
+        match faulty.rng.random_range(0..6) {
             0 => drop(votes.pop()),
             1 => votes.iter_mut().for_each(|vote| vote.view -= 1),
-            2 => votes.iter_mut().for_each(|vote| vote.digest = rogue.any_digest()),
+            2 => votes.iter_mut().for_each(|vote| vote.digest = faulty.any_digest()),
             3 => forged.view_changes = vec![forged.view_changes[0].clone(); forged.view_changes.len()],
             _ => votes.iter_mut().for_each(|vote| *vote = Vote { digest: Batch::null().digest(), ..*vote }),
         }
-        forged.proposals = votes.iter().map(|&vote| rogue.sign(PrePrepare(vote))).collect();
-        rogue.send_pbft(to.clone(), Message::NewView(rogue.sign(forged)));
-        votes.into_iter().for_each(|vote| rogue.send_pbft(to.clone(), Message::Commit(rogue.sign(Commit(vote)))));
+        forged.proposals = votes.iter().map(|&vote| faulty.sign(PrePrepare(vote))).collect();
+        faulty.send_pbft(to.clone(), Message::NewView(faulty.sign(forged)));
+        votes.into_iter().for_each(|vote| faulty.send_pbft(to.clone(), Message::Commit(faulty.sign(Commit(vote)))));
     }
 }

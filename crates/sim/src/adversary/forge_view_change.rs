@@ -11,7 +11,7 @@ use quorate_types::Height;
 use quorate_types::message::{Batch, PrePrepare, Prepare, Vote};
 use rand::Rng;
 
-use super::{Adversary, Rogue, pbft_sent};
+use super::{Adversary, FaultyReplica, pbft_sent};
 
 #[derive(Default)]
 pub struct ForgeViewChange {
@@ -20,24 +20,24 @@ pub struct ForgeViewChange {
 }
 
 impl Adversary for ForgeViewChange {
-    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
-        if matches!(input, Input::Tick) && rogue.rng.random_ratio(1, 10) {
-            let view = rogue.replica.status().leadership.view;
-            rogue.send_pbft(rogue.others(), Message::Complaints(vec![rogue.sign(Complaint { view })]));
+    fn hear(&mut self, input: &Input, faulty: &mut FaultyReplica) -> bool {
+        if matches!(input, Input::Tick) && faulty.rng.random_ratio(1, 10) {
+            let view = faulty.replica.status().leadership.view;
+            faulty.send_pbft(faulty.others(), Message::Complaints(vec![faulty.sign(Complaint { view })]));
         }
         true
     }
 
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
         if let Action::Persist(records) = &action {
             records.iter().for_each(|record| self.remember(record));
         }
         match pbft_sent(&action) {
             Some((to, Message::ViewChange(honest))) => {
-                let forged = self.forge(honest.body.clone(), rogue);
-                rogue.send_pbft(to.to_vec(), Message::ViewChange(rogue.sign(forged)));
+                let forged = self.forge(honest.body.clone(), faulty);
+                faulty.send_pbft(to.to_vec(), Message::ViewChange(faulty.sign(forged)));
             }
-            _ => rogue.actions.push(action),
+            _ => faulty.actions.push(action),
         }
     }
 }
@@ -45,7 +45,7 @@ impl Adversary for ForgeViewChange {
 impl ForgeViewChange {
     fn remember(&mut self, record: &Record) {
         match record {
-            Record::Pbft(pbft::Record::Prepared(prepared)) => {
+            Record::Pbft(pbft::PbftRecord::Prepared(prepared)) => {
                 self.earliest.entry(prepared.vote().slot).or_insert(prepared.clone());
             }
             Record::Stable(stable) => self.earliest.retain(|&slot, _| slot > stable.body.height),
@@ -53,21 +53,21 @@ impl ForgeViewChange {
         }
     }
 
-    fn forge(&self, mut change: ViewChange, rogue: &mut Rogue) -> ViewChange {
-        match rogue.rng.random_range(0..7) {
+    fn forge(&self, mut change: ViewChange, faulty: &mut FaultyReplica) -> ViewChange {
+        match faulty.rng.random_range(0..7) {
             0 | 1 => change.prepared.clear(),
             2 | 3 => change.prepared = self.earliest.values().cloned().collect(),
             4 => change.stable.iter_mut().for_each(|stable| stable.body.height += 1),
-            _ => change.prepared.iter_mut().for_each(|prepared| rewrite(prepared, change.view - 1, rogue)),
+            _ => change.prepared.iter_mut().for_each(|prepared| rewrite(prepared, change.view - 1, faulty)),
         }
         change
     }
 }
 
 /// Right in every way but its signatures.
-fn rewrite(prepared: &mut Prepared, view: u64, rogue: &Rogue) {
+fn rewrite(prepared: &mut Prepared, view: u64, faulty: &FaultyReplica) {
     let vote = Vote { view, digest: Batch::null().digest(), ..prepared.vote() };
-    let (members, signature) = (rogue.members(), prepared.proposal.signature);
+    let (members, signature) = (faulty.members(), prepared.proposal.signature);
     (prepared.proposal.body, prepared.proposal.signer) = (PrePrepare(vote), members.primary(view));
     let backups = members.others(members.primary(view)).take(members.faults().quorum() - 1);
     (prepared.prepares.body, prepared.prepares.signatures) =

@@ -8,7 +8,7 @@ use quorate_types::limits::{KIB, MAX_BLOCK_WORK_BYTES, MAX_VALUE_BYTES};
 use quorate_types::message::{Batch, Operations, Request};
 use rand::Rng;
 
-use super::{Adversary, GENTLE, Rogue, Scheme, packed};
+use super::{Adversary, FaultyReplica, GENTLE, Scheme, packed};
 
 const KEY: &[u8] = b"hog";
 const LARGE_VALUE_BYTES: usize = MAX_VALUE_BYTES - KIB / 8;
@@ -48,7 +48,7 @@ pub struct Hog {
 }
 
 impl Adversary for Hog {
-    fn hear(&mut self, input: &Input, _: &mut Rogue) -> bool {
+    fn hear(&mut self, input: &Input, _: &mut FaultyReplica) -> bool {
         self.has_value |=
             matches!(input, Input::Done(Done::Executed(block, _)) if block.costs.costly_keys().count() > 0);
         true
@@ -60,8 +60,9 @@ impl Adversary for Hog {
             false => compare_large_value(if scheme.zeal > GENTLE { ALL_READS } else { FEW_READS }),
         };
         self.batches += 1;
-        let (key, expiry) = (accomplice(&scheme.seat.key), batch.time() + 10_000);
-        let first = Request::sign(scheme.seat.lineage.first().cluster(), &key, scheme.rng.random(), expiry, operations);
+        let (key, expiry) = (accomplice(&scheme.config.key), batch.time() + 10_000);
+        let first =
+            Request::sign(scheme.config.epoch_chain.first().cluster(), &key, scheme.rng.random(), expiry, operations);
         packed(&batch, [&first].into_iter().chain(batch.requests()))
     }
 }

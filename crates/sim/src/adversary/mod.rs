@@ -29,7 +29,7 @@ mod stale_read;
 mod usurp;
 
 use quorate_consensus::pbft;
-use quorate_replica::{Action, Input, Node, PeerMessage, Replica, Seat, Stored};
+use quorate_replica::{Action, Input, Node, PeerMessage, RecoveredState, Replica, ReplicaConfig};
 use quorate_types::crypto::{Digest, Signed, Statement};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, BatchBuilder, Request};
@@ -95,13 +95,13 @@ pub enum Kind {
 
 trait Adversary: Send {
     /// False hides the input from the honest replica.
-    fn hear(&mut self, _input: &Input, _rogue: &mut Rogue) -> bool {
+    fn hear(&mut self, _input: &Input, _rogue: &mut FaultyReplica) -> bool {
         true
     }
 
     /// Takes what the honest replica wants to do, and does what it likes.
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
-        rogue.actions.push(action);
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
+        faulty.actions.push(action);
     }
 
     /// Takes what the honest replica is about to propose, and gives what it then stands behind.
@@ -112,7 +112,7 @@ trait Adversary: Send {
 
 /// What an adversary has to work with while its replica is in the middle of a turn.
 struct Scheme<'a> {
-    seat: &'a Seat,
+    config: &'a ReplicaConfig,
     rng: &'a mut ChaCha8Rng,
     zeal: usize,
 }
@@ -125,21 +125,21 @@ fn packed<'a>(like: &Batch, requests: impl IntoIterator<Item = &'a Request>) -> 
 }
 
 /// What an adversary has to work with.
-struct Rogue {
-    seat: Seat,
+struct FaultyReplica {
+    config: ReplicaConfig,
     replica: Replica,
     rng: ChaCha8Rng,
     zeal: usize,
     actions: Vec<Action>,
 }
 
-impl Rogue {
+impl FaultyReplica {
     fn members(&self) -> &Membership {
-        &self.replica.outlook().members
+        &self.replica.peer_set().members
     }
 
     fn others(&self) -> Vec<ReplicaId> {
-        self.members().others(self.seat.id).collect()
+        self.members().others(self.config.id).collect()
     }
 
     fn sign<T: Statement>(&self, statement: T) -> Signed<T> {
@@ -175,12 +175,12 @@ fn pbft_heard(input: &Input) -> Option<(ReplicaId, &pbft::Message)> {
 
 pub struct Byzantine {
     adversary: Box<dyn Adversary>,
-    rogue: Rogue,
+    faulty: FaultyReplica,
 }
 
 impl Byzantine {
-    pub fn new(kind: Kind, mut seat: Seat, stored: Stored, seed: u64, zeal: usize) -> Self {
-        seat.settings.ignores_echoes = true;
+    pub fn new(kind: Kind, mut config: ReplicaConfig, stored: RecoveredState, seed: u64, zeal: usize) -> Self {
+        config.settings.ignores_echoes = true;
         let adversary: Box<dyn Adversary> = match kind {
             Kind::Equivocate => Box::new(equivocate::Equivocate),
             Kind::DoubleVote => Box::new(double_vote::DoubleVote),
@@ -206,31 +206,31 @@ impl Byzantine {
             Kind::SlowSnapshot => Box::<slow_snapshot::SlowSnapshot>::default(),
             Kind::Usurp => Box::new(usurp::Usurp::new(Restart::new(stored.head))),
         };
-        let replica = Replica::new(seat.clone(), stored);
+        let replica = Replica::new(config.clone(), stored);
         Self {
             adversary,
-            rogue: Rogue { seat, replica, rng: ChaCha8Rng::seed_from_u64(seed), zeal, actions: Vec::new() },
+            faulty: FaultyReplica { config, replica, rng: ChaCha8Rng::seed_from_u64(seed), zeal, actions: Vec::new() },
         }
     }
 }
 
 impl Node for Byzantine {
     fn handle(&mut self, input: Input, now: Now) {
-        if self.adversary.hear(&input, &mut self.rogue) {
-            self.rogue.replica.handle(input, now);
+        if self.adversary.hear(&input, &mut self.faulty) {
+            self.faulty.replica.handle(input, now);
         }
     }
 
     fn finish_turn(&mut self, now: Now) -> Vec<Action> {
-        let Rogue { seat, replica, rng, zeal, .. } = &mut self.rogue;
-        let mut scheme = Scheme { seat, rng, zeal: *zeal };
+        let FaultyReplica { config, replica, rng, zeal, .. } = &mut self.faulty;
+        let mut scheme = Scheme { config, rng, zeal: *zeal };
         for action in replica.finish_turn_proposing(now, |batch| self.adversary.propose(batch, &mut scheme)) {
-            self.adversary.act(action, &mut self.rogue);
+            self.adversary.act(action, &mut self.faulty);
         }
-        std::mem::take(&mut self.rogue.actions)
+        std::mem::take(&mut self.faulty.actions)
     }
 
     fn replica(&self) -> &Replica {
-        &self.rogue.replica
+        &self.faulty.replica
     }
 }

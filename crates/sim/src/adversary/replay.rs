@@ -6,7 +6,7 @@ use quorate_types::message::ToReplica;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use super::{Adversary, Rogue};
+use super::{Adversary, FaultyReplica};
 
 const MAX_KEPT: usize = 64;
 const REPLAYS_PER_TICK: usize = 3;
@@ -17,12 +17,12 @@ pub struct Replay {
 }
 
 impl Replay {
-    fn keep(&mut self, message: &PeerMessage, rogue: &mut Rogue) {
+    fn keep(&mut self, message: &PeerMessage, faulty: &mut FaultyReplica) {
         let heartbeat = matches!(message, PeerMessage::Progress(_))
             || matches!(message.as_pbft(), Some(Message::Status(_) | Message::Echo(_)));
-        if !heartbeat || rogue.rng.random_ratio(1, 100) {
+        if !heartbeat || faulty.rng.random_ratio(1, 100) {
             if self.kept.len() == MAX_KEPT {
-                self.kept.swap_remove(rogue.rng.random_range(0..MAX_KEPT));
+                self.kept.swap_remove(faulty.rng.random_range(0..MAX_KEPT));
             }
             self.kept.push(message.clone());
         }
@@ -30,15 +30,15 @@ impl Replay {
 }
 
 impl Adversary for Replay {
-    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
+    fn hear(&mut self, input: &Input, faulty: &mut FaultyReplica) -> bool {
         match input {
-            Input::Peer(_, message) => self.keep(message, rogue),
+            Input::Peer(_, message) => self.keep(message, faulty),
             Input::Client(_, message) if let ToReplica::Submit(request) = &**message => {
-                self.keep(&PeerMessage::Forward(request.clone()), rogue);
+                self.keep(&PeerMessage::Forward(request.clone()), faulty);
             }
             Input::Tick => {
-                for old in self.kept.choose_multiple(&mut rogue.rng, REPLAYS_PER_TICK) {
-                    rogue.send(rogue.others(), old.clone());
+                for old in self.kept.choose_multiple(&mut faulty.rng, REPLAYS_PER_TICK) {
+                    faulty.send(faulty.others(), old.clone());
                 }
             }
             _ => {}
@@ -46,10 +46,10 @@ impl Adversary for Replay {
         true
     }
 
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
         if let Action::Send(_, message) = &action {
-            self.keep(message, rogue);
+            self.keep(message, faulty);
         }
-        rogue.actions.push(action);
+        faulty.actions.push(action);
     }
 }

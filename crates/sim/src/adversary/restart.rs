@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use quorate_consensus::Record;
-use quorate_replica::{Action, ConnectionId, Done, Input, Node, Replica, Stored};
+use quorate_replica::{Action, ConnectionId, Done, Input, Node, RecoveredState, Replica};
 use quorate_types::Now;
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::Header;
 
-use super::Rogue;
+use super::FaultyReplica;
 
 pub struct Restart {
     head: Header,
@@ -41,19 +41,19 @@ impl Restart {
         self.unfinished == 0
     }
 
-    pub fn with(&self, record: Option<Record>, rogue: &mut Rogue) {
-        let lineage = Record::Lineage(rogue.replica.outlook().lineage.steps().cloned().collect());
-        let stored = Stored {
-            records: [lineage].into_iter().chain(record).collect(),
+    pub fn with(&self, record: Option<Record>, faulty: &mut FaultyReplica) {
+        let epoch_chain = Record::EpochChain(faulty.replica.peer_set().epoch_chain.epoch_changes().cloned().collect());
+        let stored = RecoveredState {
+            records: [epoch_chain].into_iter().chain(record).collect(),
             head: self.head,
             nonce: [0; 16],
-            missing: rogue.replica.missing_blocks().clone(),
-            roster: rogue.replica.roster().clone(),
-            known_versions: rogue.replica.known_versions().clone(),
+            missing: faulty.replica.missing_blocks().clone(),
+            access: faulty.replica.access().clone(),
+            known_versions: faulty.replica.known_versions().clone(),
         };
-        rogue.replica = Replica::new(rogue.seat.clone(), stored);
+        faulty.replica = Replica::new(faulty.config.clone(), stored);
         for (&connection, &key) in &self.connections {
-            rogue.replica.handle(Input::Connected(connection, key), Now::default());
+            faulty.replica.handle(Input::Connected(connection, key), Now::default());
         }
     }
 }

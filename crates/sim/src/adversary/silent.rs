@@ -4,7 +4,7 @@ use quorate_replica::{Action, Input};
 use quorate_types::ReplicaId;
 use rand::Rng;
 
-use super::{Adversary, Rogue};
+use super::{Adversary, FaultyReplica};
 
 #[derive(Default)]
 pub struct Silent {
@@ -12,21 +12,21 @@ pub struct Silent {
 }
 
 impl Adversary for Silent {
-    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
-        if matches!(input, Input::Tick) && rogue.rng.random_ratio(1, 30) {
-            self.spoken_to = if rogue.rng.random() { Vec::new() } else { rogue.split(&rogue.others()).0 };
+    fn hear(&mut self, input: &Input, faulty: &mut FaultyReplica) -> bool {
+        if matches!(input, Input::Tick) && faulty.rng.random_ratio(1, 30) {
+            self.spoken_to = if faulty.rng.random() { Vec::new() } else { faulty.split(&faulty.others()).0 };
         }
         true
     }
 
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
         match action {
             Action::Send(mut to, message) => {
                 to.retain(|peer| self.spoken_to.contains(peer));
-                rogue.send(to, message);
+                faulty.send(to, message);
             }
             Action::Reply(..) => {}
-            other => rogue.actions.push(other),
+            other => faulty.actions.push(other),
         }
     }
 }

@@ -8,7 +8,7 @@ use quorate_types::message::Checkpoint;
 use quorate_types::{TICKS_PER_TIMEOUT, Ticks};
 use rand::seq::IndexedRandom;
 
-use super::{Adversary, Rogue};
+use super::{Adversary, FaultyReplica};
 
 /// Just inside the deadline for a chunk, and short enough to seem healthy.
 const DELAYS: [Ticks; 2] = [4 * TICKS_PER_TIMEOUT - 2, 2];
@@ -23,27 +23,27 @@ pub struct SlowSnapshot {
 }
 
 impl Adversary for SlowSnapshot {
-    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
+    fn hear(&mut self, input: &Input, faulty: &mut FaultyReplica) -> bool {
         self.ticks += Ticks::from(matches!(input, Input::Tick));
         while let Some((_, action)) = self.held.pop_front_if(|(due, _)| *due <= self.ticks) {
-            rogue.actions.push(action);
+            faulty.actions.push(action);
         }
         true
     }
 
-    fn act(&mut self, mut action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, mut action: Action, faulty: &mut FaultyReplica) {
         match &mut action {
             Action::Run(Job::Serve { offered: Some(offered), .. }) => {
                 *offered = self.kept.get_or_insert(offered.clone()).clone();
-                self.delay = *DELAYS.choose(&mut rogue.rng).expect("there are some");
+                self.delay = *DELAYS.choose(&mut faulty.rng).expect("there are some");
             }
-            Action::Run(Job::Tidy { snapshots, .. }) => {
+            Action::Run(Job::Prune { snapshots, .. }) => {
                 *snapshots = self.kept.as_ref().map_or(*snapshots, |kept| kept.body.height);
             }
             Action::Send(_, PeerMessage::NoSnapshot) => self.kept = None,
             Action::Send(_, PeerMessage::Chunk(_)) => return self.held.push_back((self.ticks + self.delay, action)),
             _ => {}
         }
-        rogue.actions.push(action);
+        faulty.actions.push(action);
     }
 }

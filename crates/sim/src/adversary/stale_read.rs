@@ -6,7 +6,7 @@ use quorate_replica::{Action, Done, Input};
 use quorate_types::crypto::{Digest, Domain};
 use quorate_types::message::{Outcome, Request, ToClient, ToReplica};
 
-use super::{Adversary, Rogue};
+use super::{Adversary, FaultyReplica};
 
 const MAX_REMEMBERED: usize = 64;
 
@@ -21,7 +21,7 @@ fn subject(request: &Request) -> Digest {
 }
 
 impl Adversary for StaleRead {
-    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
+    fn hear(&mut self, input: &Input, faulty: &mut FaultyReplica) -> bool {
         match input {
             Input::Done(Done::Read { request, outcome: Some(outcome), .. }) => {
                 let known = self.outcomes.entry(subject(request)).or_insert([outcome.clone(), outcome.clone()]);
@@ -36,8 +36,8 @@ impl Adversary for StaleRead {
                 if let ToReplica::Read(request) = &**message
                     && let Some([_, older]) = self.outcomes.get(&subject(request)) =>
             {
-                let lie = ToClient::Read(request.id(), rogue.members().epoch(), older.clone());
-                rogue.actions.push(Action::Reply(*connection, lie));
+                let lie = ToClient::Read(request.id(), faulty.members().epoch(), older.clone());
+                faulty.actions.push(Action::Reply(*connection, lie));
             }
             _ => {}
         }

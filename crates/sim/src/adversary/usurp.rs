@@ -6,7 +6,7 @@ use quorate_types::{Duty, Epoch, TICKS_PER_TIMEOUT, Ticks};
 use rand::Rng;
 
 use super::restart::Restart;
-use super::{Adversary, Rogue};
+use super::{Adversary, FaultyReplica};
 
 /// No cluster lets a voter rejoin more often.
 const REST: Ticks = 10 * TICKS_PER_TIMEOUT;
@@ -26,28 +26,28 @@ impl Usurp {
 }
 
 impl Adversary for Usurp {
-    fn hear(&mut self, input: &Input, rogue: &mut Rogue) -> bool {
-        let (epoch, status) = (rogue.members().epoch(), rogue.replica.status());
+    fn hear(&mut self, input: &Input, faulty: &mut FaultyReplica) -> bool {
+        let (epoch, status) = (faulty.members().epoch(), faulty.replica.status());
         self.ticks += Ticks::from(matches!(input, Input::Tick));
         self.working_since = self.working_since.filter(|(its, _)| *its == epoch);
         if matches!(input, Input::Done(Done::Executed(..))) {
             self.working_since.get_or_insert((epoch, self.ticks));
         }
         // They take turns, so that each rejoin ends an epoch of its own.
-        let turn = Ticks::from(rogue.seat.id) * TICKS_PER_TIMEOUT / 2;
+        let turn = Ticks::from(faulty.config.id) * TICKS_PER_TIMEOUT / 2;
         let due = self.working_since.is_some_and(|(_, since)| self.ticks >= self.rests_until.max(since + turn));
         if due && status.duty == Duty::Voter && self.restart.is_possible() {
             self.rests_until = self.ticks + REST;
-            self.restart.with(Some(Record::Standing(Standing::Rejoining(rogue.rng.random()))), rogue);
+            self.restart.with(Some(Record::Standing(Standing::Rejoining(faulty.rng.random()))), faulty);
         }
         self.restart.hear(input);
         true
     }
 
-    fn act(&mut self, action: Action, rogue: &mut Rogue) {
+    fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
         self.restart.act(&action);
         if !matches!(&action, Action::Send(_, message) if message.is_proposal()) {
-            rogue.actions.push(action);
+            faulty.actions.push(action);
         }
     }
 }

@@ -27,8 +27,8 @@ impl Ballots {
 
     pub fn stored(&mut self, replica: ReplicaId, record: &Record, majority: usize) -> Result<(), (Property, String)> {
         let (ballot, accepted) = match *record {
-            Record::Paxos(paxos::Record::Promised(ballot)) => (ballot, None),
-            Record::Paxos(paxos::Record::Accepted(slot, proposal)) => (proposal.ballot, Some((slot, proposal))),
+            Record::Paxos(paxos::PaxosRecord::Promised(ballot)) => (ballot, None),
+            Record::Paxos(paxos::PaxosRecord::Accepted(slot, proposal)) => (proposal.ballot, Some((slot, proposal))),
             _ => return Ok(()),
         };
         if let Some(later) = self.highest.insert(replica, ballot).filter(|&earlier| earlier > ballot) {

@@ -1,6 +1,6 @@
 //! No table that others can fill grows past its limit.
 
-use quorate_replica::{Footprint, Seat};
+use quorate_replica::{Footprint, ReplicaConfig};
 use quorate_types::limits::{
     MAX_GATED_MESSAGES, MAX_HELD_BATCH_BYTES, MAX_POOL_BYTES, MAX_QUERIES, MAX_READS, MAX_WAITERS,
 };
@@ -9,8 +9,11 @@ use super::Finding;
 
 const KINDS_OF_EVIDENCE: usize = 4;
 
-pub fn check(Seat { lineage, id: replica, settings, .. }: &Seat, footprint: Footprint) -> Finding {
-    let members = lineage.first();
+pub fn check(
+    ReplicaConfig { epoch_chain, id: replica, settings, .. }: &ReplicaConfig,
+    footprint: Footprint,
+) -> Finding {
+    let members = epoch_chain.first();
     let window = members.window() as usize;
     let tables = [
         ("slots", footprint.slots, 2 * window),

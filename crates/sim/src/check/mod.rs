@@ -22,11 +22,11 @@ pub use linearizability::{History, any_op};
 pub use progress::{serve, settle};
 use quorate_app::kv::Op;
 use quorate_consensus::{Record, Standing};
-use quorate_replica::{Disk, Divergence, Footprint, PeerMessage, Seat};
+use quorate_replica::{Disk, Divergence, Footprint, PeerMessage, ReplicaConfig};
 use quorate_types::crypto::{Invalid, Verifier};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Header, Outcome, Request, RequestId};
-use quorate_types::proof::{Lineage, Receipt};
+use quorate_types::proof::{EpochChain, Receipt};
 use quorate_types::{Epoch, Event, Height, Millis, ReplicaId};
 pub use requests::Requests;
 
@@ -104,7 +104,7 @@ pub struct Checkers {
     /// The epoch whose votes each replica's store holds.
     voting_in: BTreeMap<ReplicaId, Epoch>,
     /// What a third party with the first cluster file has learnt from receipts.
-    lineage: Lineage,
+    epoch_chain: EpochChain,
     agreement: Agreement,
     conservation: Conservation,
     requests: Requests,
@@ -125,13 +125,13 @@ struct InEpoch {
 impl Checkers {
     pub fn new(members: Arc<Membership>, honest: BTreeSet<ReplicaId>) -> Self {
         let (epochs, voting_in, agreement, conservation, requests, reads, history) = Default::default();
-        let lineage = Lineage::new(members.clone());
+        let epoch_chain = EpochChain::new(members.clone());
         let mut checkers = Self {
             violation: None,
             honest,
             epochs,
             voting_in,
-            lineage,
+            epoch_chain,
             agreement,
             conservation,
             requests,
@@ -244,8 +244,8 @@ impl Checkers {
 
     /// As a third party would check it: from its JSON.
     pub fn given(&mut self, receipt: &Receipt, verifier: &mut Verifier) {
-        let checked = Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(&self.lineage, verifier));
-        let checked = checked.map(|lineage| self.lineage = lineage);
+        let checked = Receipt::parse(&receipt.to_json()).and_then(|receipt| receipt.check(&self.epoch_chain, verifier));
+        let checked = checked.map(|epoch_chain| self.epoch_chain = epoch_chain);
         self.judge(
             Property::Receipts,
             checked.map_err(|flaw| format!("{:?} has a receipt, but {flaw}", receipt.request())),
@@ -266,8 +266,8 @@ impl Checkers {
         }
     }
 
-    pub fn measured(&mut self, seat: &Seat, footprint: Footprint) {
-        self.judge(Property::BoundedQueues, bounds::check(seat, footprint));
+    pub fn measured(&mut self, config: &ReplicaConfig, footprint: Footprint) {
+        self.judge(Property::BoundedQueues, bounds::check(config, footprint));
     }
 
     /// `counter` is the key to which the request adds 1 before anything else.

@@ -58,7 +58,7 @@ fn statements(message: &PeerMessage) -> Vec<(Subject, Digest)> {
     }
     match (message, message.as_pbft()) {
         (PeerMessage::Checkpoint(checkpoint), _) => vec![whole(checkpoint, 0, checkpoint.body.height)],
-        (_, Some(Message::Proposal(proposal, _))) => vec![vote(proposal)],
+        (_, Some(Message::PrePrepare(proposal, _))) => vec![vote(proposal)],
         (_, Some(Message::Prepare(prepare))) => vec![vote(prepare)],
         (_, Some(Message::Commit(commit))) => vec![vote(commit)],
         (_, Some(Message::ViewChange(change))) => vec![whole(change, change.body.view, 0)],

@@ -30,10 +30,10 @@ impl WriteAhead {
         for record in records {
             let Record::Pbft(record) = record else { continue };
             let facts = match record {
-                pbft::Record::Accepted(proposal) => vec![Fact::Accepted(proposal.body.0)],
-                pbft::Record::Prepared(prepared) => vec![Fact::Prepared(prepared.vote())],
-                pbft::Record::ViewChange { own, .. } => vec![Fact::ViewChange(own.body.view)],
-                pbft::Record::NewView(new) => {
+                pbft::PbftRecord::Accepted(proposal) => vec![Fact::Accepted(proposal.body.0)],
+                pbft::PbftRecord::Prepared(prepared) => vec![Fact::Prepared(prepared.vote())],
+                pbft::PbftRecord::ViewChange { own, .. } => vec![Fact::ViewChange(own.body.view)],
+                pbft::PbftRecord::NewView(new) => {
                     let carried = new.body.proposals.iter().map(|proposal| Fact::Accepted(proposal.body.0));
                     carried.chain([Fact::NewView(new.body.view)]).collect()
                 }
@@ -50,7 +50,7 @@ impl WriteAhead {
             (PeerMessage::Closing(vote), _) if vote.body.height > synced => {
                 return Err(format!("replica {replica} ended an epoch at {} with {synced} synced", vote.body.height));
             }
-            (_, Some(Message::Proposal(proposal, _))) => Fact::Accepted(proposal.body.0),
+            (_, Some(Message::PrePrepare(proposal, _))) => Fact::Accepted(proposal.body.0),
             (_, Some(Message::Prepare(prepare))) => Fact::Accepted(prepare.body.0),
             (_, Some(Message::Commit(commit))) => Fact::Prepared(commit.body.0),
             (_, Some(Message::ViewChange(change))) => Fact::ViewChange(change.body.view),

@@ -120,7 +120,7 @@ fn a_snapshot_source_that_lies_or_stalls_costs_one_try() {
 #[test]
 fn a_source_that_serves_blocks_in_dribs_does_not_hold_off_a_snapshot() {
     let mut stage = Stage::planned(pruning(Plan::calm(4)));
-    stage.world.hosts[2].seat.settings.retain_blocks = None;
+    stage.world.hosts[2].config.settings.retain_blocks = None;
     stage.restart(2);
     stage.world.crash(3);
     stage.write(40);

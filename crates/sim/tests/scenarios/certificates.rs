@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_consensus::pbft::{self, Complaint, Message, NewView, Prepared, ViewChange};
-use quorate_consensus::window;
+use quorate_consensus::pbft::{Complaint, Message, NewView, Prepared, ViewChange};
 use quorate_replica::PeerMessage;
 use quorate_sim::Plan;
 use quorate_sim::world::genesis;
@@ -136,7 +135,7 @@ fn a_view_change_is_refused_for_any_flaw_inside_it() {
         spoil(&mut change);
         keys.flaw(Message::ViewChange(keys.sign(3, change)))
     };
-    let beyond = Vote { slot: 4 + window::span(&keys.0) + 1, ..VOTE };
+    let beyond = Vote { slot: 4 + keys.0.window() + 1, ..VOTE };
     let spoilers: [&dyn Fn(&mut ViewChange); 11] = [
         &|change| change.stable.as_mut().unwrap().body.height = 3,
         &|change| change.stable = Some(keys.certificate(0..2, keys.stable(4).body)),
@@ -171,16 +170,17 @@ fn a_new_view_needs_its_primary_and_a_quorum_for_that_very_view() {
 #[test]
 fn the_largest_new_view_fits_a_frame_or_the_settings_are_refused() {
     for replicas in 1..=MAX_VOTERS {
-        assert_eq!(quorate_consensus::check_limits(&Membership::new(genesis(&Plan::calm(replicas))).unwrap()), Ok(()));
+        assert_eq!(Membership::new(genesis(&Plan::calm(replicas))).unwrap().check_limits(), Ok(()));
     }
     let keys = Keys::new(&Plan::calm(MAX_VOTERS));
-    let slots = window::span(&keys.0) as usize;
+    let slots = keys.0.window() as usize;
     let stable = Some(keys.certificate(0..MAX_VOTERS, keys.stable(4).body));
     let change = keys.sign(0, ViewChange { view: 1, stable, prepared: vec![keys.prepared(VOTE); slots] });
     let (view_changes, proposals) =
         (vec![change; keys.0.faults().quorum()], vec![keys.sign(1, PrePrepare(VOTE)); slots]);
-    let fullest = crate::stage::pbft(Message::NewView(keys.sign(1, NewView { view: 1, view_changes, proposals })));
-    assert!(codec::encoded_len(&fullest) <= pbft::largest_new_view(&keys.0));
+    let fullest =
+        quorate_sim::stage::pbft(Message::NewView(keys.sign(1, NewView { view: 1, view_changes, proposals })));
+    assert!(codec::encoded_len(&fullest) <= keys.0.largest_new_view());
 
     let rules = Rules { checkpoint_interval: 64, ..Rules::for_voters(MAX_VOTERS) };
     let too_wide = Membership::new(genesis(&Plan { rules, ..Plan::calm(MAX_VOTERS) })).unwrap();

@@ -105,7 +105,7 @@ fn an_honest_replica_is_held_to_one_durable_and_valid_vote() {
 #[test]
 fn a_paxos_voter_is_held_to_its_disk_and_to_rising_ballots() {
     let verdict = |misdeed: &dyn Fn(&mut Stage)| verdict_on(Stage::planned(under_paxos(3)), misdeed);
-    let accepted = |ballot| [Record::Paxos(paxos::Record::Accepted(1, Proposal { ballot, value: VOTE.digest }))];
+    let accepted = |ballot| [Record::Paxos(paxos::PaxosRecord::Accepted(1, Proposal { ballot, value: VOTE.digest }))];
     assert_eq!(verdict(&|stage| stage.world.checkers.stored(1, &accepted(2))), Property::NoDoubleVote);
     let rival_majority = |stage: &mut Stage| (0..2).for_each(|voter| stage.world.checkers.stored(voter, &accepted(7)));
     assert_eq!(verdict(&rival_majority), Property::Agreement);
@@ -189,7 +189,7 @@ fn an_overfull_table_is_caught() {
         evidence: 0,
     };
     assert_eq!(
-        verdict(|stage| stage.world.checkers.measured(&stage.world.hosts[1].seat, swollen)),
+        verdict(|stage| stage.world.checkers.measured(&stage.world.hosts[1].config, swollen)),
         Property::BoundedQueues
     );
 }

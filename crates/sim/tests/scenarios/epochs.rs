@@ -1,5 +1,6 @@
 //! The boundary between two epochs.
 
+use quorate_client::config::Cluster;
 use quorate_consensus::pbft::Message;
 use quorate_consensus::{CertifiedBatch, Proof};
 use quorate_replica::{Disk, PeerMessage};
@@ -7,8 +8,10 @@ use quorate_sim::stage::{MOMENT, Stage, T, pruning, serves_as, under_paxos, with
 use quorate_sim::{Amendment, Fault, Hosts, Plan, Traffic};
 use quorate_types::crypto::{Certificate, Signer, Verifier};
 use quorate_types::membership::{Lease, Mode};
-use quorate_types::message::{Change, Checkpoint, Commit, Header, Offer, Outcome, Step, Steps, Vote};
-use quorate_types::proof::Lineage;
+use quorate_types::message::{
+    Change, Checkpoint, Commit, EpochChangeProof, EpochChanges, Header, Offer, Outcome, Vote,
+};
+use quorate_types::proof::EpochChain;
 use quorate_types::testing::key;
 use quorate_types::{Duty, Event};
 
@@ -59,7 +62,7 @@ fn a_removed_members_vote_verifies_in_no_later_epoch() {
             .is_ok()
     };
     assert!(verifies(3, &members));
-    assert!(!verifies(4, &members) && !verifies(3, stage.world.lineage.first()));
+    assert!(!verifies(4, &members) && !verifies(3, stage.world.epoch_chain.first()));
 }
 
 #[test]
@@ -87,7 +90,7 @@ fn a_void_slot_is_not_taken_from_a_peer_even_with_its_certificate() {
     stage.write(1);
     let (last, batch) = (stage.world.hosts[0].disk.block(1).unwrap().unwrap(), stage.fresh_batch(0));
     let body = Commit(Vote { view: 0, slot: 2, digest: batch.digest() });
-    let sign = |id: u16| Signer::new(stage.world.lineage.first(), id, key("replica", id.into())).sign(body);
+    let sign = |id: u16| Signer::new(stage.world.epoch_chain.first(), id, key("replica", id.into())).sign(body);
     let proof = Proof::Pbft(Certificate::gather(0, &body, &[0, 1, 2].map(sign), 3).unwrap());
     let blocks = PeerMessage::Blocks(vec![last, CertifiedBatch { slot: 2, batch: batch.clone(), proof }]);
     stage.corrupt(0);
@@ -169,27 +172,29 @@ fn a_replica_that_missed_several_epochs_follows_by_blocks_or_by_snapshot() {
 }
 
 /// A step from the first epoch to one in which replica 0 is alone.
-fn coup(stage: &Stage, signers: &[usize]) -> Step {
-    let first = stage.world.lineage.first();
+fn coup(stage: &Stage, signers: &[usize]) -> EpochChangeProof {
+    let first = stage.world.epoch_chain.first();
     let mut next = first.charter().clone();
     next.voters.retain(|&id, _| id == 0);
     next.number = 1;
     let body = Header { height: 1, next: Some(next.digest()), ..Header::genesis(first.cluster()) };
     let votes = Vec::from_iter(signers.iter().map(|&host| stage.sign(host, body)));
-    Step { closing: Certificate::gather(0, &body, &votes, signers.len()).unwrap(), next }
+    EpochChangeProof { closing: Certificate::gather(0, &body, &votes, signers.len()).unwrap(), next }
 }
 
 #[test]
 fn a_step_needs_more_signers_than_may_lie_and_the_charter_that_they_named() {
     let mut stage = Stage::new(4);
-    let follows = |step: &Step| Lineage::new(stage.world.lineage.first().clone()).extend([step]).is_ok();
+    let follows = |epoch_change: &EpochChangeProof| {
+        EpochChain::new(stage.world.epoch_chain.first().clone()).extend([epoch_change]).is_ok()
+    };
     let (sound, alone) = (coup(&stage, &[0, 1]), coup(&stage, &[0]));
     let mut swapped = sound.clone();
     swapped.next.mode = Mode::Paxos;
     assert_eq!([&sound, &alone, &swapped].map(follows), [true, false, false]);
 
     stage.corrupt(0);
-    stage.world.send(0, &[1, 2, 3], &PeerMessage::Steps(Steps { newest: 1, steps: vec![alone] }));
+    stage.world.send(0, &[1, 2, 3], &PeerMessage::EpochChanges(EpochChanges { newest: 1, epoch_changes: vec![alone] }));
     stage.write(1);
     assert_eq!((stage.status(1).epoch, stage.status(1).dropped.forged), (0, 1));
 }
@@ -199,7 +204,8 @@ fn a_file_that_pins_a_later_epoch_takes_no_word_of_the_retired_keys() {
     let mut stage = Stage::new(4);
     stage.write(1);
     stage.amend(Amendment::RotateKey { host: 3 });
-    let (first, pinned) = (Lineage::new(stage.world.lineage.first().clone()), stage.world.lineage.clone().pin());
+    let (first, pinned) =
+        (EpochChain::new(stage.world.epoch_chain.first().clone()), stage.world.epoch_chain.clone().pin());
     let old = stage.world.users[0].receipts.values().next().unwrap();
     assert!(Cluster::without_addresses(first).verify_receipt(&old.to_json()).is_ok());
     assert!(Cluster::without_addresses(pinned.clone()).verify_receipt(&old.to_json()).is_err());
@@ -213,31 +219,35 @@ fn one_paxos_key_certifies_no_snapshot_once_the_cluster_runs_pbft() {
     let mut stage = Stage::planned(under_paxos(4));
     stage.amend(Amendment::SwitchMode);
     stage.write(2);
-    let (lineage, [closing, later]) = (&stage.world.lineage, [1, 3].map(|height| header(&stage, 0, height)));
+    let (epoch_chain, [closing, later]) = (&stage.world.epoch_chain, [1, 3].map(|height| header(&stage, 0, height)));
     let backdated = [Header { epoch: 0, ..later }, Header { time: 1, ..closing }, Header { height: 0, ..later }];
-    assert!(lineage.may_certify(0, &closing) && lineage.may_certify(1, &closing) && lineage.may_certify(1, &later));
-    assert!(backdated.iter().all(|header| !lineage.may_certify(0, header)));
+    assert!(
+        epoch_chain.may_certify(0, &closing)
+            && epoch_chain.may_certify(1, &closing)
+            && epoch_chain.may_certify(1, &later)
+    );
+    assert!(backdated.iter().all(|header| !epoch_chain.may_certify(0, header)));
 
     let tip = stage.world.hosts[0].disk.tip().unwrap().unwrap();
     let vote = stage.sign::<Checkpoint>(3, tip.checkpoint());
     let certificate = Certificate::gather(0, &vote.body, [&vote], 1).unwrap();
     let offer = Offer { certificate, header: tip.header, history: tip.history };
     stage.within(T, |world| serves_as(world, 1, Duty::Voter));
-    assert!(stage.world.hosts[1].outlook().unwrap().members_for(&PeerMessage::Offer(Box::new(offer))).is_none());
+    assert!(stage.world.hosts[1].peer_set().unwrap().members_for(&PeerMessage::Offer(Box::new(offer))).is_none());
 }
 
 #[test]
 fn the_fingerprint_covers_the_header_of_each_change_and_not_who_signed_it() {
     let stage = Stage::new(4);
-    let fingerprint = |step: Step| {
-        let mut lineage = Lineage::new(stage.world.lineage.first().clone());
-        lineage.extend([&step]).map(|()| lineage.fingerprint()).unwrap()
+    let fingerprint = |epoch_change: EpochChangeProof| {
+        let mut epoch_chain = EpochChain::new(stage.world.epoch_chain.first().clone());
+        epoch_chain.extend([&epoch_change]).map(|()| epoch_chain.fingerprint()).unwrap()
     };
-    let (step, mut elsewhere) = (coup(&stage, &[0, 1]), coup(&stage, &[0, 1]));
-    let body = Header { height: 2, ..step.closing.body };
+    let (epoch_change, mut elsewhere) = (coup(&stage, &[0, 1]), coup(&stage, &[0, 1]));
+    let body = Header { height: 2, ..epoch_change.closing.body };
     elsewhere.closing = Certificate::gather(0, &body, &[0, 1].map(|host| stage.sign(host, body)), 2).unwrap();
-    assert_eq!(fingerprint(step.clone()), fingerprint(coup(&stage, &[2, 3])));
-    assert_ne!(fingerprint(step), fingerprint(elsewhere));
+    assert_eq!(fingerprint(epoch_change.clone()), fingerprint(coup(&stage, &[2, 3])));
+    assert_ne!(fingerprint(epoch_change), fingerprint(elsewhere));
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn installed(event: &Event) -> bool {
 fn a_learner_runs_every_block_even_when_voters_prune_and_sends_no_vote() {
     for plan in plans() {
         let mut stage = Stage::planned(pruning(plan));
-        stage.world.hosts[LEARNER].seat.settings.retain_blocks = None;
+        stage.world.hosts[LEARNER].config.settings.retain_blocks = None;
         stage.restart(LEARNER);
         stage.block(|from, _, traffic| {
             assert!(from != LEARNER || matches!(traffic, Traffic::CatchUp | Traffic::Heartbeat), "{traffic:?}");

@@ -1,7 +1,6 @@
 //! Quorums and the normal case.
 
 use quorate_consensus::pbft::Message;
-use quorate_consensus::window;
 use quorate_sim::adversary::Kind;
 use quorate_sim::stage::{MOMENT, Stage, T, with_interval, with_liar};
 use quorate_sim::world::START_TIME;
@@ -20,7 +19,7 @@ fn at_every_size_two_quorums_share_an_honest_member_and_the_honest_make_one() {
         assert!(2 * quorum - voters > liars, "quorums of {voters} overlap in an honest member");
         assert!(2 * (quorum - 1) <= voters + liars, "no smaller quorum of {voters} would");
         assert!(quorum <= voters - liars, "the honest members of {voters} are a quorum");
-        assert_eq!(model.witnesses(), liars + 1);
+        assert_eq!(model.weak_quorum(), liars + 1);
     }
 }
 
@@ -129,11 +128,11 @@ fn a_backup_prepares_only_a_sound_timely_proposal_from_the_primary_within_its_wi
     stage.take_over(2);
     let (x, y, from_backup) = (stage.fresh_batch(0), stage.fresh_batch(0), stage.fresh_batch(2));
     let vote = Vote { view: 0, slot: 1, digest: x.digest() };
-    stage.say(0, &[1], Message::Proposal(stage.sign(0, PrePrepare(vote)), y));
+    stage.say(0, &[1], Message::PrePrepare(stage.sign(0, PrePrepare(vote)), y));
     stage.propose(2, &[1], (0, 1), &from_backup);
     stage.propose(2, &[1], (2, 1), &from_backup);
     stage.propose(0, &[1], (0, 0), &x);
-    stage.propose(0, &[1], (0, window::span(&stage.world.members) + 1), &x);
+    stage.propose(0, &[1], (0, stage.world.members.window() + 1), &x);
     for time in [START_TIME - 31_000, START_TIME + 31_000] {
         stage.propose(0, &[1], (0, 1), &BatchBuilder::default().build(0, time));
     }
@@ -173,7 +172,7 @@ fn two_copies_of_the_primary_cause_no_fork_and_leave_evidence() {
     stage.write(1);
     stage.world.begin(0, Fault::Partition { side: Hosts::of([0, 1]) });
     // The twin's proposal was delayed, not lost.
-    let twins = stage.sent_by(twin, |message| matches!(message, Message::Proposal(..)).then(|| message.clone()));
+    let twins = stage.sent_by(twin, |message| matches!(message, Message::PrePrepare(..)).then(|| message.clone()));
     stage.say(twin, &[2], twins[0].clone());
     stage.run(2 * T);
     stage.world.end(0);

@@ -16,7 +16,7 @@ fn any_two_majorities_meet_and_one_survives_every_tolerated_crash() {
     for voters in 1..=MAX_VOTERS {
         let faults = Mode::Paxos.faults(voters);
         assert!(2 * faults.quorum() > voters && faults.quorum() + faults.tolerated() == voters);
-        assert_eq!((faults.witnesses(), faults.warning().is_some()), (1, voters == 1 || voters % 2 == 0));
+        assert_eq!((faults.weak_quorum(), faults.warning().is_some()), (1, voters == 1 || voters % 2 == 0));
     }
 }
 

@@ -10,7 +10,7 @@ use quorate_types::codec;
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::MAX_RIGHTS_EXCEPTIONS;
 use quorate_types::message::{
-    Ask, Lack, Operations, Permit, Query, Refusal, Rejection, Request, Rights, SystemOp, ToReplica,
+    Operations, Permit, Query, QueryError, QueryRequest, Refusal, Rejection, Request, Rights, SystemOp, ToReplica,
 };
 use quorate_types::testing::key;
 
@@ -120,20 +120,18 @@ fn a_reader_writes_nothing_even_if_its_application_says_so_and_looks_up_only_its
     assert_eq!(codes, ["ok", "permission_denied", "ok", "permission_denied"]);
 }
 
-impl Stage {
-    fn revoke(&mut self, permits: &[Permit]) {
-        let change = SystemOp::Revoke(public(LISTED), permits.into());
-        let request = self.world.sign_counted(ADMIN, &[(SYSTEM, codec::encode(&change))], 60_000);
-        self.world.submit(ADMIN, request.clone());
-        assert_eq!(code_of(&self.outcome(request.id(), T).results()[1]), "ok");
-        self.run(MOMENT);
-    }
+fn revoke(stage: &mut Stage, permits: &[Permit]) {
+    let change = SystemOp::Revoke(public(LISTED), permits.into());
+    let request = stage.world.sign_counted(ADMIN, &[(SYSTEM, codec::encode(&change))], 60_000);
+    stage.world.submit(ADMIN, request.clone());
+    assert_eq!(code_of(&stage.outcome(request.id(), T).results()[1]), "ok");
+    stage.run(MOMENT);
+}
 
-    fn lack(&mut self, query: Query) -> Option<Lack> {
-        self.world.send_as_user(LISTED, &[0], &ToReplica::Ask(Ask { tag: 0, query, skip: 0 }));
-        self.run(MOMENT);
-        self.world.users[LISTED].parts.pop().expect("it is answered").err()
-    }
+fn query_error(stage: &mut Stage, query: Query) -> Option<QueryError> {
+    stage.world.send_as_user(LISTED, &[0], &ToReplica::QueryRequest(QueryRequest { tag: 0, query, skip: 0 }));
+    stage.run(MOMENT);
+    stage.world.users[LISTED].parts.pop().expect("it is answered").err()
 }
 
 #[test]
@@ -144,9 +142,12 @@ fn a_key_without_the_blocks_gets_only_its_own_receipts_and_outcomes() {
     stage.world.submit(LISTED, own.clone());
     stage.settle();
     let queries = [Query::Blocks { from: 1, anchor: 1 }, Query::Request(other.id()), Query::Request(own.id())];
-    assert_eq!(queries.clone().map(|query| stage.lack(query)), [None; 3]);
-    stage.revoke(&[Permit::Blocks]);
-    assert_eq!(queries.map(|query| stage.lack(query)), [Some(Lack::Denied), Some(Lack::Denied), None]);
+    assert_eq!(queries.clone().map(|query| query_error(&mut stage, query)), [None; 3]);
+    revoke(&mut stage, &[Permit::Blocks]);
+    assert_eq!(
+        queries.map(|query| query_error(&mut stage, query)),
+        [Some(QueryError::Denied), Some(QueryError::Denied), None]
+    );
 
     // It has a copy of the other key's request, and sends that as its own.
     stage.world.submit(LISTED, other.clone());
@@ -158,7 +159,7 @@ fn a_key_without_the_blocks_gets_only_its_own_receipts_and_outcomes() {
 fn a_revoked_key_costs_no_slot_even_at_a_replica_that_came_back_by_snapshot() {
     let mut stage = Stage::planned(pruning(Plan::calm(4)));
     stage.world.crash(3);
-    stage.revoke(&EVERYTHING);
+    revoke(&mut stage, &EVERYTHING);
     stage.write(6);
     stage.run(2 * T);
     stage.world.start(3);

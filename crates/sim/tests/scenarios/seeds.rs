@@ -1,21 +1,9 @@
-//! Random seeds, and each seed that has ever failed.
+//! Random seeds, and the plan of each that has failed.
 
 use quorate_sim::adversary::Kind;
 use quorate_sim::check::Property;
 use quorate_sim::{Choices, Plan, Role, Summary, diagram};
 use quorate_types::membership::Mode;
-
-/// Each with its `--mode` and `--changes`.
-const ONCE_FAILED: &[(u64, Mode, Option<bool>)] = &[
-    (86, Mode::Pbft, None),
-    (100_159, Mode::Paxos, Some(true)),
-    (100_312, Mode::Paxos, Some(true)),
-    (102_012, Mode::Paxos, Some(true)),
-    (2_006_260, Mode::Pbft, None),
-    (2_009_295, Mode::Pbft, None),
-    (2_008_675, Mode::Paxos, None),
-    (2_009_807, Mode::Paxos, None),
-];
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
     let summary = quorate_sim::campaign(seeds, choices, |_| true);
@@ -60,10 +48,25 @@ fn one_liar_forks_paxos_and_not_pbft() {
     passing(0..10, &liar(Mode::Pbft));
 }
 
+/// A seed draws other faults whenever the generator changes. `quorate sim --save-plan` writes these files.
 #[test]
-fn each_seed_that_once_failed_passes() {
-    for &(seed, mode, changes) in ONCE_FAILED {
-        passing(seed..seed + 1, &Choices { mode, changes, ..Choices::default() });
+fn each_stored_plan_passes() {
+    let files = Vec::from_iter(std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/plans")).unwrap());
+    assert!(!files.is_empty());
+    for path in files.into_iter().map(|file| file.unwrap().path()) {
+        let plan = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        let violation = quorate_sim::run(plan, false).violation;
+        assert!(violation.is_none(), "{}: {violation:?}", path.display());
+    }
+}
+
+#[test]
+fn a_stored_plan_runs_as_its_seed_did() {
+    for mode in [Mode::Pbft, Mode::Paxos] {
+        let drawn = Plan::draw(1, &Choices { mode, ..Choices::default() });
+        let stored = serde_json::from_str(&serde_json::to_string(&drawn).unwrap()).unwrap();
+        let [first, second] = [drawn, stored].map(|plan| quorate_sim::run(plan, false).world.network.digest());
+        assert_eq!(first, second);
     }
 }
 

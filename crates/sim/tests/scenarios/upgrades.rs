@@ -163,10 +163,10 @@ impl Application for Wordy {
 
 #[test]
 fn a_simulation_passes_a_sound_application_and_names_the_seed_at_which_another_panics() {
-    quorate::simulate(&Applications::built_in().with(100, Wordy(None)), 0..12).unwrap();
+    quorate_sim::simulate(&Applications::built_in().with(100, Wordy(None)), 0..12).unwrap();
     let touchy = Applications::built_in().with(100, Wordy(Some(5)));
-    let failure = quorate::simulate(&touchy, 0..12).unwrap_err().to_string();
+    let failure = quorate_sim::simulate(&touchy, 0..12).unwrap_err().to_string();
     assert!(failure.contains("no_panic is violated: not that one"), "{failure}");
     let seed: u64 = failure.split("--seeds ").nth(1).unwrap().split("..").next().unwrap().parse().unwrap();
-    assert_eq!(quorate::simulate(&touchy, seed..seed + 1).unwrap_err().to_string(), failure);
+    assert_eq!(quorate_sim::simulate(&touchy, seed..seed + 1).unwrap_err().to_string(), failure);
 }

@@ -32,7 +32,7 @@ fn the_plan_starts_at_the_highest_checkpoint_takes_the_latest_certificate_and_fi
         keys.view_change(2, 3, 2, &[vote(0, 4, 9), vote(1, 7, 4)]),
     ];
     for _ in 0..3 {
-        let plan = pbft::Plan::of(&keys.0, 3, &changes);
+        let plan = pbft::NewViewSelection::of(&keys.0, 3, &changes);
         assert_eq!(
             plan.votes,
             [vote(3, 5, 3), Vote { view: 3, slot: 6, digest: Batch::null().digest() }, vote(3, 7, 5)]
@@ -40,8 +40,11 @@ fn the_plan_starts_at_the_highest_checkpoint_takes_the_latest_certificate_and_fi
         assert_eq!((plan.end(), plan.stable.unwrap().body.height), (7, 4));
         changes.rotate_left(1);
     }
-    let all_below =
-        pbft::Plan::of(&keys.0, 3, &[keys.view_change(0, 3, 0, &[vote(0, 2, 1)]), keys.view_change(1, 3, 4, &[])]);
+    let all_below = pbft::NewViewSelection::of(
+        &keys.0,
+        3,
+        &[keys.view_change(0, 3, 0, &[vote(0, 2, 1)]), keys.view_change(1, 3, 4, &[])],
+    );
     assert_eq!((all_below.end(), all_below.votes), (4, vec![]));
 }
 
@@ -50,7 +53,7 @@ fn the_view_changes_at_every_size_from_two_to_ten() {
     for replicas in 2..=10 {
         let mut stage = Stage::new(replicas);
         stage.write(1);
-        stage.complain(&Vec::from_iter(0..stage.world.members.faults().witnesses()), 0);
+        stage.complain(&Vec::from_iter(0..stage.world.members.faults().weak_quorum()), 0);
         stage.write(1);
         stage.settle();
         assert!((0..replicas).all(|host| stage.view(host) == Some(1)), "with {replicas} replicas");
@@ -114,7 +117,7 @@ fn a_new_view_that_replaces_drops_or_mislabels_a_decided_batch_is_rejected() {
         stage.run(MOMENT);
 
         let view_changes = [0, 2, 3].map(|host| view_change_of(&stage, host)).to_vec();
-        let mut votes = pbft::Plan::of(&stage.world.members, 1, &view_changes).votes;
+        let mut votes = pbft::NewViewSelection::of(&stage.world.members, 1, &view_changes).votes;
         forge(&mut votes);
         let proposals = votes.into_iter().map(|vote| keys.sign(1, PrePrepare(vote))).collect();
         stage.heal();
@@ -154,7 +157,7 @@ fn a_new_primary_cannot_propose_into_a_slot_that_its_new_view_settled() {
 fn one_forged_view_change_does_not_spoil_the_good_ones() {
     let keys = Keys::four();
     let mut false_certificate = keys.view_change(3, 1, 0, &[vote(0, 1, 9)]).body;
-    let own = keys.sign(3, pbft::Prepare(vote(0, 1, 9))).signature;
+    let own = keys.sign(3, quorate_types::message::Prepare(vote(0, 1, 9))).signature;
     false_certificate.prepared[0].prepares.signatures.values_mut().for_each(|signature| *signature = own);
     let false_checkpoint =
         ViewChange { view: 1, stable: Some(keys.certificate([3], keys.stable(64).body)), prepared: vec![] };
@@ -211,7 +214,11 @@ fn commit_complaint_catch_up_and_new_view_in_any_order_execute_a_slot_once() {
         stage.heal();
         for event in order {
             match event {
-                0 => stage.say(3, &[2], Message::Commit(stage.sign(3, pbft::Commit(stage.commits_by(3)[0])))),
+                0 => stage.say(
+                    3,
+                    &[2],
+                    Message::Commit(stage.sign(3, quorate_types::message::Commit(stage.commits_by(3)[0]))),
+                ),
                 1 => stage.complain(&[1, 3], 0),
                 2 => [0, 1, 3]
                     .iter()

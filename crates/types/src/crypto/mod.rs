@@ -4,7 +4,7 @@
 
 mod digest;
 mod keys;
-pub mod lattice;
+pub mod lthash;
 pub mod merkle;
 mod signed;
 #[cfg(test)]

@@ -88,7 +88,7 @@ pub enum ClientPolicy {
 }
 
 /// Settings that change votes or results, and so cannot be left to each node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, serde::Serialize, serde::Deserialize)]
 pub struct Rules {
     pub checkpoint_interval: Height,
     /// How far a proposal's time may be from a backup's clock.
@@ -103,7 +103,7 @@ pub struct Rules {
 }
 
 /// How long a Paxos leader may read by itself after a majority has heard from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, serde::Serialize, serde::Deserialize)]
 pub struct Lease {
     pub length: Millis,
     /// How much one clock may gain on another in that time. The leader stops this much early.

@@ -3,7 +3,8 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{
-    Ask, Header, Lack, Outcome, Part, Proposal, ReplicaReport, ReplicaStatus, Request, RequestId, Retirement, Steps,
+    EpochChanges, Header, Outcome, Proposal, QueryChunk, QueryError, QueryRequest, ReplicaReport, ReplicaStatus,
+    Request, RequestId, Retirement,
 };
 use crate::crypto::{Claims, Digest, Invalid, Signature, Signed, Verifiable, merkle};
 use crate::limits::MAX_BATCH_REQUESTS;
@@ -19,9 +20,9 @@ pub enum ToReplica {
     Evidence,
     /// This request changes nothing: answer it without ordering it if you can.
     Read(Request),
-    Ask(Ask),
+    QueryRequest(QueryRequest),
     /// This is the newest epoch that I know: tell me of any later one.
-    Steps(Epoch),
+    EpochChanges(Epoch),
     Versions,
     Report,
     Retire(Retirement),
@@ -40,14 +41,19 @@ impl Verifiable for ToReplica {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         match self {
             Self::Submit(request) | Self::Read(request) => request.claims(claims),
-            Self::Await(_) | Self::Ask(_) | Self::Steps(_) | Self::Status | Self::Evidence | Self::Versions => Ok(()),
+            Self::Await(_)
+            | Self::QueryRequest(_)
+            | Self::EpochChanges(_)
+            | Self::Status
+            | Self::Evidence
+            | Self::Versions => Ok(()),
             // The replica checks a retirement, against the newest admins that it knows.
             Self::Report | Self::Retire(_) | Self::Attest(_) => Ok(()),
         }
     }
 }
 
-/// Only `Replies`, `Steps`, `Retired` and `Attested` are signed. The rest is one replica's word, and rests on TLS.
+/// Only `Replies`, `EpochChanges`, `Retired` and `Attested` are signed. The rest is one replica's word, and rests on TLS.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToClient {
     Replies(Replies),
@@ -59,9 +65,9 @@ pub enum ToClient {
     Evidence(Vec<u8>),
     /// The outcome of a read that was not ordered, and the epoch whose voter gives it.
     Read(RequestId, Epoch, Outcome),
-    /// The answer to the `Ask` with this tag.
-    Part(u64, Result<Part, Lack>),
-    Steps(Steps),
+    /// The answer to the `QueryRequest` with this tag.
+    QueryChunk(u64, Result<QueryChunk, QueryError>),
+    EpochChanges(EpochChanges),
     /// The newest that the replica's program knows.
     Versions(Versions),
     Report(ReplicaReport),

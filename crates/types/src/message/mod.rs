@@ -3,6 +3,7 @@
 mod batch;
 mod block;
 mod client;
+mod epoch_change;
 mod evidence;
 mod governance;
 mod query;
@@ -11,22 +12,21 @@ mod request;
 mod retirement;
 mod snapshot;
 mod status;
-mod step;
 mod system;
 mod vote;
 
 pub use batch::{Batch, BatchBuilder};
 pub use block::{Checkpoint, Fate, Header, OpResult, Outcome};
 pub use client::{Answer, Leadership, Refusal, Replies, ToClient, ToReplica};
+pub use epoch_change::{EpochChangeProof, EpochChanges};
 pub use evidence::Evidence;
 pub use governance::{Approvals, Change, Governance, Proposal, Rejoin};
-pub use query::{Ask, Lack, Part, Query};
+pub use query::{Query, QueryChunk, QueryError, QueryRequest};
 pub use rejection::Rejection;
 pub use request::{Content, Operations, Request, RequestId, RequestIdError, TooLarge};
 pub use retirement::Retirement;
-pub use snapshot::{Chunk, Download, ENTRY_FRAMING, Entry, Offer};
+pub use snapshot::{Chunk, Download, ENTRY_FRAMING, Offer, StateEntry};
 pub use status::{Dropped, Hindrance, ReplicaReport, ReplicaStatus};
-pub use step::{Step, Steps};
 pub use system::{Allowance, Level, Permit, Rights, SystemOp};
 pub use vote::{Commit, PrePrepare, Prepare, Vote};
 

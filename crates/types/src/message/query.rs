@@ -41,7 +41,7 @@ impl Query {
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub struct Ask {
+pub struct QueryRequest {
     /// The client's own number, which the reply repeats.
     pub tag: u64,
     pub query: Query,
@@ -50,14 +50,14 @@ pub struct Ask {
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub struct Part {
+pub struct QueryChunk {
     pub total: u32,
     pub bytes: Vec<u8>,
 }
 
 /// Why there is no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub enum Lack {
+pub enum QueryError {
     Pruned {
         first_kept: Height,
     },

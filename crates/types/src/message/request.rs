@@ -169,7 +169,7 @@ impl Content {
     }
 
     pub fn sign(self, key: &SecretKey) -> Request {
-        Request::seal(self, |digest| key.sign(digest))
+        Request::header_proof(self, |digest| key.sign(digest))
     }
 }
 
@@ -192,10 +192,10 @@ impl Request {
     }
 
     pub fn signed(content: Content, signature: Signature) -> Self {
-        Self::seal(content, |_| signature)
+        Self::header_proof(content, |_| signature)
     }
 
-    fn seal(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
+    fn header_proof(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
         let id = RequestId { expiry: content.expiry, digest: Digest::of(Domain::Request, &content) };
         Self(Arc::new(Sealed { content, signature: signature(&id.digest), id }))
     }

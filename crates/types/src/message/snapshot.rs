@@ -12,7 +12,7 @@ use crate::{Height, codec};
 pub const ENTRY_FRAMING: usize = 8;
 const MAX_CHUNK_ENTRIES: usize = MAX_CHUNK_BYTES / ENTRY_FRAMING;
 
-pub type Entry = (Vec<u8>, Vec<u8>);
+pub type StateEntry = (Vec<u8>, Vec<u8>);
 
 /// A snapshot's description. One honest signature is enough: that replica had exactly this state.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -42,7 +42,7 @@ impl Offer {
 impl Verifiable for Offer {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         self.check_shape()?;
-        self.certificate.claims(claims.members().faults().witnesses(), claims)
+        self.certificate.claims(claims.members().faults().weak_quorum(), claims)
     }
 }
 
@@ -51,7 +51,7 @@ pub struct Chunk {
     pub height: Height,
     pub from: Vec<u8>,
     #[borsh(deserialize_with = "codec::at_most::<MAX_CHUNK_ENTRIES, _, _>")]
-    pub entries: Vec<Entry>,
+    pub entries: Vec<StateEntry>,
 }
 
 /// How far a snapshot has come. Keys must ascend and stay within the certified size, so a liar costs one download.
@@ -77,7 +77,7 @@ impl Download {
     }
 
     /// `None` if they cannot be the next entries, or come to less than `least_bytes` and are not the last.
-    pub fn take(&mut self, entries: &[Entry], least_bytes: usize) -> Option<()> {
+    pub fn take(&mut self, entries: &[StateEntry], least_bytes: usize) -> Option<()> {
         let mut size = 0;
         for (key, value) in entries {
             if *key < self.next_key {

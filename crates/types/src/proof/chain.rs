@@ -1,10 +1,10 @@
-//! Checks that blocks follow each other. Each header commits to all before it, so one seal then proves them all.
+//! Checks that blocks follow each other. Each header commits to all before it, so one header proof then proves them all.
 
 use std::io::{self, Read};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Block, Seal};
+use super::{Block, HeaderProof};
 use crate::crypto::merkle::Frontier;
 use crate::crypto::{Certificate, Digest, Invalid};
 use crate::limits::{MAX_FETCHED_BLOCKS, MAX_RUN_BYTES};
@@ -36,9 +36,9 @@ impl Chain {
         &self.history
     }
 
-    /// The caller checks the seal's signatures.
-    pub fn end_with(&self, seal: &Seal) -> Result<(), Invalid> {
-        seal.covers(self.last.as_ref().ok_or(Invalid::Shape("there is no block"))?)
+    /// The caller checks the header proof's signatures.
+    pub fn end_with(&self, header_proof: &HeaderProof) -> Result<(), Invalid> {
+        header_proof.covers(self.last.as_ref().ok_or(Invalid::Shape("there is no block"))?)
     }
 }
 
@@ -57,13 +57,13 @@ impl Run {
         blocks >= MAX_FETCHED_BLOCKS || bytes >= MAX_RUN_BYTES
     }
 
-    /// Returns the seal that proves every block, given a sound anchor.
-    pub fn check(&self, from: Height, anchor: &Certificate<Header>) -> Result<Seal, Invalid> {
+    /// Returns the header proof that proves every block, given a sound anchor.
+    pub fn check(&self, from: Height, anchor: &Certificate<Header>) -> Result<HeaderProof, Invalid> {
         Invalid::unless(self.blocks.first().map(Block::height) == Some(from), "it starts at another block")?;
-        let (mut chain, seal) =
-            (Chain::after(self.history.clone()), Seal { anchor: anchor.clone(), path: self.path.clone() });
+        let (mut chain, header_proof) =
+            (Chain::after(self.history.clone()), HeaderProof { anchor: anchor.clone(), path: self.path.clone() });
         self.blocks.iter().try_for_each(|block| chain.push(block))?;
-        chain.end_with(&seal).map(|()| seal)
+        chain.end_with(&header_proof).map(|()| header_proof)
     }
 }
 

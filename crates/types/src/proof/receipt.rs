@@ -2,9 +2,9 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Applied, Lineage, Seal, Unreached};
+use super::{Applied, EpochChain, HeaderProof, Unreached};
 use crate::crypto::{Claims, Invalid, Verifiable, Verifier};
-use crate::message::{Answer, Header, Outcome, Request, RequestId, Step};
+use crate::message::{Answer, EpochChangeProof, Header, Outcome, Request, RequestId};
 use crate::{Height, Millis};
 
 /// A request's place in a block.
@@ -23,10 +23,10 @@ pub struct Receipt {
     #[doc(hidden)]
     pub inclusion: Inclusion,
     #[doc(hidden)]
-    pub seal: Seal,
+    pub header_proof: HeaderProof,
     /// From the genesis to the keys that signed it.
     #[doc(hidden)]
-    pub changes: Vec<Step>,
+    pub changes: Vec<EpochChangeProof>,
 }
 
 /// Why a receipt proves nothing.
@@ -61,7 +61,7 @@ impl Receipt {
 
     /// One part at a time, so that the error names the part. Returns the epochs that it led through.
     #[doc(hidden)]
-    pub fn check(&self, pinned: &Lineage, verifier: &mut Verifier) -> Result<Lineage, ReceiptError> {
+    pub fn check(&self, pinned: &EpochChain, verifier: &mut Verifier) -> Result<EpochChain, ReceiptError> {
         let Inclusion { request, header, .. } = &self.inclusion;
         let (named, own) = (request.cluster(), pinned.first().cluster());
         let inherited = pinned.first().inherited(header.height);
@@ -85,18 +85,18 @@ impl Receipt {
         })
     }
 
-    fn check_proof(&self, pinned: &Lineage, verifier: &mut Verifier) -> Result<Lineage, ReceiptError> {
+    fn check_proof(&self, pinned: &EpochChain, verifier: &mut Verifier) -> Result<EpochChain, ReceiptError> {
         let Inclusion { request, answer, header } = &self.inclusion;
         let flaw = |part: &'static str| move |flaw: Invalid| ReceiptError(format!("in its {part}, {flaw}"));
-        let lineage = pinned.reach(self.seal.anchor.epoch, &self.changes).map_err(|why| match why {
+        let epoch_chain = pinned.reach(self.header_proof.anchor.epoch, &self.changes).map_err(|why| match why {
             Unreached::Retired { .. } => ReceiptError(format!(
                 "{why}. Have it proved from a later header: quorate request {} --receipt FILE",
                 request.id()
             )),
             Unreached::Unsound(_) => ReceiptError(why.to_string()),
         })?;
-        let members = &lineage.as_of(self.seal.anchor.epoch);
-        let (signers, needed) = (self.seal.anchor.signatures.len(), members.faults().witnesses());
+        let members = &epoch_chain.as_of(self.header_proof.anchor.epoch);
+        let (signers, needed) = (self.header_proof.anchor.signatures.len(), members.faults().weak_quorum());
         if signers < needed {
             return Err(ReceiptError(format!("it has too few signers: {signers}, and this cluster needs {needed}")));
         }
@@ -106,8 +106,8 @@ impl Receipt {
         if !ran || answer.id != request.id() || !answer.is_in(header) {
             return Err(ReceiptError("its request and results are not the ones that its header names".into()));
         }
-        self.seal.covers(header).map_err(flaw("anchor"))?;
-        verifier.verify(members, self.seal.clone()).map(|_| lineage).map_err(flaw("signatures"))
+        self.header_proof.covers(header).map_err(flaw("anchor"))?;
+        verifier.verify(members, self.header_proof.clone()).map(|_| epoch_chain).map_err(flaw("signatures"))
     }
 }
 

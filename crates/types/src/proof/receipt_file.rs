@@ -3,11 +3,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::text_forms::{HeaderFile, Hex32, SignatureFile, StepFile, signatures_from, signatures_of};
-use super::{Inclusion, Receipt, ReceiptError, Seal};
+use super::text_forms::{EpochChangeFile, HeaderFile, Hex32, SignatureFile, signatures_from, signatures_of};
+use super::{HeaderProof, Inclusion, Receipt, ReceiptError};
 use crate::crypto::{Certificate, Digest, PublicKey, Signature};
 use crate::document::{self, FORMAT, hexadecimal};
-use crate::message::{Answer, AppId, Content, Header, OpResult, Operations, Outcome, Rejection, Request, Step};
+use crate::message::{
+    Answer, AppId, Content, EpochChangeProof, Header, OpResult, Operations, Outcome, Rejection, Request,
+};
 use crate::{Epoch, Height, Millis};
 
 const KIND: &str = "receipt";
@@ -29,7 +31,7 @@ struct File {
     /// That of the signatures. Members sign an older header too, when they are asked for it.
     epoch: Epoch,
     signatures: Vec<SignatureFile>,
-    changes: Vec<StepFile>,
+    changes: Vec<EpochChangeFile>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,7 +85,8 @@ struct AnchorFile {
 impl Receipt {
     /// The form to save or send, which [`Cluster::verify_receipt`](quorate::Cluster::verify_receipt) reads.
     pub fn to_json(&self) -> String {
-        let (Inclusion { request, answer, header }, Seal { anchor, path }) = (&self.inclusion, &self.seal);
+        let (Inclusion { request, answer, header }, HeaderProof { anchor, path }) =
+            (&self.inclusion, &self.header_proof);
         let (content, hexes) =
             (request.content(), |path: &[Digest]| path.iter().map(|digest| Hex32(digest.0)).collect());
         let operation = |(application, bytes): (AppId, &[u8])| OperationFile { application, hex: bytes.into() };
@@ -108,7 +111,7 @@ impl Receipt {
             anchor: (anchor.body != *header).then(|| AnchorFile { header: (&anchor.body).into(), path: hexes(path) }),
             epoch: anchor.epoch,
             signatures: signatures_of(anchor),
-            changes: self.changes.iter().map(StepFile::from).collect(),
+            changes: self.changes.iter().map(EpochChangeFile::from).collect(),
         };
         serde_json::to_string_pretty(&file).expect("every field has a JSON form")
     }
@@ -136,7 +139,7 @@ impl Receipt {
             return Err(ReceiptError("its request is not the one that its id names".into()));
         }
         let signatures = signatures_from(file.signatures).map_err(|cause| ReceiptError(cause.into()))?;
-        let changes = file.changes.into_iter().map(Step::try_from).collect::<Result<_, _>>();
+        let changes = file.changes.into_iter().map(EpochChangeProof::try_from).collect::<Result<_, _>>();
         let changes = changes.map_err(|cause| malformed(&cause))?;
         let digests = |path: Vec<Hex32>| path.into_iter().map(|hex| Digest(hex.0)).collect();
         let outcome =
@@ -145,8 +148,8 @@ impl Receipt {
         let header = Header::from(file.header);
         let (signed, path) =
             file.anchor.map_or((header, Vec::new()), |anchor| (anchor.header.into(), digests(anchor.path)));
-        let seal = Seal { anchor: Certificate { epoch: file.epoch, body: signed, signatures }, path };
-        Ok(Self { inclusion: Inclusion { request, answer, header }, seal, changes })
+        let header_proof = HeaderProof { anchor: Certificate { epoch: file.epoch, body: signed, signatures }, path };
+        Ok(Self { inclusion: Inclusion { request, answer, header }, header_proof, changes })
     }
 }
 

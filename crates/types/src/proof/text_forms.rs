@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::crypto::{Certificate, Digest, PublicKey, Signature};
 use crate::document::hexadecimal;
 use crate::membership::{Charter, Mode};
-use crate::message::{Header, Step};
+use crate::message::{EpochChangeProof, Header};
 use crate::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ pub fn signatures_from(list: Vec<SignatureFile>) -> Result<BTreeMap<ReplicaId, S
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct StepFile {
+pub struct EpochChangeFile {
     number: u64,
     mode: Mode,
     admins: Vec<Hex32>,
@@ -94,8 +94,8 @@ struct MemberFile {
     clients: Option<Address>,
 }
 
-impl From<&Step> for StepFile {
-    fn from(Step { closing, next }: &Step) -> Self {
+impl From<&EpochChangeProof> for EpochChangeFile {
+    fn from(EpochChangeProof { closing, next }: &EpochChangeProof) -> Self {
         let member = |(&id, key): (&ReplicaId, &PublicKey)| {
             let (peers, clients) = next.addresses.get(&id).cloned().map(|both| (both.peers, both.clients)).unzip();
             MemberFile { id, key: Hex32(key.0), learner: next.learners.contains_key(&id), peers, clients }
@@ -114,11 +114,11 @@ impl From<&Step> for StepFile {
     }
 }
 
-impl TryFrom<StepFile> for Step {
+impl TryFrom<EpochChangeFile> for EpochChangeProof {
     type Error = &'static str;
 
-    fn try_from(file: StepFile) -> Result<Self, Self::Error> {
-        let StepFile { number, mode, threshold, versions, .. } = file;
+    fn try_from(file: EpochChangeFile) -> Result<Self, Self::Error> {
+        let EpochChangeFile { number, mode, threshold, versions, .. } = file;
         let admins: BTreeSet<_> = file.admins.iter().map(|key| PublicKey(key.0)).collect();
         if admins.len() < file.admins.len() {
             return Err("a change names one admin twice");

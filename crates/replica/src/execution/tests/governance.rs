@@ -22,7 +22,7 @@ fn chain() -> Chain {
 }
 
 fn propose(chain: &Chain, change: Change) -> Proposal {
-    let (serial, expiry) = (chain.executor.roster().governance().serial, chain.executor.tip().header.time + DAY);
+    let (serial, expiry) = (chain.executor.access().governance().serial, chain.executor.tip().header.time + DAY);
     Proposal { cluster: chain.members.cluster(), serial, expiry: Some(expiry), change }
 }
 
@@ -80,7 +80,7 @@ fn approvals_that_are_too_few_stale_strangers_or_for_something_else_change_nothi
     ];
     for (proposal, approvals, cause) in attempts {
         assert_refused(chain.ask(ADMIN, SYSTEM, &SystemOp::Enact(proposal.clone(), approvals)), cause);
-        assert_eq!((chain.executor.tip().header.next, chain.executor.roster().governance().serial), (None, 0));
+        assert_eq!((chain.executor.tip().header.next, chain.executor.access().governance().serial), (None, 0));
     }
     let approved = SystemOp::Enact(sound.clone(), approvals(&sound, &[5, 6]));
     assert_refused(chain.ask(LISTED, SYSTEM, &approved), "only an admin");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use quorate_app::kv::{self, Op, Page};
 use quorate_app::{Application, Applications, Context};
-use quorate_types::crypto::lattice::{Imprint, StateSum};
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::limits::{MAX_BLOCK_WORK_BYTES, MAX_KEY_BYTES, MAX_OPERATION_BYTES, MAX_REQUEST_OPERATIONS};
 use quorate_types::message::{
     BatchBuilder, Content, Fate, OpResult, Operations, Outcome, Rejection, Request, SystemOp,
@@ -44,7 +44,7 @@ impl Chain {
 
     fn sum_is_true(&self) -> bool {
         let mut afresh = StateSum::default();
-        self.state.0.iter().rev().for_each(|(key, value)| afresh.add(Imprint::of(key, value)));
+        self.state.0.iter().rev().for_each(|(key, value)| afresh.add(EntryHash::of(key, value)));
         afresh == self.executor.tip().sum
     }
 

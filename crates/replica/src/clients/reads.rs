@@ -1,0 +1,96 @@
+//! Answers reads from this replica's own state, once that is as fresh as its core says that it must be.
+
+use std::collections::VecDeque;
+
+use quorate_consensus::ReadIndex;
+use quorate_types::limits::{MAX_READ_BYTES, MAX_READS};
+use quorate_types::message::Request;
+use quorate_types::{Epoch, TICKS_PER_TIMEOUT, Ticks};
+
+use crate::context::ReplicaContext;
+use crate::fairness::{FairQueue, Shares};
+use crate::{ConnectionId, Job};
+
+/// Each delays the blocks behind it.
+const MAX_RUNNING: usize = 2;
+
+pub struct ReadQueue {
+    waiting: VecDeque<Read>,
+    ready: FairQueue<Read>,
+    running: usize,
+    /// Of those that wait, and those that the worker has.
+    places: Shares,
+    bytes: Shares,
+}
+
+struct Read {
+    index: ReadIndex,
+    epoch: Epoch,
+    connection: ConnectionId,
+    request: Request,
+    arrived: Ticks,
+}
+
+impl ReadQueue {
+    pub fn new() -> Self {
+        let (places, bytes) = (Shares::new(MAX_READS), Shares::new(MAX_READ_BYTES));
+        Self { waiting: VecDeque::new(), ready: FairQueue::default(), running: 0, places, bytes }
+    }
+
+    pub fn count(&self) -> usize {
+        self.places.used()
+    }
+
+    fn release(&mut self, request: &Request) {
+        self.places.give_back(request.client(), 1);
+        self.bytes.give_back(request.client(), request.size());
+    }
+
+    pub fn has_room(&self, request: &Request) -> bool {
+        self.places.has_room(request.client(), 1) && self.bytes.has_room(request.client(), request.size())
+    }
+
+    /// Only if it has room.
+    pub fn add(&mut self, cx: &ReplicaContext, index: ReadIndex, connection: ConnectionId, request: Request) {
+        self.places.take(request.client(), 1);
+        self.bytes.take(request.client(), request.size());
+        self.waiting.push_back(Read { index, epoch: cx.members().epoch(), connection, request, arrived: cx.ticks });
+    }
+
+    /// The worker takes jobs in order, so a read follows every block that it has been given.
+    pub fn run(&mut self, cx: &mut ReplicaContext) {
+        // The next epoch may finish writes that this one's voters never hear of.
+        if cx.epoch_may_be_over() {
+            return;
+        }
+        let passed = |index: ReadIndex| index.height <= cx.applied.delivered() && cx.core.has_confirmed(index);
+        while let Some(read) = self.waiting.pop_front_if(|read| passed(read.index)) {
+            self.ready.push(*read.request.client(), read);
+        }
+        while self.running < MAX_RUNNING
+            && let Some(Read { epoch, connection, request, .. }) = self.ready.pop(|_| true)
+        {
+            self.running += 1;
+            cx.outbox.run(Job::Read(connection, request, epoch));
+        }
+    }
+
+    pub fn finished(&mut self, request: &Request) {
+        self.running -= 1;
+        self.release(request);
+    }
+
+    /// A slot that prepared in an old view may stay empty. The client will have asked for these to be ordered.
+    pub fn tick(&mut self, now: Ticks) {
+        while let Some(read) = self.waiting.pop_front_if(|read| now - read.arrived > TICKS_PER_TIMEOUT) {
+            self.release(&read.request);
+        }
+    }
+
+    /// Takes out one that the worker does not have.
+    pub fn cancel_next(&mut self) -> Option<(ConnectionId, Request)> {
+        let Read { connection, request, .. } = self.ready.pop(|_| true).or_else(|| self.waiting.pop_front())?;
+        self.release(&request);
+        Some((connection, request))
+    }
+}

@@ -1,0 +1,62 @@
+//! What a replica starts from.
+
+use std::sync::Arc;
+
+use quorate_consensus::{Reads, Record, Tuning};
+use quorate_types::crypto::SecretKey;
+use quorate_types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
+use quorate_types::message::Header;
+use quorate_types::proof::EpochChain;
+use quorate_types::{Height, HeightSet, Nonce, ReplicaId, Versions};
+
+use crate::execution::AccessControl;
+
+/// What each node may choose for itself.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Settings {
+    pub tuning: Tuning,
+    /// How many blocks to keep below the stable checkpoint. `None` keeps all.
+    pub retain_blocks: Option<Height>,
+    pub chunk_bytes: usize,
+    pub pool_requests: usize,
+    /// For a faulty replica of a test, which must go on voting though it has a twin or forgets.
+    pub ignores_echoes: bool,
+    /// Off only for a benchmark's baseline, and for tests of what else finds damage.
+    pub scrubs: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let tuning = Tuning { pipeline: 2, reads: Reads::default() };
+        Self {
+            tuning,
+            retain_blocks: None,
+            chunk_bytes: MAX_CHUNK_BYTES,
+            pool_requests: MAX_POOL_REQUESTS,
+            ignores_echoes: false,
+            scrubs: true,
+        }
+    }
+}
+
+/// Who a replica is, and in which cluster.
+#[derive(Clone)]
+pub struct ReplicaConfig {
+    /// As its cluster file has it.
+    pub epoch_chain: EpochChain,
+    pub id: ReplicaId,
+    pub key: SecretKey,
+    pub settings: Settings,
+}
+
+/// What the worker and the two stores held at start-up.
+pub struct RecoveredState {
+    pub records: Vec<Record>,
+    /// Drawn for this start.
+    pub nonce: Nonce,
+    pub head: Header,
+    pub missing: HeightSet,
+    pub access: Arc<AccessControl>,
+    /// The newest that the worker can run.
+    pub known_versions: Versions,
+}

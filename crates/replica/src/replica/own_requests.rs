@@ -1,0 +1,60 @@
+//! What a replica has the cluster order about itself: a rejoin, a leap of its clock, and a disk that is nearly full.
+//!
+//! It waits until it has caught up, since the state says whether each is still needed.
+
+use quorate_types::message::{Operations, Request, SYSTEM, SystemOp};
+use quorate_types::{Event, Nonce, TICKS_PER_TIMEOUT, Ticks, codec};
+
+use super::Replica;
+use crate::PeerMessage;
+
+/// When in each view timeout it asks to rejoin: soon after start-up, and yet after the links are up.
+const REJOIN_PHASE: Ticks = 3;
+
+impl Replica {
+    pub(super) fn ask_to_rejoin(&mut self) {
+        let after = self.last_rejoin().map(|last| last.nonce);
+        if self.ticks % TICKS_PER_TIMEOUT == REJOIN_PHASE
+            && self.keeps_pace()
+            && let Some(nonce) = self.durability.nonce_to_rejoin_with(self.epochs.duty(), self.hears_a_quorum())
+            && after != Some(nonce)
+        {
+            self.order(&SystemOp::Rejoin { nonce, after }, nonce);
+            self.outbox.note(Event::AskedToRejoin);
+        }
+    }
+
+    pub(super) fn report_clock(&mut self) {
+        if !self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) || !self.epochs.is_voter() || !self.keeps_pace() {
+            return;
+        }
+        if let Some(reading) = self.clock.reading() {
+            self.outbox.send_to_all(self.epochs.peers(), PeerMessage::Clock(reading));
+        }
+        if let Some(offset) = self.clock.offset_to_report(self.epochs.members()) {
+            self.outbox.note(Event::ClockReported { offset });
+            self.order(&SystemOp::ClockOffset(offset), u128::from(self.ticks).to_le_bytes());
+        }
+    }
+
+    pub(super) fn report_disk(&mut self) {
+        let access = self.applied.access();
+        if access.members().version() >= 2
+            && self.may_vote()
+            && self.keeps_pace()
+            && let Some(low) = self.disk_reporter.report(access.disk_is_low(self.epochs.id()), self.ticks)
+        {
+            self.outbox.note(Event::DiskReported { low });
+            self.order(&SystemOp::DiskLow(low), u128::from(self.ticks).to_le_bytes());
+        }
+    }
+
+    fn order(&mut self, operation: &SystemOp, nonce: Nonce) {
+        let (me, members) = (self.epochs.id(), self.epochs.members());
+        let operations = Operations::one(SYSTEM, &codec::encode(operation)).expect("it is small");
+        let expiry = self.clock.request_time().saturating_add(members.rules().usual_lifetime());
+        let request = Request::sign(members.cluster(), self.epochs.key(), nonce, expiry, operations);
+        self.outbox.send_to_all(members.others(me), PeerMessage::Forward(request.clone()));
+        self.scheduler.on_members_request(context!(self), me, request);
+    }
+}

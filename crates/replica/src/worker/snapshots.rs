@@ -1,0 +1,119 @@
+//! The snapshots that a worker keeps, and who is reading them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use quorate_types::crypto::Certificate;
+use quorate_types::limits::{MAX_BACKUPS, MAX_CHUNK_BYTES};
+use quorate_types::message::{Checkpoint, Chunk, ENTRY_FRAMING, Offer};
+use quorate_types::{Height, ReplicaId};
+
+use crate::checkpoints::KEPT_CHECKPOINTS;
+use crate::execution::{StoreError, Tip};
+use crate::{ConnectionId, Disk};
+
+/// In view timeouts: how long a lease lasts unused, and in all.
+const LEASE_IDLE: u64 = 10;
+const LEASE_TOTAL: u64 = 3600;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reader {
+    Peer(ReplicaId),
+    Backup(ConnectionId),
+}
+
+pub struct Snapshot<Pin> {
+    pub pin: Pin,
+    pub tip: Tip,
+}
+
+/// Keeps a snapshot for whoever is fetching it, and for a peer the blocks that follow too.
+struct Lease<Pin> {
+    snapshot: Option<Arc<Snapshot<Pin>>>,
+    first_block: Height,
+    idle: u64,
+    age: u64,
+}
+
+pub struct SnapshotRegistry<D: Disk> {
+    snapshots: BTreeMap<Height, Arc<Snapshot<D::Pin>>>,
+    /// The snapshot that the replica offers. It stays however many newer ones lack signatures.
+    offered: Height,
+    leases: BTreeMap<Reader, Lease<D::Pin>>,
+}
+
+impl<D: Disk> SnapshotRegistry<D> {
+    pub fn new() -> Self {
+        Self { snapshots: BTreeMap::new(), offered: 0, leases: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, pin: D::Pin, tip: Tip) {
+        self.snapshots.insert(tip.header.height, Arc::new(Snapshot { pin, tip }));
+        let spare = self.snapshots.keys().rev().filter(|&&height| height != self.offered);
+        if let Some(&surplus) = spare.into_iter().nth(KEPT_CHECKPOINTS) {
+            self.snapshots.remove(&surplus);
+        }
+    }
+
+    pub fn newest(&self) -> Option<Arc<Snapshot<D::Pin>>> {
+        self.snapshots.values().next_back().cloned()
+    }
+
+    /// Once in each view timeout. Returns the first block that a peer still needs, if any does.
+    pub fn tidy(&mut self, offered: Height) -> Option<Height> {
+        self.offered = offered;
+        self.snapshots.retain(|&height, _| height >= offered);
+        self.leases.retain(|_, lease| {
+            (lease.idle, lease.age) = (lease.idle + 1, lease.age + 1);
+            lease.idle <= LEASE_IDLE && lease.age <= LEASE_TOTAL
+        });
+        self.leases
+            .iter()
+            .filter(|(reader, _)| matches!(reader, Reader::Peer(_)))
+            .map(|(_, lease)| lease.first_block)
+            .min()
+    }
+
+    /// A peer that asks for later blocks is done with its snapshot, and with those before.
+    pub fn moved_on(&mut self, peer: ReplicaId, to: Height) {
+        if let Some(lease) = self.leases.get_mut(&Reader::Peer(peer)).filter(|lease| to >= lease.first_block) {
+            (lease.snapshot, lease.first_block, lease.idle) = (None, to, 0);
+        }
+    }
+
+    pub fn offer(&mut self, reader: Reader, certificate: Certificate<Checkpoint>) -> Option<Offer> {
+        let snapshot = self.snapshots.get(&certificate.body.height)?.clone();
+        let other_backups = self.leases.range(Reader::Backup(0)..).filter(|(other, _)| **other != reader);
+        if matches!(reader, Reader::Backup(_)) && other_backups.count() >= MAX_BACKUPS {
+            return None;
+        }
+        let (header, history) = (snapshot.tip.header, snapshot.tip.history.clone());
+        self.leases.insert(reader, Lease { snapshot: Some(snapshot), first_block: header.height + 1, idle: 0, age: 0 });
+        Some(Offer { certificate, header, history })
+    }
+
+    /// At least `wanted` bytes, unless the snapshot ends first. `None` if the reader has no lease on it.
+    pub fn chunk(
+        &mut self,
+        disk: &D,
+        reader: Reader,
+        (height, from): (Height, Vec<u8>),
+        wanted: usize,
+    ) -> Result<Option<Chunk>, StoreError> {
+        let Some(Lease { snapshot: Some(snapshot), idle, .. }) = self.leases.get_mut(&reader) else { return Ok(None) };
+        if snapshot.tip.header.height != height {
+            return Ok(None);
+        }
+        *idle = 0;
+        let (mut entries, mut bytes, wanted) = (Vec::new(), 0, wanted.min(MAX_CHUNK_BYTES));
+        disk.scan_pinned(&snapshot.pin, &from, &mut |key, value| {
+            entries.push((key.to_vec(), value.to_vec()));
+            bytes += key.len() + value.len() + ENTRY_FRAMING;
+            bytes < wanted
+        })?;
+        if bytes < wanted && matches!(reader, Reader::Backup(_)) {
+            self.leases.remove(&reader);
+        }
+        Ok(Some(Chunk { height, from, entries }))
+    }
+}

@@ -1,0 +1,310 @@
+//! A running testnet: begins faults, and ends them. No process outlives it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use quorate_net::Destination;
+use quorate_sim::adversary::Kind;
+use quorate_types::ReplicaId;
+use quorate_types::message::{Change, ReplicaStatus};
+use rustix::process::Signal;
+
+use super::attack_client::{Attack, AttackClient};
+use super::fault::{Fault, LinkFault, Place, Who};
+use super::links::{Condition, End, Impairment};
+use super::monitor::{Monitor, Process, Seen, Subjects};
+use super::ports::REAL;
+use super::relay::Relay;
+use super::site::Site;
+use super::{LocalCluster, TestnetError, name_of};
+
+/// What is going on because of a fault.
+enum Lasting {
+    Links,
+    Attack(ReplicaId, Kind),
+    AttackClient(AttackClient),
+    Twin(ReplicaId),
+    Killed(ReplicaId),
+    Paused(ReplicaId),
+}
+
+pub struct Testnet {
+    pub processes: LocalCluster,
+    twins: LocalCluster,
+    /// By the number of their fault.
+    lasting: BTreeMap<usize, Lasting>,
+    pub relay: Relay,
+    pub monitor: Monitor,
+    pub site: Site,
+    program: PathBuf,
+    /// How many there have been.
+    pub replicas: ReplicaId,
+    /// Those that have ever lied or had a twin.
+    pub faulty: BTreeSet<ReplicaId>,
+    /// Until then, faults only say how replicas will start.
+    launched: bool,
+}
+
+fn listed(ends: &BTreeSet<End>) -> String {
+    let name = |end: &End| if let End::Replica(id) = end { id.to_string() } else { "clients".into() };
+    Vec::from_iter(ends.iter().map(name)).join(", ")
+}
+
+impl Testnet {
+    /// It starts no replica.
+    pub fn new(program: &Path, site: Site) -> Result<Self, TestnetError> {
+        Ok(Self {
+            processes: LocalCluster::new(program, site.layout.clone()),
+            twins: LocalCluster::new(program, site.twins.clone()),
+            lasting: BTreeMap::new(),
+            relay: Relay::start(site.ports.base, site.shape.room)?,
+            monitor: Monitor::start(site.cluster.members().tag(), &site.monitor),
+            program: program.into(),
+            replicas: site.shape.founders,
+            faulty: BTreeSet::new(),
+            launched: false,
+            site,
+        })
+    }
+
+    pub fn launch(&mut self) -> Result<(), TestnetError> {
+        self.launched = true;
+        (0..self.replicas).try_for_each(|id| self.start(id))
+    }
+
+    /// Waits until every honest replica answers, and one of them knows who leads.
+    pub async fn until_up(&mut self, patience: Duration) -> Result<(), TestnetError> {
+        let deadline = Instant::now() + patience;
+        loop {
+            if let Some((id, _)) = self.processes.reap().first() {
+                return Err(TestnetError::Other(format!(
+                    "replica {id} did not start: {}",
+                    self.processes.last_words(*id)
+                )));
+            }
+            let honest = Vec::from_iter(self.honest_members());
+            let in_touch = |status: ReplicaStatus| usize::from(status.voters_heard) >= honest.len();
+            let up =
+                |seen: &Seen| honest.iter().all(|&id| seen.status(id).is_some_and(in_touch) && seen.leader().is_some());
+            if self.monitor.until(Duration::from_millis(100), up).await {
+                return Ok(());
+            } else if Instant::now() > deadline {
+                return Err(TestnetError::Other("the replicas did not find each other".into()));
+            }
+        }
+    }
+
+    /// Unless it is running, or a fault keeps it down.
+    pub(super) fn start(&mut self, id: ReplicaId) -> Result<(), TestnetError> {
+        let killed = self.lasting.values().any(|it| matches!(it, Lasting::Killed(victim) if *victim == id));
+        if self.launched && !killed && self.processes.pid(id).is_none() {
+            let lie =
+                |it: &Lasting| if let Lasting::Attack(liar, kind) = *it { (liar == id).then_some(kind) } else { None };
+            match self.lasting.values().rev().find_map(lie) {
+                Some(kind) => self.processes.start(id, &["--byzantine", &name_of(kind)])?,
+                None => self.processes.start(id, &[])?,
+            };
+        }
+        self.publish();
+        Ok(())
+    }
+
+    fn stop(&mut self, id: ReplicaId, signal: Signal) -> Result<(), TestnetError> {
+        self.monitor.sample();
+        if self.processes.signal(id, Signal::CONT).is_ok() {
+            self.processes.stop(id, signal)?;
+        }
+        self.publish();
+        Ok(())
+    }
+
+    /// The honest replicas that have ended unasked since the last call.
+    pub fn casualties(&mut self) -> Vec<(ReplicaId, ExitStatus)> {
+        let mut ended = self.processes.reap();
+        if !ended.is_empty() {
+            self.publish();
+        }
+        ended.retain(|(id, _)| !self.faulty.contains(id));
+        ended
+    }
+
+    pub fn honest_members(&self) -> impl Iterator<Item = ReplicaId> {
+        self.site.cluster.members().all().map(|(id, _)| id).filter(|id| !self.faulty.contains(id))
+    }
+
+    /// Tells the relay and the monitor what is running.
+    pub(super) fn publish(&self) {
+        let running = || (0..self.replicas).filter(|&id| self.processes.pid(id).is_some());
+        self.relay.routes().running = running().collect();
+        let mut processes = BTreeMap::new();
+        for id in 0..self.replicas {
+            processes.extend(self.processes.pid(id).map(|pid| (Process::Replica(id), pid)));
+            processes.extend(self.twins.pid(id).map(|pid| (Process::Twin(id), pid)));
+        }
+        for (&number, lasting) in &self.lasting {
+            if let Lasting::AttackClient(attack_client) = lasting {
+                processes.insert(Process::AttackClient(number), attack_client.pid());
+            }
+        }
+        let honest = running().filter(|id| !self.faulty.contains(id)).filter_map(|id| {
+            let key = self.site.cluster.members().charter().key(id)?;
+            Some((
+                id,
+                (Destination { address: self.site.address(id, REAL + 1), earlier: None, key }, self.site.data(id)),
+            ))
+        });
+        self.monitor.follow(Subjects { processes, honest: honest.collect() });
+    }
+
+    fn find(&self, who: Who) -> ReplicaId {
+        let (members, leader) = (self.site.cluster.members(), self.monitor.seen().leader());
+        match who {
+            Who::Id(id) => id,
+            Who::Leader(after) => {
+                let place = members.voters().position(|voter| Some(voter) == leader).unwrap_or(0) + usize::from(after);
+                members.voters().nth(place % members.faults().voters()).expect("it is within their number")
+            }
+        }
+    }
+
+    fn ends(&self, places: Option<&[Place]>) -> BTreeSet<End> {
+        let end =
+            |place: &Place| if let Place::Replica(who) = place { End::Replica(self.find(*who)) } else { End::Clients };
+        let all = || (0..self.site.shape.room).map(End::Replica).chain([End::Clients]).collect();
+        places.map_or_else(all, |places| places.iter().map(end).collect())
+    }
+
+    fn impair(&mut self, number: usize, impairments: Vec<Impairment>) {
+        self.relay.routes().links.impair(number, impairments);
+        self.lasting.insert(number, Lasting::Links);
+    }
+
+    /// Returns which links they are, in words.
+    fn spoil(&mut self, number: usize, sides: [&Option<Vec<Place>>; 2], condition: Condition) -> String {
+        let [from, to] = sides.map(|side| self.ends(side.as_deref()));
+        let name = |side: usize, ends| if sides[side].is_some() { listed(ends) } else { "all".into() };
+        let words = format!("from {} to {}", name(0, &from), name(1, &to));
+        self.impair(number, vec![Impairment { from, to, condition }]);
+        words
+    }
+
+    /// Returns what was done, in words. `number` is the fault's own.
+    pub async fn begin(&mut self, number: usize, fault: &Fault) -> Result<String, TestnetError> {
+        Ok(match fault {
+            Fault::Attack { replica, kind } => {
+                let id = self.find(*replica);
+                self.faulty.insert(id);
+                self.lasting.insert(number, Lasting::Attack(id, *kind));
+                self.stop(id, Signal::KILL).and_then(|()| self.start(id))?;
+                format!("replica {id} attacks: {}", name_of(*kind))
+            }
+            Fault::ClientAttack(attack) => {
+                if *attack == Attack::Hoard {
+                    self.limit_rogue().await?;
+                }
+                let attack_client = AttackClient::start(&self.program, *attack, &self.site)?;
+                self.lasting.insert(number, Lasting::AttackClient(attack_client));
+                self.publish();
+                format!("a client attacks: {}", name_of(*attack))
+            }
+            Fault::Twin { replica, with } => self.begin_twin(number, self.find(*replica), with)?,
+            Fault::Kill(who) => {
+                let id = self.find(*who);
+                self.lasting.insert(number, Lasting::Killed(id));
+                self.stop(id, Signal::KILL).map(|()| format!("replica {id} is killed"))?
+            }
+            Fault::Pause(who) => {
+                let id = self.find(*who);
+                self.lasting.insert(number, Lasting::Paused(id));
+                let _ = self.processes.signal(id, Signal::STOP);
+                format!("replica {id} is frozen")
+            }
+            Fault::Restart(who) => {
+                let id = self.find(*who);
+                self.stop(id, Signal::TERM).and_then(|()| self.start(id)).map(|()| format!("replica {id} restarts"))?
+            }
+            Fault::Wipe(who) => {
+                let id = self.find(*who);
+                self.stop(id, Signal::KILL).and_then(|()| self.site.wipe(id)).and_then(|()| self.start(id))?;
+                format!("replica {id} loses its disk, and rejoins")
+            }
+            Fault::Partition(side) => {
+                let side = self.ends(Some(side));
+                let (rest, words) = (&self.ends(None) - &side, format!("{} partitioned from the rest", listed(&side)));
+                let ways = [(side.clone(), rest.clone()), (rest, side)];
+                self.impair(number, ways.map(|(from, to)| Impairment { from, to, condition: Condition::CUT }).into());
+                words
+            }
+            Fault::Cut { from, to } => format!("nothing passes {}", self.spoil(number, [from, to], Condition::CUT)),
+            Fault::LinkFault(link) => self.begin_link(number, link),
+            Fault::Add(seat) => self.add(*seat).await.map(|id| format!("replica {id} is added"))?,
+            Fault::Remove(who) => {
+                let id = self.find(*who);
+                self.enact(Change::Remove(id)).await.map(|()| format!("replica {id} is removed"))?
+            }
+            Fault::SetMode(mode) => self.enact(Change::SetMode(*mode)).await.map(|()| format!("switch to {mode}"))?,
+        })
+    }
+
+    fn begin_link(&mut self, number: usize, link: &LinkFault) -> String {
+        let &LinkFault { ref from, ref to, loss_percent, delay, jitter, megabits } = link;
+        let seconds_per_byte = megabits.map_or(0.0, |rate| 8e-6 / rate);
+        let links =
+            self.spoil(number, [from, to], Condition { loss: loss_percent / 100.0, delay, jitter, seconds_per_byte });
+        let effects = [
+            (loss_percent > 0.0).then(|| format!("{loss_percent}% loss")),
+            (!delay.is_zero()).then(|| format!("{delay:?} delay")),
+            (!jitter.is_zero()).then(|| format!("{jitter:?} jitter")),
+            megabits.map(|rate| format!("{rate} Mbit/s")),
+        ];
+        format!("links {links}: {}", Vec::from_iter(effects.into_iter().flatten()).join(", "))
+    }
+
+    fn begin_twin(&mut self, number: usize, id: ReplicaId, with: &[Who]) -> Result<String, TestnetError> {
+        if self.twins.pid(id).is_some() {
+            return Err(TestnetError::Other(format!("replica {id} has a twin already")));
+        }
+        let peers = BTreeSet::from_iter(with.iter().map(|&who| self.find(who)));
+        let words = format!("replica {id} has a twin, which talks to {peers:?}");
+        self.faulty.insert(id);
+        self.site.prepare_twin(id)?;
+        self.twins.start(id, &["--twin"])?;
+        self.relay.routes().twins.insert(id, peers);
+        self.lasting.insert(number, Lasting::Twin(id));
+        self.publish();
+        Ok(words)
+    }
+
+    pub fn end(&mut self, number: usize) -> Result<(), TestnetError> {
+        self.monitor.sample();
+        match self.lasting.remove(&number) {
+            Some(Lasting::Links) => self.relay.routes().links.impair(number, Vec::new()),
+            Some(Lasting::Attack(id, _)) => self.stop(id, Signal::KILL).and_then(|()| self.start(id))?,
+            Some(Lasting::Twin(id)) => {
+                self.relay.routes().twins.remove(&id);
+                self.twins.stop(id, Signal::KILL)?;
+            }
+            Some(Lasting::Killed(id)) => self.start(id)?,
+            Some(Lasting::Paused(id)) => drop(self.processes.signal(id, Signal::CONT)),
+            Some(Lasting::AttackClient(_)) | None => {}
+        }
+        self.publish();
+        Ok(())
+    }
+
+    /// Ends every fault. Liars and twins may carry on.
+    pub fn heal(&mut self, liars_too: bool) -> Result<(), TestnetError> {
+        let ends = |lasting: &Lasting| liars_too || !matches!(lasting, Lasting::Attack(..) | Lasting::Twin(_));
+        let numbers = Vec::from_iter(self.lasting.iter().filter(|(_, it)| ends(it)).map(|(&number, _)| number));
+        numbers.into_iter().try_for_each(|number| self.end(number))
+    }
+
+    /// The disks stay.
+    pub fn halt(&mut self) -> Result<(), TestnetError> {
+        self.launched = false;
+        (0..self.replicas).try_for_each(|id| self.stop(id, Signal::KILL))?;
+        self.heal(true)
+    }
+}
