@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb demo test test-systemd test-install test-upgrade lint-rust lint deny bench mutants fuzz
+.PHONY: build deb demo test test-systemd test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -35,11 +35,11 @@ test-upgrade: build
 	tests/upgrade/run target/$(RELEASE)/target/release/quorate target/release/quorate
 
 lint-rust:
-	cargo fmt --check
+	cargo fmt --all --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
-	$(CARGO) clippy --locked -- -D warnings
-	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --locked --no-deps
-	cargo check --locked --no-default-features
+	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --locked --no-deps --package quorate
+	cargo check --locked --package quorate --no-default-features
+	cargo check --locked --package quorate --no-default-features --features sim
 
 lint: lint-rust
 	deploy/need shellcheck=shellcheck
@@ -60,12 +60,15 @@ bench:
 mutants:
 	deploy/with-rocksdb tests/mutants/run
 
+mutants-rotating:
+	deploy/with-rocksdb tests/mutants/run --rotating
+
 # Needs cargo-fuzz. The crate has no unsafe code, so it runs on stable Rust, with no sanitizer.
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= frames values text
 CORPUS := $(CURDIR)/target/corpus
 fuzz:
-	FUZZ_CORPUS=$(CORPUS) $(CARGO) test --locked --test pure decoders::damaged
+	FUZZ_CORPUS=$(CORPUS) $(CARGO) test --locked --package quorate --test pure decoders::damaged
 	cp Cargo.lock tests/fuzz/
 	for target in $(FUZZ_TARGETS); do \
 		$(CARGO) fuzz run --fuzz-dir tests/fuzz --sanitizer none $$target $(CORPUS)/$$target \
