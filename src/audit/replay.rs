@@ -111,7 +111,7 @@ impl<R: Read> Audit<R> {
     }
 
     /// Checks one more frame, and returns how far it has read. `None` means that the whole file is sound.
-    pub fn epoch_change(&mut self) -> Result<Option<Height>, AuditError> {
+    pub fn check_next_frame(&mut self) -> Result<Option<Height>, AuditError> {
         if self.proven == *self.heights().end() {
             return match file::read_array::<1>(&mut self.file) {
                 Err(ReadError::Ended) => Ok(None),

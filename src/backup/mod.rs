@@ -2,8 +2,8 @@
 
 mod read;
 mod salvage;
+mod salvage_proof;
 mod save;
-mod testimony;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_replica::execution::Tip;
@@ -15,8 +15,8 @@ use quorate_types::message::{Download, EpochChangeProof, Offer, StateEntry};
 use quorate_types::proof::Block;
 pub use read::{Backup, BackupError, Sink};
 pub use salvage::Salvage;
+pub use salvage_proof::{Corroboration, Testimony};
 pub use save::{SaveError, Saving, Scope};
-pub use testimony::{Corroboration, Testimony};
 
 use crate::audit::file;
 

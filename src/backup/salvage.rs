@@ -14,7 +14,7 @@ use quorate_types::message::{Batch, ENTRY_FRAMING, Header, Offer};
 use quorate_types::proof::{Block, EpochChain};
 use quorate_types::{Height, HeightSet, ReplicaId};
 
-use super::testimony::{QuorumVote, Testimony};
+use super::salvage_proof::{QuorumVote, Testimony};
 use super::{ChainFrame, Contents, Preamble, Tally, first_bytes, frames};
 
 /// More than any window of votes.

@@ -77,7 +77,7 @@ impl Check {
         let mut audit = Audit::open(file, &cluster, applications, scratch.path()).map_err(failure)?;
         let (first, last) = audit.heights().into_inner();
         let bar = progress::counting("blocks", last + 1 - first);
-        while let Some(height) = audit.epoch_change().map_err(failure)? {
+        while let Some(height) = audit.check_next_frame().map_err(failure)? {
             bar.set_position(height + 1 - first);
             // Lets Ctrl-C be noticed.
             tokio::task::yield_now().await;

@@ -4,7 +4,7 @@ mod admin;
 mod audit;
 mod backup;
 mod bench;
-mod build;
+mod build_check;
 mod data;
 mod dev;
 mod doctor;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use quorate_client::durable::create_folder;
+use quorate_client::atomic_file::create_folder;
 use quorate_types::Address;
 use serde_json::json;
 

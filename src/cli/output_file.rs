@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use quorate_client::durable::AtomicFile;
-pub use quorate_client::durable::{PRIVATE, PUBLIC};
+use quorate_client::atomic_file::AtomicFile;
+pub use quorate_client::atomic_file::{PRIVATE, PUBLIC};
 
 use super::Failure;
 use super::files::{ANOTHER_NAME, cannot_write};

@@ -55,7 +55,7 @@ fn start_again(ran_for: Duration) {
 }
 
 fn require_checked_build() -> Result<(), Failure> {
-    if super::build::is_checked() {
+    if super::build_check::is_checked() {
         return Ok(());
     }
     Err(Failure::usage(

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use quorate_client::atomic_file::{AtomicFile, PRIVATE, create_folder};
 use quorate_client::config::{Cluster, ConfigError};
-use quorate_client::durable::{AtomicFile, PRIVATE, create_folder};
 use quorate_client::entropy::random_bytes;
 use quorate_types::crypto::SecretKey;
 use quorate_types::membership::{ClientPolicy, Genesis, Mode, Rules};

@@ -36,7 +36,7 @@ fn run(queue: &Receiver<Arrival>, common: Common, handle: &ReplicaHandle) {
             });
             break;
         }
-        let inputs = ingress.judge(frames.iter().map(|(connection, frame)| (*connection, &frame.bytes[..])));
+        let inputs = ingress.verify(frames.iter().map(|(connection, frame)| (*connection, &frame.bytes[..])));
         for (connection, input) in &inputs {
             if matches!(input, Input::Forged) && quotas[connection].cut_off() {
                 tracing::warn!("cut a client's key off for a while: it sent a request that does not verify");

@@ -14,7 +14,7 @@ use super::signatures::SignatureCache;
 
 pub const MAX_BATCH_FRAMES: usize = 256;
 
-/// What every lane of a replica is given.
+/// What every verifying thread is given.
 #[derive(Clone)]
 pub struct Common {
     /// It holds one from the replica's first turn on, and no frame arrives before that.
@@ -43,7 +43,7 @@ impl<From: Copy + Ord, T: BorshDeserialize + Verifiable> Ingress<From, T> {
     }
 
     /// Returns an input for each frame, with its sender. Each run of messages from one epoch is one batch.
-    pub fn judge<'a>(&mut self, frames: impl Iterator<Item = (From, &'a [u8])>) -> Vec<(From, Input)> {
+    pub fn verify<'a>(&mut self, frames: impl Iterator<Item = (From, &'a [u8])>) -> Vec<(From, Input)> {
         let (peer_set, mut messages, mut inputs) = (self.peer_set(), VecDeque::new(), Vec::new());
         for (from, bytes) in frames {
             match codec::decode(bytes) {

@@ -3,6 +3,7 @@
 //! The threads that drive QUIC do nothing slow, and nothing waits for a disk while it holds the [`Node`].
 
 mod client_ingress;
+mod disk_threads;
 mod driver;
 mod handle;
 mod ingress;
@@ -10,7 +11,6 @@ mod metrics;
 mod peer_ingress;
 mod probes;
 mod signatures;
-mod storage;
 mod stores;
 mod telemetry;
 mod watchdog;
@@ -118,10 +118,10 @@ impl Daemon {
         let (peers, clients) = open_ports(&config, &replica.key, &metrics, (common, refill.clone()), &handle)?;
         let state = stores::open_state(&config)?;
         let outcome = thread::scope(|scope| {
-            let writes = storage::start_vote_writer(scope, &votes, metrics.fsync.clone(), handle.clone());
+            let writes = disk_threads::start_vote_writer(scope, &votes, metrics.fsync.clone(), handle.clone());
             let (jobs, stored) =
-                storage::start_worker(scope, &replica, applications, &state, &votes, records, handle.clone())?;
-            let _reclaimer = config.settings.retain_blocks.map(|_| storage::start_reclaimer(scope, &state));
+                disk_threads::start_worker(scope, &replica, applications, &state, &votes, records, handle.clone())?;
+            let _reclaimer = config.settings.retain_blocks.map(|_| disk_threads::start_reclaimer(scope, &state));
             announce(&config, stored.head.height);
             let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
             let wiring = Wiring { cluster, peers, clients, peer_set, refill, writes, jobs };

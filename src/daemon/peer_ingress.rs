@@ -100,7 +100,7 @@ fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, common: Common, mut budget: P
         });
         let (began, checked) = (Instant::now(), ingress.verifier.checked());
         let bytes: usize = frames.clone().map(|(_, bytes)| bytes.len()).sum();
-        let inputs = Vec::from_iter(ingress.judge(frames).into_iter().map(|(_, input)| input));
+        let inputs = Vec::from_iter(ingress.verify(frames).into_iter().map(|(_, input)| input));
         let units = (inputs.len() + bytes / BYTES_PER_UNIT) as u64 + ingress.verifier.checked() - checked;
         let proposes = inputs.iter().any(|input| matches!(input, Input::Peer(_, message) if message.is_proposal()));
         let forged = inputs

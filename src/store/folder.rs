@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use quorate_client::atomic_file::{AtomicFile, create_folder};
 use quorate_client::clock::unix_time;
-use quorate_client::durable::{AtomicFile, create_folder};
 use quorate_consensus::Record;
 use quorate_replica::execution::StoreError;
 use tempfile::TempDir;

@@ -6,10 +6,10 @@
 
 mod blocks;
 mod bodies;
+mod copy_detection;
 mod entries;
 mod families;
 mod folder;
-mod provenance;
 mod read_cache;
 mod scratch;
 mod state;

@@ -25,7 +25,7 @@ use super::bodies::BodyFiles;
 use super::families::Db;
 use super::store_error;
 use super::{
-    OpenError, Owner, claim, common_options, decode, failure, is_claimed, provenance, set_aside, synced, unreadable,
+    OpenError, Owner, claim, common_options, copy_detection, decode, failure, is_claimed, set_aside, synced, unreadable,
 };
 
 const FOLDER: &str = "votes";
@@ -150,13 +150,13 @@ impl VoteStore {
     /// For a replica that is starting: records that the store is a copy, if it is one.
     pub fn note_start(&self, records: &mut Vec<Record>) -> Result<(), OpenError> {
         let was_marked = records.iter().any(|record| matches!(record, Record::Incarnations(_)));
-        if provenance::is_copy(&self.path, was_marked).map_err(|error| OpenError::at(&self.path, error))? {
+        if copy_detection::is_copy(&self.path, was_marked).map_err(|error| OpenError::at(&self.path, error))? {
             let copied = Incarnations::stored_in(records).copied(random_bytes());
             records.retain(|record| !matches!(record, Record::Incarnations(_)));
             records.push(Record::Incarnations(copied.clone()));
             self.save(copied)?;
         }
-        provenance::mark_as_original(&self.path).map_err(|error| OpenError::at(&self.path, error))
+        copy_detection::mark_as_original(&self.path).map_err(|error| OpenError::at(&self.path, error))
     }
 
     /// Takes the operator's word that a copy lacks no vote. False if it was not taken for a copy.
@@ -172,7 +172,7 @@ impl VoteStore {
 
     /// Any copy that was made before this is then known for one, wherever it is put.
     pub fn outdate_copies(&self) -> Result<(), StoreError> {
-        provenance::rename_mark(&self.path).map_err(|error| failure(&self.path, error))
+        copy_detection::rename_mark(&self.path).map_err(|error| failure(&self.path, error))
     }
 
     fn save(&self, incarnations: Incarnations) -> Result<(), OpenError> {

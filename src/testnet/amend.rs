@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use quorate_client::config::load_key;
 use quorate_client::{Archive, Client, Error, Operation, survey};
-use quorate_replica::execution::{amended, presence};
+use quorate_replica::execution::{amended, required_signers};
 use quorate_types::limits::DEFAULT_ALLOWANCE_MIB;
 use quorate_types::message::{Approvals, Change, Proposal, SYSTEM, SystemOp};
 use quorate_types::{Addresses, Duty, Epoch, ReplicaId, codec};
@@ -27,11 +27,12 @@ impl Testnet {
             let proposal = Proposal { cluster: governance.cluster, serial: governance.serial, expiry: None, change };
             let next = amended(cluster.members(), governance.highest_id, &proposal.change).map_err(Error::Rejected)?;
             let (mut approvals, started) = (Approvals::from([proposal.approve(admin)]), Instant::now());
-            while presence::check(cluster.members(), &next, &proposal.change, &approvals).is_err()
+            while required_signers::check(cluster.members(), &next, &proposal.change, &approvals).is_err()
                 && started.elapsed() < PATIENCE
             {
                 let signed = survey::attestations(cluster, admin, &proposal, PATIENCE).await;
-                approvals.extend(signed.into_iter().filter(|(key, _)| presence::needed_keys(&next).contains(key)));
+                approvals
+                    .extend(signed.into_iter().filter(|(key, _)| required_signers::needed_keys(&next).contains(key)));
             }
             let reply = client.run(Operation::custom(SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals))));
             let epoch: Epoch = codec::decode(&reply.await?.result).map_err(|_| Error::UnexpectedResult)?;
@@ -44,8 +45,8 @@ impl Testnet {
     }
 
     /// Gives the attacking client the allowance that a granted key would have.
-    pub(super) async fn limit_rogue(&self) -> Result<(), TestnetError> {
-        let (attack_client, admin) = (load_key(self.site.rogue_key())?.public(), self.site.admin.clone());
+    pub(super) async fn limit_attack_client(&self) -> Result<(), TestnetError> {
+        let (attack_client, admin) = (load_key(self.site.attack_key())?.public(), self.site.admin.clone());
         let limit = Operation::set_allowance(attack_client, Some(DEFAULT_ALLOWANCE_MIB));
         let set = Client::new(&self.site.cluster, admin).with_timeout(PATIENCE).run(limit).await;
         set.map(drop).map_err(|error| TestnetError::Other(format!("cannot set the attacker's allowance: {error}")))

@@ -62,8 +62,8 @@ pub struct AttackClient(Child);
 impl AttackClient {
     pub(super) fn start(program: &Path, attack: Attack, site: &Site) -> std::io::Result<Self> {
         let mut command = Command::new(program);
-        command.args(["testnet", "rogue", &name_of(attack), "--cluster"]).arg(site.layout.cluster_file());
-        command.arg("--key").arg(site.rogue_key()).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().map(Self)
+        command.args(["testnet", "attack-client", &name_of(attack), "--cluster"]).arg(site.layout.cluster_file());
+        command.arg("--key").arg(site.attack_key()).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().map(Self)
     }
 
     pub(super) fn pid(&self) -> u32 {

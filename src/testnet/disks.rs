@@ -14,7 +14,7 @@ use quorate_types::proof::EpochChain;
 use quorate_types::{Height, ReplicaId};
 
 use super::TestnetError;
-use super::probes::Log;
+use super::recording_clients::Log;
 use super::report::{Fork, ForkSide};
 use super::site::Site;
 use crate::render::evidence::{Charge, Charges};

@@ -1,6 +1,6 @@
 //! Real replica processes on this machine, under faults and attacks, with a verdict at the end.
 //!
-//! A [`Scenario`] says what happens. The rig makes it happen, through a relay that every link crosses.
+//! A [`Scenario`] says what happens. The testnet makes it happen, through a relay that every link crosses.
 //! Probes and a monitor watch, and the replicas' disks are read once they have stopped.
 
 mod amend;
@@ -12,8 +12,8 @@ mod links;
 mod local;
 mod monitor;
 mod ports;
-mod probes;
 mod random;
+mod recording_clients;
 mod relay;
 pub mod report;
 mod run;

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::links::{Condition, End, Impairment};
 use super::monitor::{Process, Seen};
-use super::probes::Probes;
+use super::recording_clients::Probes;
 use super::report::{self, Episode, Hardware, LeaderTerm, ProcessUse, Report, Run, Sample, Status, Usage};
 use super::running::Testnet;
 use super::site::{Shape, Site};
@@ -200,9 +200,9 @@ impl Play<'_> {
         let ends = events.clone().filter_map(|(number, event)| Some((event.until?, Some((number, false)))));
         let beginnings = events.filter(|(number, _)| !early.contains(number));
         let beginnings = beginnings.map(|(number, event)| (event.at, Some((number, true))));
-        let mut epoch_changes = Vec::from_iter(ends.chain(beginnings).chain([(self.scenario.load.duration, None)]));
-        epoch_changes.sort_by_key(|(time, _)| *time);
-        for (time, step) in epoch_changes {
+        let mut steps = Vec::from_iter(ends.chain(beginnings).chain([(self.scenario.load.duration, None)]));
+        steps.sort_by_key(|(time, _)| *time);
+        for (time, step) in steps {
             while started.elapsed() < time {
                 tokio::time::sleep(POLL.min(time.saturating_sub(started.elapsed()))).await;
                 if !self.is_sound(probes) {

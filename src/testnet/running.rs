@@ -202,7 +202,7 @@ impl Testnet {
             }
             Fault::ClientAttack(attack) => {
                 if *attack == Attack::Hoard {
-                    self.limit_rogue().await?;
+                    self.limit_attack_client().await?;
                 }
                 let attack_client = AttackClient::start(&self.program, *attack, &self.site)?;
                 self.lasting.insert(number, Lasting::AttackClient(attack_client));

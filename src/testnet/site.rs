@@ -75,13 +75,13 @@ impl Site {
             })?;
         let (admin, twins) = (load_key(layout.admin_key())?, Layout(layout.0.join("twins")));
         let site = Self { layout, twins, ports, shape, cluster, admin, monitor, probes, load };
-        write_key(&site.rogue_key(), &attack_client)?;
+        write_key(&site.attack_key(), &attack_client)?;
         (0..site.shape.founders).try_for_each(|id| site.configure(&site.layout, id, [REAL, METRICS]))?;
         Ok(site)
     }
 
-    pub fn rogue_key(&self) -> PathBuf {
-        self.layout.0.join("rogue.pem")
+    pub fn attack_key(&self) -> PathBuf {
+        self.layout.0.join("attack.pem")
     }
 
     pub fn data(&self, id: ReplicaId) -> PathBuf {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quorate_sim::check::Property;
 
-use super::probes::Log;
+use super::recording_clients::Log;
 use super::report::{Run, Sample, Status, Usage, Verdict};
 use super::scenario::Expect;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 
-use quorate_client::durable::{AtomicFile, PUBLIC};
+use quorate_client::atomic_file::{AtomicFile, PUBLIC};
 
 use crate::lab::{Lab, finish};
 

@@ -53,7 +53,7 @@ fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
         Vec::from_iter(entries.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))))
     };
     let (mut pin, mut pinned) = (disk.pin(), Vec::new());
-    for epoch_change in 1..300 {
+    for step in 1..300 {
         match rng.random_range(0..10) {
             0 => {
                 expected = (0..KEYS).map(|key| (vec![key], value(&mut rng))).collect();
@@ -70,20 +70,20 @@ fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
                 disk.apply(vec![(key.into(), value)], &tip).unwrap();
             }
         }
-        assert!(expected.iter().all(|(key, value)| disk.get(key).unwrap() == *value), "after step {epoch_change}");
+        assert!(expected.iter().all(|(key, value)| disk.get(key).unwrap() == *value), "after step {step}");
         // Enough of them, at times, for several threads.
         let large = expected.values().flatten().any(|value| value.len() > 1000);
         let asked = || expected.iter().cycle().take(if large { KEYS.into() } else { 600 });
         let entry_hashes = disk.entry_hashes(&Vec::from_iter(asked().map(|(key, _)| key[..].into()))).unwrap();
         let due = asked().map(|(key, value)| value.as_ref().map(|value| EntryHash::of(key, value)));
-        assert!(entry_hashes.into_iter().eq(due), "after step {epoch_change}");
+        assert!(entry_hashes.into_iter().eq(due), "after step {step}");
         let mut scanned = Vec::new();
         let mut collect = |key: &[u8], value: &[u8]| {
             scanned.push((key.to_vec(), value.to_vec()));
             true
         };
         disk.scan(&[], &mut collect).and_then(|()| disk.scan_pinned(&pin, &[], &mut collect)).unwrap();
-        assert!(scanned == [present(&expected), pinned.clone()].concat(), "after step {epoch_change}");
+        assert!(scanned == [present(&expected), pinned.clone()].concat(), "after step {step}");
     }
 }
 

@@ -102,7 +102,7 @@ impl Archive {
         self.query_client.cluster()
     }
 
-    /// Waits until it has the steps to this epoch.
+    /// Waits until it has the epoch change proofs to this epoch.
     #[doc(hidden)]
     pub async fn reach(&self, epoch: Epoch) -> Result<Cluster, Error> {
         if let Some(before) = epoch.checked_sub(1) {

@@ -48,7 +48,7 @@ impl Call {
 
 /// Calls that may share a request.
 #[derive(Default)]
-struct Lane {
+struct CallQueue {
     queued: VecDeque<Call>,
     unanswered: usize,
 }
@@ -61,7 +61,7 @@ const ALONE: usize = 2;
 const NOT_ADDING: usize = 3;
 
 struct Sent {
-    lane: usize,
+    class: usize,
     /// In the order of the request's operations. One that has timed out is `None`.
     calls: Vec<Option<Call>>,
     earliest_deadline: Instant,
@@ -79,7 +79,7 @@ pub struct Driver {
     operations_per_request: usize,
     /// Voters that answered a dial, and said no.
     close_reasons: BTreeMap<ReplicaId, Error>,
-    lanes: [Lane; 4],
+    queues: [CallQueue; 4],
     sent: BTreeMap<RequestId, Sent>,
     sent_bytes: usize,
 }
@@ -95,7 +95,7 @@ impl Driver {
             started: Instant::now(),
             operations_per_request: packing,
             close_reasons: BTreeMap::new(),
-            lanes: Default::default(),
+            queues: Default::default(),
             sent: BTreeMap::new(),
             sent_bytes: 0,
         };
@@ -112,7 +112,7 @@ impl Driver {
                 _ = ticks.tick(), if !driver.is_idle() => driver.tick(),
             }
             driver.carry_out();
-            [UNORDERED, ALONE, NOT_ADDING, ORDERED].into_iter().for_each(|lane| driver.pack(lane));
+            [UNORDERED, ALONE, NOT_ADDING, ORDERED].into_iter().for_each(|class| driver.pack(class));
             driver.carry_out();
         }
     }
@@ -122,17 +122,17 @@ impl Driver {
     }
 
     fn is_idle(&self) -> bool {
-        self.sent.is_empty() && self.lanes.iter().all(|lane| lane.queued.is_empty())
+        self.sent.is_empty() && self.queues.iter().all(|class| class.queued.is_empty())
     }
 
     fn queue(&mut self, call: Call) {
-        let lane = match call.access {
+        let class = match call.access {
             _ if call.proves || call.idempotency_key.is_some() => ALONE,
             Access::Read => UNORDERED,
             _ if quorate_app::adds_data(call.app, &call.operation) == Some(false) => NOT_ADDING,
             _ => ORDERED,
         };
-        self.lanes[lane].queued.push_back(call);
+        self.queues[class].queued.push_back(call);
     }
 
     fn hear(&mut self, heard: Heard) {
@@ -164,8 +164,8 @@ impl Driver {
         let shut_out =
             retired.is_some() || (hopeless && !self.connections.has_link() && self.connections.has_tried_all());
         let close_reason = retired.or(self.close_reasons.values().nth(faults.weak_quorum() - 1));
-        for lane in &mut self.lanes {
-            while let Some(call) = lane.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
+        for class in &mut self.queues {
+            while let Some(call) = class.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
                 call.finish(Err(close_reason.cloned().unwrap_or(Error::NotSent)));
             }
         }
@@ -175,7 +175,7 @@ impl Driver {
             }
             let error = match close_reason {
                 // Whether a read ran does not matter.
-                Some(close_reason) if !sent.may_have_arrived || sent.lane == UNORDERED => close_reason.clone(),
+                Some(close_reason) if !sent.may_have_arrived || sent.class == UNORDERED => close_reason.clone(),
                 Some(Error::UnknownKey) => Error::Revoked(id),
                 _ if self.session.is_refused(id, Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
                 _ => Error::OutcomeUnknown(id),
@@ -185,30 +185,30 @@ impl Driver {
             let wanted = sent.calls.iter().any(Option::is_some);
             if !wanted {
                 self.sent_bytes -= sent.bytes;
-                self.lanes[sent.lane].unanswered -= 1;
+                self.queues[sent.class].unanswered -= 1;
                 self.session.abandon(id);
             }
             wanted
         });
     }
 
-    fn pack(&mut self, lane: usize) {
+    fn pack(&mut self, class: usize) {
         while self.sent_bytes < MAX_UNANSWERED_BYTES
             && self.sent.len() < MAX_UNANSWERED_REQUESTS
             && self.session.may_submit(self.now())
             && self.connections.cluster().retirement().is_none()
-            && let Some(count) = self.ready_to_pack(lane)
-            && let Some(time) = self.time_for(&self.lanes[lane].queued[0])
+            && let Some(count) = self.ready_to_pack(class)
+            && let Some(time) = self.time_for(&self.queues[class].queued[0])
         {
-            let calls: Vec<_> = self.lanes[lane].queued.drain(..count).collect();
+            let calls: Vec<_> = self.queues[class].queued.drain(..count).collect();
             let request = self.sign(&calls, time);
-            let send = match lane {
+            let send = match class {
                 UNORDERED => Session::read,
                 _ if calls[0].proves => Session::prove,
                 _ => Session::submit,
             };
             let sent = Sent {
-                lane,
+                class,
                 earliest_deadline: calls.iter().map(|call| call.deadline).min().expect("there is a call"),
                 calls: calls.into_iter().map(Some).collect(),
                 bytes: request.size(),
@@ -217,7 +217,7 @@ impl Driver {
             };
             self.sent_bytes += sent.bytes;
             self.sent.insert(request.id(), sent);
-            self.lanes[lane].unanswered += 1;
+            self.queues[class].unanswered += 1;
             let now = self.now();
             send(&mut self.session, request, now);
         }
@@ -246,16 +246,16 @@ impl Driver {
     }
 
     /// How many of the queued calls to send now.
-    fn ready_to_pack(&self, lane: usize) -> Option<usize> {
-        let (most, lane) = (if lane == ALONE { 1 } else { self.operations_per_request }, &self.lanes[lane]);
+    fn ready_to_pack(&self, class: usize) -> Option<usize> {
+        let (most, class) = (if class == ALONE { 1 } else { self.operations_per_request }, &self.queues[class]);
         let mut bytes = 0;
         let fits = |call: &&Call| {
             bytes += call.operation.len();
             bytes <= MAX_PACKED_BYTES
         };
-        let count = lane.queued.iter().take(most).take_while(fits).count().max(1);
+        let count = class.queued.iter().take(most).take_while(fits).count().max(1);
         let full = count == most || bytes > MAX_PACKED_BYTES;
-        (!lane.queued.is_empty() && (full || lane.unanswered < MAX_PARTIAL_REQUESTS)).then_some(count)
+        (!class.queued.is_empty() && (full || class.unanswered < MAX_PARTIAL_REQUESTS)).then_some(count)
     }
 
     fn carry_out(&mut self) {
@@ -276,7 +276,7 @@ impl Driver {
     fn finish(&mut self, id: RequestId, outcome: Result<Outcome, Refusal>) {
         let Some(mut sent) = self.sent.remove(&id) else { return };
         self.sent_bytes -= sent.bytes;
-        self.lanes[sent.lane].unanswered -= 1;
+        self.queues[sent.class].unanswered -= 1;
         let error = match outcome {
             Ok(Outcome::Ran { height, results }) => {
                 let mut again = Vec::new();
@@ -292,10 +292,10 @@ impl Driver {
                         }
                         _ => Err(Error::UnexpectedResult),
                     };
-                    let ordered = sent.lane != UNORDERED;
+                    let ordered = sent.class != UNORDERED;
                     call.finish(Ok(Answered { height, request: id, ordered, result, receipt: sent.receipt.take() }));
                 }
-                return again.into_iter().rev().for_each(|call| self.lanes[sent.lane].queued.push_front(call));
+                return again.into_iter().rev().for_each(|call| self.queues[sent.class].queued.push_front(call));
             }
             Ok(Outcome::Expired) => Error::Expired,
             Ok(Outcome::TooOld | Outcome::TooEarly) => Error::Misdated(id),

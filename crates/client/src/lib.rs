@@ -1,24 +1,23 @@
 //! Talks to a cluster, and trusts no more replicas than its mode allows.
 
-mod answer;
 mod archive;
+pub mod atomic_file;
 pub mod clock;
 pub mod config;
 pub mod connections;
 mod driver;
-pub mod durable;
 pub mod entropy;
 mod error;
 mod follower;
 mod operation;
 mod query_client;
+mod reply_channel;
 pub mod session;
 pub mod snapshot;
 pub mod survey;
 
 use std::time::Duration;
 
-use answer::{Answer, Answered, FirstAnswer, in_turn, wait};
 pub use archive::Archive;
 use driver::{Call, Driver};
 pub use error::Error;
@@ -30,6 +29,7 @@ use quorate_types::crypto::{SecretKey, Verifier};
 use quorate_types::limits::MAX_OPERATION_BYTES;
 use quorate_types::message::{Fate, RequestId, TooLarge};
 use quorate_types::proof::{Receipt, ReceiptError};
+use reply_channel::{Answer, Answered, FirstAnswer, in_turn, wait};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 

@@ -42,8 +42,8 @@ pub trait Consensus: Send {
     fn begin_read(&mut self, _now: Now) -> Option<ReadIndex> {
         None
     }
-    /// Whether the barrier's height is as high as this replica can vouch for.
-    fn has_confirmed(&self, _barrier: ReadIndex) -> bool {
+    /// Whether the read index's height is as high as this replica can vouch for.
+    fn has_confirmed(&self, _index: ReadIndex) -> bool {
         false
     }
 
@@ -70,7 +70,7 @@ pub trait Consensus: Send {
 }
 
 /// The core of a replica that does not vote in this epoch.
-pub fn follower(members: &Membership, executed: Height) -> Box<dyn Consensus> {
+pub fn learner(members: &Membership, executed: Height) -> Box<dyn Consensus> {
     Box::new(learner::Learner::new(members, watermarks::Watermarks::restore(members, executed, &[])))
 }
 

@@ -57,7 +57,7 @@ impl Record {
         stored.unwrap_or(Standing::Voting(0))
     }
 
-    /// The cluster file outranks stored steps that do not follow from it.
+    /// The cluster file outranks stored epoch change proofs that do not follow from it.
     pub fn extend_epoch_chain(records: &[Self], epoch_chain: &mut EpochChain) {
         for record in records {
             if let Self::EpochChain(epoch_changes) = record {

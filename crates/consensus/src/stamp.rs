@@ -1,4 +1,4 @@
-//! What shows that a vote store has gone back in time. `replica/rollback.rs` has the protocol.
+//! What shows that a vote store has gone back in time. `crates/replica/src/durability/rollback.rs` has the protocol.
 
 use std::collections::BTreeMap;
 

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::connection_ids::ConnectionIds;
 use crate::dial::{HANDSHAKE_TIMEOUT, Link};
-use crate::limiter::{Admission, HandshakeLimiter};
+use crate::handshake_limiter::{Admission, HandshakeLimiter};
 use crate::{CloseReason, Hello, Port, endpoint, tls};
 
 const MAX_UNANSWERED_DIALS: usize = 1024;

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::dial::Link;
 use crate::frame::{Budget, ReadError, read_frames};
-use crate::limiter::HandshakeLimiter;
+use crate::handshake_limiter::HandshakeLimiter;
 use crate::{CloseReason, Destination, DialError, Dialer, Frame, Outbox, Port, Received, accept, endpoint};
 
 /// For each peer, stream and direction.
@@ -180,12 +180,12 @@ impl Peer {
 
     async fn serve(&self, Link { connection, streams, wire_version }: Link) -> DialError {
         let id = self.id;
-        let (mut outboxes, mut lanes) = (Vec::new(), Vec::new());
+        let (mut outboxes, mut readers) = (Vec::new(), Vec::new());
         for ((send, receive), budget) in streams.into_iter().zip(self.inbound.clone()) {
             let (outbox, writer) = Outbox::open(send, wire_version, Budget::new(QUEUE_BYTES, OUTBOUND_FRAMES));
             let reader = read_frames(receive, MAX_PEER_FRAME_BYTES, budget, |f| (self.deliver)(PeerEvent::Frame(f)));
             outboxes.push(outbox);
-            lanes.push(Box::pin(async {
+            readers.push(Box::pin(async {
                 tokio::select! { error = reader => Some(error), _ = writer => None }
             }));
         }
@@ -194,7 +194,7 @@ impl Peer {
             Some((older, _)) => older.close(VarInt::default(), b""),
             None => tracing::info!("connected to replica {id}, in wire version {wire_version}"),
         }
-        if let (Some(error @ ReadError::TooLarge { .. }), ..) = select_all(lanes).await {
+        if let (Some(error @ ReadError::TooLarge { .. }), ..) = select_all(readers).await {
             (self.deliver)(PeerEvent::Oversized);
             CloseReason::FrameTooLarge.close(&connection, &error.to_string());
         }

@@ -71,7 +71,7 @@ impl ApplyQueue {
     }
 
     /// Whether it has run, or may be among those that are pending.
-    pub fn may_end(&self, epoch: Epoch) -> bool {
+    pub fn may_end_epoch(&self, epoch: Epoch) -> bool {
         self.last_may_end_epoch || self.has_ended(epoch)
     }
 

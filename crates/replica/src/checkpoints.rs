@@ -42,14 +42,14 @@ impl Checkpoints {
     /// After each batch is handed to the worker.
     pub fn delivered(&mut self, cx: &mut ReplicaContext, asked_for: bool) {
         self.idle = 0;
-        if asked_for || cx.applied.delivered().is_multiple_of(cx.members().rules().checkpoint_interval) {
+        if asked_for || cx.apply_queue.delivered().is_multiple_of(cx.members().rules().checkpoint_interval) {
             self.request_if_caught_up(cx);
         }
     }
 
     /// A checkpoint below the stable one would be a wasted sync.
     fn request_if_caught_up(&mut self, cx: &mut ReplicaContext) {
-        if cx.applied.delivered() >= cx.catch_up_goal() {
+        if cx.apply_queue.delivered() >= cx.catch_up_goal() {
             self.request(cx);
         }
     }
@@ -61,15 +61,15 @@ impl Checkpoints {
     }
 
     pub fn request(&mut self, cx: &mut ReplicaContext) {
-        if cx.applied.delivered() > self.requested {
-            self.requested = cx.applied.delivered();
+        if cx.apply_queue.delivered() > self.requested {
+            self.requested = cx.apply_queue.delivered();
             cx.outbox.run(Job::Checkpoint);
         }
     }
 
     /// The worker has synced the state that this describes.
     pub fn on_own(&mut self, cx: &mut ReplicaContext, checkpoint: Checkpoint) -> Option<Evidence> {
-        if checkpoint.height < cx.members().start() || cx.applied.has_ended(cx.members().epoch()) {
+        if checkpoint.height < cx.members().start() || cx.apply_queue.has_ended(cx.members().epoch()) {
             return None;
         }
         let vote = cx.epochs.signer().sign(checkpoint);

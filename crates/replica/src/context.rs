@@ -21,7 +21,7 @@ pub struct ReplicaContext<'a> {
     pub leadership: Leadership,
     pub settings: &'a Settings,
     pub epochs: &'a Epochs,
-    pub applied: &'a ApplyQueue,
+    pub apply_queue: &'a ApplyQueue,
     pub clock: &'a ClusterClock,
     pub core: &'a mut dyn Consensus,
     pub fetch_limiter: &'a mut FetchLimiter,
@@ -40,7 +40,7 @@ impl<'a> ReplicaContext<'a> {
 
     /// As of the last block that has run.
     pub fn access(&self) -> &'a AccessControl {
-        self.applied.access()
+        self.apply_queue.access()
     }
 
     pub fn leads(&self) -> bool {
@@ -48,7 +48,7 @@ impl<'a> ReplicaContext<'a> {
     }
 
     pub fn epoch_may_be_over(&self) -> bool {
-        self.applied.may_end(self.members().epoch())
+        self.apply_queue.may_end_epoch(self.members().epoch())
     }
 
     pub fn catch_up_goal(&self) -> Height {

@@ -9,7 +9,8 @@ fn main() {
     let mut arguments = std::env::args().skip(1);
     let mode = if arguments.next().expect("a mode is given") == "paxos" { Mode::Paxos } else { Mode::Pbft };
     let seeds = arguments.next().and_then(|count| count.parse().ok()).expect("a count of seeds is given");
-    let summary = quorate_sim::campaign(0..seeds, &Choices { mode, ..Choices::default() }, |so_far| so_far.violations.is_empty());
+    let summary =
+        quorate_sim::campaign(0..seeds, &Choices { mode, ..Choices::default() }, |so_far| so_far.violations.is_empty());
     if let Some((seed, violation)) = summary.violations.first() {
         println!("{seed} | {}", violation.property.name());
     }

@@ -170,7 +170,7 @@ impl Stage {
         }
     }
 
-    /// Has the admin make a change, and waits until a replica has the step to the next epoch.
+    /// Has the admin make a change, and waits until a replica has the epoch change proof to the next epoch.
     #[track_caller]
     pub fn amend(&mut self, amendment: Amendment) {
         let (change, before) = (self.world.change_for(amendment).unwrap(), self.world.members.epoch());

@@ -11,16 +11,16 @@ pub mod limits;
 pub mod membership;
 pub mod message;
 pub mod proof;
-mod quota;
 pub mod testing;
 pub mod text;
+mod token_bucket;
 mod versions;
 
 pub use address::{Address, Addresses};
 pub use event::{Duty, Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
 pub use heights::HeightSet;
-pub use quota::{Quota, Usage};
+pub use token_bucket::{Quota, Usage};
 pub use versions::{Rulebook, Versions};
 
 /// Says which application an operation is for.

@@ -6,7 +6,7 @@ use quorate_client::clock::unix_time;
 use quorate_client::config::Cluster;
 use quorate_client::survey::{self, Survey};
 use quorate_client::{Archive, Error, Operation, Reply};
-use quorate_replica::execution::{amended, check_approvals, presence};
+use quorate_replica::execution::{amended, check_approvals, required_signers};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
 use quorate_types::{Addresses, Epoch, Millis, ReplicaId, Versions, codec};
@@ -119,15 +119,15 @@ impl<'a> Session<'a> {
         proposal: &Proposal,
         approvals: &mut Approvals,
     ) -> Result<(), Failure> {
-        let (target, now, needed) = (&self.caller.target, self.cluster.members(), presence::needed_keys(next));
+        let (target, now, needed) = (&self.caller.target, self.cluster.members(), required_signers::needed_keys(next));
         let deadline = Instant::now() + POLL_PATIENCE;
         loop {
-            let asks = presence::needs_voters(now, next);
+            let asks = required_signers::needs_voters(now, next);
             if asks {
                 let signed = survey::attestations(&self.cluster, &target.key()?, proposal, target.timeout).await;
                 approvals.extend(signed.into_iter().filter(|(key, _)| needed.contains(key)));
             }
-            match presence::check(now, next, &proposal.change, approvals) {
+            match required_signers::check(now, next, &proposal.change, approvals) {
                 Err(_) if asks && Instant::now() < deadline => tokio::time::sleep(POLL).await,
                 verdict => return verdict.map_err(refused),
             }

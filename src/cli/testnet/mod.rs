@@ -1,13 +1,13 @@
 //! `testnet`.
 
-mod kept;
+mod background;
 mod play;
 
 use std::io;
 use std::path::PathBuf;
 
+use background::{Home, Size};
 use clap::{Subcommand, ValueEnum};
-use kept::{Home, Size};
 
 use super::runtime::{on_every_core, on_one_thread, unless_stopped};
 use super::{Failure, Output, Target};
@@ -55,7 +55,7 @@ pub enum Testnet {
     #[command(hide = true)]
     Serve(Size),
     #[command(hide = true)]
-    Rogue {
+    AttackClient {
         attack: Attack,
         #[command(flatten)]
         target: Target,
@@ -96,7 +96,7 @@ impl Testnet {
             Self::Heal(home) => home.give(&Order::Heal, output),
             Self::Down(home) => home.take_down(output),
             Self::Serve(size) => on_every_core(unless_stopped(size.serve(&program, output))),
-            Self::Rogue { attack, target } => on_one_thread(async {
+            Self::AttackClient { attack, target } => on_one_thread(async {
                 let cluster = target.cluster()?;
                 tokio::select! {
                     ended = attack_client::attack(attack, &cluster, target.key()?) => Ok(ended?),

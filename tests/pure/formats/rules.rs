@@ -31,8 +31,8 @@ pub fn charters(lines: &mut Lines) {
     };
     for checkpoint_interval in [16, 64, 1024] {
         let genesis = Genesis { rules: Rules { checkpoint_interval, ..genesis().rules }, ..genesis() };
-        let join = |epoch_change: u8| {
-            if epoch_change % 2 == 1 { Change::Promote(5 + u16::from(epoch_change / 2)) } else { add(epoch_change / 2) }
+        let join = |step: u8| {
+            if step % 2 == 1 { Change::Promote(5 + u16::from(step / 2)) } else { add(step / 2) }
         };
         lines.text(&format!("voters at {checkpoint_interval}"), grow(genesis, &join));
     }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::learnt::Learnt;
 use super::{ConfigError, read_text};
-use crate::durable::AtomicFile;
+use crate::atomic_file::AtomicFile;
 
 const KIND: &str = "cluster";
 /// Each rejoin interrupts the cluster, so a faulty voter must not be able to make them at will.

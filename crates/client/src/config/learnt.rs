@@ -12,7 +12,7 @@ use quorate_types::message::Retirement;
 use quorate_types::proof::EpochChain;
 
 use super::{Cluster, read_text};
-use crate::durable::{self, AtomicFile, PUBLIC};
+use crate::atomic_file::{self, AtomicFile, PUBLIC};
 
 type Known = (EpochChain, Option<Retirement>);
 
@@ -99,7 +99,7 @@ impl Cluster {
 }
 
 fn write(place: &Path, text: &str) -> io::Result<()> {
-    place.parent().map_or(Ok(()), durable::create_folder)?;
+    place.parent().map_or(Ok(()), atomic_file::create_folder)?;
     let mut file = AtomicFile::begin(place, PUBLIC)?;
     file.write(text.as_bytes()).and_then(|()| file.finish(|_| true))
 }

@@ -11,11 +11,11 @@
 mod failure_detector;
 mod log;
 mod message;
+mod new_view_selection;
 mod normal;
 mod primary_monitor;
 mod restore;
 mod retransmit;
-mod selection;
 mod view_change;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -24,11 +24,11 @@ use std::sync::Arc;
 use failure_detector::FailureDetector;
 use log::Slot;
 pub use message::{Complaint, Message, NewView, PbftRecord, Prepared, Status, ViewChange};
+pub use new_view_selection::NewViewSelection;
 use quorate_types::crypto::{Certificate, Digest, Signed, Signer, Verified};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Leadership};
 use quorate_types::{Event, Grievance, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, View};
-pub use selection::NewViewSelection;
 
 use crate::bodies::{Bodies, MAX_MISSING_BODIES};
 use crate::watermarks::Watermarks;
@@ -46,8 +46,8 @@ pub struct Pbft {
     watermarks: Watermarks,
     log: BTreeMap<Height, Slot>,
     bodies: Bodies,
-    /// The last slot that this view's NEW-VIEW settled.
-    carried: Height,
+    /// The last slot that this view's NEW-VIEW proposed: the paper's max-s.
+    last_reproposed: Height,
     /// The last slot for which this replica, as this view's primary, has signed a proposal.
     proposed: Height,
     /// The next slot, if its proposal was refused for its time.
@@ -72,7 +72,7 @@ impl Pbft {
         self.members.primary(self.view)
     }
 
-    fn leads(&self) -> bool {
+    fn is_primary(&self) -> bool {
         self.primary() == self.signer.id()
     }
 
@@ -83,7 +83,7 @@ impl Pbft {
     fn has_room(&self) -> bool {
         let slot = self.next_slot();
         self.active
-            && self.leads()
+            && self.is_primary()
             && self.watermarks.may_propose(slot)
             && slot <= self.watermarks.delivered + self.pipeline
     }
@@ -130,7 +130,7 @@ impl Consensus for Pbft {
             Message::PrePrepare(proposal, batch) => self.on_pre_prepare(proposal, batch, now.wall),
             Message::Prepare(prepare) => self.on_prepare(prepare),
             Message::Commit(commit) => self.on_commit(commit),
-            Message::Decided(commits) => self.on_decided(commits),
+            Message::Decided(commits) => self.on_commit_certificate(commits),
             Message::Complaints(complaints) => self.on_complaints(complaints),
             Message::ViewChange(change) => self.on_view_change(change),
             Message::NewView(new_view) => self.on_new_view(new_view),
@@ -153,7 +153,7 @@ impl Consensus for Pbft {
         let open = proposed && slot.is_none_or(|slot| slot.decided.is_none());
         if self
             .failure_detector
-            .is_stuck_at((open && self.active && !self.leads() && !pending.stalled_locally).then_some(next))
+            .is_stuck_at((open && self.active && !self.is_primary() && !pending.stalled_locally).then_some(next))
         {
             self.complain(Grievance::RequestWaiting);
         }
@@ -172,13 +172,13 @@ impl Consensus for Pbft {
     }
 
     fn hand_over(&mut self) {
-        if self.leads() && self.members.faults().voters() > 1 {
+        if self.is_primary() && self.members.faults().voters() > 1 {
             self.complain(Grievance::HandOver);
         }
     }
 
     fn is_leaders_choice(&self, slot: Height) -> bool {
-        self.active && slot > self.carried
+        self.active && slot > self.last_reproposed
     }
 
     fn complain(&mut self, grievance: Grievance) {

@@ -30,8 +30,12 @@ impl Pbft {
             }
             return self.note(Event::Stale);
         }
-        // Slots up to `carried` were settled by the NEW-VIEW, and the primary has no say in them.
-        if !self.active || view != self.view || self.leads() || slot <= self.carried || !self.watermarks.may_vote(slot)
+        // Slots up to `last_reproposed` were proposed by the NEW-VIEW, and the primary has no say in them.
+        if !self.active
+            || view != self.view
+            || self.is_primary()
+            || slot <= self.last_reproposed
+            || !self.watermarks.may_vote(slot)
         {
             return self.note(Event::Stale);
         }
@@ -52,15 +56,15 @@ impl Pbft {
         }
     }
 
-    /// Stands behind a proposal of the current view. A record of it must already be on its way to disk.
+    /// Accepts a proposal of the current view, and as a backup sends PREPARE. A record of it must already be on its way to disk.
     pub(super) fn accept(&mut self, proposal: Signed<PrePrepare>) {
         let vote = proposal.body.0;
         self.slot(vote.slot).accepted_at = self.ticks;
         self.slot(vote.slot).accepted = Some(proposal);
-        if !self.leads() {
+        if !self.is_primary() {
             self.send(To::Everyone, Message::Prepare(self.signer.sign(Prepare(vote))));
         }
-        self.commit_if_prepared(vote.slot);
+        self.send_commit_if_prepared(vote.slot);
     }
 
     /// A PREPARE for a later view is kept. It counts only once this replica accepts the same proposal in that view.
@@ -70,7 +74,7 @@ impl Pbft {
             return self.note(Event::Stale);
         }
         match self.slot(slot).prepares.add(prepare) {
-            Tallied::Counted => self.commit_if_prepared(slot),
+            Tallied::Counted => self.send_commit_if_prepared(slot),
             Tallied::Stale => self.note(Event::Stale),
             Tallied::Conflict(pair) => self.effects.push_back(Effect::Accuse(Evidence::Prepares(pair))),
         }
@@ -78,7 +82,7 @@ impl Pbft {
 
     /// §4.2, `prepared`: the PRE-PREPARE is the primary's vote, so PREPAREs from a quorum less one complete it.
     /// Leaving a view clears `accepted`, so nothing prepares in a view after its VIEW-CHANGE is signed.
-    fn commit_if_prepared(&mut self, height: Height) {
+    fn send_commit_if_prepared(&mut self, height: Height) {
         let (epoch, needed) = (self.members.epoch(), self.members.faults().quorum() - 1);
         let slot = self.slot(height);
         let Some(proposal) = slot.accepted.clone() else { return };
@@ -98,8 +102,8 @@ impl Pbft {
         self.send(To::Everyone, Message::Commit(self.signer.sign(Commit(vote))));
     }
 
-    /// §4.2, `committed`. A quorum of COMMITs from any one view decides, whatever view this replica is in: f+1 honest
-    /// voters have then prepared the batch, and every later NEW-VIEW hears from one of them.
+    /// §4.2, `committed`. Unlike `committed-local`, this replica need not have prepared, or be in that view: f+1 honest
+    /// voters have prepared the batch, and every later NEW-VIEW hears from one of them.
     pub(super) fn on_commit(&mut self, commit: Signed<Commit>) {
         let body = commit.body;
         if !self.watermarks.tracks(body.0.slot) {
@@ -117,7 +121,7 @@ impl Pbft {
         }
     }
 
-    pub(super) fn on_decided(&mut self, commits: Certificate<Commit>) {
+    pub(super) fn on_commit_certificate(&mut self, commits: Certificate<Commit>) {
         let height = commits.body.0.slot;
         if !self.watermarks.tracks(height) {
             return self.note(Event::Stale);

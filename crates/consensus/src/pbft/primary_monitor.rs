@@ -53,16 +53,16 @@ impl PrimaryMonitor {
         }
     }
 
-    /// What a request may take. Of the `witnesses` slowest peers, one is honest.
-    fn allowance(&self, witnesses: usize) -> Millis {
+    /// What a request may take. Of the `weak_quorum` slowest peers, one is honest.
+    fn allowance(&self, weak_quorum: usize) -> Millis {
         let so_far = |echoes: &Echoes| echoes.awaited_since.map_or(0, |since| self.now.saturating_sub(since));
         let mut round_trips = Vec::from_iter(self.peers.values().map(|echoes| echoes.round_trip.max(so_far(echoes))));
         round_trips.sort_unstable();
-        ROUND_TRIPS_ALLOWED * round_trips.into_iter().nth_back(witnesses - 1).unwrap_or(0)
+        ROUND_TRIPS_ALLOWED * round_trips.into_iter().nth_back(weak_quorum - 1).unwrap_or(0)
     }
 
-    pub fn allowance_in_ticks(&self, witnesses: usize) -> Ticks {
-        self.allowance(witnesses) / self.tick.max(1)
+    pub fn allowance_in_ticks(&self, weak_quorum: usize) -> Ticks {
+        self.allowance(weak_quorum) / self.tick.max(1)
     }
 
     pub fn delivered(&mut self, batch: &Batch) {
@@ -78,12 +78,12 @@ impl PrimaryMonitor {
     }
 
     /// `waiting` if the primary has had the watched request since the last tick, and this replica is not the delay.
-    pub fn judge(&mut self, waiting: bool, witnesses: usize) {
+    pub fn judge(&mut self, waiting: bool, weak_quorum: usize) {
         self.waited += if waiting { self.tick } else { 0 };
         self.record = self.record.saturating_sub(1);
-        let doubted = self.record.div_ceil(CONVICTION_LIFETIME).saturating_sub(witnesses as Ticks - 1);
+        let doubted = self.record.div_ceil(CONVICTION_LIFETIME).saturating_sub(weak_quorum as Ticks - 1);
         let leniency = doubted.pow(2).min(MAX_LENIENCY) * self.tick;
-        let late = waiting && self.waited > self.allowance(witnesses) + self.excused + leniency;
+        let late = waiting && self.waited > self.allowance(weak_quorum) + self.excused + leniency;
         self.debt = if late { self.debt + 2 } else { self.debt.saturating_sub(1) };
     }
 

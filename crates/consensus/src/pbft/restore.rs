@@ -75,7 +75,7 @@ impl Pbft {
             watermarks,
             log: BTreeMap::new(),
             bodies: Bodies::default(),
-            carried: 0,
+            last_reproposed: 0,
             proposed: 0,
             mistimed: None,
             complaints: BTreeMap::new(),

@@ -85,10 +85,10 @@ impl Pbft {
             if let Some(commits) = &slot.decided {
                 messages.push(Message::Decided(commits.clone()));
             } else if let Some(proposal) = slot.accepted.as_ref().filter(|_| votes_with_us) {
-                if self.leads()
+                if self.is_primary()
                     && status.accepted & bit == 0
                     && batches < MAX_RESENT_BATCHES
-                    && height > self.carried
+                    && height > self.last_reproposed
                     && let Some(batch) = self.bodies.get(height, proposal.body.0.digest)
                 {
                     batches += 1;

@@ -119,7 +119,7 @@ impl Pbft {
         if view > self.view {
             self.leave_for(view);
         }
-        (self.active, self.own_view_change, self.carried, self.proposed) =
+        (self.active, self.own_view_change, self.last_reproposed, self.proposed) =
             (true, None, selection.end(), selection.end());
         self.view_changes.retain(|_, change| change.body.view > view);
         self.failure_detector.restart_timer();

@@ -59,7 +59,7 @@ impl QueryQueue {
         offered: Option<&Certificate<Checkpoint>>,
         is_connected: impl Fn(ConnectionId) -> bool,
     ) {
-        while let Some(due) = self.early.first_entry().filter(|entry| entry.key().0 <= cx.applied.head().height) {
+        while let Some(due) = self.early.first_entry().filter(|entry| entry.key().0 <= cx.apply_queue.head().height) {
             let (asker, ask, _) = due.remove();
             self.ready.push(asker.1, (asker, ask));
         }

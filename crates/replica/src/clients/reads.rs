@@ -63,7 +63,7 @@ impl ReadQueue {
         if cx.epoch_may_be_over() {
             return;
         }
-        let passed = |index: ReadIndex| index.height <= cx.applied.delivered() && cx.core.has_confirmed(index);
+        let passed = |index: ReadIndex| index.height <= cx.apply_queue.delivered() && cx.core.has_confirmed(index);
         while let Some(read) = self.waiting.pop_front_if(|read| passed(read.index)) {
             self.ready.push(*read.request.client(), read);
         }

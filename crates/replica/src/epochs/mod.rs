@@ -57,7 +57,7 @@ impl Epochs {
         key: SecretKey,
         mut chain: EpochChain,
         records: &[Record],
-        applied: &ApplyQueue,
+        apply_queue: &ApplyQueue,
     ) -> Self {
         Record::extend_epoch_chain(records, &mut chain);
         let retirement = records
@@ -65,7 +65,7 @@ impl Epochs {
             .find_map(|record| if let Record::Retirement(its) = record { Some(its.clone()) } else { None });
         // One that it took while it lagged may be by admins who had been replaced.
         let retirement = retirement.filter(|retirement| retirement.check(chain.newest()).is_ok());
-        let members = reached(&chain, applied);
+        let members = reached(&chain, apply_queue);
         Self {
             signer: Signer::new(&members, id, key.clone()),
             peer_set: Arc::new(PeerSet::new(id, members.clone(), chain.clone(), None)),
@@ -136,8 +136,8 @@ impl Epochs {
     }
 
     /// The epoch that the replica should be in.
-    pub fn reached(&self, applied: &ApplyQueue) -> Arc<Membership> {
-        reached(&self.chain, applied)
+    pub fn reached(&self, apply_queue: &ApplyQueue) -> Arc<Membership> {
+        reached(&self.chain, apply_queue)
     }
 
     pub fn duty_in(&self, members: &Membership, executed: Height, eligibility: Eligibility) -> Duty {
@@ -179,38 +179,38 @@ impl Epochs {
     }
 
     /// Signs the header that ends this epoch, once it has run. Returns the proof, if that completes it.
-    pub fn close(&mut self, applied: &ApplyQueue, outbox: &mut Outbox) -> Option<EpochChangeProof> {
-        if !applied.has_ended(self.members.epoch()) || self.closings.contains_key(&self.id()) {
+    pub fn close(&mut self, apply_queue: &ApplyQueue, outbox: &mut Outbox) -> Option<EpochChangeProof> {
+        if !apply_queue.has_ended(self.members.epoch()) || self.closings.contains_key(&self.id()) {
             return None;
         }
-        let head = *applied.head();
+        let head = *apply_queue.head();
         if head.epoch == self.members.epoch() && head.next.is_some() && self.is_voter() {
             let vote = self.signer.sign(head);
             outbox.send_to_all(self.peers(), PeerMessage::Closing(vote.clone()));
             self.closings.insert(self.id(), vote);
         }
-        self.gather_proof(applied)
+        self.gather_proof(apply_queue)
     }
 
     /// Returns the proof, if this vote completes it.
-    pub fn on_closing(&mut self, vote: Signed<Header>, applied: &ApplyQueue) -> Option<EpochChangeProof> {
+    pub fn on_closing(&mut self, vote: Signed<Header>, apply_queue: &ApplyQueue) -> Option<EpochChangeProof> {
         // A copy of its own vote, from before a restart, must not stand in for sending it again.
         if vote.signer == self.id() {
             return None;
         }
         self.closings.insert(vote.signer, vote);
-        self.gather_proof(applied)
+        self.gather_proof(apply_queue)
     }
 
-    fn gather_proof(&self, applied: &ApplyQueue) -> Option<EpochChangeProof> {
+    fn gather_proof(&self, apply_queue: &ApplyQueue) -> Option<EpochChangeProof> {
         let (epoch, needed) = (self.members.epoch(), self.members.faults().weak_quorum());
-        let votes = applied.has_ended(epoch).then(|| self.closings.values())?;
-        let closing = Certificate::gather(epoch, applied.head(), votes, needed)?;
-        Some(EpochChangeProof { closing, next: applied.access().members().charter().clone() })
+        let votes = apply_queue.has_ended(epoch).then(|| self.closings.values())?;
+        let closing = Certificate::gather(epoch, apply_queue.head(), votes, needed)?;
+        Some(EpochChangeProof { closing, next: apply_queue.access().members().charter().clone() })
     }
 
     /// Checking a proof or a retirement takes signatures, so each peer gets one try in a tick.
-    pub fn take_try(&mut self, peer: ReplicaId) -> bool {
+    pub fn may_verify_from(&mut self, peer: ReplicaId) -> bool {
         self.checked.insert(peer)
     }
 
@@ -235,12 +235,19 @@ impl Epochs {
     }
 
     /// `settled` is whether this epoch has a stable checkpoint.
-    pub fn tick(&mut self, peers: &SyncPeers, applied: &ApplyQueue, settled: bool, now: Ticks, outbox: &mut Outbox) {
+    pub fn tick(
+        &mut self,
+        peers: &SyncPeers,
+        apply_queue: &ApplyQueue,
+        settled: bool,
+        now: Ticks,
+        outbox: &mut Outbox,
+    ) {
         self.checked.clear();
         for (peer, claim) in peers.claims().filter(|(_, claim)| claim.epoch < self.chain.newest().epoch()) {
             outbox.send(peer, PeerMessage::EpochChanges(self.chain.page_after(claim.epoch)));
         }
-        if let Some(vote) = self.closings.get(&self.id()).filter(|_| applied.has_ended(self.members.epoch())) {
+        if let Some(vote) = self.closings.get(&self.id()).filter(|_| apply_queue.has_ended(self.members.epoch())) {
             outbox.send_to_all(self.peers(), PeerMessage::Closing(vote.clone()));
         }
         if self.left.take_if(|(_, at)| settled && now > *at + TICKS_PER_TIMEOUT).is_some() {
@@ -253,7 +260,7 @@ impl Epochs {
 }
 
 /// That of the state, unless the proof that leads there is still lacking.
-fn reached(chain: &EpochChain, applied: &ApplyQueue) -> Arc<Membership> {
-    let (of_state, newest) = (applied.access().members(), chain.newest());
+fn reached(chain: &EpochChain, apply_queue: &ApplyQueue) -> Arc<Membership> {
+    let (of_state, newest) = (apply_queue.access().members(), chain.newest());
     if of_state.epoch() <= newest.epoch() { of_state } else { newest }.clone()
 }

@@ -20,7 +20,7 @@ const FOUNDING: u8 = 5;
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 pub(super) struct ClockOffset {
     pub offset: i64,
-    /// Each voter's wish for another offset, and the cluster time at which that lapses.
+    /// Each voter's request for another offset, and the cluster time at which that lapses.
     reports: BTreeMap<ReplicaId, (i64, Millis)>,
 }
 

@@ -4,12 +4,16 @@
 use std::collections::BTreeMap;
 
 use quorate_types::crypto::PublicKey;
-use quorate_types::limits::{KIB, MIB};
+use quorate_types::limits::{KIB, MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MIB};
 
 /// What any operation may read and write without being costly, beyond twice its own size.
 const ORDINARY_WORK: usize = 16 * KIB;
 /// A key is costly in a block in which its operations together pass that by this much.
 const COSTLY_WORK: usize = 4 * MIB;
+/// A result is hashed, stored and sent, so a byte of it costs what the block's budgets say.
+const RESULT_WEIGHT: usize = MAX_BLOCK_WORK_BYTES / MAX_BLOCK_RESULT_BYTES;
+/// However costly one block is, it counts as no more than this many.
+const MAX_COSTLINESS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Worth {
@@ -30,13 +34,16 @@ pub struct Costs {
 }
 
 impl Costs {
-    pub(super) fn worked(&mut self, key: &PublicKey, operation: &[u8], work: usize) {
+    pub(super) fn worked(&mut self, key: &PublicKey, operation: &[u8], work: usize, result: usize) {
+        let work = work.max(RESULT_WEIGHT * result.saturating_sub(ORDINARY_WORK));
         if let Some(extra) = work.checked_sub(ORDINARY_WORK + 2 * operation.len()) {
             *self.extra_work.entry(*key).or_default() += extra;
         }
     }
 
-    pub fn costly_keys(&self) -> impl Iterator<Item = PublicKey> {
-        self.extra_work.iter().filter(|(_, extra)| **extra >= COSTLY_WORK).map(|(key, _)| *key)
+    /// Each with how many times over it was costly.
+    pub fn costly_keys(&self) -> impl Iterator<Item = (PublicKey, u64)> {
+        let costly = self.extra_work.iter().filter(|(_, extra)| **extra >= COSTLY_WORK);
+        costly.map(|(key, extra)| (*key, (extra / COSTLY_WORK).min(MAX_COSTLINESS) as u64))
     }
 }

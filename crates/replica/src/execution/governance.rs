@@ -7,7 +7,7 @@ use quorate_types::membership::Membership;
 use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, Rejoin, Rights};
 use quorate_types::{Millis, ReplicaId, codec};
 
-use super::{BlockContext, Executor, presence};
+use super::{BlockContext, Executor, required_signers};
 
 /// Within the system's keys.
 const TABLE: u8 = 3;
@@ -53,7 +53,7 @@ impl Executor {
             change => {
                 let next = amended(self.members(), governance.highest_id, &change)?;
                 if self.members().version() >= 2 {
-                    presence::check(self.members(), &next, &change, approvals)?;
+                    required_signers::check(self.members(), &next, &change, approvals)?;
                 }
                 governance.highest_id = next.all().map(|(id, _)| id).fold(governance.highest_id, ReplicaId::max);
                 governance.rejoins.retain(|&id, _| next.charter().key(id).is_some());
@@ -134,7 +134,7 @@ pub fn check_approvals(
     proposal.check_approvals(
         &governance.charter,
         approvals,
-        &next.as_ref().map(presence::needed_keys).unwrap_or_default(),
+        &next.as_ref().map(required_signers::needed_keys).unwrap_or_default(),
     )
 }
 

@@ -10,12 +10,12 @@ mod clock;
 mod costs;
 mod disk_alarm;
 mod entry_hashes;
+mod executed_requests;
 mod governance;
+mod key_table;
 mod operations;
 mod overlay;
-pub mod presence;
-mod requests;
-mod table;
+pub mod required_signers;
 pub mod testing;
 #[cfg(test)]
 mod tests;
@@ -27,7 +27,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use budget::{BlockBudget, Room};
 pub use costs::{Costs, Worth};
 use entry_hashes::EntryHashCache;
+use executed_requests::RequestTable;
 pub use governance::{amended, check_approvals};
+pub use key_table::{Change, Key, KeyTable, Value};
 use overlay::Overlay;
 use quorate_app::{Applications, Visitor};
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
@@ -36,8 +38,6 @@ use quorate_types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_RE
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
 use quorate_types::{Height, Millis, Rulebook, Versions, codec};
-use requests::RequestTable;
-pub use table::{Change, Key, KeyTable, Value};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {

@@ -34,7 +34,7 @@ impl Executor {
                 _ => self.run_application(context, caller, app, operation),
             };
             spent.work += context.state.operation_work();
-            context.costs.worked(key, operation, context.state.operation_work());
+            context.costs.worked(key, operation, context.state.operation_work(), ran.as_ref().map_or(0, Vec::len));
             let result = match ran {
                 Ok(bytes) if bytes.is_empty() => OpResult::Done,
                 Ok(bytes) => OpResult::Value(bytes),

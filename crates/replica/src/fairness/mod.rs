@@ -64,7 +64,7 @@ impl RequestScheduler {
 
     /// A request that has come from its client.
     pub fn admit(&mut self, cx: &ReplicaContext, request: Request) -> Admission {
-        if !cx.epochs.is_voter() || cx.applied.holds(request.id()) {
+        if !cx.epochs.is_voter() || cx.apply_queue.holds(request.id()) {
             return Admission::Ignored;
         }
         let is_repeat = self.pool.get(request.id()).is_some();
@@ -101,16 +101,16 @@ impl RequestScheduler {
             && !self.waste.is_costly(request.client(), time)
     }
 
-    /// `is_coming` says that it has run here, in a block that the sender has yet to run.
-    pub fn on_forward(&mut self, cx: &ReplicaContext, from: ReplicaId, request: Request, is_coming: bool) {
+    /// `sender_will_run_it` says that it has run here, in a block that the sender has yet to run.
+    pub fn on_forward(&mut self, cx: &ReplicaContext, from: ReplicaId, request: Request, sender_will_run_it: bool) {
         if !cx.leads() || !cx.access().takes(&request) {
             return self.on_members_request(cx, from, request);
         }
         let (id, now, weight) = (request.id(), cx.clock.request_time(), pool::weight(&request));
         if self.is_due(cx, &request)
             && self.waste.may_forward(from, now)
-            && !is_coming
-            && !cx.applied.holds(id)
+            && !sender_will_run_it
+            && !cx.apply_queue.holds(id)
             && self.timer.may_forward(from)
             && self.pool.add_forwarded(from, request)
         {

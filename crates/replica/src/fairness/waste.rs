@@ -189,10 +189,13 @@ impl Waste {
 
     fn count_work(&mut self, &Ran { time, costs, primary, .. }: &Ran<'_>) -> bool {
         let at_work = self.at_work.into_iter().flatten().filter(|(_, at)| time.abs_diff(*at) <= AT_WORK);
-        let in_the_way = costs.costly_keys().filter(|key| at_work.clone().any(|(other, _)| other != *key));
+        let in_the_way = costs.costly_keys().filter(|(key, _)| at_work.clone().any(|(other, _)| other != *key));
         let mut too_often = false;
-        for key in in_the_way.map(Some).chain(costs.overrun.then_some(None)) {
-            key.into_iter().for_each(|key| _ = self.costly_keys.charge(key, COSTLY_BLOCK, time));
+        for costly in in_the_way.map(Some).chain(costs.overrun.then_some(None)) {
+            let key = costly.map(|(key, _)| key);
+            if let Some((key, times)) = costly {
+                self.costly_keys.charge(key, times * COSTLY_BLOCK, time);
+            }
             too_often |= primary.is_some() && self.costly_under_primary.charge(key, COSTLY_BLOCK, time);
         }
         too_often

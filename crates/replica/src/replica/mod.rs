@@ -13,7 +13,7 @@ macro_rules! context {
             leadership: $replica.leadership,
             settings: &$replica.settings,
             epochs: &$replica.epochs,
-            applied: &$replica.applied,
+            apply_queue: &$replica.apply_queue,
             clock: &$replica.clock,
             core: &mut *$replica.core,
             fetch_limiter: &mut $replica.fetch_limiter,
@@ -69,7 +69,7 @@ pub struct Replica {
     scheduler: RequestScheduler,
     core: Box<dyn Consensus>,
     durability: Durability,
-    applied: ApplyQueue,
+    apply_queue: ApplyQueue,
     checkpoints: Checkpoints,
     retention: Retention,
     sync: StateSync,
@@ -121,14 +121,14 @@ impl Replica {
     pub fn new(config: ReplicaConfig, recovered: RecoveredState) -> Self {
         let ReplicaConfig { epoch_chain, id, key, settings } = config;
         let RecoveredState { records, nonce, head, missing, access, known_versions } = recovered;
-        let applied = ApplyQueue::new(head, access);
-        let epochs = Epochs::restore(id, key, epoch_chain, &records, &applied);
+        let apply_queue = ApplyQueue::new(head, access);
+        let epochs = Epochs::restore(id, key, epoch_chain, &records, &apply_queue);
         let evidence = BTreeMap::from_iter(records.iter().filter_map(|record| match record {
             Record::Evidence(evidence) => Some((evidence.charge(), evidence.clone())),
             _ => None,
         }));
         let members = epochs.members().clone();
-        let core = quorate_consensus::follower(&members, head.height);
+        let core = quorate_consensus::learner(&members, head.height);
         let mut replica = Self {
             settings,
             known_versions,
@@ -140,7 +140,7 @@ impl Replica {
             scheduler: RequestScheduler::new(&settings, head.height),
             core,
             durability: Durability::restore(records, nonce, &epochs, settings.ignores_echoes),
-            applied,
+            apply_queue,
             checkpoints: Checkpoints::default(),
             retention: Retention::default(),
             sync: StateSync::new(missing),
@@ -159,7 +159,7 @@ impl Replica {
         replica
     }
 
-    /// A faulty leader of a test can change each batch that it is about to propose.
+    /// Delivers, proposes, replies and starts a write. `change` lets a faulty leader of a test alter its batches.
     pub fn finish_turn_proposing(&mut self, now: Now, mut change: impl FnMut(Batch) -> Batch) -> Vec<Action> {
         if !self.outbox.is_halted() {
             let now = self.read_clock(now);
@@ -185,14 +185,20 @@ impl Replica {
         self.fetch_limiter.tick();
         self.scheduler.tick(context!(self));
         self.clients.tick(context!(self));
-        let (executed, executing) = (self.applied.head().height, self.applied.len() > 0);
+        let (executed, executing) = (self.apply_queue.head().height, self.apply_queue.len() > 0);
         if self.core_may_run() {
             let (oldest, stalled_locally) = (self.scheduler.timed_request(), self.is_stalled_locally());
             self.core.tick(PendingWork { oldest, stalled_locally, executing, executed }, now);
         }
         self.checkpoints.tick(context!(self), self.sync.peers());
         self.sync.tick_catch_up(context!(self), self.checkpoints.offered());
-        self.epochs.tick(self.sync.peers(), &self.applied, self.core.stable().is_some(), self.ticks, &mut self.outbox);
+        self.epochs.tick(
+            self.sync.peers(),
+            &self.apply_queue,
+            self.core.stable().is_some(),
+            self.ticks,
+            &mut self.outbox,
+        );
         self.ask_to_rejoin();
         self.health.tick(
             self.durability.gate().writing(),
@@ -275,7 +281,7 @@ impl Replica {
             PeerMessage::Forward(request) => self.on_forward(from, request),
             PeerMessage::Body(slot, batch) => self.on_body(slot, batch),
 
-            // A replayed vote of its own may be of a state that a rollback has taken from it.
+            // Its own CHECKPOINT, replayed by a peer, may be of a state that a rollback has lost.
             PeerMessage::Checkpoint(vote) if vote.signer == self.epochs.id() => self.outbox.note(Event::Stale),
             PeerMessage::Checkpoint(vote) => {
                 let evidence = self.checkpoints.on_vote(context!(self), vote);
@@ -303,13 +309,13 @@ impl Replica {
             }
 
             PeerMessage::Closing(vote) => {
-                let proof = self.epochs.on_closing(vote, &self.applied);
+                let proof = self.epochs.on_closing(vote, &self.apply_queue);
                 self.extend_epoch_chain(proof.as_slice());
             }
-            PeerMessage::EpochChanges(page) if self.epochs.take_try(from) => {
+            PeerMessage::EpochChanges(page) if self.epochs.may_verify_from(from) => {
                 self.extend_epoch_chain(&page.epoch_changes)
             }
-            PeerMessage::Retirement(retirement) if self.epochs.take_try(from) => self.retire(retirement),
+            PeerMessage::Retirement(retirement) if self.epochs.may_verify_from(from) => self.retire(retirement),
 
             PeerMessage::Stamp(stamp) => self.durability.on_stamp(from, stamp, None, false),
             PeerMessage::Announce { stamp, replaces } => self.durability.on_stamp(from, stamp, replaces, true),
@@ -351,10 +357,10 @@ impl Replica {
     }
 
     fn on_forward(&mut self, from: ReplicaId, request: Request) {
-        // One that the backup has run is proposed again: it may have forgotten that, and would depose the leader.
+        // If the backup is past the block that ran it, it is proposed again, or the backup's timer would depose the leader.
         let its_height = self.peer_heights().find(|(peer, _)| *peer == from).map_or(0, |(_, height)| height);
-        let is_coming = self.clients.answered_at(request.id()).is_some_and(|height| height > its_height);
-        self.scheduler.on_forward(context!(self), from, request, is_coming);
+        let sender_will_run_it = self.clients.answered_at(request.id()).is_some_and(|height| height > its_height);
+        self.scheduler.on_forward(context!(self), from, request, sender_will_run_it);
     }
 
     fn on_body(&mut self, slot: Height, batch: Batch) {
@@ -372,20 +378,20 @@ impl Replica {
         {
             let from_client = self.scheduler.decided(&decided.batch);
             self.fetch_limiter.chain_grew(decided.batch.size());
-            let asks_for_checkpoint = self.applied.push(Pending { decided, from_client }, &mut self.outbox);
+            let asks_for_checkpoint = self.apply_queue.push(Pending { decided, from_client }, &mut self.outbox);
             self.checkpoints.delivered(context!(self), asks_for_checkpoint);
         }
     }
 
     fn is_stalled_locally(&self) -> bool {
-        self.applied.is_full()
+        self.apply_queue.is_full()
             || self.sync.awaits_snapshot()
             || self.sync.repair().blocks_execution()
-            || self.applied.may_end(self.epochs.members().epoch())
+            || self.apply_queue.may_end_epoch(self.epochs.members().epoch())
     }
 
     fn on_executed(&mut self, block: Arc<Block>, access: Arc<AccessControl>) {
-        let (ran, before) = self.applied.executed(block.header.body, access);
+        let (ran, before) = self.apply_queue.executed(block.header.body, access);
         self.scheduler.executed(context!(self), &block, &ran, &before);
         self.clients.executed(block);
         self.follow_epochs();
@@ -446,8 +452,8 @@ impl Replica {
 
     /// Returns the time as the core is to see it.
     fn read_clock(&mut self, now: Now) -> Now {
-        let access = self.applied.access();
-        let chain = ChainTime { time: access.time_of(self.applied.head()), offset: access.clock_offset() };
+        let access = self.apply_queue.access();
+        let chain = ChainTime { time: access.time_of(self.apply_queue.head()), offset: access.clock_offset() };
         self.wall = now.wall;
         self.clock.advance(now, chain, access.members());
         self.clock.now()

@@ -38,7 +38,7 @@ impl Replica {
     }
 
     pub(super) fn report_disk(&mut self) {
-        let access = self.applied.access();
+        let access = self.apply_queue.access();
         if access.members().version() >= 2
             && self.may_vote()
             && self.keeps_pace()

@@ -29,7 +29,7 @@ pub struct Footprint {
 
 impl Replica {
     pub fn access(&self) -> &Arc<AccessControl> {
-        self.applied.access()
+        self.apply_queue.access()
     }
 
     pub fn peer_set(&self) -> &Arc<PeerSet> {
@@ -55,7 +55,7 @@ impl Replica {
 
     /// One that does not vote always trails a busy cluster by a few ticks, however many blocks that is.
     pub(super) fn keeps_pace(&self) -> bool {
-        self.applied.delivered() >= self.health.earlier_goal().unwrap_or(self.catch_up_goal())
+        self.apply_queue.delivered() >= self.health.earlier_goal().unwrap_or(self.catch_up_goal())
     }
 
     fn voters_heard(&self) -> usize {
@@ -73,7 +73,7 @@ impl Replica {
 
     fn is_catching_up(&self) -> bool {
         let far =
-            self.applied.delivered() + 3 * self.epochs.members().rules().checkpoint_interval < self.catch_up_goal();
+            self.apply_queue.delivered() + 3 * self.epochs.members().rules().checkpoint_interval < self.catch_up_goal();
         self.epochs.duty() == Duty::Behind
             || self.sync.awaits_snapshot()
             || (far && (self.epochs.is_voter() || !self.keeps_pace()))
@@ -95,7 +95,7 @@ impl Replica {
             (unconfirmed && self.durability.doubt() == Some(Doubt::Copied), Hindrance::Copied),
             (unconfirmed && in_touch + 1 >= self.epochs.members().faults().quorum(), Hindrance::Unconfirmed),
             (!self.hears_a_quorum(), Hindrance::NoQuorum),
-            (self.applied.has_ended(self.epochs.members().epoch()), Hindrance::Closing),
+            (self.apply_queue.has_ended(self.epochs.members().epoch()), Hindrance::Closing),
             (self.is_catching_up(), Hindrance::CatchingUp),
             (self.epochs.duty() == Duty::Rejoining, Hindrance::Rejoining),
             (self.health.doubts_a_clock(self.ticks), Hindrance::Clock),
@@ -125,8 +125,8 @@ impl Replica {
             hindrance: self.hindrance(),
             time: self.wall,
             leadership: self.core.leadership(),
-            height: self.applied.head().height,
-            head: self.applied.head().digest(),
+            height: self.apply_queue.head().height,
+            head: self.apply_queue.head().digest(),
             stable_checkpoint: self.core.stable_height(),
             first_block: self.missing_blocks().end(),
             voters_heard: self.voters_heard() as u16,
@@ -168,7 +168,7 @@ impl Replica {
             pool_requests,
             pool_bytes,
             gated_messages: self.durability.gate().held(),
-            backlog: self.applied.len(),
+            backlog: self.apply_queue.len(),
             waiters,
             reads,
             queries,

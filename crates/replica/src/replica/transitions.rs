@@ -22,8 +22,8 @@ impl Replica {
 
     /// Whenever the state or the epoch chain has moved.
     pub(super) fn follow_epochs(&mut self) {
-        if self.epochs.contradicts(self.applied.head()) {
-            return self.outbox.halt(Divergence::FromQuorum(self.applied.head().height));
+        if self.epochs.contradicts(self.apply_queue.head()) {
+            return self.outbox.halt(Divergence::FromQuorum(self.apply_queue.head().height));
         }
         // An old copy that was put back rejoins. The old folder itself may be on a host that has been replaced.
         match self.durability.is_superseded(self.last_rejoin()) {
@@ -31,7 +31,7 @@ impl Replica {
             true => return self.outbox.halt(Divergence::Superseded),
             false => {}
         }
-        let members = self.epochs.reached(&self.applied);
+        let members = self.epochs.reached(&self.apply_queue);
         if self.halt_if_outdated(&members) {
             return;
         }
@@ -39,7 +39,7 @@ impl Replica {
         if (members.epoch(), duty) != (self.epochs.members().epoch(), self.epochs.duty()) {
             self.enter(members, duty);
         }
-        if let Some(proof) = self.epochs.close(&self.applied, &mut self.outbox) {
+        if let Some(proof) = self.epochs.close(&self.apply_queue, &mut self.outbox) {
             self.extend_epoch_chain(&[proof]);
         }
     }
@@ -50,17 +50,17 @@ impl Replica {
     }
 
     pub(super) fn last_rejoin(&self) -> Option<Rejoin> {
-        self.applied.last_rejoin(self.epochs.id())
+        self.apply_queue.last_rejoin(self.epochs.id())
     }
 
     pub(super) fn duty_in(&self, members: &Membership) -> Duty {
         let eligibility = self.durability.eligibility(members, self.epochs.id(), self.last_rejoin());
-        self.epochs.duty_in(members, self.applied.head().height, eligibility)
+        self.epochs.duty_in(members, self.apply_queue.head().height, eligibility)
     }
 
     /// Drops the core and makes a new one, so that neither core knows of epochs.
     pub(super) fn enter(&mut self, members: Arc<Membership>, duty: Duty) {
-        let (epoch, delivered) = (members.epoch(), self.applied.delivered());
+        let (epoch, delivered) = (members.epoch(), self.apply_queue.delivered());
         if self.epochs.enter(members.clone(), duty, self.ticks) {
             // Clients believe only the newest epoch, so a retry is answered from a new block.
             self.clients.forget_outcomes();
@@ -74,7 +74,7 @@ impl Replica {
                 delivered,
                 records,
             ),
-            None => quorate_consensus::follower(&members, delivered),
+            None => quorate_consensus::learner(&members, delivered),
         };
         self.checkpoints = Checkpoints::default();
         self.checkpoints.request(context!(self));
@@ -131,9 +131,9 @@ impl Replica {
     pub(super) fn on_installed(&mut self, installed: Option<(Header, Arc<AccessControl>)>) {
         self.sync.on_installed(context!(self), installed.as_ref().map(|(header, _)| header.height));
         let Some((header, access)) = installed else { return };
-        let skipped = header.height > self.applied.head().height;
+        let skipped = header.height > self.apply_queue.head().height;
         self.core.skip_to(header.height);
-        for batch in self.applied.installed(header, access, &mut self.outbox) {
+        for batch in self.apply_queue.installed(header, access, &mut self.outbox) {
             self.scheduler.covered(&batch);
         }
         if skipped {

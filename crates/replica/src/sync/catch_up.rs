@@ -31,7 +31,7 @@ pub struct CatchUp {
 
 /// A cluster that carries on for another starts from a state, and no block of its own leads there.
 fn lacks_origin(cx: &ReplicaContext) -> bool {
-    cx.applied.delivered() < cx.epochs.chain().first().start()
+    cx.apply_queue.delivered() < cx.epochs.chain().first().start()
 }
 
 impl CatchUp {
@@ -44,11 +44,11 @@ impl CatchUp {
     }
 
     pub fn needs_snapshot(&mut self, cx: &ReplicaContext, peers: &SyncPeers) -> bool {
-        let gap = cx.catch_up_goal().saturating_sub(cx.applied.delivered());
+        let gap = cx.catch_up_goal().saturating_sub(cx.apply_queue.delivered());
         let least = self.least_gap.map_or(gap, |least| least.min(gap));
         self.least_gap = (gap > 0).then_some(least);
         let losing_ground = gap > least + MAX_LOST_INTERVALS * cx.members().rules().checkpoint_interval;
-        let stuck = self.lacks_next_block(cx) && !peers.someone_serves(cx.applied.delivered() + 1);
+        let stuck = self.lacks_next_block(cx) && !peers.someone_serves(cx.apply_queue.delivered() + 1);
         // Nobody waits for a learner, so it checks every block that it can still get.
         let awaited = cx.epochs.chain().newest().is_voter(cx.id());
         gap > 0 && (stuck || lacks_origin(cx) || (awaited && (losing_ground || gap > MAX_REPLAYED_BLOCKS)))
@@ -65,7 +65,7 @@ impl CatchUp {
     pub fn fetch_blocks(&mut self, cx: &mut ReplicaContext, peers: &mut SyncPeers) {
         if self.may_fetch && !cx.epoch_may_be_over() && !lacks_origin(cx) && self.lacks_next_block(cx) {
             self.may_fetch = false;
-            let from = cx.applied.delivered() + 1;
+            let from = cx.apply_queue.delivered() + 1;
             let anchor = cx.epochs.chain().change_from(from).map(|change| change.closing.body.height);
             if let Some(source) = peers.choose(from, anchor.unwrap_or(cx.core.stable_height())) {
                 cx.outbox.send(source, PeerMessage::Fetch(Fetch::Blocks { from, anchor }));
@@ -104,7 +104,8 @@ impl CatchUp {
         let full = blocks.len() == MAX_FETCHED_BLOCKS || bytes >= MAX_BATCH_BYTES;
         let served = span.as_ref().is_some_and(|span| span.contains(&asked) && (full || *span.end() >= goal));
         peers.answered(source, served);
-        if let Some(span) = span.filter(|span| span.contains(&(cx.applied.delivered() + 1)) && self.fetched.is_empty())
+        if let Some(span) =
+            span.filter(|span| span.contains(&(cx.apply_queue.delivered() + 1)) && self.fetched.is_empty())
         {
             cx.outbox.note(match blocks[0].proof {
                 Proof::History => Event::HistoryFetched { source, height: *span.end() },
@@ -115,7 +116,7 @@ impl CatchUp {
     }
 
     pub fn next_fetched(&mut self, cx: &mut ReplicaContext) -> Option<CertifiedBatch> {
-        while self.fetched.pop_front_if(|block| block.slot <= cx.applied.delivered()).is_some() {}
+        while self.fetched.pop_front_if(|block| block.slot <= cx.apply_queue.delivered()).is_some() {}
         let block = self.fetched.pop_front()?;
         // Slots beyond an epoch's last block were decided too, and are void.
         let void = |epoch| epoch != cx.members().epoch() || cx.epochs.chain().is_over(epoch);

@@ -110,7 +110,10 @@ impl Repair {
     }
 
     pub fn holdings(&self, cx: &ReplicaContext) -> PeerMessage {
-        PeerMessage::Holdings { height: cx.applied.head().height, missing: self.missing().coarsened(MAX_REPORTED_GAPS) }
+        PeerMessage::Holdings {
+            height: cx.apply_queue.head().height,
+            missing: self.missing().coarsened(MAX_REPORTED_GAPS),
+        }
     }
 
     pub fn on_holdings(&mut self, from: ReplicaId, height: Height, missing: HeightSet) {
@@ -134,7 +137,7 @@ impl Repair {
 
     /// With `None`, the run did not verify. An idle cluster is not made to wait.
     pub fn on_backfilled(&mut self, cx: &mut ReplicaContext, stored: Option<RangeInclusive<Height>>) {
-        let head = cx.applied.head().height;
+        let head = cx.apply_queue.head().height;
         let idle = std::mem::replace(&mut self.head_at_last_run, head) == head;
         let rest = if cx.fetch_limiter.is_busy() { BUSY_BACKFILL_REST } else { Ticks::from(!idle) };
         let Some(source) = self.backfill.finish(stored.is_some(), rest) else { return };
@@ -160,7 +163,7 @@ impl Repair {
 
 /// The lowest and the highest.
 fn wanted_blocks(cx: &ReplicaContext) -> (Height, Height) {
-    let head = cx.applied.head().height;
+    let head = cx.apply_queue.head().height;
     (cx.settings.retain_blocks.map_or(1, |kept| (head + 1).saturating_sub(kept)), head)
 }
 

@@ -40,8 +40,8 @@ pub struct StateTransfer {
 /// After a repair, the worker runs its own blocks above the snapshot again.
 fn lowest_useful_snapshot(cx: &ReplicaContext, repair: &Repair) -> Height {
     match repair.state_is_damaged() {
-        true => (repair.missing().end() - 1).min(cx.applied.head().height),
-        false => cx.applied.delivered() + 1,
+        true => (repair.missing().end() - 1).min(cx.apply_queue.head().height),
+        false => cx.apply_queue.delivered() + 1,
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{Block, ConnectionId, Fetch, PeerMessage};
 #[derive(Clone, Debug)]
 pub enum Job {
     Execute(CertifiedBatch),
-    /// With the epoch of its barrier, which says how many answers a client needs. The state may be past it.
+    /// With the epoch of its read index, which says how many answers a client needs. The state may be past it.
     Read(ConnectionId, Request, Epoch),
     Answer {
         connection: ConnectionId,

@@ -150,7 +150,7 @@ impl<D: Disk> Worker<D> {
             }
             Job::Install(offer) => self.install(*offer),
             Job::Prune { blocks, snapshots } => {
-                let below = self.snapshots.tidy(snapshots).map_or(blocks, |needed| needed.min(blocks));
+                let below = self.snapshots.prune(snapshots).map_or(blocks, |needed| needed.min(blocks));
                 if below > self.disk.missing().skip(1) {
                     self.prune(below)?;
                 }
@@ -301,8 +301,8 @@ impl<D: Disk> Worker<D> {
 
     fn scrub(&mut self) -> Result<Done, StoreError> {
         let mut scrub = self.scrub.take().unwrap_or_else(|| Scrub::begin(self.snapshots.newest(), self.head().height));
-        let epoch_change = scrub.step_state(&self.disk);
-        if self.unless_damaged(epoch_change, StateCondition::Damaged)? == Some(false) {
+        let step = scrub.step_state(&self.disk);
+        if self.unless_damaged(step, StateCondition::Damaged)? == Some(false) {
             self.state = StateCondition::Unusable;
         }
         scrub.step_blocks(&mut self.disk)?.into_iter().try_for_each(|height| self.give_up_block(height))?;

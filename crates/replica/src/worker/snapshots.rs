@@ -60,7 +60,7 @@ impl<D: Disk> SnapshotRegistry<D> {
     }
 
     /// Once in each view timeout. Returns the first block that a peer still needs, if any does.
-    pub fn tidy(&mut self, offered: Height) -> Option<Height> {
+    pub fn prune(&mut self, offered: Height) -> Option<Height> {
         self.offered = offered;
         self.snapshots.retain(|&height, _| height >= offered);
         self.leases.retain(|_, lease| {

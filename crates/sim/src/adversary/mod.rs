@@ -95,7 +95,7 @@ pub enum Kind {
 
 trait Adversary: Send {
     /// False hides the input from the honest replica.
-    fn hear(&mut self, _input: &Input, _rogue: &mut FaultyReplica) -> bool {
+    fn hear(&mut self, _input: &Input, _faulty: &mut FaultyReplica) -> bool {
         true
     }
 

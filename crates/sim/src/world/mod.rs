@@ -46,7 +46,7 @@ pub struct World {
     /// These two are as of the latest block that any replica has run.
     pub members: Arc<Membership>,
     pub governance: Governance,
-    /// As far as any replica has the steps.
+    /// As far as any replica has the epoch change proofs.
     pub epoch_chain: EpochChain,
     pub(super) operator: Operator,
     pub now: Millis,

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use quorate_replica::execution::{amended, presence};
+use quorate_replica::execution::{amended, required_signers};
 use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{Change, Proposal, RequestId, SYSTEM, SystemOp};
 use quorate_types::proof::EpochChain;
@@ -54,8 +54,9 @@ impl World {
         let proposal =
             Proposal { cluster: self.members.cluster(), serial: self.governance.serial, expiry: None, change };
         let next = amended(&self.members, self.governance.highest_id, &proposal.change).ok();
-        let next = next.filter(|next| self.members.version() >= 2 && presence::needs_voters(&self.members, next));
-        let needed = next.as_ref().map(presence::needed_keys).unwrap_or_default();
+        let next =
+            next.filter(|next| self.members.version() >= 2 && required_signers::needs_voters(&self.members, next));
+        let needed = next.as_ref().map(required_signers::needed_keys).unwrap_or_default();
         let keys = (0..self.plan.roles.len()).flat_map(|id| [key("replica", id), key("next replica", id)]);
         let signers = keys.filter(|key| needed.contains(&key.public())).chain([self.users[ADMIN].key.clone()]);
         let approvals = signers.map(|key| proposal.approve(&key)).collect();

@@ -171,7 +171,7 @@ fn a_replica_that_missed_several_epochs_follows_by_blocks_or_by_snapshot() {
     }
 }
 
-/// A step from the first epoch to one in which replica 0 is alone.
+/// An epoch change proof from the first epoch to one in which replica 0 is alone.
 fn coup(stage: &Stage, signers: &[usize]) -> EpochChangeProof {
     let first = stage.world.epoch_chain.first();
     let mut next = first.charter().clone();

@@ -63,9 +63,9 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(0), ..ProptestConfig::default() })]
 
     #[test]
-    fn a_set_of_heights_behaves_as_a_set(epoch_changes in prop::collection::vec((any::<bool>(), 1..40u64, 0..6u64), 0..30)) {
+    fn a_set_of_heights_behaves_as_a_set(steps in prop::collection::vec((any::<bool>(), 1..40u64, 0..6u64), 0..30)) {
         let (mut set, mut model) = (HeightSet::default(), BTreeSet::<Height>::new());
-        for (inserts, first, length) in epoch_changes {
+        for (inserts, first, length) in steps {
             if inserts {
                 set.insert(first..=first + length - 1);
                 model.extend(first..first + length);

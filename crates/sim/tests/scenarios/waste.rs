@@ -96,6 +96,15 @@ fn a_costly_client_gets_a_few_blocks_a_second_beside_others_and_deposes_nobody()
 }
 
 #[test]
+fn a_client_with_large_results_gets_a_few_mib_a_second_beside_others() {
+    let mut stage = Stage::new(4);
+    store_large_value(&mut stage);
+    writes_in(&mut stage, 3 * T, |stage| attack(stage, &EVERYONE, 60_000, 16, &get_large_value()));
+    let mib = bytes_in_blocks(&stage) / MIB;
+    assert!((16..=48).contains(&mib) && complaints(&stage).is_empty(), "{mib}, {:?}", complaints(&stage));
+}
+
+#[test]
 fn a_primary_that_orders_made_up_keys_is_replaced_at_its_first_block() {
     let mut stage = Stage::planned(with_liar(4, 0, Kind::Rubbish));
     stage.write(1);

@@ -2,7 +2,7 @@
 
 mod charter;
 mod genesis;
-mod size;
+mod message_size;
 
 use std::fmt;
 use std::sync::Arc;

@@ -37,11 +37,11 @@ impl BatchBuilder {
         // Signatures are covered too: whoever fetches a batch by digest gets the very bytes that were checked.
         let sealed: Vec<_> = self.requests.iter().map(|request| (request.id(), request.signature())).collect();
         let digest = Digest::of(Domain::Batch, codec::encode(&(proposer, time, sealed)).as_slice());
-        Batch(Arc::new(Sealed { proposer, time, requests: self.requests, bytes: self.bytes, digest }))
+        Batch(Arc::new(Inner { proposer, time, requests: self.requests, bytes: self.bytes, digest }))
     }
 }
 
-struct Sealed {
+struct Inner {
     proposer: ReplicaId,
     time: Millis,
     requests: Vec<Request>,
@@ -51,7 +51,7 @@ struct Sealed {
 
 /// Cheap to clone. Its digest is computed from its content, never taken from the wire.
 #[derive(Clone)]
-pub struct Batch(Arc<Sealed>);
+pub struct Batch(Arc<Inner>);
 
 impl Batch {
     /// What a new view puts in a slot where nothing prepared. Everyone can make it, so it is never sent.

@@ -24,7 +24,7 @@ impl Verifiable for &EpochChangeProof {
     }
 }
 
-/// A page of steps. With none, it only says that there are some to ask for.
+/// A page of epoch change proofs. With none, it only says that there are some to ask for.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub struct EpochChanges {
     /// The newest epoch that the sender knows.

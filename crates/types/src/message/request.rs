@@ -173,7 +173,7 @@ impl Content {
     }
 }
 
-struct Sealed {
+struct Inner {
     content: Content,
     signature: Signature,
     id: RequestId,
@@ -181,7 +181,7 @@ struct Sealed {
 
 /// Cheap to clone. Its id is computed from its content, never taken from the wire.
 #[derive(Clone)]
-pub struct Request(Arc<Sealed>);
+pub struct Request(Arc<Inner>);
 
 impl Request {
     /// The encoded size of a request with no operations.
@@ -197,7 +197,7 @@ impl Request {
 
     fn header_proof(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
         let id = RequestId { expiry: content.expiry, digest: Digest::of(Domain::Request, &content) };
-        Self(Arc::new(Sealed { content, signature: signature(&id.digest), id }))
+        Self(Arc::new(Inner { content, signature: signature(&id.digest), id }))
     }
 
     pub fn id(&self) -> RequestId {

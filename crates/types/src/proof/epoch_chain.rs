@@ -1,6 +1,6 @@
 //! A cluster's epochs, each vouched for by the one before it.
 //!
-//! Whoever holds one trusts the keys of its pinned epoch, and of those after it. The earlier steps only
+//! Whoever holds one trusts the keys of its pinned epoch, and of those after it. The earlier proofs only
 //! tie that epoch to the genesis, and are handed on to those who have pinned an earlier one.
 
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::membership::Membership;
 use crate::message::{EpochChangeProof, EpochChanges, Header};
 use crate::{Epoch, Height};
 
-/// A step that changes no charter only says where an epoch began. That matters for the last two.
+/// A proof that changes no charter only says where an epoch began. That matters for the last two.
 const RECENT_CHANGES: usize = 2;
 
 /// Cheap to clone.
@@ -96,7 +96,7 @@ impl EpochChain {
         }
     }
 
-    /// Takes the steps beyond the newest epoch, up to the first that is unsound.
+    /// Takes the proofs beyond the newest epoch, up to the first that is unsound.
     pub fn extend<'a>(&mut self, epoch_changes: impl IntoIterator<Item = &'a EpochChangeProof>) -> Result<(), Invalid> {
         epoch_changes.into_iter().try_for_each(|epoch_change| {
             match epoch_change.closing.epoch < self.newest().epoch() {
@@ -106,7 +106,7 @@ impl EpochChain {
         })
     }
 
-    /// With the steps that a file brings to show who signed it in this epoch. None of them goes unchecked.
+    /// With the proofs that a file brings to show who signed it in this epoch. None of them goes unchecked.
     pub fn extended_to(&self, epoch: Epoch, epoch_changes: &[EpochChangeProof]) -> Result<Self, Invalid> {
         let mut extended = self.clone();
         let ends = epoch_changes.iter().map(|epoch_change| epoch_change.closing.epoch).chain([epoch]);
@@ -147,7 +147,7 @@ impl EpochChain {
         self.later.iter().map(|proved| &*proved.epoch_change)
     }
 
-    /// The steps that it takes to get from the genesis to the keys of this epoch.
+    /// The proofs that it takes to get from the genesis to the keys of this epoch.
     pub fn changes_through(&self, epoch: Epoch) -> Vec<EpochChangeProof> {
         let needed = self.later.iter().filter(|proved| proved.amends && proved.members.epoch() <= epoch);
         needed.map(|proved| EpochChangeProof::clone(&proved.epoch_change)).collect()
@@ -168,7 +168,7 @@ impl EpochChain {
         sound && page.newest > known && (page.epoch_changes.is_empty() || known > before)
     }
 
-    /// The first step whose header is at or above this height.
+    /// The first proof whose header is at or above this height.
     pub fn change_from(&self, height: Height) -> Option<&EpochChangeProof> {
         self.epoch_changes().find(|epoch_change| epoch_change.closing.body.height >= height)
     }

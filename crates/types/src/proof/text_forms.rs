@@ -1,4 +1,4 @@
-//! Headers, signatures and steps, as receipts, evidence and cluster files all write them.
+//! Headers, signatures and epoch change proofs, as receipts, evidence and cluster files all write them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

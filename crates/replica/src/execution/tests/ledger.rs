@@ -211,8 +211,8 @@ fn any_step() -> impl Strategy<Value = (usize, Op, Millis)> {
     (0..3usize, 0..5u8, 0..6u8, legs, prop::option::of(1..9u64), 0..3u64).prop_map(
         |(client, kind, id, legs, hold, pause)| {
             let id = id.to_string();
-            let leg = |transfer: Transfer, (epoch_change, amount)| {
-                transfer.leg(ACCOUNTS[client], ACCOUNTS[(client + epoch_change) % 3usize], amount)
+            let leg = |transfer: Transfer, (step, amount)| {
+                transfer.leg(ACCOUNTS[client], ACCOUNTS[(client + step) % 3usize], amount)
             };
             let mut transfer = legs.into_iter().fold(Transfer::new(&id), leg);
             transfer.hold = hold;
@@ -230,9 +230,9 @@ fn any_step() -> impl Strategy<Value = (usize, Op, Millis)> {
 
 #[test]
 fn money_sums_to_zero_and_every_balance_and_reserve_matches_the_transfers() {
-    let property = |epoch_changes: Vec<(usize, Op, Millis)>| {
+    let property = |steps: Vec<(usize, Op, Millis)>| {
         let mut bank = Bank::new();
-        for (client, op, pause) in epoch_changes {
+        for (client, op, pause) in steps {
             bank.ask(client, op);
             bank.0.wait(pause);
         }
