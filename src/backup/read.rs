@@ -9,7 +9,7 @@ use quorate_types::crypto::{Certificate, Claim, Claims, Digest, Invalid, Stateme
 use quorate_types::membership::Origin;
 use quorate_types::message::{Checkpoint, EpochChangeProof, Offer, StateEntry};
 use quorate_types::proof::{Block, Chain, EpochChain, HeaderProof, Run};
-use quorate_types::{Height, ReplicaId, codec};
+use quorate_types::{Epoch, Height, ReplicaId, codec};
 
 use super::{ChainFrame, Contents, FORMAT, MAGIC, Preamble, Tally, Testimony};
 use crate::audit::AuditError;
@@ -174,7 +174,8 @@ impl<R: Read> Backup<R> {
                     run.1.push(block);
                 }
                 ChainFrame::Path(path) => {
-                    let anchor = Certificate { epoch: 0, body: self.offer().header, signatures: BTreeMap::new() };
+                    let anchor =
+                        Certificate { epoch: Epoch::FIRST, body: self.offer().header, signatures: BTreeMap::new() };
                     let proved = chain.end_with(&HeaderProof { anchor, path });
                     proved.map_err(|_| damaged(format_args!("its blocks up to {last} do not lead to its state")))?;
                     return sink.blocks(run.0, &run.1).map(|()| last);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use quorate_client::atomic_file::create_folder;
-use quorate_types::Address;
+use quorate_types::{Address, Epoch};
 use serde_json::json;
 
 use super::files::{advise, cannot_write, load_cluster, load_key, quoted, read_text, require_absent, write_public};
@@ -85,7 +85,7 @@ impl Init {
         let settings = settings.map_err(advise("Nothing was written"))?;
 
         // Only a founder can be sure that its key has never voted. Anyone else has the cluster prove that.
-        let founder = members.epoch() == 0 && members.is_voter(id);
+        let founder = members.epoch() == Epoch::FIRST && members.is_voter(id);
         let records = Vec::from_iter((!founder).then(rejoining));
         let folder = NewDataDir::begin(&data, Owner { cluster: members.tag(), id }, &records)?;
         match (&self.from_backup, members.genesis().origin) {

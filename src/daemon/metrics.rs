@@ -214,8 +214,8 @@ impl Gauges {
     }
 
     fn of_progress(&self, reading @ Reading { status, faults, .. }: &Reading) {
-        self.one("epoch", "The epoch that the replica is in.", status.epoch);
-        self.one("view", "Its view, or under Paxos its ballot.", status.leadership.view);
+        self.one("epoch", "The epoch that the replica is in.", status.epoch.0);
+        self.one("view", "Its view, or under Paxos its ballot.", status.leadership.view.0);
         self.one("height", "The last block that it has run.", status.height);
         self.one("stable_checkpoint", "The height of its stable checkpoint.", status.stable_checkpoint);
         self.one("first_block", "It holds every block from this one on.", status.first_block);

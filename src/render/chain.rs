@@ -93,6 +93,7 @@ pub struct Verdict {
     /// The header that bears the signatures.
     signed_height: Height,
     /// The epoch whose voters signed it.
+    #[schema(value_type = u64)]
     epoch: Epoch,
     signers: Vec<Witness>,
     rests_on: String,
@@ -143,7 +144,7 @@ pub fn rests_on(epoch_chain: &EpochChain, epoch: Epoch) -> String {
     let weakest = charters.iter().min_by_key(|members| members.faults().weak_quorum()).expect("one charter signed it");
     let (first, last) = (charters[0].epoch(), charters[charters.len() - 1].epoch());
     let span = match charters.len() {
-        1 if first == epoch && epoch == 0 => String::new(),
+        1 if first == epoch && epoch == Epoch::FIRST => String::new(),
         1 => format!(", in epoch {epoch}"),
         _ => format!(
             ". That is epoch {}, the weakest of those from {first} to {last}, whose keys must all hold, retired or not",

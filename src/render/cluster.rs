@@ -15,6 +15,7 @@ pub struct Status {
     pub cluster: String,
     #[schema(value_type = String)]
     pub mode: Mode,
+    #[schema(value_type = u64)]
     pub epoch: Epoch,
     pub replicas: Vec<Replica>,
     /// How many voters, beyond a quorum, answer, can vote and are not cut off. It is null if too few do.
@@ -63,10 +64,12 @@ pub struct Report {
     unwell: bool,
     #[serde(skip)]
     waits: bool,
+    #[schema(value_type = u64)]
     epoch: Epoch,
     /// It does not hear from a quorum of voters.
     pub cut_off: bool,
     pub leader: bool,
+    #[schema(value_type = u64)]
     pub view: View,
     pub height: Height,
     /// How many blocks it is behind a height that an honest voter has reached.

@@ -138,7 +138,7 @@ fn synced() -> WriteOptions {
 }
 
 fn claim(db: &Db, owner: Owner) -> Result<(), StoreError> {
-    Ok(db.put_opt(OWNER_KEY, codec::encode(&owner), &synced()).map_err(store_error)?)
+    db.put_opt(OWNER_KEY, codec::encode(&owner), &synced()).map_err(store_error)
 }
 
 /// False if nobody has claimed the store. An error if anyone else has.

@@ -33,13 +33,13 @@ impl Scratch {
                 None => batch.delete(key),
             }
         }
-        Ok(self.0.write_without_wal(batch).map_err(store_error)?)
+        self.0.write_without_wal(batch).map_err(store_error)
     }
 }
 
 impl StateReader for Scratch {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.0.get(key).map_err(store_error)?)
+        self.0.get(key).map_err(store_error)
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

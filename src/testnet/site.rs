@@ -11,7 +11,7 @@ use quorate_sim::adversary::hog;
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_BATCH_BYTES, MIB};
 use quorate_types::membership::{ClientPolicy, Mode, Rules};
-use quorate_types::{Address, Height, ReplicaId};
+use quorate_types::{Address, Epoch, Height, ReplicaId};
 
 use super::TestnetError;
 use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
@@ -134,7 +134,7 @@ impl Site {
     /// Rewrites the cluster file, as `admin` does.
     pub fn pin(&mut self, later: Cluster) -> Result<(), TestnetError> {
         let (file, draft) = (self.layout.cluster_file(), self.layout.0.join("cluster.toml.new"));
-        fs::write(&draft, later.to_toml() + &later.changes_after(0))?;
+        fs::write(&draft, later.to_toml() + &later.changes_after(Epoch::FIRST))?;
         self.cluster = later;
         Ok(fs::rename(draft, file)?)
     }

@@ -12,12 +12,12 @@ use quorate_replica::PeerMessage;
 use quorate_replica::execution::{Executor, Tip};
 use quorate_sim::world::genesis;
 use quorate_sim::{MemoryDisk, Plan};
-use quorate_types::codec;
 use quorate_types::crypto::{Certificate, Verifiable, Verifier};
 use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{BatchBuilder, Evidence, Header, Operations, Request, ToClient, ToReplica};
 use quorate_types::proof::{Chain, EpochChain, Inclusion, Run};
 use quorate_types::testing::key;
+use quorate_types::{Epoch, codec};
 
 static MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Pbft));
 static PAXOS_MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Paxos));
@@ -46,7 +46,8 @@ pub fn frames(bytes: &[u8]) {
     match canonical::<PeerMessage>(bytes) {
         Some(PeerMessage::EpochChanges(page)) => drop(EpochChain::new(MEMBERS.clone()).follow(&page)),
         Some(PeerMessage::HistoryProof(history_proof)) => {
-            let anchor = |(body, _): &(Header, _)| Certificate { epoch: 0, body: *body, signatures: [].into() };
+            let anchor =
+                |(body, _): &(Header, _)| Certificate { epoch: Epoch::FIRST, body: *body, signatures: [].into() };
             let _ = history_proof.blocks.last().map(|last| history_proof.check(&anchor(last)));
         }
         other => other.into_iter().for_each(verify),

@@ -8,11 +8,11 @@ use quorate::Applications;
 use quorate::backup::Backup;
 use quorate::store::Scratch;
 use quorate_replica::execution::Executor;
-use quorate_types::Duty;
 use quorate_types::codec::encode;
 use quorate_types::membership::Mode;
 use quorate_types::message::{Batch, Header};
 use quorate_types::proof::EpochChain;
+use quorate_types::{Duty, Epoch};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rustix::process::Signal;
@@ -89,7 +89,7 @@ async fn a_backup_that_is_damaged_cut_or_another_clusters_is_refused_and_changes
     }
     lab.start(3);
     lab.serves_as(3, Duty::Voter).await;
-    assert_eq!(lab.level().await.epoch, 0);
+    assert_eq!(lab.level().await.epoch, Epoch::FIRST);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use quorate::config::NodeConfig;
 use quorate::store::{StateStore, VoteStore};
 use quorate_app::{kv, state_key};
 use quorate_types::membership::Mode;
-use quorate_types::{Duty, ReplicaId};
+use quorate_types::{Duty, Epoch, ReplicaId};
 
 use crate::ceremony::{genesis, make_cards, node_init, vacant};
 use crate::lab::{Lab, contents, edit, eventually, offline};
@@ -35,7 +35,7 @@ async fn a_replica_that_lost_its_disk_rejoins_under_load_and_is_then_needed_for_
         lab.kill(1);
         load.progresses().await;
         load.verify(&lab).await;
-        assert_eq!(lab.statuses().await[&2].epoch, 1);
+        assert_eq!(lab.statuses().await[&2].epoch, Epoch(1));
     }
 }
 

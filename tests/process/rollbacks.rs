@@ -7,9 +7,9 @@ use std::process::Command;
 use quorate::config::NodeConfig;
 use quorate::store::VoteStore;
 use quorate_consensus::Record;
-use quorate_types::Duty;
 use quorate_types::membership::Mode;
 use quorate_types::message::{BatchBuilder, Operations, Request};
+use quorate_types::{Duty, Epoch};
 use rustix::process::Signal;
 
 use crate::lab::{Lab, offline, succeed};
@@ -94,7 +94,7 @@ async fn a_write_survives(mode: Mode, mishap: Mishap) {
     all_vote(&lab).await;
     lab.kill(0);
     assert_eq!(lab.cli(&["kv", "get", "k"]).await.text(), "kept\n");
-    assert_eq!(lab.statuses().await[&1].epoch, 1);
+    assert_eq!(lab.statuses().await[&1].epoch, Epoch(1));
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn a_write_that_a_power_cut_tore_is_dropped_on_every_replica_at_once() {
     lab.start_all();
     assert_eq!(lab.client().add("n", 1).await, Ok(2));
     all_vote(&lab).await;
-    assert_eq!(lab.level().await.epoch, 0);
+    assert_eq!(lab.level().await.epoch, Epoch::FIRST);
 }
 
 #[tokio::test]

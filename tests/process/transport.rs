@@ -6,10 +6,10 @@ use quorate::{Client, Error, SecretKey};
 use quorate_consensus::pbft::Message;
 use quorate_net::{CloseReason, DialError, Dialer, Frame, Port};
 use quorate_replica::PeerMessage;
-use quorate_types::codec;
 use quorate_types::crypto::{Digest, Signer};
 use quorate_types::membership::{ClusterTag, Mode};
 use quorate_types::message::{Commit, Operations, Request, ToReplica, Vote};
+use quorate_types::{Epoch, View, codec};
 
 use crate::lab::{Lab, PATIENCE, edit, eventually};
 
@@ -74,9 +74,13 @@ async fn malformed_replayed_and_oversized_frames_are_dropped_and_counted() {
     (0..3).for_each(|id| lab.start(id));
     lab.level().await;
     let members = lab.cluster().members().clone();
-    let commit =
-        Signer::new(&members, 3, key_of(&lab, 3)).sign(Commit(Vote { view: 0, slot: 9, digest: Digest::default() }));
-    let vote = codec::encode(&PeerMessage::Consensus(0, quorate_consensus::Message::Pbft(Message::Commit(commit))));
+    let commit = Signer::new(&members, 3, key_of(&lab, 3)).sign(Commit(Vote {
+        view: View::FIRST,
+        slot: 9,
+        digest: Digest::default(),
+    }));
+    let vote =
+        codec::encode(&PeerMessage::Consensus(Epoch::FIRST, quorate_consensus::Message::Pbft(Message::Commit(commit))));
     let expiry = quorate_client::clock::unix_time() + 60_000;
     let request = codec::encode(&ToReplica::Submit(Request::sign(
         members.cluster(),

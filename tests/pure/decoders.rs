@@ -14,13 +14,13 @@ use quorate_app::ledger;
 use quorate_replica::{Disk, PeerMessage};
 use quorate_sim::Plan;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning};
-use quorate_types::codec;
 use quorate_types::crypto::Verifier;
 use quorate_types::membership::Mode;
 use quorate_types::message::{
     Answer, Change, Header, Operations, Outcome, Proposal, Query, QueryRequest, Replies, SystemOp, ToClient, ToReplica,
 };
 use quorate_types::testing::key;
+use quorate_types::{Epoch, codec};
 
 pub fn seeded(cases: u32) -> TestRunner {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
@@ -54,7 +54,7 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     stage.world.enact(Change::Remove(0));
     stage.run(T);
     let epochs = stage.all_sent().into_iter().find(|sent| matches!(sent, PeerMessage::Closing(_)));
-    let epochs = [epochs.unwrap(), PeerMessage::EpochChanges(stage.world.epoch_chain.page_after(0))];
+    let epochs = [epochs.unwrap(), PeerMessage::EpochChanges(stage.world.epoch_chain.page_after(Epoch::FIRST))];
     // Too recent to have been pruned.
     stage.write(1);
     stage.run(MOMENT);

@@ -105,8 +105,11 @@ impl Archive {
     /// Waits until it has the epoch change proofs to this epoch.
     #[doc(hidden)]
     pub async fn reach(&self, epoch: Epoch) -> Result<Cluster, Error> {
-        if let Some(before) = epoch.checked_sub(1) {
-            self.in_time(async { Ok(self.query_client.while_in(before, std::future::pending::<()>()).await) }).await?;
+        if epoch > Epoch::FIRST {
+            self.in_time(async {
+                Ok(self.query_client.while_in(epoch.previous(), std::future::pending::<()>()).await)
+            })
+            .await?;
         }
         Ok(self.cluster())
     }

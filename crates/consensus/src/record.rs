@@ -54,7 +54,7 @@ impl Record {
 
     pub fn standing(records: &[Self]) -> Standing {
         let stored = records.iter().find_map(|record| if let Self::Standing(its) = record { Some(*its) } else { None });
-        stored.unwrap_or(Standing::Voting(0))
+        stored.unwrap_or(Standing::Voting(Epoch::FIRST))
     }
 
     /// The cluster file outranks stored epoch change proofs that do not follow from it.

@@ -51,7 +51,7 @@ fn median<T: Ord + Copy + Default>(mut values: Vec<T>) -> T {
 }
 
 fn views_entered<'a>(events: impl Iterator<Item = &'a Event>) -> impl Iterator<Item = (Epoch, View)> {
-    let mut current = 0;
+    let mut current = Epoch::FIRST;
     events.filter_map(move |event| match *event {
         Event::EpochEntered { epoch, .. } => {
             current = epoch;

@@ -12,7 +12,7 @@ use quorate_types::membership::Mode;
 use quorate_types::message::{
     Batch, BatchBuilder, Commit, Outcome, PrePrepare, Prepare, Refusal, ReplicaStatus, Request, RequestId, Vote,
 };
-use quorate_types::{Duty, Event, Height, Millis, ReplicaId, View};
+use quorate_types::{Duty, Epoch, Event, Height, Millis, ReplicaId, View};
 
 use crate::world::START_TIME;
 use crate::{Amendment, HostId, Plan, Role, Traffic, World, adversary, check};
@@ -28,7 +28,7 @@ pub struct Stage {
 }
 
 pub fn pbft(message: Message) -> PeerMessage {
-    PeerMessage::Consensus(0, quorate_consensus::Message::Pbft(message))
+    PeerMessage::Consensus(Epoch::FIRST, quorate_consensus::Message::Pbft(message))
 }
 
 pub fn under_paxos(voters: usize) -> Plan {
@@ -200,7 +200,7 @@ impl Stage {
     }
 
     pub fn say_paxos(&mut self, from: HostId, to: &[ReplicaId], message: paxos::Message) {
-        self.world.send(from, to, &PeerMessage::Consensus(0, quorate_consensus::Message::Paxos(message)));
+        self.world.send(from, to, &PeerMessage::Consensus(Epoch::FIRST, quorate_consensus::Message::Paxos(message)));
     }
 
     pub fn propose(&mut self, from: HostId, to: &[ReplicaId], (view, slot): (View, Height), batch: &Batch) -> Vote {

@@ -10,6 +10,7 @@ mod heights;
 pub mod limits;
 pub mod membership;
 pub mod message;
+mod numbers;
 pub mod proof;
 pub mod testing;
 pub mod text;
@@ -20,6 +21,7 @@ pub use address::{Address, Addresses};
 pub use event::{Duty, Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
 pub use heights::HeightSet;
+pub use numbers::{Epoch, View};
 pub use token_bucket::{Quota, Usage};
 pub use versions::{Rulebook, Versions};
 
@@ -35,10 +37,6 @@ pub type WireVersion = u16;
 pub type Nonce = [u8; 16];
 /// A member's number in the cluster file.
 pub type ReplicaId = u16;
-/// A period of one membership and mode. The genesis starts epoch 0.
-pub type Epoch = u64;
-/// A period of one leader. Paxos calls it a ballot.
-pub type View = u64;
 /// A block's place in the chain, and the consensus slot that decides it. The genesis is height 0.
 pub type Height = u64;
 /// Milliseconds: since the Unix epoch for a moment, plain for a length of time.

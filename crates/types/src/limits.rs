@@ -1,5 +1,7 @@
 //! The limits of the protocol and of a replica's tables. `docs/limits.md` lists them for users.
 
+use crate::{Epoch, View};
+
 // Those down to `MAX_VIEW` are part of the formats, and change only with a new version.
 
 pub const KIB: usize = 1024;
@@ -76,7 +78,8 @@ pub const MAX_CHUNK_BYTES: usize = MIB;
 pub const MAX_REPORTED_GAPS: usize = 64;
 
 /// Far beyond any real view, and far from overflow.
-pub const MAX_VIEW: u64 = 1 << 62;
+pub const MAX_VIEW: View = View(1 << 62);
+pub const MAX_EPOCH: Epoch = Epoch(1 << 62);
 
 // The rest bound one replica's memory, and no vote or result depends on them.
 

@@ -15,9 +15,9 @@ use quorate::{Applications, Operation};
 use quorate_consensus::Record;
 use quorate_replica::execution::Executor;
 use quorate_replica::{Disk, recover};
-use quorate_types::codec;
 use quorate_types::membership::{Membership, Mode};
 use quorate_types::testing::key;
+use quorate_types::{Epoch, codec};
 use walkdir::WalkDir;
 
 use crate::lab::{Lab, edit};
@@ -90,7 +90,7 @@ fn documents_are_unchanged(sample: &Path) {
     let text = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
     let cluster = quorate::Cluster::load(sample.join("cluster.toml")).unwrap();
     let epoch_chain = cluster.epoch_chain().clone();
-    assert_eq!(epoch_chain.pinned(), 1);
+    assert_eq!(epoch_chain.pinned(), Epoch(1));
     assert_eq!(cluster_text(epoch_chain.clone(), write::addresses(epoch_chain.first())), text("cluster.toml"));
     assert_eq!(Card::parse(&text("replica.card")).unwrap().to_toml(), text("replica.card"));
     assert_eq!(SignedProposal::parse(&text("proposal.toml")).unwrap().to_toml(), text("proposal.toml"));
@@ -149,5 +149,5 @@ fn cluster_text(
     addresses: std::collections::BTreeMap<quorate_types::ReplicaId, quorate_types::Addresses>,
 ) -> String {
     let cluster = quorate::Cluster::of(chain, addresses);
-    cluster.to_toml() + &cluster.changes_after(0)
+    cluster.to_toml() + &cluster.changes_after(Epoch::FIRST)
 }

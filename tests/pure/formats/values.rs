@@ -11,9 +11,9 @@ use quorate_types::message::{
     Answer, Batch, BatchBuilder, Checkpoint, Content, EpochChangeProof, EpochChanges, Header, Offer, Operations,
     Outcome, PrePrepare, Prepare, Request, Vote,
 };
-use quorate_types::{Addresses, Versions};
+use quorate_types::{Addresses, Epoch, Versions, View};
 
-pub const VOTE: Vote = Vote { view: 3, slot: 4, digest: digest(5) };
+pub const VOTE: Vote = Vote { view: View(3), slot: 4, digest: digest(5) };
 
 pub const fn digest(byte: u8) -> Digest {
     Digest([byte; 32])
@@ -71,12 +71,12 @@ pub fn charter() -> Charter {
 
 /// By replica 1, in epoch 2.
 pub fn signed<T: Statement>(body: T) -> Signed<T> {
-    Signer::new(&members().signing_in(2), 1, key(1)).sign(body)
+    Signer::new(&members().signing_in(Epoch(2)), 1, key(1)).sign(body)
 }
 
 pub fn certified<T: Statement + Clone + PartialEq>(body: T) -> Certificate<T> {
-    let other = Signer::new(&members().signing_in(2), 3, key(3)).sign(body.clone());
-    Certificate::gather(2, &body, &[signed(body.clone()), other], 2).unwrap()
+    let other = Signer::new(&members().signing_in(Epoch(2)), 3, key(3)).sign(body.clone());
+    Certificate::gather(Epoch(2), &body, &[signed(body.clone()), other], 2).unwrap()
 }
 
 pub fn request() -> Request {
@@ -94,7 +94,7 @@ pub fn batch() -> Batch {
 
 pub fn header() -> Header {
     let (batch, results, history, next) = (digest(4), digest(6), digest(7), Some(digest(8)));
-    Header { epoch: 1, height: 2, time: 3, batch, requests: 5, results, history, next, extra: Some(digest(9)) }
+    Header { epoch: Epoch(1), height: 2, time: 3, batch, requests: 5, results, history, next, extra: Some(digest(9)) }
 }
 
 pub fn checkpoint() -> Checkpoint {
@@ -120,11 +120,14 @@ pub fn offer() -> Offer {
 }
 
 pub fn epoch_changes() -> EpochChanges {
-    EpochChanges { newest: 7, epoch_changes: vec![EpochChangeProof { closing: certified(header()), next: charter() }] }
+    EpochChanges {
+        newest: Epoch(7),
+        epoch_changes: vec![EpochChangeProof { closing: certified(header()), next: charter() }],
+    }
 }
 
 pub fn complaint() -> Signed<Complaint> {
-    signed(Complaint { view: 3 })
+    signed(Complaint { view: View(3) })
 }
 
 pub fn prepared() -> Prepared {
@@ -132,9 +135,9 @@ pub fn prepared() -> Prepared {
 }
 
 pub fn view_change() -> Signed<ViewChange> {
-    signed(ViewChange { view: 6, stable: Some(certified(checkpoint())), prepared: vec![prepared()] })
+    signed(ViewChange { view: View(6), stable: Some(certified(checkpoint())), prepared: vec![prepared()] })
 }
 
 pub fn new_view() -> Signed<NewView> {
-    signed(NewView { view: 7, view_changes: vec![view_change()], proposals: vec![signed(PrePrepare(VOTE))] })
+    signed(NewView { view: View(7), view_changes: vec![view_change()], proposals: vec![signed(PrePrepare(VOTE))] })
 }

@@ -15,15 +15,15 @@ use quorate_types::message::{
     ToReplica, Vote,
 };
 use quorate_types::proof::{HistoryProof, Inclusion, Run};
-use quorate_types::{Duty, HeightSet, Resignation, codec};
+use quorate_types::{Duty, Epoch, HeightSet, Resignation, View, codec};
 
 use super::Lines;
 use super::values::*;
 
-const ACCEPTED: Proposal<Digest> = Proposal { ballot: 8, value: digest(9) };
-const LEADERSHIP: Leadership = Leadership { view: 8, leader: 9, active: true };
+const ACCEPTED: Proposal<Digest> = Proposal { ballot: View(8), value: digest(9) };
+const LEADERSHIP: Leadership = Leadership { view: View(8), leader: 9, active: true };
 
-const STAMP: Stamp = Stamp { position: Position { incarnation: [1; 16], writes: 2 }, epoch: 3, tag: [4; 16] };
+const STAMP: Stamp = Stamp { position: Position { incarnation: [1; 16], writes: 2 }, epoch: Epoch(3), tag: [4; 16] };
 
 fn retirement() -> Retirement {
     Retirement { approvals: [Retirement::proposal(digest(1)).approve(&key(5))].into() }
@@ -31,7 +31,7 @@ fn retirement() -> Retirement {
 
 fn pbft_messages() -> Vec<pbft::Message> {
     use pbft::Message as M;
-    let status = pbft::Status { view: 2, active: true, delivered: 3, accepted: 4, decided: 5, probe: Some(6) };
+    let status = pbft::Status { view: View(2), active: true, delivered: 3, accepted: 4, decided: 5, probe: Some(6) };
     vec![
         M::PrePrepare(signed(PrePrepare(VOTE)), batch()),
         M::Prepare(signed(Prepare(VOTE))),
@@ -50,16 +50,16 @@ fn paxos_messages() -> Vec<paxos::Message> {
     let renewal = Renewal { round: 6, sent: 7 };
     vec![
         M::Probe { delivered: 1 },
-        M::Support { promised: 1 },
-        M::Prepare(1),
-        M::Promise(Promises { ballot: 1, decided: 2, accepted: vec![(3, ACCEPTED)], clock: 4 }),
-        M::Accept { ballot: 1, slot: 2, batch: batch() },
+        M::Support { promised: View(1) },
+        M::Prepare(View(1)),
+        M::Promise(Promises { ballot: View(1), decided: 2, accepted: vec![(3, ACCEPTED)], clock: 4 }),
+        M::Accept { ballot: View(1), slot: 2, batch: batch() },
         M::Accepted(1, ACCEPTED),
         M::Decided(1, digest(2)),
-        M::Refused { promised: 1 },
-        M::Heartbeat(1, renewal),
-        M::Grant { ballot: 1, renewal, delivered: 2, clock: 3 },
-        M::Resigned { ballot: 1, why: Resignation::Stalled, successor: Some(3) },
+        M::Refused { promised: View(1) },
+        M::Heartbeat(View(1), renewal),
+        M::Grant { ballot: View(1), renewal, delivered: 2, clock: 3 },
+        M::Resigned { ballot: View(1), why: Resignation::Stalled, successor: Some(3) },
     ]
 }
 
@@ -69,8 +69,8 @@ fn peers(lines: &mut Lines) {
     lines.variants("PBFT", pbft_messages());
     lines.variants("Paxos", paxos_messages());
     lines.variants("resignation", [HandOver, NoMajority, Stalled, WrongClock]);
-    lines.variants("consensus", [echo.clone(), quorate_consensus::Message::Paxos(paxos::Message::Prepare(1))]);
-    lines.variants("proof", [Proof::Pbft(certified(Commit(VOTE))), Proof::Paxos(1), Proof::History]);
+    lines.variants("consensus", [echo.clone(), quorate_consensus::Message::Paxos(paxos::Message::Prepare(View(1)))]);
+    lines.variants("proof", [Proof::Pbft(certified(Commit(VOTE))), Proof::Paxos(Epoch(1)), Proof::History]);
     let fetches = [
         Fetch::Body { slot: 1, digest: digest(2) },
         Fetch::Blocks { from: 1, anchor: Some(2) },
@@ -82,14 +82,14 @@ fn peers(lines: &mut Lines) {
     let history_proof =
         HistoryProof { anchor: 1, history: history(), blocks: vec![(header(), batch())], path: vec![digest(2)] };
     let messages = [
-        PeerMessage::Consensus(2, echo),
+        PeerMessage::Consensus(Epoch(2), echo),
         PeerMessage::Forward(request()),
         PeerMessage::Checkpoint(signed(checkpoint())),
         PeerMessage::Stable(certified(checkpoint())),
-        PeerMessage::Progress(Progress { first_block: 1, executed: 2, stable: 3, epoch: 4, votes: true }),
+        PeerMessage::Progress(Progress { first_block: 1, executed: 2, stable: 3, epoch: Epoch(4), votes: true }),
         PeerMessage::Fetch(Fetch::Offer),
         PeerMessage::Body(1, batch()),
-        PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch: batch(), proof: Proof::Paxos(2) }]),
+        PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch: batch(), proof: Proof::Paxos(Epoch(2)) }]),
         PeerMessage::Offer(Box::new(offer())),
         PeerMessage::Chunk(Chunk { height: 1, from: vec![2], entries: vec![(vec![3], vec![4])] }),
         PeerMessage::NoSnapshot,
@@ -126,7 +126,7 @@ fn questions(lines: &mut Lines) {
         ToReplica::Evidence,
         ToReplica::Read(request()),
         ToReplica::QueryRequest(QueryRequest { tag: 1, query: Query::Header(2), skip: 3 }),
-        ToReplica::EpochChanges(1),
+        ToReplica::EpochChanges(Epoch(1)),
         ToReplica::Versions,
         ToReplica::Report,
         ToReplica::Retire(retirement()),
@@ -150,7 +150,7 @@ fn answers(lines: &mut Lines) {
     let hindrances = [SlowSync, SlowExecution, NoQuorum, Closing, CatchingUp, Rejoining, Clock, NoLeader, SlowLeader];
     lines.variants("hindrance", hindrances.into_iter().chain([Unconfirmed, Copied, Forgot, Damaged, Retired]));
     let status = ReplicaStatus {
-        epoch: 1,
+        epoch: Epoch(1),
         duty: Duty::Behind,
         hindrance: Some(Clock),
         time: 2,
@@ -170,7 +170,7 @@ fn answers(lines: &mut Lines) {
         ToClient::Leader(LEADERSHIP),
         ToClient::Status(status),
         ToClient::Evidence(vec![1]),
-        ToClient::Read(id, 2, outcome()),
+        ToClient::Read(id, Epoch(2), outcome()),
         ToClient::QueryChunk(1, Ok(QueryChunk { total: 2, bytes: vec![3] })),
         ToClient::EpochChanges(epoch_changes()),
         ToClient::Versions(charter().versions),
@@ -193,7 +193,7 @@ fn every_message_is_pinned() {
     lines.text("hello", hex::encode(codec::encode(&Hello { oldest: 1, newest: 2, cluster: members().tag() })));
     lines.variants("mode", [Mode::Pbft, Mode::Paxos]);
     lines.text("close codes", format_args!("{:?}", Vec::from_iter((0..9).map(CloseReason::from_code))));
-    lines.text("frame", hex::encode(Frame::of(&ToReplica::EpochChanges(1)).0));
+    lines.text("frame", hex::encode(Frame::of(&ToReplica::EpochChanges(Epoch(1))).0));
     peers(lines);
     questions(lines);
     answers(lines);
@@ -216,14 +216,14 @@ fn every_record_and_its_key_is_pinned() {
         pbft::PbftRecord::ViewChange { complaints: vec![complaint()], own: view_change() },
         pbft::PbftRecord::NewView(new_view()),
     ];
-    let of_paxos = [paxos::PaxosRecord::Promised(1), paxos::PaxosRecord::Accepted(2, ACCEPTED)];
+    let of_paxos = [paxos::PaxosRecord::Promised(View(1)), paxos::PaxosRecord::Accepted(2, ACCEPTED)];
     let records = [
         Record::Body { slot: 1, batch: batch() },
         Record::Stable(certified(checkpoint())),
         Record::Evidence(evidence[0].clone()),
         Record::Pbft(of_pbft[0].clone()),
         Record::Paxos(of_paxos[0].clone()),
-        Record::Standing(Standing::Voting(1)),
+        Record::Standing(Standing::Voting(Epoch(1))),
         Record::EpochChain(epoch_changes().epoch_changes),
     ];
     let nested = evidence.iter().cloned().map(Record::Evidence);
@@ -241,11 +241,11 @@ fn every_record_and_its_key_is_pinned() {
     let stamps = Stamps { writes: 5, peers: [(6, STAMP)].into() };
     let added = [Record::Incarnations(incarnations), Record::Stamps(stamps), Record::Retirement(retirement())];
     lines.text("keys of version 2", Vec::from_iter(added.iter().map(|record| hex::encode(record.key()))).join(" "));
-    lines.variants("doubt", [Doubt::Copied, Doubt::Forgot(Some(1))]);
+    lines.variants("doubt", [Doubt::Copied, Doubt::Forgot(Some(Epoch(1)))]);
     lines.variants("record", records.into_iter().chain(added));
     lines.variants("evidence", evidence);
     lines.variants("PBFT", of_pbft);
     lines.variants("Paxos", of_paxos);
-    lines.variants("standing", [Standing::Voting(1), Standing::Rejoining([2; 16])]);
+    lines.variants("standing", [Standing::Voting(Epoch(1)), Standing::Rejoining([2; 16])]);
     lines.must_be(concat!(include_str!("records.txt"), include_str!("records-2.txt")));
 }

@@ -314,7 +314,7 @@ impl Cluster {
             change: [EpochChangeFile; 1],
         }
         let text = |epoch_change: &EpochChangeProof| {
-            let (epoch, addition) = (epoch_change.closing.epoch + 1, Addition { change: [epoch_change.into()] });
+            let (epoch, addition) = (epoch_change.closing.epoch.next(), Addition { change: [epoch_change.into()] });
             let table = toml::to_string(&addition).expect("every field has a TOML form");
             format!("\n# From epoch {epoch}: {}.\n{table}", self.epoch_chain.as_of(epoch))
         };

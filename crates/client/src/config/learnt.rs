@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+use quorate_types::Epoch;
 use quorate_types::crypto::Digest;
 use quorate_types::message::Retirement;
 use quorate_types::proof::EpochChain;
@@ -81,7 +82,7 @@ impl Cluster {
         let text = format!(
             "# What quorate has verified since the cluster file was written. Without this, it trusts retired keys again.\n{}{}{}",
             whole.to_toml(),
-            whole.changes_after(0),
+            whole.changes_after(Epoch::FIRST),
             whole.retirement_tables(),
         );
         let mut failures = Vec::new();

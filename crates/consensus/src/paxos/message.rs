@@ -68,24 +68,23 @@ pub enum Message {
 impl Verifiable for Message {
     /// Client signatures are not checked again: the leader did that.
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        let highest = match self {
+        let (ballot, number) = match self {
             Self::Promise(Promises { ballot, decided, accepted, .. }) => {
                 let reach = decided.saturating_add(claims.members().window());
                 Invalid::unless(accepted.iter().all(|(slot, _)| *slot <= reach), "a slot is outside the window")?;
-                *ballot.max(decided)
+                (*ballot, *decided)
             }
-            Self::Accept { ballot, slot, .. } => *ballot.max(slot),
-            Self::Accepted(slot, proposal) => proposal.ballot.max(*slot),
-            Self::Grant { ballot, renewal, .. } => renewal.round.max(*ballot),
-            Self::Probe { delivered: number }
-            | Self::Support { promised: number }
-            | Self::Prepare(number)
-            | Self::Decided(number, _)
-            | Self::Refused { promised: number }
-            | Self::Heartbeat(number, _)
-            | Self::Resigned { ballot: number, .. } => *number,
+            Self::Accept { ballot, slot, .. } => (*ballot, *slot),
+            Self::Accepted(slot, proposal) => (proposal.ballot, *slot),
+            Self::Grant { ballot, renewal, .. } => (*ballot, renewal.round),
+            Self::Probe { delivered: slot } | Self::Decided(slot, _) => (Ballot::FIRST, *slot),
+            Self::Support { promised: ballot }
+            | Self::Prepare(ballot)
+            | Self::Refused { promised: ballot }
+            | Self::Heartbeat(ballot, _)
+            | Self::Resigned { ballot, .. } => (*ballot, 0),
         };
-        Invalid::unless(highest <= MAX_VIEW, "a number is out of range")
+        Invalid::unless(ballot <= MAX_VIEW && number <= MAX_VIEW.0, "a number is out of range")
     }
 }
 

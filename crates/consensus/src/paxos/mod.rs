@@ -24,7 +24,7 @@ pub use message::{Message, PaxosRecord, Promises, Renewal};
 use quorate_types::crypto::{Certificate, Digest, Verified};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Leadership};
-use quorate_types::{Event, Height, Now, ReplicaId, Resignation, Ticks};
+use quorate_types::{Event, Height, Now, ReplicaId, Resignation, Ticks, View};
 use synod::{Ballot, Proposal};
 
 use crate::bodies::{Bodies, MAX_MISSING_BODIES};
@@ -77,7 +77,7 @@ impl Paxos {
         watermarks: Watermarks,
         records: Vec<super::Record>,
     ) -> Self {
-        let (mut promised, mut accepted) = (0, BTreeMap::new());
+        let (mut promised, mut accepted) = (View::FIRST, BTreeMap::new());
         for record in records {
             match record {
                 super::Record::Paxos(PaxosRecord::Promised(ballot)) => promised = ballot,
@@ -88,7 +88,7 @@ impl Paxos {
         // Whoever led last, or else the first voter, tries at once, and the others give it time.
         let first_to_try = members.primary(promised) == me;
         Self {
-            grant: if promised == 0 { LeaseGrant::Until(0) } else { LeaseGrant::Forgotten },
+            grant: if promised == View::FIRST { LeaseGrant::Until(0) } else { LeaseGrant::Forgotten },
             role: if first_to_try { Role::prober() } else { Role::Follower { led: false } },
             election_timer: ElectionTimer::new(members.cluster(), me, promised),
             members,
@@ -99,8 +99,8 @@ impl Paxos {
             watermarks,
             decided: BTreeMap::new(),
             bodies: Bodies::default(),
-            rumoured: 0,
-            resigned: 0,
+            rumoured: View::FIRST,
+            resigned: View::FIRST,
             ticks: 0,
             effects: VecDeque::new(),
         }
@@ -164,7 +164,7 @@ impl Consensus for Paxos {
             | Message::Accept { ballot, .. }
             | Message::Heartbeat(ballot, _)
             | Message::Resigned { ballot, .. }
-                if ballot == 0 || self.owner(ballot) != from =>
+                if ballot == View::FIRST || self.owner(ballot) != from =>
             {
                 self.note(Event::Stale);
             }

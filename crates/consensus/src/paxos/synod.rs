@@ -11,9 +11,9 @@ use quorate_types::{ReplicaId, View};
 pub type Ballot = View;
 
 /// The lowest ballot above `seen` that a proposer owns.
-pub fn next_ballot(seen: Ballot, proposer: u64, proposers: u64) -> Ballot {
+pub fn next_ballot(View(seen): Ballot, proposer: u64, proposers: u64) -> Ballot {
     let in_same_round = seen - seen % proposers + proposer;
-    if in_same_round > seen { in_same_round } else { in_same_round + proposers }
+    View(if in_same_round > seen { in_same_round } else { in_same_round + proposers })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]

@@ -57,7 +57,7 @@ impl Statement for ViewChange {
 
 fn view_change_claims(signed: &Signed<ViewChange>, claims: &mut Claims) -> Result<(), Invalid> {
     let change = &signed.body;
-    Invalid::unless((1..=MAX_VIEW).contains(&change.view), "the view is out of range")?;
+    Invalid::unless((View(1)..=MAX_VIEW).contains(&change.view), "the view is out of range")?;
     if let Some(stable) = &change.stable {
         stable.claims(claims.members().faults().quorum(), claims)?;
     }

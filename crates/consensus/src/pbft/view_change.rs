@@ -33,7 +33,7 @@ impl Pbft {
         if let Some(certificate) = self.complaint_certificate()
             && let Some(lowest) = certificate.last().filter(|lowest| lowest.body.view >= self.view)
         {
-            self.start_view_change(lowest.body.view + 1, certificate);
+            self.start_view_change(lowest.body.view.next(), certificate);
         }
         if self.complaints.get(&self.primary()).is_some_and(|complaint| complaint.body.view == self.view) {
             self.complain(Grievance::HandOver);

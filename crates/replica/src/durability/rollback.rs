@@ -161,7 +161,7 @@ impl RollbackGuard {
 
     /// Only for a voter of this epoch, whose state therefore holds its latest rejoin.
     pub fn review(&mut self, members: &Membership, me: ReplicaId, rejoin: Option<Rejoin>) -> Option<Verdict> {
-        let votes_from = rejoin.map_or(0, |rejoin| rejoin.votes_from);
+        let votes_from = rejoin.map_or(Epoch::FIRST, |rejoin| rejoin.votes_from);
         for (id, echo) in Vec::from_iter(self.peers.iter().filter_map(|(&id, peer)| Some((id, peer.echo?)))) {
             // A liar cannot make a stamp, and one from before the rejoin is of votes that no longer count.
             let counts = echo.epoch >= votes_from && self.is_genuine(echo);

@@ -101,7 +101,7 @@ impl Executor {
             return Err(Rejection::new("stale_rejoin", "this member has rejoined since"));
         }
         let mut rejoin =
-            Rejoin { nonce, votes_from: members.epoch() + 1, rests_until: last.map_or(0, |last| last.rests_until) };
+            Rejoin { nonce, votes_from: members.epoch().next(), rests_until: last.map_or(0, |last| last.rests_until) };
         if members.is_voter(id) {
             if context.time < rejoin.rests_until {
                 return Err(Rejection::new("too_soon", "this member has rejoined within the last rejoin_period"));
@@ -178,6 +178,6 @@ pub fn amended(members: &Membership, highest_id: ReplicaId, change: &Change) -> 
         return Err(Rejection::new("no_change", "the cluster is like that already"));
     }
     charter.number += 1;
-    let next = members.later(members.epoch() + 1, members.start(), charter).map_err(Rejection::invalid)?;
+    let next = members.later(members.epoch().next(), members.start(), charter).map_err(Rejection::invalid)?;
     next.check_limits().map(|()| next).map_err(Rejection::invalid)
 }

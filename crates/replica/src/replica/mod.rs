@@ -7,7 +7,7 @@
 /// Borrows field by field, so that the part which is called stays free to change.
 macro_rules! context {
     ($replica:ident) => {
-        &mut $crate::context::ReplicaContext {
+        $crate::context::ReplicaContext {
             ticks: $replica.ticks,
             may_vote: $replica.durability.may_vote(&$replica.epochs),
             leadership: $replica.leadership,
@@ -91,10 +91,10 @@ impl Node for Replica {
             Input::Tick => self.tick(now),
             Input::Peer(from, message) => self.on_peer(from, message, now),
             Input::Client(connection, message) => self.on_client(connection, message.into_inner(), now),
-            Input::Connected(connection, key) => self.clients.connect(context!(self), connection, key),
+            Input::Connected(connection, key) => self.clients.connect(&mut context!(self), connection, key),
             Input::Disconnected(connection) => self.clients.disconnect(connection),
             Input::Synced => self.durability.synced(&self.epochs, &mut self.outbox),
-            Input::Condition(condition) => self.sync.on_condition(context!(self), condition),
+            Input::Condition(condition) => self.sync.on_condition(&mut context!(self), condition),
             Input::DiskLow(low) => self.disk_reporter.measured(low),
             Input::Done(done) => self.on_done(done),
             Input::Malformed => self.outbox.dropped.malformed += 1,
@@ -164,7 +164,7 @@ impl Replica {
         if !self.outbox.is_halted() {
             let now = self.read_clock(now);
             self.deliver();
-            self.clients.run_jobs(context!(self), self.checkpoints.offered());
+            self.clients.run_jobs(&mut context!(self), self.checkpoints.offered());
             while self.may_vote()
                 && self.core.can_propose(now)
                 && let Some(batch) = self.scheduler.next_batch(self.epochs.id(), now.wall)
@@ -172,8 +172,8 @@ impl Replica {
                 self.core.propose(change(batch));
             }
             self.drain_core(now);
-            self.sync.fetch_blocks(context!(self));
-            self.clients.send_replies(context!(self));
+            self.sync.fetch_blocks(&mut context!(self));
+            self.clients.send_replies(&mut context!(self));
             self.durability.finish_turn(&self.epochs, &mut self.outbox);
         }
         self.outbox.take()
@@ -183,15 +183,15 @@ impl Replica {
         self.ticks += 1;
         self.deliver();
         self.fetch_limiter.tick();
-        self.scheduler.tick(context!(self));
-        self.clients.tick(context!(self));
+        self.scheduler.tick(&mut context!(self));
+        self.clients.tick(&mut context!(self));
         let (executed, executing) = (self.apply_queue.head().height, self.apply_queue.len() > 0);
         if self.core_may_run() {
             let (oldest, stalled_locally) = (self.scheduler.timed_request(), self.is_stalled_locally());
             self.core.tick(PendingWork { oldest, stalled_locally, executing, executed }, now);
         }
-        self.checkpoints.tick(context!(self), self.sync.peers());
-        self.sync.tick_catch_up(context!(self), self.checkpoints.offered());
+        self.checkpoints.tick(&mut context!(self), self.sync.peers());
+        self.sync.tick_catch_up(&mut context!(self), self.checkpoints.offered());
         self.epochs.tick(
             self.sync.peers(),
             &self.apply_queue,
@@ -211,7 +211,7 @@ impl Replica {
         self.clients.tell_time_if_due(self.clock.request_time(), now.steady, &mut self.outbox);
         self.report_clock();
         self.report_disk();
-        self.sync.tick_repair(context!(self));
+        self.sync.tick_repair(&mut context!(self));
 
         let (stable, epoch) = (self.core.stable_height(), self.epochs.chain().newest().epoch());
         let progress =
@@ -219,12 +219,12 @@ impl Replica {
         self.outbox.send_to_all(self.epochs.peers(), PeerMessage::Progress(progress));
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) {
             let offered = self.checkpoints.offered().map_or(0, |offered| offered.body.height);
-            self.retention.prune(context!(self), offered, &self.sync);
+            self.retention.prune(&mut context!(self), offered, &self.sync);
         }
     }
 
     fn on_client(&mut self, connection: ConnectionId, message: ToReplica, now: Now) {
-        let cx = context!(self);
+        let cx = &mut context!(self);
         let answer = match message {
             ToReplica::Submit(request) | ToReplica::Read(request)
                 if !self.clients.authorize(cx, connection, &request) =>
@@ -284,13 +284,13 @@ impl Replica {
             // Its own CHECKPOINT, replayed by a peer, may be of a state that a rollback has lost.
             PeerMessage::Checkpoint(vote) if vote.signer == self.epochs.id() => self.outbox.note(Event::Stale),
             PeerMessage::Checkpoint(vote) => {
-                let evidence = self.checkpoints.on_vote(context!(self), vote);
+                let evidence = self.checkpoints.on_vote(&mut context!(self), vote);
                 evidence.into_iter().for_each(|evidence| self.accuse(evidence));
             }
             PeerMessage::Stable(certificate) => self.core.stabilize(certificate),
 
             PeerMessage::Progress(claim) => {
-                if self.sync.on_progress(context!(self), from, claim) {
+                if self.sync.on_progress(&mut context!(self), from, claim) {
                     self.durability.announce(|peer| peer == from, &self.epochs, &mut self.outbox);
                 }
             }
@@ -305,7 +305,7 @@ impl Replica {
             | PeerMessage::NoSnapshot
             | PeerMessage::Holdings { .. }
             | PeerMessage::History { .. } => {
-                self.sync.on_peer(context!(self), from, message, self.checkpoints.offered())
+                self.sync.on_peer(&mut context!(self), from, message, self.checkpoints.offered())
             }
 
             PeerMessage::Closing(vote) => {
@@ -330,7 +330,7 @@ impl Replica {
     }
 
     fn on_done(&mut self, done: Done) {
-        let cx = context!(self);
+        let cx = &mut context!(self);
         match done {
             Done::Executed(block, access) => self.on_executed(block, access),
             Done::Read { connection, request, epoch, outcome } => {
@@ -360,26 +360,26 @@ impl Replica {
         // If the backup is past the block that ran it, it is proposed again, or the backup's timer would depose the leader.
         let its_height = self.peer_heights().find(|(peer, _)| *peer == from).map_or(0, |(_, height)| height);
         let sender_will_run_it = self.clients.answered_at(request.id()).is_some_and(|height| height > its_height);
-        self.scheduler.on_forward(context!(self), from, request, sender_will_run_it);
+        self.scheduler.on_forward(&context!(self), from, request, sender_will_run_it);
     }
 
     fn on_body(&mut self, slot: Height, batch: Batch) {
         if self.core.offer_body(slot, batch) {
             self.outbox.note(Event::BodyRecovered { slot });
             self.deliver();
-            self.sync.fetch_bodies(context!(self));
+            self.sync.fetch_bodies(&mut context!(self));
         }
     }
 
     /// Hands the worker every slot that is decided or fetched.
     fn deliver(&mut self) {
         while !self.is_stalled_locally()
-            && let Some(decided) = self.core.next_decided().or_else(|| self.sync.next_fetched(context!(self)))
+            && let Some(decided) = self.core.next_decided().or_else(|| self.sync.next_fetched(&mut context!(self)))
         {
             let from_client = self.scheduler.decided(&decided.batch);
             self.fetch_limiter.chain_grew(decided.batch.size());
             let asks_for_checkpoint = self.apply_queue.push(Pending { decided, from_client }, &mut self.outbox);
-            self.checkpoints.delivered(context!(self), asks_for_checkpoint);
+            self.checkpoints.delivered(&mut context!(self), asks_for_checkpoint);
         }
     }
 
@@ -392,7 +392,7 @@ impl Replica {
 
     fn on_executed(&mut self, block: Arc<Block>, access: Arc<AccessControl>) {
         let (ran, before) = self.apply_queue.executed(block.header.body, access);
-        self.scheduler.executed(context!(self), &block, &ran, &before);
+        self.scheduler.executed(&mut context!(self), &block, &ran, &before);
         self.clients.executed(block);
         self.follow_epochs();
     }
@@ -403,7 +403,7 @@ impl Replica {
             match self.core.poll() {
                 Some(Effect::Persist(record)) => {
                     if matches!(record, Record::Stable(_)) {
-                        self.checkpoints.compare_with_stable(context!(self));
+                        self.checkpoints.compare_with_stable(&mut context!(self));
                     }
                     // The store may hold the votes of another epoch, which this record would free.
                     if self.epochs.is_voter() {

@@ -55,6 +55,6 @@ impl Replica {
         let expiry = self.clock.request_time().saturating_add(members.rules().usual_lifetime());
         let request = Request::sign(members.cluster(), self.epochs.key(), nonce, expiry, operations);
         self.outbox.send_to_all(members.others(me), PeerMessage::Forward(request.clone()));
-        self.scheduler.on_members_request(context!(self), me, request);
+        self.scheduler.on_members_request(&context!(self), me, request);
     }
 }

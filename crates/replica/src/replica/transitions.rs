@@ -16,8 +16,8 @@ use crate::execution::AccessControl;
 impl Replica {
     pub(super) fn follow_leader(&mut self) {
         self.leadership = self.core.leadership();
-        self.scheduler.leader_changed(context!(self));
-        self.clients.leader_changed(context!(self), &mut self.scheduler);
+        self.scheduler.leader_changed(&context!(self));
+        self.clients.leader_changed(&mut context!(self), &mut self.scheduler);
     }
 
     /// Whenever the state or the epoch chain has moved.
@@ -77,7 +77,7 @@ impl Replica {
             None => quorate_consensus::learner(&members, delivered),
         };
         self.checkpoints = Checkpoints::default();
-        self.checkpoints.request(context!(self));
+        self.checkpoints.request(&mut context!(self));
         self.follow_leader();
         if duty != Duty::Voter {
             self.scheduler.clear();
@@ -129,7 +129,7 @@ impl Replica {
 
     /// The worker has put a snapshot or a replayed state in place, or has failed to.
     pub(super) fn on_installed(&mut self, installed: Option<(Header, Arc<AccessControl>)>) {
-        self.sync.on_installed(context!(self), installed.as_ref().map(|(header, _)| header.height));
+        self.sync.on_installed(&mut context!(self), installed.as_ref().map(|(header, _)| header.height));
         let Some((header, access)) = installed else { return };
         let skipped = header.height > self.apply_queue.head().height;
         self.core.skip_to(header.height);
@@ -140,7 +140,7 @@ impl Replica {
             self.scheduler.skipped_to(header.height);
             self.clients.forget_outcomes();
         }
-        self.checkpoints.request_again(context!(self));
+        self.checkpoints.request_again(&mut context!(self));
         self.follow_epochs();
     }
 }

@@ -2,6 +2,7 @@
 
 use quorate_consensus::pbft::{Complaint, Message, Status, ViewChange};
 use quorate_replica::{Fetch, Input, PeerMessage};
+use quorate_types::View;
 use quorate_types::message::{Checkpoint, Commit, Prepare, Vote};
 use rand::Rng;
 
@@ -25,7 +26,7 @@ fn send_one(faulty: &mut FaultyReplica) {
         1 => now + faulty.rng.random_range(0..1_000_000),
         _ => now + faulty.rng.random_range(0..8),
     };
-    let (view, slot) = (ahead_of(status.leadership.view), ahead_of(status.height));
+    let (view, slot) = (View(ahead_of(status.leadership.view.0)), ahead_of(status.height));
     let (to, digest) = (faulty.others(), faulty.any_digest());
     let vote = Vote { view, slot, digest };
     let message = match faulty.rng.random_range(0..9) {
@@ -37,12 +38,12 @@ fn send_one(faulty: &mut FaultyReplica) {
         6 => {
             return faulty.send(
                 to,
-                PeerMessage::Fetch(Fetch::Blocks { from: slot, anchor: Some(view).filter(|view| view % 2 == 1) }),
+                PeerMessage::Fetch(Fetch::Blocks { from: slot, anchor: Some(view.0).filter(|view| view % 2 == 1) }),
             );
         }
         7 => return faulty.send(to, PeerMessage::Fetch(Fetch::Offer)),
         _ => {
-            let checkpoint = Checkpoint { height: slot, header: digest, state: digest, entries: view, bytes: view };
+            let checkpoint = Checkpoint { height: slot, header: digest, state: digest, entries: view.0, bytes: view.0 };
             return faulty.send(to, PeerMessage::Checkpoint(faulty.sign(checkpoint)));
         }
     };

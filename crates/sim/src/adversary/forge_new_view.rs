@@ -18,7 +18,7 @@ impl Adversary for ForgeNewView {
         let mut votes: Vec<_> = forged.proposals.iter().map(|proposal| proposal.body.0).collect();
         match faulty.rng.random_range(0..6) {
             0 => drop(votes.pop()),
-            1 => votes.iter_mut().for_each(|vote| vote.view -= 1),
+            1 => votes.iter_mut().for_each(|vote| vote.view = vote.view.previous()),
             2 => votes.iter_mut().for_each(|vote| vote.digest = faulty.any_digest()),
             3 => forged.view_changes = vec![forged.view_changes[0].clone(); forged.view_changes.len()],
             _ => votes.iter_mut().for_each(|vote| *vote = Vote { digest: Batch::null().digest(), ..*vote }),

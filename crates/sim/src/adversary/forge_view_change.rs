@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use quorate_consensus::Record;
 use quorate_consensus::pbft::{self, Complaint, Message, Prepared, ViewChange};
 use quorate_replica::{Action, Input};
-use quorate_types::Height;
 use quorate_types::message::{Batch, PrePrepare, Prepare, Vote};
+use quorate_types::{Height, View};
 use rand::Rng;
 
 use super::{Adversary, FaultyReplica, pbft_sent};
@@ -58,14 +58,14 @@ impl ForgeViewChange {
             0 | 1 => change.prepared.clear(),
             2 | 3 => change.prepared = self.earliest.values().cloned().collect(),
             4 => change.stable.iter_mut().for_each(|stable| stable.body.height += 1),
-            _ => change.prepared.iter_mut().for_each(|prepared| rewrite(prepared, change.view - 1, faulty)),
+            _ => change.prepared.iter_mut().for_each(|prepared| rewrite(prepared, change.view.previous(), faulty)),
         }
         change
     }
 }
 
 /// Right in every way but its signatures.
-fn rewrite(prepared: &mut Prepared, view: u64, faulty: &FaultyReplica) {
+fn rewrite(prepared: &mut Prepared, view: View, faulty: &FaultyReplica) {
     let vote = Vote { view, digest: Batch::null().digest(), ..prepared.vote() };
     let (members, signature) = (faulty.members(), prepared.proposal.signature);
     (prepared.proposal.body, prepared.proposal.signer) = (PrePrepare(vote), members.primary(view));

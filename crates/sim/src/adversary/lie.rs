@@ -7,7 +7,7 @@ use quorate_types::message::{
     Answer, Header, Leadership, OpResult, Outcome, Query, QueryChunk, QueryRequest, Replies, RequestId, ToClient,
     ToReplica,
 };
-use quorate_types::{Height, codec};
+use quorate_types::{Height, View, codec};
 use rand::Rng;
 use rand::seq::IndexedMutRandom;
 
@@ -43,7 +43,7 @@ impl Adversary for Lie {
         let unsigned = ToClient::Read(id, faulty.members().epoch(), replies.answers[0].outcome.clone());
         let mut misattributed = replies.clone();
         misattributed.header.signer = faulty.others().first().copied().unwrap_or_default();
-        let leader = Leadership { view: u64::MAX, leader: faulty.config.id, active: true };
+        let leader = Leadership { view: View::MAX, leader: faulty.config.id, active: true };
         let lies = [replies.clone(), replies, misattributed].map(ToClient::Replies);
         let lies = lies.into_iter().chain([unsigned, ToClient::Leader(leader)]);
         faulty.actions.extend(lies.map(|lie| Action::Reply(*connection, lie)));

@@ -5,6 +5,7 @@
 use quorate_consensus::pbft::{Complaint, Message, ViewChange};
 use quorate_consensus::stamp::Memory;
 use quorate_replica::{Action, ClockReading, PeerMessage};
+use quorate_types::View;
 use quorate_types::crypto::Digest;
 use quorate_types::message::{Commit, PrePrepare, Prepare, Vote};
 use rand::Rng;
@@ -48,11 +49,11 @@ impl Adversary for Mutate {
                 Message::Decided(commits)
             }
             Message::Complaints(complaints) => {
-                let view = nudge(complaints.first().map_or(0, |complaint| complaint.body.view), faulty);
+                let view = View(nudge(complaints.first().map_or(0, |complaint| complaint.body.view.0), faulty));
                 Message::Complaints(vec![faulty.sign(Complaint { view })])
             }
             Message::ViewChange(change) => {
-                let view = nudge(change.body.view, faulty);
+                let view = View(nudge(change.body.view.0, faulty));
                 Message::ViewChange(faulty.sign(ViewChange { view, ..change.body }))
             }
             Message::NewView(mut new_view) => {
@@ -60,7 +61,7 @@ impl Adversary for Mutate {
                 Message::NewView(faulty.sign(new_view.body))
             }
             Message::Status(mut status) => {
-                (status.view, status.delivered) = (nudge(status.view, faulty), nudge(status.delivered, faulty));
+                (status.view, status.delivered) = (View(nudge(status.view.0, faulty)), nudge(status.delivered, faulty));
                 Message::Status(status)
             }
             Message::Echo(_) => Message::Echo(if faulty.rng.random() { 0 } else { u64::MAX }),
@@ -75,7 +76,7 @@ impl Mutate {
     fn change(&mut self, mut vote: Vote, faulty: &mut FaultyReplica) -> Vote {
         let earlier = std::mem::replace(&mut self.earlier, vote.digest);
         match faulty.rng.random_range(0..3) {
-            0 => vote.view = nudge(vote.view, faulty),
+            0 => vote.view = View(nudge(vote.view.0, faulty)),
             1 => vote.slot = nudge(vote.slot, faulty),
             _ => vote.digest = earlier,
         }

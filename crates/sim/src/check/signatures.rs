@@ -57,7 +57,7 @@ fn statements(message: &PeerMessage) -> Vec<(Subject, Digest)> {
         ((signed.signer, T::KIND, view, slot), Digest::of(T::KIND, &signed.body))
     }
     match (message, message.as_pbft()) {
-        (PeerMessage::Checkpoint(checkpoint), _) => vec![whole(checkpoint, 0, checkpoint.body.height)],
+        (PeerMessage::Checkpoint(checkpoint), _) => vec![whole(checkpoint, View::FIRST, checkpoint.body.height)],
         (_, Some(Message::PrePrepare(proposal, _))) => vec![vote(proposal)],
         (_, Some(Message::Prepare(prepare))) => vec![vote(prepare)],
         (_, Some(Message::Commit(commit))) => vec![vote(commit)],

@@ -3,8 +3,8 @@
 use quorate_app::kv;
 use quorate_consensus::Record;
 use quorate_consensus::stamp::{Incarnations, Stamps};
-use quorate_types::Height;
 use quorate_types::message::Rejoin;
+use quorate_types::{Epoch, Height};
 use rand::Rng;
 
 use super::World;
@@ -26,7 +26,7 @@ impl World {
             return None;
         }
         if copy == CopyOf::Nothing {
-            let founder = machine.config.epoch_chain.newest().epoch() == 0;
+            let founder = machine.config.epoch_chain.newest().epoch() == Epoch::FIRST;
             return founder.then(|| Copied { image: MemoryDisk::default().image(), rejoin: None });
         }
         let rejoin = self.governance.rejoins.get(&machine.id()).copied();
@@ -61,7 +61,7 @@ impl World {
     fn is_witnessed(&self, host: HostId, records: &[Record]) -> bool {
         let (id, incarnations, writes) =
             (self.hosts[host].id(), Incarnations::stored_in(records), Stamps::stored_in(records).writes);
-        let votes_from = self.governance.rejoins.get(&id).map_or(0, |rejoin| rejoin.votes_from);
+        let votes_from = self.governance.rejoins.get(&id).map_or(Epoch::FIRST, |rejoin| rejoin.votes_from);
         let knows = |peer| {
             let witness = &self.hosts[usize::from(peer)];
             let stamp =

@@ -9,7 +9,7 @@ use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{Change, Proposal, RequestId, SYSTEM, SystemOp};
 use quorate_types::proof::EpochChain;
 use quorate_types::testing::key;
-use quorate_types::{Address, Addresses, Duty, ReplicaId, codec};
+use quorate_types::{Address, Addresses, Duty, Epoch, ReplicaId, codec};
 use rand::Rng;
 
 use super::World;
@@ -39,7 +39,7 @@ impl World {
         {
             self.operator.pending = Some((self.enact(change), next));
         }
-        if self.epoch_chain.newest().epoch() > 0 && self.rng.random_ratio(1, 3) {
+        if self.epoch_chain.newest().epoch() > Epoch::FIRST && self.rng.random_ratio(1, 3) {
             (0..self.hosts.len()).for_each(|host| self.attend_to(host));
             for user in 0..self.users.len() {
                 if self.is_lost(self.users[user].epoch_chain(), None) {
@@ -180,7 +180,7 @@ impl World {
     fn as_file(&self) -> EpochChain {
         let mut file = EpochChain::new(self.epoch_chain.first().clone());
         // With more than f liars they may not follow, and the run fails by itself.
-        let _ = file.extend(&self.epoch_chain.changes_through(u64::MAX));
+        let _ = file.extend(&self.epoch_chain.changes_through(Epoch::MAX));
         file.pin()
     }
 

@@ -10,7 +10,7 @@ use quorate_sim::adversary::Kind;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, with_interval, with_liar};
 use quorate_sim::{Fault, HostId, Hosts, Plan, Traffic, World};
 use quorate_types::message::{Commit, Rejection, Vote};
-use quorate_types::{Event, Millis};
+use quorate_types::{Epoch, Event, Millis, View};
 
 use crate::certificates::Keys;
 
@@ -80,25 +80,32 @@ fn one_peers_claims_about_height_and_view_are_never_a_target() {
         stage.corrupt(liar);
         stage.world.start(3);
         let batch = stage.fresh_batch(liar);
-        let proof =
-            Proof::Pbft(Keys::four().certificate([liar], Commit(Vote { view: 0, slot: 2, digest: batch.digest() })));
+        let proof = Proof::Pbft(
+            Keys::four().certificate([liar], Commit(Vote { view: View::FIRST, slot: 2, digest: batch.digest() })),
+        );
         let uncertified = PeerMessage::Blocks(vec![CertifiedBatch { slot: 2, batch, proof }]);
         for executed in [1_000_000_000, 1_000_000_000, 1_000_000_000, 5, u64::MAX] {
             stage.world.send(
                 liar,
                 &[3],
-                &PeerMessage::Progress(Progress { first_block: 0, executed, stable: executed, epoch: 0, votes: true }),
+                &PeerMessage::Progress(Progress {
+                    first_block: 0,
+                    executed,
+                    stable: executed,
+                    epoch: Epoch::FIRST,
+                    votes: true,
+                }),
             );
             stage.say(
                 liar,
                 &[3],
-                Message::Status(Status { view: 99, active: true, delivered: executed, ..Status::default() }),
+                Message::Status(Status { view: View(99), active: true, delivered: executed, ..Status::default() }),
             );
             stage.world.send(liar, &[3], &uncertified);
             stage.run(T / 10);
         }
         assert_caught_up(&mut stage, 1);
-        assert_eq!((stage.status(3).height, stage.view(3), stage.status(3).dropped.forged), (24, Some(0), 5));
+        assert_eq!((stage.status(3).height, stage.view(3), stage.status(3).dropped.forged), (24, Some(View(0)), 5));
     }
 }
 

@@ -11,11 +11,11 @@ use quorate_types::limits::MAX_VOTERS;
 use quorate_types::membership::{Membership, Rules};
 use quorate_types::message::{Checkpoint, Commit, Evidence, PrePrepare, Prepare, Vote};
 use quorate_types::testing::key;
-use quorate_types::{Height, View, codec};
+use quorate_types::{Epoch, Height, View, codec};
 
 pub struct Keys(pub Membership, Vec<Signer>);
 
-const VOTE: Vote = Vote { view: 0, slot: 5, digest: Digest([7; 32]) };
+const VOTE: Vote = Vote { view: View::FIRST, slot: 5, digest: Digest([7; 32]) };
 
 impl Keys {
     pub fn new(plan: &Plan) -> Self {
@@ -38,7 +38,7 @@ impl Keys {
         body: S,
     ) -> Certificate<S> {
         let signatures = signers.into_iter().map(|id| (id as u16, self.sign(id, body.clone()).signature)).collect();
-        Certificate { epoch: 0, body, signatures }
+        Certificate { epoch: Epoch::FIRST, body, signatures }
     }
 
     pub fn prepared(&self, vote: Vote) -> Prepared {
@@ -73,17 +73,20 @@ fn a_signature_covers_its_signer_kind_epoch_and_every_field() {
     assert_eq!(keys.flaw(vote.clone()), None);
     for changed in [
         Signed { signer: 2, ..vote.clone() },
-        with(Vote { view: 4, ..VOTE }),
+        with(Vote { view: View(4), ..VOTE }),
         with(Vote { slot: 6, ..VOTE }),
         with(Vote { digest: Digest([8; 32]), ..VOTE }),
     ] {
         assert_eq!(keys.flaw(changed), Some(Invalid::Signature));
     }
-    let relabelled = Signed { epoch: 0, signer: 1, body: Commit(VOTE), signature: vote.signature };
+    let relabelled = Signed { epoch: Epoch::FIRST, signer: 1, body: Commit(VOTE), signature: vote.signature };
     assert_eq!(keys.flaw(relabelled), Some(Invalid::Signature));
     assert_eq!(keys.flaw(Signed { signer: 4, ..vote.clone() }), Some(Invalid::UnknownSigner));
-    assert_eq!(keys.flaw(Signed { epoch: 1, ..vote.clone() }), Some(Invalid::OtherEpoch));
-    assert_ne!(vote.body.signing_digest(keys.0.cluster(), 0), vote.body.signing_digest(keys.0.cluster(), 1));
+    assert_eq!(keys.flaw(Signed { epoch: Epoch(1), ..vote.clone() }), Some(Invalid::OtherEpoch));
+    assert_ne!(
+        vote.body.signing_digest(keys.0.cluster(), Epoch::FIRST),
+        vote.body.signing_digest(keys.0.cluster(), Epoch(1))
+    );
 }
 
 #[test]
@@ -109,15 +112,15 @@ fn a_certificate_needs_a_quorum_and_no_junk_beyond_it() {
 fn one_signer_three_times_makes_no_certificate_of_any_kind() {
     let keys = Keys::four();
     let vote = keys.sign(3, Commit(VOTE));
-    assert_eq!(Certificate::gather(0, &vote.body, [&vote, &vote, &vote], 3), None);
+    assert_eq!(Certificate::gather(Epoch::FIRST, &vote.body, [&vote, &vote, &vote], 3), None);
     let thrice = codec::encode(&(0u64, vote.body, vec![(vote.signer, vote.signature); 3]));
     assert!(codec::decode::<Certificate<Commit>>(&thrice).is_err());
     let once = codec::encode(&(0u64, vote.body, vec![(vote.signer, vote.signature)]));
     assert_eq!(codec::decode::<Certificate<Commit>>(&once).unwrap().signatures, BTreeMap::from([(3, vote.signature)]));
 
     let new_view = |signers: [usize; 3]| {
-        let view_changes = signers.map(|signer| keys.view_change(signer, 1, 0, &[])).into();
-        keys.flaw(Message::NewView(keys.sign(1, NewView { view: 1, view_changes, proposals: vec![] })))
+        let view_changes = signers.map(|signer| keys.view_change(signer, View(1), 0, &[])).into();
+        keys.flaw(Message::NewView(keys.sign(1, NewView { view: View(1), view_changes, proposals: vec![] })))
     };
     assert!(new_view([0, 1, 3]).is_none() && new_view([3, 3, 3]).is_some() && new_view([1, 3, 3]).is_some());
 
@@ -129,7 +132,7 @@ fn one_signer_three_times_makes_no_certificate_of_any_kind() {
 #[test]
 fn a_view_change_is_refused_for_any_flaw_inside_it() {
     let keys = Keys::four();
-    let sound = keys.view_change(3, 2, 4, &[VOTE, Vote { slot: 6, view: 1, ..VOTE }]).body;
+    let sound = keys.view_change(3, View(2), 4, &[VOTE, Vote { slot: 6, view: View(1), ..VOTE }]).body;
     let flaw_after = |spoil: &dyn Fn(&mut ViewChange)| {
         let mut change = sound.clone();
         spoil(&mut change);
@@ -146,14 +149,14 @@ fn a_view_change_is_refused_for_any_flaw_inside_it() {
         &|change| change.prepared[0] = keys.prepared(Vote { slot: 4, ..VOTE }),
         &|change| change.prepared[1] = keys.prepared(beyond),
         &|change| change.prepared[1] = keys.prepared(VOTE),
-        &|change| change.view = 1,
-        &|change| change.view = u64::MAX,
+        &|change| change.view = View(1),
+        &|change| change.view = View::MAX,
     ];
     assert_eq!(flaw_after(&|_| {}), None);
     for (number, spoil) in spoilers.into_iter().enumerate() {
         assert!(flaw_after(spoil).is_some(), "flaw {number} passed");
     }
-    assert!(keys.flaw(Message::Complaints(vec![keys.sign(3, Complaint { view: u64::MAX })])).is_some());
+    assert!(keys.flaw(Message::Complaints(vec![keys.sign(3, Complaint { view: View::MAX })])).is_some());
 }
 
 #[test]
@@ -161,10 +164,14 @@ fn a_new_view_needs_its_primary_and_a_quorum_for_that_very_view() {
     let keys = Keys::four();
     let flaw = |signer, views: &[View]| {
         let view_changes = views.iter().enumerate().map(|(id, &view)| keys.view_change(id, view, 0, &[])).collect();
-        keys.flaw(Message::NewView(keys.sign(signer, NewView { view: 1, view_changes, proposals: vec![] })))
+        keys.flaw(Message::NewView(keys.sign(signer, NewView { view: View(1), view_changes, proposals: vec![] })))
     };
-    assert_eq!(flaw(1, &[1, 1, 1]), None);
-    assert!(flaw(2, &[1, 1, 1]).is_some() && flaw(1, &[1, 1]).is_some() && flaw(1, &[1, 1, 5]).is_some());
+    assert_eq!(flaw(1, &[View(1), View(1), View(1)]), None);
+    assert!(
+        flaw(2, &[View(1), View(1), View(1)]).is_some()
+            && flaw(1, &[View(1), View(1)]).is_some()
+            && flaw(1, &[View(1), View(1), View(5)]).is_some()
+    );
 }
 
 #[test]
@@ -175,11 +182,11 @@ fn the_largest_new_view_fits_a_frame_or_the_settings_are_refused() {
     let keys = Keys::new(&Plan::calm(MAX_VOTERS));
     let slots = keys.0.window() as usize;
     let stable = Some(keys.certificate(0..MAX_VOTERS, keys.stable(4).body));
-    let change = keys.sign(0, ViewChange { view: 1, stable, prepared: vec![keys.prepared(VOTE); slots] });
+    let change = keys.sign(0, ViewChange { view: View(1), stable, prepared: vec![keys.prepared(VOTE); slots] });
     let (view_changes, proposals) =
         (vec![change; keys.0.faults().quorum()], vec![keys.sign(1, PrePrepare(VOTE)); slots]);
     let fullest =
-        quorate_sim::stage::pbft(Message::NewView(keys.sign(1, NewView { view: 1, view_changes, proposals })));
+        quorate_sim::stage::pbft(Message::NewView(keys.sign(1, NewView { view: View(1), view_changes, proposals })));
     assert!(codec::encoded_len(&fullest) <= keys.0.largest_new_view());
 
     let rules = Rules { checkpoint_interval: 64, ..Rules::for_voters(MAX_VOTERS) };
@@ -196,7 +203,7 @@ fn evidence_holds_only_for_two_genuine_statements_by_one_member_on_one_subject()
     let innocent = [
         against(3, VOTE),
         against(2, other),
-        against(3, Vote { view: 1, ..other }),
+        against(3, Vote { view: View(1), ..other }),
         against(3, Vote { slot: 6, ..other }),
     ];
     assert!(innocent.into_iter().all(|evidence| keys.flaw(evidence).is_some()));

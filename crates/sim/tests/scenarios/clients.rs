@@ -10,7 +10,7 @@ use quorate_types::message::{
     Answer, Header, Leadership, OpResult, Operations, Outcome, Refusal, Replies, Request, ToClient, ToReplica,
 };
 use quorate_types::testing::key;
-use quorate_types::{Event, codec};
+use quorate_types::{Event, View, codec};
 
 fn sum_in(outcome: &Outcome) -> i64 {
     let Outcome::Ran { results, .. } = outcome else { panic!("{outcome:?}") };
@@ -57,7 +57,7 @@ fn a_reply_counts_only_with_its_own_signature_and_a_path_to_the_signed_root() {
 fn a_backup_that_claims_to_lead_does_not_slow_a_client() {
     let mut stage = Stage::new(4);
     for view in [0, 3] {
-        stage.world.reply(3, 0, ToClient::Leader(Leadership { view, leader: 3, active: true }));
+        stage.world.reply(3, 0, ToClient::Leader(Leadership { view: View(view), leader: 3, active: true }));
         stage.run(MOMENT);
         let id = stage.submit();
         stage.outcome(id, MOMENT);
@@ -93,9 +93,9 @@ fn a_request_twice_in_one_batch_and_again_after_its_expiry_runs_once() {
     let mut stage = Stage::new(4);
     stage.take_over(0);
     let [ran, late] = [(); 2].map(|()| stage.world.sign(0, &Op::Add { key: b"n".to_vec(), amount: 1 }, 200));
-    stage.propose(0, &[1, 2, 3], (0, 1), &stage.batch_of(0, &[ran.clone(), ran.clone()]));
+    stage.propose(0, &[1, 2, 3], (View::FIRST, 1), &stage.batch_of(0, &[ran.clone(), ran.clone()]));
     stage.run(300);
-    stage.propose(0, &[1, 2, 3], (0, 2), &stage.batch_of(0, &[ran.clone(), late.clone()]));
+    stage.propose(0, &[1, 2, 3], (View::FIRST, 2), &stage.batch_of(0, &[ran.clone(), late.clone()]));
     stage.run(MOMENT);
     stage.world.submit(0, ran.clone());
     stage.world.submit(0, late.clone());
@@ -131,7 +131,7 @@ fn no_faulty_client_deposes_an_honest_primary() {
     stage.world.users[2].quota = 100;
     stage.run(40 * T);
     stage.write(1);
-    assert!((0..4).all(|host| stage.view(host) == Some(0)));
+    assert!((0..4).all(|host| stage.view(host) == Some(View::FIRST)));
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn overload_gets_busy_replies_and_then_every_request_runs_in_the_same_view() {
     }
     stage.settle();
     assert!(stage.noted(0, |event| *event == Event::Busy));
-    assert_eq!(stage.view(1), Some(0));
+    assert_eq!(stage.view(1), Some(View(0)));
 }
 
 #[test]

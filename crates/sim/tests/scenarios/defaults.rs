@@ -8,7 +8,7 @@ use quorate_sim::adversary::Kind;
 use quorate_sim::stage::{Stage, T, serves_as};
 use quorate_sim::{Plan, Role};
 use quorate_types::message::{Permit, Rejection, ReplicaStatus, SystemOp};
-use quorate_types::{Duty, Event};
+use quorate_types::{Duty, Epoch, Event, View};
 
 /// It writes the operation as a key, and then panics in the way that the key names. With `read`, it lists the keys.
 struct Touchy;
@@ -129,7 +129,7 @@ fn each_rejoin_gives_the_next_voter_the_first_view() {
         stage.world.wipe(host, false);
         stage.world.start(host);
         stage.within(15 * T, |world| (0..7).all(|host| serves_as(world, host, Duty::Voter)));
-        assert_eq!((stage.world.members.epoch(), stage.view(0)), (epoch, Some(epoch)));
+        assert_eq!((stage.world.members.epoch(), stage.view(0)), (Epoch(epoch), Some(View(epoch))));
     }
 }
 
@@ -140,7 +140,7 @@ fn the_first_four_of_thirteen_cannot_keep_the_lead_by_rejoining() {
     plan.rules.rejoin_period = 10 * T;
     let mut stage = Stage::planned(plan);
     stage.world.users[1].quota = usize::MAX;
-    while stage.world.members.epoch() < 13 {
+    while stage.world.members.epoch() < Epoch(13) {
         stage.run(T);
         assert!(stage.world.now < 120 * T, "the liars have ended only {} epochs", stage.world.members.epoch());
     }
@@ -148,7 +148,7 @@ fn the_first_four_of_thirteen_cannot_keep_the_lead_by_rejoining() {
     let mut epoch = 0;
     for event in &stage.world.hosts[12].events {
         match *event {
-            Event::EpochEntered { epoch: next, .. } => epoch = next,
+            Event::EpochEntered { epoch: next, .. } => epoch = next.0,
             Event::ViewChangeStarted { .. } => *view_changes.entry(epoch).or_insert(0) += 1,
             _ => {}
         }
@@ -165,12 +165,12 @@ fn a_proposal_that_an_outage_has_outdated_is_replaced_with_no_request_waiting() 
         // No client is left to ask again.
         let batch = stage.fresh_batch(0);
         stage.corrupt(0);
-        stage.propose(0, &[1], (0, 2), &batch);
+        stage.propose(0, &[1], (View::FIRST, 2), &batch);
         stage.run(40 * T);
         returning.iter().for_each(|&host| stage.world.start(host));
         stage.run(T / 2);
-        stage.propose(0, &[2, 3], (0, 2), &batch);
-        let healthy = |status: ReplicaStatus| status.leadership.view > 0 && status.hindrance.is_none();
+        stage.propose(0, &[2, 3], (View::FIRST, 2), &batch);
+        let healthy = |status: ReplicaStatus| status.leadership.view > View::FIRST && status.hindrance.is_none();
         stage.within(6 * T, |world| world.hosts.iter().filter_map(|host| host.status()).all(healthy));
     }
 }

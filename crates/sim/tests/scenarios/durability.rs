@@ -2,6 +2,7 @@
 
 use quorate_sim::stage::{MOMENT, Stage, T, with_interval};
 use quorate_sim::{Fault, Hosts, Plan, Traffic};
+use quorate_types::View;
 
 #[test]
 fn a_replica_that_crashes_after_voting_repeats_its_vote_and_never_signs_another() {
@@ -10,11 +11,11 @@ fn a_replica_that_crashes_after_voting_repeats_its_vote_and_never_signs_another(
         stage.take_over(0);
         let (x, y) = (stage.fresh_batch(0), stage.fresh_batch(0));
         stage.world.begin(0, Fault::CrashAfterSending { host: 1, traffic });
-        let vote = stage.propose(0, &[1, 2], (0, 1), &x);
+        let vote = stage.propose(0, &[1, 2], (View::FIRST, 1), &x);
         stage.run(MOMENT);
         let before = stage.prepares_by(1).len();
         stage.world.end(0);
-        stage.propose(0, &[1, 3], (0, 1), &y);
+        stage.propose(0, &[1, 3], (View::FIRST, 1), &y);
         stage.run(MOMENT);
         assert!(stage.prepares_by(1).len() > before && stage.prepares_by(1).iter().all(|sent| *sent == vote));
         stage.write(1);
@@ -34,7 +35,7 @@ fn a_restarted_primary_never_uses_a_slot_twice() {
     stage.run(MOMENT);
     stage.heal();
     stage.settle();
-    assert_eq!(stage.view(1), Some(0));
+    assert_eq!(stage.view(1), Some(View(0)));
 }
 
 #[test]
@@ -45,7 +46,7 @@ fn every_replica_losing_power_at_any_moment_of_a_write_or_a_view_change_loses_no
         stage.write(3);
         stage.submit();
         stage.run(seed * 3);
-        stage.complain(&[2, 3], 0);
+        stage.complain(&[2, 3], View::FIRST);
         stage.run(delay);
         stage.world.begin(0, Fault::Crash { hosts: Hosts::ALL });
         stage.world.end(0);
@@ -61,14 +62,14 @@ fn a_replica_that_restarts_in_mid_change_does_not_go_back_to_the_old_view() {
     let mut stage = Stage::new(4);
     stage.corrupt(0);
     stage.block(|_, to, traffic| traffic == Traffic::Complaint && to != 3);
-    stage.complain(&[1, 2], 0);
+    stage.complain(&[1, 2], View::FIRST);
     stage.run(MOMENT);
     stage.restart(3);
     stage.write(1);
     assert_eq!((stage.view(3), stage.prepares_by(3)), (None, vec![]));
     stage.heal();
     stage.run(T);
-    assert!((0..4).all(|host| stage.view(host) == Some(1)));
+    assert!((0..4).all(|host| stage.view(host) == Some(View(1))));
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn a_primary_whose_disk_stalls_is_replaced() {
     stage.world.begin(0, Fault::SlowDisk { host: 0, up_to: 1_000_000 });
     let id = stage.submit();
     stage.outcome(id, 3 * T / 2);
-    assert_eq!(stage.view(2), Some(1));
+    assert_eq!(stage.view(2), Some(View(1)));
 }
 
 #[test]

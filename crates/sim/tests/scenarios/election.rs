@@ -27,7 +27,7 @@ fn a_dead_leader_is_replaced_within_a_timeout_and_does_not_disturb_when_it_retur
         let leader = stage.leader_among(&[1, 2], 0);
         stage.world.start(0);
         stage.run(3 * T);
-        assert!(leads(&stage.world, leader) && ballots(&stage, 0) == [3]);
+        assert!(leads(&stage.world, leader) && ballots(&stage, 0) == [View(3)]);
     }
 }
 
@@ -40,7 +40,7 @@ fn two_proposers_outbid_each_other_until_the_back_off_gives_one_time_to_finish()
         // Promises take far longer than a voter first waits, and go on doing so.
         stage.world.begin(0, Fault::Lag { from: Hosts::ALL, traffic: Traffic::NewView, by: 5 * T });
         stage.world.crash(0);
-        let (mut raised_at, mut highest) = (Vec::new(), 3);
+        let (mut raised_at, mut highest) = (Vec::new(), View(3));
         stage.within(60 * T, |world| {
             let view =
                 [1, 2].map(|host| world.hosts[host].status().unwrap().leadership.view).into_iter().max().unwrap();
@@ -69,7 +69,7 @@ fn a_follower_cut_off_from_the_leader_alone_raises_no_ballot_and_keeps_up() {
     stage.block(|from, to, _| from + to == 2);
     stage.world.users[0].quota = 60;
     stage.run(30 * T);
-    assert!(leads(&stage.world, 0) && ballots(&stage, 0) == [3]);
+    assert!(leads(&stage.world, 0) && ballots(&stage, 0) == [View(3)]);
     assert!(ballots(&stage, 1).is_empty() && ballots(&stage, 2).is_empty());
     assert_eq!(stage.status(2).head, stage.status(0).head);
 }

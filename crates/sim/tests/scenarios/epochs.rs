@@ -13,7 +13,7 @@ use quorate_types::message::{
 };
 use quorate_types::proof::EpochChain;
 use quorate_types::testing::key;
-use quorate_types::{Duty, Event};
+use quorate_types::{Duty, Epoch, Event, View};
 
 fn with_a_learner_added(plan: Plan) -> Stage {
     let mut stage = Stage::planned(with_spares(plan, 1));
@@ -44,7 +44,7 @@ fn a_member_is_replaced_while_another_is_down_and_the_primary_dies_at_the_bounda
     assert_eq!((stage.status(1).height, stage.status(3).duty), (end, Duty::Retired));
     stage.world.start(2);
     assert!(matches!(stage.outcome(write, 15 * T), Outcome::Ran { .. }));
-    assert_eq!((header(&stage, 2, end).epoch, header(&stage, 2, end + 1).epoch), (2, 3));
+    assert_eq!((header(&stage, 2, end).epoch, header(&stage, 2, end + 1).epoch), (Epoch(2), Epoch(3)));
     stage.world.end(0);
     stage.settle();
 }
@@ -54,11 +54,11 @@ fn a_removed_members_vote_verifies_in_no_later_epoch() {
     let mut stage = Stage::new(5);
     stage.amend(Amendment::Remove { host: 4 });
     let members = stage.world.members.clone();
-    let vote = Commit(Vote { view: 0, slot: members.start() + 1, digest: members.cluster() });
+    let vote = Commit(Vote { view: View::FIRST, slot: members.start() + 1, digest: members.cluster() });
     let verifies = |id: u16, under| {
         let commit = Message::Commit(Signer::new(under, id, key("replica", id.into())).sign(vote));
         Verifier::new([0; 32])
-            .verify(&members, PeerMessage::Consensus(1, quorate_consensus::Message::Pbft(commit)))
+            .verify(&members, PeerMessage::Consensus(Epoch(1), quorate_consensus::Message::Pbft(commit)))
             .is_ok()
     };
     assert!(verifies(3, &members));
@@ -74,10 +74,10 @@ fn a_slot_decided_beyond_the_last_block_is_void_and_its_request_runs_once_in_the
         stage.world.enact(stage.world.change_for(Amendment::SwitchMode).unwrap());
         stage.run(MOMENT);
         let write = stage.submit();
-        stage.within(T / 2, |world| world.checkers.decided_beyond(0, 2));
+        stage.within(T / 2, |world| world.checkers.decided_beyond(Epoch::FIRST, 2));
         (0..3).for_each(|fault| stage.world.end(fault));
         let Outcome::Ran { height, .. } = stage.outcome(write, 5 * T) else { panic!("it did not run") };
-        assert_eq!((stage.world.members.start(), header(&stage, 0, height).epoch), (2, 1));
+        assert_eq!((stage.world.members.start(), header(&stage, 0, height).epoch), (2, Epoch(1)));
         stage.settle();
     }
 }
@@ -89,9 +89,9 @@ fn a_void_slot_is_not_taken_from_a_peer_even_with_its_certificate() {
     stage.amend(Amendment::RotateKey { host: 2 });
     stage.write(1);
     let (last, batch) = (stage.world.hosts[0].disk.block(1).unwrap().unwrap(), stage.fresh_batch(0));
-    let body = Commit(Vote { view: 0, slot: 2, digest: batch.digest() });
+    let body = Commit(Vote { view: View::FIRST, slot: 2, digest: batch.digest() });
     let sign = |id: u16| Signer::new(stage.world.epoch_chain.first(), id, key("replica", id.into())).sign(body);
-    let proof = Proof::Pbft(Certificate::gather(0, &body, &[0, 1, 2].map(sign), 3).unwrap());
+    let proof = Proof::Pbft(Certificate::gather(Epoch::FIRST, &body, &[0, 1, 2].map(sign), 3).unwrap());
     let blocks = PeerMessage::Blocks(vec![last, CertifiedBatch { slot: 2, batch: batch.clone(), proof }]);
     stage.corrupt(0);
     stage.allow(|from, to, message| {
@@ -115,7 +115,7 @@ fn the_only_replica_to_run_the_last_block_dies_and_the_others_decide_it_again() 
         stage.write(1);
         stage.block(|_, to, traffic| to != 0 && matches!(traffic, Traffic::Commit | Traffic::Heartbeat));
         stage.world.enact(stage.world.change_for(Amendment::RotateKey { host: 0 }).unwrap());
-        stage.within(T, |world| world.members.epoch() == 1);
+        stage.within(T, |world| world.members.epoch() == Epoch(1));
         stage.world.crash(0);
         assert_eq!(stage.status(1).height, 1);
         stage.heal();
@@ -137,7 +137,7 @@ fn a_leader_whose_epoch_has_ended_elsewhere_serves_no_read_under_its_lease() {
     let reader = Hosts::of([4]);
     stage.world.begin(1, Fault::Cut { from: Hosts::of([1, 2]), to: reader, traffic: None });
     stage.world.enact(Change::Remove(0));
-    stage.within(T, |world| world.members.epoch() == 1);
+    stage.within(T, |world| world.members.epoch() == Epoch(1));
     stage.world.begin(2, Fault::Partition { side: Hosts::of([0, 4]) });
     let write = stage.submit();
     stage.outcome(write, 40 * T);
@@ -165,7 +165,7 @@ fn a_replica_that_missed_several_epochs_follows_by_blocks_or_by_snapshot() {
         stage.run(3 * T);
         stage.world.start(3);
         stage.settle();
-        assert_eq!((stage.status(3).epoch, stage.world.members.mode()), (4, Mode::Pbft));
+        assert_eq!((stage.status(3).epoch, stage.world.members.mode()), (Epoch(4), Mode::Pbft));
         assert_eq!(stage.noted(3, |event| matches!(event, Event::SnapshotInstalled { .. })), prunes);
         assert_eq!(stage.noted(3, |event| matches!(event, Event::HistoryFetched { .. })), !prunes);
     }
@@ -179,7 +179,7 @@ fn coup(stage: &Stage, signers: &[usize]) -> EpochChangeProof {
     next.number = 1;
     let body = Header { height: 1, next: Some(next.digest()), ..Header::genesis(first.cluster()) };
     let votes = Vec::from_iter(signers.iter().map(|&host| stage.sign(host, body)));
-    EpochChangeProof { closing: Certificate::gather(0, &body, &votes, signers.len()).unwrap(), next }
+    EpochChangeProof { closing: Certificate::gather(Epoch::FIRST, &body, &votes, signers.len()).unwrap(), next }
 }
 
 #[test]
@@ -194,9 +194,13 @@ fn a_step_needs_more_signers_than_may_lie_and_the_charter_that_they_named() {
     assert_eq!([&sound, &alone, &swapped].map(follows), [true, false, false]);
 
     stage.corrupt(0);
-    stage.world.send(0, &[1, 2, 3], &PeerMessage::EpochChanges(EpochChanges { newest: 1, epoch_changes: vec![alone] }));
+    stage.world.send(
+        0,
+        &[1, 2, 3],
+        &PeerMessage::EpochChanges(EpochChanges { newest: Epoch(1), epoch_changes: vec![alone] }),
+    );
     stage.write(1);
-    assert_eq!((stage.status(1).epoch, stage.status(1).dropped.forged), (0, 1));
+    assert_eq!((stage.status(1).epoch, stage.status(1).dropped.forged), (Epoch::FIRST, 1));
 }
 
 #[test]
@@ -220,17 +224,18 @@ fn one_paxos_key_certifies_no_snapshot_once_the_cluster_runs_pbft() {
     stage.amend(Amendment::SwitchMode);
     stage.write(2);
     let (epoch_chain, [closing, later]) = (&stage.world.epoch_chain, [1, 3].map(|height| header(&stage, 0, height)));
-    let backdated = [Header { epoch: 0, ..later }, Header { time: 1, ..closing }, Header { height: 0, ..later }];
+    let backdated =
+        [Header { epoch: Epoch::FIRST, ..later }, Header { time: 1, ..closing }, Header { height: 0, ..later }];
     assert!(
-        epoch_chain.may_certify(0, &closing)
-            && epoch_chain.may_certify(1, &closing)
-            && epoch_chain.may_certify(1, &later)
+        epoch_chain.may_certify(Epoch::FIRST, &closing)
+            && epoch_chain.may_certify(Epoch(1), &closing)
+            && epoch_chain.may_certify(Epoch(1), &later)
     );
-    assert!(backdated.iter().all(|header| !epoch_chain.may_certify(0, header)));
+    assert!(backdated.iter().all(|header| !epoch_chain.may_certify(Epoch::FIRST, header)));
 
     let tip = stage.world.hosts[0].disk.tip().unwrap().unwrap();
     let vote = stage.sign::<Checkpoint>(3, tip.checkpoint());
-    let certificate = Certificate::gather(0, &vote.body, [&vote], 1).unwrap();
+    let certificate = Certificate::gather(Epoch::FIRST, &vote.body, [&vote], 1).unwrap();
     let offer = Offer { certificate, header: tip.header, history: tip.history };
     stage.within(T, |world| serves_as(world, 1, Duty::Voter));
     assert!(stage.world.hosts[1].peer_set().unwrap().members_for(&PeerMessage::Offer(Box::new(offer))).is_none());
@@ -245,7 +250,8 @@ fn the_fingerprint_covers_the_header_of_each_change_and_not_who_signed_it() {
     };
     let (epoch_change, mut elsewhere) = (coup(&stage, &[0, 1]), coup(&stage, &[0, 1]));
     let body = Header { height: 2, ..epoch_change.closing.body };
-    elsewhere.closing = Certificate::gather(0, &body, &[0, 1].map(|host| stage.sign(host, body)), 2).unwrap();
+    elsewhere.closing =
+        Certificate::gather(Epoch::FIRST, &body, &[0, 1].map(|host| stage.sign(host, body)), 2).unwrap();
     assert_eq!(fingerprint(epoch_change.clone()), fingerprint(coup(&stage, &[2, 3])));
     assert_ne!(fingerprint(epoch_change), fingerprint(elsewhere));
 }
@@ -258,10 +264,10 @@ fn a_last_block_that_outlives_its_failed_sync_ends_the_epoch() {
         (0..3).for_each(|host| stage.world.begin(host, Fault::FailedSync { host, votes: false }));
         stage.world.enact(Change::SetMode(Mode::Pbft));
         stage.run(10 * MOMENT);
-        assert_eq!(stage.world.members.epoch(), 0);
+        assert_eq!(stage.world.members.epoch(), Epoch::FIRST);
         (0..3).for_each(|fault| stage.world.end(fault));
         let outlived = (0..3).any(|host| stage.executed(host, 2).is_some());
-        assert_eq!(stage.world.members.epoch(), u64::from(outlived));
+        assert_eq!(stage.world.members.epoch(), Epoch(outlived.into()));
         stage.settle();
         outlived
     };

@@ -8,7 +8,7 @@ use quorate_sim::world::START_TIME;
 use quorate_sim::{Fault, Hosts, Plan, Traffic};
 use quorate_types::limits::KIB;
 use quorate_types::message::{Operations, Outcome, Request, ToReplica};
-use quorate_types::{Event, Grievance};
+use quorate_types::{Event, Grievance, View};
 
 fn is_slow(event: &Event) -> bool {
     matches!(event, Event::Complained { grievance: Grievance::Slow, .. })
@@ -29,7 +29,7 @@ fn flood(stage: &mut Stage, to: &[u16], count: u64, bytes: usize) {
 fn a_primary_that_delays_each_proposal_inside_the_timeout_is_replaced_within_five_timeouts() {
     let mut stage = Stage::planned(with_liar(4, 0, Kind::Slow));
     stage.world.users.iter_mut().for_each(|user| user.quota = 1000);
-    stage.within(5 * T, |world| world.hosts[2].status().unwrap().leadership.view == 1);
+    stage.within(5 * T, |world| world.hosts[2].status().unwrap().leadership.view == View(1));
     assert!((1..4).any(|host| stage.noted(host, is_slow)));
 }
 
@@ -38,7 +38,7 @@ fn so_is_one_that_takes_under_half_of_it_with_a_client_that_has_got_used_to_that
     let mut stage = Stage::new(4);
     stage.world.begin(0, Fault::Lag { from: Hosts::of([0]), traffic: Traffic::Proposal, by: 4 * T / 10 });
     stage.write(20);
-    assert_eq!(stage.view(2), Some(1));
+    assert_eq!(stage.view(2), Some(View(1)));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn slow_links_and_slow_disks_depose_nobody() {
         stage.world.users.iter_mut().for_each(|user| user.quota = 1000);
         stage.run(60 * T);
         assert!(stage.status(0).height > 30 && (0..4).all(|host| !stage.noted(host, is_slow)));
-        assert_eq!(stage.view(1), Some(0), "with {latency} and {disk_latency} ms");
+        assert_eq!(stage.view(1), Some(View(0)), "with {latency} and {disk_latency} ms");
     }
 }
 
@@ -65,7 +65,7 @@ fn on_a_slow_network_a_primary_that_is_unheard_for_a_timeout_is_not_yet_silent()
     assert!((1..4).all(|host| !stage.noted(host, is_silence)));
     stage.block(|from, _, _| from == 0);
     stage.run(6 * T);
-    assert!(stage.view(1) > Some(0));
+    assert!(stage.view(1) > Some(View::FIRST));
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_liar_that_hides_a_slow_link_deposes_only_a_few_honest_primaries() {
         stage.complain(&[3], views[views.len() - 1]);
         stage.run(T);
     }
-    assert!(views[119] > 0 && views[119] == views[80], "{views:?}");
+    assert!(views[119] > View::FIRST && views[119] == views[80], "{views:?}");
 }
 
 #[test]

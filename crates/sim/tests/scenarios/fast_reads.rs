@@ -4,7 +4,7 @@ use quorate_app::kv::Op;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, under_paxos};
 use quorate_sim::{Amendment, Fault, Hosts, Plan, Traffic};
 use quorate_types::message::{OpResult, Outcome, RequestId, ToClient, ToReplica};
-use quorate_types::{Event, codec};
+use quorate_types::{Epoch, Event, codec};
 
 fn read(stage: &mut Stage) -> RequestId {
     stage.world.read(1, b"n".to_vec())
@@ -15,7 +15,11 @@ fn holding(count: &str) -> Vec<OpResult> {
 }
 
 fn claim(stage: &mut Stage, host: usize, id: RequestId, epoch: u64, count: &str) {
-    stage.world.reply(host, 1, ToClient::Read(id, epoch, Outcome::Ran { height: 1 << 40, results: holding(count) }));
+    stage.world.reply(
+        host,
+        1,
+        ToClient::Read(id, Epoch(epoch), Outcome::Ran { height: 1 << 40, results: holding(count) }),
+    );
 }
 
 #[test]

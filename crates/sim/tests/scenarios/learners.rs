@@ -5,11 +5,11 @@ use quorate_consensus::{CertifiedBatch, Proof, paxos};
 use quorate_replica::{Divergence, PeerMessage};
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, with_interval};
 use quorate_sim::{Fault, Plan, Traffic};
-use quorate_types::Event;
 use quorate_types::crypto::Certificate;
 use quorate_types::crypto::merkle::Tree;
 use quorate_types::membership::Mode;
 use quorate_types::message::{Answer, Commit, Header, Outcome, Replies, ToClient, ToReplica, Vote};
+use quorate_types::{Epoch, Event, View};
 
 const LEARNER: usize = 4;
 
@@ -120,9 +120,9 @@ fn a_learner_refuses_a_block_without_its_certificate_and_halts_if_its_state_diff
     let [mut stage, paxos] = plans().map(Stage::planned);
     stage.corrupt(3);
     let batch = stage.fresh_batch(0);
-    let body = Commit(Vote { view: 0, slot: 1, digest: batch.digest() });
+    let body = Commit(Vote { view: View::FIRST, slot: 1, digest: batch.digest() });
     let signatures = [2, 3, LEARNER].map(|host| (host as u16, stage.sign(host, body).signature)).into();
-    let proof = Proof::Pbft(Certificate { epoch: 0, body, signatures });
+    let proof = Proof::Pbft(Certificate { epoch: Epoch::FIRST, body, signatures });
     stage.world.send(3, &[LEARNER as u16], &PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch, proof }]));
     stage.run(MOMENT);
     assert_eq!(stage.status(LEARNER).dropped.forged, 1);

@@ -4,7 +4,7 @@ use quorate_consensus::pbft::Message;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, serves_as, under_paxos};
 use quorate_sim::{Plan, Traffic};
 use quorate_types::message::{Hindrance, Outcome};
-use quorate_types::{Duty, Event};
+use quorate_types::{Duty, Epoch, Event, View};
 
 #[test]
 fn a_wiped_acceptor_makes_no_majority_that_could_replace_what_it_had_accepted() {
@@ -23,7 +23,7 @@ fn a_wiped_acceptor_makes_no_majority_that_could_replace_what_it_had_accepted() 
         assert_eq!((stage.status(2).duty, stage.status(2).hindrance), (Duty::Rejoining, Some(Hindrance::NoQuorum)));
         stage.world.start(0);
         stage.settle();
-        assert_eq!((stage.executed(1, 1), stage.world.members.epoch()), (kept, 1));
+        assert_eq!((stage.executed(1, 1), stage.world.members.epoch()), (kept, Epoch(1)));
     }
 }
 
@@ -32,7 +32,7 @@ fn a_wiped_backup_does_not_vote_for_a_rival_of_what_it_had_voted_for() {
     let mut stage = Stage::new(4);
     stage.take_over(0);
     let (x, y) = (stage.fresh_batch(0), stage.fresh_batch(0));
-    let vote = stage.propose(0, &[1, 2], (0, 1), &x);
+    let vote = stage.propose(0, &[1, 2], (View::FIRST, 1), &x);
     stage.commit(0, &[1], vote);
     stage.block(|from, to, _| from != 0 && (from == 3 || to == 3));
     stage.run(MOMENT);
@@ -41,7 +41,7 @@ fn a_wiped_backup_does_not_vote_for_a_rival_of_what_it_had_voted_for() {
     stage.world.wipe(2, false);
     stage.isolate(1);
     stage.world.start(2);
-    let rival = stage.propose(0, &[2, 3], (0, 1), &y);
+    let rival = stage.propose(0, &[2, 3], (View::FIRST, 1), &y);
     stage.commit(0, &[2, 3], rival);
     stage.run(3 * T);
     assert!(!stage.prepares_by(2).contains(&rival) && stage.executed(3, 1).is_none());
@@ -55,12 +55,12 @@ fn a_rejoined_voter_casts_no_vote_in_the_old_epoch_and_is_then_needed_for_every_
         stage.run(3 * T);
         stage.world.wipe(2, restored);
         stage.allow(|from, _, message| {
-            assert!(from != 2 || message.epoch() != Some(0) || Traffic::of(message) == Traffic::Checkpoint);
+            assert!(from != 2 || message.epoch() != Some(Epoch::FIRST) || Traffic::of(message) == Traffic::Checkpoint);
             true
         });
         stage.world.start(2);
         stage.within(15 * T, |world| serves_as(world, 2, Duty::Voter));
-        assert_eq!(stage.world.members.epoch(), 1);
+        assert_eq!(stage.world.members.epoch(), Epoch(1));
         stage.world.crash(1);
         stage.write(2);
     }
@@ -75,7 +75,7 @@ fn an_earlier_rejoin_does_not_count_for_a_later_loss_and_the_second_must_wait() 
         stage.world.wipe(3, true);
         stage.world.start(3);
         stage.within(limit, |world| serves_as(world, 3, Duty::Voter));
-        assert_eq!(stage.status(3).epoch, epoch);
+        assert_eq!(stage.status(3).epoch, Epoch(epoch));
     }
     assert!(stage.world.now > 20 * T && stage.world.governance.serial == 0);
 }
@@ -87,7 +87,7 @@ fn a_primary_that_ignores_a_rejoin_is_replaced() {
     stage.block(|_, to, traffic| to == 0 && traffic == Traffic::Request);
     stage.world.start(3);
     stage.within(10 * T, |world| serves_as(world, 3, Duty::Voter));
-    assert!(stage.noted(1, |event| matches!(event, Event::ViewEntered { view: 1, .. })));
+    assert!(stage.noted(1, |event| matches!(event, Event::ViewEntered { view: View(1), .. })));
     assert!(stage.sent_by(3, |message| matches!(message, Message::Complaints(_)).then_some(())).is_empty());
     stage.heal();
     let write = stage.submit();

@@ -6,13 +6,13 @@ use quorate_replica::execution::testing::{ADMIN, Chain, code_of, public, value_o
 use quorate_sim::Plan;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning};
 use quorate_sim::world::START_TIME;
-use quorate_types::codec;
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::MAX_RIGHTS_EXCEPTIONS;
 use quorate_types::message::{
     Operations, Permit, Query, QueryError, QueryRequest, Refusal, Rejection, Request, Rights, SystemOp, ToReplica,
 };
 use quorate_types::testing::key;
+use quorate_types::{View, codec};
 
 const LISTED: usize = 1;
 const NEW: usize = 9;
@@ -171,5 +171,5 @@ fn a_revoked_key_costs_no_slot_even_at_a_replica_that_came_back_by_snapshot() {
     stage.run(3 * T);
     stage.world.submit(ADMIN, request.clone());
     assert_eq!(stage.answer(request.id(), 2 * T), Err(Refusal::UnknownKey));
-    assert_eq!((stage.status(0).height, stage.view(3)), (height, Some(0)));
+    assert_eq!((stage.status(0).height, stage.view(3)), (height, Some(View(0))));
 }

@@ -10,7 +10,7 @@ use quorate_sim::{HostId, Plan};
 use quorate_types::limits::MAX_APPLICATIONS;
 use quorate_types::membership::Mode;
 use quorate_types::message::{BatchBuilder, Change, OpResult, Rejection};
-use quorate_types::{Rulebook, Versions};
+use quorate_types::{Epoch, Rulebook, Versions};
 
 const GREETER: u16 = 100;
 const ADDED: u16 = 101;
@@ -81,7 +81,7 @@ fn old_and_new_programs_agree_until_the_upgrade_and_a_straggler_then_stops_and_l
             stage.world.start(3);
             stage.within(20 * T, |world| world.hosts[3].halted == lacking);
         }
-        assert!(stage.world.hosts[3].disk.tip().unwrap().is_none_or(|tip| tip.header.epoch == 0));
+        assert!(stage.world.hosts[3].disk.tip().unwrap().is_none_or(|tip| tip.header.epoch == Epoch::FIRST));
 
         install(&mut stage, 3, new());
         stage.world.crash(1);

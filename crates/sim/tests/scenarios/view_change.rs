@@ -8,12 +8,12 @@ use quorate_sim::{Fault, HostId, Hosts, Plan, Traffic};
 use quorate_types::crypto::{Digest, Signed};
 use quorate_types::limits::MAX_VIEW;
 use quorate_types::message::{Batch, Outcome, PrePrepare, Vote};
-use quorate_types::{Event, Grievance};
+use quorate_types::{Event, Grievance, View};
 
 use crate::certificates::Keys;
 
 fn vote(view: u64, slot: u64, batch: u8) -> Vote {
-    Vote { view, slot, digest: Digest([batch; 32]) }
+    Vote { view: View(view), slot, digest: Digest([batch; 32]) }
 }
 
 fn view_change_of(stage: &Stage, host: HostId) -> Signed<ViewChange> {
@@ -27,23 +27,23 @@ fn view_change_of(stage: &Stage, host: HostId) -> Signed<ViewChange> {
 fn the_plan_starts_at_the_highest_checkpoint_takes_the_latest_certificate_and_fills_gaps() {
     let keys = Keys::four();
     let mut changes = [
-        keys.view_change(0, 3, 0, &[vote(0, 2, 1), vote(0, 5, 2), vote(2, 7, 5)]),
-        keys.view_change(1, 3, 4, &[vote(1, 5, 3)]),
-        keys.view_change(2, 3, 2, &[vote(0, 4, 9), vote(1, 7, 4)]),
+        keys.view_change(0, View(3), 0, &[vote(0, 2, 1), vote(0, 5, 2), vote(2, 7, 5)]),
+        keys.view_change(1, View(3), 4, &[vote(1, 5, 3)]),
+        keys.view_change(2, View(3), 2, &[vote(0, 4, 9), vote(1, 7, 4)]),
     ];
     for _ in 0..3 {
-        let plan = pbft::NewViewSelection::of(&keys.0, 3, &changes);
+        let plan = pbft::NewViewSelection::of(&keys.0, View(3), &changes);
         assert_eq!(
             plan.votes,
-            [vote(3, 5, 3), Vote { view: 3, slot: 6, digest: Batch::null().digest() }, vote(3, 7, 5)]
+            [vote(3, 5, 3), Vote { view: View(3), slot: 6, digest: Batch::null().digest() }, vote(3, 7, 5)]
         );
         assert_eq!((plan.end(), plan.stable.unwrap().body.height), (7, 4));
         changes.rotate_left(1);
     }
     let all_below = pbft::NewViewSelection::of(
         &keys.0,
-        3,
-        &[keys.view_change(0, 3, 0, &[vote(0, 2, 1)]), keys.view_change(1, 3, 4, &[])],
+        View(3),
+        &[keys.view_change(0, View(3), 0, &[vote(0, 2, 1)]), keys.view_change(1, View(3), 4, &[])],
     );
     assert_eq!((all_below.end(), all_below.votes), (4, vec![]));
 }
@@ -53,10 +53,10 @@ fn the_view_changes_at_every_size_from_two_to_ten() {
     for replicas in 2..=10 {
         let mut stage = Stage::new(replicas);
         stage.write(1);
-        stage.complain(&Vec::from_iter(0..stage.world.members.faults().weak_quorum()), 0);
+        stage.complain(&Vec::from_iter(0..stage.world.members.faults().weak_quorum()), View::FIRST);
         stage.write(1);
         stage.settle();
-        assert!((0..replicas).all(|host| stage.view(host) == Some(1)), "with {replicas} replicas");
+        assert!((0..replicas).all(|host| stage.view(host) == Some(View(1))), "with {replicas} replicas");
     }
 }
 
@@ -67,18 +67,18 @@ fn three_dead_primaries_in_a_row_cost_one_timeout() {
     (0..3).for_each(|host| stage.world.crash(host));
     let id = stage.submit();
     stage.outcome(id, 3 * T / 2);
-    assert_eq!(stage.view(5), Some(3));
+    assert_eq!(stage.view(5), Some(View(3)));
 }
 
 #[test]
 fn a_new_primary_that_talks_but_never_opens_its_view_is_passed_over() {
     let mut stage = Stage::new(4);
     stage.block(|from, _, traffic| from == 1 && traffic == Traffic::NewView);
-    stage.complain(&[2, 3], 0);
+    stage.complain(&[2, 3], View::FIRST);
     stage.write(1);
-    let complaint = Event::Complained { view: 1, grievance: Grievance::NoNewView };
+    let complaint = Event::Complained { view: View(1), grievance: Grievance::NoNewView };
     assert!([0, 2, 3].into_iter().any(|host| stage.noted(host, |event| *event == complaint)));
-    assert_eq!(stage.view(3), Some(2));
+    assert_eq!(stage.view(3), Some(View(2)));
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_primary_that_shuts_down_hands_over_at_once() {
     stage.write(1);
     stage.world.begin(0, Fault::StopLeader);
     stage.run(MOMENT);
-    assert!((1..4).all(|host| stage.view(host) == Some(1)));
+    assert!((1..4).all(|host| stage.view(host) == Some(View(1))));
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_new_view_that_replaces_drops_or_mislabels_a_decided_batch_is_rejected() {
         |votes| votes[1].digest = Digest([9; 32]),
         |votes| votes[1].digest = Batch::null().digest(),
         |votes| votes.truncate(1),
-        |votes| votes[1].view = 0,
+        |votes| votes[1].view = View::FIRST,
         |votes| votes.push(vote(1, 3, 9)),
     ];
     for forge in forgeries {
@@ -105,30 +105,31 @@ fn a_new_view_that_replaces_drops_or_mislabels_a_decided_batch_is_rejected() {
         stage.world.crash(0);
         let x = stage.fresh_batch(0);
         let keys = Keys::four();
-        let decided = Vote { view: 0, slot: 2, digest: x.digest() };
+        let decided = Vote { view: View::FIRST, slot: 2, digest: x.digest() };
         // Replica 0 proposes slot 2 and never slot 1. Only replica 2 sees a quorum of COMMITs.
         stage.corrupt(0);
         stage.block(|_, to, traffic| traffic == Traffic::Commit && to != 2);
-        stage.propose(0, &[2, 3], (0, 2), &x);
+        stage.propose(0, &[2, 3], (View::FIRST, 2), &x);
         stage.commit(0, &[2], decided);
         stage.run(MOMENT);
         stage.world.start(0);
-        stage.complain(&[2, 3], 0);
+        stage.complain(&[2, 3], View::FIRST);
         stage.run(MOMENT);
 
         let view_changes = [0, 2, 3].map(|host| view_change_of(&stage, host)).to_vec();
-        let mut votes = pbft::NewViewSelection::of(&stage.world.members, 1, &view_changes).votes;
+        let mut votes = pbft::NewViewSelection::of(&stage.world.members, View(1), &view_changes).votes;
         forge(&mut votes);
         let proposals = votes.into_iter().map(|vote| keys.sign(1, PrePrepare(vote))).collect();
         stage.heal();
-        stage.say(1, &[0, 2, 3], Message::NewView(keys.sign(1, NewView { view: 1, view_changes, proposals })));
+        stage.say(1, &[0, 2, 3], Message::NewView(keys.sign(1, NewView { view: View(1), view_changes, proposals })));
         stage.run(T / 2);
         for host in [2, 3] {
             assert!(
-                stage.noted(host, |event| *event == Event::Complained { view: 1, grievance: Grievance::BadNewView })
+                stage.noted(host, |event| *event
+                    == Event::Complained { view: View(1), grievance: Grievance::BadNewView })
             );
-            assert!(stage.prepares_by(host).iter().all(|vote| vote.view != 1));
-            assert_eq!(stage.view(host), Some(2));
+            assert!(stage.prepares_by(host).iter().all(|vote| vote.view != View(1)));
+            assert_eq!(stage.view(host), Some(View(2)));
             assert_eq!(
                 (stage.executed(host, 1), stage.executed(host, 2)),
                 (Some(Batch::null().digest()), Some(x.digest()))
@@ -142,12 +143,12 @@ fn a_new_primary_cannot_propose_into_a_slot_that_its_new_view_settled() {
     let mut stage = Stage::planned(with_interval(Plan::calm(4), 2));
     stage.block(|_, to, traffic| to == 3 && traffic == Traffic::Checkpoint);
     stage.write(3);
-    stage.complain(&[2, 3], 0);
+    stage.complain(&[2, 3], View::FIRST);
     stage.run(MOMENT);
     stage.take_over(1);
     let y = stage.fresh_batch(1);
     for slot in 1..=3 {
-        stage.propose(1, &[0, 2, 3], (1, slot), &y);
+        stage.propose(1, &[0, 2, 3], (View(1), slot), &y);
     }
     stage.run(MOMENT);
     assert!([0, 2, 3].iter().all(|&host| stage.prepares_by(host).iter().all(|vote| vote.digest != y.digest())));
@@ -156,12 +157,12 @@ fn a_new_primary_cannot_propose_into_a_slot_that_its_new_view_settled() {
 #[test]
 fn one_forged_view_change_does_not_spoil_the_good_ones() {
     let keys = Keys::four();
-    let mut false_certificate = keys.view_change(3, 1, 0, &[vote(0, 1, 9)]).body;
+    let mut false_certificate = keys.view_change(3, View(1), 0, &[vote(0, 1, 9)]).body;
     let own = keys.sign(3, quorate_types::message::Prepare(vote(0, 1, 9))).signature;
     false_certificate.prepared[0].prepares.signatures.values_mut().for_each(|signature| *signature = own);
     let false_checkpoint =
-        ViewChange { view: 1, stable: Some(keys.certificate([3], keys.stable(64).body)), prepared: vec![] };
-    let beyond_window = keys.view_change(3, 1, 0, &[vote(0, 1000, 9)]).body;
+        ViewChange { view: View(1), stable: Some(keys.certificate([3], keys.stable(64).body)), prepared: vec![] };
+    let beyond_window = keys.view_change(3, View(1), 0, &[vote(0, 1000, 9)]).body;
     for forged in [false_certificate, false_checkpoint, beyond_window] {
         let mut stage = Stage::new(4);
         stage.take_over(3);
@@ -171,9 +172,9 @@ fn one_forged_view_change_does_not_spoil_the_good_ones() {
         let x = stage.commits_by(2)[0].digest;
         stage.say(3, &[1], Message::ViewChange(keys.sign(3, forged)));
         stage.heal();
-        stage.complain(&[2, 3], 0);
+        stage.complain(&[2, 3], View::FIRST);
         stage.run(MOMENT);
-        assert_eq!((stage.status(1).dropped.forged, stage.view(2), stage.executed(2, 1)), (1, Some(1), Some(x)));
+        assert_eq!((stage.status(1).dropped.forged, stage.view(2), stage.executed(2, 1)), (1, Some(View(1)), Some(x)));
     }
 }
 
@@ -184,16 +185,16 @@ fn replicas_that_prepared_different_batches_all_follow_the_later_one() {
     stage.submit();
     stage.run(MOMENT);
     stage.block(|from, to, traffic| from == 3 || to == 3 || (traffic == Traffic::Prepare && to != 2));
-    stage.complain(&[1, 2], 0);
+    stage.complain(&[1, 2], View::FIRST);
     stage.run(2 * MOMENT);
     let (x, y) = (stage.commits_by(3)[0], stage.commits_by(2)[0]);
-    assert!((x.view, y.view) == (0, 1) && x.slot == y.slot && x.digest != y.digest);
+    assert!((x.view, y.view) == (View::FIRST, View(1)) && x.slot == y.slot && x.digest != y.digest);
 
     stage.world.crash(0);
     stage.heal();
-    stage.complain(&[1, 2], 1);
+    stage.complain(&[1, 2], View(1));
     stage.run(T);
-    assert!(stage.prepares_by(3).contains(&Vote { view: 2, ..y }));
+    assert!(stage.prepares_by(3).contains(&Vote { view: View(2), ..y }));
     assert_eq!(stage.executed(3, 1), Some(y.digest));
 }
 
@@ -206,7 +207,7 @@ fn commit_complaint_catch_up_and_new_view_in_any_order_execute_a_slot_once() {
             to == 2 && !(traffic == Traffic::Heartbeat || traffic == Traffic::Commit && from != 3)
         });
         stage.write(1);
-        stage.complain(&[1, 3], 0);
+        stage.complain(&[1, 3], View::FIRST);
         // Long enough for replica 2 to ask for the block.
         stage.run(4 * T / 10);
         let block = stage.world.hosts[1].disk.block(1).unwrap().unwrap();
@@ -219,7 +220,7 @@ fn commit_complaint_catch_up_and_new_view_in_any_order_execute_a_slot_once() {
                     &[2],
                     Message::Commit(stage.sign(3, quorate_types::message::Commit(stage.commits_by(3)[0]))),
                 ),
-                1 => stage.complain(&[1, 3], 0),
+                1 => stage.complain(&[1, 3], View::FIRST),
                 2 => [0, 1, 3]
                     .iter()
                     .for_each(|&from| stage.world.send(from, &[2], &PeerMessage::Blocks(vec![block.clone()]))),
@@ -229,7 +230,7 @@ fn commit_complaint_catch_up_and_new_view_in_any_order_execute_a_slot_once() {
         stage.run(MOMENT);
         assert_eq!(
             (stage.status(2).height, stage.executed(2, 1), stage.view(2)),
-            (1, Some(block.batch.digest()), Some(1))
+            (1, Some(block.batch.digest()), Some(View(1)))
         );
     }
 }
@@ -238,16 +239,16 @@ fn commit_complaint_catch_up_and_new_view_in_any_order_execute_a_slot_once() {
 fn one_replica_asking_for_a_huge_view_moves_nobody() {
     let mut stage = Stage::new(4);
     stage.corrupt(3);
-    for view in [0, 1000, MAX_VIEW - 1, u64::MAX] {
+    for view in [0, 1000, MAX_VIEW.0 - 1, u64::MAX].map(View) {
         stage.complain(&[3], view);
-        let change = ViewChange { view: view.saturating_add(1), stable: None, prepared: vec![] };
+        let change = ViewChange { view: View(view.0.saturating_add(1)), stable: None, prepared: vec![] };
         stage.world.send(3, &[0, 1, 2], &wrapped(Message::ViewChange(stage.sign(3, change))));
         stage.write(1);
     }
-    assert_eq!(stage.view(1), Some(0));
-    stage.complain(&[2], 0);
+    assert_eq!(stage.view(1), Some(View(0)));
+    stage.complain(&[2], View::FIRST);
     stage.write(1);
-    assert!((0..3).all(|host| stage.view(host) == Some(1)));
+    assert!((0..3).all(|host| stage.view(host) == Some(View(1))));
 }
 
 #[test]
@@ -268,7 +269,7 @@ fn a_request_finishes_after_any_kind_of_message_was_lost_with_nothing_more_sent(
         stage.run(T);
         stage.heal();
         stage.outcome(id, T);
-        assert_eq!(stage.view(3), Some(1), "after losing {lost:?}");
+        assert_eq!(stage.view(3), Some(View(1)), "after losing {lost:?}");
     }
 }
 
@@ -276,9 +277,9 @@ fn a_request_finishes_after_any_kind_of_message_was_lost_with_nothing_more_sent(
 fn any_replica_relays_the_new_view_to_one_that_missed_it() {
     let mut stage = Stage::new(4);
     stage.block(|from, to, traffic| (from, to, traffic) == (1, 3, Traffic::NewView));
-    stage.complain(&[1, 2], 0);
+    stage.complain(&[1, 2], View::FIRST);
     stage.run(T / 2);
-    assert_eq!(stage.view(3), Some(1));
+    assert_eq!(stage.view(3), Some(View(1)));
 }
 
 #[test]
@@ -293,7 +294,7 @@ fn a_replica_that_was_cut_off_with_a_request_waiting_still_votes() {
         stage.run(T);
         stage.world.crash(2);
         stage.write(2);
-        assert_eq!(stage.view(3), Some(0));
+        assert_eq!(stage.view(3), Some(View(0)));
     }
 }
 
@@ -311,12 +312,12 @@ fn a_full_window_changes_view_by_digest_even_if_the_new_primary_lacks_the_batche
     }
     stage.run(MOMENT);
     stage.world.crash(0);
-    stage.complain(&[1, 2, 3], 0);
+    stage.complain(&[1, 2, 3], View::FIRST);
     stage.heal();
     stage.run(T);
     assert_eq!(view_change_of(&stage, 2).body.prepared.len(), 8);
     assert!(stage.noted(1, |event| matches!(event, Event::BodyRecovered { .. })));
-    assert!(stage.view(1) == Some(1) && stage.status(1).height >= 8);
+    assert!(stage.view(1) == Some(View(1)) && stage.status(1).height >= 8);
 }
 
 #[test]
@@ -356,7 +357,7 @@ fn the_timeout_grows_to_fit_a_slow_network_and_shrinks_again() {
     stage.world.end(0);
     stage.run(70 * T);
     (0..20).for_each(|_| stage.write(1));
-    assert!(stage.view(0).unwrap() > 0);
+    assert!(stage.view(0).unwrap() > View::FIRST);
     stage.world.begin(1, Fault::CrashLeader);
     let id = stage.submit();
     stage.outcome(id, 2 * T);
@@ -369,7 +370,7 @@ fn a_primary_that_censors_one_client_is_replaced_while_it_serves_the_rest() {
     stage.run(MOMENT);
     stage.world.users[1].quota = 1000;
     stage.outcome(censored, 2 * T);
-    assert!(stage.view(2) == Some(1) && stage.status(2).height > 3);
+    assert!(stage.view(2) == Some(View(1)) && stage.status(2).height > 3);
 }
 
 #[test]
@@ -383,7 +384,7 @@ fn a_primary_cannot_censor_by_keeping_the_backups_busy() {
     let mut keep_busy = |stage: &mut Stage| {
         while slot < stage.status(1).height + 100 {
             slot += 1;
-            let vote = stage.propose(0, &[1, 2, 3], (0, slot), &stage.batch_of(0, &[]));
+            let vote = stage.propose(0, &[1, 2, 3], (View::FIRST, slot), &stage.batch_of(0, &[]));
             stage.commit(0, &[1, 2, 3], vote);
         }
         stage.run(T / 10);
@@ -391,7 +392,7 @@ fn a_primary_cannot_censor_by_keeping_the_backups_busy() {
     (0..5).for_each(|_| keep_busy(&mut stage));
     stage.submit();
     (0..60).for_each(|_| keep_busy(&mut stage));
-    assert!(stage.status(1).leadership.view > 0);
+    assert!(stage.status(1).leadership.view > View::FIRST);
 }
 
 #[test]

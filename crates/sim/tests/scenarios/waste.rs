@@ -10,7 +10,7 @@ use quorate_sim::world::START_TIME;
 use quorate_sim::{Fault, Hosts, Plan};
 use quorate_types::limits::{KIB, MIB};
 use quorate_types::message::{OpResult, Operations, Outcome, Permit, Refusal, Request, RequestId, SystemOp, ToReplica};
-use quorate_types::{Event, Grievance, Millis, codec};
+use quorate_types::{Event, Grievance, Millis, View, codec};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -77,7 +77,7 @@ fn writes_in(stage: &mut Stage, duration: Millis, mut between: impl FnMut(&mut S
 fn a_primary_that_opens_each_block_with_costly_reads_starves_nobody_and_is_replaced() {
     let mut stage = Stage::planned(with_liar(4, 0, Kind::Hog));
     writes_in(&mut stage, 3 * T, |_| {});
-    assert_eq!((complaints(&stage)[0], stage.view(2)), (Grievance::Costly, Some(1)));
+    assert_eq!((complaints(&stage)[0], stage.view(2)), (Grievance::Costly, Some(View(1))));
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_primary_that_orders_made_up_keys_is_replaced_at_its_first_block() {
     let mut stage = Stage::planned(with_liar(4, 0, Kind::Rubbish));
     stage.write(1);
     stage.run(MOMENT);
-    assert_eq!((complaints(&stage)[0], stage.view(2)), (Grievance::Rubbish, Some(1)));
+    assert_eq!((complaints(&stage)[0], stage.view(2)), (Grievance::Rubbish, Some(View(1))));
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn a_primary_that_repeats_old_requests_is_replaced_once_it_has_wasted_its_quota(
     let mut stage = Stage::planned(with_liar(4, 0, Kind::Repeat));
     attack(&mut stage, &[0], 60_000, 1, &record(600 * KIB));
     stage.write(170);
-    assert_eq!((complaints(&stage)[0], stage.view(2)), (Grievance::Rubbish, Some(1)));
+    assert_eq!((complaints(&stage)[0], stage.view(2)), (Grievance::Rubbish, Some(View(1))));
     assert!((256..265).contains(&(bytes_in_blocks(&stage) / MIB)));
     let request = stage.increment(ATTACKER);
     stage.world.submit(ATTACKER, request.clone());

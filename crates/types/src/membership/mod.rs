@@ -31,7 +31,7 @@ impl Membership {
         genesis.rules.check()?;
         Ok(Self {
             cluster: Digest::of(Domain::Genesis, &genesis),
-            epoch: 0,
+            epoch: Epoch::FIRST,
             start: genesis.origin.map_or(0, |origin| origin.height),
             faults: charter.mode.faults(charter.voters.len()),
             charter: Arc::new(charter),
@@ -132,13 +132,13 @@ impl Membership {
 
     /// Voter number v mod N.
     pub fn primary(&self, view: View) -> ReplicaId {
-        self.voters().nth((view % self.faults.voters() as u64) as usize).expect("the index is below the count")
+        self.voters().nth((view.0 % self.faults.voters() as u64) as usize).expect("the index is below the count")
     }
 
     /// A liar can end an epoch by rejoining. So each rejoin moves the first primary on, or a few could keep the lead.
     pub fn first_view(&self) -> View {
         let rotates = self.version() >= 2 && self.mode() == Mode::Pbft;
-        if rotates { self.epoch().saturating_sub(self.charter().number) } else { 0 }
+        if rotates { View(self.epoch().0.saturating_sub(self.charter().number)) } else { View::FIRST }
     }
 
     /// Whether the genesis gives this key every right.

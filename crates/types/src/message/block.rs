@@ -36,7 +36,7 @@ impl Header {
     pub fn genesis(cluster: Digest) -> Self {
         let empty = merkle::Frontier::default().root();
         Self {
-            epoch: 0,
+            epoch: Epoch::FIRST,
             height: 0,
             time: 0,
             batch: cluster,

@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::Header;
 use crate::crypto::{Certificate, Claims, Invalid, Verifiable};
-use crate::limits::{MAX_CHANGES_AT_ONCE, MAX_VIEW};
+use crate::limits::{MAX_CHANGES_AT_ONCE, MAX_EPOCH};
 use crate::membership::Charter;
 use crate::{Epoch, codec};
 
@@ -18,7 +18,7 @@ pub struct EpochChangeProof {
 impl Verifiable for &EpochChangeProof {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
         let header = &self.closing.body;
-        Invalid::unless(header.epoch == self.closing.epoch && header.epoch < MAX_VIEW, "the epoch is out of place")?;
+        Invalid::unless(header.epoch == self.closing.epoch && header.epoch < MAX_EPOCH, "the epoch is out of place")?;
         Invalid::unless(header.next == Some(self.next.digest()), "the members are not the ones that the header names")?;
         self.closing.claims(claims.members().faults().weak_quorum(), claims)
     }

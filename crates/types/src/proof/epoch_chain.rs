@@ -39,13 +39,14 @@ pub enum Unreached {
 
 impl EpochChain {
     pub fn new(first: Arc<Membership>) -> Self {
-        Self { first, later: Arc::default(), pinned: 0 }
+        Self { first, later: Arc::default(), pinned: Epoch::FIRST }
     }
 
     /// Stops trusting the keys of every charter but the newest.
     #[must_use]
     pub fn pin(self) -> Self {
-        let pinned = self.later.iter().rfind(|proved| proved.amends).map_or(0, |proved| proved.members.epoch());
+        let pinned =
+            self.later.iter().rfind(|proved| proved.amends).map_or(Epoch::FIRST, |proved| proved.members.epoch());
         Self { pinned, ..self }
     }
 
@@ -73,7 +74,7 @@ impl EpochChain {
 
     /// An epoch is over for good once the next has ended too, since a quorum of that one has its state.
     pub fn is_over(&self, epoch: Epoch) -> bool {
-        epoch < self.pinned.max(self.newest().epoch().saturating_sub(1))
+        epoch < self.pinned.max(self.newest().epoch().previous())
     }
 
     /// Whether this epoch's voters may vouch for the state after this header: not if a later epoch made it.
@@ -133,7 +134,7 @@ impl EpochChain {
         let follows = !amends || epoch_change.next.number == newest.charter().number + 1;
         Invalid::unless(follows && height > newest.start(), "a change is missing")?;
         verify_singly(&newest.signing_in(epoch), epoch_change)?;
-        let members = newest.later(epoch + 1, height, epoch_change.next.clone());
+        let members = newest.later(epoch.next(), height, epoch_change.next.clone());
         let members = Arc::new(members.map_err(|_| Invalid::Shape("the members cannot make up a cluster"))?);
         let later = Arc::make_mut(&mut self.later);
         later.push(ProvedEpoch { epoch_change: Arc::new(epoch_change.clone()), members, amends });

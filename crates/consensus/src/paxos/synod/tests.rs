@@ -9,10 +9,11 @@ use quorate_types::ReplicaId;
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
 use crate::paxos::synod::{Acceptor, Ballot, Learner, Promise, Proposal, Proposer, next_ballot};
+use quorate_types::View;
 
 const ACCEPTORS: usize = 3;
 const MAJORITY: usize = 2;
-const BALLOTS: Ballot = 3;
+const BALLOTS: [Ballot; 3] = [View(1), View(2), View(3)];
 
 /// Each ballot's proposer wants its own number chosen, so every attempt competes with every other.
 type Value = Ballot;
@@ -81,7 +82,7 @@ impl State {
         }
         let proposal = proposer.propose(ballot)?;
         self.promises(|_| true).for_each(|(by, promise)| proposer.promised(by, promise));
-        assert_eq!(proposer.propose(0), Some(proposal), "a late promise changed a proposal");
+        assert_eq!(proposer.propose(View::FIRST), Some(proposal), "a late promise changed a proposal");
         Some(proposal)
     }
 }
@@ -108,11 +109,11 @@ impl Model for Synod {
         for (at, host) in state.hosts.iter().enumerate() {
             steps.extend([Step::Sync(at), Step::Restart(at)]);
             if host.awaiting_sync.is_none() {
-                steps.extend((1..=BALLOTS).map(|ballot| Step::Prepare(at, ballot)));
+                steps.extend(BALLOTS.map(|ballot| Step::Prepare(at, ballot)));
                 steps.extend(state.accepts.values().map(|&proposal| Step::Accept(at, proposal)));
             }
         }
-        for ballot in (1..=BALLOTS).filter(|ballot| !state.accepts.contains_key(ballot)) {
+        for ballot in BALLOTS.into_iter().filter(|ballot| !state.accepts.contains_key(ballot)) {
             steps.extend(
                 (1..1 << state.promises(|at| at == ballot).count()).map(|picked| Step::Propose(ballot, picked)),
             );
@@ -178,8 +179,9 @@ fn the_model_finds_the_fork_when_acceptors_answer_before_they_sync() {
 #[test]
 fn ballots_rise_and_no_two_proposers_share_one() {
     for (seen, proposers) in (0..40).flat_map(|seen| (1..8).map(move |proposers| (seen, proposers))) {
-        let ballots: BTreeSet<_> = (0..proposers).map(|proposer| next_ballot(seen, proposer, proposers)).collect();
+        let ballots: BTreeSet<_> =
+            (0..proposers).map(|proposer| next_ballot(View(seen), proposer, proposers).0).collect();
         assert_eq!(ballots, (seen + 1..=seen + proposers).collect());
-        assert!((0..proposers).all(|proposer| next_ballot(seen, proposer, proposers) % proposers == proposer));
+        assert!((0..proposers).all(|proposer| next_ballot(View(seen), proposer, proposers).0 % proposers == proposer));
     }
 }

@@ -6,7 +6,7 @@ use quorate_types::crypto::{Digest, PublicKey};
 use quorate_types::membership::{Genesis, Mode};
 use quorate_types::message::{Approvals, Change, OpResult, Operations, Permit, Proposal, Request, SystemOp};
 use quorate_types::testing::{genesis, key};
-use quorate_types::{Address, Addresses, codec};
+use quorate_types::{Address, Addresses, Epoch, codec};
 
 use crate::execution::testing::{ADMIN, Chain, code_of, public};
 
@@ -108,7 +108,7 @@ fn no_single_admin_issues_money_or_changes_rights() {
     ];
     changes.into_iter().for_each(|change| assert_eq!(code_of(&enact(&mut chain, change)), "ok"));
     assert_eq!([NEW, LISTED].map(|client| code_of(&chain.ask(client, kv::ID, &get)) == "ok"), [true, false]);
-    assert_eq!(chain.executor.members().epoch(), 0);
+    assert_eq!(chain.executor.members().epoch(), Epoch::FIRST);
 }
 
 #[test]
@@ -152,10 +152,10 @@ fn a_rejoin_ends_the_epoch_once_in_a_period_and_voids_no_approval() {
         [true, true, false]
     );
     assert_refused(rejoin(&mut chain, 7, (None, 1)), "only a member");
-    assert_eq!(chain.executor.members().epoch(), 1);
+    assert_eq!(chain.executor.members().epoch(), Epoch(1));
     chain.wait(chain.members.rules().rejoin_period);
     assert_refused(rejoin(&mut chain, 3, (None, 9)), "has rejoined since");
-    assert_eq!((code_of(&rejoin(&mut chain, 3, (Some(1), 2))), chain.executor.members().epoch()), ("ok", 2));
+    assert_eq!((code_of(&rejoin(&mut chain, 3, (Some(1), 2))), chain.executor.members().epoch().0), ("ok", 2));
     let approved = SystemOp::Enact(proposal.clone(), approvals(&proposal, &ADMINS));
     assert_eq!(code_of(&chain.ask(ADMIN, SYSTEM, &approved)), "ok");
 }
