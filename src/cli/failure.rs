@@ -113,8 +113,8 @@ impl From<OpenError> for Failure {
 }
 
 impl From<TestnetError> for Failure {
-    fn from(trouble: TestnetError) -> Self {
-        Self::usage(trouble, "Check that its folder can be written and has room, and try again")
+    fn from(error: TestnetError) -> Self {
+        Self::usage(error, "Check that its folder can be written and has room, and try again")
     }
 }
 

@@ -112,7 +112,7 @@ pub enum Fault {
         from: Option<Vec<Place>>,
         to: Option<Vec<Place>>,
     },
-    LinkFault(LinkFault),
+    Link(LinkFault),
     Add(Seat),
     Remove(Who),
     SetMode(Mode),
@@ -162,7 +162,7 @@ impl Fault {
             | Self::Remove(who) => vec![Place::Replica(*who)],
             Self::Twin { replica, with } => with.iter().chain([replica]).copied().map(Place::Replica).collect(),
             Self::Partition(side) => side.clone(),
-            Self::Cut { from, to } | Self::LinkFault(LinkFault { from, to, .. }) => {
+            Self::Cut { from, to } | Self::Link(LinkFault { from, to, .. }) => {
                 from.iter().chain(to).flatten().copied().collect()
             }
             Self::ClientAttack(_) | Self::Add(_) | Self::SetMode(_) => Vec::new(),
@@ -181,12 +181,12 @@ impl Fault {
         let empty = |side: &Option<Vec<Place>>| side.as_ref().is_some_and(Vec::is_empty);
         Err(match self {
             Self::Partition(side) if side.is_empty() => "a partition needs someone on its side",
-            Self::Cut { from, to } | Self::LinkFault(LinkFault { from, to, .. }) if empty(from) || empty(to) => {
+            Self::Cut { from, to } | Self::Link(LinkFault { from, to, .. }) if empty(from) || empty(to) => {
                 "an empty list names no link; leave it out to name every one"
             }
-            Self::LinkFault(link) if !(0.0..=100.0).contains(&link.loss_percent) => "loss_percent is from 0 to 100",
-            Self::LinkFault(link) if link.delay.max(link.jitter) > MAX_DELAY => "delay and jitter are at most 10s",
-            Self::LinkFault(link) if link.megabits.is_some_and(|rate| !(0.01..=1e6).contains(&rate)) => {
+            Self::Link(link) if !(0.0..=100.0).contains(&link.loss_percent) => "loss_percent is from 0 to 100",
+            Self::Link(link) if link.delay.max(link.jitter) > MAX_DELAY => "delay and jitter are at most 10s",
+            Self::Link(link) if link.megabits.is_some_and(|rate| !(0.01..=1e6).contains(&rate)) => {
                 "megabits is from 0.01 to a million"
             }
             _ => return Ok(()),

@@ -37,9 +37,9 @@ fn draw(rng: &mut ChaCha8Rng, (replicas, tolerant, lies): (ReplicaId, bool, bool
         2 => Fault::Partition(side),
         3 => Fault::Cut { from: Some(side), to: None },
         4 => Fault::Cut { from: None, to: Some(side) },
-        5 => Fault::LinkFault(LinkFault { loss_percent: rng.random_range(1..20).into(), ..LinkFault::default() }),
-        6 => Fault::LinkFault(LinkFault { delay: millis, jitter: millis / 2, ..LinkFault::default() }),
-        7 => Fault::LinkFault(LinkFault {
+        5 => Fault::Link(LinkFault { loss_percent: rng.random_range(1..20).into(), ..LinkFault::default() }),
+        6 => Fault::Link(LinkFault { delay: millis, jitter: millis / 2, ..LinkFault::default() }),
+        7 => Fault::Link(LinkFault {
             from: Some(side),
             megabits: Some(rng.random_range(1..50).into()),
             ..LinkFault::default()

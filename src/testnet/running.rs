@@ -238,7 +238,7 @@ impl Testnet {
                 words
             }
             Fault::Cut { from, to } => format!("nothing passes {}", self.spoil(number, [from, to], Condition::CUT)),
-            Fault::LinkFault(link) => self.begin_link(number, link),
+            Fault::Link(link) => self.begin_link(number, link),
             Fault::Add(seat) => self.add(*seat).await.map(|id| format!("replica {id} is added"))?,
             Fault::Remove(who) => {
                 let id = self.find(*who);

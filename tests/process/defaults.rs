@@ -118,7 +118,7 @@ fn a_cluster_file_may_be_full_of_changes() {
 fn a_build_whose_integers_wrap_or_whose_panics_abort_is_found_out() {
     let folder = tempfile::tempdir().unwrap();
     let (source, program) = (folder.path().join("trial.rs"), folder.path().join("trial"));
-    let module = concat!(env!("CARGO_MANIFEST_DIR"), "/src/cli/build.rs");
+    let module = concat!(env!("CARGO_MANIFEST_DIR"), "/src/cli/build_check.rs");
     fs::write(
         &source,
         format!("#[path = {module:?}] mod build; fn main() {{ print!(\"{{}}\", build::is_checked()) }}"),

@@ -61,6 +61,10 @@ pub async fn fetch(
                     "Save a whole backup, with no --extends",
                 ));
             }
+            // A replica that stops answering has not been shown to be unsound.
+            Err(SaveError::Source(SnapshotError::Link(error))) if replica.is_some() => {
+                return Err(Failure::no_quorum(format!("replica {source}: {error}"), ASK_STATUS));
+            }
             Err(error) if replica.is_some() => {
                 return Err(Failure::no(format!("replica {source}: {error}"), "Another --replica may do better"));
             }
