@@ -44,8 +44,7 @@ impl ClusterClock {
         (self.now, self.chain, self.bound) = (now, chain, members.rules().clock_bound);
         let by_wall = self.by_wall();
         let counted = self.counted.map_or(by_wall.max(chain.time), |counted| counted.saturating_add(elapsed));
-        // No block is more than the bound ahead of an honest voter, so a primary cannot ratchet this up.
-        let counted = counted.max(by_wall.min(chain.time.saturating_sub(self.bound)));
+        let counted = counted.max(self.least_count());
         // A count above a wall clock that is believed would hide a later leap, up to that count.
         let believed = by_wall <= counted.saturating_add(self.bound) && !self.is_behind_chain();
         let counted = if believed || counted.abs_diff(by_wall) <= self.bound { by_wall } else { counted };
@@ -54,6 +53,11 @@ impl ClusterClock {
 
     fn by_wall(&self) -> Millis {
         self.now.wall.saturating_add_signed(self.chain.offset)
+    }
+
+    /// No block is more than the bound ahead of an honest voter, so a primary cannot ratchet this up.
+    fn least_count(&self) -> Millis {
+        self.by_wall().min(self.chain.time.saturating_sub(self.bound))
     }
 
     fn is_behind_chain(&self) -> bool {
@@ -104,7 +108,9 @@ impl ClusterClock {
         let joins = reached < own && self.peers.values().filter(saw_leap).count() + 1 >= faults.quorum();
         if near(own) + 1 < faults.quorum() {
             let outvoted = joins || near(reached) >= faults.quorum();
-            self.counted = Some(if outvoted { reached } else { own.max(reached.min(self.by_wall())) });
+            // Voters that took each other's old counts over the chain's time would keep it still for ever.
+            let joined = reached.max(self.least_count());
+            self.counted = Some(if outvoted { joined } else { own.max(reached.min(self.by_wall())) });
         }
     }
 
