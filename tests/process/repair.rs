@@ -127,6 +127,16 @@ async fn damaged_blocks_on_two_replicas_stop_no_export_and_are_mended() {
     assert!(lab.replicas.reap().is_empty());
 }
 
+/// A compaction may meet the damaged file at any moment. The replica then starts again, and may never log the repair.
+async fn state_is_repaired(lab: &Lab, id: u16) {
+    lab.logs(id, "the state is damaged").await;
+    let verify = async || {
+        let ran = lab.cli(&["backup", "verify", "--replica", &id.to_string(), "--timeout", "5s"]).await;
+        (ran.code == Some(0)).then_some(())
+    };
+    eventually("its whole state verifies", verify).await;
+}
+
 async fn fill_state(lab: &Lab) {
     let client = lab.client();
     for number in 0..20 {
@@ -145,12 +155,7 @@ async fn the_scrub_finds_a_damaged_state_unasked_and_peers_mend_it() {
     }
     (0..2).for_each(|id| lab.start(id));
     for id in 0..2 {
-        lab.logs(id, "the state is repaired").await;
-        // A compaction may meet the damaged file at any moment, and the replica then starts again.
-        let verify = async || {
-            Some(lab.cli(&["backup", "verify", "--replica", &id.to_string()]).await).filter(|ran| ran.code != Some(3))
-        };
-        eventually("it answers", verify).await.text();
+        state_is_repaired(&lab, id).await;
         let counted =
             |text: &String| ["state", "files"].iter().any(|it| text.contains(&format!("{{in=\"{it}\"}} 1\n")));
         eventually("the damage is counted", async || Some(lab.metrics(id)).filter(counted)).await;
@@ -173,7 +178,7 @@ async fn no_paxos_client_gets_a_damaged_value_or_a_missing_key() {
     assert_eq!(client.get("key 7").await, Ok(Some(value.clone())));
     client.run(quorate::Operation::compare_and_set("key 7", Some(&value), "swapped")).await.unwrap();
     assert_eq!(client.get("key 7").await, Ok(Some("swapped".into())));
-    lab.logs(leader, "the state is repaired").await;
+    state_is_repaired(&lab, leader).await;
     lab.level().await;
 }
 
@@ -193,7 +198,7 @@ async fn a_lone_replica_mends_its_state_by_running_its_chain_again() {
     fs::write(table, bytes).unwrap();
     lab.start(0);
     assert_eq!(lab.client().add("key 75", 1).await, Ok(123_456_789_124));
-    lab.logs(0, "the state is repaired").await;
+    state_is_repaired(&lab, 0).await;
 }
 
 #[tokio::test]
