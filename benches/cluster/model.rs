@@ -7,8 +7,8 @@ use quorate_consensus::pbft::Message;
 use quorate_replica::PeerMessage;
 use quorate_sim::world::World;
 use quorate_sim::{Plan, Traffic};
-use quorate_types::codec;
 use quorate_types::crypto::Verifier;
+use quorate_types::{Height, codec};
 
 use crate::{Table, Wanted};
 
@@ -48,10 +48,10 @@ pub fn measure(wanted: &Wanted) {
             true
         }));
         let height = |world: &World| world.hosts[BACKUP].status().unwrap().height;
-        assert!(world.run_until(LIMIT_MS, |world| height(world) >= BLOCKS).unwrap());
+        assert!(world.run_until(LIMIT_MS, |world| height(world) >= Height(BLOCKS)).unwrap());
         let Counts { messages, bytes, signatures, bodies_from_primary } = counts.take();
-        let [messages, bytes, signatures, copies] =
-            [messages, bytes as u64, signatures, bodies_from_primary].map(|count| count as f64 / height(&world) as f64);
+        let [messages, bytes, signatures, copies] = [messages, bytes as u64, signatures, bodies_from_primary]
+            .map(|count| count as f64 / height(&world).0 as f64);
         table.row(format_args!("{voters} | {messages:.1} | {bytes:.0} | {signatures:.1} | {copies:.1}"));
     }
 }

@@ -6,6 +6,7 @@ use quorate::config::NodeConfig;
 use quorate::loadgen::{Load, Workload};
 use quorate::store::StateStore;
 use quorate_replica::Disk;
+use quorate_types::Height;
 use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
@@ -25,13 +26,18 @@ async fn run(repairing: bool) -> (f64, u64) {
     (0..lab.voters).for_each(|id| assert!(lab.replicas.stop(id, Signal::TERM).unwrap().success()));
     if repairing {
         let config = NodeConfig::load(&lab.replicas.layout().node_file(WITH_A_GAP)).unwrap();
-        StateStore::open(&config.data, config.owner()).unwrap().disk(None).unwrap().mark_missing(1..=gap).unwrap();
+        StateStore::open(&config.data, config.owner())
+            .unwrap()
+            .disk(None)
+            .unwrap()
+            .mark_missing(Height(1)..=gap)
+            .unwrap();
     }
     let flags: &[&str] = if repairing { &[] } else { &["--no-scrub"] };
     (0..lab.voters).for_each(|id| assert!(lab.replicas.start(id, flags).is_ok()));
     let rate = lab.run(puts).await.ops_per_s;
     let left = lab.status(WITH_A_GAP).await.unwrap().first_block - 1;
-    assert!(!repairing || (1..gap).contains(&left), "the backfill did not last the whole run");
+    assert!(!repairing || (Height(1)..gap).contains(&left), "the backfill did not last the whole run");
     (rate, if repairing { gap - left } else { 0 })
 }
 

@@ -10,13 +10,13 @@ use quorate_consensus::Record;
 use quorate_replica::execution::Executor;
 use quorate_sim::world::genesis;
 use quorate_sim::{MemoryDisk, Plan};
-use quorate_types::codec;
 use quorate_types::crypto::Verifier;
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::Tree;
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, BatchBuilder, Operations, Request};
 use quorate_types::testing::key;
+use quorate_types::{Height, Timestamp, codec};
 
 use crate::lab::scratch;
 use crate::{Table, Wanted};
@@ -47,18 +47,18 @@ fn puts(members: &Membership, key: &SecretKey, nonce: usize, count: usize) -> Re
         let put = kv::Op::Put { key: number.to_be_bytes().into(), value: vec![7; 128] };
         operations.push(kv::ID, &codec::encode(&put)).unwrap();
     }
-    Request::sign(members.cluster(), key, (nonce as u128).to_le_bytes(), 1, operations)
+    Request::sign(members.cluster(), key, (nonce as u128).to_le_bytes(), Timestamp(1), operations)
 }
 
 fn batch(requests: impl IntoIterator<Item = Request>) -> Batch {
     let mut builder = BatchBuilder::default();
     assert!(requests.into_iter().all(|request| builder.add(&request)));
-    builder.build(0, 0)
+    builder.build(0, Timestamp::ZERO)
 }
 
 fn signing() -> f64 {
     let (cluster, key) = (members().cluster(), key("client", 0));
-    time(|| Request::sign(cluster, &key, [0; 16], 1, Operations::default()))
+    time(|| Request::sign(cluster, &key, [0; 16], Timestamp(1), Operations::default()))
 }
 
 /// For each signature.
@@ -98,7 +98,7 @@ pub fn measure(wanted: &Wanted) {
     let folder = NewDataDir::begin(&scratch.path().join("data"), owner, &[]).unwrap();
     let ((votes, _), mut slots) = (folder.open().unwrap(), 1..);
     for (name, batch) in [("store and sync an empty batch", Batch::null()), ("the same, for 1,024 puts", packed)] {
-        let mut record = || Record::Body { slot: slots.next().unwrap(), batch: batch.clone() };
+        let mut record = || Record::Body { slot: Height(slots.next().unwrap()), batch: batch.clone() };
         row(name, time(|| votes.writer().write(&[record()]).unwrap()));
     }
 }

@@ -20,7 +20,7 @@ pub struct Export {
 impl Export {
     /// Up to the cluster's present head.
     pub async fn begin(archive: Archive, first: Height) -> Result<Self, Error> {
-        let (anchor, follower) = (archive.head().await?, archive.follow(first));
+        let (anchor, follower) = (archive.head().await?, archive.follow(first.0));
         Ok(Self { archive, follower, anchor, first, done: first - 1 })
     }
 
@@ -49,7 +49,7 @@ impl Export {
                 },
             );
         }
-        self.done += run.blocks.len() as Height;
+        self.done += run.blocks.len() as u64;
         let frames = run.blocks.into_iter().map(Frame::Block).chain([Frame::Path(run.path)]);
         frames.for_each(|frame| file::append(&mut bytes, &frame));
         Ok(Some((bytes, self.done)))

@@ -82,10 +82,10 @@ impl<R: Read> Audit<R> {
         let header_proof = header_proof
             .map_err(|flaw| AuditError::Unsound(format!("in the signatures of its last header, {flaw}")))?
             .into_inner();
-        if !(1..=header_proof.anchor.body.height).contains(&first) {
+        if !(Height(1)..=header_proof.anchor.body.height).contains(&first) {
             return Err(AuditError::Unsound(format!("its preamble is damaged: it cannot start at block {first}")));
         }
-        let replay = if first == 1 { Rerun::new(known, applications, scratch)? } else { None };
+        let replay = if first == Height(1) { Rerun::new(known, applications, scratch)? } else { None };
         let chain = Chain::after(history);
         Ok(Self {
             file,
@@ -128,7 +128,7 @@ impl<R: Read> Audit<R> {
                 }
                 false => format!("{difference}, and it is not shown to be a block that the cluster signed"),
             };
-            return Err(AuditError::Differs { height: block.height(), cause });
+            return Err(AuditError::Differs { height: block.header.height, cause });
         }
         Ok(Some(self.read))
     }
@@ -138,7 +138,7 @@ impl<R: Read> Audit<R> {
         let differs = |cause: String| AuditError::Differs { height: last.min(whole + 1), cause };
         match file::read(&mut self.file) {
             Ok(Frame::Block(block)) => {
-                if block.height() != whole + 1 {
+                if block.header.height != whole + 1 {
                     return Err(differs(format!("block {} stands in its place", block.height())));
                 }
                 self.chain.push(&block).map_err(|flaw| differs(flaw.to_string()))?;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use quorate_app::Applications;
 use quorate_client::config::Cluster;
 use quorate_replica::execution::{Executor, StoreError};
+use quorate_types::Height;
 use quorate_types::membership::Membership;
 use quorate_types::message::Checkpoint;
 use quorate_types::proof::Block;
@@ -26,7 +27,7 @@ impl Rerun {
     /// The state goes in `scratch`, an empty folder. `None` if the cluster file does not reach back to block 1.
     pub fn new(cluster: &Cluster, applications: Applications, scratch: &Path) -> Result<Option<Self>, StoreError> {
         let mut successors = VecDeque::from(cluster.succession());
-        let Some(first) = successors.pop_front().filter(|first| first.start() == 0) else { return Ok(None) };
+        let Some(first) = successors.pop_front().filter(|first| first.start() == Height::ZERO) else { return Ok(None) };
         let (executor, state) = (Executor::new(first, applications.clone()), Scratch::create(scratch)?);
         Ok(Some(Self { executor, state, applications, successors }))
     }
@@ -38,7 +39,7 @@ impl Rerun {
     /// For the next block. Returns how it differs from what running it gives, if it does.
     pub fn run(&mut self, block: &Block) -> Result<Option<String>, AuditError> {
         if let Some(unknown) = self.executor.unknown_version() {
-            return Err(AuditError::Outdated(block.height(), unknown));
+            return Err(AuditError::Outdated(block.header.height, unknown));
         }
         let cluster = self.executor.members().cluster();
         if block.batch.requests().iter().any(|request| request.cluster() != cluster) {
@@ -53,7 +54,7 @@ impl Rerun {
         if self.executor.tip().header != block.header {
             return Ok(Some("replay gives another header".into()));
         }
-        while let Some(next) = self.successors.pop_front_if(|next| next.start() == block.height()) {
+        while let Some(next) = self.successors.pop_front_if(|next| next.start() == block.header.height) {
             if next.genesis().origin != Some(self.checkpoint().as_origin(self.executor.members().cluster())) {
                 return Ok(Some("replay gives another state than the one that the cluster was recovered from".into()));
             }

@@ -144,7 +144,7 @@ impl<R: Read> Backup<R> {
 
     /// Returns the edge of its first block's history.
     fn read_chain(&mut self, sink: &mut impl Sink) -> Result<Option<Frontier>, BackupError> {
-        let (mut start, mut last) = (None, self.extends().unwrap_or(0));
+        let (mut start, mut last) = (None, self.extends().unwrap_or(Height::ZERO));
         loop {
             match file::read(&mut self.file)? {
                 ChainFrame::Segment(history) => {
@@ -167,8 +167,8 @@ impl<R: Read> Backup<R> {
         let (mut chain, mut run, mut bytes) = (Chain::after(history.clone()), (history, Vec::new()), 0);
         loop {
             match file::read(&mut self.file)? {
-                ChainFrame::Block(block) if block.height() > last => {
-                    last = block.height();
+                ChainFrame::Block(block) if block.header.height > last => {
+                    last = block.header.height;
                     chain.push(&block).map_err(|flaw| damaged(format_args!("in block {last}, {flaw}")))?;
                     bytes += codec::encoded_len(&block);
                     run.1.push(block);

@@ -18,7 +18,7 @@ use super::salvage_proof::{QuorumVote, Testimony};
 use super::{ChainFrame, Contents, Preamble, Tally, first_bytes, frames};
 
 /// More than any window of votes.
-const MAX_VOTES: Height = 4096;
+const MAX_VOTES: u64 = 4096;
 
 pub struct Salvage<D> {
     disk: D,
@@ -89,8 +89,8 @@ impl<D: Disk> Salvage<D> {
             Proof::Pbft(commits) if commits.epoch == certificate.epoch => Some(QuorumVote::Committed(commits)),
             _ => None,
         };
-        let mut votes = Vec::from_iter((base + 1..=decided.min(base + MAX_VOTES)).map_while(committed));
-        if base + votes.len() as Height == decided {
+        let mut votes = Vec::from_iter((base + 1).through(decided.min(base + MAX_VOTES)).map_while(committed));
+        if base + votes.len() as u64 == decided {
             votes.extend(prepared);
         }
         let changes = epoch_chain.changes_through(certificate.epoch);
@@ -120,15 +120,15 @@ impl<D: Disk> Salvage<D> {
 
     /// `None` if it needs a header that is gone.
     fn path(&self, height: Height) -> Option<Vec<Digest>> {
-        let edge_and_leaf = |at| self.header(at).map(|(header, edge)| (edge, header.leaf())).ok_or(());
+        let edge_and_leaf = |at| self.header(Height(at)).map(|(header, edge)| (edge, header.leaf())).ok_or(());
         match self.preamble.offer.header.height {
             last if last == height => Some(Vec::new()),
-            last => merkle::path_from_edges(height, last, edge_and_leaf).ok(),
+            last => merkle::path_from_edges(height.0, last.0, edge_and_leaf).ok(),
         }
     }
 
     fn readable_blocks(&self) -> Result<HeightSet, StoreError> {
-        let (mut readable, mut height) = (HeightSet::default(), self.disk.missing().skip(1));
+        let (mut readable, mut height) = (HeightSet::default(), self.disk.missing().skip(Height(1)));
         while height <= self.preamble.offer.header.height {
             self.block(height)?.iter().for_each(|_| readable.insert(height..=height));
             height = self.disk.missing().skip(height + 1);
@@ -169,10 +169,10 @@ impl<D: Disk> Salvage<D> {
         heights: RangeInclusive<Height>,
         write: &mut impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let provable = heights.clone().rev().find_map(|last| Some((last, self.path(last)?)));
+        let provable = heights.start().through(*heights.end()).rev().find_map(|last| Some((last, self.path(last)?)));
         let Some(((last, path), (_, history))) = provable.zip(self.header(*heights.start())) else { return Ok(()) };
         write(&frames([ChainFrame::Segment(history)]))?;
-        for height in *heights.start()..=last {
+        for height in heights.start().through(last) {
             let block =
                 self.block(height)?.ok_or_else(|| StoreError::Damaged(format!("block {height} has just gone bad")))?;
             write(&frames([ChainFrame::Block(block)]))?;

@@ -70,11 +70,13 @@ impl Corroboration {
 
     /// Returns how the block contradicts the testimony or its own replay, if it does.
     pub fn take(&mut self, block: &Block) -> Result<Option<String>, AuditError> {
-        let (stable, height) = (self.testimony.stable.as_ref().map(|stable| stable.body), block.height());
-        let base =
-            stable.map_or(self.members.genesis().origin.map_or(0, |origin| origin.height), |stable| stable.height);
-        let vote =
-            height.checked_sub(base + 1).map(|place| self.testimony.votes.get(place as usize).map(QuorumVote::vote));
+        let (stable, height) = (self.testimony.stable.as_ref().map(|stable| stable.body), block.header.height);
+        let base = stable
+            .map_or(self.members.genesis().origin.map_or(Height::ZERO, |origin| origin.height), |stable| stable.height);
+        let vote = height
+            .0
+            .checked_sub(base.0 + 1)
+            .map(|place| self.testimony.votes.get(place as usize).map(QuorumVote::vote));
         // Slots that an epoch decided beyond its last block are void, so the votes must be of the block's own.
         let voted = vote.is_none_or(|vote| vote.is_some() && block.header.epoch == self.members.epoch());
         self.rerun.take_if(|rerun| !voted || rerun.checkpoint().height + 1 != height);
@@ -90,7 +92,7 @@ impl Corroboration {
     /// What the chain has led to, unless something was lacking.
     pub fn state(&self) -> Option<Checkpoint> {
         let checkpoint = self.rerun.as_ref()?.checkpoint();
-        let covered = self.testimony.stable.as_ref().map_or(0, |stable| stable.body.height);
+        let covered = self.testimony.stable.as_ref().map_or(Height::ZERO, |stable| stable.body.height);
         (checkpoint.height >= covered.max(self.members.start())).then_some(checkpoint)
     }
 }
@@ -103,7 +105,7 @@ impl Sink for Option<Corroboration> {
     fn blocks(&mut self, _: Frontier, blocks: &[Block]) -> Result<(), BackupError> {
         let Some(corroboration) = self else { return Ok(()) };
         blocks.iter().try_for_each(|block| match corroboration.take(block)? {
-            Some(cause) => Err(BackupError::Damaged(format!("in block {}, {cause}", block.height()))),
+            Some(cause) => Err(BackupError::Damaged(format!("in block {}, {cause}", block.header.height))),
             None => Ok(()),
         })
     }

@@ -58,7 +58,8 @@ impl<'a> Saving<'a> {
         let (extends, ended) = (extends.map(|last| last.height), matches!(scope, Scope::StateOnly));
         let preamble = Preamble { cluster: cluster.members().cluster(), changes, offer: offer.clone() };
         let bytes = first_bytes(&preamble, (!ended).then_some(&Contents { extends, testimony: None }));
-        let (tally, next_block, blocks) = (Tally::new(offer), extends.unwrap_or(0) + 1, HeightSet::default());
+        let (tally, next_block, blocks) =
+            (Tally::new(offer), extends.unwrap_or(Height::ZERO) + 1, HeightSet::default());
         Ok((Self { archive, source, tally, scope, next_block, path: None, ended, blocks }, bytes))
     }
 
@@ -68,7 +69,7 @@ impl<'a> Saving<'a> {
 
     /// How many entries and blocks it has passed.
     pub fn progress(&self) -> u64 {
-        self.tally.sum.entries() + self.next_block - 1
+        self.tally.sum.entries() + self.next_block.0 - 1
     }
 
     /// The file's next bytes. `None` means that it is whole and sound.
@@ -101,7 +102,7 @@ impl<'a> Saving<'a> {
         }
         Ok(match run {
             Ok(run) => {
-                self.next_block += run.blocks.len() as Height;
+                self.next_block += run.blocks.len() as u64;
                 self.blocks.insert(from..=self.next_block - 1);
                 let start = self.path.replace(run.path).is_none().then_some(ChainFrame::Segment(run.history));
                 frames(start.into_iter().chain(run.blocks.into_iter().map(ChainFrame::Block)))

@@ -19,8 +19,8 @@ pub struct Save {
     /// The file to write; it is never overwritten
     file: PathBuf,
     /// The first block; `audit` can replay only an export that starts at 1
-    #[arg(long, value_name = "HEIGHT", default_value_t = 1, value_parser = clap::value_parser!(Height).range(1..))]
-    from: Height,
+    #[arg(long, value_name = "HEIGHT", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    from: u64,
     #[command(flatten)]
     target: Target,
 }
@@ -28,7 +28,7 @@ pub struct Save {
 impl Save {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
         let mut file = OutputFile::begin_new(&self.file, PRIVATE)?;
-        let mut export = Export::begin(self.target.archive()?, self.from).await?;
+        let mut export = Export::begin(self.target.archive()?, Height(self.from)).await?;
         let (first, last) = export.heights().into_inner();
         if first > last {
             return Err(Failure::no(

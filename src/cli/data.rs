@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use quorate_client::{Error, Operation, Reply};
+use quorate_types::Height;
 use quorate_types::document::{self, kind_of_json};
 use quorate_types::limits::MAX_OPERATION_BYTES;
 use quorate_types::message::AppId;
@@ -91,7 +92,7 @@ impl Caller {
         let (height, request) = (proven.receipt.height(), proven.receipt.request());
         let again = format!("It ran. For its receipt: quorate request {request} --receipt FILE");
         save(&proven.receipt, file).map_err(|error| Failure::usage(error, again))?;
-        Ok(Reply::new(height, request, proven.result?))
+        Ok(Reply::new(Height(height), request, proven.result?))
     }
 }
 

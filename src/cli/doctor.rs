@@ -123,7 +123,11 @@ async fn examine(config: NodeConfig) -> Vec<Check> {
     checks.extend([data_folder(&config), free_space(&config), sync_time(&config), socket_buffers()]);
     let Ok(key) = key else { return checks };
     let offset = |message| {
-        if let ToClient::Status(status) = message { Some(status.time.wrapping_sub(unix_time()) as i64) } else { None }
+        if let ToClient::Status(status) = message {
+            Some(status.time.0.wrapping_sub(unix_time().0) as i64)
+        } else {
+            None
+        }
     };
     let survey = survey(&config.cluster, &key, ToReplica::Status, PATIENCE, offset).await;
     let peers = survey.answers.keys().copied().filter(|&id| id != config.id);

@@ -149,7 +149,7 @@ impl Found {
              - The old members, admins and genesis clients. Grants and revocations up to that block stay.\n\
              The old cluster must never run again, or there will be two ledgers. Have its admins sign: quorate admin retire\n",
             checked.origin.height,
-            time(checked.offer.header.time),
+            time(checked.offer.header.time.0),
             backup::blocks_in_words(&checked.blocks, checked.origin.height),
             checked.rests_on,
         );

@@ -25,7 +25,7 @@ enum Command {
     /// Print every block, verified, with no gap or repeat
     Follow {
         /// The first block
-        #[arg(long, value_name = "HEIGHT", default_value_t = 1)]
+        #[arg(long, value_name = "HEIGHT", default_value_t = Height(1))]
         from: Height,
         /// Stop after this block [default: at Ctrl-C]
         #[arg(long, value_name = "HEIGHT")]
@@ -50,9 +50,9 @@ impl Log {
 }
 
 async fn follow(archive: Archive, from: Height, to: Height, output: Output) -> Result<(), Failure> {
-    let mut follower = archive.follow(from);
+    let mut follower = archive.follow(from.0);
     follower.check().await?;
-    for _ in from.max(1)..=to {
+    for _ in from.max(Height(1)).through(to) {
         let block = Block::from(&follower.next().await?);
         if !output.line(&block, block.to_string())? {
             break;

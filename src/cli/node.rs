@@ -91,7 +91,7 @@ impl Init {
         match (&self.from_backup, members.genesis().origin) {
             (Some(file), Some(_)) => {
                 let (height, blocks) = backup::fill(&folder, file, &self.earlier, cluster.epoch_chain())?;
-                if blocks.count() < height {
+                if blocks.count() < height.0 {
                     let holds = backup::blocks_in_words(&blocks, height);
                     output.warn(format_args!("the backup's chain is not whole. {holds} Give any earlier backups with --extends, on one member at least"));
                 }

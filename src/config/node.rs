@@ -9,7 +9,7 @@ use quorate_replica::Settings;
 use quorate_types::crypto::SecretKey;
 use quorate_types::document::{self, FORMAT};
 use quorate_types::limits::{MAX_PIPELINE, MIB};
-use quorate_types::{Address, Addresses, Height, ReplicaId};
+use quorate_types::{Address, Addresses, ReplicaId};
 use serde::Deserialize;
 
 use crate::store::Owner;
@@ -37,8 +37,8 @@ struct NodeFile {
     min_free_mib: Option<u32>,
     #[serde(default, with = "humantime_serde")]
     view_timeout: Option<Duration>,
-    retain_blocks: Option<Height>,
-    pipeline: Option<Height>,
+    retain_blocks: Option<u64>,
+    pipeline: Option<u64>,
     #[serde(default)]
     reads: Reads,
 }

@@ -8,7 +8,7 @@ use quorate_types::crypto::Digest;
 use quorate_types::document::{self, FORMAT, hexadecimal};
 use quorate_types::message::{Approvals, Proposal};
 use quorate_types::proof::text_forms::Hex32;
-use quorate_types::{Millis, codec};
+use quorate_types::{Timestamp, codec};
 use serde::{Deserialize, Serialize};
 
 const KIND: &str = "proposal";
@@ -28,7 +28,7 @@ struct ProposalFile {
     cluster: Hex32,
     serial: u64,
     /// In milliseconds since the Unix epoch.
-    expiry: Option<Millis>,
+    expiry: Option<Timestamp>,
     #[serde(with = "hexadecimal")]
     change: Vec<u8>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -122,7 +122,7 @@ impl Metrics {
     pub fn new() -> Self {
         let registry = &Registry::new();
         let started = prometheus::Gauge::new("process_start_time_seconds", "Since the Unix epoch.");
-        registered(registry, started).set(quorate_client::clock::unix_time() as f64 / 1000.0);
+        registered(registry, started).set(quorate_client::clock::unix_time().0 as f64 / 1000.0);
         let seconds = |name: &str, help| {
             let buckets = exponential_buckets(0.000_25, 2.0, 16).expect("they ascend");
             registered(
@@ -216,9 +216,9 @@ impl Gauges {
     fn of_progress(&self, reading @ Reading { status, faults, .. }: &Reading) {
         self.one("epoch", "The epoch that the replica is in.", status.epoch.0);
         self.one("view", "Its view, or under Paxos its ballot.", status.leadership.view.0);
-        self.one("height", "The last block that it has run.", status.height);
-        self.one("stable_checkpoint", "The height of its stable checkpoint.", status.stable_checkpoint);
-        self.one("first_block", "It holds every block from this one on.", status.first_block);
+        self.one("height", "The last block that it has run.", status.height.0);
+        self.one("stable_checkpoint", "The height of its stable checkpoint.", status.stable_checkpoint.0);
+        self.one("first_block", "It holds every block from this one on.", status.first_block.0);
         self.one("missing_blocks", "Blocks that it has pruned, or has yet to backfill.", reading.missing_blocks);
         self.one(
             "whole_chains",
@@ -260,7 +260,7 @@ impl Gauges {
         let round_trips =
             links.iter().filter_map(|(peer, round_trip)| Some((peer, round_trip.as_ref()?.as_secs_f64())));
         self.each("peer_rtt_seconds", "The round trip to a peer.", "peer", round_trips);
-        let lag = |(peer, &height)| (peer, reading.status.height.saturating_sub(height) as f64);
+        let lag = |(peer, &height)| (peer, reading.status.height.since(height) as f64);
         self.each(
             "peer_lag_blocks",
             "How far a peer says that it is behind this replica.",

@@ -33,7 +33,7 @@ use quorate_net::{ClientPort, PeerPort};
 use quorate_replica::execution::StoreError;
 use quorate_replica::{Divergence, Node, RecoveredState, ReplicaConfig};
 use quorate_types::crypto::SecretKey;
-use quorate_types::{Address, Addresses, TICKS_PER_TIMEOUT};
+use quorate_types::{Address, Addresses, Height, TICKS_PER_TIMEOUT};
 use signatures::SignatureCache;
 use telemetry::Telemetry;
 use tokio::signal::unix::{SignalKind, signal};
@@ -181,7 +181,7 @@ fn open_ports(
     Ok((peers, clients))
 }
 
-fn announce(config: &NodeConfig, height: u64) {
+fn announce(config: &NodeConfig, height: Height) {
     let (members, Addresses { peers, clients }) = (config.cluster.members(), config.listen());
     tracing::info!(
         "replica {} of {} cluster {:.16} starts at height {height}; peers on {peers}, clients on {clients}",

@@ -4,7 +4,6 @@ use axum::Json;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use quorate_client::{Client, Error, Operation, Reply};
-use quorate_types::Height;
 use quorate_types::message::Rejection;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -34,7 +33,7 @@ pub struct Once {
 #[derive(Serialize, ToSchema)]
 pub struct Ran<T> {
     /// The block in which it ran, or after which it was read.
-    height: Height,
+    height: u64,
     request: String,
     result: T,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -46,7 +46,7 @@ async fn request(State(gateway): State<Shared>, Path(id): Path<Id>) -> Result<Js
 struct Anchor {
     /// Prove it from this later header.
     #[param(value_type = Option<u64>, nullable = false)]
-    from_header: Option<Height>,
+    from_header: Option<u64>,
 }
 
 /// Get the receipt of a request whose block is still kept
@@ -56,7 +56,7 @@ async fn receipt(
     Path(id): Path<Id>,
     Query(anchor): Query<Anchor>,
 ) -> Result<Json<Box<RawValue>>, Problem> {
-    Ok(Json(embed(&gateway.archive.find_receipt(id.parse()?, anchor.from_header).await?)))
+    Ok(Json(embed(&gateway.archive.find_receipt(id.parse()?, anchor.from_header.map(Height)).await?)))
 }
 
 /// Check a receipt against the gateway's cluster file
@@ -77,7 +77,7 @@ impl Gateway {
 #[derive(Deserialize, IntoParams)]
 struct Start {
     #[param(value_type = Option<u64>, default = 1, nullable = false)]
-    from: Option<Height>,
+    from: Option<u64>,
 }
 
 /// Stream verified blocks, with no gap or repeat
@@ -95,7 +95,7 @@ async fn blocks(
     Query(start): Query<Start>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
-    let after = |value: &axum::http::HeaderValue| value.to_str().ok()?.trim().parse::<Height>().ok()?.checked_add(1);
+    let after = |value: &axum::http::HeaderValue| value.to_str().ok()?.trim().parse::<u64>().ok()?.checked_add(1);
     let resumed =
         headers.get("last-event-id").map(|value| after(value).ok_or(Problem::bad_request("Last-Event-ID is a height")));
     let mut follower = gateway.archive.follow(resumed.transpose()?.or(start.from).unwrap_or(1));

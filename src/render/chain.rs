@@ -8,7 +8,7 @@ use quorate_types::crypto::Verifier;
 use quorate_types::membership::Membership;
 use quorate_types::message::AppId;
 use quorate_types::proof::{self, Applied, EpochChain, Receipt, ReceiptError};
-use quorate_types::{Epoch, Height, Millis, ReplicaId};
+use quorate_types::{Epoch, Millis, ReplicaId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -48,7 +48,7 @@ impl From<Applied<'_>> for Operation {
 
 #[derive(Serialize, ToSchema)]
 pub struct Block {
-    height: Height,
+    height: u64,
     time: Millis,
     /// The header's digest.
     digest: String,
@@ -86,12 +86,12 @@ pub struct Verdict {
     request: String,
     client: String,
     /// The block in which it ran.
-    height: Height,
+    height: u64,
     /// That of the block which answered it. A retry is answered in a later block than it ran in.
     time: Millis,
     operations: Vec<Operation>,
     /// The header that bears the signatures.
-    signed_height: Height,
+    signed_height: u64,
     /// The epoch whose voters signed it.
     #[schema(value_type = u64)]
     epoch: Epoch,
@@ -122,11 +122,11 @@ impl Verdict {
             height: receipt.height(),
             time: receipt.time(),
             operations: receipt.operations().map(Operation::from).collect(),
-            signed_height: anchor.body.height,
+            signed_height: anchor.body.height.0,
             epoch: anchor.epoch,
             signers: anchor.signatures.keys().map(witness).collect(),
             rests_on: rests_on(epoch_chain, anchor.epoch),
-            inherited: receipt.height() <= epoch_chain.first().start(),
+            inherited: receipt.height() <= epoch_chain.first().start().0,
         }
     }
 }

@@ -71,14 +71,14 @@ pub struct Report {
     pub leader: bool,
     #[schema(value_type = u64)]
     pub view: View,
-    pub height: Height,
+    pub height: u64,
     /// How many blocks it is behind a height that an honest voter has reached.
-    pub lag: Height,
-    pub stable_checkpoint: Height,
+    pub lag: u64,
+    pub stable_checkpoint: u64,
     /// It holds every block from this one on.
-    first_block: Height,
+    first_block: u64,
     /// The first and last height of each range of blocks that it has pruned, or has yet to fetch.
-    gaps: Vec<[Height; 2]>,
+    gaps: Vec<[u64; 2]>,
     head: String,
     #[schema(value_type = Object)]
     dropped: Dropped,
@@ -89,7 +89,7 @@ impl Status {
         let members = cluster.members();
         let mut heights: Vec<_> = members.voters().filter_map(|id| Some(answers[&id].as_ref().ok()?.height)).collect();
         heights.sort_unstable();
-        let reached = heights.iter().rev().nth(members.faults().weak_quorum() - 1).copied().unwrap_or(0);
+        let reached = heights.iter().rev().nth(members.faults().weak_quorum() - 1).copied().unwrap_or(Height::ZERO);
         let cut_off = |status: &ReplicaReport| usize::from(status.voters_heard) < members.faults().quorum();
         let voters = || members.voters().filter_map(|id| answers[&id].as_ref().ok()).filter(|status| status.votes);
         let in_touch = voters().filter(|status| !cut_off(status)).count();
@@ -107,11 +107,11 @@ impl Status {
             cut_off: cut_off(status),
             leader: status.votes && status.leadership.active && status.leadership.leader == id,
             view: status.leadership.view,
-            height: status.height,
-            lag: reached.saturating_sub(status.height),
-            stable_checkpoint: status.stable_checkpoint,
-            first_block: status.first_block,
-            gaps: status.missing.ranges().map(|gap| [*gap.start(), *gap.end()]).collect(),
+            height: status.height.0,
+            lag: reached.since(status.height),
+            stable_checkpoint: status.stable_checkpoint.0,
+            first_block: status.first_block.0,
+            gaps: status.missing.ranges().map(|gap| [gap.start().0, gap.end().0]).collect(),
             head: status.head.to_string(),
             dropped: status.dropped,
         };
@@ -148,7 +148,7 @@ impl Status {
                 .report
                 .iter()
                 .flat_map(|report| &report.gaps)
-                .for_each(|&[first, last]| missing.insert(first..=last));
+                .for_each(|&[first, last]| missing.insert(Height(first)..=Height(last)));
             (!missing.is_empty()).then(|| format!("Replica {} lacks blocks {missing}.\n", replica.id))
         };
         let gaps = String::from_iter(self.replicas.iter().filter_map(lacks));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use quorate_app::ledger::{self, Cursor, Status};
+use quorate_types::Millis;
 use quorate_types::message::Rejection;
-use quorate_types::{Height, Millis};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -73,7 +73,7 @@ pub struct Standing {
     /// `posted`, `held`, `voided` or `expired`.
     status: &'static str,
     /// The block that gave it this status. An expired hold has the block that made it.
-    height: Height,
+    height: u64,
     time: Millis,
 }
 
@@ -108,7 +108,7 @@ pub struct Entry {
     sender: String,
     /// With only the legs that touch this account.
     transfer: Transfer,
-    height: Height,
+    height: u64,
     time: Millis,
     /// Afterwards.
     balance: Integer,

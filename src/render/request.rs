@@ -3,7 +3,6 @@
 use std::fmt;
 
 use quorate_client::{Archive, Client, Error};
-use quorate_types::Height;
 use quorate_types::message::{self, OpResult, RequestId};
 use quorate_types::proof::Receipt;
 use serde::Serialize;
@@ -49,7 +48,7 @@ impl From<&OpResult> for Outcome {
 #[serde(tag = "fate", rename_all = "snake_case")]
 pub enum Fate {
     Ran {
-        height: Height,
+        height: u64,
         results: Vec<Outcome>,
         #[serde(skip)]
         lines: Vec<String>,
@@ -69,7 +68,7 @@ impl Fate {
         Ok(match client.lookup(id).await? {
             message::Fate::Ran { height, results } => {
                 let (results, lines) = results.iter().map(|result| (result.into(), words::result(result))).unzip();
-                Self::Ran { height, results, lines }
+                Self::Ran { height: height.0, results, lines }
             }
             message::Fate::MayStillRun => Self::MayStillRun,
             message::Fate::NeverRuns => Self::NeverRuns,

@@ -8,7 +8,7 @@ use quorate_replica::execution::StoreError;
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::message::{Header, Outcome, RequestId};
 use quorate_types::proof::Block;
-use quorate_types::{Height, HeightSet, Millis, codec};
+use quorate_types::{Height, HeightSet, Timestamp, codec};
 use rocksdb::{WriteBatch, WriteOptions};
 
 use super::bodies::{Body, BodyFiles};
@@ -32,7 +32,7 @@ pub struct Blocks<'a> {
     missing: HeightSet,
     /// Where the last deletions ended. Overlapping ones cost RocksDB quadratic memory.
     pruned_below: Height,
-    ids_pruned_before: Millis,
+    ids_pruned_before: Timestamp,
 }
 
 fn key(height: Height, part: u8) -> Vec<u8> {
@@ -42,10 +42,18 @@ fn key(height: Height, part: u8) -> Vec<u8> {
 impl<'a> Blocks<'a> {
     pub fn open(families: &'a Families, files: BodyFiles) -> Result<Self, StoreError> {
         let setting = |key| families.db.get(key).map_err(unreadable);
-        let first_block = setting(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(1);
+        let first_block = setting(FIRST_BLOCK_KEY)?.map(decode).transpose()?.unwrap_or(Height(1));
         let missing = setting(MISSING_KEY)?.map(decode).transpose()?.unwrap_or_default();
         let (blocks, ids) = (families.table(BLOCKS), families.table(IDS));
-        let mut opened = Self { families, blocks, ids, files, missing, pruned_below: 0, ids_pruned_before: 0 };
+        let mut opened = Self {
+            families,
+            blocks,
+            ids,
+            files,
+            missing,
+            pruned_below: Height::ZERO,
+            ids_pruned_before: Timestamp::ZERO,
+        };
         if opened.missing.end() != first_block {
             opened.missing = opened.absent_below(first_block);
             if !families.read_only {
@@ -57,7 +65,7 @@ impl<'a> Blocks<'a> {
 
     /// Version 1 stopped serving the blocks from before a snapshot, but did not delete them.
     fn absent_below(&self, first_block: Height) -> HeightSet {
-        let (mut absent, mut next) = (HeightSet::default(), 1);
+        let (mut absent, mut next) = (HeightSet::default(), Height(1));
         let mut entries = self.families.db.raw_iterator_cf(self.blocks.writable());
         entries.seek_to_first();
         while let Some(height) = entries.key().and_then(<[u8]>::first_chunk).map(|bytes| Height::from_be_bytes(*bytes))
@@ -106,7 +114,7 @@ impl<'a> Blocks<'a> {
         let mut answered = Vec::from_iter(answered.iter().map(|id| id.to_bytes()));
         // RocksDB inserts a key sooner next to the last one.
         answered.sort_unstable();
-        answered.iter().for_each(|id| batch.put_cf(self.ids.writable(), id, block.slot.to_le_bytes()));
+        answered.iter().for_each(|id| batch.put_cf(self.ids.writable(), id, block.slot.0.to_le_bytes()));
         let was_missing = self.missing.remove(block.slot);
         self.write(batch, was_missing, &WriteOptions::default())
     }
@@ -114,7 +122,7 @@ impl<'a> Blocks<'a> {
     pub fn backfill(&mut self, mut history: Frontier, blocks: &[Block]) -> Result<(), StoreError> {
         let mut batch = WriteBatch::default();
         for block in blocks {
-            let height = block.height();
+            let height = block.header.height;
             self.put(&mut batch, height, BATCH, &(Proof::History, self.files.add(height, &block.batch, None)?));
             self.put(&mut batch, height, HEADER, &(block.header, &history));
             self.put(&mut batch, height, OUTCOMES, &block.outcomes);
@@ -129,9 +137,9 @@ impl<'a> Blocks<'a> {
     fn index_in(&self, batch: &mut WriteBatch, block: &Block) -> Result<(), StoreError> {
         for id in block.first_answers() {
             match self.height_of(id) {
-                Ok(Some(height)) if height <= block.height() => {}
+                Ok(Some(height)) if height <= block.header.height => {}
                 Ok(_) | Err(StoreError::Damaged(_)) => {
-                    batch.put_cf(self.ids.writable(), id.to_bytes(), block.height().to_le_bytes())
+                    batch.put_cf(self.ids.writable(), id.to_bytes(), block.header.height.0.to_le_bytes())
                 }
                 Err(error) => return Err(error),
             }
@@ -177,7 +185,7 @@ impl<'a> Blocks<'a> {
             batch.delete_range_cf(self.ids.writable(), start.to_be_bytes(), time.to_be_bytes());
         }
         self.pruned_below = below;
-        self.missing.insert(1..=below - 1);
+        self.missing.insert(Height(1)..=below - 1);
         // Or a crash could bring back a block whose file is gone.
         self.write(batch, true, &synced())?;
         self.files.remove_below(below)

@@ -20,7 +20,7 @@ use super::{decode, failure};
 /// A file costs two more syncs, which a smaller batch would not repay.
 const LEAST_BYTES: usize = 128 * KIB;
 /// So that pruning never lists a long folder.
-const SLOTS_PER_FOLDER: Height = 1024;
+const SLOTS_PER_FOLDER: u64 = 1024;
 const BUFFER_BYTES: usize = 64 * KIB;
 
 /// What a store's RocksDB holds for a batch.
@@ -45,7 +45,7 @@ impl BodyFiles {
     }
 
     fn path(&self, slot: Height, digest: Digest) -> PathBuf {
-        self.0.join((slot - slot % SLOTS_PER_FOLDER).to_string()).join(format!("{slot}.{digest}"))
+        self.0.join((slot - slot.0 % SLOTS_PER_FOLDER).to_string()).join(format!("{slot}.{digest}"))
     }
 
     /// Any file is durable when this returns. It has its name only once it is whole and synced, so it may be shared.

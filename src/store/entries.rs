@@ -113,7 +113,7 @@ impl<'a> Entries<'a> {
     pub fn lasting_height(&self) -> Result<Height, StoreError> {
         let mut reading = ReadOptions::default();
         reading.set_read_tier(if self.unlogged { ReadTier::Persisted } else { ReadTier::All });
-        Ok(self.stored_tip(&reading)?.map_or(0, |tip| tip.header.height))
+        Ok(self.stored_tip(&reading)?.map_or(Height::ZERO, |tip| tip.header.height))
     }
 
     pub fn count_block(&mut self, bytes: usize) {

@@ -87,7 +87,7 @@ impl StateStore {
     pub fn disk<'a>(&'a self, votes: impl Into<Option<&'a VoteStore>>) -> Result<StateDisk<'a>, StoreError> {
         let (blocks, entries) = self.parts()?;
         // The last process may have stopped before the space came back.
-        *self.latest_deletion() = Pruned { below: blocks.missing().skip(1), sequence: 0 };
+        *self.latest_deletion() = Pruned { below: blocks.missing().skip(Height(1)), sequence: 0 };
         Ok(StateDisk { store: self, votes: votes.into(), blocks, entries })
     }
 
@@ -220,7 +220,7 @@ impl<'a> Disk for StateDisk<'a> {
             Err(StoreError::Damaged(_)) => return Ok(()),
             lasting => below.min(lasting? + 1),
         };
-        if below > self.missing().skip(1) {
+        if below > self.missing().skip(Height(1)) {
             self.blocks.prune(below)?;
             *self.store.latest_deletion() = Pruned { below, sequence: self.store.families.db.latest_sequence_number() };
         }

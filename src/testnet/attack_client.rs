@@ -14,11 +14,11 @@ use quorate_client::config::Cluster;
 use quorate_client::entropy::random_bytes;
 use quorate_net::{Dialer, Frame, Link, Port};
 use quorate_sim::adversary::hog;
-use quorate_types::codec;
 use quorate_types::crypto::{PublicKey, SecretKey, Signature};
 use quorate_types::limits::{KIB, MAX_REQUEST_FRAME_BYTES};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Operations, Query, QueryRequest, Request, ToClient, ToReplica};
+use quorate_types::{Height, codec};
 use rand::{Rng, RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tokio::io::AsyncWriteExt;
@@ -136,7 +136,7 @@ impl Aim {
     async fn abuse(&self, Link { connection, mut streams, .. }: Link, rng: &mut ChaCha8Rng) -> Option<()> {
         let (mut send, mut receive) = streams.remove(0);
         let submit = |request| Frame::of(&ToReplica::Submit(request)).0.to_vec();
-        let (sample, mut head) = (self.request([0; 16], 1, rng), 0);
+        let (sample, mut head) = (self.request([0; 16], 1, rng), Height::ZERO);
         for round in 0u64.. {
             let bytes = match self.attack {
                 Attack::Flood => submit(self.request(rng.random(), 1024, rng)),
@@ -170,7 +170,7 @@ impl Aim {
                     Frame::of(&bytes).0[4..].into()
                 }
                 Attack::Queries => {
-                    let query = Query::Blocks { from: u64::max(head, 51) - 50, anchor: head };
+                    let query = Query::Blocks { from: head.max(Height(51)) - 50, anchor: head };
                     let asks =
                         [ToReplica::Status, ToReplica::QueryRequest(QueryRequest { tag: round, query, skip: 0 })];
                     send.write_all(&asks.map(|ask| Frame::of(&ask).0).concat()).await.ok()?;

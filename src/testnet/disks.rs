@@ -59,15 +59,19 @@ pub fn examine(site: &Site, honest: &[ReplicaId], settled: bool, log: &mut Log) 
         log.judge(Property::Durability, truthful);
     }
     for (&id, disk) in disks.iter().filter(|_| settled) {
-        let height = heights(disk)?.end().to_owned();
+        let height = last_height(disk)?;
         log.judge(Property::Durability, log.requests.check_kept(id, disk));
         log.judge(Property::Conservation, log.conservation.check(id, height, disk));
     }
     Ok(Findings { fork: first_fork(&disks)?, evidence: evidence(records) })
 }
 
-fn heights(disk: &impl Disk) -> Result<std::ops::RangeInclusive<Height>, StoreError> {
-    Ok(disk.first_block()..=disk.tip()?.map_or(0, |tip| tip.header.height))
+fn last_height(disk: &impl Disk) -> Result<Height, StoreError> {
+    Ok(disk.tip()?.map_or(Height::ZERO, |tip| tip.header.height))
+}
+
+fn heights(disk: &impl Disk) -> Result<impl DoubleEndedIterator<Item = Height>, StoreError> {
+    Ok(disk.first_block().through(last_height(disk)?))
 }
 
 fn check_blocks(disk: &impl Disk, log: &mut Log) -> Result<(), StoreError> {
@@ -100,7 +104,7 @@ fn first_fork(disks: &BTreeMap<ReplicaId, impl Disk>) -> Result<Option<Fork>, St
     }
     let Some((height, [left, right])) = forks.pop_first() else { return Ok(None) };
     let blocks = [side(&disks[&left.0], left)?, side(&disks[&right.0], right)?];
-    Ok(Some(Fork { height, signed_both: &blocks[0].signers & &blocks[1].signers, blocks }))
+    Ok(Some(Fork { height: height.0, signed_both: &blocks[0].signers & &blocks[1].signers, blocks }))
 }
 
 fn side(disk: &impl Disk, (replica, header): (ReplicaId, Header)) -> Result<ForkSide, StoreError> {
@@ -109,7 +113,7 @@ fn side(disk: &impl Disk, (replica, header): (ReplicaId, Header)) -> Result<Fork
         _ => (None, BTreeSet::new()),
     };
     let (digest, batch) = (header.digest().to_string(), header.batch.to_string());
-    Ok(ForkSide { replica, header: digest, batch, time: header.time, requests: header.requests, view, signers })
+    Ok(ForkSide { replica, header: digest, batch, time: header.time.0, requests: header.requests, view, signers })
 }
 
 /// Each distinct proof that verifies.

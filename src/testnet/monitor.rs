@@ -11,7 +11,7 @@ use quorate_types::crypto::{SecretKey, Signed};
 use quorate_types::limits::{KIB, MIB};
 use quorate_types::membership::ClusterTag;
 use quorate_types::message::{Header, Query, QueryRequest, ReplicaStatus, ToClient, ToReplica};
-use quorate_types::{Duty, Epoch, ReplicaId, View, codec};
+use quorate_types::{Duty, Epoch, Height, ReplicaId, View, codec};
 use tokio::task::JoinSet;
 
 use super::report::Usage;
@@ -169,7 +169,7 @@ async fn poll(mut links: ReplicaLinks, seen: Arc<Mutex<Seen>>) {
                 links.connect(seen.subjects.honest.iter().map(|(&id, (to, _))| (id, to.clone())).collect());
                 count += 1;
                 // A header covers all before it, so one at a common height compares the whole chains.
-                let lowest = seen.statuses.values().map(|(_, status)| status.height).filter(|&height| height > 0).min();
+                let lowest = seen.statuses.values().map(|(_, status)| status.height).filter(|&height| height > Height::ZERO).min();
                 let compare = lowest.filter(|_| count % POLLS_PER_COMPARISON == 0).map(Query::Header);
                 for question in compare.map(|query| ToReplica::QueryRequest(QueryRequest { tag: 0, query, skip: 0 })).into_iter().chain([ToReplica::Status]) {
                     outboxes.values().for_each(|outbox| _ = outbox.push(&Frame::of(&question)));

@@ -16,7 +16,7 @@ use quorate_sim::check::{Conservation, Finding, History, Property, Requests, any
 use quorate_types::crypto::{SecretKey, Verifier};
 use quorate_types::message::{AppId, Operations, Outcome, Request, RequestId};
 use quorate_types::proof::{EpochChain, Receipt};
-use quorate_types::{Height, Millis, codec};
+use quorate_types::{Millis, codec};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tokio::task::JoinSet;
@@ -35,7 +35,7 @@ pub struct Log {
     pub accepted: BTreeMap<RequestId, Outcome>,
     /// The first violation of each property.
     pub findings: BTreeMap<Property, String>,
-    pub highest_block: Height,
+    pub highest_block: u64,
     pub answered: u64,
     pub unanswered: usize,
     pub longest_wait: Duration,
@@ -134,7 +134,7 @@ impl Probe {
         }
         log.unanswered += 1;
         let key =
-            format!("probe/{}/{}", unix_time() / KEY_LIFETIME, self.rng.random_range(0..SHARED_KEYS)).into_bytes();
+            format!("probe/{}/{}", unix_time().0 / KEY_LIFETIME, self.rng.random_range(0..SHARED_KEYS)).into_bytes();
         if self.rng.random_ratio(1, 3) {
             let op = Op::Get { key };
             let request = self.sign(&[(kv::ID, codec::encode(&op))]);
@@ -192,7 +192,7 @@ impl Probe {
                 let fresh = log.history.returned(id, &outcome);
                 log.judge(Property::Linearizability, fresh);
                 if let Outcome::Ran { height, .. } = outcome {
-                    log.highest_block = log.highest_block.max(height);
+                    log.highest_block = log.highest_block.max(height.0);
                 }
                 log.conservation.ran(&request, &outcome);
                 log.accepted.extend(ordered.then_some((id, outcome)));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use quorate_sim::check::Property;
 use quorate_types::membership::{Mode, Rules};
-use quorate_types::{Duty, ReplicaId};
+use quorate_types::{Duty, Height, ReplicaId};
 use tokio::task::JoinSet;
 
 use super::links::{Condition, End, Impairment};
@@ -234,7 +234,8 @@ impl Play<'_> {
             };
             let serves = |&id: &ReplicaId| {
                 let status = self.testnet.monitor.seen().status(id);
-                status.is_some_and(|its| its.height >= needed && matches!(its.duty, Duty::Voter | Duty::Learner))
+                status
+                    .is_some_and(|its| its.height >= Height(needed) && matches!(its.duty, Duty::Voter | Duty::Learner))
             };
             let awaited = match self.testnet.honest_members().find(|id| !serves(id)) {
                 _ if unanswered > 0 => "a probe is still waiting".into(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use humantime_serde::Serde;
 use quorate_client::config::ConfigError;
 use quorate_types::membership::Mode;
-use quorate_types::{Height, ReplicaId, document};
+use quorate_types::{ReplicaId, document};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -41,7 +41,7 @@ struct File {
     duration: Time,
     view_timeout: Option<Time>,
     rejoin_period: Option<Time>,
-    retain_blocks: Option<Spanned<Height>>,
+    retain_blocks: Option<Spanned<u64>>,
     latency_ms: Option<Spanned<Vec<Vec<f64>>>>,
     #[serde(default)]
     load: LoadFile,
@@ -125,7 +125,7 @@ pub struct Scenario {
     replicas: Option<ReplicaId>,
     pub view_timeout: Duration,
     pub rejoin_period: Duration,
-    pub retain_blocks: Height,
+    pub retain_blocks: u64,
     /// One way, from the row's replica to the column's.
     pub latency: Vec<Vec<Duration>>,
     pub load: Load,

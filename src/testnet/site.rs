@@ -11,7 +11,7 @@ use quorate_sim::adversary::hog;
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_BATCH_BYTES, MIB};
 use quorate_types::membership::{ClientPolicy, Mode, Rules};
-use quorate_types::{Address, Epoch, Height, ReplicaId};
+use quorate_types::{Address, Epoch, ReplicaId};
 
 use super::TestnetError;
 use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
@@ -29,7 +29,7 @@ pub struct Shape {
     /// With those that will be added.
     pub room: ReplicaId,
     pub view_timeout: Duration,
-    pub retain_blocks: Height,
+    pub retain_blocks: u64,
     pub load_keys: usize,
     pub rules: Rules,
 }

@@ -17,7 +17,7 @@ use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{BatchBuilder, Evidence, Header, Operations, Request, ToClient, ToReplica};
 use quorate_types::proof::{Chain, EpochChain, Inclusion, Run};
 use quorate_types::testing::key;
-use quorate_types::{Epoch, codec};
+use quorate_types::{Epoch, Timestamp, codec};
 
 static MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Pbft));
 static PAXOS_MEMBERS: LazyLock<Arc<Membership>> = LazyLock::new(|| members(Mode::Paxos));
@@ -77,9 +77,9 @@ pub fn values(bytes: &[u8]) {
     let one = || bytes.split_first().and_then(|(app, operation)| Operations::one(u16::from(app % 4), operation).ok());
     let Some(operations) = canonical::<Operations>(bytes).or_else(one) else { return };
     let mut batch = BatchBuilder::default();
-    assert!(batch.add(&Request::sign(MEMBERS.cluster(), &key("client", 0), [0; 16], 1, operations)));
+    assert!(batch.add(&Request::sign(MEMBERS.cluster(), &key("client", 0), [0; 16], Timestamp(1), operations)));
     let mut executor = Executor::new(MEMBERS.clone(), Applications::built_in());
-    assert!(executor.execute(&MemoryDisk::default(), &batch.build(0, 0)).is_ok());
+    assert!(executor.execute(&MemoryDisk::default(), &batch.build(0, Timestamp::ZERO)).is_ok());
 }
 
 /// What people type and edit.

@@ -3,6 +3,7 @@
 use quorate::audit::{Audit, AuditError};
 use quorate::{Application, Applications, Context, Rejection};
 use quorate_app::log;
+use quorate_types::Height;
 use quorate_types::membership::Mode;
 
 use crate::lab::Lab;
@@ -69,7 +70,7 @@ async fn replay_finds_a_signed_result_that_execution_does_not_give_and_no_damage
     let (lab, bytes, heights) = exported(Mode::Pbft).await;
     match audit(&lab, &bytes, Applications::built_in().replacing(log::ID, Picky)) {
         Err(AuditError::Differs { height, cause }) => {
-            assert!(height == heights[1] && cause.contains("The cluster signed it"))
+            assert!(height == Height(heights[1]) && cause.contains("The cluster signed it"))
         }
         other => panic!("{other:?}"),
     }

@@ -47,7 +47,7 @@ async fn dates_become(lab: &Lab, ahead: i64) {
     eventually("the dates follow the clocks", async || {
         let height = lab.client().append("dated").await.unwrap();
         let date = lab.archive().follow(height).next().await.unwrap().time();
-        (date.abs_diff(unix_time().saturating_add_signed(ahead * 1000)) < 120_000).then_some(())
+        (date.abs_diff(unix_time().saturating_add_signed(ahead * 1000).0) < 120_000).then_some(())
     })
     .await;
 }
@@ -55,7 +55,7 @@ async fn dates_become(lab: &Lab, ahead: i64) {
 async fn a_new_hold_is_dated_truly_and_expires(lab: &Lab) {
     hold(lab, "moment", 1500).await;
     let (_, standing) = lab.admin().run(Operation::find_transfer("moment")).await.unwrap().result;
-    assert!(standing.time.abs_diff(unix_time()) < 120_000);
+    assert!(standing.time.abs_diff(unix_time().0) < 120_000);
     eventually("it expires", async || (status_of(lab, "moment").await == Status::Expired).then_some(())).await;
     hold(lab, "hour", 3_600_000).await;
     assert_eq!(status_of(lab, "hour").await, Status::Held);

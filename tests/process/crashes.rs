@@ -1,5 +1,6 @@
 //! No acknowledged write is lost, and none runs twice, whoever dies, in either mode.
 
+use quorate_types::Height;
 use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
@@ -88,7 +89,7 @@ async fn a_replica_returns_by_blocks_and_is_then_needed_for_every_quorum(mode: M
     lab.kill(1);
     load.progresses().await;
     load.verify(&lab).await;
-    assert!(lab.log(2).contains("fetched blocks") && lab.statuses().await[&2].first_block == 1);
+    assert!(lab.log(2).contains("fetched blocks") && lab.statuses().await[&2].first_block == Height(1));
 }
 
 async fn a_replica_returns_by_snapshot_after_pruning_twice_and_keeps_it_across_a_restart(mode: Mode) {
@@ -106,7 +107,8 @@ async fn a_replica_returns_by_snapshot_after_pruning_twice_and_keeps_it_across_a
             missed = client.put([key, round], vec![round; 700_000]).await.unwrap();
         }
         let last_running = usize::from(lab.size) - 2;
-        let pruned = async || lab.statuses().await.into_values().filter(|s| s.first_block > missed).nth(last_running);
+        let pruned =
+            async || lab.statuses().await.into_values().filter(|s| s.first_block > Height(missed)).nth(last_running);
         eventually("the blocks are pruned", pruned).await;
         lab.start(2);
         let installed = async || (lab.log(2).matches("installed snapshot").count() >= round.into()).then_some(());
@@ -188,5 +190,5 @@ async fn an_operation_that_does_not_decode_is_refused_alike_and_stops_no_restart
     (0..4).for_each(|id| lab.kill(id));
     lab.start_all();
     assert_eq!(lab.client().add("n", 1).await, Ok(1));
-    assert!(lab.level().await.height >= 2);
+    assert!(lab.level().await.height >= Height(2));
 }

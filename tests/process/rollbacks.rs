@@ -9,7 +9,7 @@ use quorate::store::VoteStore;
 use quorate_consensus::Record;
 use quorate_types::membership::Mode;
 use quorate_types::message::{BatchBuilder, Operations, Request};
-use quorate_types::{Duty, Epoch};
+use quorate_types::{Duty, Epoch, Height, Timestamp};
 use rustix::process::Signal;
 
 use crate::lab::{Lab, offline, succeed};
@@ -162,10 +162,11 @@ fn leave_unsynced(lab: &Lab, id: u16, records: u64) -> usize {
     let ((votes, _), before) = (VoteStore::open(&config.data, config.owner()).unwrap(), fs::read(&synced).unwrap());
     let (start, mut batch) = (lab.vote_log(id).metadata().unwrap().len(), BatchBuilder::default());
     let record = Operations::one(2, &[7; 100_000]).unwrap();
-    assert!(batch.add(&Request::sign(config.owner().cluster.id, &lab.key(), [0; 16], 1, record)));
-    let batch = batch.build(0, 0);
-    (0..records)
-        .for_each(|slot| votes.writer().write(&[Record::Body { slot: 1000 + slot, batch: batch.clone() }]).unwrap());
+    assert!(batch.add(&Request::sign(config.owner().cluster.id, &lab.key(), [0; 16], Timestamp(1), record)));
+    let batch = batch.build(0, Timestamp::ZERO);
+    (0..records).for_each(|slot| {
+        votes.writer().write(&[Record::Body { slot: Height(1000 + slot), batch: batch.clone() }]).unwrap()
+    });
     fs::write(synced, before).unwrap();
     start as usize
 }

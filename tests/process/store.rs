@@ -16,6 +16,7 @@ use quorate_types::crypto::merkle::Tree;
 use quorate_types::membership::Membership;
 use quorate_types::message::{BatchBuilder, Operations, Request};
 use quorate_types::testing::key;
+use quorate_types::{Height, Timestamp};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use walkdir::WalkDir;
@@ -93,10 +94,13 @@ fn a_large_batch_is_written_once_and_damage_to_its_file_is_named() {
     let (members, votes, state) = open(scratch.path());
     let mut disk = state.disk(&votes).unwrap();
     let (mut builder, record) = (BatchBuilder::default(), Operations::one(2, &[7; 200_000]).unwrap());
-    assert!(builder.add(&Request::sign(members.cluster(), &key("client", 0), [0; 16], 1, record)));
-    let batch = builder.build(0, 0);
-    votes.writer().write(&[Record::Body { slot: 1, batch: batch.clone() }]).unwrap();
-    assert!(disk.body(1, batch.digest()).unwrap().is_some() && disk.body(2, batch.digest()).unwrap().is_none());
+    assert!(builder.add(&Request::sign(members.cluster(), &key("client", 0), [0; 16], Timestamp(1), record)));
+    let batch = builder.build(0, Timestamp::ZERO);
+    votes.writer().write(&[Record::Body { slot: Height(1), batch: batch.clone() }]).unwrap();
+    assert!(
+        disk.body(Height(1), batch.digest()).unwrap().is_some()
+            && disk.body(Height(2), batch.digest()).unwrap().is_none()
+    );
     for slot in [1, 2] {
         let executed = Executed {
             costs: Default::default(),
@@ -105,9 +109,9 @@ fn a_large_batch_is_written_once_and_damage_to_its_file_is_named() {
             tree: Tree::new(vec![]),
             answered: vec![],
         };
-        let block = CertifiedBatch { slot, batch: batch.clone(), proof: Proof::History };
+        let block = CertifiedBatch { slot: Height(slot), batch: batch.clone(), proof: Proof::History };
         disk.add_block(&block, &executed, &Tip::genesis(&members)).unwrap();
-        assert_eq!(disk.block(slot).unwrap().unwrap().batch.digest(), batch.digest());
+        assert_eq!(disk.block(Height(slot)).unwrap().unwrap().batch.digest(), batch.digest());
     }
 
     let [voted_for, fetched] = &batch_files(&scratch.path().join("data/state"))[..] else { panic!() };
@@ -116,8 +120,8 @@ fn a_large_batch_is_written_once_and_damage_to_its_file_is_named() {
     let mut bytes = std::fs::read(voted_for).unwrap();
     bytes[1000] ^= 1;
     std::fs::write(voted_for, bytes).and_then(|()| std::fs::remove_file(fetched)).unwrap();
-    assert!(disk.block(1).is_err_and(is_damage) && disk.block(2).is_err_and(is_damage));
-    assert!(disk.body(1, batch.digest()).unwrap().is_none());
+    assert!(disk.block(Height(1)).is_err_and(is_damage) && disk.block(Height(2)).is_err_and(is_damage));
+    assert!(disk.body(Height(1), batch.digest()).unwrap().is_none());
     drop(disk);
     drop(votes);
     // The vote names the digest, so none is forgotten.

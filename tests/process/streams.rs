@@ -85,8 +85,8 @@ async fn a_pruned_height_is_an_error_that_names_the_first_one_kept() {
     let (named, file) = (format!("the first one kept is {first}"), lab.file("chain"));
     lab.cli(&["log", "follow"]).await.fails(1, &[&named]);
     lab.cli(&["export", &file]).await.fails(1, &[&named]);
-    assert_eq!(lab.archive().receipt(early.request).await.err(), Some(Error::Pruned { first_kept: first }));
-    assert_eq!(lab.archive().follow(first).next().await.unwrap().height(), first);
+    assert_eq!(lab.archive().receipt(early.request).await.err(), Some(Error::Pruned { first_kept: first.0 }));
+    assert_eq!(lab.archive().follow(first.0).next().await.unwrap().height(), first.0);
     lab.cli(&["export", &file, "--from", &first.to_string()]).await.text();
     assert!(lab.cli(&["audit", &file]).await.text().contains("NOT replayed"));
 }

@@ -9,7 +9,7 @@ use quorate_replica::PeerMessage;
 use quorate_types::crypto::{Digest, Signer};
 use quorate_types::membership::{ClusterTag, Mode};
 use quorate_types::message::{Commit, Operations, Request, ToReplica, Vote};
-use quorate_types::{Epoch, View, codec};
+use quorate_types::{Epoch, Height, Timestamp, View, codec};
 
 use crate::lab::{Lab, PATIENCE, edit, eventually};
 
@@ -76,7 +76,7 @@ async fn malformed_replayed_and_oversized_frames_are_dropped_and_counted() {
     let members = lab.cluster().members().clone();
     let commit = Signer::new(&members, 3, key_of(&lab, 3)).sign(Commit(Vote {
         view: View::FIRST,
-        slot: 9,
+        slot: Height(9),
         digest: Digest::default(),
     }));
     let vote =
@@ -117,7 +117,7 @@ async fn malformed_replayed_and_oversized_frames_are_dropped_and_counted() {
 async fn a_false_signature_cuts_its_senders_key_off_and_nobody_elses() {
     let lab = Lab::running(1);
     let (members, admin) = (lab.cluster().members().clone(), quorate::load_key(lab.layout.admin_key()).unwrap());
-    let sign = |nonce| Request::sign(members.cluster(), &admin, [nonce; 16], u64::MAX, Operations::default());
+    let sign = |nonce| Request::sign(members.cluster(), &admin, [nonce; 16], Timestamp::MAX, Operations::default());
     let forged = Frame::of(&ToReplica::Submit(Request::signed(sign(0).content().clone(), sign(1).signature())));
     let dialer = Dialer::new(Port::Clients, members.tag(), lab.key());
     let dial = async || dialer.dial(&address(&lab, Port::Clients), key_of(&lab, 0).public()).await;

@@ -3,7 +3,7 @@
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use quorate_types::message::Rejection;
-use quorate_types::{AppId, Height, Millis, Version};
+use quorate_types::{AppId, Height, Millis, Timestamp, Version};
 
 /// Called with each entry in key order, until it returns false.
 pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
@@ -35,9 +35,9 @@ pub struct Context<'a> {
     #[doc(hidden)]
     pub height: Height,
     #[doc(hidden)]
-    pub time: Millis,
+    pub time: Timestamp,
     #[doc(hidden)]
-    pub date: Millis,
+    pub date: Timestamp,
     #[doc(hidden)]
     pub state: &'a mut dyn State,
 }
@@ -67,20 +67,20 @@ impl Context<'_> {
     }
 
     /// The block's place in the chain. The first is 1.
-    pub fn height(&self) -> Height {
-        self.height
+    pub fn height(&self) -> u64 {
+        self.height.0
     }
 
     /// The cluster time, in milliseconds. It never decreases, so use it for whatever expires.
     ///
     /// It equals [`Self::date`] unless the replicas' clocks have leapt.
     pub fn time(&self) -> Millis {
-        self.time
+        self.time.0
     }
 
     /// The block's date, in milliseconds since the Unix epoch. It goes back when wrong clocks are put right.
     pub fn date(&self) -> Millis {
-        self.date
+        self.date.0
     }
 
     /// Reads a key, as earlier operations and this one have left it.

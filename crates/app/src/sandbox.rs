@@ -6,7 +6,7 @@ use std::time::Duration;
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::Rejection;
 use quorate_types::testing::key;
-use quorate_types::{Height, Millis, Version};
+use quorate_types::{Height, Timestamp, Version};
 
 use crate::{Application, Context, FIRST_CUSTOM, State, Visitor, state_key};
 
@@ -25,7 +25,7 @@ pub struct Sandbox<A> {
     application: A,
     entries: Entries,
     height: Height,
-    time: Millis,
+    time: Timestamp,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -56,7 +56,15 @@ impl<A: Application> Sandbox<A> {
     /// With an empty state, at time 0.
     pub fn new(application: A) -> Self {
         let (caller, version) = (key("client", 0).public(), application.version());
-        Self { caller, caller_is_admin: false, version, application, entries: Entries::default(), height: 0, time: 0 }
+        Self {
+            caller,
+            caller_is_admin: false,
+            version,
+            application,
+            entries: Entries::default(),
+            height: Height::ZERO,
+            time: Timestamp::ZERO,
+        }
     }
 
     /// Runs one operation.

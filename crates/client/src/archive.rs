@@ -52,13 +52,13 @@ impl Archive {
     }
 
     /// The latest block that enough voters sign for.
-    pub async fn height(&self) -> Result<Height, Error> {
-        Ok(self.head().await?.body.height)
+    pub async fn height(&self) -> Result<u64, Error> {
+        Ok(self.head().await?.body.height.0)
     }
 
     /// Every block from this one on. It needs [`Permit::Blocks`](quorate::Permit::Blocks).
-    pub fn follow(&self, from: Height) -> Follower {
-        Follower::new(self.clone(), from.max(1))
+    pub fn follow(&self, from: u64) -> Follower {
+        Follower::new(self.clone(), Height(from.max(1)))
     }
 
     /// The receipt of a request whose block is still kept. It must be this key's own, unless the key may read blocks.
@@ -67,28 +67,28 @@ impl Archive {
     }
 
     /// The same, but proved from the header at `anchor`, which must not be before the request's block.
-    pub async fn receipt_from(&self, id: RequestId, anchor: Height) -> Result<Receipt, Error> {
-        self.find_receipt(id, Some(anchor)).await
+    pub async fn receipt_from(&self, id: RequestId, anchor: u64) -> Result<Receipt, Error> {
+        self.find_receipt(id, Some(Height(anchor))).await
     }
 
     #[doc(hidden)]
     pub async fn find_receipt(&self, id: RequestId, anchor: Option<Height>) -> Result<Receipt, Error> {
         let find = async {
             if let Some(anchor) = anchor
-                && anchor > self.anchor(0, THOROUGH).await?.body.height
+                && anchor > self.anchor(Height::ZERO, THOROUGH).await?.body.height
             {
-                return Err(Error::NoSuchHeader(anchor));
+                return Err(Error::NoSuchHeader(anchor.0));
             }
             let receipt = self.persist(|members| async move { self.search(&members, id, anchor).await }).await?;
             let too_early = anchor.filter(|&anchor| anchor < receipt.header_proof.anchor.body.height);
-            too_early.map_or(Ok(receipt), |anchor| Err(Error::NoSuchHeader(anchor)))
+            too_early.map_or(Ok(receipt), |anchor| Err(Error::NoSuchHeader(anchor.0)))
         };
         self.in_time(find).await
     }
 
     #[doc(hidden)]
     pub async fn head(&self) -> Result<Anchor, Error> {
-        self.in_time(self.anchor(0, THOROUGH)).await
+        self.in_time(self.anchor(Height::ZERO, THOROUGH)).await
     }
 
     #[doc(hidden)]
@@ -219,7 +219,7 @@ impl Archive {
                 Err(miss) => misses.extend(members.is_voter(source).then_some(miss)),
             }
             // A liar may offer a later block that repeats the request, where large results are forgotten.
-            let is_first_run = |receipt: &Receipt| receipt.height() == receipt.inclusion.header.height;
+            let is_first_run = |receipt: &Receipt| receipt.height() == receipt.inclusion.header.height.0;
             if found.iter().any(is_first_run) || found.len() >= members.faults().weak_quorum() {
                 break;
             }
@@ -236,7 +236,7 @@ impl Archive {
     ) -> Result<Receipt, Miss> {
         let inclusion: Inclusion = self.verify(members, self.query_client.ask(source, Query::Request(id)).await?)?;
         let height = inclusion.header.height;
-        let anchor = match self.certify(members, height.max(wanted.unwrap_or(0)), Vec::new()).await {
+        let anchor = match self.certify(members, height.max(wanted.unwrap_or(Height::ZERO)), Vec::new()).await {
             // Too few voters may keep that header, and any later one will do.
             Err(_) if wanted.is_none() => self.latest(members, height, HASTY).await.map_err(|_| Miss::False)?,
             anchor => anchor?,
@@ -280,7 +280,7 @@ fn verdict(members: &Membership, misses: &[Miss]) -> Result<(), Error> {
     } else if denials + close_reasons.len() >= quorum {
         Err(Error::Forbidden)
     } else if firsts.len() >= quorum {
-        Err(Error::Pruned { first_kept: firsts[liars] })
+        Err(Error::Pruned { first_kept: firsts[liars].0 })
     } else if absences + firsts.len() >= quorum {
         Err(Error::NoReceipt)
     } else {

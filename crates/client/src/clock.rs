@@ -2,8 +2,8 @@
 
 use std::time::UNIX_EPOCH;
 
-use quorate_types::Millis;
+use quorate_types::{Millis, Timestamp};
 
-pub fn unix_time() -> Millis {
-    UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as Millis)
+pub fn unix_time() -> Timestamp {
+    UNIX_EPOCH.elapsed().map_or(Timestamp::ZERO, |elapsed| Timestamp(elapsed.as_millis() as Millis))
 }

@@ -8,7 +8,7 @@ use quorate_types::crypto::{SecretKey, Verifier};
 use quorate_types::limits::{KIB, MIB};
 use quorate_types::message::{AppId, Content, OpResult, Operations, Outcome, Refusal, Request, RequestId};
 use quorate_types::proof::Receipt;
-use quorate_types::{Millis, ReplicaId};
+use quorate_types::{Millis, ReplicaId, Timestamp};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -223,12 +223,12 @@ impl Driver {
         }
     }
 
-    fn time_for(&self, call: &Call) -> Option<Millis> {
+    fn time_for(&self, call: &Call) -> Option<Timestamp> {
         let wall = unix_time();
         self.session.cluster_time(wall, self.now()).or_else(|| (call.sign_by <= Instant::now()).then_some(wall))
     }
 
-    fn sign(&self, calls: &[Call], time: Millis) -> Request {
+    fn sign(&self, calls: &[Call], time: Timestamp) -> Request {
         let mut operations = Operations::default();
         for call in calls {
             operations.push(call.app, &call.operation).expect("each call was measured, and they fit together");
@@ -285,7 +285,7 @@ impl Driver {
                         OpResult::Done => Ok(Vec::new()),
                         OpResult::Value(result) => Ok(result),
                         OpResult::Rejected(rejection) => Err(Error::Rejected(rejection)),
-                        OpResult::Forgotten(_) if call.access == Access::Write => Err(Error::ResultForgotten(height)),
+                        OpResult::Forgotten(_) if call.access == Access::Write => Err(Error::ResultForgotten(height.0)),
                         OpResult::Forgotten(_) | OpResult::NoRoom => {
                             again.push(call);
                             continue;

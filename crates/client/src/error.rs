@@ -1,7 +1,6 @@
 //! Why a call did not return a result.
 
 use quorate_net::{CloseReason, DialError};
-use quorate_types::Height;
 use quorate_types::message::{Rejection, RequestId};
 use quorate_types::text::printable;
 
@@ -26,7 +25,7 @@ pub enum Error {
     Misdated(RequestId),
     /// The operation ran, in this block, but its reply was lost and its result was too large to keep.
     #[error("the operation ran in block {0}, but its result was too large to be remembered")]
-    ResultForgotten(Height),
+    ResultForgotten(u64),
     /// The operation was not sent. The text states the limit.
     #[error("{0}")]
     TooLarge(String),
@@ -52,14 +51,14 @@ pub enum Error {
     #[error("that block has been pruned; the first one kept is {first_kept}")]
     Pruned {
         /// The lowest height that can still be had.
-        first_kept: Height,
+        first_kept: u64,
     },
     /// No block that is still kept holds the request.
     #[error("no replica has that request in a block: it has not run so far, or its block has been pruned")]
     NoReceipt,
     /// The header that was to prove a request is before its block, or does not exist yet.
     #[error("header {0} cannot prove that request: it must be from the request's block up to the head")]
-    NoSuchHeader(Height),
+    NoSuchHeader(u64),
     /// Too few replicas answered a question that changes nothing.
     #[error("no quorum answered in time")]
     NoAnswer,

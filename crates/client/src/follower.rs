@@ -58,8 +58,8 @@ impl Follower {
         let archive = self.archive.clone();
         if head.body.height >= self.next {
             self.ready = archive.in_time(self.fetch(&head)).await?.0.blocks.into();
-        } else if head.body.height > 0
-            && let Err(Error::Forbidden) = archive.in_time(archive.follow(head.body.height).fetch(&head)).await
+        } else if head.body.height > Height::ZERO
+            && let Err(Error::Forbidden) = archive.in_time(archive.follow(head.body.height.0).fetch(&head)).await
         {
             return Err(Error::Forbidden);
         }
@@ -70,7 +70,7 @@ impl Follower {
     #[doc(hidden)]
     pub async fn fetch(&mut self, anchor: &Anchor) -> Result<(Run, HeaderProof), Error> {
         let fetched = self.archive.persist(|members| self.try_each(members, anchor)).await?;
-        self.next += fetched.0.blocks.len() as Height;
+        self.next += fetched.0.blocks.len() as u64;
         Ok(fetched)
     }
 

@@ -55,7 +55,7 @@ pub struct Client {
 #[non_exhaustive]
 pub struct Reply<T> {
     /// The block in which it ran. For a read that was not ordered, a block that the cluster had reached.
-    pub height: Height,
+    pub height: u64,
     /// The request that carried it, perhaps with others.
     pub request: RequestId,
     /// What the operation gave.
@@ -65,7 +65,7 @@ pub struct Reply<T> {
 impl<T> Reply<T> {
     #[doc(hidden)]
     pub fn new(height: Height, request: RequestId, result: T) -> Self {
-        Self { height, request, result }
+        Self { height: height.0, request, result }
     }
 }
 
@@ -141,7 +141,7 @@ impl Client {
     }
 
     /// Sets a key, and returns the height of its block.
-    pub async fn put(&self, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Result<Height, Error> {
+    pub async fn put(&self, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Result<u64, Error> {
         Ok(self.run(Operation::put(key, value)).await?.height)
     }
 
@@ -156,7 +156,7 @@ impl Client {
     }
 
     /// Adds a record to the log, and returns the height of its block.
-    pub async fn append(&self, record: impl Into<Vec<u8>>) -> Result<Height, Error> {
+    pub async fn append(&self, record: impl Into<Vec<u8>>) -> Result<u64, Error> {
         Ok(self.run(Operation::append(record)).await?.height)
     }
 

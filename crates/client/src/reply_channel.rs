@@ -20,7 +20,7 @@ type Decode<T> = fn(Vec<u8>) -> Option<T>;
 impl Answered {
     pub fn typed<T>(self, decode: Decode<T>) -> Result<Reply<T>, Error> {
         let result = decode(self.result?).ok_or(Error::UnexpectedResult)?;
-        Ok(Reply { height: self.height, request: self.request, result })
+        Ok(Reply { height: self.height.0, request: self.request, result })
     }
 }
 

@@ -13,7 +13,7 @@ use quorate_types::message::{
     Leadership, OpResult, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica,
 };
 use quorate_types::proof::{EpochChain, HeaderProof, Inclusion, Receipt};
-use quorate_types::{Height, Millis, ReplicaId, View};
+use quorate_types::{Height, Millis, ReplicaId, Timestamp, View};
 
 const MIN_RETRY: Millis = 250;
 /// Back-off stops here, so that a cluster which comes back is noticed soon.
@@ -40,7 +40,7 @@ pub struct Session {
     /// The replicas that are connected, and whom each says leads.
     reports: BTreeMap<ReplicaId, Option<Leadership>>,
     /// The cluster time that each has told, and when. One of wire version 1 tells none.
-    times: BTreeMap<ReplicaId, (Millis, Millis)>,
+    times: BTreeMap<ReplicaId, (Timestamp, Millis)>,
     leader: Option<Leadership>,
     pending: BTreeMap<RequestId, Pending>,
     usual_latency: Millis,
@@ -93,7 +93,7 @@ impl Session {
     }
 
     /// What a new request's lifetime should count from. `None` until enough voters have told their time.
-    pub fn cluster_time(&self, wall: Millis, now: Millis) -> Option<Millis> {
+    pub fn cluster_time(&self, wall: Timestamp, now: Millis) -> Option<Timestamp> {
         let told = |voter| match self.times.get(&voter) {
             Some(&(time, at)) => Some(time.saturating_add(now - at)),
             None => self.reports[&voter].map(|_| wall),

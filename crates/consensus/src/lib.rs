@@ -61,7 +61,7 @@ pub trait Consensus: Send {
 
     fn stable(&self) -> Option<&Certificate<Checkpoint>>;
     fn stable_height(&self) -> Height {
-        self.stable().map_or(0, |stable| stable.body.height)
+        self.stable().map_or(Height::ZERO, |stable| stable.body.height)
     }
     /// Frees the slots up to a checkpoint that a quorum has signed. An older one is ignored.
     fn stabilize(&mut self, checkpoint: Certificate<Checkpoint>);
@@ -93,7 +93,7 @@ pub fn restore(
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Tuning {
     /// The most slots that this replica, as leader, has undecided.
-    pub pipeline: Height,
+    pub pipeline: u64,
     pub reads: Reads,
 }
 

@@ -14,8 +14,8 @@ pub struct Watermarks {
     stable: Option<Certificate<Checkpoint>>,
     /// The epoch has no slot at or below this.
     start: Height,
-    span: Height,
-    interval: Height,
+    span: u64,
+    interval: u64,
 }
 
 impl Watermarks {

@@ -56,7 +56,7 @@ impl Checkpoints {
 
     /// The worker has dropped its snapshots, and any checkpoint that damage kept it from.
     pub fn request_again(&mut self, cx: &mut ReplicaContext) {
-        self.requested = 0;
+        self.requested = Height::ZERO;
         self.request(cx);
     }
 
@@ -147,7 +147,7 @@ impl Checkpoints {
 
     fn resend(&mut self, cx: &mut ReplicaContext, peers: &SyncPeers) {
         let (me, stable) = (cx.id(), cx.core.stable_height());
-        let latest = self.by(me).last().filter(|_| cx.epochs.is_voter()).map_or(0, |vote| vote.body.height);
+        let latest = self.by(me).last().filter(|_| cx.epochs.is_voter()).map_or(Height::ZERO, |vote| vote.body.height);
         let (settled_vote, settled_stable) = std::mem::replace(&mut self.settled, (latest, stable));
         for (peer, progress) in peers.claims() {
             let proof = cx.core.stable().filter(|_| progress.stable < settled_stable).cloned().map(PeerMessage::Stable);

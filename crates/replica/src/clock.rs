@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_types::membership::Membership;
-use quorate_types::{Millis, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use quorate_types::{Millis, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Timestamp};
 
 const READING_LIFETIME: Ticks = 3 * TICKS_PER_TIMEOUT;
 
@@ -16,14 +16,14 @@ const READING_LIFETIME: Ticks = 3 * TICKS_PER_TIMEOUT;
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
 pub struct ClockReading {
     /// The cluster time as its steady clock has counted it.
-    pub counted: Millis,
+    pub counted: Timestamp,
     pub wanted_offset: Option<i64>,
 }
 
 /// What the last block says of the time.
 #[derive(Clone, Copy, Default)]
 pub struct ChainTime {
-    pub time: Millis,
+    pub time: Timestamp,
     pub offset: i64,
 }
 
@@ -33,7 +33,7 @@ pub struct ClusterClock {
     chain: ChainTime,
     bound: Millis,
     /// `None` under version 1, whose votes go by the wall clock alone.
-    counted: Option<Millis>,
+    counted: Option<Timestamp>,
     /// Each with the steady time at which it came, and its age.
     peers: BTreeMap<ReplicaId, (ClockReading, Millis, Ticks)>,
 }
@@ -51,12 +51,12 @@ impl ClusterClock {
         self.counted = (members.version() >= 2).then_some(counted);
     }
 
-    fn by_wall(&self) -> Millis {
+    fn by_wall(&self) -> Timestamp {
         self.now.wall.saturating_add_signed(self.chain.offset)
     }
 
     /// No block is more than the bound ahead of an honest voter, so a primary cannot ratchet this up.
-    fn least_count(&self) -> Millis {
+    fn least_count(&self) -> Timestamp {
         self.by_wall().min(self.chain.time.saturating_sub(self.bound))
     }
 
@@ -66,18 +66,18 @@ impl ClusterClock {
 
     /// As the core is to see it. A wall clock that went back is believed: the time then stands still, which is safe.
     pub fn now(&self) -> Now {
-        Now { wall: self.by_wall().min(self.counted.unwrap_or(Millis::MAX)), ..self.now }
+        Now { wall: self.by_wall().min(self.counted.unwrap_or(Timestamp::MAX)), ..self.now }
     }
 
     /// What a new request's lifetime should count from.
-    pub fn request_time(&self) -> Millis {
+    pub fn request_time(&self) -> Timestamp {
         self.now().wall.max(self.chain.time)
     }
 
     pub fn reading(&self) -> Option<ClockReading> {
         let (counted, by_wall) = (self.counted?, self.by_wall());
         let leapt = by_wall > counted.saturating_add(self.bound) || self.is_behind_chain();
-        let wanted = counted.max(self.chain.time).checked_signed_diff(self.now.wall).filter(|_| leapt);
+        let wanted = counted.max(self.chain.time).0.checked_signed_diff(self.now.wall.0).filter(|_| leapt);
         // With no offset, a client that goes by its own clock works again.
         let wanted_offset = wanted.map(|offset| if offset.unsigned_abs() <= self.bound { 0 } else { offset });
         Some(ClockReading { counted, wanted_offset })
@@ -97,7 +97,7 @@ impl ClusterClock {
         };
         let mut theirs = Vec::from_iter(self.peers.values().map(as_of_now));
         theirs.sort_unstable();
-        let near = |time: Millis| theirs.iter().filter(|other| other.abs_diff(time) <= self.bound).count();
+        let near = |time: Timestamp| theirs.iter().filter(|other| other.abs_diff(time) <= self.bound).count();
         // One that an honest voter has reached.
         let Some(&reached) = theirs.iter().nth_back(faults.weak_quorum() - 1) else { return };
         // One that has started since a leap joins those who saw it.

@@ -7,7 +7,7 @@ use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_CHUNK_BYTES, MAX_POOL_REQUESTS};
 use quorate_types::message::Header;
 use quorate_types::proof::EpochChain;
-use quorate_types::{Height, HeightSet, Nonce, ReplicaId, Versions};
+use quorate_types::{HeightSet, Nonce, ReplicaId, Versions};
 
 use crate::execution::AccessControl;
 
@@ -16,7 +16,7 @@ use crate::execution::AccessControl;
 pub struct Settings {
     pub tuning: Tuning,
     /// How many blocks to keep below the stable checkpoint. `None` keeps all.
-    pub retain_blocks: Option<Height>,
+    pub retain_blocks: Option<u64>,
     pub chunk_bytes: usize,
     pub pool_requests: usize,
     /// For a faulty replica of a test, which must go on voting though it has a twin or forgets.

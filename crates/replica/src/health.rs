@@ -30,7 +30,7 @@ impl Health {
     /// With the numbers of the write and the block that are under way.
     pub fn tick(&mut self, write: Option<u64>, block: Option<Height>, goal: Height, now: Ticks) {
         self.write.tick(write);
-        self.block.tick(block);
+        self.block.tick(block.map(|height| height.0));
         if now.is_multiple_of(TICKS_PER_TIMEOUT / 2) {
             self.goals = [Some(goal), self.goals[0]];
         }

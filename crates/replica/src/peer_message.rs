@@ -165,7 +165,7 @@ impl Verifiable for PeerMessage {
             Self::Checkpoint(vote) => vote.claims(claims),
             Self::Stable(certificate) => certificate.claims(faults.quorum(), claims),
             Self::Blocks(blocks) => {
-                let consecutive = blocks.is_sorted_by(|a, b| a.slot.checked_add(1) == Some(b.slot));
+                let consecutive = blocks.is_sorted_by(|a, b| b.slot.since(a.slot) == 1);
                 Invalid::unless(consecutive, "the blocks are not consecutive")?;
                 blocks.iter().try_for_each(|block| block.claims(claims))
             }

@@ -21,12 +21,12 @@ impl Retention {
         }
         // Whoever installs the offered snapshot needs every block after it.
         let newest = cx.core.stable_height().min(offered);
-        let overdue = cx.settings.retain_blocks.map_or(0, |kept| (newest + 1).saturating_sub(kept));
+        let overdue = cx.settings.retain_blocks.map_or(Height::ZERO, |kept| (newest + 1).saturating_sub(kept));
         // A learner always trails a little. A peer that is in touch gets one more period to fetch, and no longer.
         let wanted = sync.peers().claims().map(|(_, claim)| claim.executed.saturating_add(1));
         let blocks = wanted.fold(overdue, Height::min).max(std::mem::replace(&mut self.overdue, overdue));
         // A repair may go back to an older snapshot, and then needs the blocks after it.
-        let blocks = if sync.repair().state_is_damaged() { 0 } else { blocks };
+        let blocks = if sync.repair().state_is_damaged() { Height::ZERO } else { blocks };
         cx.outbox.run(Job::Prune { blocks, snapshots: offered });
     }
 

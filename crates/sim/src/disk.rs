@@ -16,7 +16,7 @@ use quorate_types::message::{Batch, Header, Outcome, RequestId, StateEntry};
 use quorate_types::proof::Block;
 use quorate_types::{Height, HeightSet, Nonce};
 
-const SETTLE_PERIOD: Height = 7;
+const SETTLE_PERIOD: u64 = 7;
 
 /// Clones are the same file, so they rot together.
 type Rot<T> = Rc<RefCell<BTreeSet<T>>>;
@@ -77,7 +77,7 @@ impl Image {
             Write::Prune(below) => {
                 (self.blocks, self.rotten_blocks) =
                     (self.blocks.split_off(&below), self.rotten_blocks.split_off(&below));
-                self.missing.insert(1..=below - 1);
+                self.missing.insert(Height(1)..=below - 1);
             }
             Write::ClearStaging => self.staging.clear(),
             Write::Stage(entries) => self.staging.extend(entries),
@@ -106,7 +106,7 @@ impl Stores {
                 Write::Changes(changes, tip) => {
                     let height = tip.header.height;
                     self.lagging.push_back((changes, tip));
-                    self.settle_below(height - height % SETTLE_PERIOD);
+                    self.settle_below(height - height.0 % SETTLE_PERIOD);
                     continue;
                 }
                 Write::Prune(below) => self.settle_below(below),
@@ -169,7 +169,10 @@ impl MemoryDisk {
 
     pub fn synced_height(&self) -> Height {
         let Image { blocks, tip, .. } = &self.stores.borrow().durable;
-        blocks.last_key_value().map_or(0, |(&height, _)| height).max(tip.as_ref().map_or(0, |tip| tip.header.height))
+        blocks
+            .last_key_value()
+            .map_or(Height::ZERO, |(&height, _)| height)
+            .max(tip.as_ref().map_or(Height::ZERO, |tip| tip.header.height))
     }
 
     /// Of the state store's unsynced writes, only the first `surviving` are there afterwards.
@@ -245,7 +248,7 @@ impl MemoryDisk {
     pub fn prepare_to_rejoin(&self, nonce: Nonce, keep_state: bool) {
         self.stores.borrow_mut().settle_below(Height::MAX);
         let Image { state, tip, .. } = Some(self.stores.take().durable).filter(|_| keep_state).unwrap_or_default();
-        let missing = HeightSet::of(1..=tip.as_ref().map_or(0, |tip| tip.header.height));
+        let missing = HeightSet::of(Height(1)..=tip.as_ref().map_or(Height::ZERO, |tip| tip.header.height));
         let image = Image { missing, state: State { rot: Rot::default(), ..state }, tip, ..Image::default() };
         self.stores.replace(Stores { live: image.clone(), durable: image, ..Stores::default() });
         self.store_votes(vec![Record::Standing(Standing::Rejoining(nonce))]);
@@ -350,7 +353,7 @@ impl Disk for MemoryDisk {
 
     fn backfill(&mut self, mut history: Frontier, blocks: &[Block]) -> Result<(), StoreError> {
         let mut kept = |whole: &Block| {
-            let block = CertifiedBatch { slot: whole.height(), batch: whole.batch.clone(), proof: Proof::History };
+            let block = CertifiedBatch { slot: whole.header.height, batch: whole.batch.clone(), proof: Proof::History };
             let header = (whole.header, history.clone());
             history.push(whole.header.leaf());
             Rc::new(Kept { block, header, outcomes: whole.outcomes.clone(), answered: whole.first_answers().collect() })

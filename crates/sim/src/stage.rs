@@ -41,7 +41,7 @@ pub fn with_liar(replicas: usize, liar: HostId, kind: adversary::Kind) -> Plan {
     plan
 }
 
-pub fn with_interval(mut plan: Plan, checkpoint_interval: Height) -> Plan {
+pub fn with_interval(mut plan: Plan, checkpoint_interval: u64) -> Plan {
     plan.rules.checkpoint_interval = checkpoint_interval;
     plan
 }

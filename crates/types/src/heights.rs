@@ -28,12 +28,12 @@ impl HeightSet {
     }
 
     pub fn count(&self) -> u64 {
-        self.0.iter().fold(0, |count, (first, last)| count.saturating_add(last - first).saturating_add(1))
+        self.0.iter().fold(0, |count, &(first, last)| count.saturating_add(last - first).saturating_add(1))
     }
 
     /// The lowest height above all of these, and at least 1.
     pub fn end(&self) -> Height {
-        self.0.last().map_or(0, |&(_, last)| last).saturating_add(1)
+        self.0.last().map_or(Height::ZERO, |&(_, last)| last).saturating_add(1)
     }
 
     pub fn range_of(&self, height: Height) -> Option<RangeInclusive<Height>> {

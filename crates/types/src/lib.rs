@@ -21,7 +21,7 @@ pub use address::{Address, Addresses};
 pub use event::{Duty, Event, Grievance, Resignation};
 pub use fault_model::FaultModel;
 pub use heights::HeightSet;
-pub use numbers::{Epoch, View};
+pub use numbers::{Epoch, Height, Timestamp, View};
 pub use token_bucket::{Quota, Usage};
 pub use versions::{Rulebook, Versions};
 
@@ -37,9 +37,7 @@ pub type WireVersion = u16;
 pub type Nonce = [u8; 16];
 /// A member's number in the cluster file.
 pub type ReplicaId = u16;
-/// A block's place in the chain, and the consensus slot that decides it. The genesis is height 0.
-pub type Height = u64;
-/// Milliseconds: since the Unix epoch for a moment, plain for a length of time.
+/// A length of time in milliseconds, or a reading of a steady clock.
 pub type Millis = u64;
 /// Timers count ticks rather than read a clock, so a clock that jumps cannot fire them.
 pub type Ticks = u64;
@@ -47,8 +45,8 @@ pub type Ticks = u64;
 /// One reading of a machine's two clocks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
-    /// Since the Unix epoch. It may jump.
-    pub wall: Millis,
+    /// It may jump.
+    pub wall: Timestamp,
     /// Since the machine started, time asleep included. It never jumps.
     pub steady: Millis,
 }
@@ -58,6 +56,6 @@ pub const TICKS_PER_TIMEOUT: Ticks = 10;
 
 /// Replicas whose clocks agree tick together, so an idle one wakes once for all its peers' heartbeats.
 /// Whatever the clock does, this is within half a tick of a whole one.
-pub fn until_next_tick(tick: Millis, wall: Millis) -> Millis {
-    tick + tick / 2 - (wall + tick / 2) % tick
+pub fn until_next_tick(tick: Millis, wall: Timestamp) -> Millis {
+    tick + tick / 2 - (wall.0 + tick / 2) % tick
 }

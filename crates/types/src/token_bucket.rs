@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::Millis;
+use crate::{Millis, Timestamp};
 
 /// So much may be spent at once, and comes back evenly over the period.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +15,7 @@ pub struct Quota {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Usage {
     pub spent: u64,
-    pub at: Millis,
+    pub at: Timestamp,
 }
 
 impl Quota {
@@ -23,16 +23,16 @@ impl Quota {
         Self { amount, period: 3_600_000 }
     }
 
-    pub fn spent(self, usage: Usage, now: Millis) -> u64 {
-        let refill = u128::from(now.saturating_sub(usage.at)) * u128::from(self.amount) / u128::from(self.period);
+    pub fn spent(self, usage: Usage, now: Timestamp) -> u64 {
+        let refill = u128::from(now.since(usage.at)) * u128::from(self.amount) / u128::from(self.period);
         usage.spent.saturating_sub(refill.try_into().unwrap_or(u64::MAX))
     }
 
-    pub fn left(self, usage: Usage, now: Millis) -> u64 {
+    pub fn left(self, usage: Usage, now: Timestamp) -> u64 {
         self.amount.saturating_sub(self.spent(usage, now))
     }
 
-    pub fn charge(self, usage: &mut Usage, amount: u64, now: Millis) {
+    pub fn charge(self, usage: &mut Usage, amount: u64, now: Timestamp) {
         *usage = Usage { spent: self.spent(*usage, now).saturating_add(amount), at: now.max(usage.at) };
     }
 }

@@ -9,7 +9,7 @@ use quorate_client::{Archive, Error, Operation, Reply};
 use quorate_replica::execution::{amended, check_approvals, required_signers};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
-use quorate_types::{Addresses, Epoch, Millis, ReplicaId, Versions, codec};
+use quorate_types::{Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
 use serde_json::json;
 
 use super::allowance::{require_allowances, show_setting};
@@ -215,7 +215,8 @@ impl<'a> Session<'a> {
     }
 
     async fn new_epoch_is_stable(&self, reply: &Reply<Epoch>) -> bool {
-        let is_stable = |its: &&ReplicaReport| its.epoch >= reply.result && its.stable_checkpoint >= reply.height;
+        let is_stable =
+            |its: &&ReplicaReport| its.epoch >= reply.result && its.stable_checkpoint >= Height(reply.height);
         self.comes_true(|Survey { cluster, answers }| {
             answers.values().flatten().filter(is_stable).count() >= cluster.members().faults().weak_quorum()
         })
@@ -247,7 +248,7 @@ impl<'a> Session<'a> {
 fn decoded<T: borsh::BorshDeserialize>(
     Reply { height, request, result, .. }: Reply<Vec<u8>>,
 ) -> Result<Reply<T>, Error> {
-    Ok(Reply::new(height, request, codec::decode(&result).map_err(|_| Error::UnexpectedResult)?))
+    Ok(Reply::new(Height(height), request, codec::decode(&result).map_err(|_| Error::UnexpectedResult)?))
 }
 
 /// It only adds to the file, so comments and edited addresses stay. Returns what the file then says.

@@ -193,7 +193,7 @@ fn require_current(path: &Path, proposal: &Proposal) -> Result<(), Failure> {
     let now = unix_time();
     match proposal.expiry.filter(|expiry| !(now..=now + MAX_PROPOSAL_LIFETIME + CLOCK_ERROR).contains(expiry)) {
         Some(expiry) => Err(Failure::no(
-            format!("the expiry of {}, {}, is not within the next 30 days", path.display(), render::time(expiry)),
+            format!("the expiry of {}, {}, is not within the next 30 days", path.display(), render::time(expiry.0)),
             "Check this machine's clock, or propose it again",
         )),
         None => Ok(()),
@@ -240,7 +240,7 @@ fn show(
         (_, true) => format!("\n  {key} (a new key, which shows only that it is held)"),
         _ => format!("\n  {key} (not an admin)"),
     };
-    let expiry = proposal.expiry.map(render::time);
+    let expiry = proposal.expiry.map(|expiry| render::time(expiry.0));
     let newcomers = match &proposal.change {
         Change::SetAdmins { admins, threshold } if expiry.is_some() => {
             let signed = approvals.keys().filter(|key| admins.contains(key)).count();

@@ -44,7 +44,7 @@ pub async fn fetch(
     // One replica's refusal may be a lie, so the rest are asked too. It is news only if another then obliges.
     let mut refusals = Vec::new();
     for source in sources {
-        match copy(&archive, (source, height), scope, output_file()?).await? {
+        match copy(&archive, (source, Height(height)), scope, output_file()?).await? {
             Ok((offer, blocks)) => {
                 refusals.iter().for_each(|(id, error)| output.warn(format_args!("replica {id}: {error}")));
                 if let Err(error) = at_least {
@@ -88,7 +88,7 @@ async fn copy(
         Err(error) => return Ok(Err(error)),
     };
     let checkpoint = saving.offer().certificate.body;
-    let blocks = if matches!(scope, Scope::StateOnly) { 0 } else { checkpoint.height };
+    let blocks = if matches!(scope, Scope::StateOnly) { 0 } else { checkpoint.height.0 };
     let bar = progress::counting("entries and blocks", checkpoint.entries + blocks);
     loop {
         output_file.iter_mut().try_for_each(|output_file| output_file.write(&bytes))?;

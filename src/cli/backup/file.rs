@@ -113,7 +113,7 @@ impl<S: Sink> Sink for Passage<'_, S> {
 
     fn blocks(&mut self, history: Frontier, blocks: &[Block]) -> Result<(), BackupError> {
         self.bar.inc(blocks.len() as u64);
-        blocks.iter().for_each(|block| self.held.insert(block.height()..=block.height()));
+        blocks.iter().for_each(|block| self.held.insert(block.header.height..=block.header.height));
         self.sink.blocks(history, blocks)
     }
 }
@@ -124,7 +124,7 @@ fn read_all(path: &Path, last: Opened, earlier: &Earlier, sink: &mut impl Sink) 
     let mut files = opened.collect::<Result<Vec<_>, Failure>>()?;
     files.sort_by_key(|(_, backup)| (backup.offer().header.height, backup.extends()));
     let checkpoint = last.offer().certificate.body;
-    let bar = progress::counting("entries and blocks", checkpoint.entries.saturating_add(checkpoint.height));
+    let bar = progress::counting("entries and blocks", checkpoint.entries.saturating_add(checkpoint.height.0));
     let (mut passage, mut before) = (Passage { sink, is_last: false, held: HeightSet::default(), bar }, None);
     let mut read = |path, mut backup: Opened, is_last| {
         passage.is_last = is_last;
@@ -216,7 +216,7 @@ pub fn fill(
     backup.check_signatures(epoch_chain).map_err(refusal(path))?;
     let (height, unstored) = (backup.offer().header.height, |error: StoreError| refusal(path)(error.into()));
     let mut filling = Filling(state.disk(None).map_err(unstored)?);
-    filling.0.mark_missing(1..=height).map_err(unstored)?;
+    filling.0.mark_missing(Height(1)..=height).map_err(unstored)?;
     let (tip, blocks) = read_all(path, backup, earlier, &mut filling)?;
     filling.0.install(Some(&tip)).map(|()| (height, blocks)).map_err(unstored)
 }

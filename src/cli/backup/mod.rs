@@ -121,7 +121,7 @@ impl Backups {
 /// What a backup at this height holds of the chain.
 pub fn blocks_in_words(blocks: &HeightSet, height: Height) -> String {
     match blocks.count() {
-        all if all == height => "It holds every block.".into(),
+        all if all == height.0 => "It holds every block.".into(),
         0 => "It holds no blocks, and so no log records or receipts.".into(),
         _ => format!("Of the blocks, it holds only {blocks}."),
     }
@@ -151,7 +151,7 @@ fn report(
         "{subject} {} state after block {}, of {}: {} entries, {} bytes, digest {}.{}\n{rests_on}",
         if proved { "exactly the certified" } else { "one replica's" },
         header.height,
-        time(header.time),
+        time(header.time.0),
         checkpoint.entries,
         checkpoint.bytes,
         checkpoint.state,

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 use quorate_client::{Archive, Error, survey};
-use quorate_types::Height;
 use quorate_types::proof::Block;
 
 use super::Detail;
@@ -15,7 +14,7 @@ use crate::render::{describe, time};
 
 /// The page is most needed when the cluster does not answer.
 const PATIENCE: Duration = Duration::from_secs(2);
-const RECENT_BLOCKS: Height = 8;
+const RECENT_BLOCKS: u64 = 8;
 const SHOWN_CHARACTERS: usize = 140;
 
 pub async fn render(gateway: &Gateway, detail: Detail) -> Markup {
@@ -54,14 +53,14 @@ pub async fn render(gateway: &Gateway, detail: Detail) -> Markup {
 
 async fn recent(archive: &Archive) -> Result<Vec<Block>, Error> {
     let head = archive.head().await?;
-    let from = async |first: Height| {
+    let from = async |first: u64| {
         let (mut follower, mut blocks) = (archive.follow(first), Vec::new());
-        while first + (blocks.len() as Height) <= head.body.height {
+        while first + (blocks.len() as u64) <= head.body.height.0 {
             blocks.extend(archive.in_time(follower.fetch(&head)).await?.0.blocks);
         }
         Ok(blocks)
     };
-    match from(head.body.height.saturating_sub(RECENT_BLOCKS) + 1).await {
+    match from(head.body.height.0.saturating_sub(RECENT_BLOCKS) + 1).await {
         Err(Error::Pruned { first_kept }) => from(first_kept).await,
         other => other,
     }

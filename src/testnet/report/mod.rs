@@ -10,7 +10,7 @@ pub use page::page;
 use procfs::Current;
 use quorate_types::limits::MIB;
 use quorate_types::membership::Mode;
-use quorate_types::{Epoch, Height, Millis, ReplicaId, View};
+use quorate_types::{Epoch, Millis, ReplicaId, View};
 use serde::Serialize;
 
 use crate::loadgen::{self, Slice};
@@ -127,7 +127,7 @@ pub struct ProcessUse {
 
 #[derive(Serialize)]
 pub struct Fork {
-    pub height: Height,
+    pub height: u64,
     pub blocks: [ForkSide; 2],
     pub signed_both: BTreeSet<ReplicaId>,
 }

@@ -39,7 +39,7 @@ fn contents(members: &Arc<Membership>, disk: &mut impl Disk, records: &[Record])
     recover(&mut executor, disk).unwrap();
     let (tip, first) = (executor.tip(), disk.first_block());
     codec::append(&mut bytes, &(tip, records));
-    for height in first..=tip.header.height {
+    for height in first.through(tip.header.height) {
         let block = disk.block(height).unwrap().unwrap();
         let heights = Vec::from_iter(block.batch.requests().iter().map(|it| disk.height_of(it.id()).unwrap()));
         codec::append(&mut bytes, &(block, disk.header(height).unwrap(), disk.outcomes(height).unwrap(), heights));

@@ -97,7 +97,7 @@ fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String 
     let folder =
         NewDataDir::begin(data, Owner { cluster: seat.epoch_chain.first().tag(), id: seat.id }, &standing).unwrap();
     let restored = host == world.hosts.len() - 1;
-    for (heights, records) in [(1..=4, &[][..]), (5..=head.header.height, &votes)] {
+    for (heights, records) in [(1..=4, &[][..]), (5..=head.header.height.0, &votes)] {
         let (votes, state) = folder.open().unwrap();
         votes.writer().write(records).unwrap();
         let mut disk = state.disk(&votes).unwrap();
@@ -108,7 +108,7 @@ fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String 
                 true
             };
             quorate_replica::execution::StateReader::scan(&source, &[], &mut keep).unwrap();
-            let skipped = 1..=head.header.height;
+            let skipped = Height(1)..=head.header.height;
             disk.mark_missing(skipped.clone())
                 .and_then(|()| disk.stage(&entries))
                 .and_then(|()| disk.install(Some(&head)))
@@ -121,7 +121,9 @@ fn take_down(world: &World, host: usize, data: &Path, extra: &Record) -> String 
                 .unwrap();
         } else if !restored {
             let mut worker = Worker::new(seat, Applications::built_in(), disk).unwrap();
-            heights.for_each(|height| drop(worker.run(Job::Execute(source.block(height).unwrap().unwrap())).unwrap()));
+            heights.for_each(|height| {
+                drop(worker.run(Job::Execute(source.block(Height(height)).unwrap().unwrap())).unwrap())
+            });
             // The second time it is not closed, so its state lags its blocks, as after a crash.
             if records.is_empty() {
                 worker.close().unwrap();
@@ -138,7 +140,7 @@ pub async fn sample(folder: &Path, mode: Mode) {
     let (members, epoch_chain) = (&world.members, world.epoch_chain.clone().pin());
     let sign = |entries| {
         let checkpoint =
-            Checkpoint { height: 1, header: members.cluster(), state: members.cluster(), entries, bytes: 0 };
+            Checkpoint { height: Height(1), header: members.cluster(), state: members.cluster(), entries, bytes: 0 };
         Signer::new(members, 2, key("replica", 2)).sign(checkpoint)
     };
     let (proof, mut held) = (Evidence::Checkpoints([sign(1), sign(2)]), String::new());

@@ -9,7 +9,7 @@ use quorate_replica::execution::testing::Chain;
 use quorate_types::crypto::Digest;
 use quorate_types::membership::{Genesis, Mode};
 use quorate_types::message::{Change, Content, Operations, Outcome, Proposal, Request, SystemOp};
-use quorate_types::{Millis, Versions, codec, limits};
+use quorate_types::{Timestamp, Versions, codec, limits};
 
 use super::values::{addresses, genesis, key, public};
 use super::{Lines, rules};
@@ -23,7 +23,7 @@ struct Script {
     lines: Lines,
     /// Nonces count the lines, so those of version 2 wait here until version 1 is done.
     added: Vec<String>,
-    time: Millis,
+    time: Timestamp,
 }
 
 impl Script {
@@ -32,7 +32,7 @@ impl Script {
             chain: Chain::founded(genesis, Applications::built_in()),
             lines: Lines::default(),
             added: Vec::new(),
-            time: 1_000_000,
+            time: Timestamp(1_000_000),
         }
     }
 
@@ -45,7 +45,7 @@ impl Script {
     /// In a block of its own. The header covers the outcome, and the sum covers the state.
     fn block(&mut self, request: &Request) {
         self.time += 10;
-        let outcome = self.chain.block(self.time, request);
+        let outcome = self.chain.block(self.time.0, request);
         let words = match outcome.results() {
             [OpResult::Value(bytes)] if bytes.len() <= 256 => hex::encode(bytes),
             [OpResult::Value(bytes)] => format!("{} bytes", bytes.len()),
@@ -133,7 +133,8 @@ fn requests(script: &mut Script) {
     let other = script.content(CLIENT, log::ID, &()).operations;
     let (same_key, clash) =
         (Content { expiry: once.expiry + 1, ..once.clone() }, Content { operations: other, ..once.clone() });
-    let dated = [script.time - 1, 1, script.time + 200_000].map(|expiry| Content { expiry, ..large.clone() });
+    let dated =
+        [script.time - 1, Timestamp(1), script.time + 200_000].map(|expiry| Content { expiry, ..large.clone() });
     let all = [large.clone(), large, once, same_key, clash].into_iter().chain(dated).map(|it| it.sign(&key(CLIENT)));
     let all = Vec::from_iter(all);
     all.iter().for_each(|request| script.block(request));
@@ -209,7 +210,7 @@ fn crowd(script: &mut Script, requests: &[(u8, u16, Vec<Vec<u8>>)]) {
         content.sign(&key(*by))
     };
     let requests = Vec::from_iter((0..).zip(requests).map(sign));
-    let outcomes = script.chain.batch(script.time, &requests);
+    let outcomes = script.chain.batch(script.time.0, &requests);
     let ending = |result: &OpResult| match result {
         OpResult::Rejected(why) => why.to_string(),
         OpResult::NoRoom => "no room".into(),
@@ -268,7 +269,7 @@ fn additions_of_version_2(script: &mut Script) {
                 [Ledger::Account { name: "a".into() }, Ledger::Payee { name: "a".into() }],
             );
         }
-        for expiry in [script.time, script.time + 60_000, u64::MAX] {
+        for expiry in [script.time, script.time + 60_000, Timestamp::MAX] {
             let allow = script.proposal(Change::SetAllowance(public(STRANGER), Some(1)));
             script.enact(&[ADMIN], Proposal { expiry: Some(expiry), ..allow });
         }

@@ -5,7 +5,7 @@ use quorate_app::{kv, ledger};
 use quorate_replica::execution::amended;
 use quorate_types::membership::{Genesis, Membership, Rules};
 use quorate_types::message::{Change, Outcome, Proposal, SystemOp};
-use quorate_types::{Address, Addresses, Versions, codec, limits};
+use quorate_types::{Address, Addresses, Timestamp, Versions, codec, limits};
 
 use super::Lines;
 use super::values::{digest, genesis, key, public, request};
@@ -83,7 +83,7 @@ pub fn encodings(lines: &mut Lines) {
         SystemOp::Allowance(public(1)),
         SystemOp::SetAllowance(public(1), Some(2)),
     ];
-    lines.value("proposal with an expiry", Proposal { expiry: Some(4), ..proposal });
+    lines.value("proposal with an expiry", Proposal { expiry: Some(Timestamp(4)), ..proposal });
     lines.variants("system", ops);
     lines.variants("permit", [Permit::Read(Some(1)), Permit::Write(None), Permit::Blocks]);
     let Outcome::Ran { height, results } = super::values::outcome() else { unreachable!() };

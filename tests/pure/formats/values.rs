@@ -11,9 +11,9 @@ use quorate_types::message::{
     Answer, Batch, BatchBuilder, Checkpoint, Content, EpochChangeProof, EpochChanges, Header, Offer, Operations,
     Outcome, PrePrepare, Prepare, Request, Vote,
 };
-use quorate_types::{Addresses, Epoch, Versions, View};
+use quorate_types::{Addresses, Epoch, Height, Timestamp, Versions, View};
 
-pub const VOTE: Vote = Vote { view: View(3), slot: 4, digest: digest(5) };
+pub const VOTE: Vote = Vote { view: View(3), slot: Height(4), digest: digest(5) };
 
 pub const fn digest(byte: u8) -> Digest {
     Digest([byte; 32])
@@ -82,23 +82,40 @@ pub fn certified<T: Statement + Clone + PartialEq>(body: T) -> Certificate<T> {
 pub fn request() -> Request {
     let mut operations = Operations::one(2, b"record").unwrap();
     operations.push(100, b"").unwrap();
-    Content { cluster: digest(1), client: public(7), nonce: [2; 16], idempotent: true, expiry: 3, operations }
-        .sign(&key(7))
+    Content {
+        cluster: digest(1),
+        client: public(7),
+        nonce: [2; 16],
+        idempotent: true,
+        expiry: Timestamp(3),
+        operations,
+    }
+    .sign(&key(7))
 }
 
 pub fn batch() -> Batch {
     let mut builder = BatchBuilder::default();
     assert!(builder.add(&request()));
-    builder.build(1, 2)
+    builder.build(1, Timestamp(2))
 }
 
 pub fn header() -> Header {
     let (batch, results, history, next) = (digest(4), digest(6), digest(7), Some(digest(8)));
-    Header { epoch: Epoch(1), height: 2, time: 3, batch, requests: 5, results, history, next, extra: Some(digest(9)) }
+    Header {
+        epoch: Epoch(1),
+        height: Height(2),
+        time: Timestamp(3),
+        batch,
+        requests: 5,
+        results,
+        history,
+        next,
+        extra: Some(digest(9)),
+    }
 }
 
 pub fn checkpoint() -> Checkpoint {
-    Checkpoint { height: 1, header: digest(2), state: digest(3), entries: 4, bytes: 5 }
+    Checkpoint { height: Height(1), header: digest(2), state: digest(3), entries: 4, bytes: 5 }
 }
 
 pub fn history() -> Frontier {
@@ -108,7 +125,7 @@ pub fn history() -> Frontier {
 }
 
 pub fn outcome() -> Outcome {
-    Outcome::Ran { height: 1, results: vec![OpResult::Done, OpResult::Value(vec![2])] }
+    Outcome::Ran { height: Height(1), results: vec![OpResult::Done, OpResult::Value(vec![2])] }
 }
 
 pub fn answer() -> Answer {

@@ -15,7 +15,7 @@ use quorate_types::message::{
     ToReplica, Vote,
 };
 use quorate_types::proof::{HistoryProof, Inclusion, Run};
-use quorate_types::{Duty, Epoch, HeightSet, Resignation, View, codec};
+use quorate_types::{Duty, Epoch, Height, HeightSet, Resignation, Timestamp, View, codec};
 
 use super::Lines;
 use super::values::*;
@@ -31,7 +31,8 @@ fn retirement() -> Retirement {
 
 fn pbft_messages() -> Vec<pbft::Message> {
     use pbft::Message as M;
-    let status = pbft::Status { view: View(2), active: true, delivered: 3, accepted: 4, decided: 5, probe: Some(6) };
+    let status =
+        pbft::Status { view: View(2), active: true, delivered: Height(3), accepted: 4, decided: 5, probe: Some(6) };
     vec![
         M::PrePrepare(signed(PrePrepare(VOTE)), batch()),
         M::Prepare(signed(Prepare(VOTE))),
@@ -49,16 +50,21 @@ fn paxos_messages() -> Vec<paxos::Message> {
     use paxos::Message as M;
     let renewal = Renewal { round: 6, sent: 7 };
     vec![
-        M::Probe { delivered: 1 },
+        M::Probe { delivered: Height(1) },
         M::Support { promised: View(1) },
         M::Prepare(View(1)),
-        M::Promise(Promises { ballot: View(1), decided: 2, accepted: vec![(3, ACCEPTED)], clock: 4 }),
-        M::Accept { ballot: View(1), slot: 2, batch: batch() },
-        M::Accepted(1, ACCEPTED),
-        M::Decided(1, digest(2)),
+        M::Promise(Promises {
+            ballot: View(1),
+            decided: Height(2),
+            accepted: vec![(Height(3), ACCEPTED)],
+            clock: Timestamp(4),
+        }),
+        M::Accept { ballot: View(1), slot: Height(2), batch: batch() },
+        M::Accepted(Height(1), ACCEPTED),
+        M::Decided(Height(1), digest(2)),
         M::Refused { promised: View(1) },
         M::Heartbeat(View(1), renewal),
-        M::Grant { ballot: View(1), renewal, delivered: 2, clock: 3 },
+        M::Grant { ballot: View(1), renewal, delivered: Height(2), clock: Timestamp(3) },
         M::Resigned { ballot: View(1), why: Resignation::Stalled, successor: Some(3) },
     ]
 }
@@ -72,26 +78,36 @@ fn peers(lines: &mut Lines) {
     lines.variants("consensus", [echo.clone(), quorate_consensus::Message::Paxos(paxos::Message::Prepare(View(1)))]);
     lines.variants("proof", [Proof::Pbft(certified(Commit(VOTE))), Proof::Paxos(Epoch(1)), Proof::History]);
     let fetches = [
-        Fetch::Body { slot: 1, digest: digest(2) },
-        Fetch::Blocks { from: 1, anchor: Some(2) },
+        Fetch::Body { slot: Height(1), digest: digest(2) },
+        Fetch::Blocks { from: Height(1), anchor: Some(Height(2)) },
         Fetch::Offer,
-        Fetch::Chunk { height: 1, from: vec![2], bytes: 3 },
-        Fetch::History { lowest: 1, last: 2, skip: 3 },
+        Fetch::Chunk { height: Height(1), from: vec![2], bytes: 3 },
+        Fetch::History { lowest: Height(1), last: Height(2), skip: 3 },
     ];
     lines.variants("fetch", fetches);
-    let history_proof =
-        HistoryProof { anchor: 1, history: history(), blocks: vec![(header(), batch())], path: vec![digest(2)] };
+    let history_proof = HistoryProof {
+        anchor: Height(1),
+        history: history(),
+        blocks: vec![(header(), batch())],
+        path: vec![digest(2)],
+    };
     let messages = [
         PeerMessage::Consensus(Epoch(2), echo),
         PeerMessage::Forward(request()),
         PeerMessage::Checkpoint(signed(checkpoint())),
         PeerMessage::Stable(certified(checkpoint())),
-        PeerMessage::Progress(Progress { first_block: 1, executed: 2, stable: 3, epoch: Epoch(4), votes: true }),
+        PeerMessage::Progress(Progress {
+            first_block: Height(1),
+            executed: Height(2),
+            stable: Height(3),
+            epoch: Epoch(4),
+            votes: true,
+        }),
         PeerMessage::Fetch(Fetch::Offer),
-        PeerMessage::Body(1, batch()),
-        PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch: batch(), proof: Proof::Paxos(Epoch(2)) }]),
+        PeerMessage::Body(Height(1), batch()),
+        PeerMessage::Blocks(vec![CertifiedBatch { slot: Height(1), batch: batch(), proof: Proof::Paxos(Epoch(2)) }]),
         PeerMessage::Offer(Box::new(offer())),
-        PeerMessage::Chunk(Chunk { height: 1, from: vec![2], entries: vec![(vec![3], vec![4])] }),
+        PeerMessage::Chunk(Chunk { height: Height(1), from: vec![2], entries: vec![(vec![3], vec![4])] }),
         PeerMessage::NoSnapshot,
         PeerMessage::Closing(signed(header())),
         PeerMessage::EpochChanges(epoch_changes()),
@@ -99,9 +115,9 @@ fn peers(lines: &mut Lines) {
         PeerMessage::Stamp(STAMP),
         PeerMessage::Announce { stamp: STAMP, replaces: Some(Position { incarnation: [5; 16], writes: 6 }) },
         PeerMessage::Echo { stamp: STAMP, memory: quorate_consensus::stamp::Memory::Sound },
-        PeerMessage::Holdings { height: 9, missing: HeightSet::of(1..=2) },
-        PeerMessage::History { last: 1, skip: 2, part: Some(QueryChunk { total: 3, bytes: vec![4] }) },
-        PeerMessage::Clock(ClockReading { counted: 1, wanted_offset: Some(-2) }),
+        PeerMessage::Holdings { height: Height(9), missing: HeightSet::of(Height(1)..=Height(2)) },
+        PeerMessage::History { last: Height(1), skip: 2, part: Some(QueryChunk { total: 3, bytes: vec![4] }) },
+        PeerMessage::Clock(ClockReading { counted: Timestamp(1), wanted_offset: Some(-2) }),
         PeerMessage::Retirement(retirement()),
     ];
     lines.variants("peer", messages);
@@ -110,13 +126,13 @@ fn peers(lines: &mut Lines) {
 fn questions(lines: &mut Lines) {
     let id = request().id();
     let queries = [
-        Query::Head { at_least: 1 },
-        Query::Header(1),
-        Query::Blocks { from: 1, anchor: 2 },
+        Query::Head { at_least: Height(1) },
+        Query::Header(Height(1)),
+        Query::Blocks { from: Height(1), anchor: Height(2) },
         Query::Request(id),
-        Query::Path { height: 1, anchor: 2 },
-        Query::Snapshot { at_least: 1 },
-        Query::Chunk { height: 1, from: vec![2] },
+        Query::Path { height: Height(1), anchor: Height(2) },
+        Query::Snapshot { at_least: Height(1) },
+        Query::Chunk { height: Height(1), from: vec![2] },
     ];
     lines.variants("query", queries);
     let messages = [
@@ -125,7 +141,7 @@ fn questions(lines: &mut Lines) {
         ToReplica::Status,
         ToReplica::Evidence,
         ToReplica::Read(request()),
-        ToReplica::QueryRequest(QueryRequest { tag: 1, query: Query::Header(2), skip: 3 }),
+        ToReplica::QueryRequest(QueryRequest { tag: 1, query: Query::Header(Height(2)), skip: 3 }),
         ToReplica::EpochChanges(Epoch(1)),
         ToReplica::Versions,
         ToReplica::Report,
@@ -144,7 +160,7 @@ fn answers(lines: &mut Lines) {
     lines.variants("refusal", [Refusal::UnknownKey, Refusal::AllowanceSpent, Refusal::DiskFull]);
     lines.variants(
         "lack",
-        [QueryError::Pruned { first_kept: 1 }, QueryError::NotFound, QueryError::Denied, QueryError::Later],
+        [QueryError::Pruned { first_kept: Height(1) }, QueryError::NotFound, QueryError::Denied, QueryError::Later],
     );
     lines.variants("duty", [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired]);
     let hindrances = [SlowSync, SlowExecution, NoQuorum, Closing, CatchingUp, Rejoining, Clock, NoLeader, SlowLeader];
@@ -153,12 +169,12 @@ fn answers(lines: &mut Lines) {
         epoch: Epoch(1),
         duty: Duty::Behind,
         hindrance: Some(Clock),
-        time: 2,
+        time: Timestamp(2),
         leadership: LEADERSHIP,
-        height: 4,
+        height: Height(4),
         head: digest(5),
-        stable_checkpoint: 6,
-        first_block: 7,
+        stable_checkpoint: Height(6),
+        first_block: Height(7),
         voters_heard: 10,
         dropped: Dropped { malformed: 11, forged: 12, stale: 13 },
     };
@@ -174,8 +190,13 @@ fn answers(lines: &mut Lines) {
         ToClient::QueryChunk(1, Ok(QueryChunk { total: 2, bytes: vec![3] })),
         ToClient::EpochChanges(epoch_changes()),
         ToClient::Versions(charter().versions),
-        ToClient::Report(ReplicaReport { status, votes: true, missing: HeightSet::of(1..=2), disk_alarm: true }),
-        ToClient::Time(1),
+        ToClient::Report(ReplicaReport {
+            status,
+            votes: true,
+            missing: HeightSet::of(Height(1)..=Height(2)),
+            disk_alarm: true,
+        }),
+        ToClient::Time(Timestamp(1)),
         ToClient::Retired(retirement()),
         ToClient::Attested(Some(request().signature())),
     ];
@@ -216,9 +237,9 @@ fn every_record_and_its_key_is_pinned() {
         pbft::PbftRecord::ViewChange { complaints: vec![complaint()], own: view_change() },
         pbft::PbftRecord::NewView(new_view()),
     ];
-    let of_paxos = [paxos::PaxosRecord::Promised(View(1)), paxos::PaxosRecord::Accepted(2, ACCEPTED)];
+    let of_paxos = [paxos::PaxosRecord::Promised(View(1)), paxos::PaxosRecord::Accepted(Height(2), ACCEPTED)];
     let records = [
-        Record::Body { slot: 1, batch: batch() },
+        Record::Body { slot: Height(1), batch: batch() },
         Record::Stable(certified(checkpoint())),
         Record::Evidence(evidence[0].clone()),
         Record::Pbft(of_pbft[0].clone()),

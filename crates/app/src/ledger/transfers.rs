@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_types::crypto::{Digest, Domain, PublicKey};
-use quorate_types::{Height, Millis, codec};
+use quorate_types::{Millis, codec};
 
 use super::book::{Book, Hold};
 use super::{Amount, Cursor, Leg, MAX_HOLD, MAX_LEGS, MAX_MEMO_BYTES, Standing, Status, Transfer, check_name, load};
@@ -133,7 +133,7 @@ pub fn make(context: &mut Context<'_>, transfer: Transfer) -> Result<Standing, R
 
 fn check_reuse(context: &mut Context<'_>, transfer: &Transfer, taken: bool) -> Result<(), Rejection> {
     // Or a slow copy could move money after its sender had been told that it was refused.
-    if let Some((height, first)) = load::<(Height, Rejection)>(context, &refusal_key(context.caller(), transfer))? {
+    if let Some((height, first)) = load::<(u64, Rejection)>(context, &refusal_key(context.caller(), transfer))? {
         return Err(Rejection::new(
             first.code(),
             format_args!("{first} (in block {height}; to try again, use a new id)"),

@@ -1,8 +1,8 @@
 //! What a client sends to the ledger, and what it gets back.
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use quorate_types::Millis;
 use quorate_types::crypto::PublicKey;
-use quorate_types::{Height, Millis};
 
 /// A whole number of an asset's smallest unit.
 pub type Amount = i64;
@@ -167,7 +167,7 @@ pub struct Standing {
     /// Money has moved only if this is [`Status::Posted`].
     pub status: Status,
     /// Of that block.
-    pub height: Height,
+    pub height: u64,
     /// Of that block, in milliseconds since the Unix epoch.
     pub time: Millis,
 }

@@ -100,7 +100,7 @@ struct OriginFile {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RulesFile {
-    checkpoint_interval: Height,
+    checkpoint_interval: u64,
     #[serde(with = "humantime_serde")]
     clock_bound: Duration,
     #[serde(with = "humantime_serde")]

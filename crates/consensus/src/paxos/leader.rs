@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use quorate_types::crypto::Digest;
 use quorate_types::limits::MAX_PIPELINE;
 use quorate_types::message::Batch;
-use quorate_types::{Event, Height, Millis, Now, ReplicaId, Resignation, TICKS_PER_TIMEOUT, Ticks};
+use quorate_types::{Event, Height, Millis, Now, ReplicaId, Resignation, TICKS_PER_TIMEOUT, Ticks, Timestamp};
 
 use super::lease::Grants;
 use super::synod::{Learner, Promise, Proposal, Proposer};
@@ -14,7 +14,7 @@ use crate::watermarks::Watermarks;
 use crate::{PendingWork, To};
 
 /// How far above its last delivered slot a leader sends Accepts. That many batches fit in memory.
-pub const REACH: Height = MAX_PIPELINE;
+pub const REACH: u64 = MAX_PIPELINE;
 const RESEND_PERIOD: Ticks = 3;
 
 pub struct Term {
@@ -71,8 +71,8 @@ impl Term {
         self.undecided.get(&slot).map(|instance| instance.value)
     }
 
-    pub fn read_clock(&mut self, voter: ReplicaId, clock: Millis, now: Now) {
-        self.clocks.insert(voter, clock.wrapping_sub(now.steady));
+    pub fn read_clock(&mut self, voter: ReplicaId, clock: Timestamp, now: Now) {
+        self.clocks.insert(voter, clock.0.wrapping_sub(now.steady));
     }
 }
 
@@ -88,7 +88,7 @@ impl Paxos {
         let mut term = Term {
             majority,
             recovered,
-            announced: 0,
+            announced: Height::ZERO,
             proposed: recovered,
             undecided: BTreeMap::new(),
             grants: Grants::new(majority),
@@ -97,7 +97,7 @@ impl Paxos {
         };
         self.note(Event::ViewEntered { view: ballot, primary: self.me });
         let null = Batch::null().digest();
-        for slot in decided + 1..=recovered {
+        for slot in (decided + 1).through(recovered) {
             let mut proposer = Proposer::new(ballot, majority);
             for (&voter, promise) in promises {
                 let accepted = promise.accepted.iter().find(|(at, _)| *at == slot).map(|(_, proposal)| *proposal);
@@ -160,8 +160,9 @@ impl Paxos {
     /// So a wrong clock must be stopped before it proposes: acceptors that refuse it would be too late.
     pub(super) fn clock_agrees(&self, now: Now) -> bool {
         let Role::Leader(term) = &self.role else { return false };
-        let near =
-            |offset: &Millis| offset.wrapping_add(now.steady).abs_diff(now.wall) <= self.members.rules().clock_bound;
+        let near = |offset: &Millis| {
+            Timestamp(offset.wrapping_add(now.steady)).abs_diff(now.wall) <= self.members.rules().clock_bound
+        };
         1 + term.clocks.iter().filter(|&(&voter, offset)| voter != self.me && near(offset)).count() >= self.majority()
     }
 

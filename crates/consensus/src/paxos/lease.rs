@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use quorate_types::membership::Lease;
-use quorate_types::{Height, Millis, Now, ReplicaId};
+use quorate_types::{Height, Millis, Now, ReplicaId, Timestamp};
 
 use super::{Message, Paxos, Renewal, Role};
 use crate::{ReadIndex, Reads, To};
@@ -100,7 +100,14 @@ impl Paxos {
         self.send(To::Everyone, Message::Heartbeat(self.promised, renewal));
     }
 
-    pub(super) fn on_grant(&mut self, from: ReplicaId, renewal: Renewal, delivered: Height, clock: Millis, now: Now) {
+    pub(super) fn on_grant(
+        &mut self,
+        from: ReplicaId,
+        renewal: Renewal,
+        delivered: Height,
+        clock: Timestamp,
+        now: Now,
+    ) {
         let Role::Leader(term) = &mut self.role else { return };
         term.grants.add(from, renewal, delivered);
         term.read_clock(from, clock, now);

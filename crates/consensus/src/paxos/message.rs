@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_types::crypto::{Claims, Digest, Invalid, Verifiable};
 use quorate_types::limits::MAX_VIEW;
 use quorate_types::message::Batch;
-use quorate_types::{Height, Millis, ReplicaId, Resignation};
+use quorate_types::{Height, Millis, ReplicaId, Resignation, Timestamp};
 
 use super::synod::{Ballot, Proposal};
 
@@ -16,7 +16,7 @@ pub struct Promises {
     pub decided: Height,
     /// What it has accepted above that.
     pub accepted: Vec<(Height, Proposal<Digest>)>,
-    pub clock: Millis,
+    pub clock: Timestamp,
 }
 
 /// One round of heartbeats. A later round is greater.
@@ -55,7 +55,7 @@ pub enum Message {
         ballot: Ballot,
         renewal: Renewal,
         delivered: Height,
-        clock: Millis,
+        clock: Timestamp,
     },
     /// The sender has given up this ballot and its lease for good.
     Resigned {
@@ -72,12 +72,12 @@ impl Verifiable for Message {
             Self::Promise(Promises { ballot, decided, accepted, .. }) => {
                 let reach = decided.saturating_add(claims.members().window());
                 Invalid::unless(accepted.iter().all(|(slot, _)| *slot <= reach), "a slot is outside the window")?;
-                (*ballot, *decided)
+                (*ballot, decided.0)
             }
-            Self::Accept { ballot, slot, .. } => (*ballot, *slot),
-            Self::Accepted(slot, proposal) => (proposal.ballot, *slot),
+            Self::Accept { ballot, slot, .. } => (*ballot, slot.0),
+            Self::Accepted(slot, proposal) => (proposal.ballot, slot.0),
             Self::Grant { ballot, renewal, .. } => (*ballot, renewal.round),
-            Self::Probe { delivered: slot } | Self::Decided(slot, _) => (Ballot::FIRST, *slot),
+            Self::Probe { delivered: slot } | Self::Decided(slot, _) => (Ballot::FIRST, slot.0),
             Self::Support { promised: ballot }
             | Self::Prepare(ballot)
             | Self::Refused { promised: ballot }

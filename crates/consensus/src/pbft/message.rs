@@ -98,7 +98,7 @@ fn new_view_claims(signed: &Signed<NewView>, claims: &mut Claims) -> Result<(), 
         Invalid::unless(change.body.view == *view, "a VIEW-CHANGE is for another view")?;
         view_change_claims(change, claims)?;
     }
-    Invalid::unless(proposals.len() as Height <= claims.members().window(), "more proposals than the window holds")?;
+    Invalid::unless(proposals.len() as u64 <= claims.members().window(), "more proposals than the window holds")?;
     proposals.iter().try_for_each(|proposal| by_primary(proposal, *view, claims))?;
     by_primary(signed, *view, claims)
 }

@@ -38,7 +38,7 @@ pub struct Pbft {
     members: Arc<Membership>,
     signer: Signer,
     /// The most slots that a primary has proposed and not delivered.
-    pipeline: Height,
+    pipeline: u64,
 
     view: View,
     /// False from this replica's VIEW-CHANGE until the NEW-VIEW.
@@ -196,7 +196,8 @@ impl Consensus for Pbft {
 
     /// §5.1. A finished write prepared at a quorum, which shares an honest voter with the quorum that a reader needs.
     fn begin_read(&mut self, _: Now) -> Option<ReadIndex> {
-        let prepared = self.log.iter().rfind(|(_, slot)| slot.prepared.is_some()).map_or(0, |(&height, _)| height);
+        let prepared =
+            self.log.iter().rfind(|(_, slot)| slot.prepared.is_some()).map_or(Height::ZERO, |(&height, _)| height);
         Some(ReadIndex { height: prepared.max(self.watermarks.low()), view: self.view, round: 0 })
     }
 
@@ -226,7 +227,7 @@ impl Consensus for Pbft {
 
     fn missing_bodies(&self) -> Vec<(Height, Digest)> {
         let next =
-            self.log.range(self.watermarks.delivered + 1..=self.watermarks.delivered + MAX_MISSING_BODIES as Height);
+            self.log.range(self.watermarks.delivered + 1..=self.watermarks.delivered + MAX_MISSING_BODIES as u64);
         let expected = next.filter_map(|(&height, slot)| Some((height, slot.expected()?)));
         expected.filter(|&(height, digest)| self.bodies.get(height, digest).is_none()).collect()
     }

@@ -35,11 +35,11 @@ impl NewViewSelection {
         // A slot with no certificate here was never decided, so an empty batch may fill it.
         let null = Batch::null().digest();
         let vote = |slot| Vote { view, slot, digest: latest.get(&slot).map_or(null, |vote| vote.digest) };
-        Self { stable: stable.cloned(), votes: (low..high).map(|below| vote(below + 1)).collect(), low }
+        Self { stable: stable.cloned(), votes: (low + 1).through(high).map(vote).collect(), low }
     }
 
     /// The last slot that it settles.
     pub fn end(&self) -> Height {
-        self.low + self.votes.len() as Height
+        self.low + self.votes.len() as u64
     }
 }

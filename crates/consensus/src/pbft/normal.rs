@@ -2,7 +2,7 @@
 
 use quorate_types::crypto::{Certificate, Signed};
 use quorate_types::message::{Batch, Commit, Evidence, PrePrepare, Prepare, Vote};
-use quorate_types::{Event, Height, Millis};
+use quorate_types::{Event, Height, Timestamp};
 
 use super::log::Tallied;
 use super::{Message, Pbft, PbftRecord, Prepared};
@@ -19,7 +19,7 @@ impl Pbft {
         self.accept(proposal);
     }
 
-    pub(super) fn on_pre_prepare(&mut self, proposal: Signed<PrePrepare>, batch: Batch, now: Millis) {
+    pub(super) fn on_pre_prepare(&mut self, proposal: Signed<PrePrepare>, batch: Batch, now: Timestamp) {
         let Vote { view, slot, digest } = proposal.body.0;
         // §4.2: one digest for a view and slot. Two quorums share an honest voter, so at most one digest can prepare.
         if let Some(accepted) = self.log.get(&slot).and_then(|slot| slot.accepted.clone())

@@ -18,7 +18,7 @@ impl Pbft {
     pub fn restore(
         members: Arc<Membership>,
         signer: Signer,
-        pipeline: Height,
+        pipeline: u64,
         watermarks: Watermarks,
         records: Vec<crate::Record>,
     ) -> Self {
@@ -64,7 +64,7 @@ impl Pbft {
         core
     }
 
-    fn new(members: Arc<Membership>, signer: Signer, pipeline: Height, watermarks: Watermarks) -> Self {
+    fn new(members: Arc<Membership>, signer: Signer, pipeline: u64, watermarks: Watermarks) -> Self {
         Self {
             failure_detector: FailureDetector::new(&members, signer.id()),
             view: members.first_view(),
@@ -75,8 +75,8 @@ impl Pbft {
             watermarks,
             log: BTreeMap::new(),
             bodies: Bodies::default(),
-            last_reproposed: 0,
-            proposed: 0,
+            last_reproposed: Height::ZERO,
+            proposed: Height::ZERO,
             mistimed: None,
             complaints: BTreeMap::new(),
             view_changes: BTreeMap::new(),

@@ -8,7 +8,7 @@ use crate::To;
 
 /// What is younger than this is probably still on its way.
 const RESEND_DELAY: Ticks = 2;
-const SLOTS_IN_STATUS: Height = u64::BITS as Height;
+const SLOTS_IN_STATUS: u64 = u64::BITS as u64;
 const MAX_RESENT_BATCHES: usize = 4;
 
 /// A peer's last status, and when to act on it.

@@ -1,5 +1,6 @@
 //! Four cores, joined by a queue. Every message passes the real verifier, and every record is synced at once.
 
+use quorate_types::Timestamp;
 use quorate_types::crypto::verify_singly;
 use quorate_types::message::{BatchBuilder, Evidence, PrePrepare, Vote};
 use quorate_types::testing::{genesis, key};
@@ -22,7 +23,7 @@ struct Cluster {
 }
 
 fn batch(proposer: ReplicaId, number: u64) -> Batch {
-    BatchBuilder::default().build(proposer, number + 1)
+    BatchBuilder::default().build(proposer, Timestamp(number + 1))
 }
 
 impl Cluster {
@@ -41,7 +42,7 @@ impl Cluster {
 
     fn restored(&self, id: ReplicaId) -> Pbft {
         let records = self.disks[usize::from(id)].clone();
-        let watermarks = Watermarks::restore(&self.members, 0, &records);
+        let watermarks = Watermarks::restore(&self.members, Height::ZERO, &records);
         Pbft::restore(self.members.clone(), self.signer(id), 4, watermarks, records)
     }
 
@@ -146,12 +147,12 @@ fn a_record_goes_ahead_of_each_vote() {
 fn a_second_pre_prepare_gets_no_vote_and_is_evidence_even_after_a_restart() {
     for restarts in [false, true] {
         let mut cluster = Cluster::new();
-        cluster.receive(0, 1, cluster.pre_prepare(1, batch(0, 0)));
+        cluster.receive(0, 1, cluster.pre_prepare(Height(1), batch(0, 0)));
         if restarts {
             cluster.restart(1);
         }
         cluster.in_flight.clear();
-        cluster.receive(0, 1, cluster.pre_prepare(1, batch(0, 1)));
+        cluster.receive(0, 1, cluster.pre_prepare(Height(1), batch(0, 1)));
         assert!(cluster.in_flight.is_empty());
         assert!(matches!(cluster.evidence[..], [Evidence::PrePrepares(_)]));
     }
@@ -162,7 +163,7 @@ fn only_a_slot_between_the_watermarks_gets_a_vote() {
     let high = Cluster::new().members.window();
     for (slot, votes) in [(0, false), (high, true), (high + 1, false)] {
         let mut cluster = Cluster::new();
-        cluster.receive(0, 1, cluster.pre_prepare(slot, batch(0, 0)));
+        cluster.receive(0, 1, cluster.pre_prepare(Height(slot), batch(0, 0)));
         assert_eq!(!cluster.in_flight.is_empty(), votes, "slot {slot}");
     }
 }
@@ -184,7 +185,7 @@ fn a_batch_that_one_voter_delivered_survives_restarts_and_a_view_change() {
     cluster.in_flight.clear();
     cluster.complain(&[2, 3]);
     cluster.run(|to, _| to != 0);
-    (1..VOTERS).for_each(|id| cluster.at(id, |core| assert!(core.offer_body(1, batch(0, 0)))));
+    (1..VOTERS).for_each(|id| cluster.at(id, |core| assert!(core.offer_body(Height(1), batch(0, 0)))));
     assert_eq!(cluster.delivered_counts(), [1; 4]);
 }
 
@@ -208,7 +209,7 @@ fn a_voter_that_has_left_a_view_stays_out_of_it_after_a_restart() {
     cluster.run(|_, message| matches!(message, Message::Complaints(_)));
     cluster.restart(2);
     cluster.in_flight.clear();
-    cluster.receive(0, 2, cluster.pre_prepare(1, batch(0, 0)));
+    cluster.receive(0, 2, cluster.pre_prepare(Height(1), batch(0, 0)));
     assert!(cluster.in_flight.is_empty());
 }
 

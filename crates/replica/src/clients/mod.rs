@@ -11,7 +11,7 @@ use quorate_types::crypto::{Certificate, PublicKey};
 use quorate_types::message::{
     Checkpoint, Outcome, QueryChunk, QueryError, QueryRequest, Refusal, Request, RequestId, ToClient,
 };
-use quorate_types::{Epoch, Event, Height, Millis, Now, TICKS_PER_TIMEOUT, codec};
+use quorate_types::{Epoch, Event, Height, Millis, Now, TICKS_PER_TIMEOUT, Timestamp, codec};
 use reads::ReadQueue;
 pub use replies::Block;
 use replies::{Awaited, ReplyRouter};
@@ -36,12 +36,17 @@ pub struct ClientService {
     reads: ReadQueue,
     queries: QueryQueue,
     /// The cluster time as last told to clients, and the steady time then.
-    time_told: (Millis, Millis),
+    time_told: (Timestamp, Millis),
 }
 
 impl ClientService {
     pub fn new() -> Self {
-        Self { replies: ReplyRouter::new(), reads: ReadQueue::new(), queries: QueryQueue::new(), time_told: (0, 0) }
+        Self {
+            replies: ReplyRouter::new(),
+            reads: ReadQueue::new(),
+            queries: QueryQueue::new(),
+            time_told: (Timestamp::ZERO, 0),
+        }
     }
 
     pub fn connect(&mut self, cx: &mut ReplicaContext, connection: ConnectionId, key: PublicKey) {
@@ -212,7 +217,7 @@ impl ClientService {
         self.queries.tick(cx);
     }
 
-    pub fn tell_time_if_due(&mut self, time: Millis, steady: Millis, outbox: &mut Outbox) {
+    pub fn tell_time_if_due(&mut self, time: Timestamp, steady: Millis, outbox: &mut Outbox) {
         let (told, at) = self.time_told;
         let since = steady.saturating_sub(at);
         if time.abs_diff(told.saturating_add(since)) > TIME_TOLERANCE || since >= RETELL_TIME_PERIOD {

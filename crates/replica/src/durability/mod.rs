@@ -13,7 +13,7 @@ use quorate_consensus::stamp::{Doubt, Memory, Position, Stamp, Stamps};
 use quorate_consensus::{Message, Record, Standing, To};
 use quorate_types::membership::Membership;
 use quorate_types::message::Rejoin;
-use quorate_types::{Duty, Epoch, Event, Millis, Nonce, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use quorate_types::{Duty, Epoch, Event, Nonce, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Timestamp};
 use rollback::{RollbackGuard, Verdict};
 use witness::Witness;
 
@@ -207,7 +207,7 @@ impl Durability {
     }
 
     /// False if it had already.
-    pub fn give_up_votes(&mut self, wall: Millis) -> bool {
+    pub fn give_up_votes(&mut self, wall: Timestamp) -> bool {
         let Standing::Voting(epoch) = self.standing else { return false };
         let nonce = self.guard.forget(epoch, wall);
         self.set_standing(Standing::Rejoining(nonce));

@@ -13,7 +13,7 @@ use quorate_consensus::stamp::{Doubt, Incarnations, Memory, Position, Stamp, Sta
 use quorate_types::crypto::{Digest, Domain, SecretKey};
 use quorate_types::membership::Membership;
 use quorate_types::message::Rejoin;
-use quorate_types::{Epoch, Millis, Nonce, ReplicaId};
+use quorate_types::{Epoch, Nonce, ReplicaId, Timestamp};
 
 use crate::PeerMessage;
 
@@ -82,7 +82,7 @@ impl RollbackGuard {
     }
 
     /// Returns a nonce to rejoin with. The inputs make it new even in a virtual machine that was resumed twice.
-    pub fn forget(&mut self, voted_in: Epoch, wall: Millis) -> Nonce {
+    pub fn forget(&mut self, voted_in: Epoch, wall: Timestamp) -> Nonce {
         let echoes = Vec::from_iter(self.peers.values().map(|peer| peer.echo));
         let nonce = *Digest::of(Domain::Nonce, &(self.written, echoes, wall)).0.first_chunk().expect("it has 32 bytes");
         let original = self.is_original();

@@ -14,7 +14,7 @@ use quorate_types::limits::{
 };
 use quorate_types::membership::{ClientPolicy, Membership};
 use quorate_types::message::{Governance, Header, Level, Permit, Rejection, Request, Rights, SystemOp};
-use quorate_types::{Millis, ReplicaId, codec};
+use quorate_types::{ReplicaId, Timestamp, codec};
 
 use super::allowances::{self, Allowances, Limit};
 use super::clock::{self, ClockOffset};
@@ -72,11 +72,11 @@ impl AccessControl {
     }
 
     /// The cluster time of the block that led to this access control.
-    pub fn time_of(&self, head: &Header) -> Millis {
+    pub fn time_of(&self, head: &Header) -> Timestamp {
         head.time.saturating_add_signed(self.clock_offset)
     }
 
-    pub(super) fn date_at(&self, time: Millis) -> Millis {
+    pub(super) fn date_at(&self, time: Timestamp) -> Timestamp {
         time.saturating_sub_signed(self.clock_offset)
     }
 
@@ -198,7 +198,7 @@ impl AccessControl {
     }
 
     /// How many more bytes the request's key may surely make the replicas keep.
-    pub fn allowance_left(&self, request: &Request, now: Millis) -> u64 {
+    pub fn allowance_left(&self, request: &Request, now: Timestamp) -> u64 {
         self.limit_for(request).map_or(u64::MAX, |limit| self.allowances.left(request.client(), limit, now))
     }
 

@@ -7,7 +7,7 @@ use quorate_app::State;
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{ALARM_ALLOWANCE_MIB, DEFAULT_ALLOWANCE_MIB, MAX_CHANGED_KEYS, MIB};
 use quorate_types::message::{Allowance, Rejection};
-use quorate_types::{Millis, Quota, Usage, codec};
+use quorate_types::{Quota, Timestamp, Usage, codec};
 
 use super::access::{decode_entry, key_in, table_key};
 use super::{BlockContext, Change, Executor, StoreError};
@@ -46,7 +46,7 @@ impl Allowances {
     }
 
     /// It is no more than the state would give.
-    pub fn left(&self, key: &PublicKey, limit: Limit, now: Millis) -> u64 {
+    pub fn left(&self, key: &PublicKey, limit: Limit, now: Timestamp) -> u64 {
         let quota = limit.quota();
         self.low.get(&(limit.table, *key)).map_or(quota.amount / 2, |&usage| quota.left(usage, now))
     }

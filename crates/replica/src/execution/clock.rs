@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_app::{SYSTEM, State};
 use quorate_types::crypto::{Digest, PublicKey};
 use quorate_types::message::{Fate, Rejection, RequestId};
-use quorate_types::{Millis, ReplicaId, codec};
+use quorate_types::{ReplicaId, Timestamp, codec};
 
 use super::{BlockContext, Executor};
 
@@ -21,7 +21,7 @@ const FOUNDING: u8 = 5;
 pub(super) struct ClockOffset {
     pub offset: i64,
     /// Each voter's request for another offset, and the cluster time at which that lapses.
-    reports: BTreeMap<ReplicaId, (i64, Millis)>,
+    reports: BTreeMap<ReplicaId, (i64, Timestamp)>,
 }
 
 pub(super) fn state_key() -> Vec<u8> {
@@ -38,7 +38,7 @@ impl Executor {
         let members = self.members();
         let voter = members.id_of(caller).filter(|&id| members.is_voter(id));
         let voter = voter.ok_or_else(|| Rejection::denied("only a voter can report its clock"))?;
-        context.time.checked_sub_signed(wanted).ok_or_else(|| Rejection::invalid("that offset gives no date"))?;
+        context.time.0.checked_sub_signed(wanted).ok_or_else(|| Rejection::invalid("that offset gives no date"))?;
         let mut clock: ClockOffset = context.state.load(&state_key()).unwrap_or_default();
         clock.reports.insert(voter, (wanted, context.time.saturating_add(members.rules().usual_lifetime())));
         let (bound, upward) = (members.rules().clock_bound, wanted > clock.offset);
@@ -61,12 +61,13 @@ impl Executor {
     }
 
     /// In a recovered cluster, notes the time of its first block under version 2, and returns that.
-    pub(super) fn founding_time(&self, context: &mut BlockContext<'_>) -> Option<Millis> {
+    pub(super) fn founding_time(&self, context: &mut BlockContext<'_>) -> Option<Timestamp> {
         let (members, key) = (self.members(), quorate_app::state_key(SYSTEM, &[FOUNDING]));
         if !self.tracks_founding() {
             return None;
         }
-        let stored = context.state.load::<(Digest, Millis)>(&key).filter(|(cluster, _)| *cluster == members.cluster());
+        let stored =
+            context.state.load::<(Digest, Timestamp)>(&key).filter(|(cluster, _)| *cluster == members.cluster());
         if stored.is_none() {
             context.state.set(key, Some(codec::encode(&(members.cluster(), context.time))));
         }

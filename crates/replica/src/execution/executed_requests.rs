@@ -6,7 +6,7 @@ use quorate_types::crypto::{Digest, Domain, PublicKey};
 use quorate_types::limits::{MIN_FORGOTTEN_PER_BLOCK, REMEMBERED_RESULT_BYTES, SMALL_RESULT_BYTES};
 use quorate_types::membership::Rules;
 use quorate_types::message::{Fate, OpResult, Rejection, Request, RequestId};
-use quorate_types::{Height, Millis, codec};
+use quorate_types::{Height, Millis, Timestamp, codec};
 
 use super::overlay::Overlay;
 
@@ -37,7 +37,7 @@ impl RequestTable {
         Self { retention: rules.id_retention, floor: key(&[]) }
     }
 
-    pub fn fate(&self, state: &mut Overlay<'_>, id: RequestId, time: Millis) -> Fate {
+    pub fn fate(&self, state: &mut Overlay<'_>, id: RequestId, time: Timestamp) -> Fate {
         match state.load::<StoredRequest>(&key(&id.to_bytes())) {
             Some((_, _, height, results)) => Fate::Ran { height, results },
             None if id.expiry < time.saturating_sub(self.retention) => Fate::TooOld,
@@ -60,7 +60,7 @@ impl RequestTable {
     ) -> Option<(Height, Vec<OpResult>)> {
         let (digest, operations) = request.idempotency()?;
         let (claimed_for, id) = state.load::<(Digest, RequestId)>(&idempotency_key(digest))?;
-        let first = (claimed_for == operations).then(|| self.fate(state, id, 0));
+        let first = (claimed_for == operations).then(|| self.fate(state, id, Timestamp::ZERO));
         if let Some(Fate::Ran { height, results }) = first {
             return Some((height, results));
         }
@@ -101,7 +101,7 @@ impl RequestTable {
     }
 
     /// Deletes the oldest ids past their retention: a bounded number, but more than the block can add.
-    pub fn forget_old(&mut self, state: &mut Overlay<'_>, time: Millis, requests: usize) {
+    pub fn forget_old(&mut self, state: &mut Overlay<'_>, time: Timestamp, requests: usize) {
         let cutoff = key(&time.saturating_sub(self.retention).to_be_bytes());
         if self.floor >= cutoff {
             return;

@@ -5,7 +5,7 @@ use quorate_types::crypto::PublicKey;
 use quorate_types::limits::MAX_PROPOSAL_LIFETIME;
 use quorate_types::membership::Membership;
 use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, Rejoin, Rights};
-use quorate_types::{Millis, ReplicaId, codec};
+use quorate_types::{ReplicaId, Timestamp, codec};
 
 use super::{BlockContext, Executor, required_signers};
 
@@ -68,7 +68,7 @@ impl Executor {
     }
 
     /// With a threshold of 1 an old approval gives nobody any power, since its submitter could approve afresh.
-    fn check_expiry(&self, proposal: &Proposal, date: Millis) -> Result<(), Rejection> {
+    fn check_expiry(&self, proposal: &Proposal, date: Timestamp) -> Result<(), Rejection> {
         let expired = |why| Err(Rejection::new("expired_proposal", why));
         match proposal.expiry {
             None if self.members().version() >= 2 && self.members().charter().threshold > 1 => {
@@ -100,8 +100,11 @@ impl Executor {
         if last.map(|last| last.nonce) != after {
             return Err(Rejection::new("stale_rejoin", "this member has rejoined since"));
         }
-        let mut rejoin =
-            Rejoin { nonce, votes_from: members.epoch().next(), rests_until: last.map_or(0, |last| last.rests_until) };
+        let mut rejoin = Rejoin {
+            nonce,
+            votes_from: members.epoch().next(),
+            rests_until: last.map_or(Timestamp::ZERO, |last| last.rests_until),
+        };
         if members.is_voter(id) {
             if context.time < rejoin.rests_until {
                 return Err(Rejection::new("too_soon", "this member has rejoined within the last rejoin_period"));

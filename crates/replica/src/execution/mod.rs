@@ -37,7 +37,7 @@ use quorate_types::crypto::merkle::{Frontier, Tree};
 use quorate_types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
-use quorate_types::{Height, Millis, Rulebook, Versions, codec};
+use quorate_types::{Height, Rulebook, Timestamp, Versions, codec};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -109,10 +109,10 @@ struct BlockContext<'a> {
     state: Overlay<'a>,
     height: Height,
     /// The cluster time.
-    time: Millis,
-    date: Millis,
+    time: Timestamp,
+    date: Timestamp,
     /// The cluster time at which this cluster took over from another, if it did.
-    founded: Option<Millis>,
+    founded: Option<Timestamp>,
     added_keys: usize,
     added_allowances: usize,
     costs: Costs,
@@ -120,7 +120,7 @@ struct BlockContext<'a> {
 }
 
 impl<'a> BlockContext<'a> {
-    fn new(stored: &'a dyn StateReader, height: Height, time: Millis, access: &AccessControl) -> Self {
+    fn new(stored: &'a dyn StateReader, height: Height, time: Timestamp, access: &AccessControl) -> Self {
         let (state, date) = (Overlay::new(stored), access.date_at(time));
         Self {
             state,

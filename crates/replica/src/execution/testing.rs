@@ -10,7 +10,7 @@ use quorate_types::membership::{Genesis, Membership};
 use quorate_types::message::{AppId, BatchBuilder, OpResult, Operations, Outcome, Request};
 use quorate_types::proof::Block;
 use quorate_types::testing::{genesis, key};
-use quorate_types::{Millis, codec};
+use quorate_types::{Millis, Timestamp, codec};
 
 use crate::execution::{Executor, StateReader, StoreError};
 
@@ -74,7 +74,13 @@ impl Chain {
         let mut operations = Operations::default();
         list.iter().for_each(|(app, operation)| operations.push(*app, operation).unwrap());
         self.signed += 1;
-        Request::sign(self.members.cluster(), &key("client", client), self.signed.to_le_bytes(), expiry, operations)
+        Request::sign(
+            self.members.cluster(),
+            &key("client", client),
+            self.signed.to_le_bytes(),
+            Timestamp(expiry),
+            operations,
+        )
     }
 
     pub fn request(&mut self, expiry: Millis, list: &[(AppId, Vec<u8>)]) -> Request {
@@ -84,7 +90,7 @@ impl Chain {
     pub fn batch(&mut self, time: Millis, requests: &[Request]) -> Vec<Outcome> {
         let mut builder = BatchBuilder::default();
         assert!(requests.iter().all(|request| builder.add(request)));
-        let batch = builder.build(0, time);
+        let batch = builder.build(0, Timestamp(time));
         let executed = self.executor.execute(&self.state, &batch).unwrap();
         for (key, value) in executed.changes {
             match value {
@@ -109,12 +115,12 @@ impl Chain {
     /// One operation in a block of its own, at the time of the last.
     pub fn ask(&mut self, client: usize, app: AppId, operation: &impl BorshSerialize) -> OpResult {
         let time = self.executor.tip().header.time;
-        let request = self.request_by(client, time + 1000, &[(app, codec::encode(operation))]);
-        self.block(time, &request).results()[0].clone()
+        let request = self.request_by(client, (time + 1000).0, &[(app, codec::encode(operation))]);
+        self.block(time.0, &request).results()[0].clone()
     }
 
     pub fn wait(&mut self, length: Millis) {
-        self.batch(self.executor.tip().header.time + length, &[]);
+        self.batch((self.executor.tip().header.time + length).0, &[]);
     }
 
     /// As a follower would get it.

@@ -26,7 +26,7 @@ pub use fair_queue::FairQueue;
 pub use fetch_limiter::{FetchLimiter, Reader};
 use pool::Pool;
 use quorate_types::message::{Batch, Refusal, Request, RequestId};
-use quorate_types::{Height, Millis, ReplicaId, TICKS_PER_TIMEOUT, Ticks};
+use quorate_types::{Height, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Timestamp};
 use request_timer::RequestTimer;
 pub use shares::Shares;
 use waste::{Ran, Waste};
@@ -127,7 +127,7 @@ impl RequestScheduler {
         }
     }
 
-    pub fn next_batch(&mut self, proposer: ReplicaId, time: Millis) -> Option<Batch> {
+    pub fn next_batch(&mut self, proposer: ReplicaId, time: Timestamp) -> Option<Batch> {
         self.pool.next_batch(proposer, time)
     }
 
@@ -216,7 +216,7 @@ impl RequestScheduler {
 }
 
 /// The earliest time that the leader's clock may show.
-fn leaders_time(cx: &ReplicaContext) -> Millis {
+fn leaders_time(cx: &ReplicaContext) -> Timestamp {
     let behind = if cx.leads() { 0 } else { cx.members().rules().clock_bound };
     cx.clock.request_time().saturating_sub(behind)
 }

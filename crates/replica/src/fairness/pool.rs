@@ -7,7 +7,7 @@ use std::ops::Bound;
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{KIB, MAX_POOL_BYTES};
 use quorate_types::message::{Batch, BatchBuilder, Request, RequestId};
-use quorate_types::{Millis, ReplicaId, Ticks};
+use quorate_types::{ReplicaId, Ticks, Timestamp};
 
 use super::Shares;
 use crate::Settings;
@@ -225,7 +225,7 @@ impl Pool {
         self.unproposed.is_empty() || (self.ticks_since_batch < MAX_GATHERING_TICKS && total(|it| it.queued) < enough())
     }
 
-    pub fn next_batch(&mut self, proposer: ReplicaId, time: Millis) -> Option<Batch> {
+    pub fn next_batch(&mut self, proposer: ReplicaId, time: Timestamp) -> Option<Batch> {
         if self.forwarded.is_empty() && self.is_gathering() {
             return None;
         }

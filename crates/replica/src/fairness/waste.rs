@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_BACKLOG_BLOCKS, MAX_PIPELINE, MIB, REQUEST_KEPT_BYTES};
 use quorate_types::message::{Batch, RequestId};
-use quorate_types::{Grievance, Height, Millis, Quota, ReplicaId, Usage};
+use quorate_types::{Grievance, Height, Millis, Quota, ReplicaId, Timestamp, Usage};
 
 use crate::execution::{Costs, Worth};
 
@@ -28,7 +28,7 @@ const PRIMARY_COSTLY: Quota = Quota { amount: 128 * COSTLY_BLOCK, period: 12_800
 const AT_WORK: Millis = 1000;
 
 /// An honest leader proposes no further ahead of the block that it has run.
-const IN_FLIGHT_BLOCKS: Height = MAX_BACKLOG_BLOCKS as Height + MAX_PIPELINE;
+const IN_FLIGHT_BLOCKS: u64 = MAX_BACKLOG_BLOCKS as u64 + MAX_PIPELINE;
 const FORWARD_MEMORY: Millis = 60_000;
 const MAX_ACCOUNTS: usize = 65_536;
 
@@ -43,12 +43,12 @@ impl<K: Ord> Accounts<K> {
         Self { quota, usage: BTreeMap::new() }
     }
 
-    fn left(&self, whose: &K, now: Millis) -> Option<u64> {
+    fn left(&self, whose: &K, now: Timestamp) -> Option<u64> {
         self.usage.get(whose).map(|&usage| self.quota.left(usage, now))
     }
 
     /// Whether that has used it up.
-    fn charge(&mut self, whose: K, amount: u64, now: Millis) -> bool {
+    fn charge(&mut self, whose: K, amount: u64, now: Timestamp) -> bool {
         if self.usage.len() >= MAX_ACCOUNTS && !self.usage.contains_key(&whose) {
             return false;
         }
@@ -61,7 +61,7 @@ impl<K: Ord> Accounts<K> {
         self.usage.get_mut(whose).into_iter().for_each(|usage| usage.spent = usage.spent.saturating_sub(amount));
     }
 
-    fn forget_settled(&mut self, now: Millis) {
+    fn forget_settled(&mut self, now: Timestamp) {
         self.usage.retain(|_, usage| self.quota.spent(*usage, now) > 0);
     }
 }
@@ -69,7 +69,7 @@ impl<K: Ord> Accounts<K> {
 /// A block that has run, as this replica saw it come.
 pub struct Ran<'a> {
     pub height: Height,
-    pub time: Millis,
+    pub time: Timestamp,
     pub batch: &'a Batch,
     pub costs: &'a Costs,
     /// Whether each request had come from its client. Otherwise somebody else may have replayed it.
@@ -87,9 +87,9 @@ pub struct Waste {
     /// For each costly key, or for all of them together.
     costly_under_primary: Accounts<Option<PublicKey>>,
     /// As leader: who forwarded each request lately, and when.
-    forwarded: BTreeMap<RequestId, (ReplicaId, Millis)>,
+    forwarded: BTreeMap<RequestId, (ReplicaId, Timestamp)>,
     /// The last two keys whose requests have run, the later first.
-    at_work: [Option<(PublicKey, Millis)>; 2],
+    at_work: [Option<(PublicKey, Timestamp)>; 2],
     /// Up to this block, a request may have been proposed before its key was revoked.
     excused_through: Height,
 }
@@ -104,9 +104,9 @@ impl Waste {
             costly_under_primary: Accounts::new(PRIMARY_COSTLY),
             forwarded: BTreeMap::new(),
             at_work: [None; 2],
-            excused_through: 0,
+            excused_through: Height::ZERO,
         };
-        if head > 0 {
+        if head > Height::ZERO {
             waste.revoked(head);
         }
         waste
@@ -118,22 +118,22 @@ impl Waste {
     }
 
     /// The key may send more while less than this is on its way.
-    pub fn room_for(&self, key: &PublicKey, now: Millis) -> u64 {
+    pub fn room_for(&self, key: &PublicKey, now: Timestamp) -> u64 {
         let costly =
             if self.is_costly(key, now) { self.costly_keys.left(key, now).map(|left| left.min(1)) } else { None };
         costly.unwrap_or(u64::MAX).min(self.keys.left(key, now).unwrap_or(u64::MAX))
     }
 
     /// It then gets one request at a time, and no backup times the leader on that.
-    pub fn is_costly(&self, key: &PublicKey, now: Millis) -> bool {
+    pub fn is_costly(&self, key: &PublicKey, now: Timestamp) -> bool {
         self.costly_keys.left(key, now).is_some_and(|left| left < KEY_COSTLY.amount / 2)
     }
 
-    pub fn may_forward(&self, peer: ReplicaId, now: Millis) -> bool {
+    pub fn may_forward(&self, peer: ReplicaId, now: Timestamp) -> bool {
         self.peers.left(&peer, now) != Some(0)
     }
 
-    pub fn forwarded(&mut self, id: RequestId, peer: ReplicaId, now: Millis) {
+    pub fn forwarded(&mut self, id: RequestId, peer: ReplicaId, now: Timestamp) {
         self.forwarded.insert(id, (peer, now));
     }
 
@@ -141,7 +141,7 @@ impl Waste {
         self.costly_under_primary.usage.clear();
     }
 
-    pub fn forget_settled(&mut self, now: Millis) {
+    pub fn forget_settled(&mut self, now: Timestamp) {
         [&mut self.keys, &mut self.costly_keys].into_iter().for_each(|keys| keys.forget_settled(now));
         [&mut self.peers, &mut self.primaries].into_iter().for_each(|members| members.forget_settled(now));
         self.costly_under_primary.forget_settled(now);

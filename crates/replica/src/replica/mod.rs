@@ -34,7 +34,7 @@ use quorate_consensus::{Consensus, Effect, PendingWork, Record, To};
 use quorate_types::crypto::{Domain, Verified};
 use quorate_types::limits::MAX_ADMINS;
 use quorate_types::message::{Batch, Evidence, Leadership, Request, ToClient, ToReplica};
-use quorate_types::{Event, Height, Millis, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Versions, codec};
+use quorate_types::{Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Timestamp, Versions, codec};
 pub use status::Footprint;
 
 use crate::apply_queue::{ApplyQueue, Pending};
@@ -59,7 +59,7 @@ pub struct Replica {
     known_versions: Versions,
     ticks: Ticks,
     /// The machine's clock at the latest input.
-    wall: Millis,
+    wall: Timestamp,
     /// As last told to clients.
     leadership: Leadership,
     /// One proof for each member and kind of statement.
@@ -133,7 +133,7 @@ impl Replica {
             settings,
             known_versions,
             ticks: 0,
-            wall: 0,
+            wall: Timestamp::ZERO,
             leadership: core.leadership(),
             evidence,
             clients: ClientService::new(),
@@ -218,7 +218,7 @@ impl Replica {
             Progress { first_block: self.missing_blocks().end(), executed, stable, epoch, votes: self.may_vote() };
         self.outbox.send_to_all(self.epochs.peers(), PeerMessage::Progress(progress));
         if self.ticks.is_multiple_of(TICKS_PER_TIMEOUT) {
-            let offered = self.checkpoints.offered().map_or(0, |offered| offered.body.height);
+            let offered = self.checkpoints.offered().map_or(Height::ZERO, |offered| offered.body.height);
             self.retention.prune(&mut context!(self), offered, &self.sync);
         }
     }
@@ -358,7 +358,7 @@ impl Replica {
 
     fn on_forward(&mut self, from: ReplicaId, request: Request) {
         // If the backup is past the block that ran it, it is proposed again, or the backup's timer would depose the leader.
-        let its_height = self.peer_heights().find(|(peer, _)| *peer == from).map_or(0, |(_, height)| height);
+        let its_height = self.peer_heights().find(|(peer, _)| *peer == from).map_or(Height::ZERO, |(_, height)| height);
         let sender_will_run_it = self.clients.answered_at(request.id()).is_some_and(|height| height > its_height);
         self.scheduler.on_forward(&context!(self), from, request, sender_will_run_it);
     }

@@ -146,7 +146,7 @@ impl Replica {
 
     /// How many members hold every block, of itself and the peers that are in touch.
     pub fn whole_chains(&self) -> usize {
-        let whole = |(peer, claim): &(_, Progress)| claim.first_block == 1 && self.epochs.is_peer(*peer);
+        let whole = |(peer, claim): &(_, Progress)| claim.first_block == Height(1) && self.epochs.is_peer(*peer);
         self.sync.peers().claims().filter(whole).count() + usize::from(self.missing_blocks().is_empty())
     }
 

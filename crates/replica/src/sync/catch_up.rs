@@ -13,9 +13,9 @@ use crate::context::ReplicaContext;
 use crate::{Fetch, PeerMessage};
 
 /// Further behind than this, a snapshot is likely to be quicker than the blocks.
-pub const MAX_REPLAYED_BLOCKS: Height = 100_000;
+pub const MAX_REPLAYED_BLOCKS: u64 = 100_000;
 /// The same holds once catch-up has lost this many checkpoint intervals of ground.
-const MAX_LOST_INTERVALS: Height = 16;
+const MAX_LOST_INTERVALS: u64 = 16;
 
 #[derive(Default)]
 pub struct CatchUp {
@@ -23,7 +23,7 @@ pub struct CatchUp {
     /// The last request brought blocks, so the next need not wait for a tick.
     may_fetch: bool,
     /// The least that this replica has trailed the stable checkpoint since it fell behind it.
-    least_gap: Option<Height>,
+    least_gap: Option<u64>,
     /// The slots that lacked a batch at the last tick, and those asked for since.
     bodies_missed: BTreeSet<Height>,
     bodies_asked: BTreeSet<Height>,
@@ -44,7 +44,7 @@ impl CatchUp {
     }
 
     pub fn needs_snapshot(&mut self, cx: &ReplicaContext, peers: &SyncPeers) -> bool {
-        let gap = cx.catch_up_goal().saturating_sub(cx.apply_queue.delivered());
+        let gap = cx.catch_up_goal().since(cx.apply_queue.delivered());
         let least = self.least_gap.map_or(gap, |least| least.min(gap));
         self.least_gap = (gap > 0).then_some(least);
         let losing_ground = gap > least + MAX_LOST_INTERVALS * cx.members().rules().checkpoint_interval;

@@ -101,7 +101,7 @@ impl Repair {
         let waits = self.state_is_damaged() && !self.replaying;
         self.without_snapshot += Ticks::from(waits);
         let overdue = self.without_snapshot >= REPLAY_AFTER || cx.epochs.peers().next().is_none();
-        let due = waits && overdue && self.missing().is_empty() && cx.epochs.chain().first().start() == 0;
+        let due = waits && overdue && self.missing().is_empty() && cx.epochs.chain().first().start() == Height::ZERO;
         if due {
             self.replaying = true;
             cx.outbox.run(Job::Replay);
@@ -153,7 +153,9 @@ impl Repair {
     pub fn unless_backfilling(&self, cx: &ReplicaContext, error: QueryError) -> QueryError {
         let gaps = gaps(&self.condition.missing, wanted_blocks(cx));
         let coming = match error {
-            QueryError::Pruned { first_kept } => self.backfill.can_fill(gaps.filter(|gap| gap.end() + 1 == first_kept)),
+            QueryError::Pruned { first_kept } => {
+                self.backfill.can_fill(gaps.filter(|gap| *gap.end() + 1 == first_kept))
+            }
             QueryError::NotFound => self.backfill.can_fill(gaps),
             QueryError::Denied | QueryError::Later => false,
         };
@@ -164,7 +166,7 @@ impl Repair {
 /// The lowest and the highest.
 fn wanted_blocks(cx: &ReplicaContext) -> (Height, Height) {
     let head = cx.apply_queue.head().height;
-    (cx.settings.retain_blocks.map_or(1, |kept| (head + 1).saturating_sub(kept)), head)
+    (cx.settings.retain_blocks.map_or(Height(1), |kept| (head + 1).saturating_sub(kept)), head)
 }
 
 /// The missing blocks between these, highest first.

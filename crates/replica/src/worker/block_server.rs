@@ -94,7 +94,12 @@ impl<D: Disk> StoredBlocks<'_, D> {
     /// They are all of one epoch.
     pub fn certified(&self, heights: RangeInclusive<Height>) -> Result<Vec<CertifiedBatch>, Failure> {
         let (mut blocks, mut bytes) = (Vec::<CertifiedBatch>::new(), 0);
-        for height in heights.take(MAX_FETCHED_BLOCKS).take_while(|&height| !self.0.missing().contains(height)) {
+        for height in heights
+            .start()
+            .through(*heights.end())
+            .take(MAX_FETCHED_BLOCKS)
+            .take_while(|&height| !self.0.missing().contains(height))
+        {
             let block = self.batch(height)?;
             let epoch = block.proof.epoch();
             if epoch.is_none() || blocks.first().is_some_and(|first| first.proof.epoch() != epoch) {
@@ -113,7 +118,9 @@ impl<D: Disk> StoredBlocks<'_, D> {
     pub fn run_ending(&self, lowest: Height, last: Height) -> Result<Run, Failure> {
         let mut blocks = vec![self.block(last)?];
         let mut bytes = codec::encoded_len(&blocks[0]);
-        for height in (lowest.max(1)..last).rev().take_while(|&height| !self.0.missing().contains(height)) {
+        for height in
+            lowest.max(Height(1)).through(last).rev().skip(1).take_while(|&height| !self.0.missing().contains(height))
+        {
             if Run::is_full(blocks.len(), bytes) {
                 break;
             }
@@ -126,7 +133,7 @@ impl<D: Disk> StoredBlocks<'_, D> {
             blocks.push(block);
         }
         blocks.reverse();
-        Ok(Run { history: self.header(blocks[0].height())?.1, blocks, path: Vec::new() })
+        Ok(Run { history: self.header(blocks[0].header.height)?.1, blocks, path: Vec::new() })
     }
 
     pub fn history_proof(&self, from: Height, anchor: Height) -> Result<HistoryProof, Failure> {
@@ -149,9 +156,9 @@ impl<D: Disk> StoredBlocks<'_, D> {
 
     fn kept<T>(&self, height: Height, read: fn(&D, Height) -> Result<Option<T>, StoreError>) -> Result<T, Failure> {
         if let Some(gap) = self.0.missing().range_of(height) {
-            return Err(Failure::QueryError(QueryError::Pruned { first_kept: gap.end() + 1 }));
+            return Err(Failure::QueryError(QueryError::Pruned { first_kept: *gap.end() + 1 }));
         }
-        require(height > 0, QueryError::Pruned { first_kept: self.0.missing().skip(1) })?;
+        require(height > Height::ZERO, QueryError::Pruned { first_kept: self.0.missing().skip(Height(1)) })?;
         match read(self.0, height) {
             Ok(Some(part)) => Ok(part),
             Ok(None) | Err(StoreError::Damaged(_)) => Err(Failure::Damaged(height)),
@@ -175,13 +182,13 @@ impl<D: Disk> StoredBlocks<'_, D> {
     /// The store's checksums miss what went wrong before they were computed, and the digests do not.
     pub fn checked_block(&self, height: Height) -> Result<Block, Failure> {
         let (block, mut chain) = (self.block(height)?, Chain::after(self.header(height)?.1));
-        let sound = block.height() == height && chain.push(&block).is_ok();
+        let sound = block.header.height == height && chain.push(&block).is_ok();
         if sound { Ok(block) } else { Err(Failure::Damaged(height)) }
     }
 
     /// The first damaged one, up to this height.
     pub fn first_damaged(&self, last: Height) -> Result<Option<Height>, StoreError> {
-        match (1..=last).try_for_each(|height| self.checked_block(height).map(drop)) {
+        match Height(1).through(last).try_for_each(|height| self.checked_block(height).map(drop)) {
             Err(Failure::Damaged(height)) => Ok(Some(height)),
             Err(Failure::Store(error)) => Err(error),
             Ok(()) | Err(Failure::QueryError(_)) => Ok(None),
@@ -194,7 +201,7 @@ impl<D: Disk> StoredBlocks<'_, D> {
         }
         // A block that is given up for its batch still has its header, which every earlier block's path may need.
         let header = |at| self.0.header(at).ok().flatten().map_or_else(|| self.header(at), Ok);
-        merkle::path_from_edges(height, anchor, |at| header(at).map(|(header, edge)| (edge, header.leaf())))
+        merkle::path_from_edges(height.0, anchor.0, |at| header(Height(at)).map(|(header, edge)| (edge, header.leaf())))
     }
 
     pub fn run(&self, from: Height, anchor: Height) -> Result<Run, Failure> {

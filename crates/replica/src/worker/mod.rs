@@ -50,12 +50,14 @@ impl<D: Disk> Worker<D> {
         let has_peers = config.epoch_chain.newest().all().count() > 1;
         let resume = |executor: &mut Executor, disk: &mut D| {
             // A snapshot is then likely to be quicker.
-            let far_behind = has_peers && disk.tip()?.is_none() && disk.last_block()? > MAX_REPLAYED_BLOCKS;
+            let far_behind = has_peers && disk.tip()?.is_none() && disk.last_block()? > Height(MAX_REPLAYED_BLOCKS);
             if far_behind { Ok(()) } else { recover(executor, disk) }
         };
         let has_whole_chain = |disk: &D| {
             let sound = StoredBlocks(disk).first_damaged(disk.last_block()?)?.is_none();
-            Ok::<_, StoreError>(sound && disk.missing().is_empty() && config.epoch_chain.first().start() == 0)
+            Ok::<_, StoreError>(
+                sound && disk.missing().is_empty() && config.epoch_chain.first().start() == Height::ZERO,
+            )
         };
         let discarded = match resume(&mut executor, &mut disk) {
             Err(StoreError::Damaged(cause)) if has_peers || has_whole_chain(&disk)? => {
@@ -151,7 +153,7 @@ impl<D: Disk> Worker<D> {
             Job::Install(offer) => self.install(*offer),
             Job::Prune { blocks, snapshots } => {
                 let below = self.snapshots.prune(snapshots).map_or(blocks, |needed| needed.min(blocks));
-                if below > self.disk.missing().skip(1) {
+                if below > self.disk.missing().skip(Height(1)) {
                     self.prune(below)?;
                 }
                 Ok(Done::Pruned)
@@ -292,8 +294,8 @@ impl<D: Disk> Worker<D> {
         let Ok(Run { history, blocks, .. }) = codec::decode(run) else { return Ok(None) };
         let mut chain = Chain::after(history.clone());
         let linked = blocks.iter().try_for_each(|block| chain.push(block)).is_ok();
-        let first = blocks.first().map(|block| block.height()).filter(|first| gap.contains(first));
-        let Some(first) = first.filter(|_| linked && chain.history().is_edge_of(last + 1, root)) else {
+        let first = blocks.first().map(|block| block.header.height).filter(|first| gap.contains(first));
+        let Some(first) = first.filter(|_| linked && chain.history().is_edge_of(last.0 + 1, root)) else {
             return Ok(None);
         };
         self.disk.backfill(history, &blocks).map(|()| Some(first..=last))

@@ -30,7 +30,7 @@ pub struct Scrub<Pin> {
 impl<Pin> Scrub<Pin> {
     pub fn begin(snapshot: Option<Arc<Snapshot<Pin>>>, head: Height) -> Self {
         let state = snapshot.map(|snapshot| (snapshot, Vec::new(), StateSum::default()));
-        Self { state, next_block: 1, last_block: head, block_work_owed: 0 }
+        Self { state, next_block: Height(1), last_block: head, block_work_owed: 0 }
     }
 
     pub fn is_finished(&self) -> bool {

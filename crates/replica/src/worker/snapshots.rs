@@ -44,7 +44,7 @@ pub struct SnapshotRegistry<D: Disk> {
 
 impl<D: Disk> SnapshotRegistry<D> {
     pub fn new() -> Self {
-        Self { snapshots: BTreeMap::new(), offered: 0, leases: BTreeMap::new() }
+        Self { snapshots: BTreeMap::new(), offered: Height::ZERO, leases: BTreeMap::new() }
     }
 
     pub fn add(&mut self, pin: D::Pin, tip: Tip) {

@@ -14,7 +14,9 @@ impl Adversary for BadSnapshot {
         let Action::Send(to, mut message) = action else { return faulty.actions.push(action) };
         let trick = faulty.rng.random_range(0..8);
         match &mut message {
-            PeerMessage::Progress(claim) => (claim.first_block, claim.executed) = (0, claim.executed + 1_000_000_000),
+            PeerMessage::Progress(claim) => {
+                (claim.first_block, claim.executed) = (Height::ZERO, claim.executed + 1_000_000_000)
+            }
             PeerMessage::Blocks(_) | PeerMessage::Chunk(_) if trick == 0 => return,
             PeerMessage::Blocks(blocks) if trick < 4 => blocks.truncate(1),
             PeerMessage::Blocks(blocks) => blocks.iter_mut().for_each(|block| block.batch = Batch::null()),

@@ -2,8 +2,8 @@
 
 use quorate_consensus::pbft::{Complaint, Message, Status, ViewChange};
 use quorate_replica::{Fetch, Input, PeerMessage};
-use quorate_types::View;
 use quorate_types::message::{Checkpoint, Commit, Prepare, Vote};
+use quorate_types::{Height, View};
 use rand::Rng;
 
 use super::{Adversary, FaultyReplica};
@@ -26,7 +26,7 @@ fn send_one(faulty: &mut FaultyReplica) {
         1 => now + faulty.rng.random_range(0..1_000_000),
         _ => now + faulty.rng.random_range(0..8),
     };
-    let (view, slot) = (View(ahead_of(status.leadership.view.0)), ahead_of(status.height));
+    let (view, slot) = (View(ahead_of(status.leadership.view.0)), Height(ahead_of(status.height.0)));
     let (to, digest) = (faulty.others(), faulty.any_digest());
     let vote = Vote { view, slot, digest };
     let message = match faulty.rng.random_range(0..9) {
@@ -34,11 +34,14 @@ fn send_one(faulty: &mut FaultyReplica) {
         1 | 2 => Message::Commit(faulty.sign(Commit(vote))),
         3 => Message::Complaints(vec![faulty.sign(Complaint { view })]),
         4 => Message::ViewChange(faulty.sign(ViewChange { view, stable: None, prepared: Vec::new() })),
-        5 => Message::Status(Status { view, active: true, delivered: slot, probe: Some(slot), ..Status::default() }),
+        5 => Message::Status(Status { view, active: true, delivered: slot, probe: Some(slot.0), ..Status::default() }),
         6 => {
             return faulty.send(
                 to,
-                PeerMessage::Fetch(Fetch::Blocks { from: slot, anchor: Some(view.0).filter(|view| view % 2 == 1) }),
+                PeerMessage::Fetch(Fetch::Blocks {
+                    from: slot,
+                    anchor: Some(view.0).filter(|view| view % 2 == 1).map(Height),
+                }),
             );
         }
         7 => return faulty.send(to, PeerMessage::Fetch(Fetch::Offer)),

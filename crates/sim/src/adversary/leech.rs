@@ -1,6 +1,7 @@
 //! Keeps asking for blocks and snapshots that it already has.
 
 use quorate_replica::{Fetch, Input, PeerMessage};
+use quorate_types::Height;
 use quorate_types::limits::MAX_CHUNK_BYTES;
 use rand::Rng;
 
@@ -21,7 +22,7 @@ impl Adversary for Leech {
             let fetch = match faulty.rng.random_range(0..4) {
                 0 => Fetch::Offer,
                 1 => Fetch::Chunk { height: status.stable_checkpoint, from: Vec::new(), bytes: MAX_CHUNK_BYTES as u32 },
-                _ => Fetch::Blocks { from: status.height.saturating_sub(50).max(1), anchor: None },
+                _ => Fetch::Blocks { from: status.height.saturating_sub(50).max(Height(1)), anchor: None },
             };
             faulty.send(faulty.others(), PeerMessage::Fetch(fetch));
         }

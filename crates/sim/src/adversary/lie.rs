@@ -7,7 +7,7 @@ use quorate_types::message::{
     Answer, Header, Leadership, OpResult, Outcome, Query, QueryChunk, QueryRequest, Replies, RequestId, ToClient,
     ToReplica,
 };
-use quorate_types::{Height, View, codec};
+use quorate_types::{Height, Timestamp, View, codec};
 use rand::Rng;
 use rand::seq::IndexedMutRandom;
 
@@ -34,7 +34,7 @@ impl Adversary for Lie {
                 return false;
             }
             ToReplica::EpochChanges(_) => {
-                faulty.actions.push(Action::Reply(*connection, ToClient::Time(faulty.rng.random())));
+                faulty.actions.push(Action::Reply(*connection, ToClient::Time(Timestamp(faulty.rng.random()))));
                 return true;
             }
             _ => return true,
@@ -62,9 +62,10 @@ impl Adversary for Lie {
 
 /// The same on every such replica, so that their signatures add up.
 fn false_replies(id: RequestId, faulty: &FaultyReplica) -> Replies {
-    let outcome = Outcome::Ran { height: 1, results: vec![OpResult::Value(codec::encode(&-666i64)); 2] };
+    let outcome = Outcome::Ran { height: Height(1), results: vec![OpResult::Value(codec::encode(&-666i64)); 2] };
     let results = Tree::new(vec![outcome.leaf(id)]).root();
     let epoch = faulty.members().epoch();
-    let header = Header { epoch, height: 1, requests: 1, results, ..Header::genesis(faulty.members().cluster()) };
+    let header =
+        Header { epoch, height: Height(1), requests: 1, results, ..Header::genesis(faulty.members().cluster()) };
     Replies { header: faulty.sign(header), answers: vec![Answer { id, outcome, index: 0, path: Vec::new() }] }
 }

@@ -5,9 +5,9 @@
 use quorate_consensus::pbft::{Complaint, Message, ViewChange};
 use quorate_consensus::stamp::Memory;
 use quorate_replica::{Action, ClockReading, PeerMessage};
-use quorate_types::View;
 use quorate_types::crypto::Digest;
 use quorate_types::message::{Commit, PrePrepare, Prepare, Vote};
+use quorate_types::{Height, Timestamp, View};
 use rand::Rng;
 
 use super::{Adversary, FaultyReplica, pbft_sent};
@@ -29,7 +29,8 @@ impl Adversary for Mutate {
                 return faulty.send(to, PeerMessage::History { last, skip, part: Some(part) });
             }
             Action::Send(to, PeerMessage::Clock(_)) => {
-                let reading = ClockReading { counted: faulty.rng.random(), wanted_offset: Some(faulty.rng.random()) };
+                let reading =
+                    ClockReading { counted: Timestamp(faulty.rng.random()), wanted_offset: Some(faulty.rng.random()) };
                 return faulty.send(to, PeerMessage::Clock(reading));
             }
             _ => {}
@@ -61,7 +62,8 @@ impl Adversary for Mutate {
                 Message::NewView(faulty.sign(new_view.body))
             }
             Message::Status(mut status) => {
-                (status.view, status.delivered) = (View(nudge(status.view.0, faulty)), nudge(status.delivered, faulty));
+                (status.view, status.delivered) =
+                    (View(nudge(status.view.0, faulty)), Height(nudge(status.delivered.0, faulty)));
                 Message::Status(status)
             }
             Message::Echo(_) => Message::Echo(if faulty.rng.random() { 0 } else { u64::MAX }),
@@ -77,7 +79,7 @@ impl Mutate {
         let earlier = std::mem::replace(&mut self.earlier, vote.digest);
         match faulty.rng.random_range(0..3) {
             0 => vote.view = View(nudge(vote.view.0, faulty)),
-            1 => vote.slot = nudge(vote.slot, faulty),
+            1 => vote.slot = Height(nudge(vote.slot.0, faulty)),
             _ => vote.digest = earlier,
         }
         vote

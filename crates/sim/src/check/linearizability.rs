@@ -47,7 +47,7 @@ impl History {
     /// For a read whose voters agree on the result, and may each be at another height.
     pub fn called_at_quorum(&mut self, id: RequestId, op: Op) {
         self.called(id, op);
-        self.calls.entry(id).and_modify(|call| call.seen_before = 0);
+        self.calls.entry(id).and_modify(|call| call.seen_before = Height::ZERO);
     }
 
     /// Only the first definite answer bounds a call.

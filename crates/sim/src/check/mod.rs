@@ -27,7 +27,7 @@ use quorate_types::crypto::{Invalid, Verifier};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Header, Outcome, Request, RequestId};
 use quorate_types::proof::{EpochChain, Receipt};
-use quorate_types::{Epoch, Event, Height, Millis, ReplicaId};
+use quorate_types::{Epoch, Event, Height, ReplicaId, Timestamp};
 pub use requests::Requests;
 
 use crate::disk::MemoryDisk;
@@ -227,7 +227,7 @@ impl Checkers {
     }
 
     /// `now` is the true time.
-    pub fn timed(&mut self, replica: ReplicaId, batch: &Batch, now: Millis) {
+    pub fn timed(&mut self, replica: ReplicaId, batch: &Batch, now: Timestamp) {
         if self.honest.contains(&replica) {
             self.judge(Property::Time, self.time.executed(replica, batch.time(), now));
         }

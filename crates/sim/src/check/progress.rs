@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use quorate_types::message::ReplicaReport;
 use quorate_types::proof::Receipt;
-use quorate_types::{Duty, Height, Millis};
+use quorate_types::{Duty, Height, Millis, Timestamp};
 
 use super::time::Time;
 use super::{Finding, Property, Violation};
@@ -36,7 +36,7 @@ fn recover_from_leap(world: &mut World) -> Result<(), Violation> {
         world.submit(0, request.clone());
         serve(world, 0..1)?;
         let date = world.users[0].receipts.get(&request.id()).map(Receipt::time);
-        if date.is_some_and(|date| Time::is_true(date, START_TIME + world.now)) {
+        if date.is_some_and(|date| Time::is_true(Timestamp(date), START_TIME + world.now)) {
             return Ok(());
         }
         if world.now > deadline {
@@ -55,7 +55,8 @@ fn unrepaired(world: &World, height: Height) -> Finding {
         return Err(format!("the state of replica {} is still damaged", host.id()));
     }
     // Each block is proved by the one above it.
-    let heights = (1..=height).rev().take_while(|&height| members(world).any(|host| host.disk.has_block(height)));
+    let heights =
+        Height(1).through(height).rev().take_while(|&height| members(world).any(|host| host.disk.has_block(height)));
     heights.filter(|_| world.plan.settings.retain_blocks.is_none()).try_for_each(|height| {
         let lacking = members(world).find(|host| !host.disk.has_block(height));
         lacking.map_or(Ok(()), |host| Err(format!("replica {} still lacks block {height}", host.id())))
@@ -69,7 +70,7 @@ pub fn settle(world: &mut World) -> Result<(), Violation> {
         recover_from_leap(world)?;
     }
     let statuses = || world.honest_hosts().filter_map(|host| host.report());
-    let height = statuses().map(|status| status.height).max().unwrap_or(0);
+    let height = statuses().map(|status| status.height).max().unwrap_or(Height::ZERO);
     let position = |status: &ReplicaReport| (status.epoch, status.leadership.view);
     let (epoch, view) = statuses().map(|status| position(&status)).max().unwrap_or_default();
     let lagging = |world: &World| {

@@ -61,9 +61,9 @@ fn statements(message: &PeerMessage) -> Vec<(Subject, Digest)> {
         (_, Some(Message::PrePrepare(proposal, _))) => vec![vote(proposal)],
         (_, Some(Message::Prepare(prepare))) => vec![vote(prepare)],
         (_, Some(Message::Commit(commit))) => vec![vote(commit)],
-        (_, Some(Message::ViewChange(change))) => vec![whole(change, change.body.view, 0)],
+        (_, Some(Message::ViewChange(change))) => vec![whole(change, change.body.view, Height::ZERO)],
         (_, Some(Message::NewView(new))) => {
-            new.body.proposals.iter().map(vote).chain([whole(new, new.body.view, 0)]).collect()
+            new.body.proposals.iter().map(vote).chain([whole(new, new.body.view, Height::ZERO)]).collect()
         }
         _ => Vec::new(),
     }

@@ -1,6 +1,6 @@
 //! A leap that every replica can see does not move the cluster time, and dates become true again after any leap.
 
-use quorate_types::{Millis, ReplicaId};
+use quorate_types::{Millis, ReplicaId, Timestamp};
 
 use super::Finding;
 
@@ -19,16 +19,14 @@ impl Time {
         self.unseen |= self.leapt;
     }
 
-    pub fn executed(&self, replica: ReplicaId, batch_time: Millis, now: Millis) -> Finding {
-        match batch_time.checked_sub(now + SLACK).filter(|_| !self.unseen) {
-            Some(ahead) => {
-                Err(format!("replica {replica} ran a batch {} s ahead, which expires holds", (ahead + SLACK) / 1000))
-            }
+    pub fn executed(&self, replica: ReplicaId, batch_time: Timestamp, now: Timestamp) -> Finding {
+        match Some(batch_time.since(now)).filter(|&ahead| ahead >= SLACK && !self.unseen) {
+            Some(ahead) => Err(format!("replica {replica} ran a batch {} s ahead, which expires holds", ahead / 1000)),
             None => Ok(()),
         }
     }
 
-    pub fn is_true(date: Millis, now: Millis) -> bool {
+    pub fn is_true(date: Timestamp, now: Timestamp) -> bool {
         date.abs_diff(now) <= SLACK
     }
 }

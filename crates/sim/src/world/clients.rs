@@ -7,7 +7,7 @@ use quorate_replica::{ConnectionId, Input};
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::{AppId, Operations, Request, RequestId, ToClient, ToReplica};
 use quorate_types::proof::EpochChain;
-use quorate_types::{Millis, ReplicaId, codec};
+use quorate_types::{Millis, ReplicaId, Timestamp, codec};
 use rand::Rng;
 
 use super::START_TIME;
@@ -43,7 +43,7 @@ impl World {
     }
 
     /// Half of the clients share the replicas' leaps, and the rest keep the true time.
-    fn time_of(&self, user: usize) -> Millis {
+    fn time_of(&self, user: usize) -> Timestamp {
         let wall =
             (START_TIME + self.now).saturating_add_signed(if user.is_multiple_of(2) { 0 } else { self.faults.leap() });
         self.users[user].session.cluster_time(wall, self.now).unwrap_or(wall)

@@ -90,7 +90,7 @@ impl World {
             let others = Vec::from_iter(self.honest_hosts().filter(|other| other.id() != self.hosts[host].id()));
             let spare =
                 |height: Height| others.iter().any(|it| it.disk.synced_height() >= height && it.disk.has_block(height));
-            let spared = Vec::from_iter((1..=disk.synced_height()).filter(|&height| spare(height)));
+            let spared = Vec::from_iter(Height(1).through(disk.synced_height()).filter(|&height| spare(height)));
             disk.rot_block(choice, |height| spared.contains(&height));
         }
         self.trace.note(self.now, host, "has its disk rot".into());

@@ -1,10 +1,10 @@
 //! A client with a good key and bad habits. None of them may harm anyone else.
 
 use quorate_app::{kv, log};
-use quorate_types::codec;
 use quorate_types::limits::KIB;
 use quorate_types::message::{Operations, Request, ToReplica};
 use quorate_types::testing::key;
+use quorate_types::{Timestamp, codec};
 use rand::Rng;
 use rand::seq::{IndexedMutRandom, IndexedRandom};
 
@@ -19,8 +19,14 @@ impl World {
         let request = match self.rng.random_range(0..10) {
             0 => Request::sign(cluster, &own, same_nonce, now + 1000, rubbish(kv::ID)),
             1 => Request::sign(cluster, &own, same_nonce, now + 1000, rubbish(self.rng.random_range(0..5))),
-            2 => Request::sign(cluster, &own, same_nonce, u64::MAX, rubbish(kv::ID)),
-            3 => Request::sign(cluster, &own, same_nonce, self.rng.random_range(0..2) * (now - 500), rubbish(kv::ID)),
+            2 => Request::sign(cluster, &own, same_nonce, Timestamp::MAX, rubbish(kv::ID)),
+            3 => Request::sign(
+                cluster,
+                &own,
+                same_nonce,
+                Timestamp(self.rng.random_range(0..2) * (now.0 - 500)),
+                rubbish(kv::ID),
+            ),
             4 => Request::sign(cluster, &key("stranger", 0), same_nonce, now + 1000, rubbish(kv::ID)),
             5 => {
                 let mut bytes = codec::encode(&request);

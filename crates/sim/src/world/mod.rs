@@ -19,7 +19,7 @@ use quorate_types::membership::{ClientPolicy, Genesis, Membership};
 use quorate_types::message::Governance;
 use quorate_types::proof::EpochChain;
 use quorate_types::testing::{self, key};
-use quorate_types::{Millis, ReplicaId};
+use quorate_types::{Millis, ReplicaId, Timestamp};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -39,7 +39,7 @@ use operator::Operator;
 
 pub const TICK: Millis = 100;
 /// What every right clock reads when a run starts.
-pub const START_TIME: Millis = 1_700_000_000_000;
+pub const START_TIME: Timestamp = Timestamp(1_700_000_000_000);
 
 pub struct World {
     pub plan: Plan,

@@ -9,7 +9,7 @@ use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{Change, Proposal, RequestId, SYSTEM, SystemOp};
 use quorate_types::proof::EpochChain;
 use quorate_types::testing::key;
-use quorate_types::{Address, Addresses, Duty, Epoch, ReplicaId, codec};
+use quorate_types::{Address, Addresses, Duty, Epoch, Height, ReplicaId, codec};
 use rand::Rng;
 
 use super::World;
@@ -142,7 +142,7 @@ impl World {
             let stable = self
                 .honest_hosts()
                 .filter_map(|host| host.status())
-                .any(|its| its.epoch >= newest.epoch() && its.stable_checkpoint > 0);
+                .any(|its| its.epoch >= newest.epoch() && its.stable_checkpoint > Height::ZERO);
             if machine.installed && stable && self.rng.random_ratio(1, 20) {
                 self.crash(host);
                 self.hosts[host].installed = false;

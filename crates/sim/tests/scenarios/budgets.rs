@@ -10,7 +10,7 @@ use quorate_types::limits::{DEFAULT_ALLOWANCE_MIB, MIB};
 use quorate_types::membership::Genesis;
 use quorate_types::message::{Allowance, AppId, OpResult, Operations, Permit, Rejection, Request, SystemOp};
 use quorate_types::testing::key;
-use quorate_types::{Versions, codec};
+use quorate_types::{Timestamp, Versions, codec};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -32,9 +32,9 @@ fn with_large_value(version: u32) -> Chain {
 /// Whether the last operation of each request ran, when they share a block.
 fn finished(chain: &mut Chain, requests: &[(usize, Operations)]) -> Vec<bool> {
     let time = chain.executor.tip().header.time;
-    let sign = |(client, operations): &(_, _)| chain.request_by(*client, time + 1000, &listed(operations));
+    let sign = |(client, operations): &(_, _)| chain.request_by(*client, (time + 1000).0, &listed(operations));
     let requests = Vec::from_iter(requests.iter().map(sign));
-    chain.batch(time, &requests).iter().map(|outcome| outcome.results().last() != Some(&OpResult::NoRoom)).collect()
+    chain.batch(time.0, &requests).iter().map(|outcome| outcome.results().last() != Some(&OpResult::NoRoom)).collect()
 }
 
 #[test]
@@ -119,8 +119,9 @@ impl Application for Slots {
 fn report_disk(chain: &mut Chain, replica: usize, low: bool) -> OpResult {
     let (operations, height) =
         (Operations::one(SYSTEM, &codec::encode(&SystemOp::DiskLow(low))), chain.executor.tip().header.height);
-    let nonce = u128::from(height).to_le_bytes();
-    let request = Request::sign(chain.members.cluster(), &key("replica", replica), nonce, 1000, operations.unwrap());
+    let nonce = u128::from(height.0).to_le_bytes();
+    let request =
+        Request::sign(chain.members.cluster(), &key("replica", replica), nonce, Timestamp(1000), operations.unwrap());
     chain.block(0, &request).results()[0].clone()
 }
 

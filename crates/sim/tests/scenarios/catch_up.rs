@@ -10,7 +10,7 @@ use quorate_sim::adversary::Kind;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, with_interval, with_liar};
 use quorate_sim::{Fault, HostId, Hosts, Plan, Traffic, World};
 use quorate_types::message::{Commit, Rejection, Vote};
-use quorate_types::{Epoch, Event, Millis, View};
+use quorate_types::{Epoch, Event, Height, Millis, View};
 
 use crate::certificates::Keys;
 
@@ -46,7 +46,7 @@ fn a_replica_returns_by_blocks_to_the_exact_head_of_an_idle_cluster() {
 #[test]
 fn a_replica_returns_by_snapshot_under_load_once_its_blocks_are_pruned() {
     let mut stage = with_one_behind(pruning(Plan::calm(4)));
-    assert!(stage.executed(0, 10).is_none() && stage.status(0).first_block > 20);
+    assert!(stage.executed(0, Height(10)).is_none() && stage.status(0).first_block > Height(20));
     stage.world.users[1].quota = 20;
     stage.world.start(3);
     assert_caught_up(&mut stage, 2);
@@ -81,17 +81,18 @@ fn one_peers_claims_about_height_and_view_are_never_a_target() {
         stage.world.start(3);
         let batch = stage.fresh_batch(liar);
         let proof = Proof::Pbft(
-            Keys::four().certificate([liar], Commit(Vote { view: View::FIRST, slot: 2, digest: batch.digest() })),
+            Keys::four()
+                .certificate([liar], Commit(Vote { view: View::FIRST, slot: Height(2), digest: batch.digest() })),
         );
-        let uncertified = PeerMessage::Blocks(vec![CertifiedBatch { slot: 2, batch, proof }]);
+        let uncertified = PeerMessage::Blocks(vec![CertifiedBatch { slot: Height(2), batch, proof }]);
         for executed in [1_000_000_000, 1_000_000_000, 1_000_000_000, 5, u64::MAX] {
             stage.world.send(
                 liar,
                 &[3],
                 &PeerMessage::Progress(Progress {
-                    first_block: 0,
-                    executed,
-                    stable: executed,
+                    first_block: Height::ZERO,
+                    executed: Height(executed),
+                    stable: Height(executed),
                     epoch: Epoch::FIRST,
                     votes: true,
                 }),
@@ -99,13 +100,21 @@ fn one_peers_claims_about_height_and_view_are_never_a_target() {
             stage.say(
                 liar,
                 &[3],
-                Message::Status(Status { view: View(99), active: true, delivered: executed, ..Status::default() }),
+                Message::Status(Status {
+                    view: View(99),
+                    active: true,
+                    delivered: Height(executed),
+                    ..Status::default()
+                }),
             );
             stage.world.send(liar, &[3], &uncertified);
             stage.run(T / 10);
         }
         assert_caught_up(&mut stage, 1);
-        assert_eq!((stage.status(3).height, stage.view(3), stage.status(3).dropped.forged), (24, Some(View(0)), 5));
+        assert_eq!(
+            (stage.status(3).height, stage.view(3), stage.status(3).dropped.forged),
+            (Height(24), Some(View(0)), 5)
+        );
     }
 }
 
@@ -156,8 +165,8 @@ fn a_power_cut_at_any_point_of_a_transfer_leaves_the_old_state_or_the_new() {
         heights.push(stage.status(3).height);
         assert_caught_up(&mut stage, 2);
     }
-    assert!(heights.iter().all(|&height| height <= 1 || height == 21), "{heights:?}");
-    assert!(heights.contains(&21) && heights[0] <= 1, "{heights:?}");
+    assert!(heights.iter().all(|&height| height <= Height(1) || height == Height(21)), "{heights:?}");
+    assert!(heights.contains(&Height(21)) && heights[0] <= Height(1), "{heights:?}");
 }
 
 #[test]
@@ -166,9 +175,9 @@ fn a_source_keeps_the_blocks_after_a_snapshot_while_it_is_fetched_and_no_longer(
     stage.world.send(3, &[0], &PeerMessage::Fetch(Fetch::Offer));
     stage.write(6);
     stage.run(3 * T);
-    assert_eq!((stage.status(0).first_block, stage.status(1).first_block), (22, 28));
+    assert_eq!((stage.status(0).first_block, stage.status(1).first_block), (Height(22), Height(28)));
     stage.run(10 * T);
-    assert_eq!(stage.status(0).first_block, 28);
+    assert_eq!(stage.status(0).first_block, Height(28));
 }
 
 #[test]
@@ -179,7 +188,7 @@ fn a_replica_whose_state_was_altered_halts_names_the_height_and_can_be_refilled(
     stage.world.hosts[3].disk.corrupt(quorate_app::state_key(kv::ID, b"n"), b"99".to_vec());
     stage.write(2);
     stage.run(MOMENT);
-    assert_eq!(stage.world.hosts[3].halted, Some(Divergence::FromQuorum(4)));
+    assert_eq!(stage.world.hosts[3].halted, Some(Divergence::FromQuorum(Height(4))));
     stage.world.hosts[3].disk.remove_state_store();
     stage.world.start(3);
     stage.run(T);
@@ -199,7 +208,7 @@ fn an_application_that_is_not_deterministic_halts_the_cluster_instead_of_changin
     (0..4).for_each(|host| stage.corrupt(host));
     stage.submit();
     stage.run(5 * T);
-    let halted = stage.world.hosts.iter().filter(|host| host.halted == Some(Divergence::NoQuorum(1)));
+    let halted = stage.world.hosts.iter().filter(|host| host.halted == Some(Divergence::NoQuorum(Height(1))));
     assert!(halted.count() >= 2);
     assert!((0..4).all(|host| !stage.noted(host, |event| matches!(event, Event::ViewChangeStarted { .. }))));
 }

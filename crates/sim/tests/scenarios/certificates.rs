@@ -15,7 +15,7 @@ use quorate_types::{Epoch, Height, View, codec};
 
 pub struct Keys(pub Membership, Vec<Signer>);
 
-const VOTE: Vote = Vote { view: View::FIRST, slot: 5, digest: Digest([7; 32]) };
+const VOTE: Vote = Vote { view: View::FIRST, slot: Height(5), digest: Digest([7; 32]) };
 
 impl Keys {
     pub fn new(plan: &Plan) -> Self {
@@ -57,7 +57,7 @@ impl Keys {
 
     pub fn view_change(&self, signer: usize, view: View, stable: Height, votes: &[Vote]) -> Signed<ViewChange> {
         let prepared = votes.iter().map(|&vote| self.prepared(vote)).collect();
-        self.sign(signer, ViewChange { view, stable: (stable > 0).then(|| self.stable(stable)), prepared })
+        self.sign(signer, ViewChange { view, stable: (stable > Height::ZERO).then(|| self.stable(stable)), prepared })
     }
 
     fn flaw(&self, value: impl Verifiable) -> Option<Invalid> {
@@ -74,7 +74,7 @@ fn a_signature_covers_its_signer_kind_epoch_and_every_field() {
     for changed in [
         Signed { signer: 2, ..vote.clone() },
         with(Vote { view: View(4), ..VOTE }),
-        with(Vote { slot: 6, ..VOTE }),
+        with(Vote { slot: Height(6), ..VOTE }),
         with(Vote { digest: Digest([8; 32]), ..VOTE }),
     ] {
         assert_eq!(keys.flaw(changed), Some(Invalid::Signature));
@@ -104,7 +104,7 @@ fn a_certificate_needs_a_quorum_and_no_junk_beyond_it() {
     let mut padded = keys.certificate(0..3, Commit(VOTE));
     padded.signatures.insert(3, padded.signatures[&0]);
     assert_eq!(keys.flaw(Message::Decided(padded)), Some(Invalid::Signature));
-    let short = keys.certificate(0..2, keys.stable(4).body);
+    let short = keys.certificate(0..2, keys.stable(Height(4)).body);
     assert_eq!(keys.flaw(PeerMessage::Stable(short)), Some(Invalid::TooFewSigners));
 }
 
@@ -119,7 +119,7 @@ fn one_signer_three_times_makes_no_certificate_of_any_kind() {
     assert_eq!(codec::decode::<Certificate<Commit>>(&once).unwrap().signatures, BTreeMap::from([(3, vote.signature)]));
 
     let new_view = |signers: [usize; 3]| {
-        let view_changes = signers.map(|signer| keys.view_change(signer, View(1), 0, &[])).into();
+        let view_changes = signers.map(|signer| keys.view_change(signer, View(1), Height::ZERO, &[])).into();
         keys.flaw(Message::NewView(keys.sign(1, NewView { view: View(1), view_changes, proposals: vec![] })))
     };
     assert!(new_view([0, 1, 3]).is_none() && new_view([3, 3, 3]).is_some() && new_view([1, 3, 3]).is_some());
@@ -132,21 +132,21 @@ fn one_signer_three_times_makes_no_certificate_of_any_kind() {
 #[test]
 fn a_view_change_is_refused_for_any_flaw_inside_it() {
     let keys = Keys::four();
-    let sound = keys.view_change(3, View(2), 4, &[VOTE, Vote { slot: 6, view: View(1), ..VOTE }]).body;
+    let sound = keys.view_change(3, View(2), Height(4), &[VOTE, Vote { slot: Height(6), view: View(1), ..VOTE }]).body;
     let flaw_after = |spoil: &dyn Fn(&mut ViewChange)| {
         let mut change = sound.clone();
         spoil(&mut change);
         keys.flaw(Message::ViewChange(keys.sign(3, change)))
     };
-    let beyond = Vote { slot: 4 + keys.0.window() + 1, ..VOTE };
+    let beyond = Vote { slot: Height(4 + keys.0.window() + 1), ..VOTE };
     let spoilers: [&dyn Fn(&mut ViewChange); 11] = [
-        &|change| change.stable.as_mut().unwrap().body.height = 3,
-        &|change| change.stable = Some(keys.certificate(0..2, keys.stable(4).body)),
+        &|change| change.stable.as_mut().unwrap().body.height = Height(3),
+        &|change| change.stable = Some(keys.certificate(0..2, keys.stable(Height(4)).body)),
         &|change| change.prepared[0].prepares = keys.certificate([1], Prepare(VOTE)),
         &|change| change.prepared[0].prepares = keys.prepared(Vote { digest: Digest([9; 32]), ..VOTE }).prepares,
         &|change| change.prepared[0].prepares.signatures = change.prepared[1].prepares.signatures.clone(),
         &|change| change.prepared[0].proposal = keys.sign(3, PrePrepare(VOTE)),
-        &|change| change.prepared[0] = keys.prepared(Vote { slot: 4, ..VOTE }),
+        &|change| change.prepared[0] = keys.prepared(Vote { slot: Height(4), ..VOTE }),
         &|change| change.prepared[1] = keys.prepared(beyond),
         &|change| change.prepared[1] = keys.prepared(VOTE),
         &|change| change.view = View(1),
@@ -163,7 +163,8 @@ fn a_view_change_is_refused_for_any_flaw_inside_it() {
 fn a_new_view_needs_its_primary_and_a_quorum_for_that_very_view() {
     let keys = Keys::four();
     let flaw = |signer, views: &[View]| {
-        let view_changes = views.iter().enumerate().map(|(id, &view)| keys.view_change(id, view, 0, &[])).collect();
+        let view_changes =
+            views.iter().enumerate().map(|(id, &view)| keys.view_change(id, view, Height::ZERO, &[])).collect();
         keys.flaw(Message::NewView(keys.sign(signer, NewView { view: View(1), view_changes, proposals: vec![] })))
     };
     assert_eq!(flaw(1, &[View(1), View(1), View(1)]), None);
@@ -181,7 +182,7 @@ fn the_largest_new_view_fits_a_frame_or_the_settings_are_refused() {
     }
     let keys = Keys::new(&Plan::calm(MAX_VOTERS));
     let slots = keys.0.window() as usize;
-    let stable = Some(keys.certificate(0..MAX_VOTERS, keys.stable(4).body));
+    let stable = Some(keys.certificate(0..MAX_VOTERS, keys.stable(Height(4)).body));
     let change = keys.sign(0, ViewChange { view: View(1), stable, prepared: vec![keys.prepared(VOTE); slots] });
     let (view_changes, proposals) =
         (vec![change; keys.0.faults().quorum()], vec![keys.sign(1, PrePrepare(VOTE)); slots]);
@@ -204,7 +205,7 @@ fn evidence_holds_only_for_two_genuine_statements_by_one_member_on_one_subject()
         against(3, VOTE),
         against(2, other),
         against(3, Vote { view: View(1), ..other }),
-        against(3, Vote { slot: 6, ..other }),
+        against(3, Vote { slot: Height(6), ..other }),
     ];
     assert!(innocent.into_iter().all(|evidence| keys.flaw(evidence).is_some()));
     let framed = Signed { signer: 3, ..keys.sign(2, Commit(other)) };

@@ -11,11 +11,11 @@ use quorate_sim::stage::{Stage, under_paxos};
 use quorate_sim::{MemoryDisk, Plan, Traffic, World};
 use quorate_types::crypto::{Digest, Verifier};
 use quorate_types::message::{Header, OpResult, Outcome, Rejection, Request, RequestId, Vote};
-use quorate_types::{Event, View, codec};
+use quorate_types::{Event, Height, View, codec};
 
 use crate::certificates::Keys;
 
-const VOTE: Vote = Vote { view: View::FIRST, slot: 9, digest: Digest([1; 32]) };
+const VOTE: Vote = Vote { view: View::FIRST, slot: Height(9), digest: Digest([1; 32]) };
 
 fn verdict(misdeed: impl FnOnce(&mut Stage)) -> Property {
     verdict_on(Stage::new(4), misdeed)
@@ -34,8 +34,8 @@ fn number(value: i64) -> OpResult {
 
 /// Tells the checkers that replica 1 executed this.
 fn report(stage: &mut Stage, height: u64, request: &Request, results: Vec<OpResult>) -> (RequestId, Outcome) {
-    let header = Header { height, ..Header::genesis(Digest::default()) };
-    let outcome = (request.id(), Outcome::Ran { height, results });
+    let header = Header { height: Height(height), ..Header::genesis(Digest::default()) };
+    let outcome = (request.id(), Outcome::Ran { height: Height(height), results });
     let batch = stage.batch_of(0, std::slice::from_ref(request));
     stage.world.checkers.executed(1, &batch, &header, std::slice::from_ref(&outcome));
     outcome
@@ -50,7 +50,7 @@ fn two_blocks_at_one_height_or_two_commit_quorums_break_agreement() {
     assert_eq!(verdict(other_block), Property::Agreement);
     let other_quorum = |stage: &mut Stage| {
         (0..3).for_each(|host| stage.corrupt(host));
-        (0..3).for_each(|host| stage.commit(host, &[], Vote { view: View(5), slot: 1, ..VOTE }));
+        (0..3).for_each(|host| stage.commit(host, &[], Vote { view: View(5), slot: Height(1), ..VOTE }));
     };
     assert_eq!(verdict(other_quorum), Property::Agreement);
 }
@@ -96,7 +96,7 @@ fn a_stale_read_breaks_linearizability() {
 
 #[test]
 fn an_honest_replica_is_held_to_one_durable_and_valid_vote() {
-    assert_eq!(verdict(|stage| stage.prepare(1, &[], Vote { slot: 1, ..VOTE })), Property::NoDoubleVote);
+    assert_eq!(verdict(|stage| stage.prepare(1, &[], Vote { slot: Height(1), ..VOTE })), Property::NoDoubleVote);
     assert_eq!(verdict(|stage| stage.prepare(1, &[], VOTE)), Property::WriteAhead);
     let short = Keys::four().certificate([1], quorate_types::message::Commit(VOTE));
     assert_eq!(verdict(|stage| stage.say(1, &[], Message::Decided(short))), Property::ValidMessages);
@@ -105,17 +105,18 @@ fn an_honest_replica_is_held_to_one_durable_and_valid_vote() {
 #[test]
 fn a_paxos_voter_is_held_to_its_disk_and_to_rising_ballots() {
     let verdict = |misdeed: &dyn Fn(&mut Stage)| verdict_on(Stage::planned(under_paxos(3)), misdeed);
-    let accepted = |ballot| [Record::Paxos(paxos::PaxosRecord::Accepted(1, Proposal { ballot, value: VOTE.digest }))];
+    let accepted =
+        |ballot| [Record::Paxos(paxos::PaxosRecord::Accepted(Height(1), Proposal { ballot, value: VOTE.digest }))];
     assert_eq!(verdict(&|stage| stage.world.checkers.stored(1, &accepted(View(2)))), Property::NoDoubleVote);
     let rival_majority =
         |stage: &mut Stage| (0..2).for_each(|voter| stage.world.checkers.stored(voter, &accepted(View(7))));
     assert_eq!(verdict(&rival_majority), Property::Agreement);
-    for early in [paxos::Message::Prepare(View(7)), paxos::Message::Decided(2, VOTE.digest)] {
+    for early in [paxos::Message::Prepare(View(7)), paxos::Message::Decided(Height(2), VOTE.digest)] {
         assert_eq!(verdict(&|stage| stage.say_paxos(1, &[], early.clone())), Property::WriteAhead);
     }
     let second_batch = |stage: &mut Stage| {
         let batch = stage.fresh_batch(0);
-        stage.say_paxos(0, &[], paxos::Message::Accept { ballot: View(3), slot: 1, batch });
+        stage.say_paxos(0, &[], paxos::Message::Accept { ballot: View(3), slot: Height(1), batch });
     };
     assert_eq!(verdict(&second_batch), Property::NoDoubleVote);
 }
@@ -125,7 +126,7 @@ fn an_answer_from_an_older_block_breaks_linearizability() {
     let stale = |stage: &mut Stage| {
         let id = stage.world.read(1, b"untouched".to_vec());
         let results = vec![OpResult::Value(codec::encode(&None::<Vec<u8>>))];
-        stage.world.checkers.returned(id, &Outcome::Ran { height: 0, results });
+        stage.world.checkers.returned(id, &Outcome::Ran { height: Height::ZERO, results });
     };
     assert_eq!(verdict_on(Stage::planned(under_paxos(3)), stale), Property::Linearizability);
 }

@@ -10,7 +10,7 @@ use quorate_types::message::{
     Answer, Header, Leadership, OpResult, Operations, Outcome, Refusal, Replies, Request, ToClient, ToReplica,
 };
 use quorate_types::testing::key;
-use quorate_types::{Event, View, codec};
+use quorate_types::{Event, Height, View, codec};
 
 fn sum_in(outcome: &Outcome) -> i64 {
     let Outcome::Ran { results, .. } = outcome else { panic!("{outcome:?}") };
@@ -93,13 +93,13 @@ fn a_request_twice_in_one_batch_and_again_after_its_expiry_runs_once() {
     let mut stage = Stage::new(4);
     stage.take_over(0);
     let [ran, late] = [(); 2].map(|()| stage.world.sign(0, &Op::Add { key: b"n".to_vec(), amount: 1 }, 200));
-    stage.propose(0, &[1, 2, 3], (View::FIRST, 1), &stage.batch_of(0, &[ran.clone(), ran.clone()]));
+    stage.propose(0, &[1, 2, 3], (View::FIRST, Height(1)), &stage.batch_of(0, &[ran.clone(), ran.clone()]));
     stage.run(300);
-    stage.propose(0, &[1, 2, 3], (View::FIRST, 2), &stage.batch_of(0, &[ran.clone(), late.clone()]));
+    stage.propose(0, &[1, 2, 3], (View::FIRST, Height(2)), &stage.batch_of(0, &[ran.clone(), late.clone()]));
     stage.run(MOMENT);
     stage.world.submit(0, ran.clone());
     stage.world.submit(0, late.clone());
-    assert!(matches!(stage.outcome(ran.id(), T), Outcome::Ran { height: 1, .. }));
+    assert!(matches!(stage.outcome(ran.id(), T), Outcome::Ran { height: Height(1), .. }));
     assert_eq!(stage.outcome(late.id(), T), Outcome::Expired);
     let next = stage.submit();
     assert_eq!(sum_in(&stage.outcome(next, 2 * T)), 2);
@@ -111,7 +111,7 @@ fn a_client_finishes_when_the_primary_hides_its_proposals_from_one_replica_and_n
     stage.block(|from, to, traffic| (from, to, traffic) == (0, 3, Traffic::Proposal));
     stage.world.begin(0, Fault::Cut { from: Hosts::of([0, 1]), to: Hosts::ALL, traffic: Some(Traffic::Reply) });
     stage.write(3);
-    assert_eq!(stage.status(3).height, 3);
+    assert_eq!(stage.status(3).height, Height(3));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn no_faulty_client_deposes_an_honest_primary() {
     let only_to_backups = stage.increment(1);
     stage.world.send_as_user(1, &[1, 2, 3], &ToReplica::Submit(only_to_backups.clone()));
     stage.run(T);
-    assert!(stage.status(0).height >= 1);
+    assert!(stage.status(0).height >= Height(1));
 
     // The backups forget that it ran, and are then sent it again.
     (1..4).for_each(|host| {
@@ -154,5 +154,5 @@ fn a_key_that_the_genesis_does_not_list_is_refused_and_costs_no_slot() {
     let request = Request::sign(cluster, &key("stranger", 0), [0; 16], START_TIME + 9000, Operations::default());
     stage.world.submit(0, request.clone());
     assert_eq!(stage.answer(request.id(), 2 * T), Err(Refusal::UnknownKey));
-    assert_eq!(stage.status(0).height, 0);
+    assert_eq!(stage.status(0).height, Height::ZERO);
 }

@@ -8,7 +8,7 @@ use quorate_sim::adversary::Kind;
 use quorate_sim::stage::{Stage, T, serves_as};
 use quorate_sim::{Plan, Role};
 use quorate_types::message::{Permit, Rejection, ReplicaStatus, SystemOp};
-use quorate_types::{Duty, Epoch, Event, View};
+use quorate_types::{Duty, Epoch, Event, Height, View};
 
 /// It writes the operation as a key, and then panics in the way that the key names. With `read`, it lists the keys.
 struct Touchy;
@@ -165,11 +165,11 @@ fn a_proposal_that_an_outage_has_outdated_is_replaced_with_no_request_waiting() 
         // No client is left to ask again.
         let batch = stage.fresh_batch(0);
         stage.corrupt(0);
-        stage.propose(0, &[1], (View::FIRST, 2), &batch);
+        stage.propose(0, &[1], (View::FIRST, Height(2)), &batch);
         stage.run(40 * T);
         returning.iter().for_each(|&host| stage.world.start(host));
         stage.run(T / 2);
-        stage.propose(0, &[2, 3], (View::FIRST, 2), &batch);
+        stage.propose(0, &[2, 3], (View::FIRST, Height(2)), &batch);
         let healthy = |status: ReplicaStatus| status.leadership.view > View::FIRST && status.hindrance.is_none();
         stage.within(6 * T, |world| world.hosts.iter().filter_map(|host| host.status()).all(healthy));
     }

@@ -2,7 +2,7 @@
 
 use quorate_sim::stage::{MOMENT, Stage, T, with_interval};
 use quorate_sim::{Fault, Hosts, Plan, Traffic};
-use quorate_types::View;
+use quorate_types::{Height, View};
 
 #[test]
 fn a_replica_that_crashes_after_voting_repeats_its_vote_and_never_signs_another() {
@@ -11,11 +11,11 @@ fn a_replica_that_crashes_after_voting_repeats_its_vote_and_never_signs_another(
         stage.take_over(0);
         let (x, y) = (stage.fresh_batch(0), stage.fresh_batch(0));
         stage.world.begin(0, Fault::CrashAfterSending { host: 1, traffic });
-        let vote = stage.propose(0, &[1, 2], (View::FIRST, 1), &x);
+        let vote = stage.propose(0, &[1, 2], (View::FIRST, Height(1)), &x);
         stage.run(MOMENT);
         let before = stage.prepares_by(1).len();
         stage.world.end(0);
-        stage.propose(0, &[1, 3], (View::FIRST, 1), &y);
+        stage.propose(0, &[1, 3], (View::FIRST, Height(1)), &y);
         stage.run(MOMENT);
         assert!(stage.prepares_by(1).len() > before && stage.prepares_by(1).iter().all(|sent| *sent == vote));
         stage.write(1);

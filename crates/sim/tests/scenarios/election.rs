@@ -5,7 +5,7 @@ use quorate_sim::stage::{MOMENT, Stage, T, leads, under_paxos, with_interval};
 use quorate_sim::world::START_TIME;
 use quorate_sim::{Fault, HostId, Hosts, Plan, Traffic};
 use quorate_types::message::Outcome;
-use quorate_types::{Event, Resignation, View};
+use quorate_types::{Event, Height, Resignation, View};
 
 fn ballots(stage: &Stage, host: HostId) -> Vec<View> {
     let raised = |event: &Event| if let Event::Campaigning { ballot } = event { Some(*ballot) } else { None };
@@ -81,7 +81,7 @@ fn the_only_voter_that_reaches_a_majority_takes_over_though_it_is_behind() {
     stage.write(20);
     stage.block(|from, to, _| from != 4 && to != 4);
     let id = stage.submit();
-    assert!(matches!(stage.outcome(id, 3 * T), Outcome::Ran { height: 21.., .. }));
+    assert!(matches!(stage.outcome(id, 3 * T), Outcome::Ran { height: Height(21..), .. }));
     assert!(leads(&stage.world, 4) && resigned(&stage, 0, Resignation::NoMajority));
 }
 

@@ -13,7 +13,7 @@ use quorate_types::message::{
 };
 use quorate_types::proof::EpochChain;
 use quorate_types::testing::key;
-use quorate_types::{Duty, Epoch, Event, View};
+use quorate_types::{Duty, Epoch, Event, Height, Timestamp, View};
 
 fn with_a_learner_added(plan: Plan) -> Stage {
     let mut stage = Stage::planned(with_spares(plan, 1));
@@ -25,7 +25,7 @@ fn with_a_learner_added(plan: Plan) -> Stage {
 }
 
 fn header(stage: &Stage, host: usize, height: u64) -> Header {
-    stage.world.hosts[host].disk.header(height).unwrap().unwrap().0
+    stage.world.hosts[host].disk.header(Height(height)).unwrap().unwrap().0
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_member_is_replaced_while_another_is_down_and_the_primary_dies_at_the_bounda
     assert_eq!((stage.status(1).height, stage.status(3).duty), (end, Duty::Retired));
     stage.world.start(2);
     assert!(matches!(stage.outcome(write, 15 * T), Outcome::Ran { .. }));
-    assert_eq!((header(&stage, 2, end).epoch, header(&stage, 2, end + 1).epoch), (Epoch(2), Epoch(3)));
+    assert_eq!((header(&stage, 2, end.0).epoch, header(&stage, 2, (end + 1).0).epoch), (Epoch(2), Epoch(3)));
     stage.world.end(0);
     stage.settle();
 }
@@ -74,10 +74,10 @@ fn a_slot_decided_beyond_the_last_block_is_void_and_its_request_runs_once_in_the
         stage.world.enact(stage.world.change_for(Amendment::SwitchMode).unwrap());
         stage.run(MOMENT);
         let write = stage.submit();
-        stage.within(T / 2, |world| world.checkers.decided_beyond(Epoch::FIRST, 2));
+        stage.within(T / 2, |world| world.checkers.decided_beyond(Epoch::FIRST, Height(2)));
         (0..3).for_each(|fault| stage.world.end(fault));
         let Outcome::Ran { height, .. } = stage.outcome(write, 5 * T) else { panic!("it did not run") };
-        assert_eq!((stage.world.members.start(), header(&stage, 0, height).epoch), (2, Epoch(1)));
+        assert_eq!((stage.world.members.start(), header(&stage, 0, height.0).epoch), (Height(2), Epoch(1)));
         stage.settle();
     }
 }
@@ -88,11 +88,11 @@ fn a_void_slot_is_not_taken_from_a_peer_even_with_its_certificate() {
     stage.world.crash(3);
     stage.amend(Amendment::RotateKey { host: 2 });
     stage.write(1);
-    let (last, batch) = (stage.world.hosts[0].disk.block(1).unwrap().unwrap(), stage.fresh_batch(0));
-    let body = Commit(Vote { view: View::FIRST, slot: 2, digest: batch.digest() });
+    let (last, batch) = (stage.world.hosts[0].disk.block(Height(1)).unwrap().unwrap(), stage.fresh_batch(0));
+    let body = Commit(Vote { view: View::FIRST, slot: Height(2), digest: batch.digest() });
     let sign = |id: u16| Signer::new(stage.world.epoch_chain.first(), id, key("replica", id.into())).sign(body);
     let proof = Proof::Pbft(Certificate::gather(Epoch::FIRST, &body, &[0, 1, 2].map(sign), 3).unwrap());
-    let blocks = PeerMessage::Blocks(vec![last, CertifiedBatch { slot: 2, batch: batch.clone(), proof }]);
+    let blocks = PeerMessage::Blocks(vec![last, CertifiedBatch { slot: Height(2), batch: batch.clone(), proof }]);
     stage.corrupt(0);
     stage.allow(|from, to, message| {
         to != 3 || (from == 0 && matches!(message, PeerMessage::Progress(_) | PeerMessage::Blocks(_)))
@@ -102,10 +102,10 @@ fn a_void_slot_is_not_taken_from_a_peer_even_with_its_certificate() {
         stage.world.send(0, &[3], &blocks);
         stage.run(1);
     }
-    assert_eq!(stage.status(3).height, 1);
+    assert_eq!(stage.status(3).height, Height(1));
     stage.heal();
     stage.settle();
-    assert_ne!(stage.executed(3, 2), Some(batch.digest()));
+    assert_ne!(stage.executed(3, Height(2)), Some(batch.digest()));
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn the_only_replica_to_run_the_last_block_dies_and_the_others_decide_it_again() 
         stage.world.enact(stage.world.change_for(Amendment::RotateKey { host: 0 }).unwrap());
         stage.within(T, |world| world.members.epoch() == Epoch(1));
         stage.world.crash(0);
-        assert_eq!(stage.status(1).height, 1);
+        assert_eq!(stage.status(1).height, Height(1));
         stage.heal();
         stage.within(15 * T, |world| serves_as(world, 1, Duty::Voter));
         assert_eq!(header(&stage, 1, 2), header(&stage, 0, 2));
@@ -177,7 +177,7 @@ fn coup(stage: &Stage, signers: &[usize]) -> EpochChangeProof {
     let mut next = first.charter().clone();
     next.voters.retain(|&id, _| id == 0);
     next.number = 1;
-    let body = Header { height: 1, next: Some(next.digest()), ..Header::genesis(first.cluster()) };
+    let body = Header { height: Height(1), next: Some(next.digest()), ..Header::genesis(first.cluster()) };
     let votes = Vec::from_iter(signers.iter().map(|&host| stage.sign(host, body)));
     EpochChangeProof { closing: Certificate::gather(Epoch::FIRST, &body, &votes, signers.len()).unwrap(), next }
 }
@@ -224,8 +224,11 @@ fn one_paxos_key_certifies_no_snapshot_once_the_cluster_runs_pbft() {
     stage.amend(Amendment::SwitchMode);
     stage.write(2);
     let (epoch_chain, [closing, later]) = (&stage.world.epoch_chain, [1, 3].map(|height| header(&stage, 0, height)));
-    let backdated =
-        [Header { epoch: Epoch::FIRST, ..later }, Header { time: 1, ..closing }, Header { height: 0, ..later }];
+    let backdated = [
+        Header { epoch: Epoch::FIRST, ..later },
+        Header { time: Timestamp(1), ..closing },
+        Header { height: Height::ZERO, ..later },
+    ];
     assert!(
         epoch_chain.may_certify(Epoch::FIRST, &closing)
             && epoch_chain.may_certify(Epoch(1), &closing)
@@ -249,7 +252,7 @@ fn the_fingerprint_covers_the_header_of_each_change_and_not_who_signed_it() {
         epoch_chain.extend([&epoch_change]).map(|()| epoch_chain.fingerprint()).unwrap()
     };
     let (epoch_change, mut elsewhere) = (coup(&stage, &[0, 1]), coup(&stage, &[0, 1]));
-    let body = Header { height: 2, ..epoch_change.closing.body };
+    let body = Header { height: Height(2), ..epoch_change.closing.body };
     elsewhere.closing =
         Certificate::gather(Epoch::FIRST, &body, &[0, 1].map(|host| stage.sign(host, body)), 2).unwrap();
     assert_eq!(fingerprint(epoch_change.clone()), fingerprint(coup(&stage, &[2, 3])));
@@ -266,7 +269,7 @@ fn a_last_block_that_outlives_its_failed_sync_ends_the_epoch() {
         stage.run(10 * MOMENT);
         assert_eq!(stage.world.members.epoch(), Epoch::FIRST);
         (0..3).for_each(|fault| stage.world.end(fault));
-        let outlived = (0..3).any(|host| stage.executed(host, 2).is_some());
+        let outlived = (0..3).any(|host| stage.executed(host, Height(2)).is_some());
         assert_eq!(stage.world.members.epoch(), Epoch(outlived.into()));
         stage.settle();
         outlived

@@ -8,7 +8,7 @@ use quorate_sim::world::START_TIME;
 use quorate_sim::{Fault, Hosts, Plan, Traffic};
 use quorate_types::limits::KIB;
 use quorate_types::message::{Operations, Outcome, Request, ToReplica};
-use quorate_types::{Event, Grievance, View};
+use quorate_types::{Event, Grievance, Height, View};
 
 fn is_slow(event: &Event) -> bool {
     matches!(event, Event::Complained { grievance: Grievance::Slow, .. })
@@ -47,7 +47,7 @@ fn slow_links_and_slow_disks_depose_nobody() {
         let mut stage = Stage::planned(Plan { latency, disk_latency, ..Plan::calm(4) });
         stage.world.users.iter_mut().for_each(|user| user.quota = 1000);
         stage.run(60 * T);
-        assert!(stage.status(0).height > 30 && (0..4).all(|host| !stage.noted(host, is_slow)));
+        assert!(stage.status(0).height > Height(30) && (0..4).all(|host| !stage.noted(host, is_slow)));
         assert_eq!(stage.view(1), Some(View(0)), "with {latency} and {disk_latency} ms");
     }
 }
@@ -96,7 +96,7 @@ fn copies_of_a_keys_requests_that_others_send_take_none_of_its_share() {
         stage.world.send_as_user(1, &[0, 1, 2, 3], &copy);
     }
     let id = stage.submit();
-    assert!(matches!(stage.outcome(id, MOMENT), Outcome::Ran { height: 1, .. }));
+    assert!(matches!(stage.outcome(id, MOMENT), Outcome::Ran { height: Height(1), .. }));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_client_that_writes_only_to_the_backups_does_not_make_the_primary_look_slow(
         flood(&mut stage, &[1, 2, 3], 3, 1);
         stage.run(T / 10);
     }
-    assert!(stage.status(0).height > 50 && (0..4).all(|host| !stage.noted(host, is_slow)));
+    assert!(stage.status(0).height > Height(50) && (0..4).all(|host| !stage.noted(host, is_slow)));
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn a_key_that_floods_neither_fills_the_pool_nor_goes_ahead_of_another() {
     stage.run(5);
     assert!(stage.noted(0, |event| *event == Event::Busy));
     let id = stage.submit();
-    assert!(matches!(stage.outcome(id, T / 2), Outcome::Ran { height: ..=3, .. }));
+    assert!(matches!(stage.outcome(id, T / 2), Outcome::Ran { height: Height(..=3), .. }));
 }
 
 #[test]
@@ -149,9 +149,10 @@ fn beside_another_key_one_that_floods_gets_small_shares_and_alone_it_fills_the_b
             (0..rival_requests).for_each(|_| _ = stage.submit());
             flood(&mut stage, &[0], 10, 100 * KIB);
             stage.run(T / 20);
-            from = if round == 5 { stage.status(0).height + 3 } else { from };
+            from = if round == 5 { (stage.status(0).height + 3).0 } else { from };
         }
-        let blocks = (from..=stage.status(0).height).map(|height| stage.world.hosts[0].disk.block(height).unwrap());
+        let blocks =
+            (from..=stage.status(0).height.0).map(|height| stage.world.hosts[0].disk.block(Height(height)).unwrap());
         blocks.flatten().map(|block| block.batch.size()).max().unwrap()
     };
     assert!(largest_batch(1) < 400 * KIB && largest_batch(0) > 900 * KIB);
@@ -169,7 +170,8 @@ fn a_small_request_behind_a_large_batch_waits_for_company_but_no_longer_than_two
             flood(&mut stage, &[0], 1, 0);
         }
         stage.run(4 * T);
-        let blocks = (1..=stage.status(0).height).map(|height| stage.world.hosts[0].disk.block(height).unwrap());
+        let blocks =
+            (1..=stage.status(0).height.0).map(|height| stage.world.hosts[0].disk.block(Height(height)).unwrap());
         Vec::from_iter(blocks.flatten().map(|block| block.batch.requests().len()))
     };
     assert_eq!(sizes(20), [1, 2, 1]);

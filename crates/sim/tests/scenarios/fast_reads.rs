@@ -4,7 +4,7 @@ use quorate_app::kv::Op;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, under_paxos};
 use quorate_sim::{Amendment, Fault, Hosts, Plan, Traffic};
 use quorate_types::message::{OpResult, Outcome, RequestId, ToClient, ToReplica};
-use quorate_types::{Epoch, Event, codec};
+use quorate_types::{Epoch, Event, Height, codec};
 
 fn read(stage: &mut Stage) -> RequestId {
     stage.world.read(1, b"n".to_vec())
@@ -18,7 +18,7 @@ fn claim(stage: &mut Stage, host: usize, id: RequestId, epoch: u64, count: &str)
     stage.world.reply(
         host,
         1,
-        ToClient::Read(id, Epoch(epoch), Outcome::Ran { height: 1 << 40, results: holding(count) }),
+        ToClient::Read(id, Epoch(epoch), Outcome::Ran { height: Height(1 << 40), results: holding(count) }),
     );
 }
 
@@ -29,8 +29,8 @@ fn a_read_makes_no_block_at_any_size_with_f_voters_down() {
         stage.write(2);
         (0..stage.world.members.faults().tolerated()).for_each(|down| stage.world.crash(replicas - 1 - down));
         let id = read(&mut stage);
-        assert_eq!(stage.outcome(id, MOMENT), Outcome::Ran { height: 2, results: holding("2") });
-        assert_eq!(stage.status(0).height, 2);
+        assert_eq!(stage.outcome(id, MOMENT), Outcome::Ran { height: Height(2), results: holding("2") });
+        assert_eq!(stage.status(0).height, Height(2));
     }
 }
 
@@ -45,7 +45,7 @@ fn a_quorum_of_a_liar_and_two_voters_that_lag_never_gives_the_old_value() {
     let id = read(&mut stage);
     claim(&mut stage, 0, id, 0, "1");
     stage.run(MOMENT);
-    assert!(stage.status(2).height == 1 && stage.world.users[1].requests[&id].is_none());
+    assert!(stage.status(2).height == Height(1) && stage.world.users[1].requests[&id].is_none());
     stage.heal();
     assert_eq!(stage.outcome(id, T).results(), holding("2"));
     stage.settle();
@@ -76,7 +76,7 @@ fn one_voters_word_counts_once_and_cannot_inflate_the_height() {
     assert_eq!(stage.outcome(id, MOMENT).results(), holding("1"));
     let id = read(&mut stage);
     claim(&mut stage, 3, id, 0, "1");
-    assert_eq!(stage.outcome(id, MOMENT), Outcome::Ran { height: 1, results: holding("1") });
+    assert_eq!(stage.outcome(id, MOMENT), Outcome::Ran { height: Height(1), results: holding("1") });
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn answers_that_cannot_make_a_quorum_are_ordered_at_once() {
     stage.run(MOMENT);
     let id = read(&mut stage);
     (2..4).for_each(|host| claim(&mut stage, host, id, 0, "0"));
-    assert_eq!(stage.outcome(id, MOMENT), Outcome::Ran { height: 2, results: holding("1") });
+    assert_eq!(stage.outcome(id, MOMENT), Outcome::Ran { height: Height(2), results: holding("1") });
 }
 
 #[test]
@@ -144,5 +144,5 @@ fn a_read_that_would_write_changes_nothing() {
     let request = stage.world.sign(1, &Op::Delete { key: b"n".to_vec() }, 9000);
     stage.world.send_as_user(1, &[0, 1, 2, 3], &ToReplica::Read(request));
     stage.run(T);
-    assert!((0..4).all(|host| stage.status(host).height == 0));
+    assert!((0..4).all(|host| stage.status(host).height == Height::ZERO));
 }

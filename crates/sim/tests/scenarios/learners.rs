@@ -9,7 +9,7 @@ use quorate_types::crypto::Certificate;
 use quorate_types::crypto::merkle::Tree;
 use quorate_types::membership::Mode;
 use quorate_types::message::{Answer, Commit, Header, Outcome, Replies, ToClient, ToReplica, Vote};
-use quorate_types::{Epoch, Event, View};
+use quorate_types::{Epoch, Event, Height, View};
 
 const LEARNER: usize = 4;
 
@@ -34,8 +34,8 @@ fn a_learner_runs_every_block_even_when_voters_prune_and_sends_no_vote() {
         });
         stage.write(300);
         stage.settle();
-        assert!((1..=300).all(|height| stage.executed(LEARNER, height).is_some()));
-        assert!(stage.status(0).first_block > 100 && !stage.noted(LEARNER, installed));
+        assert!((1..=300).all(|height| stage.executed(LEARNER, Height(height)).is_some()));
+        assert!(stage.status(0).first_block > Height(100) && !stage.noted(LEARNER, installed));
     }
 }
 
@@ -48,7 +48,7 @@ fn a_learner_alone_brings_a_voter_back_by_blocks_or_by_snapshot() {
         stage.run(4 * T);
         stage.block(|from, to, _| to == 3 && from != LEARNER);
         stage.world.start(3);
-        stage.within(3 * T, |world| world.hosts[3].status().unwrap().height == 20);
+        stage.within(3 * T, |world| world.hosts[3].status().unwrap().height == Height(20));
         assert_eq!(stage.noted(3, installed), by_snapshot);
     }
 }
@@ -70,7 +70,7 @@ fn a_learner_makes_up_no_quorum_whatever_it_says() {
             (None, vote) => stage.say_paxos(LEARNER, &[0], vote.unwrap().1),
         }
         stage.run(3 * T);
-        assert!(stage.status(0).height == 0 && stage.commits_by(0).is_empty());
+        assert!(stage.status(0).height == Height::ZERO && stage.commits_by(0).is_empty());
     }
 }
 
@@ -93,7 +93,7 @@ fn a_learners_reply_never_counts_and_it_takes_no_requests() {
         stage.heal();
         assert!(matches!(stage.outcome(id, T), Outcome::Ran { .. }));
         stage.run(2 * T);
-        assert_eq!(stage.status(0).height, 1);
+        assert_eq!(stage.status(0).height, Height(1));
     }
 }
 
@@ -108,7 +108,7 @@ fn a_stalled_learner_delays_no_write_and_holds_back_no_pruning() {
             stage.write(100);
             let finished = stage.world.now;
             stage.run(3 * T);
-            assert_eq!(stage.status(0).first_block, 101);
+            assert_eq!(stage.status(0).first_block, Height(101));
             finished
         };
         assert!(time_writes(true) <= time_writes(false));
@@ -120,10 +120,14 @@ fn a_learner_refuses_a_block_without_its_certificate_and_halts_if_its_state_diff
     let [mut stage, paxos] = plans().map(Stage::planned);
     stage.corrupt(3);
     let batch = stage.fresh_batch(0);
-    let body = Commit(Vote { view: View::FIRST, slot: 1, digest: batch.digest() });
+    let body = Commit(Vote { view: View::FIRST, slot: Height(1), digest: batch.digest() });
     let signatures = [2, 3, LEARNER].map(|host| (host as u16, stage.sign(host, body).signature)).into();
     let proof = Proof::Pbft(Certificate { epoch: Epoch::FIRST, body, signatures });
-    stage.world.send(3, &[LEARNER as u16], &PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch, proof }]));
+    stage.world.send(
+        3,
+        &[LEARNER as u16],
+        &PeerMessage::Blocks(vec![CertifiedBatch { slot: Height(1), batch, proof }]),
+    );
     stage.run(MOMENT);
     assert_eq!(stage.status(LEARNER).dropped.forged, 1);
 
@@ -132,6 +136,6 @@ fn a_learner_refuses_a_block_without_its_certificate_and_halts_if_its_state_diff
         stage.world.hosts[LEARNER].disk.corrupt(quorate_app::state_key(kv::ID, b"n"), b"99".to_vec());
         stage.write(2);
         stage.run(T);
-        assert_eq!(stage.world.hosts[LEARNER].halted, Some(Divergence::FromQuorum(2)));
+        assert_eq!(stage.world.hosts[LEARNER].halted, Some(Divergence::FromQuorum(Height(2))));
     }
 }

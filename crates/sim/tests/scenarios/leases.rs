@@ -10,7 +10,7 @@ use quorate_sim::{Fault, Hosts, Plan, Traffic};
 use quorate_types::limits::MAX_READS;
 use quorate_types::membership::Lease;
 use quorate_types::message::{OpResult, Outcome, RequestId, ToReplica};
-use quorate_types::{Event, Millis, codec};
+use quorate_types::{Event, Height, Millis, Timestamp, codec};
 
 /// The host of client 1, among three replicas.
 const READER: usize = 4;
@@ -53,7 +53,7 @@ fn messages_with(reads: Reads, count: usize) -> usize {
         assert_eq!(count_in(stage.outcome(id, MOMENT)).as_deref(), Some("1"));
     }
     stage.run(end - stage.world.now);
-    assert_eq!(stage.status(0).height, 1);
+    assert_eq!(stage.status(0).height, Height(1));
     messages.get()
 }
 
@@ -161,7 +161,7 @@ fn a_new_leader_runs_every_recovered_slot_before_it_reads() {
     stage.run(MOMENT);
     let id = read(&mut stage);
     stage.run(MOMENT);
-    assert!(stage.status(leader).height == 0 && !answered(&stage, id));
+    assert!(stage.status(leader).height == Height::ZERO && !answered(&stage, id));
     stage.heal();
     assert_eq!(count_in(stage.outcome(id, T)).as_deref(), Some("1"));
 }
@@ -173,7 +173,7 @@ fn a_write_sent_as_a_read_changes_nothing() {
     stage.world.send_as_user(0, &[0], &ToReplica::Read(write));
     stage.run(MOMENT);
     let id = read(&mut stage);
-    assert_eq!((count_in(stage.outcome(id, MOMENT)), stage.status(0).height), (None, 0));
+    assert_eq!((count_in(stage.outcome(id, MOMENT)), stage.status(0).height), (None, Height::ZERO));
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn reads_that_cannot_be_confirmed_are_bounded() {
 #[test]
 fn a_tick_is_within_half_of_its_length_whatever_the_clock_says_and_lands_on_a_whole_one() {
     for (tick, wall) in [10, 15, 100].into_iter().flat_map(|tick| (0..300).map(move |wall| (tick, wall))) {
-        let wait = quorate_types::until_next_tick(tick, wall);
+        let wait = quorate_types::until_next_tick(tick, Timestamp(wall));
         assert!((wall + wait).is_multiple_of(tick) && (tick..=3 * tick).contains(&(2 * wait)), "{tick} {wall}");
     }
 }

@@ -8,7 +8,7 @@ use quorate_sim::{Fault, Hosts, Plan, Role, Traffic};
 use quorate_types::crypto::Digest;
 use quorate_types::limits::MAX_VOTERS;
 use quorate_types::message::{BatchBuilder, Commit, PrePrepare, Prepare, Vote};
-use quorate_types::{Event, FaultModel, View};
+use quorate_types::{Event, FaultModel, Height, View};
 
 #[test]
 fn at_every_size_two_quorums_share_an_honest_member_and_the_honest_make_one() {
@@ -29,7 +29,7 @@ fn a_cluster_of_any_size_orders_writes() {
         let mut stage = Stage::planned(with_interval(Plan::calm(replicas), 2));
         stage.write(3);
         stage.settle();
-        assert_eq!((stage.status(replicas - 1).height, stage.status(0).stable_checkpoint), (3, 2));
+        assert_eq!((stage.status(replicas - 1).height, stage.status(0).stable_checkpoint), (Height(3), Height(2)));
     }
 }
 
@@ -39,7 +39,7 @@ fn five_replicas_split_two_and_two_commit_neither_batch() {
     stage.take_over(0);
     for side in [[1, 2], [3, 4]] {
         let batch = stage.fresh_batch(0);
-        let vote = stage.propose(0, &side, (View::FIRST, 1), &batch);
+        let vote = stage.propose(0, &side, (View::FIRST, Height(1)), &batch);
         stage.commit(0, &side, vote);
     }
     stage.run(MOMENT);
@@ -60,7 +60,7 @@ fn one_member_voting_three_times_counts_once() {
         stage.commit(6, &[1], vote);
     }
     stage.run(MOMENT);
-    assert!(stage.commits_by(1).is_empty() && stage.status(1).height == 0);
+    assert!(stage.commits_by(1).is_empty() && stage.status(1).height == Height::ZERO);
     assert_eq!(stage.status(1).dropped.stale, 8);
     stage.heal();
     stage.settle();
@@ -86,13 +86,13 @@ fn a_batch_proposed_at_another_slot_to_one_replica_never_runs_there() {
     let mut stage = Stage::new(4);
     stage.take_over(0);
     let (x, y) = (stage.fresh_batch(0), stage.fresh_batch(0));
-    let first = stage.propose(0, &[1, 2], (View::FIRST, 1), &x);
-    let misplaced = stage.propose(0, &[3], (View::FIRST, 2), &x);
-    let second = stage.propose(0, &[1, 2, 3], (View::FIRST, 2), &y);
+    let first = stage.propose(0, &[1, 2], (View::FIRST, Height(1)), &x);
+    let misplaced = stage.propose(0, &[3], (View::FIRST, Height(2)), &x);
+    let second = stage.propose(0, &[1, 2, 3], (View::FIRST, Height(2)), &y);
     [first, second].into_iter().for_each(|vote| stage.commit(0, &[1, 2, 3], vote));
     stage.commit(0, &[3], misplaced);
     stage.run(T);
-    assert_eq!((stage.executed(3, 1), stage.executed(3, 2)), (Some(x.digest()), Some(y.digest())));
+    assert_eq!((stage.executed(3, Height(1)), stage.executed(3, Height(2))), (Some(x.digest()), Some(y.digest())));
     assert!(stage.noted(3, |event| *event == Event::Accused { culprit: 0 }));
 }
 
@@ -117,7 +117,7 @@ fn a_vote_for_a_neighbouring_view_slot_or_digest_does_not_count() {
         stage.prepare(3, &[1, 2], vote);
         stage.commit(3, &[1, 2], vote);
         stage.run(MOMENT);
-        assert_eq!(stage.status(2).height, if number < near_misses.len() { 1 } else { 2 }, "{vote:?}");
+        assert_eq!(stage.status(2).height, Height(if number < near_misses.len() { 1 } else { 2 }), "{vote:?}");
     }
 }
 
@@ -127,18 +127,18 @@ fn a_backup_prepares_only_a_sound_timely_proposal_from_the_primary_within_its_wi
     stage.take_over(0);
     stage.take_over(2);
     let (x, y, from_backup) = (stage.fresh_batch(0), stage.fresh_batch(0), stage.fresh_batch(2));
-    let vote = Vote { view: View::FIRST, slot: 1, digest: x.digest() };
+    let vote = Vote { view: View::FIRST, slot: Height(1), digest: x.digest() };
     stage.say(0, &[1], Message::PrePrepare(stage.sign(0, PrePrepare(vote)), y));
-    stage.propose(2, &[1], (View::FIRST, 1), &from_backup);
-    stage.propose(2, &[1], (View(2), 1), &from_backup);
-    stage.propose(0, &[1], (View::FIRST, 0), &x);
-    stage.propose(0, &[1], (View::FIRST, stage.world.members.window() + 1), &x);
+    stage.propose(2, &[1], (View::FIRST, Height(1)), &from_backup);
+    stage.propose(2, &[1], (View(2), Height(1)), &from_backup);
+    stage.propose(0, &[1], (View::FIRST, Height::ZERO), &x);
+    stage.propose(0, &[1], (View::FIRST, Height(stage.world.members.window() + 1)), &x);
     for time in [START_TIME - 31_000, START_TIME + 31_000] {
-        stage.propose(0, &[1], (View::FIRST, 1), &BatchBuilder::default().build(0, time));
+        stage.propose(0, &[1], (View::FIRST, Height(1)), &BatchBuilder::default().build(0, time));
     }
     stage.run(MOMENT);
     assert_eq!((stage.prepares_by(1), stage.status(1).dropped.forged), (vec![], 2));
-    stage.propose(0, &[1], (View::FIRST, 1), &x);
+    stage.propose(0, &[1], (View::FIRST, Height(1)), &x);
     stage.run(MOMENT);
     assert_eq!(stage.prepares_by(1)[0], vote);
 }
@@ -148,7 +148,7 @@ fn a_wrong_vote_that_comes_first_stays_out_of_the_certificate() {
     let mut stage = Stage::new(4);
     stage.take_over(3);
     for slot in 1..=5 {
-        let wrong = Vote { view: View::FIRST, slot, digest: Digest::default() };
+        let wrong = Vote { view: View::FIRST, slot: Height(slot), digest: Digest::default() };
         stage.prepare(3, &[0, 1, 2], wrong);
         stage.say(3, &[0, 1, 2], Message::Commit(stage.sign(3, Commit(wrong))));
     }
@@ -197,7 +197,7 @@ fn a_backup_that_is_a_checkpoint_behind_does_not_depose_the_primary() {
 fn a_flood_of_future_messages_fills_no_table_and_displaces_nothing() {
     let mut stage = Stage::planned(with_interval(with_liar(4, 3, Kind::Flood), 2));
     for slot in 1..2000 {
-        stage.commit(3, &[1], Vote { view: View(slot), slot, digest: Digest::default() });
+        stage.commit(3, &[1], Vote { view: View(slot), slot: Height(slot), digest: Digest::default() });
     }
     for _ in 0..10 {
         stage.run(T / 2);
@@ -212,5 +212,8 @@ fn an_idle_cluster_makes_no_block_and_keeps_its_primary() {
     let mut stage = Stage::new(4);
     stage.write(1);
     stage.run(60 * T);
-    assert_eq!((stage.status(2).height, stage.status(2).stable_checkpoint, stage.view(2)), (1, 1, Some(View(0))));
+    assert_eq!(
+        (stage.status(2).height, stage.status(2).stable_checkpoint, stage.view(2)),
+        (Height(1), Height(1), Some(View(0)))
+    );
 }

@@ -9,7 +9,7 @@ use quorate_sim::{Fault, Hosts, Plan, Traffic};
 use quorate_types::limits::MAX_VOTERS;
 use quorate_types::membership::Mode;
 use quorate_types::message::{Batch, Outcome};
-use quorate_types::{Epoch, Event, Resignation, View};
+use quorate_types::{Epoch, Event, Height, Resignation, Timestamp, View};
 
 #[test]
 fn any_two_majorities_meet_and_one_survives_every_tolerated_crash() {
@@ -46,18 +46,18 @@ fn an_acceptor_that_missed_the_prepare_still_refuses_an_older_ballot_even_after_
         let mut stage = Stage::planned(plan);
         [0, 1].into_iter().for_each(|host| stage.take_over(host));
         let (x, y) = (stage.fresh_batch(0), stage.fresh_batch(1));
-        stage.say_paxos(1, &[2], Message::Accept { ballot: View(100), slot: 1, batch: y.clone() });
+        stage.say_paxos(1, &[2], Message::Accept { ballot: View(100), slot: Height(1), batch: y.clone() });
         stage.run(MOMENT);
         if restart {
             stage.restart(2);
         }
-        stage.say_paxos(0, &[2], Message::Accept { ballot: View(3), slot: 1, batch: x });
+        stage.say_paxos(0, &[2], Message::Accept { ballot: View(3), slot: Height(1), batch: x });
         stage.run(T);
         stage.say_paxos(0, &[2], Message::Prepare(View(102)));
         stage.run(MOMENT);
         let sent = stage.paxos_sent();
         assert!(sent.iter().any(|sent| matches!(sent, (2, Message::Refused { promised: View(100) }))));
-        let recovered = [(1, Proposal { ballot: View(100), value: y.digest() })];
+        let recovered = [(Height(1), Proposal { ballot: View(100), value: y.digest() })];
         assert!(
             sent.iter().any(|sent| matches!(sent, (2, Message::Promise(promise)) if promise.accepted == recovered))
         );
@@ -85,11 +85,14 @@ fn a_new_leader_keeps_what_was_accepted_fetches_its_batch_and_fills_the_gap() {
     let mut stage = Stage::planned(under_paxos(3));
     stage.take_over(0);
     let x = stage.fresh_batch(0);
-    stage.say_paxos(0, &[2], Message::Accept { ballot: View(3), slot: 2, batch: x.clone() });
+    stage.say_paxos(0, &[2], Message::Accept { ballot: View(3), slot: Height(2), batch: x.clone() });
     stage.say_paxos(0, &[1, 2], Message::Resigned { ballot: View(3), why: Resignation::HandOver, successor: Some(1) });
-    stage.within(T, |world| world.hosts[2].status().unwrap().height == 2);
-    assert_eq!((stage.executed(1, 1), stage.executed(1, 2)), (Some(Batch::null().digest()), Some(x.digest())));
-    assert!(stage.noted(1, |event| *event == Event::BodyRecovered { slot: 2 }));
+    stage.within(T, |world| world.hosts[2].status().unwrap().height == Height(2));
+    assert_eq!(
+        (stage.executed(1, Height(1)), stage.executed(1, Height(2))),
+        (Some(Batch::null().digest()), Some(x.digest()))
+    );
+    assert!(stage.noted(1, |event| *event == Event::BodyRecovered { slot: Height(2) }));
 }
 
 #[test]
@@ -104,7 +107,7 @@ fn a_leader_that_cannot_get_a_recovered_batch_gives_way_and_the_slot_is_filled()
     stage.block(|from, _, traffic| traffic == Traffic::CatchUp || (from == 4 && traffic == Traffic::ViewChange));
     stage.world.start(2);
     let leader = stage.leader_among(&[1, 2], 20 * T);
-    assert!(stage.noted(leader, |event| *event == Event::SlotCarried { slot: 1 }));
+    assert!(stage.noted(leader, |event| *event == Event::SlotCarried { slot: Height(1) }));
     stage.world.crash(4);
     stage.world.start(3);
     stage.within(30 * T, |world| world.users[0].is_finished());
@@ -159,11 +162,11 @@ fn neither_mode_takes_the_others_messages_or_proofs() {
     let mut stage = Stage::new(4);
     stage.take_over(0);
     let batch = stage.fresh_batch(0);
-    stage.say_paxos(0, &[1], Message::Decided(1, batch.digest()));
+    stage.say_paxos(0, &[1], Message::Decided(Height(1), batch.digest()));
     stage.world.send(
         0,
         &[1],
-        &PeerMessage::Blocks(vec![CertifiedBatch { slot: 1, batch, proof: Proof::Paxos(Epoch::FIRST) }]),
+        &PeerMessage::Blocks(vec![CertifiedBatch { slot: Height(1), batch, proof: Proof::Paxos(Epoch::FIRST) }]),
     );
     stage.run(MOMENT);
     assert_eq!(stage.status(1).dropped.forged, 2);
@@ -171,8 +174,12 @@ fn neither_mode_takes_the_others_messages_or_proofs() {
     let mut stage = Stage::planned(under_paxos(3));
     stage.take_over(0);
     stage.say(0, &[1], pbft::Message::Status(Default::default()));
-    let far = vec![(u64::MAX, Proposal { ballot: View(3), value: Default::default() })];
-    stage.say_paxos(0, &[1], Message::Promise(Promises { ballot: View(4), decided: 0, accepted: far, clock: 0 }));
+    let far = vec![(Height::MAX, Proposal { ballot: View(3), value: Default::default() })];
+    stage.say_paxos(
+        0,
+        &[1],
+        Message::Promise(Promises { ballot: View(4), decided: Height::ZERO, accepted: far, clock: Timestamp::ZERO }),
+    );
     stage.say_paxos(0, &[1], Message::Prepare(View::MAX));
     stage.run(MOMENT);
     assert_eq!(stage.status(1).dropped.forged, 3);

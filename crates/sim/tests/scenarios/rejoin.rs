@@ -4,7 +4,7 @@ use quorate_consensus::pbft::Message;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, serves_as, under_paxos};
 use quorate_sim::{Plan, Traffic};
 use quorate_types::message::{Hindrance, Outcome};
-use quorate_types::{Duty, Epoch, Event, View};
+use quorate_types::{Duty, Epoch, Event, Height, View};
 
 #[test]
 fn a_wiped_acceptor_makes_no_majority_that_could_replace_what_it_had_accepted() {
@@ -13,7 +13,7 @@ fn a_wiped_acceptor_makes_no_majority_that_could_replace_what_it_had_accepted() 
         stage.leader_among(&[0], 5 * T);
         stage.world.crash(1);
         stage.write(1);
-        let kept = stage.executed(0, 1);
+        let kept = stage.executed(0, Height(1));
         stage.world.crash(0);
         stage.world.wipe(2, restored);
         [1, 2].into_iter().for_each(|host| stage.world.start(host));
@@ -23,7 +23,7 @@ fn a_wiped_acceptor_makes_no_majority_that_could_replace_what_it_had_accepted() 
         assert_eq!((stage.status(2).duty, stage.status(2).hindrance), (Duty::Rejoining, Some(Hindrance::NoQuorum)));
         stage.world.start(0);
         stage.settle();
-        assert_eq!((stage.executed(1, 1), stage.world.members.epoch()), (kept, Epoch(1)));
+        assert_eq!((stage.executed(1, Height(1)), stage.world.members.epoch()), (kept, Epoch(1)));
     }
 }
 
@@ -32,19 +32,19 @@ fn a_wiped_backup_does_not_vote_for_a_rival_of_what_it_had_voted_for() {
     let mut stage = Stage::new(4);
     stage.take_over(0);
     let (x, y) = (stage.fresh_batch(0), stage.fresh_batch(0));
-    let vote = stage.propose(0, &[1, 2], (View::FIRST, 1), &x);
+    let vote = stage.propose(0, &[1, 2], (View::FIRST, Height(1)), &x);
     stage.commit(0, &[1], vote);
     stage.block(|from, to, _| from != 0 && (from == 3 || to == 3));
     stage.run(MOMENT);
-    assert_eq!(stage.executed(1, 1), Some(x.digest()));
+    assert_eq!(stage.executed(1, Height(1)), Some(x.digest()));
 
     stage.world.wipe(2, false);
     stage.isolate(1);
     stage.world.start(2);
-    let rival = stage.propose(0, &[2, 3], (View::FIRST, 1), &y);
+    let rival = stage.propose(0, &[2, 3], (View::FIRST, Height(1)), &y);
     stage.commit(0, &[2, 3], rival);
     stage.run(3 * T);
-    assert!(!stage.prepares_by(2).contains(&rival) && stage.executed(3, 1).is_none());
+    assert!(!stage.prepares_by(2).contains(&rival) && stage.executed(3, Height(1)).is_none());
 }
 
 #[test]

@@ -10,8 +10,8 @@ use quorate_sim::{Fault, Plan, World};
 use quorate_types::{Event, Height, HeightSet, codec};
 
 fn holds_all(world: &World, host: usize) -> bool {
-    let head = world.hosts[host].status().map_or(0, |status| status.height);
-    (1..=head).all(|height| world.hosts[host].disk.has_block(height))
+    let head = world.hosts[host].status().map_or(0, |status| status.height.0);
+    (1..=head).all(|height| world.hosts[host].disk.has_block(Height(height)))
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_snapshot_drops_no_block_and_the_gap_is_filled_past_a_liar() {
             stage.world.begin(0, Fault::WithheldBlocks { host });
             stage.world.start(host);
             stage.within(60 * T, |world| world.hosts[host].disk.first_block() > held + 1);
-            assert!((1..=held).all(|height| stage.world.hosts[host].disk.has_block(height)));
+            assert!((1..=held.0).all(|height| stage.world.hosts[host].disk.has_block(Height(height))));
             stage.world.end(0);
             stage.within(30 * T, |world| holds_all(world, host));
         }
@@ -64,19 +64,19 @@ proptest! {
 
     #[test]
     fn a_set_of_heights_behaves_as_a_set(steps in prop::collection::vec((any::<bool>(), 1..40u64, 0..6u64), 0..30)) {
-        let (mut set, mut model) = (HeightSet::default(), BTreeSet::<Height>::new());
+        let (mut set, mut model) = (HeightSet::default(), BTreeSet::<u64>::new());
         for (inserts, first, length) in steps {
             if inserts {
-                set.insert(first..=first + length - 1);
+                set.insert(Height(first)..=Height(first + length - 1));
                 model.extend(first..first + length);
             } else {
-                prop_assert_eq!(set.remove(first), model.remove(&first));
+                prop_assert_eq!(set.remove(Height(first)), model.remove(&first));
             }
-            prop_assert!(set.ranges().flatten().eq(model.iter().copied()) && set.count() == model.len() as u64);
-            prop_assert_eq!(Some(set.skip(first)), (first..).find(|height| !model.contains(height)));
+            prop_assert!(set.ranges().flat_map(|range| range.start().0..=range.end().0).eq(model.iter().copied()) && set.count() == model.len() as u64);
+            prop_assert_eq!(Some(set.skip(Height(first)).0), (first..).find(|height| !model.contains(height)));
             prop_assert_eq!(&codec::decode::<HeightSet>(&codec::encode(&set)).unwrap(), &set);
             let coarse = set.coarsened(2);
-            prop_assert!(coarse.ranges().count() <= 2 && model.iter().all(|&height| coarse.contains(height)));
+            prop_assert!(coarse.ranges().count() <= 2 && model.iter().all(|&height| coarse.contains(Height(height))));
         }
     }
 }

@@ -12,7 +12,7 @@ use quorate_types::message::{
     Operations, Permit, Query, QueryError, QueryRequest, Refusal, Rejection, Request, Rights, SystemOp, ToReplica,
 };
 use quorate_types::testing::key;
-use quorate_types::{View, codec};
+use quorate_types::{Height, View, codec};
 
 const LISTED: usize = 1;
 const NEW: usize = 9;
@@ -141,7 +141,8 @@ fn a_key_without_the_blocks_gets_only_its_own_receipts_and_outcomes() {
     stage.world.submit(ADMIN, other.clone());
     stage.world.submit(LISTED, own.clone());
     stage.settle();
-    let queries = [Query::Blocks { from: 1, anchor: 1 }, Query::Request(other.id()), Query::Request(own.id())];
+    let queries =
+        [Query::Blocks { from: Height(1), anchor: Height(1) }, Query::Request(other.id()), Query::Request(own.id())];
     assert_eq!(queries.clone().map(|query| query_error(&mut stage, query)), [None; 3]);
     revoke(&mut stage, &[Permit::Blocks]);
     assert_eq!(

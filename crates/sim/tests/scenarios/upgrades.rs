@@ -10,7 +10,7 @@ use quorate_sim::{HostId, Plan};
 use quorate_types::limits::MAX_APPLICATIONS;
 use quorate_types::membership::Mode;
 use quorate_types::message::{BatchBuilder, Change, OpResult, Rejection};
-use quorate_types::{Epoch, Rulebook, Versions};
+use quorate_types::{Epoch, Height, Rulebook, Timestamp, Versions};
 
 const GREETER: u16 = 100;
 const ADDED: u16 = 101;
@@ -115,7 +115,7 @@ fn an_upgrade_that_no_replica_knows_stops_the_cluster_only_until_they_do() {
         stage.world.enact(upgrade());
         stage.run(5 * T);
         assert!(stage.world.hosts.iter().any(|host| host.halted.is_some()));
-        assert!((0..4).all(|host| stage.executed(host, 3).is_none()));
+        assert!((0..4).all(|host| stage.executed(host, Height(3)).is_none()));
         (0..4).for_each(|host| install(&mut stage, host, new()));
         assert_eq!(greet(&mut stage), (OpResult::Value(b"salut".into()), true));
         stage.settle();
@@ -126,8 +126,8 @@ fn an_upgrade_that_no_replica_knows_stops_the_cluster_only_until_they_do() {
 fn a_program_runs_no_block_under_rules_that_it_lacks() {
     let chain = Chain::founded(genesis(&Plan { applications: new(), ..Plan::calm(1) }), new());
     for (program, lacking) in [(old(), "version 2 of application 100"), (Applications::built_in(), "application 100")] {
-        let run =
-            Executor::new(chain.members.clone(), program).execute(&chain.state, &BatchBuilder::default().build(0, 0));
+        let run = Executor::new(chain.members.clone(), program)
+            .execute(&chain.state, &BatchBuilder::default().build(0, Timestamp::ZERO));
         assert!(run.err().unwrap().to_string().contains(lacking));
     }
 }

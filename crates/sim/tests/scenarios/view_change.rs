@@ -8,12 +8,12 @@ use quorate_sim::{Fault, HostId, Hosts, Plan, Traffic};
 use quorate_types::crypto::{Digest, Signed};
 use quorate_types::limits::MAX_VIEW;
 use quorate_types::message::{Batch, Outcome, PrePrepare, Vote};
-use quorate_types::{Event, Grievance, View};
+use quorate_types::{Event, Grievance, Height, View};
 
 use crate::certificates::Keys;
 
 fn vote(view: u64, slot: u64, batch: u8) -> Vote {
-    Vote { view: View(view), slot, digest: Digest([batch; 32]) }
+    Vote { view: View(view), slot: Height(slot), digest: Digest([batch; 32]) }
 }
 
 fn view_change_of(stage: &Stage, host: HostId) -> Signed<ViewChange> {
@@ -27,25 +27,25 @@ fn view_change_of(stage: &Stage, host: HostId) -> Signed<ViewChange> {
 fn the_plan_starts_at_the_highest_checkpoint_takes_the_latest_certificate_and_fills_gaps() {
     let keys = Keys::four();
     let mut changes = [
-        keys.view_change(0, View(3), 0, &[vote(0, 2, 1), vote(0, 5, 2), vote(2, 7, 5)]),
-        keys.view_change(1, View(3), 4, &[vote(1, 5, 3)]),
-        keys.view_change(2, View(3), 2, &[vote(0, 4, 9), vote(1, 7, 4)]),
+        keys.view_change(0, View(3), Height::ZERO, &[vote(0, 2, 1), vote(0, 5, 2), vote(2, 7, 5)]),
+        keys.view_change(1, View(3), Height(4), &[vote(1, 5, 3)]),
+        keys.view_change(2, View(3), Height(2), &[vote(0, 4, 9), vote(1, 7, 4)]),
     ];
     for _ in 0..3 {
         let plan = pbft::NewViewSelection::of(&keys.0, View(3), &changes);
         assert_eq!(
             plan.votes,
-            [vote(3, 5, 3), Vote { view: View(3), slot: 6, digest: Batch::null().digest() }, vote(3, 7, 5)]
+            [vote(3, 5, 3), Vote { view: View(3), slot: Height(6), digest: Batch::null().digest() }, vote(3, 7, 5)]
         );
-        assert_eq!((plan.end(), plan.stable.unwrap().body.height), (7, 4));
+        assert_eq!((plan.end(), plan.stable.unwrap().body.height), (Height(7), Height(4)));
         changes.rotate_left(1);
     }
     let all_below = pbft::NewViewSelection::of(
         &keys.0,
         View(3),
-        &[keys.view_change(0, View(3), 0, &[vote(0, 2, 1)]), keys.view_change(1, View(3), 4, &[])],
+        &[keys.view_change(0, View(3), Height::ZERO, &[vote(0, 2, 1)]), keys.view_change(1, View(3), Height(4), &[])],
     );
-    assert_eq!((all_below.end(), all_below.votes), (4, vec![]));
+    assert_eq!((all_below.end(), all_below.votes), (Height(4), vec![]));
 }
 
 #[test]
@@ -105,11 +105,11 @@ fn a_new_view_that_replaces_drops_or_mislabels_a_decided_batch_is_rejected() {
         stage.world.crash(0);
         let x = stage.fresh_batch(0);
         let keys = Keys::four();
-        let decided = Vote { view: View::FIRST, slot: 2, digest: x.digest() };
+        let decided = Vote { view: View::FIRST, slot: Height(2), digest: x.digest() };
         // Replica 0 proposes slot 2 and never slot 1. Only replica 2 sees a quorum of COMMITs.
         stage.corrupt(0);
         stage.block(|_, to, traffic| traffic == Traffic::Commit && to != 2);
-        stage.propose(0, &[2, 3], (View::FIRST, 2), &x);
+        stage.propose(0, &[2, 3], (View::FIRST, Height(2)), &x);
         stage.commit(0, &[2], decided);
         stage.run(MOMENT);
         stage.world.start(0);
@@ -131,7 +131,7 @@ fn a_new_view_that_replaces_drops_or_mislabels_a_decided_batch_is_rejected() {
             assert!(stage.prepares_by(host).iter().all(|vote| vote.view != View(1)));
             assert_eq!(stage.view(host), Some(View(2)));
             assert_eq!(
-                (stage.executed(host, 1), stage.executed(host, 2)),
+                (stage.executed(host, Height(1)), stage.executed(host, Height(2))),
                 (Some(Batch::null().digest()), Some(x.digest()))
             );
         }
@@ -148,7 +148,7 @@ fn a_new_primary_cannot_propose_into_a_slot_that_its_new_view_settled() {
     stage.take_over(1);
     let y = stage.fresh_batch(1);
     for slot in 1..=3 {
-        stage.propose(1, &[0, 2, 3], (View(1), slot), &y);
+        stage.propose(1, &[0, 2, 3], (View(1), Height(slot)), &y);
     }
     stage.run(MOMENT);
     assert!([0, 2, 3].iter().all(|&host| stage.prepares_by(host).iter().all(|vote| vote.digest != y.digest())));
@@ -157,12 +157,15 @@ fn a_new_primary_cannot_propose_into_a_slot_that_its_new_view_settled() {
 #[test]
 fn one_forged_view_change_does_not_spoil_the_good_ones() {
     let keys = Keys::four();
-    let mut false_certificate = keys.view_change(3, View(1), 0, &[vote(0, 1, 9)]).body;
+    let mut false_certificate = keys.view_change(3, View(1), Height::ZERO, &[vote(0, 1, 9)]).body;
     let own = keys.sign(3, quorate_types::message::Prepare(vote(0, 1, 9))).signature;
     false_certificate.prepared[0].prepares.signatures.values_mut().for_each(|signature| *signature = own);
-    let false_checkpoint =
-        ViewChange { view: View(1), stable: Some(keys.certificate([3], keys.stable(64).body)), prepared: vec![] };
-    let beyond_window = keys.view_change(3, View(1), 0, &[vote(0, 1000, 9)]).body;
+    let false_checkpoint = ViewChange {
+        view: View(1),
+        stable: Some(keys.certificate([3], keys.stable(Height(64)).body)),
+        prepared: vec![],
+    };
+    let beyond_window = keys.view_change(3, View(1), Height::ZERO, &[vote(0, 1000, 9)]).body;
     for forged in [false_certificate, false_checkpoint, beyond_window] {
         let mut stage = Stage::new(4);
         stage.take_over(3);
@@ -174,7 +177,10 @@ fn one_forged_view_change_does_not_spoil_the_good_ones() {
         stage.heal();
         stage.complain(&[2, 3], View::FIRST);
         stage.run(MOMENT);
-        assert_eq!((stage.status(1).dropped.forged, stage.view(2), stage.executed(2, 1)), (1, Some(View(1)), Some(x)));
+        assert_eq!(
+            (stage.status(1).dropped.forged, stage.view(2), stage.executed(2, Height(1))),
+            (1, Some(View(1)), Some(x))
+        );
     }
 }
 
@@ -195,7 +201,7 @@ fn replicas_that_prepared_different_batches_all_follow_the_later_one() {
     stage.complain(&[1, 2], View(1));
     stage.run(T);
     assert!(stage.prepares_by(3).contains(&Vote { view: View(2), ..y }));
-    assert_eq!(stage.executed(3, 1), Some(y.digest));
+    assert_eq!(stage.executed(3, Height(1)), Some(y.digest));
 }
 
 #[test]
@@ -210,7 +216,7 @@ fn commit_complaint_catch_up_and_new_view_in_any_order_execute_a_slot_once() {
         stage.complain(&[1, 3], View::FIRST);
         // Long enough for replica 2 to ask for the block.
         stage.run(4 * T / 10);
-        let block = stage.world.hosts[1].disk.block(1).unwrap().unwrap();
+        let block = stage.world.hosts[1].disk.block(Height(1)).unwrap().unwrap();
         let new_view = stage.all_sent().into_iter().find(|message| Traffic::of(message) == Traffic::NewView).unwrap();
         stage.heal();
         for event in order {
@@ -229,8 +235,8 @@ fn commit_complaint_catch_up_and_new_view_in_any_order_execute_a_slot_once() {
         }
         stage.run(MOMENT);
         assert_eq!(
-            (stage.status(2).height, stage.executed(2, 1), stage.view(2)),
-            (1, Some(block.batch.digest()), Some(View(1)))
+            (stage.status(2).height, stage.executed(2, Height(1)), stage.view(2)),
+            (Height(1), Some(block.batch.digest()), Some(View(1)))
         );
     }
 }
@@ -259,7 +265,7 @@ fn a_request_finishes_after_any_kind_of_message_was_lost_with_nothing_more_sent(
     stage.world.begin(0, Fault::Cut { from: Hosts::of([4]), to: Hosts::ALL, traffic: None });
     stage.run(3 * T);
     stage.heal();
-    stage.within(T, |world| world.hosts.iter().all(|host| host.status().unwrap().height == 1));
+    stage.within(T, |world| world.hosts.iter().all(|host| host.status().unwrap().height == Height(1)));
 
     for lost in [Traffic::Complaint, Traffic::ViewChange, Traffic::NewView] {
         let mut stage = Stage::new(4);
@@ -317,7 +323,7 @@ fn a_full_window_changes_view_by_digest_even_if_the_new_primary_lacks_the_batche
     stage.run(T);
     assert_eq!(view_change_of(&stage, 2).body.prepared.len(), 8);
     assert!(stage.noted(1, |event| matches!(event, Event::BodyRecovered { .. })));
-    assert!(stage.view(1) == Some(View(1)) && stage.status(1).height >= 8);
+    assert!(stage.view(1) == Some(View(1)) && stage.status(1).height >= Height(8));
 }
 
 #[test]
@@ -329,10 +335,10 @@ fn replicas_at_three_different_checkpoints_all_start_from_the_highest() {
     stage.block(|_, to, traffic| traffic == Traffic::Checkpoint && to >= 2);
     stage.write(2);
     stage.run(MOMENT);
-    assert_eq!([1, 2, 3].map(|host| stage.status(host).stable_checkpoint), [4, 2, 0]);
+    assert_eq!([1, 2, 3].map(|host| stage.status(host).stable_checkpoint), [4, 2, 0].map(Height));
     stage.world.crash(0);
     stage.write(1);
-    assert_eq!([1, 2, 3].map(|host| stage.status(host).stable_checkpoint), [4, 4, 4]);
+    assert_eq!([1, 2, 3].map(|host| stage.status(host).stable_checkpoint), [Height(4); 3]);
 }
 
 #[test]
@@ -370,7 +376,7 @@ fn a_primary_that_censors_one_client_is_replaced_while_it_serves_the_rest() {
     stage.run(MOMENT);
     stage.world.users[1].quota = 1000;
     stage.outcome(censored, 2 * T);
-    assert!(stage.view(2) == Some(View(1)) && stage.status(2).height > 3);
+    assert!(stage.view(2) == Some(View(1)) && stage.status(2).height > Height(3));
 }
 
 #[test]
@@ -380,7 +386,7 @@ fn a_primary_cannot_censor_by_keeping_the_backups_busy() {
     stage.block(|_, to, traffic| to == 0 && traffic != Traffic::Heartbeat);
     stage.world.begin(0, Fault::Cut { from: Hosts::of([4]), to: Hosts::of([0]), traffic: None });
     (1..4).for_each(|host| stage.world.begin(host, Fault::SlowDisk { host, up_to: 100 }));
-    let mut slot = 0;
+    let mut slot = Height::ZERO;
     let mut keep_busy = |stage: &mut Stage| {
         while slot < stage.status(1).height + 100 {
             slot += 1;

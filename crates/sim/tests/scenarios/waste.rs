@@ -10,7 +10,7 @@ use quorate_sim::world::START_TIME;
 use quorate_sim::{Fault, Hosts, Plan};
 use quorate_types::limits::{KIB, MIB};
 use quorate_types::message::{OpResult, Operations, Outcome, Permit, Refusal, Request, RequestId, SystemOp, ToReplica};
-use quorate_types::{Event, Grievance, Millis, View, codec};
+use quorate_types::{Event, Grievance, Height, Millis, View, codec};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -59,7 +59,7 @@ fn bytes_in_blocks(stage: &Stage) -> usize {
     let size = |height| {
         disk.block(height).unwrap().unwrap().batch.size() + codec::encoded_len(&disk.outcomes(height).unwrap())
     };
-    (1..=stage.status(2).height).map(size).sum()
+    Height(1).through(stage.status(2).height).map(size).sum()
 }
 
 /// One after another, with `between` before each.
@@ -88,9 +88,9 @@ fn a_costly_client_gets_a_few_blocks_a_second_beside_others_and_deposes_nobody()
         writes_in(&mut stage, 5 * T, |stage| attack(stage, to, 60_000, 1, &compare_large_value(5)));
         let disk = &stage.world.hosts[2].disk;
         let is_costly = |&height: &u64| {
-            disk.block(height).unwrap().unwrap().batch.requests().iter().any(|it| it.operations().count() == 5)
+            disk.block(Height(height)).unwrap().unwrap().batch.requests().iter().any(|it| it.operations().count() == 5)
         };
-        let costly = (1..=stage.status(2).height).filter(is_costly).count();
+        let costly = (1..=stage.status(2).height.0).filter(is_costly).count();
         assert!((9..=40).contains(&costly) && complaints(&stage).is_empty(), "{costly}, {:?}", complaints(&stage));
     }
 }
@@ -132,7 +132,7 @@ fn requests_that_were_in_flight_at_a_revocation_depose_nobody() {
             .iter()
             .any(|it| matches!(it, OpResult::Rejected(_)))
     };
-    assert!((1..=stage.status(2).height).filter(|&height| denied(height)).count() > 64);
+    assert!((1..=stage.status(2).height.0).filter(|&height| denied(Height(height))).count() > 64);
     assert_eq!(complaints(&stage), []);
 }
 

@@ -8,13 +8,13 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 use sha2::{Digest, Sha512};
 
-use crate::codec;
 use crate::crypto::merkle::{self, Frontier, Tree};
 use crate::crypto::zip215::{self, Equation, Key};
 use crate::crypto::{PublicKey, SecretKey, Verifier};
 use crate::membership::Membership;
 use crate::message::{BatchBuilder, Operations, Request};
 use crate::testing::{genesis, key};
+use crate::{Timestamp, codec};
 
 const MESSAGE: &[u8] = b"message";
 
@@ -57,7 +57,8 @@ fn single_and_batch_checks_agree_with_an_independent_zip215_verifier_on_every_ru
 #[test]
 fn a_forged_request_costs_its_sender_its_batch_and_nobody_else_anything() {
     let members = Membership::new(genesis(4)).unwrap();
-    let sign = |nonce| Request::sign(members.cluster(), &key("client", 0), [nonce; 16], 1, Operations::default());
+    let sign =
+        |nonce| Request::sign(members.cluster(), &key("client", 0), [nonce; 16], Timestamp(1), Operations::default());
     let mut requests: Vec<_> = (0..5).map(sign).collect();
     let mut bytes = codec::encode(&requests[2]);
     bytes[70] ^= 1;
@@ -69,14 +70,15 @@ fn a_forged_request_costs_its_sender_its_batch_and_nobody_else_anything() {
 #[test]
 fn a_batch_in_pieces_hides_no_forgery_and_only_true_signatures_are_remembered() {
     let members = Membership::new(genesis(4)).unwrap();
-    let sign = |nonce| Request::sign(members.cluster(), &key("client", 0), [nonce; 16], 1, Operations::default());
+    let sign =
+        |nonce| Request::sign(members.cluster(), &key("client", 0), [nonce; 16], Timestamp(1), Operations::default());
     let (requests, mut verifier) =
         (Vec::from_iter((0..200).map(sign)), Verifier::new([3; 32]).helped_by(HashSet::new()));
     verifier.most_pieces = 3;
     let mut passes = |requests: &[Request]| {
         let (mut builder, before) = (BatchBuilder::default(), verifier.checked());
         assert!(requests.iter().all(|request| builder.add(request)));
-        (verifier.verify(&members, builder.build(0, 0)).is_ok(), verifier.checked() - before)
+        (verifier.verify(&members, builder.build(0, Timestamp::ZERO)).is_ok(), verifier.checked() - before)
     };
     let forged_at = |place: usize| {
         let mut requests = requests.clone();

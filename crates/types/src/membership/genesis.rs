@@ -90,7 +90,7 @@ pub enum ClientPolicy {
 /// Settings that change votes or results, and so cannot be left to each node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, serde::Serialize, serde::Deserialize)]
 pub struct Rules {
-    pub checkpoint_interval: Height,
+    pub checkpoint_interval: u64,
     /// How far a proposal's time may be from a backup's clock.
     pub clock_bound: Millis,
     /// How far ahead of block time a request may expire.
@@ -180,7 +180,7 @@ impl fmt::Display for Rules {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RulesError {
     #[error("checkpoint_interval is from 1 to 1024, not {0}")]
-    CheckpointInterval(Height),
+    CheckpointInterval(u64),
     #[error("max_lifetime must be at least {0} s: four times clock_bound, and a minute")]
     Lifetime(u64),
     #[error("a lease of {} ms is too short for a lease_margin of {} ms: it must be at least twice that", .0.length, .0.margin)]

@@ -32,7 +32,7 @@ impl Membership {
         Ok(Self {
             cluster: Digest::of(Domain::Genesis, &genesis),
             epoch: Epoch::FIRST,
-            start: genesis.origin.map_or(0, |origin| origin.height),
+            start: genesis.origin.map_or(Height::ZERO, |origin| origin.height),
             faults: charter.mode.faults(charter.voters.len()),
             charter: Arc::new(charter),
             genesis: Arc::new(genesis),

@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::Request;
 use crate::crypto::{Claims, Digest, Domain, Invalid, Verifiable};
 use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, MAX_BATCH_REQUESTS};
-use crate::{Millis, ReplicaId, codec};
+use crate::{ReplicaId, Timestamp, codec};
 
 /// Collects requests up to the limits of one batch.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl BatchBuilder {
         true
     }
 
-    pub fn build(self, proposer: ReplicaId, time: Millis) -> Batch {
+    pub fn build(self, proposer: ReplicaId, time: Timestamp) -> Batch {
         // Signatures are covered too: whoever fetches a batch by digest gets the very bytes that were checked.
         let sealed: Vec<_> = self.requests.iter().map(|request| (request.id(), request.signature())).collect();
         let digest = Digest::of(Domain::Batch, codec::encode(&(proposer, time, sealed)).as_slice());
@@ -43,7 +43,7 @@ impl BatchBuilder {
 
 struct Inner {
     proposer: ReplicaId,
-    time: Millis,
+    time: Timestamp,
     requests: Vec<Request>,
     bytes: usize,
     digest: Digest,
@@ -56,7 +56,7 @@ pub struct Batch(Arc<Inner>);
 impl Batch {
     /// What a new view puts in a slot where nothing prepared. Everyone can make it, so it is never sent.
     pub fn null() -> Self {
-        BatchBuilder::default().build(0, 0)
+        BatchBuilder::default().build(0, Timestamp::ZERO)
     }
 
     pub fn digest(&self) -> Digest {
@@ -67,7 +67,7 @@ impl Batch {
         self.0.proposer
     }
 
-    pub fn time(&self) -> Millis {
+    pub fn time(&self) -> Timestamp {
         self.0.time
     }
 
@@ -95,7 +95,7 @@ impl BorshSerialize for Batch {
 
 impl BorshDeserialize for Batch {
     fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
-        let (proposer, time, count) = <(ReplicaId, Millis, u32)>::deserialize_reader(reader)?;
+        let (proposer, time, count) = <(ReplicaId, Timestamp, u32)>::deserialize_reader(reader)?;
         let mut builder = BatchBuilder::default();
         for _ in 0..count {
             if !builder.add(&Request::deserialize_reader(reader)?) {

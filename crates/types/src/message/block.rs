@@ -6,14 +6,14 @@ use super::{Rejection, RequestId};
 use crate::crypto::{Digest, Domain, Statement, merkle};
 use crate::limits::MAX_REQUEST_OPERATIONS;
 use crate::membership::Origin;
-use crate::{Epoch, Height, Millis, codec};
+use crate::{Epoch, Height, Timestamp, codec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Header {
     pub epoch: Epoch,
     pub height: Height,
     /// The date. It is less than the previous block's only when wrong clocks have been put right.
-    pub time: Millis,
+    pub time: Timestamp,
     pub batch: Digest,
     /// The number of requests, which is the number of leaves under `results`.
     pub requests: u32,
@@ -37,8 +37,8 @@ impl Header {
         let empty = merkle::Frontier::default().root();
         Self {
             epoch: Epoch::FIRST,
-            height: 0,
-            time: 0,
+            height: Height::ZERO,
+            time: Timestamp::ZERO,
             batch: cluster,
             requests: 0,
             results: empty,

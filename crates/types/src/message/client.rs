@@ -8,7 +8,7 @@ use super::{
 };
 use crate::crypto::{Claims, Digest, Invalid, Signature, Signed, Verifiable, merkle};
 use crate::limits::MAX_BATCH_REQUESTS;
-use crate::{Epoch, Millis, ReplicaId, Versions, View, WireVersion, codec};
+use crate::{Epoch, ReplicaId, Timestamp, Versions, View, WireVersion, codec};
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum ToReplica {
@@ -72,7 +72,7 @@ pub enum ToClient {
     Versions(Versions),
     Report(ReplicaReport),
     /// The cluster time, by which requests expire. It comes before any `Leader`.
-    Time(Millis),
+    Time(Timestamp),
     Retired(Retirement),
     Attested(Option<Signature>),
 }

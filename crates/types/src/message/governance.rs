@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::{AppId, Permit, Rejection};
 use crate::crypto::{Claim, Digest, Domain, PublicKey, SecretKey, Signature};
 use crate::membership::{Charter, Membership, Mode};
-use crate::{Addresses, Epoch, Height, Millis, ReplicaId, Versions};
+use crate::{Addresses, Epoch, Height, ReplicaId, Timestamp, Versions};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Change {
@@ -51,7 +51,7 @@ pub struct Proposal {
     pub cluster: Digest,
     pub serial: u64,
     /// The last date at which it can be enacted. Version 1 has none.
-    pub expiry: Option<Millis>,
+    pub expiry: Option<Timestamp>,
     pub change: Change,
 }
 
@@ -70,7 +70,7 @@ impl BorshDeserialize for Proposal {
     fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
         let (cluster, serial, tag) = <(Digest, u64, u8)>::deserialize_reader(reader)?;
         let (expiry, change) = match tag {
-            EXPIRY_TAG => (Some(Millis::deserialize_reader(reader)?), Change::deserialize_reader(reader)?),
+            EXPIRY_TAG => (Some(Timestamp::deserialize_reader(reader)?), Change::deserialize_reader(reader)?),
             _ => (None, Change::deserialize_variant(reader, tag)?),
         };
         Ok(Self { cluster, serial, expiry, change })
@@ -137,7 +137,7 @@ pub struct Rejoin {
     /// The first epoch that began after the nonce was drawn.
     pub votes_from: Epoch,
     /// The block time before which it cannot end another epoch.
-    pub rests_until: Millis,
+    pub rests_until: Timestamp,
 }
 
 impl Governance {

@@ -35,7 +35,7 @@ impl Query {
         match *self {
             Self::Head { at_least: height } | Self::Snapshot { at_least: height } | Self::Header(height) => height,
             Self::Blocks { from: height, anchor } | Self::Path { height, anchor } => height.max(anchor),
-            Self::Request(_) | Self::Chunk { .. } => 0,
+            Self::Request(_) | Self::Chunk { .. } => Height::ZERO,
         }
     }
 }

@@ -9,13 +9,13 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::crypto::{Claim, Claims, Digest, Domain, Invalid, PublicKey, SecretKey, Signature, Verifiable};
 use crate::limits::{MAX_OPERATION_BYTES, MAX_REQUEST_BYTES, MAX_REQUEST_OPERATIONS};
-use crate::{AppId, Height, Millis, codec};
+use crate::{AppId, Height, Timestamp, codec};
 
 /// Names one request for good. Its text form is 80 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
 pub struct RequestId {
     #[doc(hidden)]
-    pub expiry: Millis,
+    pub expiry: Timestamp,
     #[doc(hidden)]
     pub digest: Digest,
 }
@@ -56,7 +56,7 @@ impl FromStr for RequestId {
         let parse = || {
             let bytes = hex::decode(text.trim()).ok()?;
             let (expiry, digest) = bytes.split_first_chunk()?;
-            Some(Self { expiry: Millis::from_be_bytes(*expiry), digest: Digest(digest.try_into().ok()?) })
+            Some(Self { expiry: Timestamp::from_be_bytes(*expiry), digest: Digest(digest.try_into().ok()?) })
         };
         parse().ok_or(RequestIdError)
     }
@@ -157,7 +157,7 @@ pub struct Content {
     pub nonce: [u8; 16],
     /// The nonce is an idempotency key: of this client's requests with that nonce, only the first runs.
     pub idempotent: bool,
-    pub expiry: Millis,
+    pub expiry: Timestamp,
     pub operations: Operations,
 }
 
@@ -187,7 +187,7 @@ impl Request {
     /// The encoded size of a request with no operations.
     const OVERHEAD: usize = 32 + 32 + 16 + 1 + 8 + 4 + 64;
 
-    pub fn sign(cluster: Digest, key: &SecretKey, nonce: [u8; 16], expiry: Millis, operations: Operations) -> Self {
+    pub fn sign(cluster: Digest, key: &SecretKey, nonce: [u8; 16], expiry: Timestamp, operations: Operations) -> Self {
         Content { cluster, client: key.public(), nonce, idempotent: false, expiry, operations }.sign(key)
     }
 

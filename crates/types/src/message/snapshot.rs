@@ -35,7 +35,7 @@ impl Offer {
         let Self { certificate, header, history } = self;
         let certified = header.digest() == certificate.body.header && header.height == certificate.body.height;
         Invalid::unless(certified, "the header is not the certified one")?;
-        Invalid::unless(history.is_edge_of(header.height, header.history), "the history is not the header's")
+        Invalid::unless(history.is_edge_of(header.height.0, header.history), "the history is not the header's")
     }
 }
 

@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::Leadership;
 use crate::crypto::Digest;
-use crate::{Duty, Epoch, Height, HeightSet, Millis};
+use crate::{Duty, Epoch, Height, HeightSet, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct ReplicaStatus {
@@ -14,7 +14,7 @@ pub struct ReplicaStatus {
     pub duty: Duty,
     pub hindrance: Option<Hindrance>,
     /// By its wall clock.
-    pub time: Millis,
+    pub time: Timestamp,
     pub leadership: Leadership,
     pub height: Height,
     pub head: Digest,
@@ -52,7 +52,7 @@ pub struct ReplicaReport {
 
 impl From<ReplicaStatus> for ReplicaReport {
     fn from(status: ReplicaStatus) -> Self {
-        let missing = HeightSet::of(1..=status.first_block.saturating_sub(1));
+        let missing = HeightSet::of(Height(1)..=status.first_block.saturating_sub(1));
         Self { status, votes: status.duty == Duty::Voter, missing, disk_alarm: false }
     }
 }

@@ -8,7 +8,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use crate::crypto::merkle::Tree;
 use crate::crypto::{Claims, Invalid, PublicKey, Verifiable};
 use crate::message::{AppId, Batch, Header, OpResult, Outcome, Request, RequestId};
-use crate::{Height, Millis, codec};
+use crate::{Millis, codec};
 
 /// A batch of requests, and what running them gave.
 #[derive(Clone, Debug, BorshSerialize)]
@@ -52,13 +52,13 @@ impl<'a> Applied<'a> {
 
 impl Block {
     /// Its place in the chain. The first is 1.
-    pub fn height(&self) -> Height {
-        self.header.height
+    pub fn height(&self) -> u64 {
+        self.header.height.0
     }
 
     /// In milliseconds since the Unix epoch.
     pub fn time(&self) -> Millis {
-        self.header.time
+        self.header.time.0
     }
 
     /// What ran in this block, in order, refusals included. A retry that was ordered again is left out.
@@ -66,7 +66,7 @@ impl Block {
         let mut seen = BTreeSet::new();
         let first_run = move |(request, outcome): &(&Request, &Outcome)| {
             let key = request.idempotency().filter(|_| OpResult::took_the_key(outcome.results()));
-            matches!(outcome, Outcome::Ran { height, .. } if *height == self.height())
+            matches!(outcome, Outcome::Ran { height, .. } if *height == self.header.height)
                 && seen.insert(key.unwrap_or((request.id().digest, request.id().digest)))
         };
         self.answered().filter(first_run).flat_map(|(request, outcome)| Applied::all(request, outcome))
@@ -75,7 +75,7 @@ impl Block {
     /// The requests that may have got their results here. One with an idempotency key may be in an earlier block too.
     #[doc(hidden)]
     pub fn first_answers(&self) -> impl Iterator<Item = RequestId> {
-        let first = |(request, outcome): &(&Request, &Outcome)| matches!(outcome, Outcome::Ran { height, .. } if *height == self.height() || request.content().idempotent);
+        let first = |(request, outcome): &(&Request, &Outcome)| matches!(outcome, Outcome::Ran { height, .. } if *height == self.header.height || request.content().idempotent);
         self.answered().filter(first).map(|(request, _)| request.id())
     }
 
@@ -101,7 +101,7 @@ impl Block {
 
 impl Verifiable for &Block {
     fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
-        self.batch.requests().iter().try_for_each(|request| request.claims_in_block(self.height(), claims))
+        self.batch.requests().iter().try_for_each(|request| request.claims_in_block(self.header.height, claims))
     }
 }
 

@@ -23,7 +23,7 @@ impl Chain {
     }
 
     pub fn push(&mut self, block: &Block) -> Result<(), Invalid> {
-        let linked = block.height() < Height::MAX && self.history.is_edge_of(block.height(), block.header.history);
+        let linked = block.height() < u64::MAX && self.history.is_edge_of(block.height(), block.header.history);
         Invalid::unless(linked, "its header does not follow the ones before it")?;
         block.check_contents()?;
         self.history.push(block.header.leaf());
@@ -59,7 +59,7 @@ impl Run {
 
     /// Returns the header proof that proves every block, given a sound anchor.
     pub fn check(&self, from: Height, anchor: &Certificate<Header>) -> Result<HeaderProof, Invalid> {
-        Invalid::unless(self.blocks.first().map(Block::height) == Some(from), "it starts at another block")?;
+        Invalid::unless(self.blocks.first().map(Block::height) == Some(from.0), "it starts at another block")?;
         let (mut chain, header_proof) =
             (Chain::after(self.history.clone()), HeaderProof { anchor: anchor.clone(), path: self.path.clone() });
         self.blocks.iter().try_for_each(|block| chain.push(block))?;

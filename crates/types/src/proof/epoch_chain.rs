@@ -83,7 +83,7 @@ impl EpochChain {
             self.epoch_changes().map(|epoch_change| epoch_change.closing.body).find(|closing| closing.epoch >= epoch);
         let within = |end: Header| header.height < end.height || *header == end;
         // A cluster that carries on for another starts from that one's header, of any epoch.
-        let inherited = header.height > 0 && header.height == self.first.start();
+        let inherited = header.height > Height::ZERO && header.height == self.first.start();
         (header.epoch <= epoch || inherited) && end.is_none_or(within)
     }
 

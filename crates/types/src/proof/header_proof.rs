@@ -15,7 +15,7 @@ pub struct HeaderProof {
 impl HeaderProof {
     pub fn covers(&self, header: &Header) -> Result<(), Invalid> {
         let anchor = &self.anchor.body;
-        let root = || merkle::root_from_path(header.leaf(), header.height, anchor.height, &self.path);
+        let root = || merkle::root_from_path(header.leaf(), header.height.0, anchor.height.0, &self.path);
         let covered = (anchor == header && self.path.is_empty()) || root() == Some(anchor.history);
         Invalid::unless(covered, "the header is neither the signed one nor in its history")
     }

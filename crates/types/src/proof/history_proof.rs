@@ -26,7 +26,7 @@ impl HistoryProof {
     pub fn check(&self, anchor: &Certificate<Header>) -> Result<(), Invalid> {
         let mut history = self.history.clone();
         for (header, batch) in &self.blocks {
-            let linked = header.height <= anchor.body.height && history.is_edge_of(header.height, header.history);
+            let linked = header.height <= anchor.body.height && history.is_edge_of(header.height.0, header.history);
             Invalid::unless(linked && header.batch == batch.digest(), "a block does not follow the ones before it")?;
             history.push(header.leaf());
         }

@@ -41,17 +41,17 @@ impl Receipt {
     }
 
     /// The block in which the request ran.
-    pub fn height(&self) -> Height {
+    pub fn height(&self) -> u64 {
         match self.inclusion.answer.outcome {
-            Outcome::Ran { height, .. } => height,
-            _ => self.inclusion.header.height,
+            Outcome::Ran { height, .. } => height.0,
+            _ => self.inclusion.header.height.0,
         }
     }
 
     /// That of the block which answered: for a retry, a later one than it ran in.
     #[doc(hidden)]
     pub fn time(&self) -> Millis {
-        self.inclusion.header.time
+        self.inclusion.header.time.0
     }
 
     /// Every operation of the request, in order, refusals included.

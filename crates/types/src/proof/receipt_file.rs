@@ -10,7 +10,7 @@ use crate::document::{self, FORMAT, hexadecimal};
 use crate::message::{
     Answer, AppId, Content, EpochChangeProof, Header, OpResult, Operations, Outcome, Rejection, Request,
 };
-use crate::{Epoch, Height, Millis};
+use crate::{Epoch, Height, Timestamp};
 
 const KIND: &str = "receipt";
 
@@ -42,7 +42,7 @@ struct RequestFile {
     #[serde(with = "hexadecimal")]
     nonce: [u8; 16],
     idempotent: bool,
-    expiry: Millis,
+    expiry: Timestamp,
     operations: Vec<OperationFile>,
     #[serde(with = "hexadecimal")]
     signature: [u8; 64],
@@ -103,7 +103,7 @@ impl Receipt {
                 operations: content.operations.iter().map(operation).collect(),
                 signature: request.signature().0,
             },
-            ran_at: self.height(),
+            ran_at: Height(self.height()),
             results: answer.outcome.results().iter().map(ResultFile::from).collect(),
             index: answer.index,
             path: hexes(&answer.path),

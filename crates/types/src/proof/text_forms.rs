@@ -8,7 +8,7 @@ use crate::crypto::{Certificate, Digest, PublicKey, Signature};
 use crate::document::hexadecimal;
 use crate::membership::{Charter, Mode};
 use crate::message::{EpochChangeProof, Header};
-use crate::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions};
+use crate::{Address, Addresses, Epoch, Height, ReplicaId, Timestamp, Versions};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -19,7 +19,7 @@ pub struct Hex32(#[serde(with = "hexadecimal")] pub [u8; 32]);
 pub struct HeaderFile {
     epoch: Epoch,
     height: Height,
-    time: Millis,
+    time: Timestamp,
     batch: Hex32,
     requests: u32,
     results: Hex32,

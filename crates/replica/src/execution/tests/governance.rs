@@ -6,7 +6,7 @@ use quorate_types::crypto::{Digest, PublicKey};
 use quorate_types::membership::{Genesis, Mode};
 use quorate_types::message::{Approvals, Change, OpResult, Operations, Permit, Proposal, Request, SystemOp};
 use quorate_types::testing::{genesis, key};
-use quorate_types::{Address, Addresses, Epoch, codec};
+use quorate_types::{Address, Addresses, Epoch, Timestamp, codec};
 
 use crate::execution::testing::{ADMIN, Chain, code_of, public};
 
@@ -53,7 +53,7 @@ fn rejoin(chain: &mut Chain, member: usize, (after, nonce): (Option<u8>, u8)) ->
     let operations = Operations::one(SYSTEM, &codec::encode(&rejoin)).unwrap();
     let time = chain.executor.tip().header.time;
     let request = Request::sign(chain.members.cluster(), &key("replica", member), [nonce; 16], time + 1, operations);
-    chain.block(time, &request).results()[0].clone()
+    chain.block(time.0, &request).results()[0].clone()
 }
 
 #[track_caller]
@@ -200,7 +200,10 @@ fn a_proposal_is_enacted_only_within_thirty_days_before_its_expiry() {
     chain.wait(100 * DAY);
     let cases = [(None, "expired_proposal"), (Some(100 * DAY - 1), "expired_proposal"), (Some(131 * DAY), "invalid")];
     for (expiry, code) in cases.into_iter().chain([(Some(100 * DAY), "ok")]) {
-        let proposal = Proposal { expiry, ..propose(&chain, Change::Grant(public(NEW), vec![Permit::Blocks])) };
+        let proposal = Proposal {
+            expiry: expiry.map(Timestamp),
+            ..propose(&chain, Change::Grant(public(NEW), vec![Permit::Blocks]))
+        };
         let enact = SystemOp::Enact(proposal.clone(), approvals(&proposal, &ADMINS));
         assert_eq!(code_of(&chain.ask(ADMIN, SYSTEM, &enact)), code);
     }

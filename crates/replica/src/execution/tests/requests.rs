@@ -11,7 +11,7 @@ use quorate_types::message::{
     BatchBuilder, Content, Fate, OpResult, Operations, Outcome, Rejection, Request, SystemOp,
 };
 use quorate_types::testing::key;
-use quorate_types::{Millis, codec};
+use quorate_types::{Height, Millis, Timestamp, codec};
 
 use super::seeded;
 use crate::execution::testing::{ADMIN, Chain, code_of, value_of};
@@ -68,11 +68,11 @@ fn a_lookup_follows_a_request_from_pending_to_forgotten() {
     let mut chain = Chain::new();
     let [ran, missed] = [(); 2].map(|()| chain.request(5000, &[(quorate_app::log::ID, vec![1])]));
     assert_eq!(chain.fate(1000, &ran), Fate::MayStillRun);
-    assert!(matches!(chain.block(5000, &ran), Outcome::Ran { height: 2, .. }));
+    assert!(matches!(chain.block(5000, &ran), Outcome::Ran { height: Height(2), .. }));
     assert_eq!(chain.fate(5000, &missed), Fate::MayStillRun);
     assert_eq!(chain.fate(5001, &missed), Fate::NeverRuns);
     assert_eq!(chain.block(0, &missed), Outcome::Expired, "block time never goes back");
-    assert_eq!(chain.fate(5000 + HOUR, &ran), Fate::Ran { height: 2, results: vec![OpResult::Done] });
+    assert_eq!(chain.fate(5000 + HOUR, &ran), Fate::Ran { height: Height(2), results: vec![OpResult::Done] });
     assert_eq!(chain.fate(5001 + HOUR, &ran), Fate::TooOld);
     assert_eq!(chain.block(5001 + HOUR, &ran), Outcome::TooOld);
     chain.fate(3 * HOUR, &ran);
@@ -124,7 +124,7 @@ fn a_failed_read_fails_the_block_and_never_becomes_a_result() {
     let mut builder = BatchBuilder::default();
     assert!(builder.add(&chain.request(1000, &[])));
     chain.state.1 = true;
-    assert!(chain.executor.execute(&chain.state, &builder.build(0, 0)).is_err());
+    assert!(chain.executor.execute(&chain.state, &builder.build(0, Timestamp::ZERO)).is_err());
 }
 
 #[test]
