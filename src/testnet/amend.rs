@@ -11,15 +11,15 @@ use quorate_types::{Addresses, Duty, Epoch, ReplicaId, codec};
 
 use super::TestnetError;
 use super::fault::Seat;
+use super::folder::new_key;
 use super::ports::FRONT;
 use super::running::Testnet;
-use super::site::new_key;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Testnet {
     pub(super) async fn enact(&mut self, change: Change) -> Result<(), TestnetError> {
-        let (cluster, admin) = (&self.site.cluster, &self.site.admin);
+        let (cluster, admin) = (&self.folder.cluster, &self.folder.admin);
         let client = Client::new(cluster, admin.clone()).with_timeout(PATIENCE);
         let archive = Archive::new(cluster, admin).with_timeout(PATIENCE);
         let enacted = async {
@@ -39,25 +39,26 @@ impl Testnet {
             archive.reach(epoch).await
         };
         let later = enacted.await.map_err(|error| TestnetError::Other(format!("the change failed: {error}")))?;
-        self.site.pin(later)?;
+        self.folder.pin(later)?;
         self.publish();
         Ok(())
     }
 
     /// Gives the attacking client the allowance that a granted key would have.
     pub(super) async fn limit_attack_client(&self) -> Result<(), TestnetError> {
-        let (attack_client, admin) = (load_key(self.site.attack_key())?.public(), self.site.admin.clone());
+        let (attack_client, admin) = (load_key(self.folder.attack_key())?.public(), self.folder.admin.clone());
         let limit = Operation::set_allowance(attack_client, Some(DEFAULT_ALLOWANCE_MIB));
-        let set = Client::new(&self.site.cluster, admin).with_timeout(PATIENCE).run(limit).await;
+        let set = Client::new(&self.folder.cluster, admin).with_timeout(PATIENCE).run(limit).await;
         set.map(drop).map_err(|error| TestnetError::Other(format!("cannot set the attacker's allowance: {error}")))
     }
 
     pub(super) async fn add(&mut self, seat: Seat) -> Result<ReplicaId, TestnetError> {
         let (id, key) = (self.replicas, new_key());
-        let addresses = Addresses { peers: self.site.address(id, FRONT), clients: self.site.address(id, FRONT + 1) };
+        let addresses =
+            Addresses { peers: self.folder.address(id, FRONT), clients: self.folder.address(id, FRONT + 1) };
         self.enact(Change::AddLearner { id, key: key.public(), addresses }).await?;
         self.replicas += 1;
-        self.site.prepare_newcomer(id, &key)?;
+        self.folder.prepare_newcomer(id, &key)?;
         self.start(id)?;
         if seat == Seat::Voter {
             let follows =

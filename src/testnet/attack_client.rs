@@ -24,8 +24,8 @@ use rand_chacha::ChaCha8Rng;
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 
+use super::folder::{TestnetFolder, new_key};
 use super::ports::{FRONT, REAL};
-use super::site::{Site, new_key};
 use super::{TestnetError, name_of};
 
 const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
@@ -60,10 +60,10 @@ pub enum Attack {
 pub struct AttackClient(Child);
 
 impl AttackClient {
-    pub(super) fn start(program: &Path, attack: Attack, site: &Site) -> std::io::Result<Self> {
+    pub(super) fn start(program: &Path, attack: Attack, folder: &TestnetFolder) -> std::io::Result<Self> {
         let mut command = Command::new(program);
-        command.args(["testnet", "attack-client", &name_of(attack), "--cluster"]).arg(site.layout.cluster_file());
-        command.arg("--key").arg(site.attack_key()).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().map(Self)
+        command.args(["testnet", "attack-client", &name_of(attack), "--cluster"]).arg(folder.layout.cluster_file());
+        command.arg("--key").arg(folder.attack_key()).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().map(Self)
     }
 
     pub(super) fn pid(&self) -> u32 {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
+use super::folder::{Shape, TestnetFolder};
 use super::running::Testnet;
-use super::site::{Shape, Site};
 use super::{Fault, TestnetError};
 
 pub const SOCKET: &str = "control.sock";
@@ -44,7 +44,7 @@ pub async fn serve(program: &Path, mode: Mode, founders: ReplicaId, ready: impl 
     let (rules, view_timeout) = (Rules::for_voters(founders.into()), Duration::from_secs(1));
     let shape =
         Shape { mode, founders, room: founders, view_timeout, retain_blocks: RETAIN_BLOCKS, load_keys: 0, rules };
-    let mut testnet = Testnet::new(program, Site::create(Path::new("."), shape)?)?;
+    let mut testnet = Testnet::new(program, TestnetFolder::create(Path::new("."), shape)?)?;
     testnet.launch()?;
     testnet.until_up(PATIENCE).await?;
     ready();

@@ -14,9 +14,9 @@ use quorate_types::proof::EpochChain;
 use quorate_types::{Height, ReplicaId};
 
 use super::TestnetError;
+use super::folder::TestnetFolder;
 use super::recording_clients::Log;
 use super::report::{Fork, ForkSide};
-use super::site::Site;
 use crate::render::evidence::{Charge, Charges};
 use crate::store::{StateStore, VoteStore};
 
@@ -35,18 +35,23 @@ impl From<StoreError> for TestnetError {
 }
 
 /// `settled` if every probe had its answer, and every replica then caught up.
-pub fn examine(site: &Site, honest: &[ReplicaId], settled: bool, log: &mut Log) -> Result<Findings, TestnetError> {
+pub fn examine(
+    folder: &TestnetFolder,
+    honest: &[ReplicaId],
+    settled: bool,
+    log: &mut Log,
+) -> Result<Findings, TestnetError> {
     let (mut stores, mut records) = (Vec::new(), Vec::new());
     for &id in honest {
-        let (votes, its_records) = VoteStore::open(&site.data(id), site.owner(id))?;
-        let mut epoch_chain = site.cluster.epoch_chain().clone();
+        let (votes, its_records) = VoteStore::open(&folder.data(id), folder.owner(id))?;
+        let mut epoch_chain = folder.cluster.epoch_chain().clone();
         Record::extend_epoch_chain(&its_records, &mut epoch_chain);
         records.push((epoch_chain, its_records));
-        stores.push((id, votes, StateStore::open(&site.data(id), site.owner(id))?));
+        stores.push((id, votes, StateStore::open(&folder.data(id), folder.owner(id))?));
     }
     let mut disks = BTreeMap::new();
     for (id, votes, state) in &stores {
-        let mut executor = Executor::new(site.cluster.epoch_chain().first().clone(), Applications::built_in());
+        let mut executor = Executor::new(folder.cluster.epoch_chain().first().clone(), Applications::built_in());
         recover(&mut executor, disks.entry(*id).or_insert(state.disk(votes)?))?;
     }
     if let Some(disk) = disks.values().next() {

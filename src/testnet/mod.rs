@@ -8,6 +8,7 @@ pub mod attack_client;
 pub mod control;
 mod disks;
 mod fault;
+mod folder;
 mod links;
 mod local;
 mod monitor;
@@ -19,7 +20,6 @@ pub mod report;
 mod run;
 mod running;
 mod scenario;
-mod site;
 mod verdict;
 
 pub use fault::{Fault, Place};

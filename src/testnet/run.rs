@@ -9,12 +9,12 @@ use quorate_types::membership::{Mode, Rules};
 use quorate_types::{Duty, Height, ReplicaId};
 use tokio::task::JoinSet;
 
+use super::folder::{Shape, TestnetFolder};
 use super::links::{Condition, End, Impairment};
 use super::monitor::{Process, Seen};
 use super::recording_clients::Probes;
 use super::report::{self, Episode, Hardware, LeaderTerm, ProcessUse, Report, Run, Sample, Status, Usage};
 use super::running::Testnet;
-use super::site::{Shape, Site};
 use super::{Fault, Scenario, TestnetError, disks, verdict};
 use crate::loadgen::{self, Generator, Workload};
 
@@ -37,7 +37,7 @@ pub async fn run(
     let mut runs = Vec::new();
     for &mode in &scenario.modes {
         let data = tempfile::Builder::new().prefix("data-").tempdir_in(folder)?;
-        let mut testnet = Testnet::new(program, Site::create(data.path(), shape(scenario, mode))?)?;
+        let mut testnet = Testnet::new(program, TestnetFolder::create(data.path(), shape(scenario, mode))?)?;
         let run = Play { scenario, testnet: &mut testnet, episodes: Vec::new(), say }.play().await;
         for id in 0..testnet.replicas {
             let _ = std::fs::copy(testnet.processes.log_file(id), folder.join(format!("{mode}-{id}.log")));
@@ -85,13 +85,13 @@ impl Play<'_> {
     async fn play(mut self) -> Result<Run, TestnetError> {
         let (scenario, load) = (self.scenario, self.scenario.load);
         let early = self.start().await?;
-        let site = &self.testnet.site;
-        let probes = Probes::start(&site.cluster, &site.probes);
+        let folder = &self.testnet.folder;
+        let probes = Probes::start(&folder.cluster, &folder.probes);
         let clients = match load.workload {
             Workload::Transfer => {
-                loadgen::connect(&site.cluster, std::slice::from_ref(&site.admin), CALL_TIMEOUT, load).await
+                loadgen::connect(&folder.cluster, std::slice::from_ref(&folder.admin), CALL_TIMEOUT, load).await
             }
-            _ => Ok(loadgen::clients(&site.cluster, &site.load, CALL_TIMEOUT, load)),
+            _ => Ok(loadgen::clients(&folder.cluster, &folder.load, CALL_TIMEOUT, load)),
         };
         let clients =
             clients.map_err(|error| TestnetError::Other(format!("cannot open the load's accounts: {error}")))?;
@@ -112,7 +112,7 @@ impl Play<'_> {
         if scenario.load.workload != Workload::Transfer {
             log.conservation.close();
         }
-        let found = disks::examine(&testnet.site, &Vec::from_iter(testnet.honest_members()), settled, &mut log)?;
+        let found = disks::examine(&testnet.folder, &Vec::from_iter(testnet.honest_members()), settled, &mut log)?;
         if let Some(fork) = &found.fork {
             log.findings.insert(Property::Agreement, fork.to_string());
         }
@@ -125,8 +125,8 @@ impl Play<'_> {
         let leaders = terms(&testnet.monitor.seen(), started);
         let honest = processes.iter().filter(|process| !process.faulty);
         let mut run = Run {
-            mode: testnet.site.shape.mode,
-            replicas: testnet.site.shape.founders,
+            mode: testnet.folder.shape.mode,
+            replicas: testnet.folder.shape.founders,
             faulty: testnet.faulty.clone(),
             passed: false,
             verdicts: verdict::of_properties(&log, settled),
@@ -174,7 +174,7 @@ impl Play<'_> {
     async fn begin(&mut self, number: usize, started: Instant) -> Result<(), TestnetError> {
         let (fault, at_s) = (&self.scenario.events[number].fault, started.elapsed().as_secs_f64());
         let what = self.testnet.begin(number, fault).await?;
-        (self.say)(&format!("{} {at_s:6.1} s  {what}", self.testnet.site.shape.mode));
+        (self.say)(&format!("{} {at_s:6.1} s  {what}", self.testnet.folder.shape.mode));
         self.episodes.push((number, Episode { at_s, until_s: (!fault.lasts()).then_some(at_s), what }));
         Ok(())
     }

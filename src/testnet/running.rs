@@ -13,11 +13,11 @@ use rustix::process::Signal;
 
 use super::attack_client::{Attack, AttackClient};
 use super::fault::{Fault, LinkFault, Place, Who};
+use super::folder::TestnetFolder;
 use super::links::{Condition, End, Impairment};
 use super::monitor::{Monitor, Process, Seen, Subjects};
 use super::ports::REAL;
 use super::relay::Relay;
-use super::site::Site;
 use super::{LocalCluster, TestnetError, name_of};
 
 /// What is going on because of a fault.
@@ -37,7 +37,7 @@ pub struct Testnet {
     lasting: BTreeMap<usize, Lasting>,
     pub relay: Relay,
     pub monitor: Monitor,
-    pub site: Site,
+    pub folder: TestnetFolder,
     program: PathBuf,
     /// How many there have been.
     pub replicas: ReplicaId,
@@ -54,18 +54,18 @@ fn listed(ends: &BTreeSet<End>) -> String {
 
 impl Testnet {
     /// It starts no replica.
-    pub fn new(program: &Path, site: Site) -> Result<Self, TestnetError> {
+    pub fn new(program: &Path, folder: TestnetFolder) -> Result<Self, TestnetError> {
         Ok(Self {
-            processes: LocalCluster::new(program, site.layout.clone()),
-            twins: LocalCluster::new(program, site.twins.clone()),
+            processes: LocalCluster::new(program, folder.layout.clone()),
+            twins: LocalCluster::new(program, folder.twins.clone()),
             lasting: BTreeMap::new(),
-            relay: Relay::start(site.ports.base, site.shape.room)?,
-            monitor: Monitor::start(site.cluster.members().tag(), &site.monitor),
+            relay: Relay::start(folder.ports.base, folder.shape.room)?,
+            monitor: Monitor::start(folder.cluster.members().tag(), &folder.monitor),
             program: program.into(),
-            replicas: site.shape.founders,
+            replicas: folder.shape.founders,
             faulty: BTreeSet::new(),
             launched: false,
-            site,
+            folder,
         })
     }
 
@@ -131,7 +131,7 @@ impl Testnet {
     }
 
     pub fn honest_members(&self) -> impl Iterator<Item = ReplicaId> {
-        self.site.cluster.members().all().map(|(id, _)| id).filter(|id| !self.faulty.contains(id))
+        self.folder.cluster.members().all().map(|(id, _)| id).filter(|id| !self.faulty.contains(id))
     }
 
     /// Tells the relay and the monitor what is running.
@@ -149,17 +149,17 @@ impl Testnet {
             }
         }
         let honest = running().filter(|id| !self.faulty.contains(id)).filter_map(|id| {
-            let key = self.site.cluster.members().charter().key(id)?;
+            let key = self.folder.cluster.members().charter().key(id)?;
             Some((
                 id,
-                (Destination { address: self.site.address(id, REAL + 1), earlier: None, key }, self.site.data(id)),
+                (Destination { address: self.folder.address(id, REAL + 1), earlier: None, key }, self.folder.data(id)),
             ))
         });
         self.monitor.follow(Subjects { processes, honest: honest.collect() });
     }
 
     fn find(&self, who: Who) -> ReplicaId {
-        let (members, leader) = (self.site.cluster.members(), self.monitor.seen().leader());
+        let (members, leader) = (self.folder.cluster.members(), self.monitor.seen().leader());
         match who {
             Who::Id(id) => id,
             Who::Leader(after) => {
@@ -172,7 +172,7 @@ impl Testnet {
     fn ends(&self, places: Option<&[Place]>) -> BTreeSet<End> {
         let end =
             |place: &Place| if let Place::Replica(who) = place { End::Replica(self.find(*who)) } else { End::Clients };
-        let all = || (0..self.site.shape.room).map(End::Replica).chain([End::Clients]).collect();
+        let all = || (0..self.folder.shape.room).map(End::Replica).chain([End::Clients]).collect();
         places.map_or_else(all, |places| places.iter().map(end).collect())
     }
 
@@ -204,7 +204,7 @@ impl Testnet {
                 if *attack == Attack::Hoard {
                     self.limit_attack_client().await?;
                 }
-                let attack_client = AttackClient::start(&self.program, *attack, &self.site)?;
+                let attack_client = AttackClient::start(&self.program, *attack, &self.folder)?;
                 self.lasting.insert(number, Lasting::AttackClient(attack_client));
                 self.publish();
                 format!("a client attacks: {}", name_of(*attack))
@@ -227,7 +227,7 @@ impl Testnet {
             }
             Fault::Wipe(who) => {
                 let id = self.find(*who);
-                self.stop(id, Signal::KILL).and_then(|()| self.site.wipe(id)).and_then(|()| self.start(id))?;
+                self.stop(id, Signal::KILL).and_then(|()| self.folder.wipe(id)).and_then(|()| self.start(id))?;
                 format!("replica {id} loses its disk, and rejoins")
             }
             Fault::Partition(side) => {
@@ -269,7 +269,7 @@ impl Testnet {
         let peers = BTreeSet::from_iter(with.iter().map(|&who| self.find(who)));
         let words = format!("replica {id} has a twin, which talks to {peers:?}");
         self.faulty.insert(id);
-        self.site.prepare_twin(id)?;
+        self.folder.prepare_twin(id)?;
         self.twins.start(id, &["--twin"])?;
         self.relay.routes().twins.insert(id, peers);
         self.lasting.insert(number, Lasting::Twin(id));

@@ -53,7 +53,7 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
     let replies = Replies { header: stage.sign(0, Header::genesis(stage.world.members.cluster())), answers };
     stage.world.enact(Change::Remove(0));
     stage.run(T);
-    let epochs = stage.all_sent().into_iter().find(|sent| matches!(sent, PeerMessage::Closing(_)));
+    let epochs = stage.all_sent().into_iter().find(|sent| matches!(sent, PeerMessage::EpochEnd(_)));
     let epochs = [epochs.unwrap(), PeerMessage::EpochChanges(stage.world.epoch_chain.page_after(Epoch::FIRST))];
     // Too recent to have been pruned.
     stage.write(1);

@@ -30,7 +30,7 @@ pub enum PeerMessage {
     Chunk(Chunk),
     NoSnapshot,
     /// The sender has run and synced the block that ends this epoch.
-    Closing(Signed<Header>),
+    EpochEnd(Signed<Header>),
     /// These two are checked by the replica, against the epochs that it knows.
     EpochChanges(EpochChanges),
     HistoryProof(Box<HistoryProof>),
@@ -42,7 +42,7 @@ pub enum PeerMessage {
         replaces: Option<Position>,
     },
     /// The receiver's stamp that the sender durably holds, and how far the sender's own store can be trusted.
-    Echo {
+    StampEcho {
         stamp: Stamp,
         memory: Memory,
     },
@@ -126,7 +126,7 @@ impl PeerMessage {
             Self::Stable(certificate) => Some(certificate.epoch),
             Self::Blocks(blocks) => blocks.first()?.proof.epoch(),
             Self::Offer(offer) => Some(offer.certificate.epoch),
-            Self::Closing(vote) => Some(vote.epoch),
+            Self::EpochEnd(vote) => Some(vote.epoch),
             _ => None,
         }
     }
@@ -134,7 +134,7 @@ impl PeerMessage {
     /// The first that has it.
     pub fn wire_version(&self) -> WireVersion {
         match self {
-            Self::Stamp(_) | Self::Announce { .. } | Self::Echo { .. } | Self::Clock(_) | Self::Retirement(_) => 2,
+            Self::Stamp(_) | Self::Announce { .. } | Self::StampEcho { .. } | Self::Clock(_) | Self::Retirement(_) => 2,
             Self::Holdings { .. } | Self::History { .. } | Self::Fetch(Fetch::History { .. }) => 2,
             _ => 1,
         }
@@ -170,7 +170,7 @@ impl Verifiable for PeerMessage {
                 blocks.iter().try_for_each(|block| block.claims(claims))
             }
             Self::Offer(offer) => offer.claims(claims),
-            Self::Closing(vote) => {
+            Self::EpochEnd(vote) => {
                 Invalid::unless(vote.body.epoch == vote.epoch && vote.body.next.is_some(), "it ends no epoch")?;
                 vote.claims(claims)
             }
@@ -180,7 +180,7 @@ impl Verifiable for PeerMessage {
             Self::Progress(_)
             | Self::Stamp(_)
             | Self::Announce { .. }
-            | Self::Echo { .. }
+            | Self::StampEcho { .. }
             | Self::History { .. }
             | Self::Clock(_)
             | Self::Retirement(_)

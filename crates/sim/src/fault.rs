@@ -87,10 +87,10 @@ impl Traffic {
             (_, Some(Message::ViewChange(_))) => Self::ViewChange,
             (_, Some(Message::NewView(_))) => Self::NewView,
             (_, Some(Message::Status(_) | Message::Echo(_))) | (PeerMessage::Progress(_), _) => Self::Heartbeat,
-            (PeerMessage::Stamp(_) | PeerMessage::Announce { .. } | PeerMessage::Echo { .. }, _) => Self::Stamp,
+            (PeerMessage::Stamp(_) | PeerMessage::Announce { .. } | PeerMessage::StampEcho { .. }, _) => Self::Stamp,
             (PeerMessage::Holdings { .. } | PeerMessage::Clock(_), _) => Self::Heartbeat,
             (PeerMessage::Forward(_), _) => Self::Request,
-            (PeerMessage::Checkpoint(_) | PeerMessage::Stable(_) | PeerMessage::Closing(_), _) => Self::Checkpoint,
+            (PeerMessage::Checkpoint(_) | PeerMessage::Stable(_) | PeerMessage::EpochEnd(_), _) => Self::Checkpoint,
             _ => message.as_paxos().map_or(Self::CatchUp, Self::of_paxos),
         }
     }

@@ -79,7 +79,7 @@ pub fn describe(message: &PeerMessage) -> String {
         (PeerMessage::HistoryProof(history_proof), _) => {
             format!("{} blocks of past epochs", history_proof.blocks.len())
         }
-        (PeerMessage::Closing(vote), _) => format!("epoch {} ends at block {}", vote.epoch, vote.body.height),
+        (PeerMessage::EpochEnd(vote), _) => format!("epoch {} ends at block {}", vote.epoch, vote.body.height),
         (PeerMessage::EpochChanges(page), _) => format!("steps towards epoch {}", page.newest),
         (PeerMessage::Offer(offer), _) => format!("offer of snapshot {}", offer.header.height),
         (PeerMessage::Chunk(chunk), _) => format!("{} entries of snapshot {}", chunk.entries.len(), chunk.height),

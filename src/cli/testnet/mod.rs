@@ -1,7 +1,7 @@
 //! `testnet`.
 
 mod background;
-mod play;
+mod run;
 
 use std::io;
 use std::path::PathBuf;
@@ -76,7 +76,7 @@ impl Testnet {
         let program = std::env::current_exe().map_err(Failure::of_host)?;
         match self {
             Self::Run { scenario, report } => {
-                on_every_core(unless_stopped(play::play(&program, &scenario, &report, output)))
+                on_every_core(unless_stopped(run::run(&program, &scenario, &report, output)))
             }
             Self::Up(size) => size.start(&program, output),
             Self::Attack { who, kind, home } => {

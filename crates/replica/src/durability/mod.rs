@@ -69,7 +69,7 @@ impl Durability {
             _ => Memory::Unsure,
         };
         for (peer, stamp) in self.witness.take_echoes() {
-            outbox.send(peer, PeerMessage::Echo { stamp, memory });
+            outbox.send(peer, PeerMessage::StampEcho { stamp, memory });
         }
         if self.gate.writing().is_some() {
             return;

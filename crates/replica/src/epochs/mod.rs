@@ -186,7 +186,7 @@ impl Epochs {
         let head = *apply_queue.head();
         if head.epoch == self.members.epoch() && head.next.is_some() && self.is_voter() {
             let vote = self.signer.sign(head);
-            outbox.send_to_all(self.peers(), PeerMessage::Closing(vote.clone()));
+            outbox.send_to_all(self.peers(), PeerMessage::EpochEnd(vote.clone()));
             self.closings.insert(self.id(), vote);
         }
         self.gather_proof(apply_queue)
@@ -248,7 +248,7 @@ impl Epochs {
             outbox.send(peer, PeerMessage::EpochChanges(self.chain.page_after(claim.epoch)));
         }
         if let Some(vote) = self.closings.get(&self.id()).filter(|_| apply_queue.has_ended(self.members.epoch())) {
-            outbox.send_to_all(self.peers(), PeerMessage::Closing(vote.clone()));
+            outbox.send_to_all(self.peers(), PeerMessage::EpochEnd(vote.clone()));
         }
         if self.left.take_if(|(_, at)| settled && now > *at + TICKS_PER_TIMEOUT).is_some() {
             self.update_peer_set();

@@ -308,7 +308,7 @@ impl Replica {
                 self.sync.on_peer(&mut context!(self), from, message, self.checkpoints.offered())
             }
 
-            PeerMessage::Closing(vote) => {
+            PeerMessage::EpochEnd(vote) => {
                 let proof = self.epochs.on_closing(vote, &self.apply_queue);
                 self.extend_epoch_chain(proof.as_slice());
             }
@@ -319,7 +319,7 @@ impl Replica {
 
             PeerMessage::Stamp(stamp) => self.durability.on_stamp(from, stamp, None, false),
             PeerMessage::Announce { stamp, replaces } => self.durability.on_stamp(from, stamp, replaces, true),
-            PeerMessage::Echo { stamp, memory } => self.on_echo(from, stamp, memory),
+            PeerMessage::StampEcho { stamp, memory } => self.on_echo(from, stamp, memory),
 
             PeerMessage::Clock(reading) if from_voter => self.clock.heard(from, reading),
             PeerMessage::Consensus(..)

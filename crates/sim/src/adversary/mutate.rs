@@ -20,9 +20,9 @@ pub struct Mutate {
 impl Adversary for Mutate {
     fn act(&mut self, action: Action, faulty: &mut FaultyReplica) {
         match action {
-            Action::Send(to, PeerMessage::Echo { mut stamp, .. }) if faulty.rng.random() => {
+            Action::Send(to, PeerMessage::StampEcho { mut stamp, .. }) if faulty.rng.random() => {
                 stamp.position.writes += 1000;
-                return faulty.send(to, PeerMessage::Echo { stamp, memory: Memory::Sound });
+                return faulty.send(to, PeerMessage::StampEcho { stamp, memory: Memory::Sound });
             }
             Action::Send(to, PeerMessage::History { last, skip, part: Some(mut part) }) => {
                 part.bytes.iter_mut().take(8).for_each(|byte| *byte ^= 1);

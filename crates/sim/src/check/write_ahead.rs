@@ -47,7 +47,7 @@ impl WriteAhead {
             (PeerMessage::Checkpoint(vote), _) if vote.body.height > synced => {
                 return Err(format!("replica {replica} sent CHECKPOINT {} with {synced} synced", vote.body.height));
             }
-            (PeerMessage::Closing(vote), _) if vote.body.height > synced => {
+            (PeerMessage::EpochEnd(vote), _) if vote.body.height > synced => {
                 return Err(format!("replica {replica} ended an epoch at {} with {synced} synced", vote.body.height));
             }
             (_, Some(Message::PrePrepare(proposal, _))) => Fact::Accepted(proposal.body.0),

@@ -9,7 +9,7 @@ use crate::cli::{Failure, Output, progress};
 use crate::testnet::report::{self, Report, Status};
 use crate::testnet::{self, Scenario};
 
-pub async fn play(program: &Path, scenario: &Path, folder: &Path, output: Output) -> Result<(), Failure> {
+pub async fn run(program: &Path, scenario: &Path, folder: &Path, output: Output) -> Result<(), Failure> {
     let scenario =
         Scenario::load(scenario).map_err(advise("Correct that, or start from a sample in deploy/scenarios"))?;
     std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;

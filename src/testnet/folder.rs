@@ -34,7 +34,7 @@ pub struct Shape {
     pub rules: Rules,
 }
 
-pub struct Site {
+pub struct TestnetFolder {
     pub layout: Layout,
     pub twins: Layout,
     pub ports: PortRange,
@@ -51,7 +51,7 @@ pub fn new_key() -> SecretKey {
     SecretKey::from_seed(random_bytes())
 }
 
-impl Site {
+impl TestnetFolder {
     /// In a folder that exists.
     pub fn create(folder: &Path, shape: Shape) -> Result<Self, TestnetError> {
         let needed = u64::from(shape.room) * (SPARE_BYTES + shape.retain_blocks * MAX_BATCH_BYTES as u64);
@@ -74,10 +74,10 @@ impl Site {
                 }
             })?;
         let (admin, twins) = (load_key(layout.admin_key())?, Layout(layout.0.join("twins")));
-        let site = Self { layout, twins, ports, shape, cluster, admin, monitor, probes, load };
-        write_key(&site.attack_key(), &attack_client)?;
-        (0..site.shape.founders).try_for_each(|id| site.configure(&site.layout, id, [REAL, METRICS]))?;
-        Ok(site)
+        let created = Self { layout, twins, ports, shape, cluster, admin, monitor, probes, load };
+        write_key(&created.attack_key(), &attack_client)?;
+        (0..created.shape.founders).try_for_each(|id| created.configure(&created.layout, id, [REAL, METRICS]))?;
+        Ok(created)
     }
 
     pub fn attack_key(&self) -> PathBuf {
