@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb demo test test-systemd test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
+.PHONY: build deb image demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -9,6 +9,10 @@ deb:
 	ROCKSDB_STATIC=1 $(CARGO) build --locked --release
 	rm -f target/quorate_*.deb
 	deploy/deb/build target/release/quorate target
+
+image:
+	ROCKSDB_STATIC=1 $(CARGO) build --locked --release
+	deploy/image/build target/release/quorate target/packages/quorate-image.tar
 
 demo: build
 	deploy/demo
@@ -21,6 +25,10 @@ test:
 # Needs root, and a Debian host that can run systemd-nspawn.
 test-systemd: deb
 	tests/systemd/run target/quorate_*.deb
+
+# Needs root, and micromamba.
+test-containers: image
+	tests/containers/run target/packages/quorate-image.tar
 
 test-install: deb
 	ROCKSDB_STATIC=1 deploy/with-rocksdb tests/install/run target/quorate_*.deb
@@ -45,7 +53,7 @@ lint: lint-rust
 	deploy/need shellcheck=shellcheck
 	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
-		deploy/deb/* tests/systemd/* tests/install/run tests/upgrade/run
+		deploy/deb/* deploy/image/build tests/systemd/* tests/containers/* tests/install/run tests/upgrade/run
 	tests/outside/lint
 	git apply --check tests/mutants/*.patch
 
