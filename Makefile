@@ -18,7 +18,7 @@ demo: build
 	deploy/demo
 
 test:
-	deploy/need openssl=openssl
+	deploy/need openssl=openssl openssh-client=ssh-keygen softhsm2=softhsm2-util
 	$(CARGO) test --locked
 	tests/outside/run
 

@@ -31,6 +31,7 @@ from nacl.signing import VerifyKey
 Table = dict[str, Any]
 
 LEDGER, TRANSFER = 3, 1
+KEPT_CHANGES = 256
 MODES = ["pbft", "paxos"]
 STANDINGS = ["posted", "held", "voided", "expired"]
 MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "day": 86_400_000, "days": 86_400_000}
@@ -173,7 +174,11 @@ class Lineage:
         admins = {"admins": file.get("admins", []), "threshold": file["threshold"]}
         charter = {"number": 0, "mode": file["mode"], "replicas": founders, "versions": file["versions"], **admins}
         self.epochs = [Epoch(0, file["origin"]["height"] if "origin" in file else 0, charter)]
-        for number, change in enumerate(file.get("change", []), start=1):
+        changes = [{name: part for name, part in it.items() if name != "extension"} for it in file.get("change", [])]
+        if len(changes) >= KEPT_CHANGES and changes[0]["number"] > 1:
+            oldest = changes.pop(0)
+            self.epochs.append(Epoch(oldest["header"]["epoch"] + 1, oldest["header"]["height"], oldest))
+        for number, change in enumerate(changes, start=self.epochs[-1].charter["number"] + 1):
             in_turn = change["number"] == number and change["header"]["epoch"] >= self.epochs[-1].number
             require(in_turn, f"the cluster file lacks change {number}")
             self.follow(change)
@@ -198,7 +203,7 @@ class Lineage:
         require(fixed(header["next"]) == digest(14, charter), "a change is not the one that its header names")
         self.require_signed(header, header["epoch"], change["signatures"])
         if header["epoch"] >= newest.number:
-            follows = change["number"] == newest.charter["number"] + 1 or charter == encode_charter(newest.charter)
+            follows = change["number"] > newest.charter["number"] or charter == encode_charter(newest.charter)
             require(follows and header["height"] > newest.start, "a change is missing")
             self.epochs.append(Epoch(header["epoch"] + 1, header["height"], change))
 

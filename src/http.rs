@@ -1,6 +1,7 @@
 //! Serves HTTP, with or without TLS, to a bounded number of connections, and closes those that are slow to ask.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,23 +10,45 @@ use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use quorate_client::config::read_text;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 /// It also bounds how long a connection may idle between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A certificate that is read again at each SIGHUP, so that it can be renewed with no restart.
 #[derive(Clone)]
-pub struct Tls(TlsAcceptor);
+pub struct Tls {
+    /// The certificates' and the key's.
+    files: Arc<[PathBuf; 2]>,
+    acceptor: TlsAcceptor,
+}
 
 impl Tls {
     /// Both in PEM, with the server's own certificate first.
-    pub fn new(certificates: &str, key: &str) -> Result<Self, String> {
+    pub fn load(files: [PathBuf; 2]) -> Result<Self, String> {
+        let [certificates, key] = files.each_ref().map(|file| read_text(file).map_err(|error| error.to_string()));
+        let acceptor = Self::acceptor(&certificates?, &key?).map_err(|cause| {
+            format!("cannot serve TLS with {} and {}: {cause}", files[0].display(), files[1].display())
+        })?;
+        Ok(Self { files: Arc::new(files), acceptor })
+    }
+
+    fn reload(&mut self) {
+        match Self::load((*self.files).clone()) {
+            Ok(renewed) => *self = renewed,
+            Err(cause) => tracing::warn!("keeping the old certificate: {cause}"),
+        }
+    }
+
+    fn acceptor(certificates: &str, key: &str) -> Result<TlsAcceptor, String> {
         let chain = CertificateDer::pem_slice_iter(certificates.as_bytes()).collect::<Result<Vec<_>, _>>();
         let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or("the first holds no sound PEM certificate")?;
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
@@ -33,7 +56,7 @@ impl Tls {
         let config = rustls::ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
             .with_protocol_versions(&[&rustls::version::TLS13])
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-        config.map(|config| Self(Arc::new(config).into())).map_err(|error| error.to_string())
+        config.map(|config| Arc::new(config).into()).map_err(|error| error.to_string())
     }
 }
 
@@ -46,22 +69,31 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
 /// Further connections wait in the kernel's queue.
 pub fn serve(
     listener: std::net::TcpListener,
-    tls: Option<Tls>,
+    mut tls: Option<Tls>,
     routes: Router,
     connections: usize,
 ) -> io::Result<impl Future<Output = ()>> {
     listener.set_nonblocking(true)?;
     let (mut listener, places) = (TcpListener::from_std(listener)?, Arc::new(Semaphore::new(connections)));
+    let mut hangups = signal(SignalKind::hangup())?;
     Ok(async move {
         while let Ok(place) = places.clone().acquire_owned().await {
-            let (stream, _) = Listener::accept(&mut listener).await;
+            let (stream, _) = tokio::select! {
+                biased;
+                _ = hangups.recv() => {
+                    tls.iter_mut().for_each(Tls::reload);
+                    continue;
+                }
+                accepted = Listener::accept(&mut listener) => accepted,
+            };
             let _ = stream.set_nodelay(true);
             let (tls, routes) = (tls.clone(), routes.clone());
             tokio::spawn(async move {
                 match tls {
                     None => converse(stream, routes).await,
-                    Some(Tls(tls)) => {
-                        if let Ok(Ok(stream)) = tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
+                    Some(tls) => {
+                        if let Ok(Ok(stream)) = tokio::time::timeout(HEADER_TIMEOUT, tls.acceptor.accept(stream)).await
+                        {
                             converse(stream, routes).await;
                         }
                     }

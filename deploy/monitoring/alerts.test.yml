@@ -123,15 +123,15 @@ tests:
   - name: a peer that falls behind, but not one that catches up
     interval: 1m
     input_series:
-      - {series: 'quorate_peer_lag_blocks{instance="a", peer="1"}', values: 3000+100x10}
+      - {series: 'quorate_peer_lag_blocks{instance="a", peer="1", name="North"}', values: 3000+100x10}
       - {series: 'quorate_peer_lag_blocks{instance="a", peer="2"}', values: 9000-800x10}
     alert_rule_test:
       - {alertname: QuoratePeerLagging, eval_time: 9m, exp_alerts: []}
       - alertname: QuoratePeerLagging
         eval_time: 10m
         exp_alerts:
-          - exp_labels: {instance: a, peer: "1", severity: warning}
-            exp_annotations: {summary: "Replica 1 is 4000 blocks behind a."}
+          - exp_labels: {instance: a, peer: "1", name: North, severity: warning}
+            exp_annotations: {summary: "Replica 1 (North) is 4000 blocks behind a."}
 
   - name: view changes add up over their causes, and hand-overs do not count
     interval: 1m
@@ -151,14 +151,14 @@ tests:
   - name: one in ten syncs is slow, but not one in a thousand, nor an idle replica
     interval: 1m
     input_series:
-      - {series: 'quorate_fsync_duration_seconds_bucket{instance="a", le="0.064"}', values: 0+900x15}
-      - {series: 'quorate_fsync_duration_seconds_bucket{instance="a", le="0.256"}', values: 0+1000x15}
+      - {series: 'quorate_fsync_duration_seconds_bucket{instance="a", le="0.1"}', values: 0+900x15}
+      - {series: 'quorate_fsync_duration_seconds_bucket{instance="a", le="0.25"}', values: 0+1000x15}
       - {series: 'quorate_fsync_duration_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x15}
-      - {series: 'quorate_fsync_duration_seconds_bucket{instance="b", le="0.064"}', values: 0+999x15}
-      - {series: 'quorate_fsync_duration_seconds_bucket{instance="b", le="0.256"}', values: 0+1000x15}
+      - {series: 'quorate_fsync_duration_seconds_bucket{instance="b", le="0.1"}', values: 0+999x15}
+      - {series: 'quorate_fsync_duration_seconds_bucket{instance="b", le="0.25"}', values: 0+1000x15}
       - {series: 'quorate_fsync_duration_seconds_bucket{instance="b", le="+Inf"}', values: 0+1000x15}
-      - {series: 'quorate_fsync_duration_seconds_bucket{instance="c", le="0.064"}', values: 0x15}
-      - {series: 'quorate_fsync_duration_seconds_bucket{instance="c", le="0.256"}', values: 5x15}
+      - {series: 'quorate_fsync_duration_seconds_bucket{instance="c", le="0.1"}', values: 0x15}
+      - {series: 'quorate_fsync_duration_seconds_bucket{instance="c", le="0.25"}', values: 5x15}
       - {series: 'quorate_fsync_duration_seconds_bucket{instance="c", le="+Inf"}', values: 5x15}
     alert_rule_test:
       - {alertname: QuorateSlowDisk, eval_time: 9m, exp_alerts: []}
@@ -171,14 +171,18 @@ tests:
   - name: one in ten commits is slow, but not one in a thousand, nor an idle replica
     interval: 1m
     input_series:
-      - {series: 'quorate_commit_duration_seconds_bucket{instance="a", le="0.256"}', values: 0+900x15}
-      - {series: 'quorate_commit_duration_seconds_bucket{instance="a", le="1.024"}', values: 0+1000x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="a", le="0.5"}', values: 0+900x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="a", le="1"}', values: 0+1000x15}
       - {series: 'quorate_commit_duration_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x15}
-      - {series: 'quorate_commit_duration_seconds_bucket{instance="b", le="0.256"}', values: 0+999x15}
-      - {series: 'quorate_commit_duration_seconds_bucket{instance="b", le="1.024"}', values: 0+1000x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="b", le="0.5"}', values: 0+999x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="b", le="1"}', values: 0+1000x15}
       - {series: 'quorate_commit_duration_seconds_bucket{instance="b", le="+Inf"}', values: 0+1000x15}
-      - {series: 'quorate_commit_duration_seconds_bucket{instance="c", le="0.256"}', values: 0x15}
-      - {series: 'quorate_commit_duration_seconds_bucket{instance="c", le="1.024"}', values: 5x15}
+      # Every commit takes 260 ms.
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="d", le="0.25"}', values: 0x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="d", le="0.5"}', values: 0+1000x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="d", le="+Inf"}', values: 0+1000x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="c", le="0.5"}', values: 0x15}
+      - {series: 'quorate_commit_duration_seconds_bucket{instance="c", le="1"}', values: 5x15}
       - {series: 'quorate_commit_duration_seconds_bucket{instance="c", le="+Inf"}', values: 5x15}
     alert_rule_test:
       - {alertname: QuorateSlowCommits, eval_time: 9m, exp_alerts: []}
@@ -302,3 +306,39 @@ tests:
           - exp_labels: {instance: a, in: state, severity: warning}
             exp_annotations: {summary: "a has found damage in its state."}
       - {alertname: QuorateDamage, eval_time: 65m, exp_alerts: []}
+
+  - name: a clock that is far from most peers', but not from one
+    interval: 1m
+    input_series:
+      - {series: 'quorate_peer_clock_offset_seconds{instance="a", peer="1"}', values: -6x5}
+      - {series: 'quorate_peer_clock_offset_seconds{instance="a", peer="2"}', values: -6x5}
+      - {series: 'quorate_peer_clock_offset_seconds{instance="a", peer="3"}', values: 0x5}
+      - {series: 'quorate_peer_clock_offset_seconds{instance="b", peer="0"}', values: 600x5}
+      - {series: 'quorate_peer_clock_offset_seconds{instance="b", peer="2"}', values: 0x5}
+      - {series: 'quorate_peer_clock_offset_seconds{instance="b", peer="3"}', values: 0x5}
+    alert_rule_test:
+      - {alertname: QuorateClockSkew, eval_time: 4m, exp_alerts: []}
+      - alertname: QuorateClockSkew
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "The clock of a is 6 s from its peers'."}
+
+  - name: a scrub and a backup, on each side of their ages
+    interval: 1m
+    input_series:
+      - {series: 'quorate_scrub_age_seconds{instance="a"}', values: 604800+60x1}
+      - {series: 'quorate_backup_age_seconds{instance="a"}', values: 172800+60x1}
+    alert_rule_test:
+      - {alertname: QuorateScrubOverdue, eval_time: 0m, exp_alerts: []}
+      - {alertname: QuorateBackupOld, eval_time: 0m, exp_alerts: []}
+      - alertname: QuorateScrubOverdue
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "a has not checked all of its data for a week."}
+      - alertname: QuorateBackupOld
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "The newest backup on a is over two days old."}

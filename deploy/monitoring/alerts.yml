@@ -50,18 +50,18 @@ groups:
           summary: "{{ $labels.instance }} runs with a key that is no longer a member's."
 
       - alert: QuoratePeerDown
-        expr: quorate_peer_up == 0 unless ignoring (duty, peer) quorate_duty{duty="retired"} == 1
+        expr: quorate_peer_up == 0 unless ignoring (duty, peer, name) quorate_duty{duty="retired"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has no link to replica {{ $labels.peer }}."
+          summary: "{{ $labels.instance }} has no link to replica {{ $labels.peer }}{{ with $labels.name }} ({{ . }}){{ end }}."
 
       - alert: QuoratePeerLagging
         expr: quorate_peer_lag_blocks > 2000
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Replica {{ $labels.peer }} is {{ $value }} blocks behind {{ $labels.instance }}."
+          summary: "Replica {{ $labels.peer }}{{ with $labels.name }} ({{ . }}){{ end }} is {{ $value }} blocks behind {{ $labels.instance }}."
 
       # A rolling restart hands over on purpose.
       - alert: QuorateLeaderUnstable
@@ -70,6 +70,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps changing its leader."
 
+      # A quantile is exact only at the edge of a bucket, so keep these two thresholds on one.
       - alert: QuorateSlowDisk
         expr: histogram_quantile(0.99, rate(quorate_fsync_duration_seconds_bucket[5m])) > 0.1
         for: 10m
@@ -138,3 +139,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has found damage in its {{ $labels.in }}."
+
+      # The median, so that one wrong or lying peer is not blamed on this host.
+      - alert: QuorateClockSkew
+        expr: abs(quantile without (peer, name) (0.5, quorate_peer_clock_offset_seconds)) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is {{ $value }} s from its peers'."
+
+      - alert: QuorateScrubOverdue
+        expr: quorate_scrub_age_seconds > 7 * 24 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not checked all of its data for a week."
+
+      - alert: QuorateBackupOld
+        expr: quorate_backup_age_seconds > 2 * 24 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The newest backup on {{ $labels.instance }} is over two days old."

@@ -20,6 +20,8 @@ use super::file::{self, FORMAT, Frame, MAGIC, Preamble, ReadError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {
+    #[error(transparent)]
+    Retired(quorate_types::proof::Unreached),
     #[error("it is not an export")]
     NotAnExport,
     #[error("it is in format {0}, and this program reads format {FORMAT}")]
@@ -54,7 +56,12 @@ pub struct Audit<R> {
 
 impl<R: Read> Audit<R> {
     /// The replayed state goes in `scratch`, an empty folder.
-    pub fn open(mut file: R, known: &Cluster, applications: Applications, scratch: &Path) -> Result<Self, AuditError> {
+    pub fn open(
+        mut file: R,
+        (known, trust_retired_keys): (&Cluster, bool),
+        applications: Applications,
+        scratch: &Path,
+    ) -> Result<Self, AuditError> {
         let in_preamble = |error| match error {
             ReadError::Ended => AuditError::Unsound("it is truncated: it ends before its first block".into()),
             ReadError::Damaged(cause) => AuditError::Unsound(format!("its preamble is damaged: {cause}")),
@@ -75,9 +82,12 @@ impl<R: Read> Audit<R> {
                 members.cluster()
             )));
         }
+        if !trust_retired_keys {
+            epoch_chain.require_trusted(anchor.epoch).map_err(AuditError::Retired)?;
+        }
         let mut verifier = Verifier::new(random_bytes());
         let epoch_chain =
-            epoch_chain.reach(anchor.epoch, &changes).map_err(|why| AuditError::Unsound(why.to_string()))?;
+            epoch_chain.extended_to(anchor.epoch, &changes).map_err(|why| AuditError::Unsound(why.to_string()))?;
         let header_proof = verifier.verify(&epoch_chain.as_of(anchor.epoch), HeaderProof { anchor, path: Vec::new() });
         let header_proof = header_proof
             .map_err(|flaw| AuditError::Unsound(format!("in the signatures of its last header, {flaw}")))?

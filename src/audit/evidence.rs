@@ -45,8 +45,7 @@ pub fn verify(json: &str, pinned: &EpochChain) -> Result<(EpochChain, Vec<Eviden
         return Err("it holds no proof".into());
     }
     let changes: Vec<_> = changes.into_iter().map(EpochChangeProof::try_from).collect::<Result<_, _>>()?;
-    let epoch_chain =
-        pinned.extended_to(Epoch::MAX, &changes).map_err(|flaw| format!("in its changes of membership, {flaw}"))?;
+    let epoch_chain = pinned.extended_to(Epoch::MAX, &changes).map_err(|why| why.to_string())?;
     let check = |(number, Encoded(bytes)): (usize, Encoded)| {
         let proof: Evidence = codec::decode(&bytes).map_err(|_| format!("proof {number} is malformed"))?;
         let sound = verify_singly(&epoch_chain.as_of(proof.epoch()), proof);

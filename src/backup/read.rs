@@ -214,9 +214,7 @@ fn signed_under(
     alone: Option<ReplicaId>,
 ) -> Result<EpochChain, BackupError> {
     let epoch = offer.certificate.epoch;
-    let epoch_chain = pinned
-        .extended_to(epoch, changes)
-        .map_err(|flaw| damaged(format_args!("in its changes of membership, {flaw}")))?;
+    let epoch_chain = pinned.extended_to(epoch, changes).map_err(damaged)?;
     if !epoch_chain.may_certify(epoch, &offer.header) {
         return Err(damaged("its block is from after the epoch that signed it"));
     }

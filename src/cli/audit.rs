@@ -1,6 +1,5 @@
 //! `export` and `audit`.
 
-use std::fs::File;
 use std::io::BufReader;
 use std::path::PathBuf;
 
@@ -10,13 +9,13 @@ use quorate_types::Height;
 use serde_json::json;
 
 use super::files::CHECK_PATH;
-use super::output_file::{OutputFile, PRIVATE};
+use super::output_file::OutputFile;
 use super::{Failure, Output, Target, progress};
 use crate::audit::{Audit, AuditError, Export};
 
 #[derive(Args)]
 pub struct Save {
-    /// The file to write; it is never overwritten
+    /// The file to write, or - for standard output; it is never overwritten
     file: PathBuf,
     /// The first block; `audit` can replay only an export that starts at 1
     #[arg(long, value_name = "HEIGHT", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
@@ -27,7 +26,7 @@ pub struct Save {
 
 impl Save {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let mut file = OutputFile::begin_new(&self.file, PRIVATE)?;
+        let mut file = OutputFile::begin_binary(&self.file)?;
         let mut export = Export::begin(self.target.archive()?, Height(self.from)).await?;
         let (first, last) = export.heights().into_inner();
         if first > last {
@@ -54,6 +53,9 @@ pub struct Check {
     /// Where to keep the replayed state meanwhile [default: the temporary folder]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
+    /// Take an export that only keys which the cluster file has retired have signed
+    #[arg(long)]
+    trust_retired_keys: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -63,18 +65,23 @@ impl Check {
         let failure = |error: AuditError| match error {
             AuditError::Io(_) => Failure::at(&self.file, error, CHECK_PATH),
             AuditError::Store(_) => Failure::at(&self.file, error, "Give --scratch a folder with more room"),
+            AuditError::Retired(_) => Failure::no(
+                format!("{} fails the audit: {error}", self.file.display()),
+                "Make another with `quorate export`, or if you have kept this one safe yourself: --trust-retired-keys",
+            ),
             _ => Failure::no(
                 format!("{} fails the audit: {error}", self.file.display()),
                 "Do not rely on it: check --cluster, or make another with `quorate export`",
             ),
         };
-        let (cluster, file) = (self.target.cluster()?.recalled(), File::open(&self.file));
+        let (cluster, file) = (self.target.cluster()?.recalled(), quorate_client::config::open(&self.file));
         let file = BufReader::new(file.map_err(AuditError::Io).map_err(failure)?);
-        let parent = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
+        let parent = self.scratch.clone().unwrap_or_else(tempfile::env::temp_dir);
         let scratch = tempfile::tempdir_in(&parent).map_err(|error| {
             Failure::at(&parent, format!("cannot write in it: {error}"), "Give --scratch another folder")
         })?;
-        let mut audit = Audit::open(file, &cluster, applications, scratch.path()).map_err(failure)?;
+        let mut audit =
+            Audit::open(file, (&cluster, self.trust_retired_keys), applications, scratch.path()).map_err(failure)?;
         let (first, last) = audit.heights().into_inner();
         let bar = progress::counting("blocks", last + 1 - first);
         while let Some(height) = audit.check_next_frame().map_err(failure)? {

@@ -1,13 +1,12 @@
 //! What the data commands share: a value to send, and a receipt to save. `call` is those and nothing else.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use quorate_client::{Error, Operation, Reply};
+use quorate_client::{Error, Operation, Reply, config};
 use quorate_types::Height;
 use quorate_types::document::{self, kind_of_json};
 use quorate_types::limits::MAX_OPERATION_BYTES;
@@ -16,7 +15,7 @@ use quorate_types::proof::Receipt;
 use serde_json::json;
 
 use super::files::{ANOTHER_NAME, CHECK_PATH, read_text};
-use super::output_file::{OutputFile, PRIVATE};
+use super::output_file::{OutputFile, PRIVATE, is_stream};
 use super::{Failure, Output, Target};
 use crate::render::Bytes;
 
@@ -25,7 +24,7 @@ pub struct Payload {
     /// Any bytes; put -- before one that starts with a dash
     #[arg(allow_negative_numbers = true, required_unless_present = "file", conflicts_with = "file")]
     value: Option<OsString>,
-    /// Take the value from a file, or from /dev/stdin
+    /// Take the value from a file, or with - from standard input
     #[arg(long)]
     file: Option<PathBuf>,
 }
@@ -34,7 +33,7 @@ impl Payload {
     pub fn read(self) -> Result<Vec<u8>, Failure> {
         let Some(path) = self.file else { return Ok(self.value.unwrap_or_default().into_vec()) };
         let mut bytes = Vec::new();
-        match File::open(&path).and_then(|file| file.take(MAX_OPERATION_BYTES as u64 + 1).read_to_end(&mut bytes)) {
+        match config::open(&path).and_then(|file| file.take(MAX_OPERATION_BYTES as u64 + 1).read_to_end(&mut bytes)) {
             Ok(..=MAX_OPERATION_BYTES) => Ok(bytes),
             Ok(_) => Err(Failure::at(
                 &path,
@@ -60,7 +59,7 @@ impl Caller {
     pub fn receipt_file(&self) -> Result<Option<OutputFile>, Failure> {
         let Some(path) = &self.receipt else { return Ok(None) };
         let expendable = |text: String| text.is_empty() || document::kind_of_json(&text).as_deref() == Some("receipt");
-        if path.exists() && !(path.is_file() && read_text(path).is_ok_and(expendable)) {
+        if !is_stream(path) && path.exists() && !(path.is_file() && read_text(path).is_ok_and(expendable)) {
             return Err(Failure::at(
                 path,
                 "it exists already and is not a receipt, so it is not overwritten",
@@ -96,9 +95,8 @@ impl Caller {
     }
 }
 
-pub fn save(receipt: &Receipt, mut file: OutputFile) -> Result<(), Failure> {
-    file.write((receipt.to_json() + "\n").as_bytes())?;
-    file.finish()
+pub fn save(receipt: &Receipt, file: OutputFile) -> Result<(), Failure> {
+    file.finish_with(&(receipt.to_json() + "\n"))
 }
 
 #[derive(Args)]

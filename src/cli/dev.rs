@@ -33,7 +33,7 @@ impl Dev {
         let layout = Layout(std::path::absolute(&self.dir).map_err(cannot_write(&self.dir))?);
         let cluster = match layout.cluster_file().exists() {
             true => load_cluster(&layout.cluster_file())?,
-            false => self.shape.create(&layout, versions)?,
+            false => self.shape.create(&layout, versions, Vec::new())?,
         };
         let mut replicas = LocalCluster::new(std::env::current_exe().map_err(Failure::of_host)?, layout);
         let outcome = until_stopped(supervise(&mut replicas, &cluster, output), Ok(())).await;

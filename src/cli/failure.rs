@@ -129,6 +129,10 @@ impl From<DaemonError> for Failure {
             DaemonError::NoRoom { .. } => Self::whole(NO, error),
             DaemonError::Runtime(_) => Self::no(error, CHECK_LIMITS),
             DaemonError::PortTaken(_) => Self::usage(error, "Stop whatever has that port, or give the replica another"),
+            DaemonError::Config(why) if why.may_pass() => {
+                Self::no(error, "Check the token, and start the replica again")
+            }
+            DaemonError::Open(why) if why.may_pass() => Self::whole(NO, error),
             DaemonError::Config(_) => Self::usage(error, "To check the replica's files: quorate doctor NODE.toml"),
             DaemonError::Irreparable(_) => Self::usage(
                 error,
@@ -181,6 +185,7 @@ impl From<quorate_client::Error> for Failure {
             NoSuchHeader(_) => Self::no(error, "Give another --from-header, or none"),
             ResultForgotten(_) => Self::no(error, "Do not repeat a write; a read can be asked again"),
             UnexpectedResult => Self::no(error, "Use the version of quorate that the replicas run"),
+            Token(_) => Self::no(error, "Check the token, and try again"),
             Expired => Self::no(error, "Try again"),
             Misdated(id) => Self { request: Some(*id), ..Self::no(&error, format_args!("Ask: quorate request {id}")) },
             Retired => Self::no(error, "Get the new cluster's file from its admins"),

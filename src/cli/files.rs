@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use quorate_client::config::{Cluster, ConfigError};
 use quorate_types::Addresses;
-use quorate_types::crypto::{PublicKey, SecretKey};
+use quorate_types::crypto::SecretKey;
 
 use super::Failure;
+use super::output_file::{OutputFile, is_stream};
+use crate::config::layout::READABLE;
 use crate::config::{Card, NodeConfig, layout};
 
 pub const CHECK_PATH: &str = "Check the path, and that this user may read it";
 pub const CHECK_FOLDER: &str = "Check that the folder exists and has room, and that this user may write in it";
+pub const GIVE_CLUSTER: &str = "Give the cluster.toml that `quorate init` or `quorate genesis` wrote";
 pub const ANOTHER_NAME: &str = "Choose another name, or move it away";
 
 pub fn advise(next: impl Display) -> impl Fn(ConfigError) -> Failure {
@@ -23,12 +26,12 @@ pub fn cannot_write<E: Display>(path: &Path) -> impl Fn(E) -> Failure {
 }
 
 pub fn load_cluster(path: &Path) -> Result<Cluster, Failure> {
-    Cluster::load(path).map_err(advise("Give the cluster.toml that `quorate init` or `quorate genesis` wrote"))
+    Cluster::load(path).map_err(advise(GIVE_CLUSTER))
 }
 
 pub fn load_key(path: &Path) -> Result<SecretKey, Failure> {
     quorate_client::config::load_key(path)
-        .map_err(advise("Give a .pem file that `quorate init` or `quorate keygen` wrote"))
+        .map_err(advise("Give an ed25519 key, such as `quorate init` or `quorate keygen` writes"))
 }
 
 pub fn load_node(path: &Path) -> Result<NodeConfig, Failure> {
@@ -40,8 +43,11 @@ pub fn load_card(path: &Path) -> Result<Card, Failure> {
     Card::load(path).map_err(advise("Give a .card file that `quorate keygen` or `quorate card` wrote"))
 }
 
-pub fn load_member_card(path: &Path) -> Result<(PublicKey, Addresses), Failure> {
-    Card::load_member(path).map_err(advise("Give a .card file from `quorate keygen --peers HOST:PORT`"))
+pub fn load_member_card(path: &Path) -> Result<(Card, Addresses), Failure> {
+    let card = load_card(path)?;
+    let mend = "Its owner makes a replica's card with: quorate card KEY --peers HOST:PORT";
+    let addresses = card.addresses.clone().ok_or_else(|| Failure::at(path, "it has no address", mend))?;
+    Ok((card, addresses))
 }
 
 pub fn read_text(path: &Path) -> Result<String, Failure> {
@@ -49,11 +55,15 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
 }
 
 pub fn require_absent(path: &Path) -> Result<(), Failure> {
-    layout::require_absent(path).map_err(advise(ANOTHER_NAME))
+    if is_stream(path) { Ok(()) } else { layout::require_absent(path).map_err(advise(ANOTHER_NAME)) }
 }
 
 pub fn write_public(path: &Path, text: &str) -> Result<(), Failure> {
-    layout::write_public(path, text).map_err(advise(CHECK_FOLDER))
+    write_new(path, text, READABLE)
+}
+
+pub fn write_new(path: &Path, text: &str, mode: u32) -> Result<(), Failure> {
+    require_absent(path).and_then(|()| OutputFile::begin_new(path, mode)?.finish_with(text))
 }
 
 /// For a command that is printed to be pasted.

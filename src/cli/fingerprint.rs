@@ -1,6 +1,7 @@
 //! `fingerprint`, whose account of a cluster file `genesis` prints too.
 
 use quorate_client::config::Cluster;
+use quorate_types::Name;
 use quorate_types::membership::ClientPolicy;
 use serde_json::json;
 
@@ -15,27 +16,31 @@ pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
     );
     lines.extend(cluster.retirement().map(|_| "The admins have retired it.".into()));
     lines.extend(genesis.testnet.then(|| "It is a testnet, whose replicas may misbehave on purpose.".into()));
-    let mut replicas = Vec::new();
-    for (id, key) in members.all() {
+    let (mut replicas, named) = (Vec::new(), |key| Name::aside(cluster.name(key)));
+    for (&id, key) in charter.voters.iter().chain(&charter.learners) {
         let (learner, at) = (!members.is_voter(id), cluster.addresses(id));
         lines.push(format!(
-            "  {} {id:<3} {key}  {} {}",
+            "  {} {id:<3} {key}  {} {}{}{}",
             if learner { "learner" } else { "replica" },
             at.peers,
-            at.clients
+            at.clients,
+            named(key),
+            charter.extension.replaces.get(&id).map(|old| format!(", to replace replica {old}")).unwrap_or_default(),
         ));
         replicas.push(
-            json!({"id": id, "key": key.to_string(), "learner": learner, "peers": at.peers, "clients": at.clients}),
+            json!({"id": id, "name": cluster.name(key), "key": key.to_string(), "learner": learner, "peers": at.peers, "clients": at.clients}),
         );
     }
     lines.push(format!("A change needs {} of these admins:", charter.threshold));
-    lines.extend(charter.admins.iter().map(|key| format!("  {key}")));
+    lines.extend(charter.admins.iter().map(|key| format!("  {key}{}", named(key))));
     match &genesis.clients {
         ClientPolicy::Anyone => lines.push("Any key may be a client.".into()),
-        ClientPolicy::Listed(keys) => lines.extend(keys.iter().map(|key| format!("Founding client {key}"))),
+        ClientPolicy::Listed(keys) => {
+            lines.extend(keys.iter().map(|key| format!("Founding client {key}{}", named(key))))
+        }
     }
     lines.push(format!("It runs {}.", charter.versions));
-    lines.push(format!("Rules, which never change: {}.", genesis.rules));
+    lines.push(format!("Rules: {}.", members.rules()));
     lines.push(format!("Fingerprint: {fingerprint}\nCompare it with every other party, by a way that you both trust."));
     let json = json!({
         "cluster": members.cluster().to_string(),
@@ -46,7 +51,7 @@ pub fn describe(cluster: &Cluster, output: Output) -> Result<(), Failure> {
         "replicas": replicas,
         "admins": Vec::from_iter(charter.admins.iter().map(ToString::to_string)),
         "threshold": charter.threshold,
-    "versions": charter.versions,
+        "versions": charter.versions,
     });
     output.result(json, lines.join("\n"))
 }

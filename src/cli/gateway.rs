@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::files::{quoted, read_text};
 use super::output_file::{OutputFile, PRIVATE};
-use super::runtime::{on_every_core, until_stopped};
+use super::runtime::{as_a_service, on_every_core};
 use super::{Failure, Output, Target};
 use crate::gateway::{Gateway, Token};
 use crate::http::Tls;
@@ -35,6 +35,9 @@ pub struct Serve {
 
 /// It lasts, so that an application need not be told a new one at each start.
 fn token_beside(key_file: &Path) -> Result<PathBuf, Failure> {
+    if !key_file.is_file() {
+        return Err(Failure::usage("the key is not a file, so no token can be kept beside it", "Give --token-file"));
+    }
     let path = key_file.with_added_extension("token");
     let make = |mut output_file: OutputFile| {
         output_file.write((hex::encode(random_bytes::<32>()) + "\n").as_bytes()).and_then(|()| output_file.finish())
@@ -58,13 +61,9 @@ fn token_beside(key_file: &Path) -> Result<PathBuf, Failure> {
 
 impl Serve {
     fn tls(&self) -> Result<Option<Tls>, Failure> {
-        let Some((certificates, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else { return Ok(None) };
-        Tls::new(&read_text(certificates)?, &read_text(key)?).map(Some).map_err(|cause| {
-            Failure::usage(
-                format!("cannot serve TLS with {} and {}: {cause}", certificates.display(), key.display()),
-                "Give --tls-cert a certificate, and --tls-key its key",
-            )
-        })
+        let tls =
+            self.tls_cert.clone().zip(self.tls_key.clone()).map(|(certificates, key)| Tls::load([certificates, key]));
+        tls.transpose().map_err(|cause| Failure::usage(cause, "Give --tls-cert a certificate, and --tls-key its key"))
     }
 
     pub fn run(self, output: Output) -> Result<(), Failure> {
@@ -94,6 +93,6 @@ impl Serve {
             output.result(json!({"url": url, "token_file": token_file, "page": page}), plain)?;
             gateway.serve(listener, tls).await.map_err(|error| Failure::of_host(error).after_result())
         };
-        on_every_core(until_stopped(serve, Ok(())))
+        on_every_core(as_a_service(serve))
     }
 }

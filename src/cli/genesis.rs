@@ -7,12 +7,12 @@ use clap::Args;
 use quorate_app::Applications;
 use quorate_client::config::Cluster;
 use quorate_client::entropy::random_bytes;
-use quorate_types::crypto::PublicKey;
 use quorate_types::membership::{ClientPolicy, Genesis, Mode, Origin, Rules};
 use quorate_types::{ReplicaId, Versions};
 
 use super::files::{load_card, load_cluster, load_member_card, require_absent, write_public};
 use super::{Failure, Output, backup, fingerprint};
+use crate::config::Card;
 use crate::render::time;
 
 #[derive(Args)]
@@ -61,40 +61,40 @@ pub fn majority(admins: usize) -> u16 {
 }
 
 /// Refuses a key that two of the cards have.
-fn distinct_keys<'a>(cards: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<PublicKey>, Failure> {
+fn require_distinct<'a>(cards: impl Iterator<Item = &'a (&'a PathBuf, Card)>) -> Result<(), Failure> {
     let mut owners = BTreeMap::new();
-    let load = |path: &'a PathBuf| {
-        let key = load_card(path)?.key;
-        let twice = |first: &PathBuf| {
-            Err(Failure::at(
-                path,
-                if first == path {
-                    "it is given twice".into()
-                } else {
-                    format!("it has the same key as {}", first.display())
-                },
-                "Give each its own, from `quorate keygen`",
-            ))
+    for (path, card) in cards {
+        let cause = match owners.insert(card.key, path) {
+            None => continue,
+            Some(first) if first == path => "it is given twice".into(),
+            Some(first) => format!("it has the same key as {}", first.display()),
         };
-        owners.insert(key, path).map_or(Ok(key), twice)
-    };
-    cards.into_iter().map(load).collect()
+        return Err(Failure::at(path, cause, "Give each its own, from `quorate keygen`"));
+    }
+    Ok(())
+}
+
+fn load_all(paths: &[PathBuf]) -> Result<Vec<(&PathBuf, Card)>, Failure> {
+    paths.iter().map(|path| Ok((path, load_card(path)?))).collect()
 }
 
 impl Found {
     pub fn run(self, applications: Applications, output: Output) -> Result<(), Failure> {
         let mut versions = applications.versions();
         require_absent(&self.file)?;
-        let members = || self.replicas.iter().chain(&self.learners);
-        distinct_keys(members().chain(&self.admins))?;
-        distinct_keys(members().chain(&self.clients))?;
-        let (mut voters, mut learners, mut addresses) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for (id, card) in (0..=ReplicaId::MAX).zip(members()) {
-            let (key, both) = load_member_card(card)?;
-            if usize::from(id) < self.replicas.len() { &mut voters } else { &mut learners }.insert(id, key);
+        let (mut members, (mut voters, mut learners, mut addresses)) =
+            (Vec::new(), <(BTreeMap<_, _>, BTreeMap<_, _>, BTreeMap<_, _>)>::default());
+        for (id, path) in (0..=ReplicaId::MAX).zip(self.replicas.iter().chain(&self.learners)) {
+            let (card, both) = load_member_card(path)?;
+            if usize::from(id) < self.replicas.len() { &mut voters } else { &mut learners }.insert(id, card.key);
             addresses.insert(id, both);
+            members.push((path, card));
         }
-        let listed = ClientPolicy::Listed(distinct_keys(&self.clients)?.into_iter().collect());
+        let (admins, clients) = (load_all(&self.admins)?, load_all(&self.clients)?);
+        require_distinct(members.iter().chain(&admins))?;
+        require_distinct(members.iter().chain(&clients))?;
+        let names = Card::names(members.iter().chain(&clients).chain(&admins).map(|(_, card)| card));
+        let listed = ClientPolicy::Listed(clients.iter().map(|(_, card)| card.key).collect());
         let inherited = self.from_backup.as_deref().zip(self.old_cluster.as_deref());
         let inherited = inherited
             .map(|(file, old_cluster)| self.inherit(file, old_cluster, applications, &mut versions))
@@ -106,13 +106,13 @@ impl Found {
             rules: Rules::for_voters(voters.len()),
             voters,
             learners,
-            admins: distinct_keys(&self.admins)?.into_iter().collect(),
+            admins: admins.iter().map(|(_, card)| card.key).collect(),
             threshold: self.threshold.unwrap_or(majority(self.admins.len())),
             versions,
             clients: if self.open { ClientPolicy::Anyone } else { listed },
             origin: inherited.as_ref().map(|(origin, ..)| *origin),
         };
-        let mut cluster = Cluster::new(genesis, addresses).map_err(|cause| {
+        let mut cluster = Cluster::new(genesis, addresses).map(|cluster| cluster.named(names)).map_err(|cause| {
             Failure::at(&self.file, cause, "Nothing was written: correct the cards or flags, and run this again")
         })?;
         if let Some((_, old, _)) = &inherited {
@@ -133,7 +133,7 @@ impl Found {
         versions: &mut Versions,
     ) -> Result<(Origin, Cluster, String), Failure> {
         let old = load_cluster(old_cluster)?;
-        let checked = backup::check(file, &self.earlier, &old, applications)?;
+        let checked = backup::check(&backup::Series::new(file, &self.earlier)?, &old, applications)?;
         self.trust.require(file, &checked)?;
         if checked.origin.cluster != old.members().cluster() {
             return Err(Failure::at(

@@ -33,11 +33,19 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn create(&self, layout: &Layout, versions: Versions) -> Result<Cluster, Failure> {
-        let voters = self.replicas.unwrap_or(self.mode.fewest_voters() as ReplicaId);
+    pub fn create(&self, layout: &Layout, versions: Versions, hosts: Vec<String>) -> Result<Cluster, Failure> {
+        let for_hosts = (hosts.len().min(MAX_VOTERS + MAX_LEARNERS) as ReplicaId)
+            .checked_sub(self.learners)
+            .filter(|&voters| voters > 0);
+        let voters = self.replicas.or(for_hosts).unwrap_or(self.mode.fewest_voters() as ReplicaId);
+        if ![0, usize::from(voters + self.learners)].contains(&hosts.len()) {
+            let cause = format!("there are {} replicas, and {} hosts", voters + self.learners, hosts.len());
+            return Err(Failure::usage(cause, "Give --hosts one for each replica"));
+        }
         let spec = ClusterSpec {
             learners: self.learners,
             testnet: self.testnet,
+            hosts,
             ..ClusterSpec::new(self.mode, voters, self.base_port)
         };
         layout.create_amended(spec, |genesis, _| genesis.versions = versions).map_err(|error| {
@@ -59,6 +67,9 @@ impl Shape {
 pub struct Init {
     /// The folder to write; nothing in it is overwritten
     dir: PathBuf,
+    /// Each replica's host, in the order of their ids, as for containers that share the folder [default: loopback]
+    #[arg(long, value_name = "HOST,HOST", value_delimiter = ',')]
+    hosts: Vec<String>,
     #[command(flatten)]
     shape: Shape,
 }
@@ -66,7 +77,7 @@ pub struct Init {
 impl Init {
     pub fn run(self, versions: Versions, output: Output) -> Result<(), Failure> {
         let layout = Layout(self.dir);
-        let cluster = self.shape.create(&layout, versions)?;
+        let cluster = self.shape.create(&layout, versions, self.hosts)?;
         let members = cluster.members();
         members.faults().warning().iter().for_each(|warning| output.warn(warning));
         let json = json!({

@@ -110,7 +110,7 @@ impl Ledger {
                 let owner = owner.as_deref().map(key_or_card).transpose()?;
                 let reply = caller
                     .run(Operation::open_account(
-                        NewAccount::new(name, asset).with_owner(owner).with_overdraft(overdraft),
+                        NewAccount::new(name, asset).with_owner(owner.map(|card| card.key)).with_overdraft(overdraft),
                     ))
                     .await?;
                 return output.reply(&reply, json!({}), "OK");

@@ -23,6 +23,7 @@ mod log;
 mod logging;
 mod manual;
 mod node;
+mod node_flags;
 mod output;
 mod output_file;
 mod progress;
@@ -43,6 +44,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use failure::Failure;
 use output::Output;
 use quorate_app::Applications;
+use quorate_client::config::variable;
 use runtime::{on_every_core, on_one_thread, unless_stopped};
 use target::Target;
 
@@ -73,6 +75,8 @@ struct Cli {
 const EPILOGUE: &str = "\
 Exit codes: 0 done; 1 a definite no; 2 bad usage, config or data folder; 3 no quorum in time.
 
+A file named - is standard input or output.
+
 Start with `quorate dev`. It prints the QUORATE_CLUSTER and QUORATE_KEY that each command's examples assume.";
 
 #[derive(Subcommand)]
@@ -95,7 +99,7 @@ enum Command {
     Call(data::Call),
     /// Find out what became of a request
     Request(request::Lookup),
-    /// Check a receipt or evidence, offline
+    /// Check a receipt or evidence offline, or renew a receipt
     Verify(verify::Verify),
     /// Save the chain to a file
     Export(audit::Save),
@@ -103,7 +107,7 @@ enum Command {
     Audit(audit::Check),
     /// Serve HTTP and JSON, and a page about the cluster
     Gateway(gateway::Serve),
-    /// Change the members, the admins, the mode, or keys' rights
+    /// Change the members, the admins, the mode, the rules, or keys' rights
     Admin(admin::Admin),
     /// Make a private key and its public card
     Keygen(keys::Keygen),
@@ -143,7 +147,13 @@ enum Command {
 }
 
 fn grammar() -> clap::Command {
-    examples::add(Cli::command(), "")
+    examples::add(without_empty_variables(Cli::command()), "")
+}
+
+/// `NAME= command` is how a shell unsets one for a moment.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |arg: &clap::Arg| arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    command.mut_args(|arg| if is_empty(&arg) { arg.env(None) } else { arg }).mut_subcommands(without_empty_variables)
 }
 
 /// Parses a command line without running it, and names its subcommands.
@@ -181,6 +191,7 @@ pub fn main(applications: Applications) -> ExitCode {
     let output = Output { json: cli.json };
     // A core holds the key, and no limit on its size stops one that is piped to a collector.
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    let _ = tempfile::env::override_temp_dir(&variable("TMPDIR").unwrap_or("/tmp".into()));
     let is_service = matches!(cli.command, Command::Run(_) | Command::Gateway(_));
     let outcome = logging::start(cli.log, cli.journal).and_then(|()| dispatch(cli.command, applications, output));
     logging::flush();
@@ -209,13 +220,13 @@ fn dispatch(command: Command, applications: Applications, output: Output) -> Res
         Command::Request(lookup) => on_one_thread(lookup.run(output)),
         Command::Bench(bench) => on_every_core(bench.run(output)),
         Command::Evidence(list) => on_one_thread(list.run(output)),
-        Command::Verify(verify) => verify.run(output),
+        Command::Verify(verify) => on_one_thread(verify.run(output)),
         Command::Sim(sim) => sim.run(applications, output),
         Command::Testnet(testnet) => testnet.run(output),
         Command::Card(card) => card.run(output),
         Command::Genesis(genesis) => genesis.run(applications, output),
         Command::Fingerprint(target) => fingerprint::describe(&target.cluster()?, output),
-        Command::Node(node::Node::Init(init)) => init.run(output),
+        Command::Node(node::Node::Init(init)) => on_one_thread(init.run(output)),
         Command::Doctor(doctor) => on_one_thread(doctor.run(output)),
         Command::Rejoin(rejoin) => rejoin.run(output),
         Command::Vouch(command) => command.run(output),

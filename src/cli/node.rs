@@ -1,17 +1,24 @@
 //! `node init`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use quorate_client::atomic_file::create_folder;
+use quorate_client::config::{Cluster, key_file};
+use quorate_client::survey;
+use quorate_types::crypto::SecretKey;
 use quorate_types::{Address, Epoch};
 use serde_json::json;
 
-use super::files::{advise, cannot_write, load_cluster, load_key, quoted, read_text, require_absent, write_public};
+use super::files::{GIVE_CLUSTER, advise, cannot_write, load_key, quoted, read_text, require_absent, write_public};
+use super::output_file::{OutputFile, is_stream};
 use super::rejoin::rejoining;
 use super::{Failure, Output, backup};
 use crate::config::{NodeConfig, layout};
 use crate::store::{NewDataDir, Owner};
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Subcommand)]
 pub enum Node {
@@ -23,7 +30,7 @@ pub enum Node {
 pub struct Init {
     /// The folder for node.toml and a copy of the cluster file; nothing in it is overwritten
     dir: PathBuf,
-    /// The cluster file
+    /// The cluster file; a new member may give one from before it was added
     #[arg(long, value_name = "FILE")]
     cluster: PathBuf,
     /// This replica's private key, which stays where it is
@@ -32,7 +39,7 @@ pub struct Init {
     /// Refuse a cluster file that has another fingerprint
     #[arg(long)]
     fingerprint: Option<String>,
-    /// The data folder [default: DIR/data]
+    /// The data folder, which may be an empty one or a mount point [default: DIR/data]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Where to serve /metrics, /healthz and /readyz [default: loopback, two ports above the peers']
@@ -45,13 +52,29 @@ pub struct Init {
     earlier: backup::Earlier,
 }
 
+/// A new member may have a file from before it was added. The cluster then proves the changes since.
+async fn with_this_member(given: &Cluster, key: &SecretKey) -> Cluster {
+    if given.members().id_of(&key.public()).is_some() {
+        return given.clone();
+    }
+    survey::statuses(given, key, PATIENCE).await.cluster
+}
+
 impl Init {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
-        let (cluster, text) = (load_cluster(&self.cluster)?, read_text(&self.cluster)?);
-        let (members, key) = (cluster.members(), load_key(&self.key)?.public());
-        let fingerprint = cluster.epoch_chain().fingerprint().to_string();
-        if self.fingerprint.as_ref().is_some_and(|given| !given.trim().eq_ignore_ascii_case(&fingerprint)) {
-            let cause = format!("its fingerprint is {fingerprint}, and not the one given");
+    pub async fn run(self, output: Output) -> Result<(), Failure> {
+        let (given_text, key) = (read_text(&self.cluster)?, load_key(&self.key)?);
+        if is_stream(&self.key) || key_file::as_uri(&self.key).is_some_and(|uri| uri.contains("pin-value")) {
+            let cause = "node.toml names the key for anybody to read, so that cannot be a stream or hold a PIN";
+            return Err(Failure::usage(cause, "Give --key a file, with the key or its URI in it"));
+        }
+        let given = Cluster::read_from(&self.cluster, &given_text).map_err(advise(GIVE_CLUSTER))?;
+        let cluster = with_this_member(&given, &key).await;
+        let (members, key, text) = (cluster.members(), key.public(), cluster.update(given_text.clone(), &given));
+        let [as_given, fingerprint] = [&given, &cluster].map(|it| it.epoch_chain().fingerprint().to_string());
+        let is_known =
+            |wanted: &String| [&as_given, &fingerprint].iter().any(|its| wanted.trim().eq_ignore_ascii_case(its));
+        if !self.fingerprint.as_ref().is_none_or(is_known) {
+            let cause = format!("its fingerprint is {as_given}, and not the one given");
             return Err(Failure::at(
                 &self.cluster,
                 cause,
@@ -62,7 +85,7 @@ impl Init {
             Failure::at(
                 &self.key,
                 format!("its key, {key}, is no member's"),
-                "A new member needs the cluster file that `admin` rewrote",
+                "Have the admins add it, and see that this host reaches the cluster, or get the cluster file that `admin` rewrote",
             )
         };
         let id = members.id_of(&key).ok_or_else(stranger)?;
@@ -70,8 +93,8 @@ impl Init {
         let data = self.data.clone().unwrap_or_else(|| self.dir.join("data"));
         let used = format!("If this replica has lost its data: quorate rejoin {}", quoted(&node_file));
         layout::require_absent(&node_file).map_err(advise(used))?;
-        require_absent(&data)?;
-        let copied = read_text(&copy).is_ok_and(|existing| existing == text);
+        NewDataDir::require_unused(&data)?;
+        let copied = read_text(&copy).is_ok_and(|existing| existing == text || existing == given_text);
         if !copied {
             require_absent(&copy)?;
         }
@@ -90,7 +113,8 @@ impl Init {
         let folder = NewDataDir::begin(&data, Owner { cluster: members.tag(), id }, &records)?;
         match (&self.from_backup, members.genesis().origin) {
             (Some(file), Some(_)) => {
-                let (height, blocks) = backup::fill(&folder, file, &self.earlier, cluster.epoch_chain())?;
+                let (height, blocks) =
+                    backup::fill(&folder, &backup::Series::new(file, &self.earlier)?, cluster.epoch_chain())?;
                 if blocks.count() < height.0 {
                     let holds = backup::blocks_in_words(&blocks, height);
                     output.warn(format_args!("the backup's chain is not whole. {holds} Give any earlier backups with --extends, on one member at least"));
@@ -111,6 +135,8 @@ impl Init {
         folder.finish()?;
         if !copied {
             write_public(&copy, &text)?;
+        } else if text != given_text {
+            OutputFile::rewrite(&copy, &text)?;
         }
         write_public(&node_file, &settings)?;
 
@@ -126,6 +152,9 @@ impl Init {
 
     /// Relative if it is inside, so that the folder can be moved.
     fn as_seen_from_dir(&self, path: &Path) -> PathBuf {
+        if key_file::as_uri(path).is_some() {
+            return path.into();
+        }
         let [dir, path] = [&self.dir, path].map(|path| std::path::absolute(path).unwrap_or(path.into()));
         path.strip_prefix(dir).unwrap_or(&path).into()
     }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Failure;
+use super::output_file::stdout_is_taken;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -19,7 +20,8 @@ impl Output {
     /// Prints one form or the other, and a newline. False if nobody reads any more.
     pub fn line(self, json: &impl Serialize, plain: impl AsRef<[u8]>) -> Result<bool, Failure> {
         let json = self.json.then(|| serde_json::to_vec(json).expect("every result has a JSON form"));
-        match io::stdout().write_all(&[json.as_deref().unwrap_or(plain.as_ref()), b"\n"].concat()) {
+        let line = [json.as_deref().unwrap_or(plain.as_ref()), b"\n"].concat();
+        match if stdout_is_taken() { io::stderr().write_all(&line) } else { io::stdout().write_all(&line) } {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Failure::usage(format!("cannot write the result: {error}"), "Check where standard output goes")
                     .after_result())

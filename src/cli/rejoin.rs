@@ -42,7 +42,7 @@ pub fn require_others(config: &NodeConfig) -> Result<(), Failure> {
 pub fn report(config: &NodeConfig, aside: Option<PathBuf>, what: &str, output: Output) -> Result<(), Failure> {
     let moved = aside
         .as_ref()
-        .map(|aside| format!(" The old one is now {}; delete it when you no longer need it.", aside.display()));
+        .map(|aside| format!(" The old data is now in {}; delete that when you no longer need it.", aside.display()));
     let plain = format!(
         "Replica {} has {what}.{}\nStart it. It catches up, and votes again once the others have ordered its rejoin.",
         config.id,

@@ -16,6 +16,7 @@ use quorate_sim::adversary::{Byzantine, FIERCE, Kind};
 use quorate_types::text::printable;
 use serde_json::json;
 
+use super::node_flags::NodeFlags;
 use super::{Failure, Output, files, logging};
 use crate::daemon::{Daemon, DaemonError, WORKER_PANICS, WORKER_THREAD};
 
@@ -23,9 +24,6 @@ use crate::daemon::{Daemon, DaemonError, WORKER_PANICS, WORKER_THREAD};
 pub struct Run {
     /// The replica's node.toml
     config: PathBuf,
-    /// The private key, in place of the one that node.toml names
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
     /// Misbehave on purpose; only in a cluster made with --testnet
     #[arg(long, value_enum, value_name = "KIND")]
     byzantine: Option<Kind>,
@@ -36,6 +34,8 @@ pub struct Run {
     twin: bool,
     #[arg(long, hide = true)]
     no_scrub: bool,
+    #[command(flatten)]
+    flags: NodeFlags,
 }
 
 /// How many times in a row this process has started again for damage, each soon after the last.
@@ -85,8 +85,7 @@ impl Run {
         require_checked_build()?;
         handle_panics();
         rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
-        let mut config = files::load_node(&self.config)?;
-        config.key_file = self.key.unwrap_or(config.key_file);
+        let mut config = self.flags.apply(files::load_node(&self.config)?);
         (config.settings.ignores_echoes, config.settings.scrubs) = (self.twin, !self.no_scrub);
         if (self.byzantine.is_some() || self.twin) && !config.cluster.members().genesis().testnet {
             let cause = "--byzantine is refused, because this cluster was not made with --testnet";

@@ -2,21 +2,43 @@
 
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
+use futures_util::future::select_all;
+use procfs::process::Process;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Failure;
 
-/// Drops the command at SIGINT or SIGTERM, so that it leaves no temporary file or process behind.
+fn listen(kind: SignalKind) -> Result<Signal, Failure> {
+    signal(kind).map_err(Failure::of_host)
+}
+
+/// Drops the command at SIGINT, SIGTERM or SIGHUP, so that it leaves no temporary file or process behind.
 pub async fn until_stopped(
     command: impl Future<Output = Result<(), Failure>>,
     if_stopped: Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let listen = |kind| signal(kind).map_err(Failure::of_host);
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    // Listening would undo `nohup`.
+    let ignored = Process::myself().and_then(|process| process.status()).map_or(0, |status| status.sigign);
+    let hangup = (ignored & 1 == 0).then(|| listen(SignalKind::hangup())).transpose()?;
+    until_any_of(hangup, command, if_stopped).await
+}
+
+/// It goes on at SIGHUP, which logrotate sends.
+pub async fn as_a_service(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let _unheeded = listen(SignalKind::hangup())?;
+    until_any_of(None, command, Ok(())).await
+}
+
+async fn until_any_of(
+    hangup: Option<Signal>,
+    command: impl Future<Output = Result<(), Failure>>,
+    if_stopped: Result<(), Failure>,
+) -> Result<(), Failure> {
+    let mut signals = vec![listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?];
+    signals.extend(hangup);
     tokio::select! {
         biased;
-        _ = interrupt.recv() => if_stopped,
-        _ = terminate.recv() => if_stopped,
+        _ = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => if_stopped,
         outcome = command => outcome,
     }
 }

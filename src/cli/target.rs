@@ -1,6 +1,7 @@
 //! The flags that every client command takes.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::Args;
@@ -20,12 +21,19 @@ pub struct Target {
     /// The cluster file
     #[arg(long, global = true, env = "QUORATE_CLUSTER", value_name = "FILE")]
     cluster: Option<PathBuf>,
-    /// The private key to act with
-    #[arg(long = "key", global = true, env = "QUORATE_KEY", value_name = "FILE")]
+    /// The private key to act with: a file, or a pkcs11: URI
+    #[arg(long = "key", global = true, env = "QUORATE_KEY", hide_env_values = true, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// How long to wait for a quorum
     #[arg(long, global = true, default_value = "10s", value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Duration,
+    /// Each is read once, since it may be a pipe, or need a passphrase.
+    #[arg(skip)]
+    loaded: Box<(OnceLock<Cluster>, OnceLock<SecretKey>)>,
+}
+
+fn once<T: Clone>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    cell.get().cloned().map_or_else(|| load().map(|value| cell.get_or_init(|| value).clone()), Ok)
 }
 
 impl Target {
@@ -37,7 +45,7 @@ impl Target {
     }
 
     pub fn cluster(&self) -> Result<Cluster, Failure> {
-        files::load_cluster(self.cluster_file()?)
+        once(&self.loaded.0, || files::load_cluster(self.cluster_file()?))
     }
 
     pub fn key_file(&self) -> Result<&PathBuf, Failure> {
@@ -45,7 +53,7 @@ impl Target {
     }
 
     pub fn key(&self) -> Result<SecretKey, Failure> {
-        files::load_key(self.key_file()?)
+        once(&self.loaded.1, || files::load_key(self.key_file()?))
     }
 
     pub fn client(&self) -> Result<Client, Failure> {

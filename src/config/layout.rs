@@ -16,22 +16,32 @@ use crate::store::{NewDataDir, Owner};
 
 pub const DEFAULT_BASE_PORT: u16 = 7100;
 pub const PORTS_PER_REPLICA: u16 = 10;
-const READABLE: u32 = 0o644;
+pub const READABLE: u32 = 0o644;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct ClusterSpec {
     pub voters: ReplicaId,
     /// Their ids follow the voters'.
     pub learners: ReplicaId,
     pub mode: Mode,
     pub base_port: u16,
+    /// One for each replica, or none for loopback.
+    pub hosts: Vec<String>,
     pub testnet: bool,
     pub rules: Rules,
 }
 
 impl ClusterSpec {
     pub fn new(mode: Mode, voters: ReplicaId, base_port: u16) -> Self {
-        Self { voters, learners: 0, mode, base_port, testnet: false, rules: Rules::for_voters(voters.into()) }
+        Self {
+            voters,
+            learners: 0,
+            mode,
+            base_port,
+            hosts: Vec::new(),
+            testnet: false,
+            rules: Rules::for_voters(voters.into()),
+        }
     }
 }
 
@@ -69,7 +79,7 @@ impl Layout {
         spec: ClusterSpec,
         amend: impl FnOnce(&mut Genesis, &[(ReplicaId, SecretKey)]),
     ) -> Result<Cluster, ConfigError> {
-        let ClusterSpec { voters, learners, mode, base_port, testnet, rules } = spec;
+        let ClusterSpec { voters, learners, mode, base_port, hosts, testnet, rules } = spec;
         let replicas = voters + learners;
         let last_port = u32::from(base_port) + u32::from(PORTS_PER_REPLICA) * u32::from(replicas.saturating_sub(1)) + 2;
         if base_port == 0 || last_port > u16::MAX.into() {
@@ -98,8 +108,15 @@ impl Layout {
         };
         amend(&mut genesis, &keys);
         let address = |id: ReplicaId, offset| Address::loopback(base_port + PORTS_PER_REPLICA * id + offset);
-        let addresses = (0..replicas).map(|id| (id, Addresses { peers: address(id, 0), clients: address(id, 1) }));
-        let cluster = Cluster::new(genesis, addresses.collect()).map_err(|cause| ConfigError::at(&self.0, cause))?;
+        let on_host = |id: ReplicaId, offset| {
+            let local = address(id, offset);
+            hosts.get(usize::from(id)).map_or(Ok(local.clone()), |host| format!("{host}:{}", local.port()).parse())
+        };
+        let addresses =
+            (0..replicas).map(|id| Ok((id, Addresses { peers: on_host(id, 0)?, clients: on_host(id, 1)? })));
+        let addresses = addresses.collect::<Result<_, &str>>().map_err(String::from);
+        let cluster = addresses.and_then(|addresses| Cluster::new(genesis, addresses));
+        let cluster = cluster.map_err(|cause| ConfigError::at(&self.0, cause))?;
 
         let shared = [self.cluster_file(), self.client_key(), self.admin_key()];
         shared.into_iter().chain((0..replicas).map(|id| self.node(id))).try_for_each(|path| require_absent(&path))?;

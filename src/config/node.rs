@@ -1,15 +1,18 @@
 //! `node.toml`: one replica's files and its own settings.
 
+use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use quorate_client::config::{Cluster, ConfigError, read_text};
+use quorate_client::config::{Cluster, ConfigError, key_file, read_text};
 use quorate_consensus::{Reads, Tuning};
+use quorate_net::{Port, interface};
 use quorate_replica::Settings;
 use quorate_types::crypto::SecretKey;
 use quorate_types::document::{self, FORMAT};
 use quorate_types::limits::{MAX_PIPELINE, MIB};
-use quorate_types::{Address, Addresses, ReplicaId};
+use quorate_types::{Address, ReplicaId};
 use serde::Deserialize;
 
 use crate::store::Owner;
@@ -18,7 +21,7 @@ const KIND: &str = "node";
 const DEFAULT_VIEW_TIMEOUT: Duration = Duration::from_secs(1);
 /// Room to write out every buffer, and for the compactions that follow.
 const DEFAULT_MIN_FREE_MIB: u32 = 512;
-const NEWER_FILE: &str = "If the members have changed since, get the cluster file that `admin` rewrote";
+const NEWER_FILE: &str = "If the members have changed since, update the cluster file: quorate admin pin";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +37,9 @@ struct NodeFile {
     peer_listen: Option<Address>,
     client_listen: Option<Address>,
     metrics_listen: Option<Address>,
+    metrics_tls_cert: Option<PathBuf>,
+    metrics_tls_key: Option<PathBuf>,
+    backups: Option<PathBuf>,
     min_free_mib: Option<u32>,
     #[serde(default, with = "humantime_serde")]
     view_timeout: Option<Duration>,
@@ -51,9 +57,13 @@ pub struct NodeConfig {
     /// It is read only by the commands that need it.
     pub key_file: PathBuf,
     pub data: PathBuf,
-    peer_listen: Option<Address>,
-    client_listen: Option<Address>,
+    pub peer_listen: Option<Address>,
+    pub client_listen: Option<Address>,
     pub metrics_listen: Option<Address>,
+    /// The certificate's file, and its key's.
+    pub metrics_tls: Option<[PathBuf; 2]>,
+    /// The folder whose newest file is the latest backup.
+    pub backups: Option<PathBuf>,
     pub min_free_bytes: u64,
     pub view_timeout: Duration,
     pub settings: Settings,
@@ -72,6 +82,10 @@ impl NodeConfig {
             return Err(ConfigError::at(path, format!("pipeline is from 1 to {MAX_PIPELINE}, not {pipeline}")));
         }
 
+        if file.metrics_tls_cert.is_some() != file.metrics_tls_key.is_some() {
+            return Err(ConfigError::at(path, "metrics_tls_cert and metrics_tls_key go together"));
+        }
+
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
         let cluster_file = beside(file.cluster);
         let cluster = Cluster::load(&cluster_file)?;
@@ -84,11 +98,13 @@ impl NodeConfig {
             cluster_file,
             cluster,
             id: file.id,
-            key_file: beside(file.key),
+            key_file: if key_file::as_uri(&file.key).is_some() { file.key } else { beside(file.key) },
             data: beside(file.data),
             peer_listen: file.peer_listen,
             client_listen: file.client_listen,
             metrics_listen: file.metrics_listen,
+            metrics_tls: file.metrics_tls_cert.zip(file.metrics_tls_key).map(|(cert, key)| [cert, key].map(beside)),
+            backups: file.backups.map(beside),
             min_free_bytes: u64::from(file.min_free_mib.unwrap_or(DEFAULT_MIN_FREE_MIB)) * MIB as u64,
             settings: Settings {
                 tuning: Tuning { pipeline, reads: file.reads },
@@ -119,12 +135,15 @@ impl NodeConfig {
         !members.is_voter(self.id) || members.faults().voters() > members.faults().quorum()
     }
 
-    pub fn listen(&self) -> Addresses {
-        let Addresses { peers, clients } = self.cluster.addresses(self.id).clone();
-        Addresses {
-            peers: self.peer_listen.clone().unwrap_or(peers),
-            clients: self.client_listen.clone().unwrap_or(clients),
-        }
+    /// The address that it is to bind, or the one that cannot be.
+    pub fn listen(&self, port: Port) -> Result<SocketAddr, (Address, io::Error)> {
+        let advertised = self.cluster.addresses(self.id);
+        let (chosen, advertised) = match port {
+            Port::Peers => (&self.peer_listen, &advertised.peers),
+            Port::Clients => (&self.client_listen, &advertised.clients),
+        };
+        let bound = chosen.as_ref().map_or_else(|| interface::behind(advertised), interface::exactly);
+        bound.map_err(|error| (chosen.as_ref().unwrap_or(advertised).clone(), error))
     }
 
     pub fn owner(&self) -> Owner {

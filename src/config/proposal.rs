@@ -7,7 +7,7 @@ use quorate_client::config::{ConfigError, read_text};
 use quorate_types::crypto::Digest;
 use quorate_types::document::{self, FORMAT, hexadecimal};
 use quorate_types::message::{Approvals, Proposal};
-use quorate_types::proof::text_forms::Hex32;
+use quorate_types::proof::text_forms::{Hex32, NamesFile};
 use quorate_types::{Timestamp, codec};
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,8 @@ struct ProposalFile {
     expiry: Option<Timestamp>,
     #[serde(with = "hexadecimal")]
     change: Vec<u8>,
+    #[serde(default, skip_serializing_if = "NamesFile::is_empty")]
+    names: NamesFile,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     approval: Vec<ApprovalFile>,
 }
@@ -46,7 +48,13 @@ impl SignedProposal {
         let change = codec::decode(&file.change).map_err(|error| {
             format!("its change is damaged, or is of a kind that only a later release knows: {error}")
         })?;
-        let proposal = Proposal { cluster: Digest(file.cluster.0), serial: file.serial, expiry: file.expiry, change };
+        let proposal = Proposal {
+            cluster: Digest(file.cluster.0),
+            serial: file.serial,
+            expiry: file.expiry,
+            names: file.names.into(),
+            change,
+        };
         let approvals = ApprovalFile::approvals(&file.approval);
         match proposal.false_approver(&approvals) {
             Some(key) => {
@@ -57,7 +65,7 @@ impl SignedProposal {
     }
 
     pub fn to_toml(&self) -> String {
-        let Proposal { cluster, serial, expiry, change } = &self.proposal;
+        let Proposal { cluster, serial, expiry, names, change } = &self.proposal;
         let (cluster, change) = (Hex32(cluster.0), codec::encode(change));
         let file = ProposalFile {
             kind: KIND.into(),
@@ -66,6 +74,7 @@ impl SignedProposal {
             serial: *serial,
             expiry: *expiry,
             change,
+            names: names.into(),
             approval: ApprovalFile::list(&self.approvals),
         };
         let body = toml::to_string(&file).expect("every field has a TOML form");

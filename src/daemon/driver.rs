@@ -11,6 +11,7 @@ use quorate_net::{ClientPort, ClientQuota, Destination, Frame, Outbox, PeerPort}
 use quorate_replica::execution::{AccessControl, StoreError};
 use quorate_replica::{Action, ConnectionId, Input, Job, Node, PeerSet};
 use quorate_types::crypto::PublicKey;
+use quorate_types::message::ToClient;
 use quorate_types::{Millis, Now};
 use tokio::sync::watch;
 
@@ -107,7 +108,9 @@ impl Driver {
                 let earlier = cluster.earlier_addresses(id).map(|its| its.peers.clone());
                 (id, Destination { address: cluster.addresses(id).peers.clone(), earlier, key })
             };
-            peers.connect(peer_set.peers.iter().map(destination).collect());
+            peers.connect(peer_set.peers.iter().map(destination).collect(), |key| cluster.name(key).cloned());
+            let ids = peer_set.peers.keys().copied().chain([self.node.replica().signer().id()]);
+            self.telemetry.names = Arc::new(ids.map(|id| (id, cluster.member_name(id).cloned())).collect());
         }
     }
 
@@ -121,8 +124,13 @@ impl Driver {
                     self.telemetry.overflowed("peer");
                 }
             }
-            Action::Reply(connection, message) => {
+            Action::Reply(connection, mut message) => {
                 let link = self.outboxes.get(&connection).filter(|(outbox, _)| outbox.speaks(message.wire_version()));
+                if let ToClient::EpochChanges(page) = &mut message
+                    && link.is_some_and(|(outbox, _)| !outbox.speaks(2))
+                {
+                    page.epoch_changes.iter_mut().for_each(|change| *change = change.abridged());
+                }
                 if link.is_some_and(|(outbox, _)| !outbox.push(&Frame::of(&message))) {
                     self.telemetry.overflowed("client");
                 }

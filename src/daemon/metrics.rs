@@ -1,19 +1,22 @@
 //! What a replica counts and measures, in Prometheus's terms.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use prometheus::core::Collector;
-use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry, TextEncoder, exponential_buckets,
-};
+use prometheus::{GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
 use quorate_replica::{Footprint, Replica};
 use quorate_types::message::{Hindrance, ReplicaStatus};
-use quorate_types::{Duty, Event, FaultModel, Grievance, Height, ReplicaId, Resignation};
+use quorate_types::{Duty, Event, FaultModel, Grievance, Height, Name, ReplicaId, Resignation};
+
+use super::disk_usage::DiskUsage;
 
 const DUTIES: [Duty; 5] = [Duty::Voter, Duty::Learner, Duty::Rejoining, Duty::Behind, Duty::Retired];
+/// In seconds. Each alert's threshold is one of them, since a histogram is exact only at its edges.
+const BUCKETS: [f64; 15] =
+    [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 /// `followed` is for a change that this replica had no complaint of its own about.
 const CAUSES: [&str; 12] = [
     "silence",
@@ -30,6 +33,8 @@ const CAUSES: [&str; 12] = [
     "followed",
 ];
 
+pub type MemberNames = BTreeMap<ReplicaId, Option<Name>>;
+
 /// The replica at its latest tick.
 #[derive(Clone)]
 pub struct Reading {
@@ -39,6 +44,10 @@ pub struct Reading {
     faults: FaultModel,
     footprint: Footprint,
     peer_heights: BTreeMap<ReplicaId, Height>,
+    peer_clocks: BTreeMap<ReplicaId, i64>,
+    me: ReplicaId,
+    names: Arc<MemberNames>,
+    scrubbed: Instant,
     missing_blocks: u64,
     whole_chains: usize,
     state_damaged: bool,
@@ -47,7 +56,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn of(replica: &Replica) -> Self {
+    /// `scrubbed` is when the scrub last finished a pass, or else when the process started.
+    pub fn of(replica: &Replica, names: Arc<MemberNames>, scrubbed: Instant) -> Self {
         let status = replica.status();
         Self {
             taken: Instant::now(),
@@ -56,6 +66,10 @@ impl Reading {
             faults: replica.peer_set().epoch_chain.newest().faults(),
             footprint: replica.footprint(),
             peer_heights: replica.peer_heights().collect(),
+            peer_clocks: replica.peer_clocks().collect(),
+            me: replica.signer().id(),
+            names,
+            scrubbed,
             missing_blocks: replica.missing_blocks().count(),
             whole_chains: replica.whole_chains(),
             state_damaged: replica.state_is_damaged(),
@@ -124,10 +138,9 @@ impl Metrics {
         let started = prometheus::Gauge::new("process_start_time_seconds", "Since the Unix epoch.");
         registered(registry, started).set(quorate_client::clock::unix_time().0 as f64 / 1000.0);
         let seconds = |name: &str, help| {
-            let buckets = exponential_buckets(0.000_25, 2.0, 16).expect("they ascend");
             registered(
                 registry,
-                Histogram::with_opts(HistogramOpts::new(format!("quorate_{name}"), help).buckets(buckets)),
+                Histogram::with_opts(HistogramOpts::new(format!("quorate_{name}"), help).buckets(BUCKETS.into())),
             )
         };
         Self {
@@ -180,12 +193,18 @@ impl Metrics {
     }
 
     /// `disk` is the free space, and the least that the replica runs with.
-    pub fn render(&self, links: &[(ReplicaId, Option<Duration>)], disk: [u64; 2], ready: bool) -> String {
+    pub fn render(
+        &self,
+        links: &[(ReplicaId, Option<Duration>)],
+        (disk, usage): ([u64; 2], Option<DiskUsage>),
+        ready: bool,
+    ) -> String {
         let gauges = Gauges(Registry::new());
         gauges.each("build_info", "The version that runs.", "version", [(env!("CARGO_PKG_VERSION"), 1.0)]);
         gauges.one("ready", "Whether /readyz says yes.", ready.into());
         gauges.one("disk_free_bytes", "Free space in the data folder.", disk[0]);
         gauges.one("disk_min_free_bytes", "The free space below which the replica stops.", disk[1]);
+        usage.into_iter().for_each(|usage| gauges.of_usage(usage));
         let dropped = IntCounter::new("quorate_log_lines_dropped_total", "Lines that the log had no room for.");
         registered(&gauges.0, dropped).inc_by(super::DROPPED_LOG_LINES.load(Ordering::Relaxed));
         let panics =
@@ -213,6 +232,30 @@ impl Gauges {
         values.into_iter().for_each(|(which, value)| gauge.with_label_values(&[which.to_string()]).set(value));
     }
 
+    /// Each series has the member's id under this label, and its name.
+    fn each_member(
+        &self,
+        (name, help): (&str, &str),
+        label: &str,
+        names: &MemberNames,
+        values: impl Iterator<Item = (ReplicaId, f64)>,
+    ) {
+        let gauge = registered(&self.0, GaugeVec::new(Opts::new(format!("quorate_{name}"), help), &[label, "name"]));
+        for (id, value) in values {
+            let name = names.get(&id).and_then(Option::as_ref).map_or("", Name::as_str);
+            gauge.with_label_values(&[&id.to_string(), name]).set(value);
+        }
+    }
+
+    fn of_usage(&self, DiskUsage { store_bytes, last_backup }: DiskUsage) {
+        let sizes = store_bytes.map(|(store, bytes)| (store, bytes as f64));
+        self.each("database_size_bytes", "What a store's files take up.", "store", sizes);
+        if let Some(saved) = last_backup {
+            let age = saved.elapsed().unwrap_or_default().as_secs();
+            self.one("backup_age_seconds", "The age of the newest file in the folder of backups.", age);
+        }
+    }
+
     fn of_progress(&self, reading @ Reading { status, faults, .. }: &Reading) {
         self.one("epoch", "The epoch that the replica is in.", status.epoch.0);
         self.one("view", "Its view, or under Paxos its ballot.", status.leadership.view.0);
@@ -225,6 +268,8 @@ impl Gauges {
             "Members in touch that hold every block, itself included.",
             reading.whole_chains as u64,
         );
+        let scrub_age = reading.scrubbed.elapsed().as_secs();
+        self.one("scrub_age_seconds", "Since the scrub last finished a pass, or else since the start.", scrub_age);
         self.one("state_damaged", "Whether its state is waiting for repair.", reading.state_damaged.into());
         self.one("disk_alarm", "Whether the cluster stores no new data, for lack of space.", reading.disk_alarm.into());
         let offset =
@@ -255,18 +300,22 @@ impl Gauges {
     }
 
     fn of_peers(&self, reading: &Reading, links: &[(ReplicaId, Option<Duration>)]) {
-        let up = links.iter().map(|(peer, round_trip)| (peer, f64::from(round_trip.is_some())));
-        self.each("peer_up", "Whether the link to a peer is up.", "peer", up);
-        let round_trips =
-            links.iter().filter_map(|(peer, round_trip)| Some((peer, round_trip.as_ref()?.as_secs_f64())));
-        self.each("peer_rtt_seconds", "The round trip to a peer.", "peer", round_trips);
-        let lag = |(peer, &height)| (peer, reading.status.height.since(height) as f64);
-        self.each(
-            "peer_lag_blocks",
-            "How far a peer says that it is behind this replica.",
+        let Reading { names, status, peer_heights, peer_clocks, me, .. } = reading;
+        self.each_member(("replica_info", "This replica's id and name."), "id", names, [(*me, 1.0)].into_iter());
+        let up = links.iter().map(|&(peer, round_trip)| (peer, f64::from(round_trip.is_some())));
+        self.each_member(("peer_up", "Whether the link to a peer is up."), "peer", names, up);
+        let round_trips = links.iter().filter_map(|&(peer, round_trip)| Some((peer, round_trip?.as_secs_f64())));
+        self.each_member(("peer_rtt_seconds", "The round trip to a peer."), "peer", names, round_trips);
+        let lags = peer_heights.iter().map(|(&peer, &height)| (peer, status.height.since(height) as f64));
+        self.each_member(
+            ("peer_lag_blocks", "How far a peer says that it is behind this replica."),
             "peer",
-            reading.peer_heights.iter().map(lag),
+            names,
+            lags,
         );
+        let clocks = peer_clocks.iter().map(|(&peer, &offset)| (peer, offset as f64 / 1000.0));
+        let about = ("peer_clock_offset_seconds", "How far a voter says that its clock is ahead of this one.");
+        self.each_member(about, "peer", names, clocks);
     }
 
     fn of_queues(&self, footprint: Footprint) {

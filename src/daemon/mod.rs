@@ -4,6 +4,7 @@
 
 mod client_ingress;
 mod disk_threads;
+mod disk_usage;
 mod driver;
 mod handle;
 mod ingress;
@@ -15,12 +16,15 @@ mod stores;
 mod telemetry;
 mod watchdog;
 
+use std::fmt::Display;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use std::{io, thread};
 
+use disk_usage::DiskUsage;
 use driver::{Driver, DriverEvent, Wiring};
 use handle::ReplicaHandle;
 use metrics::Metrics;
@@ -29,11 +33,11 @@ use probes::Probes;
 use quorate_app::Applications;
 use quorate_client::config::{ConfigError, load_key};
 use quorate_consensus::Record;
-use quorate_net::{ClientPort, PeerPort};
+use quorate_net::{ClientPort, PeerPort, Port};
 use quorate_replica::execution::StoreError;
 use quorate_replica::{Divergence, Node, RecoveredState, ReplicaConfig};
 use quorate_types::crypto::SecretKey;
-use quorate_types::{Address, Addresses, Height, TICKS_PER_TIMEOUT};
+use quorate_types::{Height, Name, TICKS_PER_TIMEOUT};
 use signatures::SignatureCache;
 use telemetry::Telemetry;
 use tokio::signal::unix::{SignalKind, signal};
@@ -41,7 +45,8 @@ use tokio::sync::watch;
 use watchdog::Watchdog;
 
 use crate::config::NodeConfig;
-use crate::store::{DataDir, OpenError};
+use crate::http::Tls;
+use crate::store::{self, DataDir, OpenError};
 
 pub static WORKER_PANICS: AtomicU64 = AtomicU64::new(0);
 pub static DROPPED_LOG_LINES: AtomicU64 = AtomicU64::new(0);
@@ -95,7 +100,8 @@ impl Daemon {
         let (handle, endings) = ReplicaHandle::new();
         watch_for_stop(&handle, stop_on_stdin_close)?;
 
-        let (key, _folder) = (load_key(&config.key_file)?, DataDir::lock(&config.data)?);
+        let key = load_key(&config.key_file)?;
+        let _folder = store::require_access(&config.data).and_then(|()| DataDir::lock(&config.data))?;
         let replica = ReplicaConfig {
             epoch_chain: config.cluster.epoch_chain().clone(),
             id: config.id,
@@ -115,14 +121,14 @@ impl Daemon {
         metrics.damage.with_label_values(&["files"]).inc_by(after_damage.into());
         let refill = Arc::<BudgetRefill>::default();
         let common = ingress::Common { peer_sets: peer_set.subscribe(), cache: SignatureCache::new() };
-        let (peers, clients) = open_ports(&config, &replica.key, &metrics, (common, refill.clone()), &handle)?;
+        let (peers, clients, bound) = open_ports(&config, &replica.key, &metrics, (common, refill.clone()), &handle)?;
         let state = stores::open_state(&config)?;
         let outcome = thread::scope(|scope| {
             let writes = disk_threads::start_vote_writer(scope, &votes, metrics.fsync.clone(), handle.clone());
             let (jobs, stored) =
                 disk_threads::start_worker(scope, &replica, applications, &state, &votes, records, handle.clone())?;
             let _reclaimer = config.settings.retain_blocks.map(|_| disk_threads::start_reclaimer(scope, &state));
-            announce(&config, stored.head.height);
+            announce(&config, stored.head.height, bound);
             let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
             let wiring = Wiring { cluster, peers, clients, peer_set, refill, writes, jobs };
             let driver = Driver::new(make(replica.clone(), stored), wiring, Telemetry::new(metrics.clone()));
@@ -146,45 +152,52 @@ impl Daemon {
     }
 }
 
+/// With the addresses that they are bound to.
+type Ports = (Arc<PeerPort>, Arc<ClientPort>, [SocketAddr; 2]);
+
 fn open_ports(
     config: &NodeConfig,
     key: &SecretKey,
     metrics: &Arc<Metrics>,
     (common, refill): (ingress::Common, Arc<BudgetRefill>),
     handle: &ReplicaHandle,
-) -> Result<(Arc<PeerPort>, Arc<ClientPort>), DaemonError> {
-    let cannot_listen = |whom, address: &Address, error: io::Error| {
+) -> Result<Ports, DaemonError> {
+    let cannot_listen = |whom, address: &dyn Display, error: io::Error| {
         let failure = ConfigError::at(&config.path, format!("cannot listen for {whom} on {address}: {error}"));
         match error.kind() {
             io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied => DaemonError::PortTaken(failure),
             _ => DaemonError::NoNetwork(failure),
         }
     };
-    let (cluster, listen) = (config.owner().cluster, config.listen());
+    let listen = |whom, port| config.listen(port).map_err(|(address, error)| cannot_listen(whom, &address, error));
+    let (cluster, bound) = (config.owner().cluster, [listen("peers", Port::Peers)?, listen("clients", Port::Clients)?]);
     let from_clients = client_ingress::start(common.clone(), handle.clone());
     let handle = handle.clone();
     let from_peer = move |id| peer_ingress::start(id, common.clone(), refill.clone(), handle.clone());
-    let peers = PeerPort::open(cluster, (config.id, key), listen.peers.as_str(), from_peer)
-        .map_err(|error| cannot_listen("peers", &listen.peers, error))?;
-    let clients = ClientPort::open(cluster, key, listen.clients.as_str(), from_clients)
-        .map_err(|error| cannot_listen("clients", &listen.clients, error))?;
+    let peers = PeerPort::open(cluster, (config.id, key), bound[0], from_peer)
+        .map_err(|error| cannot_listen("peers", &bound[0], error))?;
+    let clients = ClientPort::open(cluster, key, bound[1], from_clients)
+        .map_err(|error| cannot_listen("clients", &bound[1], error))?;
     if let Some(address) = &config.metrics_listen {
+        let tls = config.metrics_tls.clone().map(Tls::load).transpose();
+        let tls = tls.map_err(|cause| ConfigError::at(&config.path, cause))?;
         let probes = Probes {
+            usage: DiskUsage::watch(config.data.clone(), config.backups.clone()),
             metrics: metrics.clone(),
             peers: peers.clone(),
             data: config.data.clone(),
             min_free_bytes: config.min_free_bytes,
             patience: config.view_timeout.max(LEAST_PATIENCE),
         };
-        probes.serve(address.as_str()).map_err(|error| cannot_listen("metrics", address, error))?;
+        probes.serve(address.as_str(), tls).map_err(|error| cannot_listen("metrics", address, error))?;
     }
-    Ok((peers, clients))
+    Ok((peers, clients, bound))
 }
 
-fn announce(config: &NodeConfig, height: Height) {
-    let (members, Addresses { peers, clients }) = (config.cluster.members(), config.listen());
+fn announce(config: &NodeConfig, height: Height, [peers, clients]: [SocketAddr; 2]) {
+    let (members, name) = (config.cluster.members(), Name::aside(config.cluster.member_name(config.id)));
     tracing::info!(
-        "replica {} of {} cluster {:.16} starts at height {height}; peers on {peers}, clients on {clients}",
+        "replica {}{name} of {} cluster {:.16} starts at height {height}; peers on {peers}, clients on {clients}",
         config.id,
         members.mode(),
         members.cluster(),
@@ -195,6 +208,8 @@ fn announce(config: &NodeConfig, height: Height) {
 }
 
 fn watch_for_stop(handle: &ReplicaHandle, on_stdin_close: bool) -> io::Result<()> {
+    // Logrotate sends it. Once listened for, it no longer ends the process.
+    drop(signal(SignalKind::hangup())?);
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, handle) = (signal(kind)?, handle.clone());
         tokio::spawn(async move {

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use quorate_consensus::Record;
 use quorate_replica::{Action, Done, Input, Replica};
-use quorate_types::{Duty, Event, Height, View};
+use quorate_types::{Duty, Event, Height, Name, View};
 
-use super::metrics::{Metrics, Reading, cause_in};
+use super::metrics::{MemberNames, Metrics, Reading, cause_in};
 
 /// A complaint that led to nothing for this long is not why the view changes.
 const CAUSE_LIFETIME: Duration = Duration::from_secs(60);
@@ -16,6 +16,8 @@ const CAUSE_LIFETIME: Duration = Duration::from_secs(60);
 pub struct Telemetry {
     metrics: Arc<Metrics>,
     pub handing_over: bool,
+    pub names: Arc<MemberNames>,
+    scrubbed: Instant,
     /// A primary with a wrong clock would fill the log, so only the first in each view is a warning.
     warned_of_clock: bool,
     /// The last view entered in this epoch, and this replica's latest reason for wanting another.
@@ -30,6 +32,8 @@ impl Telemetry {
         Self {
             metrics,
             handing_over: false,
+            names: Arc::default(),
+            scrubbed: Instant::now(),
             warned_of_clock: false,
             view: None,
             cause: None,
@@ -38,7 +42,7 @@ impl Telemetry {
     }
 
     pub fn read(&mut self, replica: &Replica) {
-        let reading = Reading::of(replica);
+        let reading = Reading::of(replica, self.names.clone(), self.scrubbed);
         let leadership = reading.status.leadership;
         self.view = self.view.or(leadership.active.then_some(leadership.view));
         self.accepted = self.accepted.split_off(&(reading.status.height + 1));
@@ -93,7 +97,10 @@ impl Telemetry {
             Event::StateDamaged => self.metrics.damage.with_label_values(&["state"]).inc(),
             Event::VotesForgotten { .. } => self.metrics.damage.with_label_values(&["votes"]).inc(),
             Event::Backfilled { first, last, .. } => self.metrics.backfilled.inc_by(last + 1 - first),
-            Event::ScrubFinished => self.metrics.scrubs.inc(),
+            Event::ScrubFinished => {
+                self.metrics.scrubs.inc();
+                self.scrubbed = Instant::now();
+            }
             Event::Busy => self.metrics.busy.with_label_values(&["busy"]).inc(),
             Event::AllowanceSpent => self.metrics.busy.with_label_values(&["allowance"]).inc(),
             Event::DiskFull => self.metrics.busy.with_label_values(&["disk_full"]).inc(),
@@ -102,11 +109,12 @@ impl Telemetry {
     }
 
     fn log(&mut self, event: Event) {
+        let name = event.subject().and_then(|id| self.names.get(&id)?.as_ref()).map(Name::as_str);
         match event {
-            _ if cause_in(event) == Some("hand_over") => tracing::info!("{event}"),
+            _ if cause_in(event) == Some("hand_over") => tracing::info!(name, "{event}"),
             Event::ProposalMistimed { .. } if !self.warned_of_clock => {
                 self.warned_of_clock = true;
-                tracing::warn!("{event}");
+                tracing::warn!(name, "{event}");
             }
             Event::Complained { .. }
             | Event::Leaderless { .. }
@@ -121,7 +129,7 @@ impl Telemetry {
             | Event::ClockReported { .. }
             | Event::ClusterRetired
             | Event::DiskReported { low: true }
-            | Event::Accused { .. } => tracing::warn!("{event}"),
+            | Event::Accused { .. } => tracing::warn!(name, "{event}"),
             Event::ViewEntered { .. }
             | Event::ViewChangeStarted { .. }
             | Event::Campaigning { .. }
@@ -131,9 +139,9 @@ impl Telemetry {
             | Event::SnapshotInstalled { .. }
             | Event::StateRepaired
             | Event::DiskReported { low: false }
-            | Event::SourceTimedOut { .. } => tracing::info!("{event}"),
-            Event::Stale | Event::Busy | Event::AllowanceSpent | Event::DiskFull => tracing::trace!("{event}"),
-            _ => tracing::debug!("{event}"),
+            | Event::SourceTimedOut { .. } => tracing::info!(name, "{event}"),
+            Event::Stale | Event::Busy | Event::AllowanceSpent | Event::DiskFull => tracing::trace!(name, "{event}"),
+            _ => tracing::debug!(name, "{event}"),
         }
     }
 }

@@ -70,7 +70,7 @@ impl Gateway {
         let refute = |why| {
             Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_receipt", format!("this proves nothing: {why}"))
         };
-        Verdict::of(receipt, self.archive.cluster().epoch_chain()).map_err(refute)
+        Verdict::of(receipt, &self.archive.cluster()).map_err(refute)
     }
 }
 

@@ -112,7 +112,7 @@ impl From<Error> for Problem {
             Error::AllowanceSpent(id) => plain(StatusCode::TOO_MANY_REQUESTS, "allowance_spent").about(*id),
             Error::DiskFull(id) => plain(StatusCode::INSUFFICIENT_STORAGE, "disk_full").about(*id),
             Error::NoAnswer | Error::TooFewAnswers { .. } => plain(StatusCode::GATEWAY_TIMEOUT, "no_quorum"),
-            Error::NotSent | Error::Expired => plain(StatusCode::SERVICE_UNAVAILABLE, "not_run"),
+            Error::NotSent | Error::Expired | Error::Token(_) => plain(StatusCode::SERVICE_UNAVAILABLE, "not_run"),
             Error::TooLarge(_) => plain(StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Error::UnknownKey | Error::Forbidden => plain(StatusCode::FORBIDDEN, "permission_denied"),
             Error::Pruned { .. } => plain(StatusCode::GONE, "pruned"),

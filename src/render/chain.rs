@@ -3,12 +3,13 @@
 use std::fmt;
 
 use quorate_app::log;
+use quorate_client::config::Cluster;
 use quorate_client::entropy::random_bytes;
 use quorate_types::crypto::Verifier;
 use quorate_types::membership::Membership;
 use quorate_types::message::AppId;
 use quorate_types::proof::{self, Applied, EpochChain, Receipt, ReceiptError};
-use quorate_types::{Epoch, Millis, ReplicaId};
+use quorate_types::{Epoch, Millis, Name, ReplicaId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -75,6 +76,8 @@ impl fmt::Display for Block {
 pub struct Witness {
     replica: ReplicaId,
     key: String,
+    #[schema(value_type = Option<String>)]
+    name: Option<Name>,
 }
 
 /// What a sound receipt proves.
@@ -96,7 +99,7 @@ pub struct Verdict {
     #[schema(value_type = u64)]
     epoch: Epoch,
     signers: Vec<Witness>,
-    rests_on: String,
+    pub rests_on: String,
     /// Its block is from before the cluster was recovered.
     #[serde(skip)]
     inherited: bool,
@@ -104,16 +107,36 @@ pub struct Verdict {
 
 impl Verdict {
     /// Checks a receipt's JSON against a cluster file's epochs.
-    pub fn of(json: &str, pinned: &EpochChain) -> Result<Self, ReceiptError> {
+    pub fn of(json: &str, cluster: &Cluster) -> Result<Self, ReceiptError> {
         let receipt = Receipt::parse(json)?;
-        receipt.check(pinned, &mut Verifier::new(random_bytes())).map(|epoch_chain| Self::new(&receipt, &epoch_chain))
+        let epoch_chain = receipt.check(cluster.epoch_chain(), &mut Verifier::new(random_bytes()))?;
+        Ok(Self::new(&receipt, &epoch_chain, cluster))
     }
 
-    fn new(receipt: &Receipt, epoch_chain: &EpochChain) -> Self {
-        let anchor = &receipt.header_proof.anchor;
+    /// Under the keys of its epoch, and with whether it rests on any that the file has retired.
+    pub fn as_signed(receipt: &Receipt, cluster: &Cluster) -> Result<(Self, bool), ReceiptError> {
+        let epoch_chain = receipt.check_as_signed(cluster.epoch_chain(), &mut Verifier::new(random_bytes()))?;
+        Ok((
+            Self::new(receipt, &epoch_chain, cluster),
+            receipt.rests_on_retired_keys(&epoch_chain, cluster.epoch_chain()),
+        ))
+    }
+
+    fn new(receipt: &Receipt, epoch_chain: &EpochChain, cluster: &Cluster) -> Self {
+        let (anchor, pinned) = (&receipt.header_proof.anchor, cluster.epoch_chain());
         let members = epoch_chain.as_of(anchor.epoch);
-        let witness =
-            |&replica| Witness { replica, key: members.voter_key(replica).expect("it has verified").to_string() };
+        let witness = |&replica| {
+            let key = members.voter_key(replica).expect("it has verified");
+            Witness { replica, key: key.to_string(), name: cluster.name(&key).cloned() }
+        };
+        let rests_on = match anchor.epoch < pinned.pinned() && !receipt.rests_on_retired_keys(epoch_chain, pinned) {
+            true => format!(
+                "{} It was signed in epoch {}, by enough keys that still vote.",
+                rests_on(pinned, pinned.pinned()),
+                anchor.epoch
+            ),
+            false => rests_on(epoch_chain, anchor.epoch),
+        };
         Self {
             valid: true,
             cluster: members.cluster().to_string(),
@@ -125,7 +148,7 @@ impl Verdict {
             signed_height: anchor.body.height.0,
             epoch: anchor.epoch,
             signers: anchor.signatures.keys().map(witness).collect(),
-            rests_on: rests_on(epoch_chain, anchor.epoch),
+            rests_on,
             inherited: receipt.height() <= epoch_chain.first().start().0,
         }
     }
@@ -151,7 +174,11 @@ pub fn rests_on(epoch_chain: &EpochChain, epoch: Epoch) -> String {
             weakest.epoch()
         ),
     };
-    let retired = if epoch < epoch_chain.pinned() { " The cluster file has retired those keys since." } else { "" };
+    let retired = if epoch < epoch_chain.pinned() {
+        " The cluster file has retired those keys since, and whoever holds enough of them now could have made this."
+    } else {
+        ""
+    };
     format!("This rests on the cluster file being the true one, and {}{span}.{retired}", honesty(weakest))
 }
 
@@ -167,7 +194,9 @@ impl fmt::Display for Verdict {
         self.operations.iter().try_for_each(|each| writeln!(f, "  {}", each.words))?;
         writeln!(f, "Asked by key {client}\n  in request {request}")?;
         writeln!(f, "Block {signed_height}, which vouches for it, is signed by:")?;
-        self.signers.iter().try_for_each(|Witness { replica, key }| writeln!(f, "  replica {replica}, key {key}"))?;
+        self.signers.iter().try_for_each(|Witness { replica, key, name }| {
+            writeln!(f, "  replica {replica}{}, key {key}", Name::aside(name.as_ref()))
+        })?;
         f.write_str(&self.rests_on)
     }
 }

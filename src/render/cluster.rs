@@ -5,7 +5,7 @@ use std::fmt;
 use quorate_client::survey::Survey;
 use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{Dropped, Hindrance, ReplicaReport};
-use quorate_types::{Duty, Epoch, Height, HeightSet, ReplicaId, Version, Versions, View};
+use quorate_types::{Duty, Epoch, Height, HeightSet, Name, ReplicaId, Version, Versions, View};
 use serde::Serialize;
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
@@ -34,7 +34,12 @@ pub struct Status {
 #[derive(Serialize, ToSchema)]
 pub struct Replica {
     pub id: ReplicaId,
+    #[schema(value_type = Option<String>)]
+    pub name: Option<Name>,
     pub learner: bool,
+    /// The member whose place this learner takes once it has caught up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replaces: Option<ReplicaId>,
     reachable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -117,7 +122,9 @@ impl Status {
         };
         let replicas = answers.iter().map(|(&id, answer)| Replica {
             id,
+            name: cluster.member_name(id).cloned(),
             learner: !members.is_voter(id),
+            replaces: members.charter().extension.replaces.get(&id).copied(),
             reachable: answer.is_ok(),
             error: answer.as_ref().err().map(ToString::to_string),
             report: answer.as_ref().ok().map(|status| report(id, status)),
@@ -184,7 +191,8 @@ impl Replica {
 
     fn trouble(&self) -> Option<String> {
         let why = self.error.as_ref().or(self.report.as_ref().and_then(|report| report.hindrance.as_ref()));
-        why.filter(|_| !self.learner).map(|why| format!("Replica {}: {why}.", self.id))
+        why.filter(|_| !self.learner)
+            .map(|why| format!("Replica {}{}: {why}.", self.id, Name::aside(self.name.as_ref())))
     }
 
     pub fn role(&self) -> &'static str {
@@ -205,14 +213,15 @@ impl Replica {
 
 impl fmt::Display for Replica {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (id, role) = (self.id, self.role());
+        let (id, role, name) = (self.id, self.role(), Name::aside(self.name.as_ref()));
         match &self.report {
             Some(Report { view, height, stable_checkpoint, head, hindrance, .. }) => {
-                write!(f, "{id:>3}  {role:<9} {view:>6} {height:>10} {stable_checkpoint:>10}  {head:.16}")?;
-                hindrance.iter().try_for_each(|why| write!(f, "  {why}"))
+                write!(f, "{id:>3}  {role:<9} {view:>6} {height:>10} {stable_checkpoint:>10}  {head:.16}{name}")?;
+                hindrance.iter().try_for_each(|why| write!(f, "  {why}"))?;
             }
-            None => write!(f, "{id:>3}  {role}: {}", self.error.as_deref().unwrap_or_default()),
+            None => write!(f, "{id:>3}  {role}: {}{name}", self.error.as_deref().unwrap_or_default())?,
         }
+        self.replaces.iter().try_for_each(|old| write!(f, "  to replace replica {old}"))
     }
 }
 

@@ -152,7 +152,7 @@ fn of_system(op: SystemOp) -> (String, Reader) {
                 Change::Run(..) | Change::SetAllowance(..) => RAW,
                 _ => |bytes| Some(format!("epoch {} begins with the next block", decode::<u64>(bytes)?)),
             };
-            (format!("{}, as {} keys signed", change::in_words(&proposal.change), approvals.len()), read)
+            (format!("{}, as {} keys signed", change::of_proposal(&proposal, None), approvals.len()), read)
         }
         SystemOp::Rejoin { .. } => ("let this member rejoin".into(), RAW),
         SystemOp::ClockOffset(offset) => (format!("keep the cluster time {offset} ms ahead of the date"), RAW),
@@ -163,6 +163,9 @@ fn of_system(op: SystemOp) -> (String, Reader) {
             Some(format!("it had {}", rights::allowance_in_words(decode(bytes)?)))
         }),
         SystemOp::SetAllowance(key, mib) => (change::in_words(&Change::SetAllowance(key, mib)), RAW),
+        SystemOp::TakeOver(_) => ("let this learner take the place that the admins gave it".into(), RAW),
+        SystemOp::SetName(key, name) => (format!("call key {key} \"{name}\""), RAW),
+        SystemOp::Names(keys) => (format!("read the names of {} keys", keys.len()), RAW),
         SystemOp::Checkpoint => ("take a snapshot".into(), RAW),
         SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
             let keys = decode::<Vec<(quorate_types::crypto::PublicKey, Rights)>>(bytes)?;

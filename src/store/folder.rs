@@ -1,24 +1,27 @@
-//! The data folder as a whole: who may use it, its format, and how one takes another's place.
+//! The data folder as a whole: who may use it, its format, and its size.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
-use quorate_client::atomic_file::{AtomicFile, create_folder};
-use quorate_client::clock::unix_time;
-use quorate_consensus::Record;
-use quorate_replica::execution::StoreError;
-use tempfile::TempDir;
+use quorate_client::atomic_file::AtomicFile;
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::io::Errno;
+use walkdir::WalkDir;
 
-use super::{OpenError, Owner, StateStore, VoteStore};
+use super::{OpenError, VoteStore, state, votes};
 
 /// A folder stays in format 1 until it holds what a program of that format cannot open.
-const FIRST_FORMAT: u32 = 1;
+pub(super) const FIRST_FORMAT: u32 = 1;
 const FORMAT: u32 = 2;
 /// It is outside RocksDB, since merely opening a database rewrites some of its files.
-const FORMAT_FILE: &str = "FORMAT";
-const CHECK_ACCESS: &str = "Check that this user may write there, and that the disk has room";
+pub(super) const FORMAT_FILE: &str = "FORMAT";
+pub(super) const CHECK_ACCESS: &str = "Check that this user may write there, and that the disk has room";
+
+/// The file system's own, if the folder is a mount point.
+pub(super) const LOST_AND_FOUND: &str = "lost+found";
+pub(super) const STORES: [&str; 2] = [votes::FOLDER, state::FOLDER];
 
 /// No other process uses the folder while this lives.
 pub struct DataDir {
@@ -28,7 +31,7 @@ pub struct DataDir {
 impl DataDir {
     /// After a command has opened the stores: the service's user must own whatever root has written there.
     pub fn hand_back(path: &Path) -> io::Result<()> {
-        if rustix::process::geteuid().is_root() { hand_over(path, &path.metadata()?) } else { Ok(()) }
+        if rustix::process::geteuid().is_root() { hand_over(&path.canonicalize()?, &path.metadata()?) } else { Ok(()) }
     }
 
     /// Refuses another format, and touches nothing. A folder that is missing or damaged is left for the stores to name.
@@ -61,79 +64,60 @@ fn check_format(path: &Path) -> Result<(), OpenError> {
                 "it is in format {found}, and this program reads formats up to {FORMAT}. Run the version that wrote it"
             )
         }
-        Err(_) => format!("its file {FORMAT_FILE} is damaged. Move the folder away, and: quorate rejoin NODE.toml"),
+        Err(_) => format!("its file {FORMAT_FILE} is damaged. Move that file away, and: quorate rejoin NODE.toml"),
     };
     Err(OpenError::at(path, cause))
 }
 
 /// What can be told without opening a store, which a running replica may hold.
 pub fn inspect(path: &Path) -> Result<(), OpenError> {
-    check_format(path).and_then(|()| VoteStore::require_log(path))
+    check_format(path).and_then(|()| require_access(path)).and_then(|()| VoteStore::require_log(path))
 }
 
-/// A data folder that is made beside its place, and appears there whole or not at all.
-pub struct NewDataDir {
-    place: PathBuf,
-    draft: TempDir,
-    owner: Owner,
-    _old: DataDir,
-}
-
-impl NewDataDir {
-    /// Its vote store holds only these records.
-    pub fn begin(place: &Path, owner: Owner, records: &[Record]) -> Result<Self, OpenError> {
-        let cannot = |error| OpenError::at(place, format!("cannot create it: {error}. {CHECK_ACCESS}"));
-        let place = place.canonicalize().or_else(|_| std::path::absolute(place)).map_err(cannot)?;
-        let old = DataDir::lock(&place)?;
-        let draft = create_folder(parent(&place)).and_then(|()| {
-            let draft = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent(&place))?;
-            fs::set_permissions(&draft, fs::Permissions::from_mode(0o700))?;
-            let mut format = File::create_new(draft.path().join(FORMAT_FILE))?;
-            writeln!(format, "{FIRST_FORMAT}").and_then(|()| format.sync_all()).map(|()| draft)
-        });
-        let folder = Self { draft: draft.map_err(cannot)?, place, owner, _old: old };
-        VoteStore::create(folder.draft.path(), owner)?;
-        let (votes, _) = folder.open()?;
-        votes.writer().write(records).map_err(|error: StoreError| OpenError::at(&folder.place, error))?;
-        Ok(folder)
-    }
-
-    /// Both must be dropped before `finish`.
-    pub fn open(&self) -> Result<(VoteStore, StateStore), OpenError> {
-        Ok((VoteStore::open(self.draft.path(), self.owner)?.0, StateStore::open(self.draft.path(), self.owner)?))
-    }
-
-    /// Returns where the folder that was in its place has gone.
-    pub fn finish(self) -> Result<Option<PathBuf>, OpenError> {
-        let (place, folder) = (&self.place, parent(&self.place));
-        let aside = place.exists().then(|| place.with_added_extension(format!("old-{}", unix_time())));
-        let swap = || {
-            // The service's user must own what root has made for it.
-            if rustix::process::geteuid().is_root() {
-                hand_over(self.draft.path(), &folder.metadata()?)?;
+/// Names what keeps this user from sound data, which RocksDB's own errors could pass off as damage.
+pub fn require_access(data: &Path) -> Result<(), OpenError> {
+    let files = STORES.iter().flat_map(|store| WalkDir::new(data.join(store)).max_depth(1)).flatten();
+    let paths =
+        [data.into()].into_iter().chain(STORES.map(|store| data.join(store))).chain(files.map(|file| file.into_path()));
+    for path in paths {
+        // RocksDB writes to no file that it finds, but the vote store does.
+        let writes = path.is_dir() || path.file_name().is_some_and(|name| name == votes::SYNCED_FILE || name == "LOCK");
+        let wanted = if writes { Access::READ_OK | Access::WRITE_OK } else { Access::READ_OK };
+        let (user, owner) = (
+            rustix::process::geteuid().as_raw(),
+            path.ancestors().find_map(|it| it.metadata().ok()).map(|it| it.uid()),
+        );
+        let cause = match (accessat(CWD, &path, wanted, AtFlags::EACCESS), owner) {
+            (Ok(()) | Err(Errno::NOENT), _) => continue,
+            (Err(Errno::ROFS), _) => {
+                "it is on a read-only file system. Mount that for writing; under systemd, see ReadWritePaths".into()
             }
-            File::open(&self.draft)?.sync_all()?;
-            aside.iter().try_for_each(|aside| fs::rename(place, aside))?;
-            fs::rename(&self.draft, place)?;
-            File::open(folder)?.sync_all()
+            (Err(Errno::ACCESS), Some(owner)) if owner != user => {
+                format!(
+                    "permission denied: it belongs to user {owner}, and this is user {user}. Run as its owner, or chown -R the data folder"
+                )
+            }
+            (Err(Errno::ACCESS), _) => {
+                "permission denied: it is read-only or unreadable for its owner. Run chmod -R u+rwX on the data folder"
+                    .into()
+            }
+            (Err(error), _) => format!("cannot use it: {error}"),
         };
-        match swap() {
-            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => Err(OpenError::at(
-                place,
-                "it is a mount point, and cannot be moved aside; set data to a folder inside it",
-            )),
-            swapped => swapped
-                .map(|()| aside)
-                .map_err(|error| OpenError::at(place, format!("cannot replace it: {error}. {CHECK_ACCESS}"))),
-        }
+        return Err(OpenError::unavailable(&path, cause));
     }
+    Ok(())
 }
 
-fn parent(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
+/// What each store's files take up. A batch file that both link to counts in both.
+pub fn store_bytes(data: &Path) -> [(&'static str, u64); 2] {
+    let taken = |file: walkdir::DirEntry| Some(file.metadata().ok()?.blocks() * 512);
+    STORES.map(|store| (store, WalkDir::new(data.join(store)).into_iter().flatten().filter_map(taken).sum()))
 }
 
-fn hand_over(path: &Path, like: &fs::Metadata) -> io::Result<()> {
+pub(super) fn hand_over(path: &Path, like: &fs::Metadata) -> io::Result<()> {
+    if path.ends_with(LOST_AND_FOUND) {
+        return Ok(());
+    }
     if path.symlink_metadata()?.is_dir() {
         path.read_dir()?.try_for_each(|entry| hand_over(&entry?.path(), like))?;
     }

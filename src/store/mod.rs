@@ -10,6 +10,7 @@ mod copy_detection;
 mod entries;
 mod families;
 mod folder;
+mod new_folder;
 mod read_cache;
 mod scratch;
 mod state;
@@ -22,7 +23,8 @@ use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use families::Db;
-pub use folder::{DataDir, NewDataDir, free_bytes, inspect};
+pub use folder::{DataDir, free_bytes, inspect, require_access, store_bytes};
+pub use new_folder::NewDataDir;
 use quorate_client::clock::unix_time;
 use quorate_replica::execution::StoreError;
 use quorate_types::limits::MIB;
@@ -50,16 +52,29 @@ pub struct Owner {
 pub struct OpenError {
     path: PathBuf,
     cause: String,
-    damaged: bool,
+    kind: Fault,
+}
+
+#[derive(Debug, PartialEq)]
+enum Fault {
+    Damaged,
+    /// The data may be sound, and out of reach for now.
+    Unavailable,
+    Other,
 }
 
 impl OpenError {
     fn at(path: &Path, cause: impl ToString) -> Self {
-        Self { path: path.to_owned(), cause: cause.to_string(), damaged: false }
+        Self { path: path.to_owned(), cause: cause.to_string(), kind: Fault::Other }
+    }
+
+    fn unavailable(path: &Path, cause: impl ToString) -> Self {
+        Self { kind: Fault::Unavailable, ..Self::at(path, cause) }
     }
 
     fn of(path: &Path, error: StoreError) -> Self {
-        Self { damaged: matches!(error, StoreError::Damaged(_)), ..Self::at(path, error) }
+        let kind = if matches!(error, StoreError::Damaged(_)) { Fault::Damaged } else { Fault::Other };
+        Self { kind, ..Self::at(path, error) }
     }
 
     fn damaged(path: &Path, cause: impl Display) -> Self {
@@ -69,13 +84,17 @@ impl OpenError {
     fn opening(path: &Path, error: rocksdb::Error) -> Self {
         match unreadable(error) {
             StoreError::Damaged(cause) => Self::damaged(path, cause),
-            other => Self::at(path, other),
+            other => Self::unavailable(path, other),
         }
     }
 
     /// Whether the store's own bytes are at fault, and not its place, its owner or this host.
     pub fn is_damage(&self) -> bool {
-        self.damaged
+        self.kind == Fault::Damaged
+    }
+
+    pub fn may_pass(&self) -> bool {
+        self.kind == Fault::Unavailable
     }
 }
 

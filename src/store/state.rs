@@ -23,7 +23,7 @@ use super::entries::{self, Entries};
 use super::families::{BLOCKS, Families, IDS, STATES};
 use super::{OpenError, Owner, VoteStore, claim, common_options, is_claimed, max_open_files, set_aside};
 
-const FOLDER: &str = "state";
+pub(super) const FOLDER: &str = "state";
 
 /// Write buffers are charged to the cache, so this bounds both.
 const CACHE_BYTES: usize = 160 * MIB;

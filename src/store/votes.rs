@@ -28,8 +28,8 @@ use super::{
     OpenError, Owner, claim, common_options, copy_detection, decode, failure, is_claimed, set_aside, synced, unreadable,
 };
 
-const FOLDER: &str = "votes";
-const SYNCED_FILE: &str = "SYNCED";
+pub(super) const FOLDER: &str = "votes";
+pub(super) const SYNCED_FILE: &str = "SYNCED";
 const MAX_OPEN_FILES: i32 = 32;
 const ABSENT: &str = "Its disk may not be mounted. If the data is really lost: quorate rejoin NODE.toml";
 
@@ -69,8 +69,8 @@ impl VoteStore {
     pub(super) fn require_log(data: &Path) -> Result<(), OpenError> {
         let path = data.join(FOLDER);
         let files = path.read_dir().map_err(|error| match error.kind() {
-            ErrorKind::NotFound => OpenError::at(&path, format!("the vote store is missing. {ABSENT}")),
-            _ => OpenError::at(&path, format!("cannot read the vote store: {error}")),
+            ErrorKind::NotFound => OpenError::unavailable(&path, format!("the vote store is missing. {ABSENT}")),
+            _ => OpenError::unavailable(&path, format!("cannot read the vote store: {error}")),
         })?;
         let files = Vec::from_iter(files.flatten().map(|file| file.path()));
         if files.iter().any(|file| file.extension().is_some_and(|extension| extension == "log")) {
@@ -78,7 +78,7 @@ impl VoteStore {
         } else if files.iter().any(|file| file.is_file()) {
             Err(OpenError::damaged(&path, "its log is missing"))
         } else {
-            Err(OpenError::at(&path, format!("the vote store is empty. {ABSENT}")))
+            Err(OpenError::unavailable(&path, format!("the vote store is empty. {ABSENT}")))
         }
     }
 
@@ -91,7 +91,7 @@ impl VoteStore {
         let synced = synced.and_then(|file| file.read_exact_at(&mut last_synced, 0).map(|()| file));
         let synced = synced.map_err(|error| match (error.kind(), format!("cannot read {SYNCED_FILE}: {error}")) {
             (ErrorKind::NotFound | ErrorKind::UnexpectedEof, cause) => OpenError::damaged(&path, cause),
-            (_, cause) => OpenError::at(&path, cause),
+            (_, cause) => OpenError::unavailable(&path, cause),
         })?;
 
         // Read-only, since a real opening drops the evidence with the tail.
@@ -126,6 +126,10 @@ impl VoteStore {
 
     /// The changes and the retirement that a store has verified, as far as it can be read. They hold for its successor.
     pub fn verified_records(data: &Path, owner: Owner) -> Vec<Record> {
+        // Even a read-only opening makes the folder.
+        if !data.join(FOLDER).is_dir() {
+            return Vec::new();
+        }
         let db = Db::open_for_read_only(&options(DBRecoveryMode::PointInTime), data.join(FOLDER), false);
         let Some(db) = db.ok().filter(|db| is_claimed(db, owner).is_ok()) else { return Vec::new() };
         let keys = [Record::EpochChain(Vec::new()), Record::Retirement(Retirement { approvals: Default::default() })];

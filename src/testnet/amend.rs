@@ -24,8 +24,8 @@ impl Testnet {
         let archive = Archive::new(cluster, admin).with_timeout(PATIENCE);
         let enacted = async {
             let governance = client.run(Operation::governance()).await?.result;
-            let proposal = Proposal { cluster: governance.cluster, serial: governance.serial, expiry: None, change };
-            let next = amended(cluster.members(), governance.highest_id, &proposal.change).map_err(Error::Rejected)?;
+            let proposal = Proposal::new(governance.cluster, governance.serial, change);
+            let next = amended(cluster.members(), governance.highest_id, &proposal).map_err(Error::Rejected)?;
             let (mut approvals, started) = (Approvals::from([proposal.approve(admin)]), Instant::now());
             while required_signers::check(cluster.members(), &next, &proposal.change, &approvals).is_err()
                 && started.elapsed() < PATIENCE

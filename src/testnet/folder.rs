@@ -11,7 +11,7 @@ use quorate_sim::adversary::hog;
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_BATCH_BYTES, MIB};
 use quorate_types::membership::{ClientPolicy, Mode, Rules};
-use quorate_types::{Address, Epoch, ReplicaId};
+use quorate_types::{Address, ReplicaId};
 
 use super::TestnetError;
 use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
@@ -134,7 +134,7 @@ impl TestnetFolder {
     /// Rewrites the cluster file, as `admin` does.
     pub fn pin(&mut self, later: Cluster) -> Result<(), TestnetError> {
         let (file, draft) = (self.layout.cluster_file(), self.layout.0.join("cluster.toml.new"));
-        fs::write(&draft, later.to_toml() + &later.changes_after(Epoch::FIRST))?;
+        fs::write(&draft, later.to_toml_with_changes())?;
         self.cluster = later;
         Ok(fs::rename(draft, file)?)
     }

@@ -1,11 +1,12 @@
 """The cluster that most tests share, and clusters for those that break theirs."""
 
 import os
+import time
 from contextlib import ExitStack
 
 import pytest
 
-from lab import QUORATE, REGISTRY, Lab
+from lab import BACKUP_AGE, QUORATE, REGISTRY, Lab
 
 
 def pytest_configure():
@@ -21,8 +22,14 @@ def pytest_configure():
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """A healthy pbft cluster. Its learner makes the cluster id, and the count of signers, harder to get right."""
+    backup = tmp_path_factory.mktemp("backups") / "backup"
+    backup.write_text("saved")
+    os.utime(backup, (time.time() - BACKUP_AGE,) * 2)
     with Lab(tmp_path_factory.mktemp("shared")) as lab:
-        yield lab.dev("--learners", 1)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("QUORATE_BACKUPS", str(backup.parent))
+            lab.dev("--learners", 1)
+        yield lab
 
 
 @pytest.fixture(scope="session")

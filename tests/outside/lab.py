@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN_DIR = ROOT / os.environ.get("QUORATE_BIN_DIR", "target/debug")
 QUORATE, REGISTRY = BIN_DIR / "quorate", BIN_DIR / "examples/registry"
 PORTS_PER_REPLICA = 10
+# Of the file that the shared cluster takes for its latest backup, in seconds.
+BACKUP_AGE = 7200
 
 
 def eventually(what, check):

@@ -12,7 +12,7 @@ import requests
 import yaml
 
 from api import PATIENCE
-from lab import ROOT, Lab, eventually, fails, reserved_ports, run, stop, succeeds
+from lab import BACKUP_AGE, ROOT, Lab, eventually, fails, reserved_ports, run, stop, succeeds
 
 MONITORING = ROOT / "deploy/monitoring"
 RULES = [rule for group in yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"] for rule in group["rules"]]
@@ -67,7 +67,8 @@ def live(shared: Lab) -> str:
 
     def scrape() -> str | None:
         _, text = get(address(shared, 0), "/metrics")
-        return text if samples(text).get("quorate_ready") and samples(text)["quorate_height"] else None
+        heard = all(name in text for name in ("quorate_peer_clock_offset_seconds", "quorate_backup_age_seconds"))
+        return text if heard and samples(text)["quorate_ready"] and samples(text)["quorate_height"] else None
 
     return eventually("replica 0 is ready", scrape)
 
@@ -105,6 +106,19 @@ def test_the_rules_pass_their_tests_and_each_is_seen_to_fire() -> None:
     tests = yaml.safe_load((MONITORING / "alerts.test.yml").read_text())["tests"]
     fired = {check["alertname"] for test in tests for check in test["alert_rule_test"] if check["exp_alerts"]}
     assert fired == {rule["alert"] for rule in RULES}
+
+
+def test_each_threshold_on_a_histogram_is_the_edge_of_a_bucket(live: str) -> None:
+    limits = [found for rule in RULES for found in re.findall(r"rate\((\w+_bucket)\[.*> ([\d.]+)", rule["expr"])]
+    assert len(limits) == sum("histogram_quantile" in rule["expr"] for rule in RULES) > 0
+    assert [limit for limit in limits if '{}{{le="{}"}}'.format(*limit) not in samples(live)] == []
+
+
+def test_sizes_ages_and_clocks_are_near_the_truth(live: str) -> None:
+    values = samples(live)
+    assert values['quorate_database_size_bytes{store="state"}'] > 0
+    assert BACKUP_AGE <= values["quorate_backup_age_seconds"] < 2 * BACKUP_AGE
+    assert all(abs(value) < PATIENCE for series, value in values.items() if "peer_clock_offset" in series)
 
 
 def test_every_metric_that_a_rule_or_the_dashboard_names_exists(live: str) -> None:
@@ -174,4 +188,4 @@ def test_a_replica_is_healthy_alone_and_ready_only_with_a_quorum(
     comes_to_say((200, "ok\n"), heard=quorum)
     lab.kill(1)
     comes_to_say(no_quorum, heard=quorum - 1)
-    eventually("the link is down", lambda: samples(get(where, "/metrics")[1])['quorate_peer_up{peer="1"}'] == 0)
+    eventually("the link is down", lambda: samples(get(where, "/metrics")[1])['quorate_peer_up{name="",peer="1"}'] == 0)

@@ -68,16 +68,16 @@ def history(tmp_path_factory: pytest.TempPathFactory) -> Iterator[History]:
         succeeds(run(QUORATE, "rejoin", lab.folder / "node-1/node.toml"))
         lab.start(1)
         await_all_in(lab, 2)
-        succeeds(run(QUORATE, "keygen", lab.folder / "new.pem"))
-        lab.admin("admin", "rotate-key", 0, lab.folder / "new.card")
-        lab.kill(0)
-        lab.start(0, "--key", lab.folder / "new.pem")
-        await_all_in(lab, 3)
         # So that a charter has an address.
         port = lab.base_port()
         lab.admin("admin", "set-address", 3, "--peers", f"127.0.0.1:{port}")
         lab.kill(3)
         lab.start(3)
+        await_all_in(lab, 3)
+        succeeds(run(QUORATE, "keygen", lab.folder / "new.pem", "--name", "North Bank"))
+        lab.admin("admin", "rotate-key", 0, lab.folder / "new.card")
+        lab.kill(0)
+        lab.start(0, "--key", lab.folder / "new.pem")
         await_all_in(lab, 4)
         yield History(lab, first_file, first, keep_file(lab), fetched(lab, *payment, "last"))
 
@@ -158,10 +158,10 @@ def test_a_change_that_the_voters_did_not_sign_is_refused(history: History) -> N
         assert refused(file, forged, "signature")
 
 
-def test_a_change_cannot_be_left_out(history: History) -> None:
+def test_a_change_that_kept_the_voters_may_be_left_out(history: History) -> None:
     gapped = copy.deepcopy(history.last)
-    del gapped["changes"][0]
-    assert refused(history.first_file, gapped, "a change is missing")
+    del gapped["changes"][1]
+    assert accepted(history.first_file, gapped)
 
 
 def test_a_cluster_file_with_a_forged_change_is_refused(history: History) -> None:
@@ -170,7 +170,7 @@ def test_a_cluster_file_with_a_forged_change_is_refused(history: History) -> Non
     forged.write_text(history.last_file.read_text().replace(key, SigningKey.generate().verify_key.encode().hex()))
     example, own = both(forged, history.last)
     assert "not the one that its header names" in fails(example)
-    assert "change 2 does not follow" in fails(own, 2)
+    assert "change 3 does not follow" in fails(own, 2)
 
 
 @pytest.mark.parametrize("which", ["first_file", "last_file"])

@@ -26,7 +26,7 @@ async fn exported(mode: Mode) -> (Lab, Vec<u8>, Vec<u64>) {
 
 fn audit(lab: &Lab, bytes: &[u8], applications: Applications) -> Result<(), AuditError> {
     let scratch = tempfile::tempdir().unwrap();
-    let mut audit = Audit::open(bytes, &lab.cluster(), applications, scratch.path())?;
+    let mut audit = Audit::open(bytes, (&lab.cluster(), false), applications, scratch.path())?;
     while audit.check_next_frame()?.is_some() {}
     Ok(())
 }

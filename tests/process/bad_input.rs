@@ -90,9 +90,9 @@ async fn a_vote_store_that_is_damaged_without_its_log_empty_or_missing_is_refuse
     fs::remove_file(log).unwrap();
     lab.run_once(0, &[]).await.fails(2, &["votes", "log is missing"]);
     fs::remove_dir_all(&votes).unwrap();
-    lab.run_once(0, &[]).await.fails(2, &["votes", "missing", "may not be mounted"]);
+    lab.run_once(0, &[]).await.fails(1, &["votes", "missing", "may not be mounted"]);
     fs::create_dir(&votes).unwrap();
-    lab.run_once(0, &[]).await.fails(2, &["votes", "empty"]);
+    lab.run_once(0, &[]).await.fails(1, &["votes", "empty"]);
 }
 
 #[tokio::test]

@@ -254,6 +254,15 @@ impl Lab {
         command
     }
 
+    /// A shell command, in the scratch folder, with `quorate` on its path and the client's variables.
+    pub async fn shell(&self, script: &str) -> Ran {
+        let mut command = Command::new("bash");
+        let path = format!("{}:{}", Path::new(PROGRAM).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        command.args(["-euo", "pipefail", "-c", script]).current_dir(self.folder.path()).stdin(Stdio::null());
+        command.envs(self.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?)))).env("PATH", path);
+        finish(command).await
+    }
+
     pub async fn as_admin(&self, arguments: &[&str]) -> Ran {
         self.cli(&[&["admin", "--key", self.layout.admin_key().to_str().unwrap()], arguments].concat()).await
     }

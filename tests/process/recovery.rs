@@ -14,8 +14,8 @@ use crate::lab::{Lab, contents, edit, eventually, offline};
 use crate::load::Load;
 
 fn set_aside(lab: &Lab, id: ReplicaId) -> Vec<PathBuf> {
-    let entries = lab.layout.node(id).read_dir().unwrap().map(|entry| entry.unwrap().path());
-    entries.filter(|path| path.to_string_lossy().contains("data.old-")).collect()
+    let entries = lab.data(id).read_dir().unwrap().map(|entry| entry.unwrap().path());
+    entries.filter(|path| path.to_string_lossy().contains("/old-")).collect()
 }
 
 #[tokio::test]
@@ -28,7 +28,7 @@ async fn a_replica_that_lost_its_disk_rejoins_under_load_and_is_then_needed_for_
         offline(&["rejoin", &lab.node_file(2)]).await.fails(2, &["running replica"]);
         lab.kill(2);
         fs::remove_dir_all(lab.layout.node(2).join("data")).unwrap();
-        lab.run_once(2, &[]).await.fails(2, &["may not be mounted", "quorate rejoin"]);
+        lab.run_once(2, &[]).await.fails(1, &["may not be mounted", "quorate rejoin"]);
         offline(&["rejoin", &lab.node_file(2)]).await.text();
         lab.start(2);
         lab.serves_as(2, Duty::Voter).await;
@@ -181,7 +181,8 @@ async fn a_data_folder_that_a_rejoin_has_superseded_stops_and_casts_no_vote() {
     lab.serves_as(2, Duty::Voter).await;
     lab.kill(2);
     let data = lab.layout.node(2).join("data");
-    fs::remove_dir_all(&data).and_then(|()| fs::rename(&set_aside(&lab, 2)[0], &data)).unwrap();
+    fs::rename(&set_aside(&lab, 2)[0], lab.scratch("old")).unwrap();
+    fs::remove_dir_all(&data).and_then(|()| fs::rename(lab.scratch("old"), &data)).unwrap();
     for _ in 0..2 {
         lab.start(2);
         assert_eq!(eventually("it stops", async || lab.replicas.reap().pop()).await.1.code(), Some(2));

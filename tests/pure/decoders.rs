@@ -72,8 +72,13 @@ fn frames(stage: &mut Stage) -> Vec<Vec<u8>> {
 }
 
 fn signed_proposal(stage: &Stage) -> SignedProposal {
-    let proposal =
-        Proposal { cluster: stage.world.members.cluster(), serial: 0, expiry: None, change: Change::Remove(3) };
+    let proposal = Proposal {
+        cluster: stage.world.members.cluster(),
+        serial: 0,
+        expiry: None,
+        names: Default::default(),
+        change: Change::Remove(3),
+    };
     SignedProposal { approvals: [proposal.approve(&key("client", 0))].into(), proposal }
 }
 
@@ -113,7 +118,7 @@ fn texts(stage: &mut Stage) -> Vec<Vec<u8>> {
     calm.write(1);
     let receipt = calm.world.users[0].receipts.values().next().unwrap().to_json();
     harness::CLUSTER.verify_receipt(&receipt).unwrap();
-    let card = Card { key: public, addresses: None }.to_toml();
+    let card = Card { name: None, key: public, addresses: None }.to_toml();
     let proposal = signed_proposal(stage).to_toml();
     [
         cluster,

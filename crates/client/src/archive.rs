@@ -86,6 +86,22 @@ impl Archive {
         self.in_time(find).await
     }
 
+    /// The same receipt, signed by today's voters. It need not be this key's own, but its block must still be kept.
+    pub async fn renew(&self, receipt: &Receipt) -> Result<Receipt, Error> {
+        let round = async |members: Arc<Membership>| {
+            let attempt = |source| self.proved(&members, source, receipt.inclusion.clone(), None);
+            let (mut attempts, mut misses) = (FuturesUnordered::from_iter(members.voters().map(attempt)), Vec::new());
+            while let Some(attempt) = attempts.next().await {
+                match attempt {
+                    Ok(renewed) => return Ok(renewed),
+                    Err(miss) => misses.push(miss),
+                }
+            }
+            Err(misses)
+        };
+        self.in_time(self.persist(round)).await
+    }
+
     #[doc(hidden)]
     pub async fn head(&self) -> Result<Anchor, Error> {
         self.in_time(self.anchor(Height::ZERO, THOROUGH)).await
@@ -235,6 +251,20 @@ impl Archive {
         wanted: Option<Height>,
     ) -> Result<Receipt, Miss> {
         let inclusion: Inclusion = self.verify(members, self.query_client.ask(source, Query::Request(id)).await?)?;
+        if inclusion.request.id() == id {
+            self.proved(members, source, inclusion, wanted).await
+        } else {
+            Err(Miss::False)
+        }
+    }
+
+    async fn proved(
+        &self,
+        members: &Membership,
+        source: ReplicaId,
+        inclusion: Inclusion,
+        wanted: Option<Height>,
+    ) -> Result<Receipt, Miss> {
         let height = inclusion.header.height;
         let anchor = match self.certify(members, height.max(wanted.unwrap_or(Height::ZERO)), Vec::new()).await {
             // Too few voters may keep that header, and any later one will do.
@@ -243,11 +273,20 @@ impl Archive {
         };
         let path = self.query_client.ask(source, Query::Path { height, anchor: anchor.body.height }).await?;
         let cluster = self.cluster();
-        let changes = cluster.epoch_chain().changes_through(anchor.epoch);
+        let changes = cluster.epoch_chain().changes_for_receipt(anchor.epoch);
         let receipt = Receipt { inclusion, header_proof: HeaderProof { anchor, path }, changes };
         let mut verifier = self.verifier.lock().expect("nothing panics while it is held");
-        let sound = receipt.check(cluster.epoch_chain(), &mut verifier).is_ok() && receipt.request() == id;
-        if sound { Ok(receipt) } else { Err(Miss::False) }
+        match receipt.check(cluster.epoch_chain(), &mut verifier) {
+            Ok(_) => Ok(receipt),
+            // The voters have signed another header for its height.
+            Err(_)
+                if receipt.header_proof.anchor.body.height == height
+                    && receipt.header_proof.anchor.body != receipt.inclusion.header =>
+            {
+                Err(Miss::QueryError(QueryError::NotFound))
+            }
+            Err(_) => Err(Miss::False),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -47,10 +47,12 @@ impl AtomicFile {
         folder.sync_all()
     }
 
-    /// Gives a file new text in one step, and keeps its permissions and any link to it.
+    /// Gives a file new text in one step, and keeps its permissions, its owner if this user may, and any link to it.
     pub fn rewrite(path: &Path, text: &str) -> io::Result<()> {
         let mut file = Self::begin(&path.canonicalize()?, PRIVATE)?;
-        file.draft.as_file().set_permissions(path.metadata()?.permissions())?;
+        let (old, new) = (path.metadata()?, file.draft.as_file());
+        let _ = fchown(new, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(new, None, Some(old.gid())));
+        new.set_permissions(old.permissions())?;
         file.write(text.as_bytes()).and_then(|()| file.finish(|_| true))
     }
 }

@@ -201,7 +201,13 @@ impl Driver {
             && let Some(time) = self.time_for(&self.queues[class].queued[0])
         {
             let calls: Vec<_> = self.queues[class].queued.drain(..count).collect();
-            let request = self.sign(&calls, time);
+            let request = match self.sign(&calls, time) {
+                Ok(request) => request,
+                Err(cause) => {
+                    calls.into_iter().for_each(|call| call.finish(Err(Error::Token(cause.clone()))));
+                    continue;
+                }
+            };
             let send = match class {
                 UNORDERED => Session::read,
                 _ if calls[0].proves => Session::prove,
@@ -228,7 +234,7 @@ impl Driver {
         self.session.cluster_time(wall, self.now()).or_else(|| (call.sign_by <= Instant::now()).then_some(wall))
     }
 
-    fn sign(&self, calls: &[Call], time: Timestamp) -> Request {
+    fn sign(&self, calls: &[Call], time: Timestamp) -> Result<Request, String> {
         let mut operations = Operations::default();
         for call in calls {
             operations.push(call.app, &call.operation).expect("each call was measured, and they fit together");
@@ -237,12 +243,13 @@ impl Driver {
         let (cluster, client) = (self.session.members().cluster(), self.key.public());
         let (idempotent, nonce) = (nonce.is_some(), nonce.unwrap_or_else(random_bytes));
         let expiry = time.saturating_add(self.session.members().rules().usual_lifetime());
-        let mut request = Content { cluster, client, nonce, idempotent, expiry, operations }.sign(&self.key);
+        let mut request = Content { cluster, client, nonce, idempotent, expiry, operations }.try_sign(&self.key)?;
         // Two calls with one idempotency key, in one millisecond, would otherwise share an id.
         while self.sent.contains_key(&request.id()) {
-            request = Content { expiry: request.content().expiry + 1, ..request.content().clone() }.sign(&self.key);
+            request =
+                Content { expiry: request.content().expiry + 1, ..request.content().clone() }.try_sign(&self.key)?;
         }
-        request
+        Ok(request)
     }
 
     /// How many of the queued calls to send now.

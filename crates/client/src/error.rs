@@ -29,6 +29,9 @@ pub enum Error {
     /// The operation was not sent. The text states the limit.
     #[error("{0}")]
     TooLarge(String),
+    /// The key is in a PKCS#11 token, which has failed. The operation was not sent.
+    #[error("the key's token does not sign: {0}")]
+    Token(String),
     /// The admins have ended this cluster for good. The operation was not sent.
     #[error("the admins have retired this cluster")]
     Retired,

@@ -84,6 +84,16 @@ impl Operation<()> {
         typed(SYSTEM, Access::Write, SystemOp::SetAllowance(key, mib_per_hour))
     }
 
+    #[doc(hidden)]
+    pub fn set_name(key: PublicKey, name: quorate_types::Name) -> Operation<()> {
+        typed(SYSTEM, Access::Write, SystemOp::SetName(key, name))
+    }
+
+    #[doc(hidden)]
+    pub fn names(keys: Vec<PublicKey>) -> Operation<quorate_types::Names> {
+        typed(SYSTEM, Access::Read, SystemOp::Names(keys))
+    }
+
     /// Sets a key.
     pub fn put(key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Self {
         typed(kv::ID, Access::Write, kv::Op::Put { key: key.into(), value: value.into() })

@@ -277,7 +277,7 @@ impl Session {
                 };
                 let inclusion =
                     Inclusion { request: pending.request.clone(), answer: answer.clone(), header: header.body };
-                let changes = self.epoch_chain.changes_through(header.epoch);
+                let changes = self.epoch_chain.changes_for_receipt(header.epoch);
                 self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, header_proof, changes })));
             }
             self.finish(answer.id, answer.outcome, now);

@@ -57,6 +57,29 @@ pub async fn retire(
     survey(cluster, key, ToReplica::Retire(retirement), timeout, report_in).await
 }
 
+/// Has one replica give up the lead, if it has it. `None` if it does not answer, or does not obey this key.
+pub async fn hand_over(
+    cluster: &Cluster,
+    key: &SecretKey,
+    leader: ReplicaId,
+    timeout: Duration,
+) -> Option<ReplicaReport> {
+    let mut connections = ConnectionPool::new(cluster, key);
+    let ask = async {
+        loop {
+            match connections.next().await {
+                Heard::Up(id) if id == leader => {
+                    connections.outbox(id).filter(|link| link.speaks(ToReplica::HandOver.wire_version()))?;
+                    connections.send(id, &Frame::of(&ToReplica::HandOver));
+                }
+                Heard::Message(id, ToClient::Report(report)) if id == leader => return Some(report),
+                _ => {}
+            }
+        }
+    };
+    tokio::time::timeout(timeout, ask).await.ok().flatten()
+}
+
 fn report_in(message: ToClient) -> Option<ReplicaReport> {
     match message {
         ToClient::Report(report) => Some(report),

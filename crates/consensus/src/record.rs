@@ -61,7 +61,7 @@ impl Record {
     pub fn extend_epoch_chain(records: &[Self], epoch_chain: &mut EpochChain) {
         for record in records {
             if let Self::EpochChain(epoch_changes) = record {
-                let _ = epoch_chain.extend(epoch_changes);
+                let _ = epoch_chain.resume(epoch_changes);
             }
         }
     }

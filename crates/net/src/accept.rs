@@ -1,8 +1,10 @@
 //! Listens on a port, and admits connections at a bounded cost.
 
+use std::collections::BTreeSet;
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{Endpoint, EndpointConfig, Incoming, ServerConfig};
@@ -10,6 +12,7 @@ use quorate_types::crypto::{PublicKey, SecretKey};
 use quorate_types::limits::{KIB, MIB};
 use quorate_types::membership::ClusterTag;
 use rustls::pki_types::CertificateDer;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::connection_ids::ConnectionIds;
@@ -19,8 +22,7 @@ use crate::{CloseReason, Hello, Port, endpoint, tls};
 
 const MAX_UNANSWERED_DIALS: usize = 1024;
 
-pub fn listen(port: Port, address: &str, key: &SecretKey) -> io::Result<Endpoint> {
-    let address: SocketAddr = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+pub fn listen(port: Port, address: SocketAddr, key: &SecretKey) -> io::Result<Endpoint> {
     let tls = QuicServerConfig::try_from(tls::server(port, key)).expect("the provider has QUIC's cipher");
     let mut server = ServerConfig::with_crypto(Arc::new(tls));
     server
@@ -66,6 +68,27 @@ pub async fn accept<F: Future<Output = ()> + Send>(
             serve(key, link).await;
         });
     }
+}
+
+/// Stands in for a stopped replica's peer port, and returns those of these keys that dial it in time. None gets a link.
+pub async fn callers(
+    address: SocketAddr,
+    (cluster, key): (ClusterTag, &SecretKey),
+    wanted: BTreeSet<PublicKey>,
+    patience: Duration,
+) -> io::Result<BTreeSet<PublicKey>> {
+    let (endpoint, heard) = (listen(Port::Peers, address, key)?, Arc::new(watch::Sender::new(BTreeSet::new())));
+    let (mut so_far, count, record) = (heard.subscribe(), wanted.len(), heard.clone());
+    let judge = move |key: &PublicKey| {
+        record.send_modify(|heard| heard.extend(wanted.get(key)));
+        Err(CloseReason::Full)
+    };
+    tokio::select! {
+        () = accept((endpoint.clone(), Arc::default()), Port::Peers, cluster, judge, |_, _| async {}) => {}
+        _ = timeout(patience, so_far.wait_for(|heard| heard.len() == count)) => {}
+    }
+    endpoint.close(0u8.into(), b"");
+    Ok(heard.borrow().clone())
 }
 
 async fn admit(

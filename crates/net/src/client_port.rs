@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -60,7 +61,7 @@ impl ClientPort {
     pub fn open(
         cluster: ClusterTag,
         key: &SecretKey,
-        address: &str,
+        address: SocketAddr,
         deliver: impl Fn(u64, &Arc<ClientQuota>, ClientEvent) + Send + Sync + 'static,
     ) -> io::Result<Arc<Self>> {
         let port = Arc::new(Self {

@@ -4,23 +4,29 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use borsh::BorshSerialize;
 use futures_util::future::select_ok;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{
     ClientConfig, Connection, ConnectionError, Endpoint, EndpointConfig, RecvStream, SendStream, TransportErrorCode,
 };
 use quorate_types::crypto::{PublicKey, SecretKey};
+use quorate_types::limits::MAX_REPLY_FRAME_BYTES;
 use quorate_types::membership::ClusterTag;
 use rustls::AlertDescription;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, mpsc};
 use tokio::time::timeout;
 
-use crate::{CloseReason, Destination, Hello, Port, endpoint, tls};
+use crate::frame::{Budget, read_frames};
+use crate::{CloseReason, Destination, Frame, Hello, Outbox, Port, Received, endpoint, tls};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 const REFUSED_PAUSE: Duration = Duration::from_secs(1);
 const MAX_ADDRESSES: usize = 8;
+/// A NAT keeps its verdict on a pair of ports for as long as they keep trying, even after a forward has been added. So
+/// every so many failures, a dial comes from a new port.
+const FAILURES_PER_NEW_PORT: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DialError {
@@ -86,6 +92,22 @@ pub struct Link {
     pub wire_version: u16,
 }
 
+impl Link {
+    /// Sends one message on a client's link, and returns the first answer that `pick` takes.
+    pub async fn ask<T>(mut self, message: &impl BorshSerialize, pick: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+        let ((send, receive), budget) = (self.streams.remove(0), || Budget::new(2 * MAX_REPLY_FRAME_BYTES, 16));
+        let ((outbox, writer), (answers, mut first)) =
+            (Outbox::open(send, self.wire_version, budget()), mpsc::channel(1));
+        outbox.push(&Frame::of(message));
+        let keep = |frame: Received| drop(pick(&frame.bytes).map(|answer| answers.try_send(answer)));
+        tokio::select! {
+            answer = first.recv() => answer,
+            _ = read_frames(receive, MAX_REPLY_FRAME_BYTES, budget(), keep) => None,
+            _ = writer => None,
+        }
+    }
+}
+
 pub struct Dialer {
     port: Port,
     pub hello: Hello,
@@ -101,7 +123,11 @@ impl Dialer {
 
     /// Dials from a listening socket where the address family allows, so that a firewall needs one rule.
     pub(super) fn preferring(mut self, listener: &Endpoint) -> std::io::Result<Self> {
-        self.endpoints[usize::from(listener.local_addr()?.is_ipv6())] = listener.clone().into();
+        let address = listener.local_addr()?;
+        self.endpoints[usize::from(address.is_ipv6())] = listener.clone().into();
+        if address.ip() == Ipv6Addr::UNSPECIFIED {
+            self.endpoints[0] = listener.clone().into();
+        }
         Ok(self)
     }
 
@@ -110,18 +136,25 @@ impl Dialer {
         Ok(self)
     }
 
-    pub async fn reach(&self, Destination { address, earlier, key }: &Destination) -> Result<Link, DialError> {
-        match (self.dial(address.as_str(), *key).await, earlier) {
-            (Err(error), Some(earlier)) => self.dial(earlier.as_str(), *key).await.map_err(|_| error),
+    /// `failures` counts the dials in a row that have failed.
+    pub async fn reach(&self, to: &Destination, failures: u32) -> Result<Link, DialError> {
+        let new_port = failures % FAILURES_PER_NEW_PORT == FAILURES_PER_NEW_PORT - 1;
+        match (self.dial_from(new_port, to.address.as_str(), to.key).await, &to.earlier) {
+            (Err(error), Some(earlier)) => self.dial_from(new_port, earlier.as_str(), to.key).await.map_err(|_| error),
             (result, _) => result,
         }
     }
 
-    /// A host name is looked up afresh, and all of its addresses are tried at once.
     pub async fn dial(&self, address: &str, key: PublicKey) -> Result<Link, DialError> {
+        self.dial_from(false, address, key).await
+    }
+
+    /// A host name is looked up afresh, and all of its addresses are tried at once.
+    async fn dial_from(&self, new_port: bool, address: &str, key: PublicKey) -> Result<Link, DialError> {
         let found = tokio::net::lookup_host(address).await;
         let found = found.map_err(|error| DialError::Local(format!("cannot look up {address}: {error}")))?;
-        let attempts: Vec<_> = found.take(MAX_ADDRESSES).map(|address| Box::pin(self.connect(address, key))).collect();
+        let attempts: Vec<_> =
+            found.take(MAX_ADDRESSES).map(|address| Box::pin(self.connect(new_port, address, key))).collect();
         if attempts.is_empty() {
             return Err(DialError::Local(format!("{address} has no address")));
         }
@@ -133,11 +166,19 @@ impl Dialer {
         }
     }
 
-    async fn connect(&self, address: SocketAddr, key: PublicKey) -> Result<Connection, DialError> {
+    async fn endpoint_for(&self, new_port: bool, to: SocketAddr) -> std::io::Result<Endpoint> {
+        let bind = |from| endpoint::bind(from, EndpointConfig::default(), None);
+        let usual =
+            self.endpoints[usize::from(to.is_ipv6())].get_or_try_init(async || bind(endpoint::any_address_like(to)));
+        match usual.await? {
+            usual if new_port && !to.ip().is_loopback() => bind(SocketAddr::new(usual.local_addr()?.ip(), 0)),
+            usual => Ok(usual.clone()),
+        }
+    }
+
+    async fn connect(&self, new_port: bool, address: SocketAddr, key: PublicKey) -> Result<Connection, DialError> {
         let local = |error: &dyn std::error::Error| DialError::Local(format!("cannot dial {address}: {error}"));
-        let any = if address.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
-        let bind = async || endpoint::bind(SocketAddr::new(any, 0), EndpointConfig::default(), None);
-        let endpoint = self.endpoints[usize::from(address.is_ipv6())].get_or_try_init(bind).await;
+        let endpoint = self.endpoint_for(new_port, address).await;
         let tls =
             QuicClientConfig::try_from(tls::client(self.port, &self.key, key)).expect("the provider has QUIC's cipher");
         let mut config = ClientConfig::new(Arc::new(tls));

@@ -1,7 +1,7 @@
 //! UDP sockets and QUIC settings.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ use crate::Port;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_ALIVE: Duration = Duration::from_millis(500);
 const INITIAL_RTT: Duration = Duration::from_millis(25);
+/// A path that carries less carries no QUIC (RFC 9000, 14).
+pub const MIN_PACKET_BYTES: usize = 1200;
 /// Ten packets go to the kernel at once, and it silently drops a group of more than 64 KiB.
 const MAX_PACKET_BYTES: u16 = 6400;
 /// From the usual ten packets, a first large batch would take several more round trips.
@@ -84,8 +86,15 @@ pub fn granted_buffer_bytes() -> io::Result<usize> {
     Ok(socket.recv_buffer_size()?.min(socket.send_buffer_size()?) / 2)
 }
 
+pub fn any_address_like(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(if address.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() }, 0)
+}
+
 pub fn bind(address: SocketAddr, mut config: EndpointConfig, server: Option<ServerConfig>) -> io::Result<Endpoint> {
     let socket = socket(Domain::for_address(address))?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
     socket.bind(&address.into())?;
     config.max_udp_payload_size(MAX_PACKET_BYTES).expect("it is within QUIC's range");
     Endpoint::new(config, server, socket.into(), Arc::new(TokioRuntime))

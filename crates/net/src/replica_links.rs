@@ -80,8 +80,11 @@ async fn keep_dialling(
 ) {
     let report = |event| drop(reports.send((id, to.clone(), event)));
     let inbound = Budget::new(2 * MAX_REPLY_FRAME_BYTES, INBOUND_FRAMES);
+    let mut failures = 0u32;
     loop {
-        let error = match dialer.reach(&to).await {
+        let dialled = dialer.reach(&to, failures).await;
+        failures = if dialled.is_ok() { 0 } else { failures.wrapping_add(1) };
+        let error = match dialled {
             Ok(link) => serve(link, inbound.clone(), &report).await,
             Err(error) => error,
         };

@@ -85,7 +85,9 @@ impl ApplyQueue {
             for operation in SystemOp::all_in(request) {
                 match operation {
                     SystemOp::Enact(..) => self.last_may_end_epoch |= access.is_admin(client),
-                    SystemOp::Rejoin { .. } => self.last_may_end_epoch |= access.members().id_of(client).is_some(),
+                    SystemOp::Rejoin { .. } | SystemOp::TakeOver(_) => {
+                        self.last_may_end_epoch |= access.members().id_of(client).is_some()
+                    }
                     SystemOp::Checkpoint => asks_for_checkpoint |= access.rights(client).allow(Permit::Blocks),
                     _ => {}
                 }

@@ -87,6 +87,16 @@ impl ClusterClock {
         self.peers.insert(voter, (reading, self.now.steady, 0));
     }
 
+    /// Each reading is late by its way here.
+    pub fn peer_offsets(&self) -> impl Iterator<Item = (ReplicaId, i64)> {
+        self.peers.iter().filter_map(|(&peer, (reading, at, _))| {
+            // One that has leapt goes on counting, and its wall clock shows in the offset that it wants.
+            let its_wall = reading.counted.saturating_sub_signed(reading.wanted_offset.unwrap_or(self.chain.offset));
+            let its_wall = its_wall.saturating_add(self.now.steady.saturating_sub(*at));
+            Some((peer, its_wall.0.checked_signed_diff(self.now.wall.0)?))
+        })
+    }
+
     /// Replicas that started at different moments of a leap count differently, and must come to agree.
     pub fn tick(&mut self, members: &Membership) {
         self.peers.values_mut().for_each(|(.., age)| *age += 1);

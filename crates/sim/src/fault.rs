@@ -215,9 +215,21 @@ pub enum CopyOf {
 pub enum Amendment {
     AddLearner,
     Promote,
-    Remove { host: HostId },
-    RotateKey { host: HostId },
+    Remove {
+        host: HostId,
+    },
+    RotateKey {
+        host: HostId,
+    },
     SwitchMode,
+    /// By the next spare host.
+    Replace {
+        host: HostId,
+    },
+    SetRules {
+        checkpoint_interval: u64,
+        lease: Millis,
+    },
 }
 
 impl Fault {

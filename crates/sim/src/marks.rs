@@ -69,6 +69,8 @@ const IN_BOTH: &[&str] = &[
     "epoch: learner added",
     "epoch: learner promoted",
     "epoch: member removed",
+    "epoch: member replaced",
+    "epoch: rules changed",
     "epoch: key rotated",
     "epoch: mode switched",
     "slot decided beyond an epoch's end",
@@ -169,6 +171,8 @@ impl Marks {
         self.count(match size(after).cmp(&size(before)) {
             _ if after == before => return,
             Ordering::Greater => "epoch: learner added",
+            _ if before.extension.replaces.keys().any(|id| after.voters.contains_key(id)) => "epoch: member replaced",
+            _ if after.extension.rules != before.extension.rules => "epoch: rules changed",
             Ordering::Less => "epoch: member removed",
             _ if after.mode != before.mode => "epoch: mode switched",
             _ if after.voters.len() > before.voters.len() => "epoch: learner promoted",

@@ -151,11 +151,24 @@ impl Plan {
 
     fn draw_changes(&self, rng: &mut ChaCha8Rng, mut add: impl FnMut(Millis, Millis, Fault)) {
         let hosts = self.hosted().len();
-        let mut amendments = [Amendment::AddLearner, Amendment::Promote].repeat(self.spares);
+        let mut amendments = Vec::new();
+        for _ in 0..self.spares {
+            match rng.random() {
+                true => amendments.extend([Amendment::AddLearner, Amendment::Promote]),
+                false => amendments.push(Amendment::Replace { host: rng.random_range(0..self.roles.len()) }),
+            }
+        }
         for _ in 0..rng.random_range(1..=3) {
             let host = rng.random_range(0..self.roles.len());
-            let options =
-                [Amendment::Remove { host }, Amendment::RotateKey { host }, Amendment::SwitchMode, Amendment::Promote];
+            let rules =
+                Amendment::SetRules { checkpoint_interval: rng.random_range(2..=12), lease: pick(rng, &[200, 1000]) };
+            let options = [
+                rules,
+                Amendment::Remove { host },
+                Amendment::RotateKey { host },
+                Amendment::SwitchMode,
+                Amendment::Promote,
+            ];
             amendments.insert(rng.random_range(0..=amendments.len()), pick(rng, &options));
         }
         let mut times: Vec<_> = amendments.iter().map(|_| rng.random_range(0..HEALED - 500)).collect();

@@ -34,8 +34,12 @@ impl Address {
         self.0.rsplit(':').next().and_then(|port| port.parse().ok()).expect("it was checked")
     }
 
+    pub fn host(&self) -> &str {
+        self.0.rsplit_once(':').expect("it was checked").0
+    }
+
     pub fn next_port(&self) -> Option<Self> {
-        format!("{}:{}", self.0.rsplit_once(':')?.0, self.port().checked_add(1)?).parse().ok()
+        format!("{}:{}", self.host(), self.port().checked_add(1)?).parse().ok()
     }
 }
 

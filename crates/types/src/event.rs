@@ -197,6 +197,27 @@ impl fmt::Display for Resignation {
     }
 }
 
+impl Event {
+    /// The member that it is about.
+    pub fn subject(self) -> Option<ReplicaId> {
+        match self {
+            Self::ViewEntered { primary: id, .. }
+            | Self::LeaseHonoured { candidate: id }
+            | Self::Resent { to: id }
+            | Self::BlocksFetched { source: id, .. }
+            | Self::SnapshotStarted { source: id, .. }
+            | Self::SnapshotRejected { source: id }
+            | Self::SourceTimedOut { source: id }
+            | Self::HistoryFetched { source: id, .. }
+            | Self::VotesForgotten { witness: id }
+            | Self::Backfilled { source: id, .. }
+            | Self::BackfillRejected { source: id }
+            | Self::Accused { culprit: id } => Some(id),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -13,8 +13,12 @@ pub const MAX_ADMINS: usize = 32;
 /// Those that are not built in.
 pub const MAX_APPLICATIONS: usize = 64;
 pub const MAX_ADDRESS_BYTES: usize = 260;
-/// Changes of members, admins or mode in the life of a cluster, and how many travel in one frame.
+pub const MAX_NAME_BYTES: usize = 64;
+/// Changes of charter in the life of a cluster under version 1.
 pub const MAX_CHANGES: u64 = 4096;
+/// Later there is no such limit. These many of the latest are kept, are in a receipt, and travel in one frame.
+pub const MAX_KEPT_CHANGES: usize = 256;
+pub const MAX_RECEIPT_CHANGES: usize = 8;
 pub const MAX_CHANGES_AT_ONCE: usize = 32;
 
 pub const MAX_OPERATION_BYTES: usize = MIB;

@@ -21,7 +21,8 @@ pub fn require_allowances(cluster: &Cluster) -> Result<(), Failure> {
 }
 
 pub async fn show(whose: Option<&OsStr>, caller: &Caller, output: Output) -> Result<(), Failure> {
-    let key = whose.map_or_else(|| caller.target.key().map(|own| own.public()), key_or_card)?;
+    let key = whose
+        .map_or_else(|| caller.target.key().map(|own| own.public()), |text| key_or_card(text).map(|card| card.key))?;
     require_allowances(&caller.target.survey().await?.cluster)?;
     let reply = caller.run(Operation::allowance(key)).await?;
     let json = json!({"key": key.to_string(), "mib_per_hour": reply.result.mib_per_hour, "used_bytes": reply.result.used_bytes});

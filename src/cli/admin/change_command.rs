@@ -3,25 +3,36 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use quorate_app::ledger::{self, NewAccount};
 use quorate_app::{NAMES, SYSTEM};
-use quorate_types::membership::Mode;
+use quorate_client::config::Cluster;
+use quorate_types::membership::{Lease, Mode, Rules};
 use quorate_types::message::{AppId, Change, Permit};
-use quorate_types::{ReplicaId, Versions, codec};
+use quorate_types::text::parse_duration;
+use quorate_types::{Millis, Name, Names, ReplicaId, Versions, codec};
 
 use crate::cli::Failure;
 use crate::cli::data::Payload;
 use crate::cli::files::load_member_card;
 use crate::cli::genesis::majority;
 use crate::cli::keys::{Places, key_or_card};
+use crate::config::Card;
 
 #[derive(Subcommand)]
 pub enum ChangeCommand {
     /// Add a member that follows without a vote; it gets the next id
     AddLearner {
         /// From `keygen --peers HOST:PORT` on its host
+        card: PathBuf,
+    },
+    /// Add a member, which takes an old one's place by itself once it has caught up
+    Replace {
+        /// The old member
+        id: ReplicaId,
+        /// From `keygen --peers HOST:PORT` on the new one's host
         card: PathBuf,
     },
     /// Make a learner a voter
@@ -53,6 +64,15 @@ pub enum ChangeCommand {
     },
     /// Switch between Paxos and PBFT
     SetMode { mode: Mode },
+    /// Change rules of the cluster file; those that are not given stay
+    SetRules(RuleFlags),
+    /// Name a member, an admin or a client
+    SetName {
+        /// A member's id, a card, or a public key
+        #[arg(value_name = "ID|CARD")]
+        whom: OsString,
+        name: Name,
+    },
     /// Run the newest rules and applications that this program has, once every member's program has them
     Upgrade,
     /// End the cluster for good, as when it has been recovered into a new one; it needs no quorum
@@ -90,6 +110,42 @@ pub enum ChangeCommand {
         #[command(flatten)]
         operation: Payload,
     },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = true)]
+pub struct RuleFlags {
+    /// Blocks between checkpoints
+    #[arg(long, value_name = "BLOCKS")]
+    checkpoint_interval: Option<u64>,
+    /// How far a batch's time may be from a voter's clock
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    clock_bound: Option<Duration>,
+    /// How long a Paxos leader may read by itself
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    lease: Option<Duration>,
+    /// How much sooner than that it stops
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    lease_margin: Option<Duration>,
+    /// The least time between two rejoins of one voter
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    rejoin_period: Option<Duration>,
+}
+
+impl RuleFlags {
+    fn over(self, rules: Rules) -> Rules {
+        let millis = |given: Option<Duration>, now| given.map_or(now, |length| length.as_millis() as Millis);
+        Rules {
+            checkpoint_interval: self.checkpoint_interval.unwrap_or(rules.checkpoint_interval),
+            clock_bound: millis(self.clock_bound, rules.clock_bound),
+            lease: Lease {
+                length: millis(self.lease, rules.lease.length),
+                margin: millis(self.lease_margin, rules.lease.margin),
+            },
+            rejoin_period: millis(self.rejoin_period, rules.rejoin_period),
+            ..rules
+        }
+    }
 }
 
 /// `None` is every application.
@@ -130,44 +186,78 @@ impl Permits {
 }
 
 impl ChangeCommand {
-    /// A new learner's id is left at 0, since only the cluster knows the next.
-    pub fn into_change(self, newest: Versions) -> Result<Change, Failure> {
-        Ok(match self {
+    /// Whether the change depends on the cluster as it is now, and not as its file has it.
+    pub fn needs_cluster(&self) -> bool {
+        !matches!(self, Self::Retire | Self::Grant(_) | Self::Revoke(_) | Self::SetAllowance { .. })
+    }
+
+    /// With the names on the cards that it brings in. A new member's id is left at 0, since only the cluster knows the next.
+    pub fn into_change(self, newest: Versions, cluster: &Cluster) -> Result<(Change, Names), Failure> {
+        let (mut names, charter) = (Names::new(), cluster.members().charter());
+        let mut bring_in = |card: Card| {
+            names.extend(card.name.filter(|name| cluster.name(&card.key) != Some(name)).map(|name| (card.key, name)));
+            card.key
+        };
+        let change = match self {
             Self::AddLearner { card } => {
-                load_member_card(&card).map(|(key, addresses)| Change::AddLearner { id: 0, key, addresses })?
+                let (card, addresses) = load_member_card(&card)?;
+                Change::AddLearner { id: 0, key: bring_in(card), addresses }
+            }
+            Self::Replace { id: old, card } => {
+                let (card, addresses) = load_member_card(&card)?;
+                Change::Replace { old, id: 0, key: bring_in(card), addresses }
             }
             Self::Promote { id } => Change::Promote(id),
             Self::Remove { id } => Change::Remove(id),
-            Self::RotateKey { id, new_key } => Change::RotateKey(id, key_or_card(&new_key)?),
+            Self::RotateKey { id, new_key } => {
+                let card = key_or_card(&new_key)?;
+                Change::RotateKey(id, bring_in(Card { name: card.name.or(cluster.member_name(id).cloned()), ..card }))
+            }
             Self::SetAddress { id, places } => {
                 Change::SetAddresses(id, places.addresses()?.expect("--peers is required"))
             }
             Self::SetAdmins { admins: list, threshold } => {
-                let admins = list.iter().map(|admin| key_or_card(admin)).collect::<Result<BTreeSet<_>, _>>()?;
+                let admins = list
+                    .iter()
+                    .map(|admin| key_or_card(admin).map(&mut bring_in))
+                    .collect::<Result<BTreeSet<_>, _>>()?;
                 if admins.len() < list.len() {
                     return Err(Failure::usage("one admin's key is given twice", "Name each admin once"));
                 }
                 Change::SetAdmins { threshold: threshold.unwrap_or(majority(admins.len())), admins }
             }
+            Self::SetName { whom, name } => {
+                let key = match whom.to_str().and_then(|text| text.parse().ok()) {
+                    Some(id) => charter.key(id).ok_or_else(|| {
+                        Failure::no(format!("replica {id} is not a member"), "`quorate status` lists the ids")
+                    })?,
+                    None => key_or_card(&whom)?.key,
+                };
+                names.insert(key, name);
+                if charter.has_key(&key) { Change::NameMembers } else { Change::NameClients }
+            }
             Self::Retire => Change::Retire,
             Self::Upgrade => Change::Upgrade(newest),
             Self::SetMode { mode } => Change::SetMode(mode),
+            Self::SetRules(flags) => Change::SetRules(flags.over(*cluster.members().rules())),
             Self::Grant(permits) => {
                 let none = Failure::usage("no right is named", "Give --read APP, --write APP or --blocks");
-                Change::Grant(key_or_card(&permits.public_key)?, permits.list().ok_or(none)?)
+                Change::Grant(bring_in(key_or_card(&permits.public_key)?), permits.list().ok_or(none)?)
             }
             Self::Revoke(permits) => Change::Revoke(
-                key_or_card(&permits.public_key)?,
+                key_or_card(&permits.public_key)?.key,
                 permits.list().unwrap_or(vec![Permit::Read(None), Permit::Blocks]),
             ),
             Self::SetAllowance { public_key, mib_per_hour, .. } => {
-                Change::SetAllowance(key_or_card(&public_key)?, mib_per_hour)
+                Change::SetAllowance(key_or_card(&public_key)?.key, mib_per_hour)
             }
             Self::OpenOverdraft { name, asset, owner } => {
-                let account = NewAccount::new(name, asset).with_owner(Some(key_or_card(&owner)?)).with_overdraft(true);
+                let account =
+                    NewAccount::new(name, asset).with_owner(Some(key_or_card(&owner)?.key)).with_overdraft(true);
                 Change::Run(ledger::ID, codec::encode(&ledger::Op::Open(account)))
             }
             Self::Call { application, operation } => Change::Run(application, operation.read()?),
-        })
+        };
+        Ok((change, names))
     }
 }

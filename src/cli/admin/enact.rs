@@ -9,16 +9,16 @@ use quorate_client::{Archive, Error, Operation, Reply};
 use quorate_replica::execution::{amended, check_approvals, required_signers};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
-use quorate_types::{Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
+use quorate_types::{Addresses, Epoch, Height, Millis, Names, ReplicaId, Versions, codec};
 use serde_json::json;
 
 use super::allowance::{require_allowances, show_setting};
 use super::show_rights;
 use crate::cli::data::Caller;
-use crate::cli::output_file::OutputFile;
+use crate::cli::output_file::{OutputFile, is_stream};
 use crate::cli::{Failure, Output, Target, files};
 use crate::config::SignedProposal;
-use crate::render::cluster::Status;
+use crate::render::cluster::{Status, UPGRADE};
 use crate::render::{Bytes, change};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -49,32 +49,47 @@ impl<'a> Session<'a> {
         &self.cluster
     }
 
-    pub fn propose(&self, mut change: Change, lifetime: Option<Duration>) -> Result<Proposal, Failure> {
-        if let Change::AddLearner { id, .. } = &mut change {
+    pub fn propose(
+        &self,
+        (mut change, mut names): (Change, Names),
+        lifetime: Option<Duration>,
+    ) -> Result<Proposal, Failure> {
+        if let Change::AddLearner { id, .. } | Change::Replace { id, .. } = &mut change {
             *id = self.governance.highest_id.saturating_add(1);
         }
-        self.next_members(&change)?;
-        if let Change::SetAllowance(..) = change {
+        let version = self.cluster.members().version();
+        if version < 2 && !std::mem::take(&mut names).is_empty() {
+            self.output.warn("no name is kept, since names need version 2 of the rules");
+        }
+        let lifetime = lifetime.filter(|_| version >= 2);
+        let expiry = lifetime.map(|lifetime| unix_time() + lifetime.as_millis() as Millis);
+        let proposal =
+            Proposal { cluster: self.governance.cluster, serial: self.governance.serial, expiry, names, change };
+        if let Change::SetAllowance(..) = proposal.change {
             require_allowances(&self.cluster)?;
         }
-        let lifetime = lifetime.filter(|_| self.cluster.members().version() >= 2);
-        let expiry = lifetime.map(|lifetime| unix_time() + lifetime.as_millis() as Millis);
-        Ok(Proposal { cluster: self.governance.cluster, serial: self.governance.serial, expiry, change })
+        if proposal.version() > version {
+            return Err(Failure::no(
+                format!("the cluster runs version {version} of the rules, which lacks this change"),
+                UPGRADE,
+            ));
+        }
+        self.next_members(&proposal).map(|_| proposal)
     }
 
     /// `None` if the change leaves the members alone.
-    fn next_members(&self, change: &Change) -> Result<Option<Membership>, Failure> {
-        if !change.ends_the_epoch() {
+    fn next_members(&self, proposal: &Proposal) -> Result<Option<Membership>, Failure> {
+        if !proposal.change.ends_the_epoch() {
             return Ok(None);
         }
-        let next = amended(self.cluster.members(), self.governance.highest_id, change).map_err(refused)?;
+        let next = amended(self.cluster.members(), self.governance.highest_id, proposal).map_err(refused)?;
         // Only the cluster file knows where the founders are.
         let addresses =
             next.all().map(|(id, _)| next.charter().addresses.get(&id).unwrap_or_else(|| self.cluster.addresses(id)));
         if let Some(taken) = Addresses::repeated(addresses) {
             return Err(Failure::no(
                 format!("the address {taken} is another member's"),
-                "Choose another with --peers or --clients",
+                "Choose another with --peers or --clients. A new key on the same host takes rotate-key",
             ));
         }
         next.faults().warning().iter().for_each(|warning| self.output.warn(warning));
@@ -87,8 +102,8 @@ impl<'a> Session<'a> {
         force: bool,
     ) -> Result<(), Failure> {
         check_approvals(self.cluster.members(), &self.governance, &proposal, &approvals).map_err(refused)?;
-        let change = proposal.change.clone();
-        if let Some(next) = self.next_members(&change)? {
+        let (change, words) = (proposal.change.clone(), change::of_proposal(&proposal, Some(&self.cluster)));
+        if let Some(next) = self.next_members(&proposal)? {
             if !force && let Change::Upgrade(_) = change {
                 self.require_programs_with(&next.charter().versions).await?;
             }
@@ -108,7 +123,8 @@ impl<'a> Session<'a> {
                 let plain = if reply.result.is_empty() { "OK".into() } else { Output::raw(&reply.result) };
                 self.output.reply(&reply, json!({"value": Bytes::from(reply.result.clone())}), plain)
             }
-            _ => self.conclude(&change, &decoded(reply)?).await,
+            Change::NameClients => self.output.reply(&reply, json!({}), format!("Done: {words}.")),
+            _ => self.conclude((&change, &words), &decoded(reply)?).await,
         }
     }
 
@@ -171,16 +187,15 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn conclude(self, change: &Change, reply: &Reply<Epoch>) -> Result<(), Failure> {
+    async fn conclude(self, (change, words): (&Change, &str), reply: &Reply<Epoch>) -> Result<(), Failure> {
         let (epoch, target) = (reply.result, &self.caller.target);
-        let mut lines =
-            vec![format!("Done: {}. Epoch {epoch} begins after block {}.", change::in_words(change), reply.height)];
+        let mut lines = vec![format!("Done: {words}. Epoch {epoch} begins after block {}.", reply.height)];
         let mut json = json!({"epoch": epoch, "fingerprint": null});
         match self.archive.reach(epoch).await.map_err(Failure::from).and_then(|cluster| pin(target, &cluster)) {
             Ok(cluster) => {
                 let fingerprint = cluster.epoch_chain().fingerprint().to_string();
                 lines.push(format!(
-                    "The cluster file has been rewritten: hand it out. Its fingerprint is {fingerprint}."
+                    "The cluster file has been rewritten, and its fingerprint is {fingerprint}. Others update theirs with: quorate admin pin"
                 ));
                 json["fingerprint"] = fingerprint.into();
             }
@@ -189,7 +204,14 @@ impl<'a> Session<'a> {
         match *change {
             Change::AddLearner { id, .. } => {
                 json["id"] = id.into();
-                lines.push("Next, on its host and with that file: quorate node init".into());
+                lines.push("Next, on its host and with any copy of the cluster file: quorate node init".into());
+            }
+            Change::Replace { old, id, .. } => {
+                json["id"] = id.into();
+                lines.push(format!(
+                    "Next, on its host and with any copy of the cluster file: quorate node init. Once it runs and has caught \
+                     up, it takes over. Stop replica {old} when `status` no longer lists it."
+                ));
             }
             Change::Remove(id) if self.new_epoch_is_stable(reply).await => {
                 lines.push(format!("Replica {id} can now be stopped."))
@@ -202,13 +224,11 @@ impl<'a> Session<'a> {
             Change::RotateKey(id, _) | Change::SetAddresses(id, _) if !self.others_have_entered(epoch, id).await => {
                 lines.push(format!(
                     "Keep replica {id} running as it is until `status` shows another member in epoch {epoch}: they may \
-                     have to hear of the change from it. Then restart it as changed, with that file."
+                     have to hear of the change from it. Then restart it as changed."
                 ))
             }
-            Change::RotateKey(id, _) => lines.push(format!("Now restart replica {id} with its new key and that file.")),
-            Change::SetAddresses(id, _) => {
-                lines.push(format!("Now restart replica {id} at its new address, with that file."))
-            }
+            Change::RotateKey(id, _) => lines.push(format!("Now restart replica {id} with its new key.")),
+            Change::SetAddresses(id, _) => lines.push(format!("Now restart replica {id} at its new address.")),
             _ => {}
         }
         self.output.reply(reply, json, lines.join("\n"))
@@ -251,16 +271,16 @@ fn decoded<T: borsh::BorshDeserialize>(
     Ok(Reply::new(Height(height), request, codec::decode(&result).map_err(|_| Error::UnexpectedResult)?))
 }
 
-/// It only adds to the file, so comments and edited addresses stay. Returns what the file then says.
+/// Returns what the file then says. The file is read again, since another process may have added to it.
 pub fn pin(target: &Target, known: &Cluster) -> Result<Cluster, Failure> {
-    let (path, before) = (target.cluster_file()?, target.cluster()?);
-    let addition = known.changes_after(before.epoch_chain().pinned());
-    if !addition.is_empty() {
-        let text = files::read_text(path)? + &addition;
-        let unfit =
-            |cause| Failure::at(path, format!("it cannot take the changes: {cause}"), "Use a copy as quorate wrote it");
-        Cluster::parse(&text).map_err(unfit)?;
-        OutputFile::rewrite(path, &text)?;
+    let path = target.cluster_file()?;
+    let text = if is_stream(path) { target.cluster()?.to_toml_with_changes() } else { files::read_text(path)? };
+    let unfit =
+        |cause| Failure::at(path, format!("it cannot take the changes: {cause}"), "Use a copy as quorate wrote it");
+    let updated = known.update(text.clone(), &Cluster::parse(&text).map_err(unfit)?);
+    let pinned = Cluster::parse(&updated).map_err(unfit)?;
+    if updated != text || is_stream(path) {
+        OutputFile::rewrite(path, &updated)?;
     }
-    target.cluster()
+    Ok(pinned)
 }

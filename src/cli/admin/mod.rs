@@ -3,6 +3,7 @@
 mod allowance;
 mod change_command;
 mod enact;
+mod hand_over;
 mod retire;
 
 use std::ffi::OsString;
@@ -14,11 +15,11 @@ use clap::{Args, Subcommand};
 use enact::Session;
 use quorate_client::clock::unix_time;
 use quorate_client::config::Cluster;
-use quorate_client::{Operation, Reply};
+use quorate_client::{Error, Operation, Reply};
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_LISTED_KEYS, MAX_PROPOSAL_LIFETIME};
 use quorate_types::message::{Approvals, Change, Proposal, Retirement, Rights};
-use quorate_types::{Millis, Versions};
+use quorate_types::{Millis, Name, Names, Versions};
 use serde_json::json;
 
 use super::data::Caller;
@@ -26,6 +27,7 @@ use super::files::{advise, require_absent, write_public};
 use super::output_file::OutputFile;
 use super::{Failure, Output};
 use crate::config::SignedProposal;
+use crate::render::cluster::UPGRADE;
 use crate::render::{self, change, rights};
 
 #[derive(Args)]
@@ -65,6 +67,8 @@ enum Command {
     },
     #[command(flatten)]
     Now(ChangeCommand),
+    /// Have the leader give up the lead, as before work on its host; it takes that replica's key, or a sole approver's
+    HandOver,
     /// Add the changes since to the cluster file, which then trusts no retired key
     Pin,
     /// Say what a key may make each replica keep, and what it has used of that
@@ -85,29 +89,32 @@ impl Admin {
     pub async fn run(self, newest: Versions, output: Output) -> Result<(), Failure> {
         let Self { command, force, caller } = self;
         let target = &caller.target;
-        if matches!(command, Command::Propose { .. } | Command::Show { .. } | Command::Approve { .. } | Command::Pin) {
+        if matches!(
+            command,
+            Command::Propose { .. } | Command::Show { .. } | Command::Approve { .. } | Command::Pin | Command::HandOver
+        ) {
             caller.refuse_receipt()?;
         }
         match command {
             Command::Propose { file, lifetime, change_command } => {
                 require_absent(&file)?;
-                let (proposal, cluster) = match change_command.into_change(newest)? {
-                    Change::Retire => target.cluster().map(|it| (Retirement::proposal(it.members().cluster()), it))?,
-                    change => {
-                        let session = Session::open(&caller, output).await?;
-                        (session.propose(change, Some(lifetime))?, session.cluster().clone())
-                    }
+                let (proposal, cluster) = if let ChangeCommand::Retire = change_command {
+                    target.cluster().map(|it| (Retirement::proposal(it.members().cluster()), it))?
+                } else {
+                    let session = Session::open(&caller, output).await?;
+                    let change = change_command.into_change(newest, session.cluster())?;
+                    (session.propose(change, Some(lifetime))?, session.cluster().clone())
                 };
                 let signed_proposal = SignedProposal { proposal, approvals: Approvals::new() };
                 write_public(&file, &signed_proposal.to_toml())?;
                 show(&signed_proposal, &cluster, output)
             }
             Command::Show { file } => {
-                let cluster = target.cluster()?;
+                let cluster = target.cluster()?.recalled();
                 show(&load(&file, &cluster)?, &cluster, output)
             }
             Command::Approve { file } => {
-                let (cluster, key) = (target.cluster()?, target.key()?);
+                let (cluster, key) = (target.cluster()?.recalled(), target.key()?);
                 let mut signed_proposal = load(&file, &cluster)?;
                 if !cluster.members().charter().admins.contains(&key.public())
                     && !brings_in(&signed_proposal.proposal, &key.public())
@@ -129,26 +136,37 @@ impl Admin {
                     _ => Session::open(&caller, output).await?.enact(signed_proposal, force).await,
                 }
             }
-            Command::Now(change_command) => match change_command.into_change(newest)? {
-                // These need no serial, so they void no proposal that is going round.
-                Change::Grant(key, permits) => {
-                    show_rights(&key, &caller.run(Operation::grant(key, permits)).await?, output)
+            Command::Now(change_command) if change_command.needs_cluster() => {
+                let session = Session::open(&caller, output).await?;
+                let proposal = session.propose(change_command.into_change(newest, session.cluster())?, None)?;
+                let approvals = Approvals::from([proposal.approve(&target.key()?)]);
+                session.enact(SignedProposal { proposal, approvals }, force).await
+            }
+            // These need no serial, so they void no proposal that is going round.
+            Command::Now(change_command) => match change_command.into_change(newest, &target.cluster()?)? {
+                (Change::Grant(key, permits), names) => {
+                    let reply = caller.run(Operation::grant(key, permits)).await?;
+                    for (key, name) in names {
+                        let named = target.client()?.run(Operation::set_name(key, name)).await;
+                        named
+                            .err()
+                            .iter()
+                            .for_each(|why| output.warn(format_args!("its name is not kept: {why}. {UPGRADE}")));
+                    }
+                    show_rights(&key, &reply, output)
                 }
-                Change::Revoke(key, permits) => {
+                (Change::Revoke(key, permits), _) => {
                     show_rights(&key, &caller.run(Operation::revoke(key, permits)).await?, output)
                 }
-                Change::SetAllowance(key, mib_per_hour) => allowance::set(key, mib_per_hour, &caller, output).await,
-                Change::Retire => {
+                (Change::SetAllowance(key, mib_per_hour), _) => {
+                    allowance::set(key, mib_per_hour, &caller, output).await
+                }
+                _ => {
                     let approval = Retirement::proposal(target.cluster()?.members().cluster()).approve(&target.key()?);
                     retire::submit(target, Approvals::from([approval]), output).await
                 }
-                change => {
-                    let session = Session::open(&caller, output).await?;
-                    let proposal = session.propose(change, None)?;
-                    let approvals = Approvals::from([proposal.approve(&target.key()?)]);
-                    session.enact(SignedProposal { proposal, approvals }, force).await
-                }
             },
+            Command::HandOver => hand_over::run(target, output).await,
             Command::Pin => {
                 let survey = target.survey().await?;
                 survey.require_quorum()?;
@@ -163,8 +181,25 @@ impl Admin {
             Command::Keys { from } => {
                 let reply = caller.run(Operation::keys(from)).await?;
                 let next = reply.result.get(MAX_LISTED_KEYS - 1).map(|(key, _)| key.to_string());
-                let keys: Vec<_> = reply.result.iter().map(|(key, its)| rights::as_json(key, its)).collect();
-                let lines = reply.result.iter().map(|(key, its)| format!("{key} may {}", rights::in_words(its)));
+                let (cluster, listed) =
+                    (target.cluster()?.recalled(), reply.result.iter().map(|(key, _)| *key).collect());
+                let clients = match cluster.members().version() {
+                    ..2 => Names::new(),
+                    _ => target.client()?.run(Operation::names(listed)).await.map_err(Error::of_read)?.result,
+                };
+                let name = |key| {
+                    clients.get(&key).filter(|_| !cluster.members().charter().has_key(&key)).or(cluster.name(&key))
+                };
+                let as_json = |(key, its): &(_, _)| {
+                    let mut json = rights::as_json(key, its);
+                    json["name"] = json!(name(*key));
+                    json
+                };
+                let keys = Vec::from_iter(reply.result.iter().map(as_json));
+                let lines = reply
+                    .result
+                    .iter()
+                    .map(|(key, its)| format!("{key}{} may {}", Name::aside(name(*key)), rights::in_words(its)));
                 output.page(&reply, json!({"keys": keys, "next": next}), lines, next)
             }
         }
@@ -233,10 +268,10 @@ fn show(
     cluster: &Cluster,
     output: Output,
 ) -> Result<(), Failure> {
-    let (charter, what) = (cluster.members().charter(), change::in_words(&proposal.change));
+    let (charter, what) = (cluster.members().charter(), change::of_proposal(proposal, Some(cluster)));
     let counted = approvals.keys().filter(|key| charter.admins.contains(key)).count();
     let line = |key| match (charter.admins.contains(key), brings_in(proposal, key)) {
-        (true, _) => format!("\n  {key}"),
+        (true, _) => format!("\n  {key}{}", Name::aside(cluster.name(key))),
         (_, true) => format!("\n  {key} (a new key, which shows only that it is held)"),
         _ => format!("\n  {key} (not an admin)"),
     };

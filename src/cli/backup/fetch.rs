@@ -10,7 +10,7 @@ use quorate_types::{Height, HeightSet, ReplicaId};
 use super::report;
 use crate::backup::{SaveError, Saving, Scope};
 use crate::cli::failure::ASK_STATUS;
-use crate::cli::output_file::{OutputFile, PRIVATE};
+use crate::cli::output_file::{OutputFile, is_stream};
 use crate::cli::{Failure, Output, Target, progress};
 use crate::render::chain;
 
@@ -21,8 +21,9 @@ pub async fn fetch(
     (replica, scope): (Option<ReplicaId>, Scope<'_>),
     output: Output,
 ) -> Result<(), Failure> {
-    let output_file = || path.map(|path| OutputFile::begin_new(path, PRIVATE)).transpose();
-    output_file()?;
+    let begin = || path.map(|path| OutputFile::begin_binary(path)).transpose();
+    // It is taken once a source has written to it.
+    let mut unwritten = begin()?;
     let (archive, survey) = (target.archive()?, target.survey().await?);
     let members = survey.cluster.members();
     if let Some(id) = replica.filter(|id| !survey.answers.contains_key(id)) {
@@ -44,7 +45,14 @@ pub async fn fetch(
     // One replica's refusal may be a lie, so the rest are asked too. It is news only if another then obliges.
     let mut refusals = Vec::new();
     for source in sources {
-        match copy(&archive, (source, Height(height)), scope, output_file()?).await? {
+        if unwritten.is_none() && path.is_some_and(|path| is_stream(path)) {
+            return Err(Failure::no(
+                "the stream holds part of a backup, and cannot be begun again",
+                "Throw that away, and run this again with another --replica",
+            ));
+        }
+        unwritten = unwritten.map_or_else(begin, |file| Ok(Some(file)))?;
+        match copy(&archive, (source, Height(height)), scope, &mut unwritten).await? {
             Ok((offer, blocks)) => {
                 refusals.iter().for_each(|(id, error)| output.warn(format_args!("replica {id}: {error}")));
                 if let Err(error) = at_least {
@@ -81,13 +89,13 @@ async fn copy(
     archive: &Archive,
     source: (ReplicaId, Height),
     scope: Scope<'_>,
-    mut output_file: Option<OutputFile>,
+    unwritten: &mut Option<OutputFile>,
 ) -> Result<Result<(Offer, HeightSet), SaveError>, Failure> {
     let (mut saving, mut bytes) = match Saving::begin(archive, source, scope).await {
         Ok(begun) => begun,
         Err(error) => return Ok(Err(error)),
     };
-    let checkpoint = saving.offer().certificate.body;
+    let (checkpoint, mut output_file) = (saving.offer().certificate.body, unwritten.take());
     let blocks = if matches!(scope, Scope::StateOnly) { 0 } else { checkpoint.height.0 };
     let bar = progress::counting("entries and blocks", checkpoint.entries + blocks);
     loop {

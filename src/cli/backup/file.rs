@@ -1,7 +1,5 @@
 //! Reads backup files, for `backup`, `genesis` and `node init`.
 
-use std::fs::File;
-use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -16,8 +14,9 @@ use quorate_types::message::{Offer, StateEntry};
 use quorate_types::proof::{Block, EpochChain};
 use quorate_types::{Height, HeightSet};
 
+use super::source::{Opened, Source};
 use crate::audit::{AuditError, Rerun};
-use crate::backup::{Backup, BackupError, Corroboration, Sink};
+use crate::backup::{BackupError, Corroboration, Sink};
 use crate::cli::files::CHECK_PATH;
 use crate::cli::{Failure, progress};
 use crate::render::chain;
@@ -28,6 +27,30 @@ pub struct Earlier {
     /// A backup that this one extends, for its blocks; give each, in any order
     #[arg(long = "extends", value_name = "FILE")]
     files: Vec<PathBuf>,
+}
+
+/// A backup, and those that it extends.
+pub struct Series {
+    last: Source,
+    earlier: Vec<Source>,
+}
+
+impl Series {
+    pub fn new(last: &Path, earlier: &Earlier) -> Result<Self, Failure> {
+        Ok(Self {
+            last: Source::new(last)?,
+            earlier: earlier.files.iter().map(|path| Source::new(path)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn of(last: Source) -> Self {
+        Self { last, earlier: Vec::new() }
+    }
+
+    pub fn rereadable(self, near: &Path) -> Result<Self, Failure> {
+        let earlier = self.earlier.into_iter().map(|source| source.rereadable(near)).collect::<Result<_, _>>()?;
+        Ok(Self { last: self.last.rereadable(near)?, earlier })
+    }
 }
 
 #[derive(Args, Clone, Copy)]
@@ -78,7 +101,7 @@ impl Trust {
     }
 }
 
-fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
+pub(super) fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
     move |error| match error {
         BackupError::Io(_) => Failure::at(path, error, CHECK_PATH),
         BackupError::Store(_) | BackupError::Replay(AuditError::Store(_)) => {
@@ -89,12 +112,6 @@ fn refusal(path: &Path) -> impl Fn(BackupError) -> Failure {
             "Check the cluster file, or use another file from `quorate backup save`",
         ),
     }
-}
-
-type Opened = Backup<BufReader<File>>;
-
-pub fn open(path: &Path) -> Result<Opened, Failure> {
-    File::open(path).map(BufReader::new).map_err(BackupError::Io).and_then(Backup::open).map_err(refusal(path))
 }
 
 /// Counts what passes, and keeps the entries of the earlier files from the sink.
@@ -119,8 +136,8 @@ impl<S: Sink> Sink for Passage<'_, S> {
 }
 
 /// The earlier files need no signatures, since the last one's header commits to all that they hold.
-fn read_all(path: &Path, last: Opened, earlier: &Earlier, sink: &mut impl Sink) -> Result<(Tip, HeightSet), Failure> {
-    let opened = earlier.files.iter().map(|path| Ok((path.as_path(), open(path)?)));
+fn read_all(series: &Series, last: Opened, sink: &mut impl Sink) -> Result<(Tip, HeightSet), Failure> {
+    let opened = series.earlier.iter().map(|source| Ok((source.path.as_path(), source.open()?)));
     let mut files = opened.collect::<Result<Vec<_>, Failure>>()?;
     files.sort_by_key(|(_, backup)| (backup.offer().header.height, backup.extends()));
     let checkpoint = last.offer().certificate.body;
@@ -132,16 +149,11 @@ fn read_all(path: &Path, last: Opened, earlier: &Earlier, sink: &mut impl Sink) 
         backup.read(earlier.as_ref(), &mut passage).map_err(refusal(path))
     };
     files.into_iter().try_for_each(|(path, backup)| read(path, backup, false).map(drop))?;
-    Ok((read(path, last, true)?, passage.held))
+    Ok((read(&series.last.path, last, true)?, passage.held))
 }
 
-pub fn check(
-    path: &Path,
-    earlier: &Earlier,
-    cluster: &Cluster,
-    applications: Applications,
-) -> Result<Checked, Failure> {
-    let backup = open(path)?;
+pub fn check(series: &Series, cluster: &Cluster, applications: Applications) -> Result<Checked, Failure> {
+    let (path, backup) = (&series.last.path, series.last.open()?);
     let epoch_chain = backup.check_signatures(cluster.recalled().epoch_chain()).map_err(refusal(path))?;
     let (offer, origin, testimony) = (backup.offer().clone(), backup.as_origin(), backup.testimony().cloned());
     let (members, is_origin) =
@@ -161,7 +173,7 @@ pub fn check(
     };
     let corroboration = testimony.clone().filter(|_| !certified).map(corroborate).transpose();
     let mut corroboration = corroboration.map_err(refusal(path))?;
-    let (tip, blocks) = read_all(path, backup, earlier, &mut corroboration)?;
+    let (tip, blocks) = read_all(series, backup, &mut corroboration)?;
     let replayed = corroboration.and_then(|it| it.state()).filter(|state| state.height == tip.header.height);
     if replayed.is_some_and(|state| state != tip.checkpoint()) {
         return Err(refusal(path)(BackupError::Damaged("its state is not the one that its blocks lead to".into())));
@@ -206,17 +218,12 @@ impl<D: Disk> Sink for Filling<D> {
 }
 
 /// Returns the state's height, and the blocks that the files hold.
-pub fn fill(
-    folder: &NewDataDir,
-    path: &Path,
-    earlier: &Earlier,
-    epoch_chain: &EpochChain,
-) -> Result<(Height, HeightSet), Failure> {
-    let (backup, state) = (open(path)?, folder.open()?.1);
+pub fn fill(folder: &NewDataDir, series: &Series, epoch_chain: &EpochChain) -> Result<(Height, HeightSet), Failure> {
+    let (path, backup, state) = (&series.last.path, series.last.open()?, folder.open()?.1);
     backup.check_signatures(epoch_chain).map_err(refusal(path))?;
     let (height, unstored) = (backup.offer().header.height, |error: StoreError| refusal(path)(error.into()));
     let mut filling = Filling(state.disk(None).map_err(unstored)?);
     filling.0.mark_missing(Height(1)..=height).map_err(unstored)?;
-    let (tip, blocks) = read_all(path, backup, earlier, &mut filling)?;
+    let (tip, blocks) = read_all(series, backup, &mut filling)?;
     filling.0.install(Some(&tip)).map(|()| (height, blocks)).map_err(unstored)
 }

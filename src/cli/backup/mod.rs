@@ -3,11 +3,12 @@
 mod fetch;
 mod file;
 mod salvage;
+mod source;
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-pub use file::{Earlier, Trust, check, fill};
+pub use file::{Earlier, Series, Trust, check, fill};
 use quorate_app::Applications;
 use quorate_types::message::Offer;
 use quorate_types::{Height, HeightSet, ReplicaId};
@@ -31,7 +32,7 @@ pub struct Backups {
 enum Command {
     /// Save the state and the chain, from the running cluster or from a stopped replica's folder
     Save {
-        /// The file to write; it is never overwritten
+        /// The file to write, or - for standard output; it is never overwritten
         file: PathBuf,
         /// The replica to read [default: the first that gives a sound one, learners first]
         #[arg(long, value_name = "ID")]
@@ -77,7 +78,7 @@ impl Backups {
                 salvage::save(file, node, !state_only, applications, output)
             }
             Command::Save { file, replica, extends: Some(earlier), .. } => {
-                let earlier = file::open(earlier)?;
+                let earlier = source::Source::new(earlier)?.open()?;
                 on_one_thread(unless_stopped(fetch::fetch(
                     &self.target,
                     Some(file),
@@ -90,7 +91,7 @@ impl Backups {
             }
             Command::Verify { file: None, replica, .. } => fetch(None, (*replica, Scope::StateOnly)),
             Command::Verify { file: Some(file), earlier, .. } => {
-                let backup = check(file, earlier, &self.target.cluster()?, applications)?;
+                let backup = check(&Series::new(file, earlier)?, &self.target.cluster()?, applications)?;
                 report(
                     "The backup holds",
                     &backup.offer,
@@ -101,7 +102,8 @@ impl Backups {
             Command::Restore { file, config, earlier, trust } => {
                 let config = files::load_node(config)?;
                 rejoin::require_others(&config)?;
-                let backup = check(file, earlier, &config.cluster, applications)?;
+                let series = Series::new(file, earlier)?.rereadable(&config.data)?;
+                let backup = check(&series, &config.cluster, applications)?;
                 if backup.undecided {
                     return Err(Failure::no(
                         format!("{} ends with blocks that the cluster may have decided otherwise", file.display()),
@@ -110,7 +112,7 @@ impl Backups {
                 }
                 trust.require(file, &backup)?;
                 let folder = NewDataDir::begin(&config.data, config.owner(), &rejoin::records_to_rejoin(&config))?;
-                let (height, _) = fill(&folder, file, earlier, config.cluster.epoch_chain())?;
+                let (height, _) = fill(&folder, &series, config.cluster.epoch_chain())?;
                 let what = format!("a data folder with the state after block {height}");
                 rejoin::report(&config, folder.finish()?, &what, output)
             }

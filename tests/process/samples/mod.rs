@@ -148,6 +148,5 @@ fn cluster_text(
     chain: quorate_types::proof::EpochChain,
     addresses: std::collections::BTreeMap<quorate_types::ReplicaId, quorate_types::Addresses>,
 ) -> String {
-    let cluster = quorate::Cluster::of(chain, addresses);
-    cluster.to_toml() + &cluster.changes_after(Epoch::FIRST)
+    quorate::Cluster::of(chain, addresses).to_toml_with_changes()
 }

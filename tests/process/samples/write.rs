@@ -152,8 +152,14 @@ pub async fn sample(folder: &Path, mode: Mode) {
             .unwrap();
     }
     let change = Change::Grant(key("stranger", 1).public(), vec![Permit::Blocks]);
-    let proposal = Proposal { cluster: members.cluster(), serial: world.governance.serial, expiry: None, change };
-    let card = Card { key: key("replica", 0).public(), addresses: addresses(members).remove(&0) };
+    let proposal = Proposal {
+        cluster: members.cluster(),
+        serial: world.governance.serial,
+        expiry: None,
+        names: Default::default(),
+        change,
+    };
+    let card = Card { name: None, key: key("replica", 0).public(), addresses: addresses(members).remove(&0) };
     for (name, text) in [
         ("contents.txt", held),
         ("cluster.toml", super::cluster_text(epoch_chain.clone(), addresses(members))),

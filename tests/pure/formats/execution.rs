@@ -66,7 +66,7 @@ impl Script {
 
     fn proposal(&self, change: Change) -> Proposal {
         let serial = self.chain.executor.access().governance().serial;
-        Proposal { cluster: self.chain.members.cluster(), serial, expiry: None, change }
+        Proposal { cluster: self.chain.members.cluster(), serial, expiry: None, names: Default::default(), change }
     }
 
     fn enact(&mut self, approvers: &[u8], proposal: Proposal) {
@@ -170,10 +170,8 @@ fn governance(script: &mut Script) {
         Change::Run(kv::ID, codec::encode(&Kv::Add { key: vec![], amount: 1 })),
         Change::Upgrade(Versions([(SYSTEM, 1)].into())),
     ];
-    script
-        .lines
-        .variants("change", changes.iter().cloned().chain([Change::Retire, Change::SetAllowance(public(1), None)]));
-    script.added.extend(script.lines.0.split_off(script.lines.0.len() - 2));
+    script.lines.variants("change", changes.iter().cloned().chain(later_changes()));
+    script.added.extend(script.lines.0.split_off(script.lines.0.len() - later_changes().len()));
     let two = |threshold| Change::SetAdmins { admins: [public(ADMIN), public(11)].into(), threshold };
     let refused = [changes[0].clone(), Change::Remove(9), Change::RotateKey(3, public(2)), two(3)];
     let refused =
@@ -298,4 +296,12 @@ fn operations_results_and_the_state_that_they_leave_are_pinned() {
     rules::encodings(&mut script.lines);
     rules::bounds(&mut script.lines);
     script.lines.must_be(concat!(include_str!("execution.txt"), include_str!("execution-2.txt")));
+}
+
+fn later_changes() -> [Change; 6] {
+    let [peers, clients] = [1, 2].map(quorate_types::Address::loopback);
+    let replace =
+        Change::Replace { old: 1, id: 5, key: public(2), addresses: quorate_types::Addresses { peers, clients } };
+    let rules = Change::SetRules(quorate_types::membership::Rules::for_voters(4));
+    [Change::Retire, Change::SetAllowance(public(1), None), replace, rules, Change::NameMembers, Change::NameClients]
 }

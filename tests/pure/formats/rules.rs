@@ -3,9 +3,9 @@
 use quorate::{Fate, Permit, PublicKey};
 use quorate_app::{kv, ledger};
 use quorate_replica::execution::amended;
-use quorate_types::membership::{Genesis, Membership, Rules};
+use quorate_types::membership::{Extension, Genesis, Membership, Rules};
 use quorate_types::message::{Change, Outcome, Proposal, SystemOp};
-use quorate_types::{Address, Addresses, Timestamp, Versions, codec, limits};
+use quorate_types::{Address, Addresses, Names, Timestamp, Versions, codec, limits};
 
 use super::Lines;
 use super::values::{digest, genesis, key, public, request};
@@ -15,7 +15,8 @@ pub fn charters(lines: &mut Lines) {
     let grow = |genesis, change: &dyn Fn(u8) -> Change| {
         let (mut members, mut count) = (Membership::new(genesis).unwrap(), 0);
         loop {
-            match amended(&members, members.all().map(|(id, _)| id).max().unwrap(), &change(count)) {
+            let proposal = Proposal::new(members.cluster(), 0, change(count));
+            match amended(&members, members.all().map(|(id, _)| id).max().unwrap(), &proposal) {
                 Ok(next) => (members, count) = (next, count + 1),
                 Err(why) => return format!("{count}, and then {why}"),
             }
@@ -68,7 +69,8 @@ pub fn charters(lines: &mut Lines) {
 }
 
 pub fn encodings(lines: &mut Lines) {
-    let proposal = Proposal { cluster: digest(1), serial: 2, expiry: None, change: Change::Remove(3) };
+    let proposal = Proposal::new(digest(1), 2, Change::Remove(3));
+    let names = Names::from([(public(1), "Ann".parse().unwrap())]);
     let ops = [
         SystemOp::Lookup(request().id()),
         SystemOp::Grant(public(1), vec![Permit::Blocks]),
@@ -82,7 +84,13 @@ pub fn encodings(lines: &mut Lines) {
         SystemOp::DiskLow(true),
         SystemOp::Allowance(public(1)),
         SystemOp::SetAllowance(public(1), Some(2)),
+        SystemOp::TakeOver(quorate_types::Epoch(1)),
+        SystemOp::SetName(public(1), "Ann".parse().unwrap()),
+        SystemOp::Names(vec![public(1)]),
     ];
+    lines.value("proposal with names", Proposal { names: names.clone(), ..proposal.clone() });
+    let extension = Extension { extra: None, rules: Some(genesis().rules), names, replaces: [(5, 1)].into() };
+    lines.value("extension of a charter", extension);
     lines.value("proposal with an expiry", Proposal { expiry: Some(Timestamp(4)), ..proposal });
     lines.variants("system", ops);
     lines.variants("permit", [Permit::Read(Some(1)), Permit::Write(None), Permit::Blocks]);
@@ -114,6 +122,7 @@ pub fn bounds(lines: &mut Lines) {
     pin!(limits: MAX_REQUEST_FRAME_BYTES MAX_REPLY_FRAME_BYTES MAX_FETCHED_BLOCKS MAX_CHUNK_BYTES ENTRY_WORK_BYTES);
     pin!(limits: MAX_PAGE_BYTES MIN_FORGOTTEN_PER_BLOCK);
     pin!(limits: MAX_BLOCK_OVERRUN DEFAULT_ALLOWANCE_MIB ALARM_ALLOWANCE_MIB REQUEST_KEPT_BYTES MAX_PROPOSAL_LIFETIME);
+    pin!(limits: MAX_NAME_BYTES MAX_KEPT_CHANGES);
     pin!(kv: MAX_PAGE_ENTRIES);
     pin!(ledger: MAX_NAME_BYTES MAX_MEMO_BYTES MAX_LEGS MAX_HOLD MAX_OPEN_HOLDS MAX_PAGE_ENTRIES);
 }

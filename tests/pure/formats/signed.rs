@@ -33,7 +33,8 @@ fn digests_and_signed_bytes_are_pinned() {
     let json = serde_json::to_string(&EpochChangeFile::from(&epoch_change)).unwrap();
     assert_eq!(serde_json::from_str::<EpochChangeFile>(&json).unwrap().try_into(), Ok(epoch_change));
     lines.text("change", json);
-    let proposal = Proposal { cluster: digest(1), serial: 2, expiry: None, change: Change::Remove(3) };
+    let proposal =
+        Proposal { cluster: digest(1), serial: 2, expiry: None, names: Default::default(), change: Change::Remove(3) };
     lines.text("proposal", proposal.digest());
     lines.value("approval", proposal.approve(&key(5)));
 

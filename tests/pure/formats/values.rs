@@ -66,7 +66,8 @@ pub fn addresses() -> Addresses {
 
 pub fn charter() -> Charter {
     let (addresses, versions) = (BTreeMap::from([(4, addresses())]), Versions([(0, 1), (100, 2)].into()));
-    Charter { number: 3, mode: Mode::Paxos, addresses, versions, extra: Some(digest(1)), ..Charter::first(&genesis()) }
+    let extension = quorate_types::membership::Extension { extra: Some(digest(1)), ..Default::default() };
+    Charter { number: 3, mode: Mode::Paxos, addresses, versions, extension, ..Charter::first(&genesis()) }
 }
 
 /// By replica 1, in epoch 2.

@@ -147,6 +147,7 @@ fn questions(lines: &mut Lines) {
         ToReplica::Report,
         ToReplica::Retire(retirement()),
         ToReplica::Attest(Box::new(Retirement::proposal(digest(1)))),
+        ToReplica::HandOver,
     ];
     lines.variants("to a replica", messages);
 }

@@ -1,18 +1,18 @@
 //! `cluster.toml`: the genesis, where its replicas listen, and each change since. It holds no secret.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use quorate_types::crypto::{Digest, Invalid, PublicKey, Signature};
 use quorate_types::document::{self, FORMAT, hexadecimal};
+use quorate_types::limits::MAX_KEPT_CHANGES;
 use quorate_types::membership::{ClientPolicy, Genesis, Lease, Membership, Mode, Origin, Rules};
 use quorate_types::message::{Approvals, EpochChangeProof, Retirement};
 use quorate_types::proof::EpochChain;
-use quorate_types::proof::text_forms::{EpochChangeFile, Hex32};
-use quorate_types::{Address, Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
+use quorate_types::proof::text_forms::{EpochChangeFile, Hex32, NamesFile};
+use quorate_types::{Address, Addresses, Epoch, Height, Millis, Name, Names, ReplicaId, Versions, codec};
 use serde::{Deserialize, Serialize};
 
 use super::learnt::Learnt;
@@ -20,8 +20,6 @@ use super::{ConfigError, read_text};
 use crate::atomic_file::AtomicFile;
 
 const KIND: &str = "cluster";
-/// Each rejoin interrupts the cluster, so a faulty voter must not be able to make them at will.
-const REJOIN_PERIODS: RangeInclusive<Millis> = 10_000..=24 * 3_600_000;
 
 /// A cluster's members and their addresses. Whoever writes this file chooses whom a client trusts.
 #[derive(Clone, Debug)]
@@ -29,6 +27,8 @@ pub struct Cluster {
     pub(super) epoch_chain: EpochChain,
     /// Of the founding members.
     pub(super) addresses: Arc<BTreeMap<ReplicaId, Addresses>>,
+    /// Those that the founders' cards gave.
+    pub(super) names: Arc<Names>,
     /// The founding members of each cluster that this one carries on for, the oldest first.
     pub(super) predecessors: Vec<Arc<Membership>>,
     pub(super) retirement: Option<Retirement>,
@@ -57,6 +57,8 @@ struct ClusterFile {
     rules: RulesFile,
     origin: Option<OriginFile>,
     versions: Versions,
+    #[serde(default, skip_serializing_if = "NamesFile::is_empty")]
+    names: NamesFile,
     replica: Vec<ReplicaFile>,
     #[serde(default, skip_serializing)]
     change: Vec<EpochChangeFile>,
@@ -147,8 +149,12 @@ impl From<Key> for String {
 impl Cluster {
     /// Reads a `cluster.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let path = path.as_ref();
-        let cluster = Self::parse(&read_text(path)?).map_err(|cause| ConfigError::at(path, cause))?;
+        Self::read_from(path.as_ref(), &read_text(path.as_ref())?)
+    }
+
+    #[doc(hidden)]
+    pub fn read_from(path: &Path, text: &str) -> Result<Self, ConfigError> {
+        let cluster = Self::parse(text).map_err(|cause| ConfigError::at(path, cause))?;
         let path = std::path::absolute(path).map_err(|error| ConfigError::at(path, error))?;
         let learnt = Arc::new(Learnt::of(&path, cluster.members().cluster()));
         Ok(Self { path: Some(path.into()), learnt, ..cluster })
@@ -203,7 +209,7 @@ impl Cluster {
                 checkpoint: Digest(checkpoint.0),
             }),
         };
-        let mut cluster = Self::new(genesis, addresses)?;
+        let mut cluster = Self::new(genesis, addresses)?.named(file.names.into());
         for EncodedGenesis(bytes) in file.origin.into_iter().flat_map(|origin| origin.geneses) {
             let successor = cluster.predecessors.first().unwrap_or(cluster.epoch_chain.first());
             let members = codec::decode(&bytes).ok().and_then(|genesis| Membership::new(genesis).ok());
@@ -213,9 +219,19 @@ impl Cluster {
                 .predecessors
                 .insert(0, Arc::new(members.ok_or("origin.geneses are not those of the earlier clusters")?));
         }
-        for (number, change) in (1..).zip(file.change) {
-            let epoch_change =
-                EpochChangeProof::try_from(change).map_err(|cause| format!("in change {number}, {cause}"))?;
+        let read = |(number, change)| {
+            EpochChangeProof::try_from(change).map_err(|cause| format!("in change {number}, {cause}"))
+        };
+        let changes = (1u64..).zip(file.change).map(read).collect::<Result<Vec<_>, _>>()?;
+        // A file keeps only the latest changes, so it may begin after the first.
+        if changes.first().is_some_and(|oldest| oldest.next.number > 1) {
+            cluster
+                .epoch_chain
+                .resume(&changes)
+                .map_err(|flaw| format!("its changes do not follow from each other: {flaw}"))?;
+        }
+        let resumed = if cluster.members().epoch() > Epoch::FIRST { changes.len() } else { 0 };
+        for (number, epoch_change) in (1..).zip(changes).skip(resumed) {
             let in_turn = epoch_change.next.number == number && epoch_change.closing.epoch >= cluster.members().epoch();
             let followed = Invalid::unless(in_turn, "a change is missing")
                 .and_then(|()| cluster.epoch_chain.extend([&epoch_change]));
@@ -235,9 +251,7 @@ impl Cluster {
     pub fn new(genesis: Genesis, addresses: BTreeMap<ReplicaId, Addresses>) -> Result<Self, String> {
         let members = Membership::new(genesis).map_err(|error| error.to_string())?;
         members.check_limits()?;
-        if !REJOIN_PERIODS.contains(&members.rules().rejoin_period) {
-            return Err("rejoin_period is from 10s to 1day".into());
-        }
+        members.rules().check_rejoin_period().map_err(|error| error.to_string())?;
         if let Some(repeated) = Addresses::repeated(addresses.values()) {
             return Err(format!("the address {repeated} is given twice"));
         }
@@ -255,11 +269,32 @@ impl Cluster {
         Self {
             epoch_chain,
             addresses: Arc::new(addresses),
+            names: Arc::default(),
             predecessors: Vec::new(),
             retirement: None,
             path: None,
             learnt: Arc::default(),
         }
+    }
+
+    #[doc(hidden)]
+    pub fn named(self, founders: Names) -> Self {
+        Self { names: Arc::new(founders), ..self }
+    }
+
+    /// The latest that is known, of a member, an admin or a founding client.
+    #[doc(hidden)]
+    pub fn name(&self, key: &PublicKey) -> Option<&Name> {
+        self.epoch_chain
+            .epochs()
+            .rev()
+            .find_map(|members| members.charter().extension.names.get(key))
+            .or(self.names.get(key))
+    }
+
+    #[doc(hidden)]
+    pub fn member_name(&self, id: ReplicaId) -> Option<&Name> {
+        self.name(&self.epoch_chain.epochs().rev().find_map(|members| members.charter().key(id))?)
     }
 
     #[doc(hidden)]
@@ -283,18 +318,18 @@ impl Cluster {
     pub fn retire(&mut self, retirement: Retirement) -> Result<(), ConfigError> {
         self.retirement = Some(retirement);
         self.remember();
-        let Some(path) = &self.path else { return Ok(()) };
+        let Some(path) = self.path.as_ref().filter(|path| path.is_file()) else { return Ok(()) };
         let text = read_text(path)?;
         let written = Self::parse(&text).map_err(|cause| ConfigError::at(path, cause))?;
         // The new cluster's file may have taken its place.
         if written.members().cluster() != self.members().cluster() || written.retirement.is_some() {
             return Ok(());
         }
-        let text = text + &self.changes_after(written.epoch_chain.pinned()) + &self.retirement_tables();
+        let text = self.update(text, &written) + &self.retirement_tables();
         AtomicFile::rewrite(path, &text).map_err(|error| ConfigError::at(path, format!("cannot write it: {error}")))
     }
 
-    pub(super) fn retirement_tables(&self) -> String {
+    fn retirement_tables(&self) -> String {
         #[derive(Serialize)]
         struct Addition {
             retirement: Vec<ApprovalFile>,
@@ -306,9 +341,27 @@ impl Cluster {
         self.retirement.as_ref().map(text).unwrap_or_default()
     }
 
-    /// What to add to the text of a file that is pinned at this epoch, to pin the newest.
+    /// The text of a file, made to pin the newest epoch. It only grows, so comments stay, until it has twice the changes
+    /// that are kept. It is then written afresh.
     #[doc(hidden)]
-    pub fn changes_after(&self, pinned: Epoch) -> String {
+    pub fn update(&self, text: String, written: &Self) -> String {
+        let oldest = self.epoch_chain.epoch_changes().next().map_or(0, |oldest| oldest.next.number);
+        let follows_on = oldest <= written.members().charter().number + 1;
+        let longer = text + &self.changes_after(written.epoch_chain.pinned());
+        if follows_on && (oldest <= 1 || longer.matches("[[change]]").count() <= 2 * MAX_KEPT_CHANGES) {
+            longer
+        } else {
+            Self { epoch_chain: self.epoch_chain.clone(), ..written.clone() }.to_toml_with_changes()
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn to_toml_with_changes(&self) -> String {
+        self.to_toml() + &self.changes_after(Epoch::FIRST) + &self.retirement_tables()
+    }
+
+    /// What to add to the text of a file that is pinned at this epoch, to pin the newest.
+    fn changes_after(&self, pinned: Epoch) -> String {
         #[derive(Serialize)]
         struct Addition {
             change: [EpochChangeFile; 1],
@@ -364,13 +417,15 @@ impl Cluster {
                 checkpoint: Hex32(checkpoint.0),
                 geneses: self.predecessors.iter().rev().map(|it| EncodedGenesis(codec::encode(it.genesis()))).collect(),
             }),
+            names: (&*self.names).into(),
             replica: first.all().map(replica).collect(),
             change: Vec::new(),
             retirement: Vec::new(),
         };
         let body = toml::to_string(&file).expect("every field has a TOML form");
+        let names = if self.names.is_empty() { "" } else { ", and the table of names," };
         format!(
-            "# The founding members' addresses may be edited. Everything else is signed, or makes up the cluster's id.\n{body}"
+            "# The founding members' addresses{names} may be edited. Everything else is signed, or makes up the cluster's id.\n{body}"
         )
     }
 

@@ -4,15 +4,15 @@
 //! before its operator means it to be. They belong to that path, so a copy that is kept for old receipts stays as it was.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use quorate_types::Epoch;
 use quorate_types::crypto::Digest;
 use quorate_types::message::Retirement;
 use quorate_types::proof::EpochChain;
 
-use super::{Cluster, read_text};
+use super::{Cluster, read_text, variable};
 use crate::atomic_file::{self, AtomicFile, PUBLIC};
 
 type Known = (EpochChain, Option<Retirement>);
@@ -28,12 +28,11 @@ pub struct Learnt {
 
 impl Learnt {
     pub fn of(cluster_file: &Path, cluster: Digest) -> Self {
-        let state = std::env::var_os("STATE_DIRECTORY").map(PathBuf::from);
-        let state = state.or_else(|| Some(PathBuf::from(std::env::var_os("XDG_STATE_HOME")?).join("quorate")));
+        let state = variable("STATE_DIRECTORY").or_else(|| Some(variable("XDG_STATE_HOME")?.join("quorate")));
         let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state/quorate")));
         let (name, path) = (format!("{cluster:.16}.learnt"), blake3::hash(cluster_file.as_os_str().as_encoded_bytes()));
         let in_state = state.map(|folder| folder.join(format!("{:.16}.{name}", path.to_hex())));
-        let places = [Some(cluster_file.with_added_extension(&name)), in_state];
+        let places = [cluster_file.is_file().then(|| cluster_file.with_added_extension(&name)), in_state];
         Self {
             places: places.into_iter().flatten().filter(|place| place.is_absolute()).collect(),
             known: Mutex::default(),
@@ -61,7 +60,9 @@ impl Cluster {
         for place in self.learnt.places.iter().filter(|place| place.is_file()) {
             let read = read_text(place).map_err(|error| error.to_string()).and_then(|text| Self::parse(&text));
             let followed = read.and_then(|learnt| {
-                let followed = epoch_chain.extend(learnt.epoch_chain.epoch_changes());
+                let changes = Vec::from_iter(learnt.epoch_chain.epoch_changes().cloned());
+                let followed =
+                    if self.believes(place) { epoch_chain.resume(&changes) } else { epoch_chain.extend(&changes) };
                 retirement =
                     retirement.take().or(learnt.retirement.filter(|its| its.check(epoch_chain.newest()).is_ok()));
                 followed.map_err(|flaw| format!("it does not follow from the cluster file: {flaw}"))
@@ -69,6 +70,13 @@ impl Cluster {
             followed.unwrap_or_else(|cause| tracing::warn!("{} is ignored: {cause}", place.display()));
         }
         (epoch_chain.pin(), retirement)
+    }
+
+    /// Whether its owner could as well have chosen the cluster file.
+    fn believes(&self, place: &Path) -> bool {
+        let owner = |path: &Path| path.symlink_metadata().ok().map(|file| file.uid());
+        let trusted = [Some(rustix::process::geteuid().as_raw()), self.path.as_deref().and_then(owner)];
+        owner(place).is_some_and(|its| trusted.contains(&Some(its)))
     }
 
     /// Once a change of charter, or the retirement, has been verified.
@@ -80,10 +88,8 @@ impl Cluster {
         *self.learnt.known() = Some((epoch_chain.clone(), retirement.clone()));
         let whole = Self { epoch_chain, retirement, ..self.clone() };
         let text = format!(
-            "# What quorate has verified since the cluster file was written. Without this, it trusts retired keys again.\n{}{}{}",
-            whole.to_toml(),
-            whole.changes_after(Epoch::FIRST),
-            whole.retirement_tables(),
+            "# What quorate has verified since the cluster file was written. Without this, it trusts retired keys again.\n{}",
+            whole.to_toml_with_changes(),
         );
         let mut failures = Vec::new();
         for place in &self.learnt.places {

@@ -207,7 +207,10 @@ impl AccessControl {
         self.members.id_of(request.client()).is_some()
             && request.operations().count() == 1
             && SystemOp::all_in(request).any(|operation| {
-                matches!(operation, SystemOp::Rejoin { .. } | SystemOp::ClockOffset(_) | SystemOp::DiskLow(_))
+                matches!(
+                    operation,
+                    SystemOp::Rejoin { .. } | SystemOp::ClockOffset(_) | SystemOp::DiskLow(_) | SystemOp::TakeOver(_)
+                )
             })
     }
 

@@ -1,12 +1,13 @@
-//! Enacts what the admins have approved, and lets a member rejoin. Either may end the epoch with its block.
+//! Enacts what the admins have approved, and lets a member rejoin or take over. Each may end the epoch with its block.
 
 use quorate_app::{SYSTEM, State};
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::MAX_PROPOSAL_LIFETIME;
 use quorate_types::membership::Membership;
 use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, Rejoin, Rights};
-use quorate_types::{ReplicaId, Timestamp, codec};
+use quorate_types::{Epoch, Height, Names, ReplicaId, Timestamp, codec};
 
+use super::amendments::{amended, taken_over};
 use super::{BlockContext, Executor, required_signers};
 
 /// Within the system's keys.
@@ -40,6 +41,8 @@ impl Executor {
         if governance.charter != *self.members().charter() {
             return Err(Rejection::new("stale_proposal", "another change is ending the epoch; submit it again"));
         }
+        let clients = if proposal.change.ends_the_epoch() { Names::new() } else { proposal.names.clone() };
+        context.require_room_for(&clients)?;
         let BlockContext { state, added_keys, .. } = context;
         let mut rights =
             |what, how| self.access.change(state, added_keys, what, how).map(|rights| codec::encode(&rights));
@@ -50,18 +53,17 @@ impl Executor {
                 self.run_application(context, (&NOBODY, Rights::ALL, true), app, &operation)?
             }
             Change::SetAllowance(key, mib_per_hour) => self.set_allowance(context, key, mib_per_hour)?,
-            change => {
-                let next = amended(self.members(), governance.highest_id, &change)?;
+            Change::NameClients => Vec::new(),
+            ref change => {
+                let next = amended(self.members(), governance.highest_id, &proposal)?;
                 if self.members().version() >= 2 {
-                    required_signers::check(self.members(), &next, &change, approvals)?;
+                    required_signers::check(self.members(), &next, change, approvals)?;
                 }
-                governance.highest_id = next.all().map(|(id, _)| id).fold(governance.highest_id, ReplicaId::max);
-                governance.rejoins.retain(|&id, _| next.charter().key(id).is_some());
-                (governance.epoch, governance.start) = (next.epoch(), context.height);
-                governance.charter = next.charter().clone();
+                adopt(&mut governance, &next, context.height);
                 codec::encode(&governance.epoch)
             }
         };
+        context.set_names(&clients)?;
         governance.serial += 1;
         context.state.set(state_key(), Some(codec::encode(&governance)));
         Ok(result)
@@ -80,6 +82,27 @@ impl Executor {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The learner's request shows that it is running and has caught up, so the new voters have a quorum if the old had.
+    /// It voids the approvals that are going round, or one to remove the learner would remove a voter.
+    pub(super) fn take_over(
+        &self,
+        context: &mut BlockContext<'_>,
+        caller: &PublicKey,
+        reached: Epoch,
+    ) -> Result<(), Rejection> {
+        let (members, mut governance) = (self.members(), self.governance(context));
+        let next = members.id_of(caller).map(|id| taken_over(members, id));
+        let next = next.ok_or_else(|| Rejection::denied("only a member can take over"))??;
+        // Two epochs behind, it would take no block from the member that leaves, which may be alone in having them.
+        if reached != members.epoch() || governance.charter != *members.charter() {
+            return Err(Rejection::new("stale_proposal", "the epoch has ended since, or another change is ending it"));
+        }
+        adopt(&mut governance, &next, context.height);
+        governance.serial += 1;
+        context.state.set(state_key(), Some(codec::encode(&governance)));
+        Ok(())
     }
 
     /// A learner has no vote in this epoch, so its rejoin need not end it.
@@ -118,6 +141,13 @@ impl Executor {
     }
 }
 
+fn adopt(governance: &mut Governance, next: &Membership, start: Height) {
+    governance.highest_id = next.all().map(|(id, _)| id).fold(governance.highest_id, ReplicaId::max);
+    governance.rejoins.retain(|&id, _| next.charter().key(id).is_some());
+    (governance.epoch, governance.start) = (next.epoch(), start);
+    governance.charter = next.charter().clone();
+}
+
 pub fn check_approvals(
     members: &Membership,
     governance: &Governance,
@@ -133,54 +163,10 @@ pub fn check_approvals(
         return Err(Rejection::new("stale_proposal", why));
     }
     let amends = members.version() >= 2 && proposal.change.ends_the_epoch();
-    let next = amends.then(|| amended(members, governance.highest_id, &proposal.change)).transpose()?;
+    let next = amends.then(|| amended(members, governance.highest_id, proposal)).transpose()?;
     proposal.check_approvals(
         &governance.charter,
         approvals,
         &next.as_ref().map(required_signers::needed_keys).unwrap_or_default(),
     )
-}
-
-/// The members of the next epoch. Its start is not known yet.
-pub fn amended(members: &Membership, highest_id: ReplicaId, change: &Change) -> Result<Membership, Rejection> {
-    let mut charter = members.charter().clone();
-    let refuse = |why: String| Err(Rejection::invalid(why));
-    match change.clone() {
-        Change::AddLearner { id, .. } if id <= highest_id => {
-            return refuse(format!("a new member's id must be above {highest_id}, the highest there has been"));
-        }
-        Change::Promote(id) | Change::Remove(id) | Change::RotateKey(id, _) | Change::SetAddresses(id, _)
-            if charter.key(id).is_none() =>
-        {
-            return refuse(format!("replica {id} is not a member"));
-        }
-        // No program could ever run it, and a version is never taken back.
-        Change::Upgrade(ref versions) if let Some((id, _)) = versions.0.range(1..quorate_app::FIRST_CUSTOM).next() => {
-            return refuse(format!("application {id} has no version of its own"));
-        }
-        Change::AddLearner { id, key, addresses } => {
-            charter.learners.insert(id, key);
-            charter.addresses.insert(id, addresses);
-        }
-        Change::Promote(id) => charter.voters.extend(charter.learners.remove_entry(&id)),
-        Change::Remove(id) => {
-            charter.voters.remove(&id);
-            charter.learners.remove(&id);
-            charter.addresses.remove(&id);
-        }
-        Change::RotateKey(id, key) => {
-            if members.is_voter(id) { &mut charter.voters } else { &mut charter.learners }.insert(id, key);
-        }
-        Change::SetAddresses(id, addresses) => drop(charter.addresses.insert(id, addresses)),
-        Change::SetAdmins { admins, threshold } => (charter.admins, charter.threshold) = (admins, threshold),
-        Change::SetMode(mode) => charter.mode = mode,
-        Change::Upgrade(versions) => charter.versions.raise(&versions),
-        Change::Grant(..) | Change::Revoke(..) | Change::Run(..) | Change::Retire | Change::SetAllowance(..) => {}
-    }
-    if charter == *members.charter() {
-        return Err(Rejection::new("no_change", "the cluster is like that already"));
-    }
-    charter.number += 1;
-    let next = members.later(members.epoch().next(), members.start(), charter).map_err(Rejection::invalid)?;
-    next.check_limits().map(|()| next).map_err(Rejection::invalid)
 }

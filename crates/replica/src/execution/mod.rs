@@ -5,6 +5,7 @@
 
 mod access;
 mod allowances;
+mod amendments;
 mod budget;
 mod clock;
 mod costs;
@@ -13,6 +14,7 @@ mod entry_hashes;
 mod executed_requests;
 mod governance;
 mod key_table;
+mod names;
 mod operations;
 mod overlay;
 pub mod required_signers;
@@ -23,12 +25,13 @@ mod tests;
 use std::sync::Arc;
 
 pub use access::AccessControl;
+pub use amendments::{amended, taken_over};
 use borsh::{BorshDeserialize, BorshSerialize};
 use budget::{BlockBudget, Room};
 pub use costs::{Costs, Worth};
 use entry_hashes::EntryHashCache;
 use executed_requests::RequestTable;
-pub use governance::{amended, check_approvals};
+pub use governance::check_approvals;
 pub use key_table::{Change, Key, KeyTable, Value};
 use overlay::Overlay;
 use quorate_app::{Applications, Visitor};

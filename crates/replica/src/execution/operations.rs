@@ -138,6 +138,7 @@ impl Executor {
             SystemOp::Rejoin { nonce, after } => self.rejoin(context, caller, nonce, after).map(|()| Vec::new()),
             SystemOp::ClockOffset(wanted) => self.report_clock(context, caller, wanted).map(|()| Vec::new()),
             SystemOp::DiskLow(low) => self.report_disk(context, caller, low).map(|()| Vec::new()),
+            SystemOp::TakeOver(epoch) => self.take_over(context, caller, epoch).map(|()| Vec::new()),
             _ if !self.access.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
             SystemOp::Lookup(id) => match self.requests.client(state, id) {
                 Some(client) if !self.access.may_see(caller, &client) => Err(Rejection::denied(
@@ -156,9 +157,11 @@ impl Executor {
             }
             SystemOp::Enact(proposal, approvals) => self.enact(context, proposal, &approvals),
             SystemOp::Keys(after) => Ok(codec::encode(&self.access.list(after))),
+            SystemOp::Names(keys) => Ok(codec::encode(&context.names(keys))),
             _ if !self.access.acts_alone(caller) => {
                 Err(Rejection::new("unapproved", "it needs more admins' approvals: make it a proposal"))
             }
+            SystemOp::SetName(key, name) => context.set_names(&[(key, name)].into()).map(|()| Vec::new()),
             SystemOp::SetAllowance(key, mib_per_hour) => self.set_allowance(context, key, mib_per_hour),
             SystemOp::Grant(key, permits) => change((key, permits), Rights::grant),
             SystemOp::Revoke(key, permits) => change((key, permits), Rights::revoke),

@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 use quorate_consensus::stamp::Doubt;
 use quorate_consensus::{Consensus, Effect, PendingWork, Record, To};
-use quorate_types::crypto::{Domain, Verified};
+use quorate_types::crypto::{Domain, PublicKey, Verified};
 use quorate_types::limits::MAX_ADMINS;
 use quorate_types::message::{Batch, Evidence, Leadership, Request, ToClient, ToReplica};
 use quorate_types::{Event, Height, Now, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Timestamp, Versions, codec};
@@ -200,6 +200,7 @@ impl Replica {
             &mut self.outbox,
         );
         self.ask_to_rejoin();
+        self.ask_to_take_over();
         self.health.tick(
             self.durability.gate().writing(),
             executing.then_some(executed),
@@ -252,6 +253,15 @@ impl Replica {
                 let asker_is_admin = self.clients.key_of(connection).is_some_and(|key| self.access().is_admin(key));
                 let willing = asker_is_admin && self.is_ready_for(&proposal);
                 ToClient::Attested(willing.then(|| proposal.approve(self.epochs.key()).1))
+            }
+            ToReplica::HandOver => {
+                // One admin of several could otherwise keep the cluster changing views.
+                let may_ask = |key: &PublicKey| *key == self.epochs.key().public() || self.access().acts_alone(key);
+                if !self.clients.key_of(connection).is_some_and(may_ask) {
+                    return;
+                }
+                self.core.hand_over();
+                ToClient::Report(self.report())
             }
             ToReplica::Status => ToClient::Status(self.status().in_wire_version_1()),
             ToReplica::Report => ToClient::Report(self.report()),

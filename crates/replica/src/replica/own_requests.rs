@@ -1,4 +1,4 @@
-//! What a replica has the cluster order about itself: a rejoin, a leap of its clock, and a disk that is nearly full.
+//! What a replica has the cluster order about itself: a rejoin, a take-over, a leap of its clock, and a disk that is nearly full.
 //!
 //! It waits until it has caught up, since the state says whether each is still needed.
 
@@ -21,6 +21,16 @@ impl Replica {
         {
             self.order(&SystemOp::Rejoin { nonce, after }, nonce);
             self.outbox.note(Event::AskedToRejoin);
+        }
+    }
+
+    pub(super) fn ask_to_take_over(&mut self) {
+        if self.ticks % TICKS_PER_TIMEOUT == REJOIN_PHASE
+            && self.epochs.members().charter().extension.replaces.contains_key(&self.epochs.id())
+            && self.keeps_pace()
+            && self.could_vote()
+        {
+            self.order(&SystemOp::TakeOver(self.epochs.members().epoch()), u128::from(self.ticks).to_le_bytes());
         }
     }
 

@@ -111,11 +111,14 @@ impl Replica {
             Change::Upgrade(versions) => versions.beyond(&self.known_versions).next().is_none(),
             change => change.ends_the_epoch() && *change != Change::Retire,
         };
-        let unwell = self.is_catching_up() || self.sync.repair().blocks_execution();
         let current =
             (proposal.cluster, proposal.serial) == (self.epochs.members().cluster(), self.access().governance().serial);
+        current && understood && self.could_vote()
+    }
+
+    pub(super) fn could_vote(&self) -> bool {
         let takes_part = self.may_vote() || (self.epochs.duty() == Duty::Learner && self.hears_a_quorum());
-        current && understood && takes_part && !unwell
+        takes_part && !self.is_catching_up() && !self.sync.repair().blocks_execution()
     }
 
     pub fn status(&self) -> ReplicaStatus {
@@ -157,6 +160,11 @@ impl Replica {
     /// By their own word, of the peers that are in touch.
     pub fn peer_heights(&self) -> impl Iterator<Item = (ReplicaId, Height)> {
         self.sync.peers().claims().map(|(peer, claim)| (peer, claim.executed))
+    }
+
+    /// How far each voter that is in touch says that its clock is ahead of this one, in milliseconds.
+    pub fn peer_clocks(&self) -> impl Iterator<Item = (ReplicaId, i64)> {
+        self.clock.peer_offsets()
     }
 
     pub fn footprint(&self) -> Footprint {

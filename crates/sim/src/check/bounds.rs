@@ -11,10 +11,9 @@ const KINDS_OF_EVIDENCE: usize = 4;
 
 pub fn check(
     ReplicaConfig { epoch_chain, id: replica, settings, .. }: &ReplicaConfig,
-    footprint: Footprint,
+    (footprint, window): (Footprint, u64),
 ) -> Finding {
-    let members = epoch_chain.first();
-    let window = members.window() as usize;
+    let (members, window) = (epoch_chain.first(), window as usize);
     let tables = [
         ("slots", footprint.slots, 2 * window),
         ("bytes of batches", footprint.batch_bytes, MAX_HELD_BATCH_BYTES),

@@ -266,7 +266,8 @@ impl Checkers {
         }
     }
 
-    pub fn measured(&mut self, config: &ReplicaConfig, footprint: Footprint) {
+    /// With the window of the epoch that the replica is in.
+    pub fn measured(&mut self, config: &ReplicaConfig, footprint: (Footprint, u64)) {
         self.judge(Property::BoundedQueues, bounds::check(config, footprint));
     }
 

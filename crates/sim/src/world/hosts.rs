@@ -79,7 +79,7 @@ impl World {
             return;
         }
         let actions = node.finish_turn(clock);
-        let footprint = ticked.then(|| node.replica().footprint());
+        let footprint = ticked.then(|| (node.replica().footprint(), node.replica().peer_set().members.window()));
         if let Some(footprint) = footprint.filter(|_| machine.role == Role::Honest) {
             self.checkers.measured(&machine.config, footprint);
         }

@@ -4,8 +4,8 @@
 
 use std::collections::VecDeque;
 
-use quorate_replica::execution::{amended, required_signers};
-use quorate_types::membership::{Membership, Mode};
+use quorate_replica::execution::{amended, required_signers, taken_over};
+use quorate_types::membership::{Lease, Membership, Mode, Rules};
 use quorate_types::message::{Change, Proposal, RequestId, SYSTEM, SystemOp};
 use quorate_types::proof::EpochChain;
 use quorate_types::testing::key;
@@ -26,6 +26,13 @@ pub struct Operator {
     pending: Option<(RequestId, Membership)>,
 }
 
+/// These members, and those that any of their learners may make of them by taking over.
+fn outcomes_of(members: &Membership) -> Vec<Membership> {
+    let learners = members.charter().extension.replaces.keys();
+    let later = learners.filter_map(|&learner| taken_over(members, learner).ok()).flat_map(|next| outcomes_of(&next));
+    later.chain([members.clone()]).collect()
+}
+
 impl World {
     /// At each of the admin's ticks.
     pub(super) fn operate(&mut self) {
@@ -34,8 +41,8 @@ impl World {
         if self.operator.pending.is_none()
             && let Some(amendment) = self.operator.wanted.pop_front()
             && let Some(change) = self.change_for(amendment)
-            && let Ok(next) = amended(&self.members, self.governance.highest_id, &change)
-            && self.bears(&next, None)
+            && let Ok(next) = amended(&self.members, self.governance.highest_id, &self.proposal(change.clone()))
+            && outcomes_of(&next).iter().all(|members| self.bears(members, None))
         {
             self.operator.pending = Some((self.enact(change), next));
         }
@@ -49,11 +56,14 @@ impl World {
         }
     }
 
+    fn proposal(&self, change: Change) -> Proposal {
+        Proposal::new(self.members.cluster(), self.governance.serial, change)
+    }
+
     /// Submits a change with the one admin's approval, and as if every voter that it needs had just signed it.
     pub fn enact(&mut self, change: Change) -> RequestId {
-        let proposal =
-            Proposal { cluster: self.members.cluster(), serial: self.governance.serial, expiry: None, change };
-        let next = amended(&self.members, self.governance.highest_id, &proposal.change).ok();
+        let proposal = self.proposal(change);
+        let next = amended(&self.members, self.governance.highest_id, &proposal).ok();
         let next =
             next.filter(|next| self.members.version() >= 2 && required_signers::needs_voters(&self.members, next));
         let needed = next.as_ref().map(required_signers::needed_keys).unwrap_or_default();
@@ -68,11 +78,20 @@ impl World {
 
     pub fn change_for(&self, amendment: Amendment) -> Option<Change> {
         Some(match amendment {
-            Amendment::AddLearner => {
+            Amendment::AddLearner | Amendment::Replace { .. } => {
                 let id = self.governance.highest_id + 1;
                 let spare = self.hosts.get(usize::from(id)).filter(|host| host.id() == id)?;
                 let addresses = Addresses { peers: Address::loopback(2 * id), clients: Address::loopback(2 * id + 1) };
-                Change::AddLearner { id, key: spare.config.key.public(), addresses }
+                match (amendment, spare.config.key.public()) {
+                    (Amendment::Replace { host }, key) => {
+                        Change::Replace { old: host as ReplicaId, id, key, addresses }
+                    }
+                    (_, key) => Change::AddLearner { id, key, addresses },
+                }
+            }
+            Amendment::SetRules { checkpoint_interval, lease } => {
+                let lease = Lease { length: lease, margin: lease / 10 };
+                Change::SetRules(Rules { checkpoint_interval, lease, ..*self.members.rules() })
             }
             Amendment::Promote => Change::Promote(*self.members.charter().learners.keys().next_back()?),
             Amendment::Remove { host } => Change::Remove(host as ReplicaId),
@@ -87,13 +106,15 @@ impl World {
     /// Whether these members tolerate their liars and their lost disks, with one more that is about to be lost.
     fn bears(&self, members: &Membership, wiped: Option<HostId>) -> bool {
         let lies = |id: &ReplicaId| self.hosts[usize::from(*id)].role != Role::Honest;
+        // A host that is to take over does so only once it runs.
+        let takes_over = |id: &ReplicaId| members.epoch() > self.members.epoch().next() && !self.members.is_voter(*id);
         let out = |id: &ReplicaId| {
             let host = &self.hosts[usize::from(*id)];
             lies(id)
                 || host.rejoining
                 || host.rolled_back
                 || host.rotted
-                || !host.installed
+                || (!host.installed && !takes_over(id))
                 || wiped == Some(usize::from(*id))
         };
         let trusts_all = members.mode() == Mode::Paxos && self.hosts.iter().any(|host| host.role != Role::Honest);
@@ -115,7 +136,7 @@ impl World {
             && machine.role == Role::Honest
             && self.members.charter().key(machine.id()).is_some()
             && keys_settled
-            && at_stake().all(|members| self.bears(members, Some(host)))
+            && at_stake().flat_map(outcomes_of).all(|members| self.bears(&members, Some(host)))
     }
 
     /// False if the cluster could not bear it.

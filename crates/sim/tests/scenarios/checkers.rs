@@ -191,7 +191,10 @@ fn an_overfull_table_is_caught() {
         evidence: 0,
     };
     assert_eq!(
-        verdict(|stage| stage.world.checkers.measured(&stage.world.hosts[1].config, swollen)),
+        verdict(|stage| stage
+            .world
+            .checkers
+            .measured(&stage.world.hosts[1].config, (swollen, stage.world.members.window()))),
         Property::BoundedQueues
     );
 }

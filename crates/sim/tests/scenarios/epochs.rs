@@ -207,7 +207,8 @@ fn a_step_needs_more_signers_than_may_lie_and_the_charter_that_they_named() {
 fn a_file_that_pins_a_later_epoch_takes_no_word_of_the_retired_keys() {
     let mut stage = Stage::new(4);
     stage.write(1);
-    stage.amend(Amendment::RotateKey { host: 3 });
+    let signers = &stage.world.users[0].receipts.values().next().unwrap().header_proof.anchor.signatures;
+    stage.amend(Amendment::RotateKey { host: (*signers.keys().next().unwrap()).into() });
     let (first, pinned) =
         (EpochChain::new(stage.world.epoch_chain.first().clone()), stage.world.epoch_chain.clone().pin());
     let old = stage.world.users[0].receipts.values().next().unwrap();

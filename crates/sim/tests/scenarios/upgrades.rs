@@ -9,7 +9,7 @@ use quorate_sim::world::genesis;
 use quorate_sim::{HostId, Plan};
 use quorate_types::limits::MAX_APPLICATIONS;
 use quorate_types::membership::Mode;
-use quorate_types::message::{BatchBuilder, Change, OpResult, Rejection};
+use quorate_types::message::{BatchBuilder, Change, OpResult, Proposal, Rejection};
 use quorate_types::{Epoch, Height, Rulebook, Timestamp, Versions};
 
 const GREETER: u16 = 100;
@@ -137,7 +137,9 @@ fn versions_only_rise_and_are_bounded() {
     let members = Chain::running(new()).members;
     let after = |versions: &[(u16, u32)]| {
         let change = Change::Upgrade(Versions(versions.iter().copied().collect()));
-        amended(&members, 0, &change).map(|next| next.charter().versions.clone()).map_err(|why| why.code().to_owned())
+        amended(&members, 0, &Proposal::new(members.cluster(), 0, change))
+            .map(|next| next.charter().versions.clone())
+            .map_err(|why| why.code().to_owned())
     };
     let raised = Versions([(SYSTEM, 3), (GREETER, 2), (ADDED, 1)].into());
     assert_eq!(after(&[(SYSTEM, 3), (GREETER, 1)]), Ok(raised));

@@ -31,6 +31,7 @@ pub enum Domain {
     Checkpoint = 17,
     Stamp = 18,
     Nonce = 19,
+    Extension = 20,
     PrePrepare = 32,
     Prepare = 33,
     Commit = 34,

@@ -1,12 +1,14 @@
 //! ed25519 keys, and the text forms in which people keep them.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
-use ed25519_dalek::{Signer as _, SigningKey};
+use ed25519_dalek::{Signer as _, SigningKey, VerifyingKey};
 
 use super::{Digest, zip215};
 use crate::text::stray_character;
@@ -24,9 +26,22 @@ pub struct PublicKey(
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Signature(pub [u8; 64]);
 
-/// An ed25519 private key.
+/// An ed25519 private key, in memory or in a PKCS#11 token.
 #[derive(Clone)]
-pub struct SecretKey(SigningKey);
+pub struct SecretKey(Holder);
+
+#[derive(Clone)]
+enum Holder {
+    Memory(Arc<SigningKey>),
+    Token { token: Arc<dyn Token>, public: PublicKey, secret: [u8; 32] },
+}
+
+/// A device that signs with a key which it never gives out.
+pub trait Token: Send + Sync + UnwindSafe + RefUnwindSafe {
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64], String>;
+    /// What names the key.
+    fn uri(&self) -> &str;
+}
 
 /// Text that does not hold a usable key.
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +61,29 @@ pub enum KeyError {
 impl SecretKey {
     /// The seed must be 32 secret, random bytes.
     pub fn from_seed(seed: [u8; 32]) -> Self {
-        Self(SigningKey::from_bytes(&seed))
+        Self(Holder::Memory(Arc::new(SigningKey::from_bytes(&seed))))
+    }
+
+    /// The token's signature of a fixed text stands in for the seed in [`Self::derive`]. That text is neither a digest
+    /// nor part of a TLS handshake, so nobody else ever gets its signature.
+    #[doc(hidden)]
+    pub fn in_token(token: Arc<dyn Token>, public: PublicKey) -> Result<Self, String> {
+        const TEXT: &[u8] = b"Quorate derives this key's other secrets from the signature of this text.";
+        let (signature, key) = (token.sign(TEXT)?, VerifyingKey::from_bytes(&public.0));
+        if !key.is_ok_and(|key| key.verify_strict(TEXT, &ed25519_dalek::Signature::from_bytes(&signature)).is_ok()) {
+            return Err("its signatures are not by the public key that the token keeps beside it".into());
+        }
+        if token.sign(TEXT)? != signature {
+            return Err("it signs one text in two ways, which ed25519 does not".into());
+        }
+        Ok(Self(Holder::Token { token, public, secret: *blake3::hash(&signature).as_bytes() }))
+    }
+
+    /// Unencrypted PKCS#8.
+    #[doc(hidden)]
+    pub fn from_der(bytes: &[u8]) -> Result<Self, KeyError> {
+        let key = SigningKey::from_pkcs8_der(bytes).map_err(|error| KeyError::NotPem(error.to_string()))?;
+        Ok(Self::from_seed(key.to_bytes()))
     }
 
     /// Reads what `openssl genpkey -algorithm ed25519` writes, however an editor has saved it since.
@@ -63,38 +100,58 @@ impl SecretKey {
             [_] => return Err(not_pem(&format_args!("it lacks the line {BEGIN}"))),
             _ => return Err(not_pem(&"it holds more than one key")),
         };
-        SigningKey::from_pkcs8_pem(&format!("{BEGIN}{block}")).map(Self).map_err(|error| not_pem(&error))
+        SigningKey::from_pkcs8_pem(&format!("{BEGIN}{block}"))
+            .map(|key| Self::from_seed(key.to_bytes()))
+            .map_err(|error| not_pem(&error))
     }
 
-    /// Unencrypted PKCS#8, which OpenSSL reads.
+    /// What a key file holds: unencrypted PKCS#8, which OpenSSL reads, or the URI of a key in a token.
     pub fn to_pem(&self) -> String {
-        self.pkcs8().to_pkcs8_pem(LineEnding::LF).expect("a key always encodes").to_string()
-    }
-
-    #[doc(hidden)]
-    pub fn to_der(&self) -> Vec<u8> {
-        self.pkcs8().to_pkcs8_der().expect("a key always encodes").as_bytes().to_vec()
-    }
-
-    /// Without the public half: OpenSSL 3.0 refuses the PKCS#8 version that holds it.
-    fn pkcs8(&self) -> KeypairBytes {
-        KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }
+        match &self.0 {
+            // Without the public half: OpenSSL 3.0 refuses the PKCS#8 version that holds it.
+            Holder::Memory(key) => KeypairBytes { secret_key: key.to_bytes(), public_key: None }
+                .to_pkcs8_pem(LineEnding::LF)
+                .expect("a key always encodes")
+                .to_string(),
+            Holder::Token { token, .. } => format!("{}\n", token.uri()),
+        }
     }
 
     /// The half that may be handed out.
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key().to_bytes())
+        match &self.0 {
+            Holder::Memory(key) => PublicKey(key.verifying_key().to_bytes()),
+            Holder::Token { public, .. } => *public,
+        }
     }
 
     #[doc(hidden)]
+    pub fn is_in_token(&self) -> bool {
+        matches!(self.0, Holder::Token { .. })
+    }
+
+    /// Only a token can fail.
+    #[doc(hidden)]
+    pub fn try_sign(&self, message: &[u8]) -> Result<Signature, String> {
+        match &self.0 {
+            Holder::Memory(key) => Ok(Signature(key.sign(message).to_bytes())),
+            Holder::Token { token, .. } => token.sign(message).map(Signature),
+        }
+    }
+
+    /// A replica that cannot sign must stop, so this panics if its token fails.
+    #[doc(hidden)]
     pub fn sign(&self, digest: &Digest) -> Signature {
-        Signature(self.0.sign(&digest.0).to_bytes())
+        self.try_sign(&digest.0).unwrap_or_else(|cause| panic!("the key's token does not sign: {cause}"))
     }
 
     /// A secret for another purpose that survives a restart and reveals nothing about this key.
     #[doc(hidden)]
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
-        blake3::derive_key(purpose, self.0.as_bytes())
+        match &self.0 {
+            Holder::Memory(key) => blake3::derive_key(purpose, key.as_bytes()),
+            Holder::Token { secret, .. } => blake3::derive_key(purpose, secret),
+        }
     }
 }
 

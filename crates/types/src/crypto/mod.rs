@@ -13,6 +13,6 @@ mod verifier;
 pub mod zip215;
 
 pub use digest::{Digest, Domain};
-pub use keys::{KeyError, PublicKey, SecretKey, Signature};
+pub use keys::{KeyError, PublicKey, SecretKey, Signature, Token};
 pub use signed::{Certificate, Signed, Signer, Statement};
 pub use verifier::{Claim, Claims, Helper, Invalid, Verifiable, Verified, Verifier, verify_singly};

@@ -1,13 +1,14 @@
-//! What admins can change: the mode, the members, who the admins are, and the versions that run.
+//! What admins can change: the mode, the members, who the admins are, the versions that run, and some rules.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Write};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Genesis, Mode, RulesError};
+use super::{Genesis, Mode, Rules, RulesError};
 use crate::crypto::{Digest, Domain, PublicKey, zip215};
 use crate::limits::{MAX_ADMINS, MAX_APPLICATIONS, MAX_CHANGES, MAX_LEARNERS, MAX_VOTERS};
-use crate::{Address, Addresses, ReplicaId, SYSTEM, Versions};
+use crate::{Address, Addresses, Names, ReplicaId, SYSTEM, Versions, codec};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Charter {
@@ -21,8 +22,51 @@ pub struct Charter {
     pub admins: BTreeSet<PublicKey>,
     pub threshold: u16,
     pub versions: Versions,
-    /// For a later version to commit to more, in a charter that this one's clients still follow. Version 1 has none.
+    pub extension: Extension,
+}
+
+/// What version 1 leaves empty. Its clients see only a digest of this, which they hash and ignore.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Extension {
+    /// For a later version to commit to more, in a charter that this one's clients still follow.
     pub extra: Option<Digest>,
+    /// In place of the genesis's.
+    pub rules: Option<Rules>,
+    /// Of members and admins.
+    pub names: Names,
+    /// Learners that take another member's place once they have caught up, and that member.
+    pub replaces: BTreeMap<ReplicaId, ReplicaId>,
+}
+
+/// It comes where version 1 has the tag of `extra`, so a charter with nothing else keeps its encoding.
+const EXTENSION_TAG: u8 = 2;
+
+impl Extension {
+    fn fits_version_1(&self) -> bool {
+        self.rules.is_none() && self.names.is_empty() && self.replaces.is_empty()
+    }
+}
+
+impl BorshSerialize for Extension {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        match self.fits_version_1() {
+            true => self.extra.serialize(writer),
+            false => (EXTENSION_TAG, &self.extra, &self.rules, &self.names, &self.replaces).serialize(writer),
+        }
+    }
+}
+
+impl BorshDeserialize for Extension {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        match u8::deserialize_reader(reader)? {
+            EXTENSION_TAG => {
+                let (extra, rules, names, replaces) = BorshDeserialize::deserialize_reader(reader)?;
+                let extension = Some(Self { extra, rules, names, replaces });
+                extension.filter(|it| !it.fits_version_1()).ok_or_else(|| codec::refuse("an extension is empty"))
+            }
+            tag => Ok(Self { extra: Option::deserialize_reader(&mut [tag].chain(reader))?, ..Self::default() }),
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,6 +95,12 @@ pub enum CharterError {
     Homeless(ReplicaId),
     #[error("a cluster can be changed at most {MAX_CHANGES} times")]
     Changes,
+    #[error("names, replacements and changes of the rules need version 2: quorate admin upgrade")]
+    Extension,
+    #[error("the key {0:.16} is given a name, and is neither a member's nor an admin's")]
+    NamedStranger(PublicKey),
+    #[error("replica {0} has a part in another replacement already")]
+    Replacement(ReplicaId),
     #[error("the versions must give application 0, and at most {MAX_APPLICATIONS} others, each from version 1 up")]
     Versions,
     #[error(transparent)]
@@ -60,21 +110,35 @@ pub enum CharterError {
 impl Charter {
     pub fn first(genesis: &Genesis) -> Self {
         let Genesis { mode, voters, learners, admins, threshold, versions, .. } = genesis.clone();
-        Self { number: 0, mode, voters, learners, addresses: BTreeMap::new(), admins, threshold, versions, extra: None }
+        let (addresses, extension) = Default::default();
+        Self { number: 0, mode, voters, learners, addresses, admins, threshold, versions, extension }
     }
 
     pub fn digest(&self) -> Digest {
-        Digest::of(Domain::Charter, self)
+        Digest::of(Domain::Charter, &self.abridged())
+    }
+
+    /// With a digest in place of its extension. That is enough to verify signatures, and version 1 can read it.
+    pub fn abridged(&self) -> Self {
+        let extra = Some(Digest::of(Domain::Extension, &self.extension)).filter(|_| !self.extension.fits_version_1());
+        Self { extension: Extension { extra: extra.or(self.extension.extra), ..Extension::default() }, ..self.clone() }
+    }
+
+    /// Whether it hides what this version needs to take part.
+    pub fn is_abridged(&self) -> bool {
+        self.versions.own() == 2 && self.extension.extra.is_some()
     }
 
     pub fn key(&self, id: ReplicaId) -> Option<PublicKey> {
         self.voters.get(&id).or(self.learners.get(&id)).copied()
     }
 
+    /// Whether it is a member's or an admin's.
+    pub fn has_key(&self, key: &PublicKey) -> bool {
+        self.admins.contains(key) || self.voters.values().chain(self.learners.values()).any(|its| its == key)
+    }
+
     pub(super) fn check(&self, genesis: &Genesis) -> Result<(), CharterError> {
-        if self.number > MAX_CHANGES {
-            return Err(CharterError::Changes);
-        }
         let Versions(versions) = &self.versions;
         if !versions.contains_key(&SYSTEM)
             || versions.len() > 1 + MAX_APPLICATIONS
@@ -82,6 +146,10 @@ impl Charter {
         {
             return Err(CharterError::Versions);
         }
+        if self.versions.own() < 2 && self.number > MAX_CHANGES {
+            return Err(CharterError::Changes);
+        }
+        self.check_extension(genesis)?;
         self.check_members()?;
         self.check_admins()?;
         let founding = |id| genesis.voters.contains_key(id) || genesis.learners.contains_key(id);
@@ -92,6 +160,24 @@ impl Charter {
         }
         Addresses::repeated(self.addresses.values())
             .map_or(Ok(()), |twice| Err(CharterError::SharedAddress(twice.clone())))
+    }
+
+    fn check_extension(&self, genesis: &Genesis) -> Result<(), CharterError> {
+        let Extension { rules, names, replaces, .. } = &self.extension;
+        if self.versions.own() < 2 && !self.extension.fits_version_1() {
+            return Err(CharterError::Extension);
+        }
+        if let Some(&stranger) = names.keys().find(|key| !self.has_key(key)) {
+            return Err(CharterError::NamedStranger(stranger));
+        }
+        let mut taking_part = BTreeSet::new();
+        for (&new, &old) in replaces {
+            let sound = self.learners.contains_key(&new) && self.key(old).is_some();
+            if !(sound && taking_part.insert(new) && taking_part.insert(old)) {
+                return Err(CharterError::Replacement(old));
+            }
+        }
+        Ok(rules.iter().try_for_each(|rules| rules.check_in_place_of(&genesis.rules))?)
     }
 
     fn check_members(&self) -> Result<(), CharterError> {

@@ -9,6 +9,8 @@ use crate::crypto::{Digest, PublicKey};
 use crate::limits::MAX_VOTERS;
 use crate::{FaultModel, Height, Millis, ReplicaId, Versions};
 
+const LEAST_CLOCK_BOUND: Millis = 5000;
+
 /// The founding document. Its digest is the cluster's id. Addresses are no part of it.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Genesis {
@@ -89,6 +91,7 @@ pub enum ClientPolicy {
 
 /// Settings that change votes or results, and so cannot be left to each node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Rules {
     pub checkpoint_interval: u64,
     /// How far a proposal's time may be from a backup's clock.
@@ -104,6 +107,7 @@ pub struct Rules {
 
 /// How long a Paxos leader may read by itself after a majority has heard from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Lease {
     pub length: Millis,
     /// How much one clock may gain on another in that time. The leader stops this much early.
@@ -154,6 +158,26 @@ impl Rules {
         self.lease.check()
     }
 
+    /// Each rejoin interrupts the cluster, so a faulty voter must not be able to make them at will.
+    pub fn check_rejoin_period(&self) -> Result<(), RulesError> {
+        (10_000..=24 * 3_600_000).contains(&self.rejoin_period).then_some(()).ok_or(RulesError::RejoinPeriod)
+    }
+
+    /// The table of requests that have run is pruned by the two lifetimes, so with others it could answer falsely.
+    pub(super) fn check_in_place_of(&self, first: &Self) -> Result<(), RulesError> {
+        if (self.max_lifetime, self.id_retention) != (first.max_lifetime, first.id_retention) {
+            return Err(RulesError::Permanent);
+        }
+        if self.rejoin_period != first.rejoin_period {
+            self.check_rejoin_period()?;
+        }
+        // A real clock is never this exact, and no batch could then be decided to undo the change.
+        if self.clock_bound < first.clock_bound.min(LEAST_CLOCK_BOUND) {
+            return Err(RulesError::ClockBound);
+        }
+        self.check()
+    }
+
     /// How long a client's request lives. A primary that runs its clock fast cannot use it all up.
     pub fn usual_lifetime(&self) -> Millis {
         self.clock_bound.saturating_mul(2).saturating_add(60_000)
@@ -189,4 +213,10 @@ pub enum RulesError {
     LongLease,
     #[error("lease_margin must be at least {0} ms: 1% of the lease, and never under {min} ms", min = Lease::MIN_MARGIN)]
     Margin(Millis),
+    #[error("rejoin_period is from 10s to 1day")]
+    RejoinPeriod,
+    #[error("max_lifetime and id_retention never change")]
+    Permanent,
+    #[error("clock_bound cannot be lowered below {} s", LEAST_CLOCK_BOUND / 1000)]
+    ClockBound,
 }

@@ -7,7 +7,7 @@ mod message_size;
 use std::fmt;
 use std::sync::Arc;
 
-pub use charter::{Charter, CharterError};
+pub use charter::{Charter, CharterError, Extension};
 pub use genesis::{ClientPolicy, ClusterTag, Genesis, Lease, Mode, Origin, Rules, RulesError};
 
 use crate::crypto::{Digest, Domain, PublicKey};
@@ -100,7 +100,7 @@ impl Membership {
     }
 
     pub fn rules(&self) -> &Rules {
-        &self.genesis.rules
+        self.charter.extension.rules.as_ref().unwrap_or(&self.genesis.rules)
     }
 
     /// In ascending order.

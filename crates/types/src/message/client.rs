@@ -28,12 +28,14 @@ pub enum ToReplica {
     Retire(Retirement),
     /// From an admin: sign this, if you could do your part after it.
     Attest(Box<Proposal>),
+    /// From the replica's own key, or an admin who acts alone: if you lead, give that up.
+    HandOver,
 }
 
 impl ToReplica {
     /// The first that has it.
     pub fn wire_version(&self) -> WireVersion {
-        if matches!(self, Self::Report | Self::Retire(_) | Self::Attest(_)) { 2 } else { 1 }
+        if matches!(self, Self::Report | Self::Retire(_) | Self::Attest(_) | Self::HandOver) { 2 } else { 1 }
     }
 }
 
@@ -48,7 +50,7 @@ impl Verifiable for ToReplica {
             | Self::Evidence
             | Self::Versions => Ok(()),
             // The replica checks a retirement, against the newest admins that it knows.
-            Self::Report | Self::Retire(_) | Self::Attest(_) => Ok(()),
+            Self::Report | Self::Retire(_) | Self::Attest(_) | Self::HandOver => Ok(()),
         }
     }
 }

@@ -15,11 +15,22 @@ pub struct EpochChangeProof {
     pub next: Charter,
 }
 
-impl Verifiable for &EpochChangeProof {
-    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+impl EpochChangeProof {
+    pub fn abridged(&self) -> Self {
+        Self { closing: self.closing.clone(), next: self.next.abridged() }
+    }
+
+    /// All but its signatures.
+    pub fn check_shape(&self) -> Result<(), Invalid> {
         let header = &self.closing.body;
         Invalid::unless(header.epoch == self.closing.epoch && header.epoch < MAX_EPOCH, "the epoch is out of place")?;
-        Invalid::unless(header.next == Some(self.next.digest()), "the members are not the ones that the header names")?;
+        Invalid::unless(header.next == Some(self.next.digest()), "the members are not the ones that the header names")
+    }
+}
+
+impl Verifiable for &EpochChangeProof {
+    fn claims(&self, claims: &mut Claims) -> Result<(), Invalid> {
+        self.check_shape()?;
         self.closing.claims(claims.members().faults().weak_quorum(), claims)
     }
 }

@@ -8,8 +8,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{AppId, Permit, Rejection};
 use crate::crypto::{Claim, Digest, Domain, PublicKey, SecretKey, Signature};
-use crate::membership::{Charter, Membership, Mode};
-use crate::{Addresses, Epoch, Height, ReplicaId, Timestamp, Versions};
+use crate::membership::{Charter, Membership, Mode, Rules};
+use crate::{Addresses, Epoch, Height, Names, ReplicaId, Timestamp, Version, Versions, codec};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Change {
@@ -37,11 +37,35 @@ pub enum Change {
     Retire,
     /// In MiB an hour. `None` is no limit.
     SetAllowance(PublicKey, Option<u32>),
+    /// Adds a learner, which takes the old member's place by itself once it has caught up.
+    Replace {
+        old: ReplicaId,
+        id: ReplicaId,
+        key: PublicKey,
+        addresses: Addresses,
+    },
+    SetRules(Rules),
+    /// Nothing but the proposal's names, for members and admins.
+    NameMembers,
+    /// The same, for any other keys.
+    NameClients,
 }
 
 impl Change {
     pub fn ends_the_epoch(&self) -> bool {
-        !matches!(self, Self::Grant(..) | Self::Revoke(..) | Self::Run(..) | Self::SetAllowance(..))
+        !matches!(self, Self::Grant(..) | Self::Revoke(..) | Self::Run(..) | Self::SetAllowance(..) | Self::NameClients)
+    }
+
+    /// The first that has it.
+    fn version(&self) -> Version {
+        match self {
+            Self::SetAllowance(..)
+            | Self::Replace { .. }
+            | Self::SetRules(_)
+            | Self::NameMembers
+            | Self::NameClients => 2,
+            _ => 1,
+        }
     }
 }
 
@@ -52,28 +76,41 @@ pub struct Proposal {
     pub serial: u64,
     /// The last date at which it can be enacted. Version 1 has none.
     pub expiry: Option<Timestamp>,
+    /// They go in the charter if the change ends the epoch, and are clients' otherwise. Version 1 has none.
+    pub names: Names,
     pub change: Change,
 }
 
-/// It comes before an expiry, where version 1 has the change's tag, so a proposal with none keeps its encoding.
+/// These come where version 1 has the change's tag, so a proposal with no expiry or names keeps its encoding.
 const EXPIRY_TAG: u8 = u8::MAX;
+const NAMES_TAG: u8 = u8::MAX - 1;
 
 impl BorshSerialize for Proposal {
     fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
         (self.cluster, self.serial).serialize(writer)?;
         self.expiry.iter().try_for_each(|expiry| (EXPIRY_TAG, expiry).serialize(writer))?;
+        if !self.names.is_empty() {
+            (NAMES_TAG, &self.names).serialize(writer)?;
+        }
         self.change.serialize(writer)
     }
 }
 
 impl BorshDeserialize for Proposal {
     fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
-        let (cluster, serial, tag) = <(Digest, u64, u8)>::deserialize_reader(reader)?;
-        let (expiry, change) = match tag {
-            EXPIRY_TAG => (Some(Timestamp::deserialize_reader(reader)?), Change::deserialize_reader(reader)?),
-            _ => (None, Change::deserialize_variant(reader, tag)?),
-        };
-        Ok(Self { cluster, serial, expiry, change })
+        let (cluster, serial, mut tag) = <(Digest, u64, u8)>::deserialize_reader(reader)?;
+        let (mut expiry, mut names) = (None, Names::new());
+        if tag == EXPIRY_TAG {
+            expiry = Some(Timestamp::deserialize_reader(reader)?);
+            tag = u8::deserialize_reader(reader)?;
+        }
+        if tag == NAMES_TAG {
+            (names, tag) = BorshDeserialize::deserialize_reader(reader)?;
+            if names.is_empty() {
+                return Err(codec::refuse("a list of names is empty"));
+            }
+        }
+        Ok(Self { cluster, serial, expiry, names, change: Change::deserialize_variant(reader, tag)? })
     }
 }
 
@@ -81,6 +118,16 @@ impl BorshDeserialize for Proposal {
 pub type Approvals = BTreeMap<PublicKey, Signature>;
 
 impl Proposal {
+    /// With no expiry and no names.
+    pub fn new(cluster: Digest, serial: u64, change: Change) -> Self {
+        Self { cluster, serial, expiry: None, names: Names::new(), change }
+    }
+
+    /// The first that has it.
+    pub fn version(&self) -> Version {
+        if self.expiry.is_some() || !self.names.is_empty() { 2 } else { self.change.version() }
+    }
+
     pub fn digest(&self) -> Digest {
         Digest::of(Domain::Proposal, self)
     }
@@ -123,7 +170,7 @@ pub struct Governance {
     pub epoch: Epoch,
     pub start: Height,
     pub charter: Charter,
-    /// How many proposals have been enacted. A rejoin leaves it alone, so no member can void an approval.
+    /// How many proposals and take-overs have been enacted. A rejoin leaves it alone, so no member can void an approval.
     pub serial: u64,
     /// No id is ever given to a second member.
     pub highest_id: ReplicaId,

@@ -169,7 +169,16 @@ impl Content {
     }
 
     pub fn sign(self, key: &SecretKey) -> Request {
-        Request::header_proof(self, |digest| key.sign(digest))
+        Request::assemble(self, |digest| key.sign(digest))
+    }
+
+    /// Only a key in a token can fail.
+    pub fn try_sign(self, key: &SecretKey) -> Result<Request, String> {
+        let mut failure = None;
+        let request = Request::assemble(self, |digest| {
+            key.try_sign(&digest.0).map_err(|cause| failure = Some(cause)).unwrap_or(Signature([0; 64]))
+        });
+        failure.map_or(Ok(request), Err)
     }
 }
 
@@ -192,10 +201,10 @@ impl Request {
     }
 
     pub fn signed(content: Content, signature: Signature) -> Self {
-        Self::header_proof(content, |_| signature)
+        Self::assemble(content, |_| signature)
     }
 
-    fn header_proof(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
+    fn assemble(content: Content, signature: impl FnOnce(&Digest) -> Signature) -> Self {
         let id = RequestId { expiry: content.expiry, digest: Digest::of(Domain::Request, &content) };
         Self(Arc::new(Inner { content, signature: signature(&id.digest), id }))
     }

@@ -16,7 +16,7 @@ pub struct Retirement {
 impl Retirement {
     /// It follows no other proposal, since the serial cannot be read with no quorum. It must hold for ever, so it has no expiry.
     pub fn proposal(cluster: Digest) -> Proposal {
-        Proposal { cluster, serial: 0, expiry: None, change: Change::Retire }
+        Proposal::new(cluster, 0, Change::Retire)
     }
 
     pub fn check(&self, members: &Membership) -> Result<(), Rejection> {

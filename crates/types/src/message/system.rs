@@ -7,7 +7,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{AppId, Approvals, Change, Proposal, Request, RequestId};
 use crate::crypto::PublicKey;
-use crate::{SYSTEM, Version, codec};
+use crate::limits::MAX_LISTED_KEYS;
+use crate::{Epoch, Name, SYSTEM, Version, codec};
 
 /// Each comment names the type of the encoded result.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -40,6 +41,12 @@ pub enum SystemOp {
     Allowance(PublicKey),
     /// In MiB an hour, from the next block on. `None` is no limit. It gives nothing.
     SetAllowance(PublicKey, Option<u32>),
+    /// From a learner that has caught up in this epoch, and that the admins have named to replace a member. It gives nothing.
+    TakeOver(Epoch),
+    /// Names a client. It gives nothing.
+    SetName(PublicKey, Name),
+    /// `Names`: those that these clients have.
+    Names(#[borsh(deserialize_with = "codec::at_most::<MAX_LISTED_KEYS, _, _>")] Vec<PublicKey>),
 }
 
 /// What a key may make each replica keep.
@@ -65,9 +72,8 @@ impl SystemOp {
         codec::decode(bytes).ok().filter(|operation| match operation {
             Self::ClockOffset(_) | Self::DiskLow(_) | Self::Allowance(_) | Self::SetAllowance(..) => version >= 2,
             Self::Enact(Proposal { change: Change::Retire, .. }, _) => false,
-            Self::Enact(Proposal { expiry: Some(_), .. } | Proposal { change: Change::SetAllowance(..), .. }, _) => {
-                version >= 2
-            }
+            Self::Enact(proposal, _) => version >= proposal.version(),
+            Self::TakeOver(_) | Self::SetName(..) | Self::Names(_) => version >= 2,
             _ => true,
         })
     }

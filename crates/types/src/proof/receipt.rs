@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Applied, EpochChain, HeaderProof, Unreached};
+use super::{Applied, EpochChain, HeaderProof};
 use crate::crypto::{Claims, Invalid, Verifiable, Verifier};
 use crate::message::{Answer, EpochChangeProof, Header, Outcome, Request, RequestId};
 use crate::{Height, Millis};
@@ -24,7 +24,7 @@ pub struct Receipt {
     pub inclusion: Inclusion,
     #[doc(hidden)]
     pub header_proof: HeaderProof,
-    /// From the genesis to the keys that signed it.
+    /// The last that lead to the keys that signed it.
     #[doc(hidden)]
     pub changes: Vec<EpochChangeProof>,
 }
@@ -59,9 +59,33 @@ impl Receipt {
         Applied::all(&self.inclusion.request, &self.inclusion.answer.outcome)
     }
 
-    /// One part at a time, so that the error names the part. Returns the epochs that it led through.
+    /// Returns the epochs that it led through.
     #[doc(hidden)]
     pub fn check(&self, pinned: &EpochChain, verifier: &mut Verifier) -> Result<EpochChain, ReceiptError> {
+        let epoch_chain = self.check_as_signed(pinned, verifier)?;
+        if !self.rests_on_retired_keys(&epoch_chain, pinned) {
+            return Ok(epoch_chain);
+        }
+        Err(ReceiptError(format!(
+            "it is sound under the keys of epoch {}, but the cluster file trusts no keys from before epoch {}, and too few \
+             of its signers still vote. To have today's keys sign it: quorate verify FILE --renew",
+            self.header_proof.anchor.epoch,
+            pinned.pinned(),
+        )))
+    }
+
+    /// A voter signs only headers that it has run, in any epoch. So signers who still vote count as they would today.
+    #[doc(hidden)]
+    pub fn rests_on_retired_keys(&self, led_through: &EpochChain, pinned: &EpochChain) -> bool {
+        let anchor = &self.header_proof.anchor;
+        let (then, now) = (led_through.as_of(anchor.epoch), pinned.as_of(pinned.pinned()));
+        let still_voting = anchor.signatures.keys().filter(|&&id| then.voter_key(id) == now.voter_key(id));
+        anchor.epoch < pinned.pinned() && still_voting.count() < now.faults().weak_quorum()
+    }
+
+    /// Under the keys of its epoch, retired or not. One part at a time, so that the error names the part.
+    #[doc(hidden)]
+    pub fn check_as_signed(&self, pinned: &EpochChain, verifier: &mut Verifier) -> Result<EpochChain, ReceiptError> {
         let Inclusion { request, header, .. } = &self.inclusion;
         let (named, own) = (request.cluster(), pinned.first().cluster());
         let inherited = pinned.first().inherited(header.height);
@@ -79,8 +103,7 @@ impl Receipt {
             true => flaw,
             false => ReceiptError(format!(
                 "it is from another cluster, {named:.16}, and this one has not signed it. If this one was recovered from \
-                 that: quorate request {} --receipt FILE",
-                request.id()
+                 that: quorate verify FILE --renew"
             )),
         })
     }
@@ -88,13 +111,8 @@ impl Receipt {
     fn check_proof(&self, pinned: &EpochChain, verifier: &mut Verifier) -> Result<EpochChain, ReceiptError> {
         let Inclusion { request, answer, header } = &self.inclusion;
         let flaw = |part: &'static str| move |flaw: Invalid| ReceiptError(format!("in its {part}, {flaw}"));
-        let epoch_chain = pinned.reach(self.header_proof.anchor.epoch, &self.changes).map_err(|why| match why {
-            Unreached::Retired { .. } => ReceiptError(format!(
-                "{why}. Have it proved from a later header: quorate request {} --receipt FILE",
-                request.id()
-            )),
-            Unreached::Unsound(_) => ReceiptError(why.to_string()),
-        })?;
+        let epoch_chain = pinned.extended_to(self.header_proof.anchor.epoch, &self.changes);
+        let epoch_chain = epoch_chain.map_err(|why| ReceiptError(why.to_string()))?;
         let members = &epoch_chain.as_of(self.header_proof.anchor.epoch);
         let (signers, needed) = (self.header_proof.anchor.signatures.len(), members.faults().weak_quorum());
         if signers < needed {

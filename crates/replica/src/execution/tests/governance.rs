@@ -3,7 +3,7 @@
 use quorate_app::ledger::{self, NewAccount};
 use quorate_app::{Applications, SYSTEM, kv};
 use quorate_types::crypto::{Digest, PublicKey};
-use quorate_types::membership::{Genesis, Mode};
+use quorate_types::membership::{Genesis, Mode, Rules};
 use quorate_types::message::{Approvals, Change, OpResult, Operations, Permit, Proposal, Request, SystemOp};
 use quorate_types::testing::{genesis, key};
 use quorate_types::{Address, Addresses, Epoch, Timestamp, codec};
@@ -23,7 +23,7 @@ fn chain() -> Chain {
 
 fn propose(chain: &Chain, change: Change) -> Proposal {
     let (serial, expiry) = (chain.executor.access().governance().serial, chain.executor.tip().header.time + DAY);
-    Proposal { cluster: chain.members.cluster(), serial, expiry: Some(expiry), change }
+    Proposal { names: Default::default(), cluster: chain.members.cluster(), serial, expiry: Some(expiry), change }
 }
 
 /// With the signatures of these replicas too.
@@ -206,5 +206,61 @@ fn a_proposal_is_enacted_only_within_thirty_days_before_its_expiry() {
         };
         let enact = SystemOp::Enact(proposal.clone(), approvals(&proposal, &ADMINS));
         assert_eq!(code_of(&chain.ask(ADMIN, SYSTEM, &enact)), code);
+    }
+}
+
+fn replacement(old: u16, id: u16) -> Change {
+    let addresses = Addresses { peers: Address::loopback(2 * id), clients: Address::loopback(2 * id + 1) };
+    Change::Replace { old, id, key: key("replica", id.into()).public(), addresses }
+}
+
+fn take_over(chain: &mut Chain, member: usize) -> OpResult {
+    take_over_from(chain, member, chain.executor.members().epoch())
+}
+
+fn take_over_from(chain: &mut Chain, member: usize, epoch: Epoch) -> OpResult {
+    let (operations, time) = (
+        Operations::one(SYSTEM, &codec::encode(&SystemOp::TakeOver(epoch))).unwrap(),
+        chain.executor.tip().header.time,
+    );
+    let nonce = u128::from(chain.executor.tip().header.height.0).to_le_bytes();
+    let request = Request::sign(chain.members.cluster(), &key("replica", member), nonce, time + 1, operations);
+    chain.block(time.0, &request).results()[0].clone()
+}
+
+#[test]
+fn only_the_learner_that_was_named_takes_over_and_only_once() {
+    let mut chain = chain();
+    assert_refused(enact(&mut chain, replacement(9, 4)), "not a member");
+    assert_eq!(code_of(&enact(&mut chain, replacement(1, 4))), "ok");
+    assert_refused(enact(&mut chain, replacement(1, 5)), "another replacement");
+    assert_refused(enact(&mut chain, replacement(4, 5)), "another replacement");
+    assert_eq!(Vec::from_iter(chain.executor.members().voters()), [0, 1, 2, 3]);
+    assert_refused(take_over(&mut chain, 2), "replace no other");
+    assert_refused(take_over(&mut chain, 7), "only a member");
+    assert_refused(take_over_from(&mut chain, 4, Epoch::FIRST), "has ended since");
+    let serial = chain.executor.access().governance().serial;
+    assert_eq!(code_of(&take_over(&mut chain, 4)), "ok");
+    assert_eq!(Vec::from_iter(chain.executor.members().all().map(|(id, _)| id)), [0, 2, 3, 4]);
+    assert!(chain.executor.members().is_voter(4) && chain.executor.access().governance().serial == serial + 1);
+    assert_refused(take_over(&mut chain, 4), "replace no other");
+}
+
+#[test]
+fn a_replacement_ends_when_the_old_member_is_removed_first() {
+    let mut chain = chain();
+    assert_eq!(
+        [replacement(3, 4), Change::Remove(3)].map(|change| code_of(&enact(&mut chain, change)) == "ok"),
+        [true; 2]
+    );
+    assert_refused(take_over(&mut chain, 4), "replace no other");
+}
+
+#[test]
+fn the_lifetimes_of_requests_never_change() {
+    let mut chain = chain();
+    let rules = *chain.members.rules();
+    for changed in [Rules { max_lifetime: 2 * DAY, ..rules }, Rules { id_retention: DAY, ..rules }] {
+        assert_refused(enact(&mut chain, Change::SetRules(changed)), "never change");
     }
 }

@@ -1,29 +1,30 @@
 //! `doctor`: looks at what a replica needs of its host and its network, and changes nothing.
 
+mod network;
+
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use futures_util::future::join_all;
 use quorate_client::clock::unix_time;
-use quorate_client::config::{Cluster, load_key};
-use quorate_client::entropy::random_bytes;
+use quorate_client::config::{Cluster, key_file, load_key};
 use quorate_client::survey::{Survey, survey};
-use quorate_net::{CloseReason, DialError, Dialer, Port, SOCKET_BUFFER_BYTES};
-use quorate_types::crypto::SecretKey;
+use quorate_consensus::Record;
+use quorate_net::SOCKET_BUFFER_BYTES;
 use quorate_types::limits::MIB;
 use quorate_types::message::{ToClient, ToReplica};
-use quorate_types::{Millis, ReplicaId, TICKS_PER_TIMEOUT};
+use quorate_types::{Millis, Name, ReplicaId, TICKS_PER_TIMEOUT};
 use serde::Serialize;
 use serde_json::json;
 
 use super::files::quoted;
+use super::node_flags::NodeFlags;
 use super::{Failure, Output};
 use crate::config::NodeConfig;
 use crate::render::cluster::{UPGRADE, older_rules};
-use crate::store::{self, free_bytes};
+use crate::store::{self, VoteStore, free_bytes};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const SYNCS: usize = 15;
@@ -34,9 +35,8 @@ const LOOSE_CLOCK: Millis = 1000;
 pub struct Doctor {
     /// The replica's node.toml; the replica may be running or not
     config: PathBuf,
-    /// The private key, in place of the one that node.toml names
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    flags: NodeFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -75,10 +75,7 @@ fn graded(fails: bool, warns: bool) -> Verdict {
 impl Doctor {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
         let checks = match NodeConfig::load(&self.config) {
-            Ok(mut config) => {
-                config.key_file = self.key.unwrap_or(config.key_file);
-                examine(config).await
-            }
+            Ok(config) => examine(self.flags.apply(config)).await,
             Err(error) => vec![finding("config", Verdict::Fail, error, "correct that file, and run this again")],
         };
         let line = |Check { check, verdict, found, mend }: &Check| {
@@ -105,9 +102,15 @@ impl Doctor {
     }
 }
 
-async fn examine(config: NodeConfig) -> Vec<Check> {
-    let members = config.cluster.members();
-    let (warning, summary) = (members.faults().warning(), format!("replica {} of {members}", config.id));
+async fn examine(mut config: NodeConfig) -> Vec<Check> {
+    // The replica goes by the changes that it has verified, as well as by its file.
+    let file = config.cluster.clone();
+    Record::extend_epoch_chain(
+        &VoteStore::verified_records(&config.data, config.owner()),
+        config.cluster.epoch_chain_mut(),
+    );
+    let (members, name) = (config.cluster.members(), Name::aside(config.cluster.member_name(config.id)));
+    let (warning, summary) = (members.faults().warning(), format!("replica {}{name} of {members}", config.id));
     let mend = warning.map(|warning| format!("{warning}. Add a learner and promote it, with quorate admin"));
     let mut checks = vec![finding("config", graded(false, mend.is_some()), summary, mend.unwrap_or_default())];
     let key = load_key(&config.key_file).and_then(|key| config.check_key(&key).map(|()| key));
@@ -130,31 +133,39 @@ async fn examine(config: NodeConfig) -> Vec<Check> {
         }
     };
     let survey = survey(&config.cluster, &key, ToReplica::Status, PATIENCE, offset).await;
-    let peers = survey.answers.keys().copied().filter(|&id| id != config.id);
-    checks.extend(join_all(peers.map(|id| reach(&survey, id))).await);
+    checks.extend(network::examine(&config, &key, &survey).await);
     checks.extend(clock(&survey, config.id));
-    checks.extend(freshness(&config, &survey.cluster));
+    checks.extend(freshness(&config, &file, &survey.cluster));
     let upgrade = &UPGRADE.to_lowercase();
     checks.extend(older_rules(survey.cluster.members()).map(|found| finding("rules", Verdict::Warn, found, upgrade)));
     checks
 }
 
 fn key_permissions(path: &Path) -> Check {
+    if let Some(uri) = key_file::as_uri(path) {
+        return finding(
+            "key",
+            graded(false, uri.contains("pin-value")),
+            "it is in a token, which signs",
+            "keep the PIN in a private file: pin-source=FILE",
+        );
+    }
     let mode = path.metadata().map_or(0, |file| file.permissions().mode() & 0o777);
     let found = format!("{} has mode {mode:o}", path.display());
     finding("key", graded(mode & 0o007 != 0, mode & 0o070 != 0), found, format!("chmod 600 {}", quoted(path)))
 }
 
 fn data_folder(config: &NodeConfig) -> Check {
-    let mend = format!("quorate rejoin {}", quoted(&config.path));
     match store::inspect(&config.data) {
         Ok(()) => finding("data", Verdict::Ok, config.data.display(), ""),
-        Err(error) => finding(
-            "data",
-            Verdict::Fail,
-            error,
-            format!("correct the path or the version; if the disk was lost: {mend}"),
-        ),
+        Err(error) if error.may_pass() => finding("data", Verdict::Fail, error, "give this user the data at that path"),
+        Err(error) => {
+            let mend = format!(
+                "correct the path or the version; if the data is lost: quorate rejoin {}",
+                quoted(&config.path)
+            );
+            finding("data", Verdict::Fail, error, mend)
+        }
     }
 }
 
@@ -205,27 +216,6 @@ fn socket_buffers() -> Check {
     finding("socket buffers", graded(false, granted < SOCKET_BUFFER_BYTES), found, mend)
 }
 
-/// The peers' port is tried with a stranger's key, since this replica's own would displace its running link.
-async fn reach(survey: &Survey<i64>, id: ReplicaId) -> Check {
-    let (members, at) = (survey.cluster.members(), survey.cluster.addresses(id));
-    let dialer = Dialer::new(Port::Peers, members.tag(), SecretKey::from_seed(random_bytes()));
-    let peers = match dialer.dial(at.peers.as_str(), members.charter().key(id).expect("it is a member")).await {
-        Ok(_) | Err(DialError::Refused(CloseReason::UnknownKey)) => None,
-        Err(error) => Some((&at.peers, error)),
-    };
-    let name = format!("replica {id}");
-    match peers.or(survey.answers[&id].clone().err().map(|error| (&at.clients, error))) {
-        None => finding(name, Verdict::Ok, format!("{} and {} answer with its key", at.peers, at.clients), ""),
-        Some((address, error)) => {
-            let mend = match error.is_final() {
-                true => "compare `quorate fingerprint` and `quorate --version` with its operator".into(),
-                false => format!("see that it runs, and that firewalls pass UDP to {address} and back"),
-            };
-            finding(name, Verdict::Fail, format!("{address}: {error}"), mend)
-        }
-    }
-}
-
 /// Against the median of the others, so that one wrong clock is not blamed on this one.
 fn clock(survey: &Survey<i64>, me: ReplicaId) -> Option<Check> {
     let others = survey.answers.iter().filter(|(id, _)| **id != me);
@@ -241,8 +231,8 @@ fn clock(survey: &Survey<i64>, me: ReplicaId) -> Option<Check> {
     Some(finding("clock", verdict, found, "run NTP on each host: timedatectl set-ntp true"))
 }
 
-fn freshness(config: &NodeConfig, known: &Cluster) -> Option<Check> {
-    let changes = known.members().charter().number - config.cluster.members().charter().number;
+fn freshness(config: &NodeConfig, file: &Cluster, known: &Cluster) -> Option<Check> {
+    let changes = known.members().charter().number - file.members().charter().number;
     let mend =
         format!("quorate admin pin --cluster {} --key {}", quoted(&config.cluster_file), quoted(&config.key_file));
     (changes > 0).then(|| {
