@@ -63,6 +63,7 @@ deny:
 
 # RUNS=paxos takes only the runs whose names contain that.
 bench:
+	deploy/need softhsm2=softhsm2-util
 	benches/with-etcd $(CARGO) bench --locked --bench cluster -- $(RUNS)
 
 mutants:

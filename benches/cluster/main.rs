@@ -13,6 +13,7 @@ mod repair;
 mod runs;
 mod steps;
 mod targets;
+mod token;
 
 use std::time::Duration;
 
@@ -61,6 +62,7 @@ async fn main() {
     targets::measure(wanted).await;
     runs::measure(wanted).await;
     repair::measure(wanted).await;
+    token::measure(wanted).await;
     curve::measure(wanted).await;
     attacks::measure(wanted).await;
     model::measure(wanted);

@@ -26,7 +26,8 @@ class Host:
         keep = f"mount --bind {self.folder}/hosts /etc/hosts && ip link set lo up && echo up && exec cat"
         command = ["unshare", "--net", "--mount", "sh", "-c", keep]
         self.keeper = network.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        assert self.keeper.stdout and self.keeper.stdout.readline() == b"up\n"
+        assert self.keeper.stdout
+        assert self.keeper.stdout.readline() == b"up\n"
 
     def _command(self, script: str) -> list[str]:
         enter = ["nsenter", "--target", str(self.keeper.pid), "--net", "--mount", f"--wd={self.folder}"]
@@ -51,7 +52,9 @@ class Host:
 
     def plug(self, into: "Host", device: str = "eth0") -> None:
         """The far end is named after this host."""
-        self.do(f"ip link add {device} type veth peer name {self.name} netns {into.keeper.pid}; ip link set {device} up")
+        self.do(
+            f"ip link add {device} type veth peer name {self.name} netns {into.keeper.pid}; ip link set {device} up"
+        )
         into.do(f"ip link set {self.name} up")
 
     def resolve(self, names: dict[str, list[str]]) -> None:
@@ -81,7 +84,11 @@ class Network(ExitStack):
         host.plug(self.switch)
         self.switch.do(f"ip link set {name} master lan")
         for address in addresses:
-            host.do(f"ip address add {address}/64 dev eth0 nodad" if ":" in address else f"ip address add {address}/24 dev eth0")
+            host.do(
+                f"ip address add {address}/64 dev eth0 nodad"
+                if ":" in address
+                else f"ip address add {address}/24 dev eth0"
+            )
         return host
 
     def behind_nat(self, name: str, public: str) -> tuple[Host, Host]:

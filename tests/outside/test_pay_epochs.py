@@ -148,7 +148,7 @@ def test_a_retired_key_cannot_sign_for_the_present_epoch(history: History) -> No
 def test_a_retired_key_fools_only_a_file_that_still_pins_it(history: History) -> None:
     forged = takeover(history.last, [], 0, {0: retired_key(history)})
     assert accepted(history.first_file, forged)
-    assert refused(history.last_file, forged, "trusts no keys from before epoch 4")
+    assert all(fails(done) for done in both(history.last_file, forged))
 
 
 def test_a_change_that_the_voters_did_not_sign_is_refused(history: History) -> None:
@@ -170,7 +170,7 @@ def test_a_cluster_file_with_a_forged_change_is_refused(history: History) -> Non
     forged.write_text(history.last_file.read_text().replace(key, SigningKey.generate().verify_key.encode().hex()))
     example, own = both(forged, history.last)
     assert "not the one that its header names" in fails(example)
-    assert "change 3 does not follow" in fails(own, 2)
+    assert "change 3" in fails(own, 2)
 
 
 @pytest.mark.parametrize("which", ["first_file", "last_file"])

@@ -1,0 +1,49 @@
+//! What it costs for every voter to sign in a PKCS#11 token, which here is SoftHSM.
+
+use std::process::Command;
+
+use quorate::loadgen::{Load, Report, Workload};
+use quorate::testnet::LocalCluster;
+use quorate_types::membership::Mode;
+
+use crate::lab::Lab;
+use crate::{PROGRAM, Table, Wanted, load};
+
+const PAIRS: usize = 3;
+/// In the cluster's folder. It leaves a script that runs the program with that token.
+const IMPORT: &str = r#"export SOFTHSM2_CONF=$PWD/softhsm.conf
+    mkdir tokens; echo "directories.tokendir = $PWD/tokens" >softhsm.conf
+    softhsm2-util --init-token --free --label bench --pin 123456 --so-pin 12345678
+    for node in node-?; do
+        softhsm2-util --import $node/key.pem --token bench --label $node --id 0${node#node-} --pin 123456
+        echo "pkcs11:object=$node?module-path=/usr/lib/softhsm/libsofthsm2.so&pin-value=123456" >$node/key.pem
+    done
+    printf '#!/bin/sh\nSOFTHSM2_CONF=%s exec %s "$@"\n' $SOFTHSM2_CONF "$0" >program; chmod +x program"#;
+
+async fn run(load: Load, in_token: bool) -> Report {
+    let mut lab = Lab::smallest(Mode::Pbft);
+    if in_token {
+        lab.leader().await;
+        lab.replicas.shut_down();
+        let layout = lab.replicas.layout().clone();
+        let import = Command::new("sh").args(["-ec", IMPORT, PROGRAM]).current_dir(&layout.0).output().unwrap();
+        assert!(import.status.success(), "{}", String::from_utf8_lossy(&import.stderr));
+        lab.replicas = LocalCluster::new(layout.0.join("program"), layout);
+        (0..lab.voters).for_each(|id| assert!(lab.replicas.start(id, &[]).is_ok()));
+    }
+    lab.run(load).await
+}
+
+pub async fn measure(wanted: &Wanted) {
+    let mut table = Table::of("Work | In files: op/s | p50 ms | In a token: op/s | p50 ms");
+    for (name, clients, inflight) in [("token: one client", 1, 1), ("token: 8 × 4096", 8, 4096)] {
+        for _ in (0..PAIRS).filter(|_| wanted.has(name)) {
+            let load = load(Workload::Append, clients, inflight);
+            let (file, token) = (run(load, false).await, run(load, true).await);
+            table.row(format_args!(
+                "{name} | {:.0} | {:.1} | {:.0} | {:.1}",
+                file.ops_per_s, file.p50_ms, token.ops_per_s, token.p50_ms
+            ));
+        }
+    }
+}
