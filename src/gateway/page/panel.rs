@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 use quorate_client::{Archive, Error, survey};
+use quorate_types::Name;
 use quorate_types::proof::Block;
 
 use super::Detail;
@@ -94,7 +95,7 @@ fn members(status: &Status) -> Markup {
             tr { th .number { "Id" } th { "Role" } @for name in ["View", "Height", "Lag", "Stable checkpoint"] { th .number { (name) } } }
             @for replica in &status.replicas {
                 tr .down[replica.report.as_ref().is_none_or(|its| its.cut_off)] {
-                    td .number { (replica.id) }
+                    td .number { (replica.id) (Name::aside(replica.name.as_ref())) }
                     td { (replica.role()) }
                     @if let Some(its) = &replica.report {
                         td .number { @if !replica.learner { (its.view) } }
