@@ -199,7 +199,7 @@ impl From<quorate_client::Error> for Failure {
 fn remedy(why: &Rejection) -> Option<&'static str> {
     Some(match why.code() {
         "permission_denied" => "Give --key one that has the right, or ask an admin",
-        "unapproved" => "Give --key an admin's key; several admins use `quorate admin propose`, `approve` and `submit`",
+        "unapproved" => "Enough admins must approve, each with --key: `quorate admin propose`, `approve` and `submit`",
         "stale_proposal" => "A proposal that another has overtaken must be proposed and approved again",
         "expired_proposal" => "Propose and approve it again",
         "absent" => {

@@ -30,8 +30,9 @@ pub fn load_cluster(path: &Path) -> Result<Cluster, Failure> {
 }
 
 pub fn load_key(path: &Path) -> Result<SecretKey, Failure> {
-    quorate_client::config::load_key(path)
-        .map_err(advise("Give an ed25519 key, such as `quorate init` or `quorate keygen` writes"))
+    quorate_client::config::load_key(path).map_err(advise(
+        "It takes an ed25519 key, such as `quorate keygen` writes, with its passphrase or PIN if it has one",
+    ))
 }
 
 pub fn load_node(path: &Path) -> Result<NodeConfig, Failure> {

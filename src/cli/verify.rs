@@ -65,7 +65,7 @@ impl Verify {
                     verdict.rests_on.trim_end_matches('.')
                 ),
                 format!(
-                    "To have today's keys sign it: quorate verify {} --renew. Or if you have kept it safe since before they \
+                    "To have today's keys sign it: quorate verify {} --renew --key KEY. Or if you have kept it safe since before they \
                      were retired: --trust-retired-keys",
                     files::quoted(&self.file)
                 ),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use quorate_client::config::{Cluster, ConfigError, key_file, read_text};
-use quorate_consensus::{Reads, Tuning};
+use quorate_consensus::{Reads, Record, Tuning};
 use quorate_net::{Port, interface};
 use quorate_replica::Settings;
 use quorate_types::crypto::SecretKey;
@@ -15,7 +15,7 @@ use quorate_types::limits::{MAX_PIPELINE, MIB};
 use quorate_types::{Address, ReplicaId};
 use serde::Deserialize;
 
-use crate::store::Owner;
+use crate::store::{Owner, VoteStore};
 
 const KIND: &str = "node";
 const DEFAULT_VIEW_TIMEOUT: Duration = Duration::from_secs(1);
@@ -127,6 +127,14 @@ impl NodeConfig {
             self.cluster_file.display()
         );
         Err(ConfigError::at(&self.key_file, cause))
+    }
+
+    /// The replica goes by the changes that it has verified, as well as by its file.
+    pub fn with_stored_changes(mut self) -> Self {
+        let mut epoch_chain = self.cluster.epoch_chain().clone();
+        Record::extend_epoch_chain(&VoteStore::verified_records(&self.data, self.owner()), &mut epoch_chain);
+        *self.cluster.epoch_chain_mut() = epoch_chain.pin();
+        self
     }
 
     /// A rejoin must be ordered without the replica that asks for it.

@@ -45,7 +45,10 @@ fn described(change: &Change, cluster: Option<&Cluster>) -> String {
             "retire the cluster for good: no replica or client that learns of it serves or uses it again".into()
         }
         Change::SetMode(mode) => format!("switch the cluster to {mode}"),
-        Change::SetRules(rules) => format!("make these the rules: {rules}"),
+        Change::SetRules(rules) => {
+            let before = cluster.map(|cluster| format!(", in place of {}", cluster.members().rules()));
+            format!("make these the rules: {rules}{}", before.unwrap_or_default())
+        }
         Change::Upgrade(versions) => format!("run {versions}; a replica whose program lacks that then stops"),
         Change::Grant(key, permits) => format!("let key {} {}", holder(key), rights::permits_in_words(permits)),
         Change::Revoke(key, permits) => {

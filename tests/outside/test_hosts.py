@@ -151,6 +151,7 @@ def test_four_organisations_lose_nothing(network: Network) -> None:
     fifth.start(as_on(fifth, CEREMONY, "quorate run"))
     wanted = ["North Bank", "South Bank", "West Bank", "Fifth Bank"]
     eventually("it has taken over", lambda: [replica["name"] for replica in status()] == wanted)
+    eventually("the old member knows", lambda: verdicts(east) == {"member": "fail"})
     stop(replicas[east])
     members = [north, south, west, fifth]
     await_whole(*members)
@@ -167,7 +168,9 @@ def test_four_organisations_lose_nothing(network: Network) -> None:
     west.do("mount -o remount,ro volume")
     assert "read-only file system" in fails(west.try_to(as_on(west, CEREMONY, "quorate run")), 1)
     west.do("mount -o remount,rw volume")
-    west.do(as_on(west, BACKUP, "quorate backup restore monday.backup north/node.toml"))
+    restore = "quorate backup restore monday.backup north/node.toml"
+    assert "has retired" in fails(west.try_to(as_on(west, BACKUP, restore)))
+    west.do(as_on(west, BACKUP, f"{restore} --trust"))
     west.start(as_on(west, CEREMONY, "quorate run"))
     await_whole(*members)
     network.switch.do("ip link set south down")

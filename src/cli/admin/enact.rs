@@ -210,7 +210,7 @@ impl<'a> Session<'a> {
                 json["id"] = id.into();
                 lines.push(format!(
                     "Next, on its host and with any copy of the cluster file: quorate node init. Once it runs and has caught \
-                     up, it takes over. Stop replica {old} when `status` no longer lists it."
+                     up, it takes over. When `status` no longer lists replica {old}, stop that, and run: quorate admin pin"
                 ));
             }
             Change::Remove(id) if self.new_epoch_is_stable(reply).await => {

@@ -100,7 +100,7 @@ impl Backups {
                 )
             }
             Command::Restore { file, config, earlier, trust } => {
-                let config = files::load_node(config)?;
+                let config = files::load_node(config)?.with_stored_changes();
                 rejoin::require_others(&config)?;
                 let series = Series::new(file, earlier)?.rereadable(&config.data)?;
                 let backup = check(&series, &config.cluster, applications)?;

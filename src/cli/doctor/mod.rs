@@ -11,7 +11,6 @@ use clap::Args;
 use quorate_client::clock::unix_time;
 use quorate_client::config::{Cluster, key_file, load_key};
 use quorate_client::survey::{Survey, survey};
-use quorate_consensus::Record;
 use quorate_net::SOCKET_BUFFER_BYTES;
 use quorate_types::limits::MIB;
 use quorate_types::message::{ToClient, ToReplica};
@@ -24,7 +23,7 @@ use super::node_flags::NodeFlags;
 use super::{Failure, Output};
 use crate::config::NodeConfig;
 use crate::render::cluster::{UPGRADE, older_rules};
-use crate::store::{self, VoteStore, free_bytes};
+use crate::store::{self, free_bytes};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const SYNCS: usize = 15;
@@ -102,13 +101,8 @@ impl Doctor {
     }
 }
 
-async fn examine(mut config: NodeConfig) -> Vec<Check> {
-    // The replica goes by the changes that it has verified, as well as by its file.
-    let file = config.cluster.clone();
-    Record::extend_epoch_chain(
-        &VoteStore::verified_records(&config.data, config.owner()),
-        config.cluster.epoch_chain_mut(),
-    );
+async fn examine(config: NodeConfig) -> Vec<Check> {
+    let (file, config) = (config.cluster.clone(), config.with_stored_changes());
     let (members, name) = (config.cluster.members(), Name::aside(config.cluster.member_name(config.id)));
     let (warning, summary) = (members.faults().warning(), format!("replica {}{name} of {members}", config.id));
     let mend = warning.map(|warning| format!("{warning}. Add a learner and promote it, with quorate admin"));
@@ -125,6 +119,14 @@ async fn examine(mut config: NodeConfig) -> Vec<Check> {
     });
     checks.extend([data_folder(&config), free_space(&config), sync_time(&config), socket_buffers()]);
     let Ok(key) = key else { return checks };
+    if members.charter().key(config.id) != Some(key.public()) {
+        let found = format!(
+            "this key is no member's from epoch {} on: it has been removed or replaced",
+            config.cluster.epoch_chain().pinned()
+        );
+        checks.push(finding("member", Verdict::Fail, found, "stop this replica, or restart it with its new key"));
+        return checks;
+    }
     let offset = |message| {
         if let ToClient::Status(status) = message {
             Some(status.time.0.wrapping_sub(unix_time().0) as i64)
