@@ -33,7 +33,8 @@ Table = dict[str, Any]
 LEDGER, TRANSFER = 3, 1
 KEPT_CHANGES = 256
 MODES = ["pbft", "paxos"]
-STANDINGS = ["posted", "held", "voided", "expired"]
+STANDINGS = ["posted", "held", "voided", "expired", "offered", "posted in part"]
+LONG_FORM = "ffffffff"
 MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "day": 86_400_000, "days": 86_400_000}
 
 
@@ -268,6 +269,8 @@ def posted_transfer(receipt: Table) -> Table:
     source = io.BytesIO(bytes.fromhex(operations[0]["hex"]))
     if len(operations) != 1 or operations[0]["application"] != LEDGER or source.read(1) != bytes([TRANSFER]):
         raise NotProvenError("the receipt is sound, but is not of one transfer")
+    if operations[0]["hex"][2:].lower().startswith(LONG_FORM):
+        raise NotProvenError("the receipt is sound, but is not of a plain transfer")
     if results[0]["status"] == "refused":
         raise NotProvenError(f"the cluster refused the payment: {results[0]['code']}: {results[0]['reason']!r}")
     standing = STANDINGS[bytes.fromhex(results[0]["hex"])[0]] if "hex" in results[0] else results[0]["status"]

@@ -65,7 +65,10 @@ pub use quorate_client::{Archive, Client, Error, Follower, Operation, Proven, Re
 #[cfg(feature = "sim")]
 pub use quorate_sim::{SimulationError, simulate};
 pub use quorate_types::crypto::{KeyError, PublicKey, SecretKey};
-pub use quorate_types::message::{Allowance, Fate, OpResult, Permit, Rejection, RequestId, RequestIdError, Rights};
+pub use quorate_types::message::{
+    Allowance, Consent, Fate, KeyChange, OpResult, Party, Permit, RawEvent, Records, Rejection, RequestId,
+    RequestIdError, Rights,
+};
 pub use quorate_types::proof::{Applied, Block, Receipt, ReceiptError};
 
 /// The accounts and transfers that the ledger's [`Operation`]s take and give.
@@ -88,5 +91,9 @@ pub use quorate_types::proof::{Applied, Block, Receipt, ReceiptError};
 /// # Ok(()) }) }
 /// ```
 pub mod ledger {
-    pub use quorate_app::ledger::{Account, Entry, Leg, NewAccount, Payee, Standing, Statement, Status, Transfer};
+    pub use quorate_app::ledger::{
+        Account, AccountPage, AccountState, Amount, Asset, Details, Entry, Event, EventKind, Leg, ListedAccount,
+        Metadata, Moment, NewAccount, Payee, Period, Ref, Registration, Reversal, Standing, Statement, StatementPage,
+        Status, Step, Transfer,
+    };
 }

@@ -8,6 +8,7 @@ mod curve;
 mod etcd;
 mod floor;
 mod lab;
+mod ledger;
 mod model;
 mod repair;
 mod runs;
@@ -63,6 +64,7 @@ async fn main() {
     runs::measure(wanted).await;
     repair::measure(wanted).await;
     token::measure(wanted).await;
+    ledger::measure(wanted).await;
     curve::measure(wanted).await;
     attacks::measure(wanted).await;
     model::measure(wanted);

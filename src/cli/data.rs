@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use clap::Args;
-use quorate_client::{Error, Operation, Reply, config};
+use quorate_client::{Client, Error, Operation, Reply, config};
 use quorate_types::Height;
 use quorate_types::document::{self, kind_of_json};
 use quorate_types::limits::MAX_OPERATION_BYTES;
@@ -16,6 +17,7 @@ use serde_json::json;
 
 use super::files::{ANOTHER_NAME, CHECK_PATH, read_text};
 use super::output_file::{OutputFile, PRIVATE, is_stream};
+use super::target::once;
 use super::{Failure, Output, Target};
 use crate::render::Bytes;
 
@@ -52,6 +54,8 @@ pub struct Caller {
     receipt: Option<PathBuf>,
     #[command(flatten)]
     pub target: Target,
+    #[arg(skip)]
+    client: OnceLock<Client>,
 }
 
 impl Caller {
@@ -83,8 +87,18 @@ impl Caller {
         }
     }
 
+    /// All of a command's operations share it.
+    pub fn client(&self) -> Result<Client, Failure> {
+        once(&self.client, || self.target.client())
+    }
+
+    /// With no receipt.
+    pub async fn read<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Failure> {
+        Ok(self.client()?.run(operation).await.map_err(Error::of_read)?)
+    }
+
     pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Failure> {
-        let (client, reads) = (self.target.client()?, operation.only_reads());
+        let (client, reads) = (self.client()?, operation.only_reads());
         let failure = |error: Error| Failure::from(if reads { error.of_read() } else { error });
         let Some(file) = self.receipt_file()? else { return client.run(operation).await.map_err(failure) };
         let proven = client.prove(operation).await.map_err(failure)?;
@@ -105,13 +119,17 @@ pub struct Call {
     application: AppId,
     #[command(flatten)]
     operation: Payload,
+    /// It changes nothing, so it needs no block; it is refused if it writes
+    #[arg(long)]
+    read: bool,
     #[command(flatten)]
     caller: Caller,
 }
 
 impl Call {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let reply = self.caller.run(Operation::custom(self.application, self.operation.read()?)).await?;
+        let operation = if self.read { Operation::custom_read } else { Operation::custom };
+        let reply = self.caller.run(operation(self.application, self.operation.read()?)).await?;
         output.reply(&reply, json!({"value": Bytes::from(reply.result.clone())}), Output::raw(&reply.result))
     }
 }

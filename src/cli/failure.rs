@@ -19,6 +19,7 @@ const NO_QUORUM: u8 = 3;
 
 pub const ASK_STATUS: &str = "See which replicas run: quorate status";
 const MAKE_ROOM: &str = "Reads and deletes still work. Ask the operators to make room";
+const NEEDS_VERSION_2: &str = "If `quorate status` shows version 1 of the rules, this needs: quorate admin upgrade";
 const CHECK_LIMITS: &str = "Check this host's limits on memory, threads and open files";
 
 pub struct Failure {
@@ -149,7 +150,8 @@ impl From<quorate_client::Error> for Failure {
         use quorate_client::Error::*;
         match &error {
             Rejected(why) => {
-                let failure = remedy(why).map_or_else(|| Self::whole(NO, &error), |next| Self::no(&error, next));
+                let remedy = if error.needs_upgrade() { Some(NEEDS_VERSION_2) } else { remedy(why) };
+                let failure = remedy.map_or_else(|| Self::whole(NO, &error), |next| Self::no(&error, next));
                 Self { refusal: Some(why.code().into()), ..failure }
             }
             OutcomeUnknown(id) => {
@@ -211,10 +213,20 @@ fn remedy(why: &Rejection) -> Option<&'static str> {
         "unknown_account" => "Check the name, or open it with `quorate ledger open`",
         "account_exists" => "Choose another name",
         "not_owner" => "Give --key the owner's key",
-        "overdraft" => "Pay into the account first, or move less",
+        "overdraft" => "Pay into the account first, or move less. A refused transfer needs a new --id",
         "id_reused" => "Choose another --id, or see the first with `quorate ledger show`",
-        "unknown_transfer" => "Check the id, and give --key the key that made it",
+        "unknown_transfer" => "Check the id or the ref, and give --key a key of one of its parties",
         "hold_expired" => "Make a new one with `quorate ledger hold`",
+        "not_settler" => "Ask that party, or wait for the hold to expire",
+        "similar_asset" => "Use the existing name, or have the admins register this one: quorate admin register-asset",
+        "account_not_empty" => "Move the money out, and settle its holds, first",
+        "awaiting_approval" => "Run the same command with --key another of the party's keys",
+        "key_in_use" => "Make a new one with `quorate keygen`, and grant it nothing: it gets the party's rights",
+        "retired_key" => {
+            "Name a key that the party has now. To replace all of its keys: quorate admin replace-key --alone"
+        }
+        "no_consent" => "Its holder makes one with: quorate party consent PARTY --key NEW.pem",
+        "migrating" => "Try again in a moment",
         "too_many_holds" => "Post or void some first",
         _ => return None,
     })

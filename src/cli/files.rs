@@ -74,3 +74,8 @@ pub fn quoted(path: impl Into<PathBuf>) -> String {
         Err(bytes) => format!("$'{}'", bytes.as_encoded_bytes().escape_ascii()),
     }
 }
+
+/// The same for users' text, which must not steer a terminal either.
+pub fn pasteable(text: &[u8]) -> String {
+    format!("$'{}'", text.escape_ascii())
+}

@@ -1,14 +1,18 @@
 //! `log`.
 
+use std::io::IsTerminal;
+
 use clap::{Args, Subcommand};
 use quorate_client::{Archive, Operation};
 use quorate_types::Height;
 use serde_json::json;
 
 use super::data::{Caller, Payload};
-use super::runtime::until_stopped;
+use super::runtime::{FOLLOW_PAUSE, until_stopped};
 use super::{Failure, Output};
 use crate::render::chain::Block;
+use crate::render::quoted;
+use crate::render::record::Record;
 
 #[derive(Args)]
 pub struct Log {
@@ -20,8 +24,22 @@ pub struct Log {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Order one record, and print the height of its block
+    /// Order one record, and print the height of its block; --json has its number too
     Append(Payload),
+    /// Print one of this party's records, by the number that `append` gave it
+    Read {
+        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+        number: u64,
+    },
+    /// Print this party's records in order, verified, with no gap; it needs no right to read blocks
+    Records {
+        /// The number of the first
+        #[arg(long, value_name = "NUMBER", default_value_t = 1)]
+        from: u64,
+        /// Wait for more, until Ctrl-C
+        #[arg(long)]
+        follow: bool,
+    },
     /// Print every block, verified, with no gap or repeat
     Follow {
         /// The first block
@@ -38,7 +56,21 @@ impl Log {
         match self.command {
             Command::Append(record) => {
                 let reply = self.caller.run(Operation::append(record.read()?)).await?;
-                output.reply(&reply, json!({}), reply.height.to_string())
+                // The record is in, whatever becomes of this.
+                let number = self.caller.client()?.number_of(&reply).await.ok().flatten();
+                if let Some(number) = number.filter(|_| !output.json && std::io::stderr().is_terminal()) {
+                    output.notice(format_args!("It is this party's record number {number}."));
+                }
+                output.reply(&reply, json!({"number": number}), reply.height.to_string())
+            }
+            Command::Read { number } => {
+                self.caller.refuse_receipt()?;
+                let record = Record::find(number, &self.caller.client()?, &self.caller.target.archive()?).await?;
+                output.line(&record, Output::raw(record.bytes())).map(drop)
+            }
+            Command::Records { from, follow } => {
+                self.caller.refuse_receipt()?;
+                until_stopped(records(&self.caller, from, follow, output), Ok(())).await
             }
             Command::Follow { from, to } => {
                 self.caller.refuse_receipt()?;
@@ -59,4 +91,24 @@ async fn follow(archive: Archive, from: Height, to: Height, output: Output) -> R
         }
     }
     Ok(())
+}
+
+async fn records(caller: &Caller, mut from: u64, follows: bool, output: Output) -> Result<(), Failure> {
+    let archive = caller.target.archive()?;
+    loop {
+        let places = caller.read(Operation::records(from)).await?.result;
+        for place in &places {
+            for record in Record::all_in(place, &archive).await?.into_iter().filter(|record| record.number >= from) {
+                if !output.line(&record, format!("{}. {}", record.number, quoted(record.bytes())))? {
+                    return Ok(());
+                }
+            }
+            from = place.first + place.count;
+        }
+        match places.is_empty() {
+            true if follows => tokio::time::sleep(FOLLOW_PAUSE).await,
+            true => return Ok(()),
+            false => {}
+        }
+    }
 }

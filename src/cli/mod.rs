@@ -26,12 +26,14 @@ mod node;
 mod node_flags;
 mod output;
 mod output_file;
+mod party;
 mod progress;
 mod rejoin;
 mod request;
 mod run;
 mod runtime;
 mod sim;
+mod spreadsheet;
 mod status;
 mod target;
 mod testnet;
@@ -91,10 +93,12 @@ enum Command {
     Status(Target),
     /// Read and write keys
     Kv(kv::Kv),
-    /// Append to the log, or follow the blocks
+    /// Append to the log, read it back, or follow the blocks
     Log(log::Log),
     /// Keep accounts, and move money between them
     Ledger(ledger::Ledger),
+    /// See or change the keys that act for you
+    Party(party::PartyCommands),
     /// Send an operation to an application of your own
     Call(data::Call),
     /// Find out what became of a request
@@ -210,6 +214,7 @@ fn dispatch(command: Command, applications: Applications, output: Output) -> Res
         Command::Kv(kv) => on_one_thread(kv.run(output)),
         Command::Log(log) => on_one_thread(log.run(output)),
         Command::Ledger(ledger) => on_one_thread(ledger.run(output)),
+        Command::Party(party) => on_one_thread(party.run(output)),
         Command::Call(call) => on_one_thread(call.run(output)),
         Command::Export(save) => on_one_thread(unless_stopped(save.run(output))),
         Command::Audit(check) => on_one_thread(unless_stopped(check.run(applications, output))),

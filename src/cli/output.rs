@@ -30,6 +30,11 @@ impl Output {
         }
     }
 
+    /// For a person or a spreadsheet, and nothing under `--json`. False if nobody reads any more.
+    pub fn lines(self, lines: Vec<String>) -> Result<bool, Failure> {
+        if self.json || lines.is_empty() { Ok(true) } else { self.line(&(), lines.join("\n")) }
+    }
+
     pub fn result(self, json: Value, plain: impl AsRef<[u8]>) -> Result<(), Failure> {
         self.line(&json, plain).map(drop)
     }

@@ -63,3 +63,6 @@ pub fn on_every_core(command: impl Future<Output = Result<(), Failure>>) -> Resu
 pub async fn unless_stopped(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
     until_stopped(command, Err(Failure::no("interrupted", "Run it again to start over"))).await
 }
+
+/// How long a command that follows something waits, when there was nothing new.
+pub const FOLLOW_PAUSE: std::time::Duration = std::time::Duration::from_millis(200);

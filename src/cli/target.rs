@@ -32,7 +32,7 @@ pub struct Target {
     loaded: Box<(OnceLock<Cluster>, OnceLock<SecretKey>)>,
 }
 
-fn once<T: Clone>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+pub fn once<T: Clone>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
     cell.get().cloned().map_or_else(|| load().map(|value| cell.get_or_init(|| value).clone()), Ok)
 }
 

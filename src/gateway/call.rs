@@ -3,7 +3,8 @@
 use axum::Json;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
-use quorate_client::{Client, Error, Operation, Reply};
+use quorate_client::{Client, Error, Operation, Proven, Reply};
+use quorate_types::Height;
 use quorate_types::message::Rejection;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -86,19 +87,37 @@ impl Caller {
         operation: Operation<T>,
         view: impl FnOnce(T) -> Result<V, Rejection>,
     ) -> Answer<V> {
+        self.ran(operation).await?.answer(view)
+    }
+
+    pub async fn ran<T>(self, operation: Operation<T>) -> Result<Done<T>, Problem> {
         let reads = operation.only_reads();
         let failure = |error: Error| if reads { error.of_read() } else { error };
         let operation = self.once.key.into_iter().fold(operation, Operation::with_idempotency_key);
-        let (height, request, result, receipt) = if self.proof.receipt {
-            let proven = self.client.prove(operation).await.map_err(failure)?;
-            (proven.receipt.height(), proven.receipt.request(), proven.result, Some(embed(&proven.receipt)))
-        } else {
-            let Reply { height, request, result, .. } = self.client.run(operation).await.map_err(failure)?;
-            (height, request, Ok(result), None)
-        };
-        match result.and_then(|result| view(result).map_err(Error::Rejected)) {
-            Ok(result) => Ok(Json(Ran { height, request: request.to_string(), result, receipt })),
+        if !self.proof.receipt {
+            return Ok(Done { reply: self.client.run(operation).await.map_err(failure)?, receipt: None });
+        }
+        let Proven { result, receipt, .. } = self.client.prove(operation).await.map_err(failure)?;
+        let (height, request, receipt) = (Height(receipt.height()), receipt.request(), Some(embed(&receipt)));
+        match result {
+            Ok(result) => Ok(Done { reply: Reply::new(height, request, result), receipt }),
             Err(error) => Err(Problem::from(error).with_receipt(receipt)),
+        }
+    }
+}
+
+/// An operation that has run, and was not refused.
+pub struct Done<T> {
+    pub reply: Reply<T>,
+    receipt: Option<Box<RawValue>>,
+}
+
+impl<T> Done<T> {
+    pub fn answer<V>(self, view: impl FnOnce(T) -> Result<V, Rejection>) -> Answer<V> {
+        let Self { reply: Reply { height, request, result, .. }, receipt } = self;
+        match view(result) {
+            Ok(result) => Ok(Json(Ran { height, request: request.to_string(), result, receipt })),
+            Err(why) => Err(Problem::from(why).with_receipt(receipt)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keys and values, log records, and operations for any application.
+//! Keys and values, and operations for any application.
 
 use axum::extract::{Path, Query};
 use quorate_client::Operation;
@@ -15,7 +15,7 @@ use crate::render::{Bytes, Integer, KvPage, quoted};
 
 pub fn routes() -> Routes {
     let kv = Routes::new().routes(routes!(scan)).routes(routes!(read_key, put_key, delete_key));
-    kv.routes(routes!(add)).routes(routes!(compare_and_set)).routes(routes!(append)).routes(routes!(call))
+    kv.routes(routes!(add)).routes(routes!(compare_and_set)).routes(routes!(call))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -135,25 +135,6 @@ async fn scan(caller: Caller, Query(range): Query<Range>) -> Answer<KvPage> {
     let from = range.from_hex.map_or(Ok(range.from.unwrap_or_default().into()), hex::decode);
     let from = from.map_err(|_| Problem::bad_request("from_hex is pairs of hexadecimal digits"))?;
     caller.run(Operation::scan(range.prefix, from, range.limit.unwrap_or(1000))).await
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Record {
-    record: Bytes,
-}
-
-/// Order a record
-#[utoipa::path(
-    post,
-    path = "/v1/log",
-    tag = "log",
-    params(Proof, Once),
-    request_body = Record,
-    responses((status = OK, body = Ran<Nothing>))
-)]
-async fn append(caller: Caller, Body(body): Body<Record>) -> Answer<Nothing> {
-    caller.run(Operation::append(body.record)).await
 }
 
 #[derive(Deserialize, ToSchema)]

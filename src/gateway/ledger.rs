@@ -1,32 +1,33 @@
-//! Accounts, transfers and holds.
+//! Accounts, assets and events.
+
+use std::collections::BTreeMap;
 
 use axum::extract::{Path, Query};
-use quorate_app::ledger;
+use quorate_app::ledger::{self, AccountState};
 use quorate_client::Operation;
-use quorate_types::Millis;
 use quorate_types::message::Rejection;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
-use super::body::{Body, Fields};
+use super::body::Body;
 use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
 use super::problem::Problem;
-use crate::render::Integer;
-use crate::render::ledger::{Account, Found, Payee, Standing, Statement, parse_cursor};
+use crate::render::ledger::{
+    Account, AccountPage, Asset, Date, Event, Payee, Statement, StatementPage, moment, parse_cursor, parse_date, period,
+};
 
 pub fn routes() -> Routes {
-    let accounts = Routes::new()
-        .routes(routes!(open_account))
+    Routes::new()
+        .routes(routes!(open_account, accounts))
         .routes(routes!(account))
         .routes(routes!(payee))
-        .routes(routes!(history));
-    accounts
-        .routes(routes!(transfer))
-        .routes(routes!(find_transfer))
-        .routes(routes!(post_hold))
-        .routes(routes!(void_hold))
+        .routes(routes!(history))
+        .routes(routes!(statement))
+        .routes(routes!(set_account_state))
+        .routes(routes!(asset))
+        .routes(routes!(events))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -34,11 +35,14 @@ pub fn routes() -> Routes {
 struct NewAccount {
     name: String,
     asset: String,
-    /// The only public key that may spend from it. It defaults to the gateway's.
+    /// A public key of the only party that may spend from it. It defaults to the gateway's.
     owner: Option<String>,
-    /// It may go below zero, which issues money. Only an admin opens such an account.
+    /// It may go below zero, which issues money. Only an admin, or a registered asset's issuer, opens such an account.
     #[serde(default)]
     overdraft: bool,
+    /// At most 16 names and values, of 1,024 bytes in all.
+    #[serde(default)]
+    metadata: BTreeMap<String, String>,
 }
 
 /// Open an account
@@ -51,11 +55,13 @@ struct NewAccount {
     responses((status = OK, body = Ran<Nothing>))
 )]
 async fn open_account(caller: Caller, Body(body): Body<NewAccount>) -> Answer<Nothing> {
-    let NewAccount { name, asset, owner, overdraft } = body;
+    let NewAccount { name, asset, owner, overdraft, metadata } = body;
     let owner =
         owner.map(|key| key.parse()).transpose().map_err(|error| Problem::bad_request(format!("owner: {error}")))?;
     caller
-        .run(Operation::open_account(ledger::NewAccount::new(name, asset).with_owner(owner).with_overdraft(overdraft)))
+        .run(Operation::open_account(
+            ledger::NewAccount::new(name, asset).with_owner(owner).with_overdraft(overdraft).with_metadata(metadata),
+        ))
         .await
 }
 
@@ -65,7 +71,7 @@ async fn account(caller: Caller, Path(name): Path<String>) -> Answer<Account> {
     caller.run(Operation::account(name)).await
 }
 
-/// Check any account's asset and owner
+/// Check any account's asset, owner and state
 #[utoipa::path(get, path = "/v1/accounts/{name}/payee", tag = "ledger", params(Proof), responses((status = OK, body = Ran<Payee>)))]
 async fn payee(caller: Caller, Path(name): Path<String>) -> Answer<Payee> {
     caller.run(Operation::payee(name)).await
@@ -87,64 +93,119 @@ async fn history(caller: Caller, Path(name): Path<String>, Query(page): Query<Pa
     caller.run(Operation::history(name, from, page.limit.unwrap_or(100))).await
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewLeg {
-    from: String,
-    to: String,
-    amount: Integer,
-}
-
-/// Legs that move in order, all or none.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewTransfer {
-    /// Your own. Repeating it gives the first result, and moves nothing.
-    id: String,
-    #[schema(value_type = Vec<NewLeg>, min_items = 1, max_items = 64)]
-    legs: Vec<Fields<NewLeg>>,
+#[derive(Deserialize, IntoParams)]
+struct Listing {
     #[serde(default)]
-    memo: String,
-    /// Only reserve the amounts, for this many milliseconds.
-    hold_ms: Option<Millis>,
+    prefix: String,
+    /// The previous page's `next`.
+    #[serde(default)]
+    from: String,
+    #[param(minimum = 1, maximum = 1000, default = 100, nullable = false)]
+    limit: Option<u32>,
+    /// Give the balances at the end of this day in UTC, or at this instant.
+    #[param(nullable = false, example = "2026-12-31")]
+    at: Option<String>,
+    /// Give them at the end of this block. Pages with the same height make up a trial balance.
+    #[param(nullable = false)]
+    height: Option<u64>,
 }
 
-impl TryFrom<NewTransfer> for ledger::Transfer {
-    type Error = Rejection;
-
-    fn try_from(NewTransfer { id, legs, memo, hold_ms }: NewTransfer) -> Result<Self, Rejection> {
-        let add = |so_far: Self, Fields(NewLeg { from, to, amount })| Ok(so_far.leg(from, to, amount.get()?));
-        legs.into_iter().try_fold(Self::new(id).with_memo(memo).with_hold(hold_ms), add)
-    }
+fn date(text: Option<String>) -> Result<Option<Date>, Rejection> {
+    text.as_deref().map(parse_date).transpose()
 }
 
-/// Move money, or hold it
+/// List this party's accounts, or as an auditor everybody's
+#[utoipa::path(get, path = "/v1/accounts", tag = "ledger", params(Listing, Proof), responses((status = OK, body = Ran<AccountPage>)))]
+async fn accounts(caller: Caller, Query(list): Query<Listing>) -> Answer<AccountPage> {
+    let at = moment(list.height, date(list.at)?);
+    caller.run(Operation::accounts(list.prefix, list.from, at, list.limit.unwrap_or(100))).await
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Dates {
+    /// The first day in UTC, or instant.
+    #[param(nullable = false, example = "2026-12-01")]
+    since: Option<String>,
+    /// The last.
+    #[param(nullable = false, example = "2026-12-31")]
+    until: Option<String>,
+}
+
+/// List an account's entries between two dates, oldest first
+#[utoipa::path(get, path = "/v1/accounts/{name}/statement", tag = "ledger", params(Dates, Page, Proof), responses((status = OK, body = Ran<StatementPage>)))]
+async fn statement(
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(dates): Query<Dates>,
+    Query(page): Query<Page>,
+) -> Answer<StatementPage> {
+    let (period, from) =
+        (period(date(dates.since)?, date(dates.until)?, None)?, page.from.as_deref().map(parse_cursor));
+    caller.run(Operation::statement(name, period, from.transpose()?, page.limit.unwrap_or(100))).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum State {
+    Open,
+    Frozen,
+    Closed,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewState {
+    #[schema(inline)]
+    state: State,
+}
+
+/// Close an empty account of this party's, or as its asset's issuer freeze one or lift that
 #[utoipa::path(
-    post,
-    path = "/v1/transfers",
+    put,
+    path = "/v1/accounts/{name}/state",
     tag = "ledger",
     params(Proof, Once),
-    request_body = NewTransfer,
-    responses((status = OK, body = Ran<Standing>))
+    request_body = NewState,
+    responses((status = OK, body = Ran<Nothing>))
 )]
-async fn transfer(caller: Caller, Body(body): Body<NewTransfer>) -> Answer<Standing> {
-    caller.run(Operation::transfer(body.try_into()?)).await
+async fn set_account_state(caller: Caller, Path(name): Path<String>, Body(body): Body<NewState>) -> Answer<Nothing> {
+    let state = match body.state {
+        State::Open => AccountState::Open,
+        State::Frozen => AccountState::Frozen,
+        State::Closed => AccountState::Closed,
+    };
+    caller.run(Operation::set_account_state(name, state)).await
 }
 
-/// Read one of this key's transfers or holds
-#[utoipa::path(get, path = "/v1/transfers/{id}", tag = "ledger", params(Proof), responses((status = OK, body = Ran<Found>)))]
-async fn find_transfer(caller: Caller, Path(id): Path<String>) -> Answer<Found> {
-    caller.run(Operation::find_transfer(id)).await
+/// Read an asset's scale, issuer and cap
+#[utoipa::path(get, path = "/v1/assets/{name}", tag = "ledger", params(Proof), responses((status = OK, body = Ran<Asset>)))]
+async fn asset(caller: Caller, Path(name): Path<String>) -> Answer<Asset> {
+    caller.run(Operation::asset(name)).await
 }
 
-/// Pay a hold
-#[utoipa::path(post, path = "/v1/transfers/{id}/post", tag = "ledger", params(Proof, Once), responses((status = OK, body = Ran<Standing>)))]
-async fn post_hold(caller: Caller, Path(id): Path<String>) -> Answer<Standing> {
-    caller.run(Operation::post_hold(id)).await
+#[derive(Deserialize, IntoParams)]
+struct Numbers {
+    /// The number of the first.
+    #[param(minimum = 1, default = 1, nullable = false)]
+    from: Option<u64>,
+    #[param(minimum = 1, maximum = 1000, default = 100, nullable = false)]
+    limit: Option<u32>,
 }
 
-/// Release a hold
-#[utoipa::path(post, path = "/v1/transfers/{id}/void", tag = "ledger", params(Proof, Once), responses((status = OK, body = Ran<Standing>)))]
-async fn void_hold(caller: Caller, Path(id): Path<String>) -> Answer<Standing> {
-    caller.run(Operation::void_hold(id)).await
+#[derive(Serialize, ToSchema)]
+struct Events {
+    events: Vec<Event>,
+    /// The `from` to ask with next. There is nothing newer for now if `events` is empty.
+    next: u64,
+}
+
+/// List this party's events in order, with no gap
+#[utoipa::path(get, path = "/v1/events", tag = "ledger", params(Numbers, Proof), responses((status = OK, body = Ran<Events>)))]
+async fn events(caller: Caller, Query(page): Query<Numbers>) -> Answer<Events> {
+    let from = page.from.unwrap_or(1);
+    let view = |events: Vec<ledger::Event>| {
+        let next = events.last().map_or(from, |last| last.number + 1);
+        Ok(Events { events: events.into_iter().map(Into::into).collect(), next })
+    };
+    caller.run_as(Operation::events(None, from, page.limit.unwrap_or(100)), view).await
 }

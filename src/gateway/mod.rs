@@ -7,9 +7,11 @@ mod cluster;
 mod guard;
 mod kv;
 mod ledger;
+mod log;
 mod openapi;
 mod page;
 mod problem;
+mod transfers;
 mod validate;
 
 use std::io;
@@ -22,8 +24,8 @@ use axum::{Json, Router, middleware};
 pub use guard::Token;
 use quorate_client::config::Cluster;
 use quorate_client::{Archive, Client};
-use quorate_types::crypto::SecretKey;
-use tokio::sync::Semaphore;
+use quorate_types::crypto::{PublicKey, SecretKey};
+use tokio::sync::{OnceCell, Semaphore};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
@@ -38,6 +40,8 @@ pub struct Gateway {
     timeout: Duration,
     client: Client,
     archive: Archive,
+    /// Once the key has used the ledger, its party never changes.
+    party: OnceCell<PublicKey>,
     token: Token,
     requests: Semaphore,
     streams: Arc<Semaphore>,
@@ -52,7 +56,7 @@ impl Gateway {
         let client = Client::packing(&cluster, key.clone(), 1).with_timeout(timeout);
         let archive = Archive::new(&cluster, &key).with_timeout(timeout);
         let (requests, streams) = (Semaphore::new(MAX_REQUESTS), Arc::new(Semaphore::new(MAX_STREAMS)));
-        Self { key, timeout, client, archive, token, requests, streams }
+        Self { key, timeout, client, archive, party: OnceCell::new(), token, requests, streams }
     }
 
     pub async fn serve(self, listener: std::net::TcpListener, tls: Option<Tls>) -> io::Result<()> {
@@ -62,7 +66,8 @@ impl Gateway {
 }
 
 fn router(gateway: Shared) -> Router {
-    let routes = [kv::routes(), ledger::routes(), chain::routes(), cluster::routes()];
+    let routes =
+        [kv::routes(), log::routes(), ledger::routes(), transfers::routes(), chain::routes(), cluster::routes()];
     let (router, mut api) =
         routes.into_iter().fold(Routes::with_openapi(openapi::Api::openapi()), Routes::merge).split_for_parts();
     openapi::complete(&mut api);

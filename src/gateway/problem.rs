@@ -80,11 +80,14 @@ impl IntoResponse for Problem {
 impl From<Rejection> for Problem {
     fn from(why: Rejection) -> Self {
         let status = match why.code() {
-            "permission_denied" | "not_owner" => StatusCode::FORBIDDEN,
-            "unknown_account" | "unknown_transfer" | "unknown_key" => StatusCode::NOT_FOUND,
+            "permission_denied" | "not_owner" | "not_settler" | "not_issuer" | "name_reserved" => StatusCode::FORBIDDEN,
+            "unknown_account" | "unknown_transfer" | "unknown_key" | "unknown_asset" | "unknown_record" => {
+                StatusCode::NOT_FOUND
+            }
             "account_exists" | "id_reused" | "idempotency_key_reused" | "hold_closed" | "hold_expired" => {
                 StatusCode::CONFLICT
             }
+            "migrating" => StatusCode::SERVICE_UNAVAILABLE,
             "disk_full" => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };

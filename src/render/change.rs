@@ -58,6 +58,14 @@ fn described(change: &Change, cluster: Option<&Cluster>) -> String {
         Change::Run(application, operation) => {
             format!("with the admins' authority, {}", words::asked(*application, operation))
         }
+        Change::ReplaceKey { old, new, alone } => {
+            let instead = if *alone { "all of its keys" } else { "that one" };
+            format!(
+                "give the party of key {}, with all that it owns, the key {} in place of {instead}",
+                holder(old),
+                holder(new)
+            )
+        }
         Change::NameMembers | Change::NameClients => String::new(),
     }
 }

@@ -7,10 +7,12 @@ pub mod change;
 pub mod cluster;
 pub mod evidence;
 pub mod ledger;
+pub mod party;
+pub mod record;
 pub mod request;
 pub mod rights;
 mod values;
 mod words;
 
 pub use values::{Bytes, Integer, KvPage, parse_integer};
-pub use words::{describe, quoted, time};
+pub use words::{describe, quoted, returned, time};

@@ -1,9 +1,10 @@
-//! Bytes and 64-bit integers, in forms that survive any JSON parser.
+//! Bytes and large integers, in forms that survive any JSON parser.
 
 #![allow(unnameable_types, reason = "only a conversion into a standard type reaches them")]
 
 use std::fmt;
-use std::num::IntErrorKind;
+use std::num::{IntErrorKind, ParseIntError};
+use std::str::FromStr;
 
 use quorate_app::kv::Page;
 use quorate_types::message::Rejection;
@@ -64,6 +65,15 @@ impl From<Vec<u8>> for Bytes {
     }
 }
 
+impl AsRef<[u8]> for Bytes {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Binary(Hex { hex }) => hex,
+        }
+    }
+}
+
 impl From<Bytes> for Vec<u8> {
     fn from(bytes: Bytes) -> Self {
         match bytes {
@@ -82,14 +92,14 @@ pub struct Integer {
     may_be_rounded: bool,
 }
 
-impl From<i64> for Integer {
-    fn from(integer: i64) -> Self {
-        Self { text: integer.to_string(), may_be_rounded: false }
+impl<T: Into<i128>> From<T> for Integer {
+    fn from(integer: T) -> Self {
+        Self { text: integer.into().to_string(), may_be_rounded: false }
     }
 }
 
 impl Integer {
-    pub fn get(&self) -> Result<i64, Rejection> {
+    pub fn get<T: FromStr<Err = ParseIntError>>(&self) -> Result<T, Rejection> {
         if self.may_be_rounded {
             Err(Rejection::new("overflow", "a JSON number of 2^53 or more may have been rounded; send a string"))
         } else if self.text.starts_with('+') || self.text.trim() != self.text {
@@ -133,10 +143,10 @@ impl Visitor<'_> for IntegerVisitor {
     }
 }
 
-pub fn parse_integer(text: &str) -> Result<i64, Rejection> {
-    text.trim().parse().map_err(|error: std::num::ParseIntError| match error.kind() {
+pub fn parse_integer<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T, Rejection> {
+    text.trim().parse().map_err(|error: ParseIntError| match error.kind() {
         IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => {
-            Rejection::new("overflow", "the amount does not fit in 64 bits")
+            Rejection::new("overflow", format_args!("the amount does not fit in {} bits", 8 * size_of::<T>()))
         }
         _ if text.trim().parse::<f64>().is_ok_and(f64::is_finite) => Rejection::new(
             "fractional_amount",
@@ -148,8 +158,8 @@ pub fn parse_integer(text: &str) -> Result<i64, Rejection> {
 
 impl PartialSchema for Integer {
     fn schema() -> RefOr<Schema> {
-        let digits = ObjectBuilder::new().schema_type(Type::String).pattern(Some("^-?[0-9]{1,19}$"));
-        let about = "A 64-bit integer. It is always written as a string. A number below 2^53 is accepted too.";
+        let digits = ObjectBuilder::new().schema_type(Type::String).pattern(Some("^-?[0-9]{1,39}$"));
+        let about = "An integer: of 128 bits in the ledger, and otherwise of 64. It is always written as a string. A number below 2^53 is accepted too.";
         OneOfBuilder::new()
             .item(digits)
             .item(ObjectBuilder::new().schema_type(Type::Integer))

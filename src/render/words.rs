@@ -3,15 +3,13 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use borsh::BorshDeserialize;
-use quorate_app::ledger::{self, Account, NewAccount, Statement};
-use quorate_app::{SYSTEM, kv, log};
+use quorate_app::{SYSTEM, kv, ledger, log};
 use quorate_types::message::{AppId, Change, Fate, Governance, OpResult, Rights, SystemOp};
 use quorate_types::proof::Applied;
 use quorate_types::text::printable;
 use quorate_types::{Millis, codec};
 
-use super::ledger::{entry_in_words, standing_in_words, transfer_in_words};
-use super::{change, rights};
+use super::{change, party, rights};
 
 /// The last moment that RFC 3339 can write.
 const END_OF_9999: Millis = 253_402_300_799_999;
@@ -25,19 +23,19 @@ pub fn time(unix: Millis) -> String {
 }
 
 /// Puts the bytes that an operation returned into words, if they are of the expected type.
-type Reader = fn(&[u8]) -> Option<String>;
+pub(super) type Reader = fn(&[u8]) -> Option<String>;
 
-fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Option<T> {
+pub(super) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Option<T> {
     codec::decode(bytes).ok()
 }
 
-const RAW: Reader = |_| None;
+pub(super) const RAW: Reader = |_| None;
 
 fn reading(application: AppId, operation: &[u8]) -> (String, Reader) {
     let known = match application {
         kv::ID => decode(operation).map(of_kv),
         log::ID => Some((format!("append {} to the log", quoted(operation)), RAW)),
-        ledger::ID => decode(operation).map(of_ledger),
+        ledger::ID => decode(operation).map(super::ledger::of_operation),
         SYSTEM => decode(operation).map(of_system),
         _ => None,
     };
@@ -47,6 +45,11 @@ fn reading(application: AppId, operation: &[u8]) -> (String, Reader) {
 pub(super) fn asked(application: AppId, operation: &[u8]) -> String {
     // The system's operations could nest without end, and no proposal may run one.
     if application == SYSTEM { "do what cannot be done".into() } else { reading(application, operation).0 }
+}
+
+/// What an application's operation has returned, if there are words for it.
+pub fn returned(application: AppId, operation: &[u8], bytes: &[u8]) -> Option<String> {
+    reading(application, operation).1(bytes)
 }
 
 /// What was asked, and what came of it.
@@ -97,38 +100,10 @@ fn of_kv(op: kv::Op) -> (String, Reader) {
     }
 }
 
-fn of_ledger(op: ledger::Op) -> (String, Reader) {
-    let read_standing: Reader = |bytes| decode(bytes).map(standing_in_words);
-    match op {
-        ledger::Op::Open(NewAccount { name, asset, owner, overdraft, .. }) => {
-            let owner = owner.map(|owner| format!(", owned by key {owner}")).unwrap_or_default();
-            let overdraft = if overdraft { ", with an overdraft" } else { "" };
-            (format!("open account {} for asset {}{owner}{overdraft}", quoted(name), quoted(asset)), RAW)
-        }
-        ledger::Op::Transfer(made) => (transfer_in_words(&made), read_standing),
-        ledger::Op::Post { id } => (format!("post hold {}", quoted(id)), read_standing),
-        ledger::Op::Void { id } => (format!("void hold {}", quoted(id)), read_standing),
-        ledger::Op::Account { name } => (format!("read account {}", quoted(name)), |bytes| {
-            let Account { asset, balance, held, .. } = decode(bytes)?;
-            Some(format!("its balance was {balance} {}, of which {held} was held", quoted(asset)))
-        }),
-        ledger::Op::Find { id } => (format!("look up transfer {}", quoted(id)), |bytes| {
-            decode(bytes).map(|(found, its)| format!("{}: {}", transfer_in_words(&found), standing_in_words(its)))
-        }),
-        ledger::Op::Payee { name } => (format!("check the payee {}", quoted(name)), |bytes| {
-            decode(bytes).map(|payee| super::ledger::payee_in_words(&payee))
-        }),
-        ledger::Op::History { name, .. } => {
-            (format!("read a page of the history of account {}", quoted(name)), |bytes| {
-                Some(listing(decode::<Statement>(bytes)?.entries.iter().map(entry_in_words)))
-            })
-        }
-    }
-}
-
 fn of_system(op: SystemOp) -> (String, Reader) {
     let read_rights: Reader =
         |bytes| Some(format!("from the next block on, it may {}", rights::in_words(&decode::<Rights>(bytes)?)));
+    let read_party: Reader = |bytes| Some(party::in_words(&decode(bytes)?).replace('\n', ""));
     match op {
         SystemOp::Lookup(id) => (format!("look up request {id}"), |bytes| {
             Some(match decode(bytes)? {
@@ -149,6 +124,7 @@ fn of_system(op: SystemOp) -> (String, Reader) {
         SystemOp::Enact(proposal, approvals) => {
             let read: Reader = match proposal.change {
                 Change::Grant(..) | Change::Revoke(..) => read_rights,
+                Change::ReplaceKey { .. } => read_party,
                 Change::Run(..) | Change::SetAllowance(..) => RAW,
                 _ => |bytes| Some(format!("epoch {} begins with the next block", decode::<u64>(bytes)?)),
             };
@@ -166,6 +142,14 @@ fn of_system(op: SystemOp) -> (String, Reader) {
         SystemOp::TakeOver(_) => ("let this learner take the place that the admins gave it".into(), RAW),
         SystemOp::SetName(key, name) => (format!("call key {key} \"{name}\""), RAW),
         SystemOp::Names(keys) => (format!("read the names of {} keys", keys.len()), RAW),
+        SystemOp::Tick => ("make a block, so that timers fire".into(), RAW),
+        SystemOp::Party => ("read this key's party".into(), read_party),
+        SystemOp::ChangeKeys(change) => (party::change_in_words(&change), read_party),
+        SystemOp::Events { application, from } => {
+            (format!("read this party's events in {}, from number {from} on", quorate_app::name(application)), RAW)
+        }
+        SystemOp::Records(from) => (format!("find this party's records, from number {from} on"), RAW),
+        SystemOp::FirstRecord(id, _) => (format!("find the number of the first record of request {id}"), RAW),
         SystemOp::Checkpoint => ("take a snapshot".into(), RAW),
         SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
             let keys = decode::<Vec<(quorate_types::crypto::PublicKey, Rights)>>(bytes)?;
@@ -174,6 +158,6 @@ fn of_system(op: SystemOp) -> (String, Reader) {
     }
 }
 
-fn listing(items: impl ExactSizeIterator<Item = String>) -> String {
+pub(super) fn listing(items: impl ExactSizeIterator<Item = String>) -> String {
     format!("{} found: [{}]", items.len(), items.collect::<Vec<_>>().join("; "))
 }

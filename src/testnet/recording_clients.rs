@@ -194,7 +194,8 @@ impl Probe {
                 if let Outcome::Ran { height, .. } = outcome {
                     log.highest_block = log.highest_block.max(height.0);
                 }
-                log.conservation.ran(&request, &outcome);
+                let conserved = log.conservation.ran(&request, &outcome);
+                log.judge(Property::Conservation, conserved);
                 log.accepted.extend(ordered.then_some((id, outcome)));
             }
         }

@@ -1,4 +1,4 @@
-"""docs/engineer/tutorial.md, typed line by line into one shell."""
+"""Each tutorial, typed line by line into one shell."""
 
 import os
 import re
@@ -67,8 +67,9 @@ def replicas_once_running(out, err):
     return [int(pid) for pid in re.findall(r"pid (\d+)", out.read_text())]
 
 
-def test_every_line_does_what_the_tutorial_says(shell):
-    page = (ROOT / "docs/engineer/tutorial.md").read_text()
+@pytest.mark.parametrize("name", ["tutorial.md", "settlement-tutorial.md"])
+def test_every_line_does_what_the_tutorial_says(shell, name):
+    page = (ROOT / "docs/engineer" / name).read_text()
     blocks = re.findall(r"^```sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     replicas, verified = [], 0
     for line in filter(str.strip, "".join(blocks).splitlines()):

@@ -11,6 +11,7 @@ mod commands;
 mod crashes;
 mod defaults;
 mod help;
+mod import;
 mod keys;
 mod lab;
 mod ledger;

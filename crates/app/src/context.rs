@@ -1,9 +1,12 @@
 //! An application's whole view of the world.
 
 use quorate_types::crypto::PublicKey;
-use quorate_types::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
-use quorate_types::message::Rejection;
+use quorate_types::limits::{MAX_EVENT_BYTES, MAX_KEY_BYTES, MAX_PAGE_EVENTS, MAX_TIMER_KEY_BYTES, MAX_VALUE_BYTES};
+use quorate_types::message::{RawEvent, Rejection};
 use quorate_types::{AppId, Height, Millis, Timestamp, Version};
+
+use crate::events::EventStream;
+use crate::timers::Timer;
 
 /// Called with each entry in key order, until it returns false.
 pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
@@ -17,98 +20,147 @@ pub trait State {
     fn report_damage(&mut self);
 }
 
-/// What an operation may see: who sent it, its block, and its own application's keys.
-pub struct Context<'a> {
-    #[doc(hidden)]
+/// The caller of whatever no key sends. It is a point of small order, so no signature by it verifies.
+pub const NOBODY: PublicKey = PublicKey([0; 32]);
+
+/// Who runs an application, and when.
+pub struct Invocation<'a> {
     pub app: AppId,
-    #[doc(hidden)]
     pub version: Version,
-    #[doc(hidden)]
-    pub caller: &'a PublicKey,
-    #[doc(hidden)]
+    pub caller: PublicKey,
     pub admin: bool,
-    /// Whether the caller may see every account of the ledger.
-    #[doc(hidden)]
-    pub audits: bool,
-    #[doc(hidden)]
-    pub keeps_changes: bool,
-    #[doc(hidden)]
+    pub auditor: bool,
     pub height: Height,
-    #[doc(hidden)]
     pub time: Timestamp,
-    #[doc(hidden)]
     pub date: Timestamp,
-    #[doc(hidden)]
-    pub state: &'a mut dyn State,
+    pub party_of: &'a dyn Fn(&PublicKey) -> PublicKey,
 }
 
-impl Context<'_> {
-    /// The key that signed the request.
+/// What an operation may see: who sent it, its block, and its own application's keys, events and timers.
+pub struct Context<'a> {
+    call: Invocation<'a>,
+    keeps_changes: bool,
+    state: &'a mut dyn State,
+}
+
+fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Rejection> {
+    let too_large = || Rejection::invalid(format_args!("{what} of {size} bytes exceeds the limit of {limit}"));
+    (size <= limit).then_some(()).ok_or_else(too_large)
+}
+
+impl<'a> Context<'a> {
+    #[doc(hidden)]
+    pub fn new(call: Invocation<'a>, state: &'a mut dyn State) -> Self {
+        Self { call, keeps_changes: false, state }
+    }
+
+    #[doc(hidden)]
+    pub fn keeps_changes(&self) -> bool {
+        self.keeps_changes
+    }
+
+    /// The party that sent the request. That is the key which signed it, or the party's first key if it has had others.
     pub fn caller(&self) -> &PublicKey {
-        self.caller
+        &self.call.caller
+    }
+
+    /// What [`Self::caller`] gives for this key. Store that, whenever an operation names an owner.
+    pub fn party_of(&self, key: &PublicKey) -> PublicKey {
+        (self.call.party_of)(key)
     }
 
     /// Whether the operation has the admins' authority: the threshold of them approved it, or is 1 and the caller is one.
     ///
     /// After approvals, [`Self::caller`] is a key that nobody holds.
     pub fn caller_is_admin(&self) -> bool {
-        self.admin
+        self.call.admin
     }
 
-    /// For a refusal that must be remembered.
-    #[doc(hidden)]
+    /// Whether the caller may see every party's data: it may read blocks, or in the ledger has been granted reading.
+    pub fn caller_is_auditor(&self) -> bool {
+        self.call.auditor
+    }
+
+    /// Keeps what the operation has written even if it returns a refusal, so that the refusal can be remembered.
     pub fn keep_despite_rejection(&mut self) {
         self.keeps_changes = true;
     }
 
+    /// Says that a stored value cannot be what the application wrote. This replica then drops the block's results, and
+    /// repairs its state from its peers. Never call it for anything that a client can cause.
+    pub fn report_damage(&mut self) {
+        self.state.report_damage();
+    }
+
     /// The version of this application that the cluster runs in this block. It never decreases.
     pub fn version(&self) -> Version {
-        self.version
+        self.call.version
     }
 
     /// The block's place in the chain. The first is 1.
     pub fn height(&self) -> u64 {
-        self.height.0
+        self.call.height.0
     }
 
     /// The cluster time, in milliseconds. It never decreases, so use it for whatever expires.
     ///
     /// It equals [`Self::date`] unless the replicas' clocks have leapt.
     pub fn time(&self) -> Millis {
-        self.time.0
+        self.call.time.0
     }
 
     /// The block's date, in milliseconds since the Unix epoch. It goes back when wrong clocks are put right.
     pub fn date(&self) -> Millis {
-        self.date.0
+        self.call.date.0
     }
 
     /// Reads a key, as earlier operations and this one have left it.
     pub fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
-        self.state.get(&state_key(self.app, key))
+        self.state.get(&state_key(self.call.app, key))
     }
 
     /// Sets a key. It fails if the key is over 4 KiB or the value over 1 MiB.
     pub fn put(&mut self, key: &[u8], value: Vec<u8>) -> Result<(), Rejection> {
-        for (what, size, limit) in [("key", key.len(), MAX_KEY_BYTES), ("value", value.len(), MAX_VALUE_BYTES)] {
-            if size > limit {
-                return Err(Rejection::invalid(format_args!("a {what} of {size} bytes exceeds the limit of {limit}")));
-            }
-        }
-        self.state.set(state_key(self.app, key), Some(value));
+        check_size("a key", key.len(), MAX_KEY_BYTES)?;
+        check_size("a value", value.len(), MAX_VALUE_BYTES)?;
+        self.state.set(state_key(self.call.app, key), Some(value));
         Ok(())
     }
 
     /// Removes a key, if it is there.
     pub fn delete(&mut self, key: &[u8]) {
-        self.state.set(state_key(self.app, key), None);
+        self.state.set(state_key(self.call.app, key), None);
     }
 
     /// Visits the entries from `from` on, in key order, until `visit` returns false.
     pub fn scan(&mut self, from: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> bool) {
-        let prefix = self.app.to_be_bytes();
+        let prefix = self.call.app.to_be_bytes();
         let mut within_app = |key: &[u8], value: &[u8]| key.strip_prefix(&prefix).is_some_and(|key| visit(key, value));
-        self.state.scan(&state_key(self.app, from), &mut within_app);
+        self.state.scan(&state_key(self.call.app, from), &mut within_app);
+    }
+
+    /// Tells a party something, in up to 4 KiB that are kept for good, and returns the event's number.
+    pub fn emit(&mut self, party: &PublicKey, data: &[u8]) -> Result<u64, Rejection> {
+        check_size("an event", data.len(), MAX_EVENT_BYTES)?;
+        Ok(EventStream::of(party, self.call.app).append(self.state, self.call.height, self.call.date, data))
+    }
+
+    /// A party's events from this number on: at most `limit`, and at most 1,000. There are more until it gives none.
+    pub fn events(&mut self, party: &PublicKey, from: u64, limit: u32) -> Vec<RawEvent> {
+        EventStream::of(party, self.call.app).read(self.state, from, limit.min(MAX_PAGE_EVENTS) as usize)
+    }
+
+    /// Has [`Application::on_timer`](crate::Application::on_timer) called once with this key, of up to 256 bytes, in a
+    /// later block whose [time](Self::time) has reached `at`. An idle cluster makes a block for it.
+    pub fn set_timer(&mut self, at: Millis, key: &[u8]) -> Result<(), Rejection> {
+        check_size("a timer's key", key.len(), MAX_TIMER_KEY_BYTES)?;
+        Timer { at: Timestamp(at), app: self.call.app, key: key.into() }.set(self.state);
+        Ok(())
+    }
+
+    /// Removes the timer with this time and key, if it is set.
+    pub fn cancel_timer(&mut self, at: Millis, key: &[u8]) {
+        Timer { at: Timestamp(at), app: self.call.app, key: key.into() }.cancel(self.state);
     }
 }
 

@@ -1,16 +1,18 @@
 //! The state machines that a cluster replicates.
 
 mod context;
+pub mod events;
 pub mod kv;
 pub mod ledger;
 pub mod log;
 mod sandbox;
+pub mod timers;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use context::{Context, State, Visitor, state_key};
+pub use context::{Context, Invocation, NOBODY, State, Visitor, state_key};
 use quorate_types::limits::MAX_APPLICATIONS;
 pub use quorate_types::message::SYSTEM;
 use quorate_types::message::{AppId, Rejection};
@@ -50,6 +52,21 @@ pub trait Application: Send + Sync {
     /// The answer decides a result, so a change to it needs a new [version](Self::version) too.
     fn only_reads(&self, _operation: &[u8], _context: &Context<'_>) -> bool {
         false
+    }
+
+    /// Runs when a [timer](Context::set_timer) is due, before the block's requests. The caller is a key that nobody holds.
+    ///
+    /// A block fires a bounded number, so a timer may be late. An error undoes its changes, and it does not fire again.
+    fn on_timer(&self, _key: &[u8], _context: &mut Context<'_>) -> Result<(), Rejection> {
+        Ok(())
+    }
+
+    /// Runs once, before anything else, in the first block under a higher [version](Self::version) than `from`.
+    ///
+    /// It may migrate the state. If that is large, do a part, and set a timer for the next. `from` is 0 if the cluster
+    /// has no record of it: the application is new there, or the cluster ran version 1 of Quorate's rules.
+    fn on_upgrade(&self, _from: Version, _context: &mut Context<'_>) -> Result<(), Rejection> {
+        Ok(())
     }
 
     /// The newest version of its rules, from 1 up.
@@ -118,6 +135,11 @@ impl Applications {
         let mut versions = Versions::built_in();
         versions.0.extend(self.own().map(|(id, application)| (id, application.version())));
         versions
+    }
+
+    #[doc(hidden)]
+    pub fn ids(&self) -> impl Iterator<Item = AppId> {
+        self.by_id.keys().copied()
     }
 
     /// With the version that it is to run at, if the cluster runs it at all.

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use quorate_app::log;
 use quorate_types::crypto::{Certificate, SecretKey, Signed, Verifiable, Verifier};
 use quorate_types::membership::Membership;
-use quorate_types::message::{Header, Query, QueryError, RequestId};
+use quorate_types::message::{Header, OpResult, Query, QueryError, Records, RequestId};
 use quorate_types::proof::{HeaderProof, Inclusion, Receipt};
 use quorate_types::{Epoch, Height, ReplicaId};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -69,6 +70,13 @@ impl Archive {
     /// The same, but proved from the header at `anchor`, which must not be before the request's block.
     pub async fn receipt_from(&self, id: RequestId, anchor: u64) -> Result<Receipt, Error> {
         self.find_receipt(id, Some(Height(anchor))).await
+    }
+
+    /// The records themselves, in order, while their block is kept. They are proved like a receipt.
+    pub async fn records(&self, place: &Records) -> Result<Vec<Vec<u8>>, Error> {
+        let receipt = self.receipt(place.request).await?;
+        let appended = receipt.operations().filter(|it| it.application == log::ID && *it.result == OpResult::Done);
+        Ok(appended.map(|it| it.operation.to_vec()).collect())
     }
 
     #[doc(hidden)]

@@ -65,7 +65,7 @@ struct Sent {
     /// In the order of the request's operations. One that has timed out is `None`.
     calls: Vec<Option<Call>>,
     earliest_deadline: Instant,
-    bytes: usize,
+    request: Request,
     /// Some link has been up since it was signed, so it may run.
     may_have_arrived: bool,
     receipt: Option<Box<Receipt>>,
@@ -184,7 +184,7 @@ impl Driver {
             late.for_each(|call| call.finish(Err(error.clone())));
             let wanted = sent.calls.iter().any(Option::is_some);
             if !wanted {
-                self.sent_bytes -= sent.bytes;
+                self.sent_bytes -= sent.request.size();
                 self.queues[sent.class].unanswered -= 1;
                 self.session.abandon(id);
             }
@@ -217,11 +217,11 @@ impl Driver {
                 class,
                 earliest_deadline: calls.iter().map(|call| call.deadline).min().expect("there is a call"),
                 calls: calls.into_iter().map(Some).collect(),
-                bytes: request.size(),
+                request: request.clone(),
                 may_have_arrived: self.connections.has_link(),
                 receipt: None,
             };
-            self.sent_bytes += sent.bytes;
+            self.sent_bytes += sent.request.size();
             self.sent.insert(request.id(), sent);
             self.queues[class].unanswered += 1;
             let now = self.now();
@@ -282,12 +282,18 @@ impl Driver {
 
     fn finish(&mut self, id: RequestId, outcome: Result<Outcome, Refusal>) {
         let Some(mut sent) = self.sent.remove(&id) else { return };
-        self.sent_bytes -= sent.bytes;
+        self.sent_bytes -= sent.request.size();
         self.queues[sent.class].unanswered -= 1;
         let error = match outcome {
             Ok(Outcome::Ran { height, results }) => {
-                let mut again = Vec::new();
-                for (call, result) in sent.calls.into_iter().zip(results).filter_map(|(call, r)| Some((call?, r))) {
+                let (mut again, mut records) = (Vec::new(), 0);
+                let is_current = sent.class != UNORDERED || self.session.members().version() >= 2;
+                for ((call, result), (app, _)) in
+                    sent.calls.into_iter().zip(results).zip(sent.request.operations().iter())
+                {
+                    let earlier_records = records;
+                    records += u64::from(app == quorate_app::log::ID && matches!(result, OpResult::Done));
+                    let Some(call) = call else { continue };
                     let result = match result {
                         OpResult::Done => Ok(Vec::new()),
                         OpResult::Value(result) => Ok(result),
@@ -299,8 +305,14 @@ impl Driver {
                         }
                         _ => Err(Error::UnexpectedResult),
                     };
-                    let ordered = sent.class != UNORDERED;
-                    call.finish(Ok(Answered { height, request: id, ordered, result, receipt: sent.receipt.take() }));
+                    call.finish(Ok(Answered {
+                        height,
+                        request: id,
+                        is_current,
+                        earlier_records,
+                        result,
+                        receipt: sent.receipt.take(),
+                    }));
                 }
                 return again.into_iter().rev().for_each(|call| self.queues[sent.class].queued.push_front(call));
             }

@@ -8,7 +8,7 @@ use quorate_types::text::printable;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The operation was refused, and changed nothing.
+    /// The operation was refused, and did not run. With the code `awaiting_approval`, it counts towards a threshold.
     #[error("refused: {}", printable(.0.reason().as_bytes()))]
     Rejected(Rejection),
     /// The operation may have run, or may yet. [`Client::lookup`](super::Client::lookup) tells.
@@ -94,6 +94,12 @@ impl Error {
             Self::Revoked(_) => Self::UnknownKey,
             other => other,
         }
+    }
+
+    /// Whether the cluster's rules are too old to know the operation.
+    #[doc(hidden)]
+    pub fn needs_upgrade(&self) -> bool {
+        matches!(self, Self::Rejected(why) if ["not a system operation", "not a ledger operation"].contains(&why.reason()))
     }
 
     /// From a dial that would only fail again.

@@ -25,9 +25,9 @@ pub use follower::Follower;
 use operation::Access;
 pub use operation::Operation;
 use quorate_types::Height;
-use quorate_types::crypto::{SecretKey, Verifier};
+use quorate_types::crypto::{PublicKey, SecretKey, Verifier};
 use quorate_types::limits::MAX_OPERATION_BYTES;
-use quorate_types::message::{Fate, RequestId, TooLarge};
+use quorate_types::message::{Consent, Fate, RequestId, TooLarge};
 use quorate_types::proof::{Receipt, ReceiptError};
 use reply_channel::{Answer, Answered, FirstAnswer, in_turn, wait};
 use tokio::sync::{mpsc, oneshot};
@@ -60,12 +60,13 @@ pub struct Reply<T> {
     pub request: RequestId,
     /// What the operation gave.
     pub result: T,
+    earlier_records: u64,
 }
 
 impl<T> Reply<T> {
     #[doc(hidden)]
     pub fn new(height: Height, request: RequestId, result: T) -> Self {
-        Self { height: height.0, request, result }
+        Self { height: height.0, request, result, earlier_records: 0 }
     }
 }
 
@@ -122,7 +123,7 @@ impl Client {
         let answer = self.call(operation, false, deadline);
         async move {
             let answered = wait(answer).await;
-            let again = may_lapse.zip(again).filter(|_| answered.as_ref().is_ok_and(|answered| !answered.ordered));
+            let again = may_lapse.zip(again).filter(|_| answered.as_ref().is_ok_and(|answered| !answered.is_current));
             match (again, answered.and_then(|answered| answered.typed(decode))) {
                 (Some((may_lapse, again)), Ok(reply)) if may_lapse(&reply.result) => {
                     FirstAnswer::Repeated(self.call(*again, false, deadline), decode)
@@ -160,6 +161,25 @@ impl Client {
         Ok(self.run(Operation::append(record)).await?.height)
     }
 
+    /// The number of the record that an [`Operation::append`] gave this reply for, among this party's records.
+    ///
+    /// It has none under version 1 of the rules, or if the reply was to the repeat of an idempotency key.
+    pub async fn number_of(&self, appended: &Reply<()>) -> Result<Option<u64>, Error> {
+        match self.run(Operation::first_record(appended.request, Height(appended.height))).await {
+            Err(error) if error.needs_upgrade() => Ok(None),
+            found => Ok(found?.result.map(|first| first + appended.earlier_records)),
+        }
+    }
+
+    /// The party that this key acts for, by its id. Under version 1 of the rules each key is its own.
+    #[doc(hidden)]
+    pub async fn party_id(&self, own: PublicKey) -> Result<PublicKey, Error> {
+        match self.run(Operation::party()).await {
+            Err(error) if error.needs_upgrade() => Ok(own),
+            party => Ok(party.map_err(Error::of_read)?.result.id),
+        }
+    }
+
     /// Finds out what became of a request, such as one that timed out.
     pub async fn lookup(&self, id: RequestId) -> Result<Fate, Error> {
         Ok(self.run(Operation::lookup(id)).await?.result)
@@ -183,6 +203,11 @@ impl Client {
 }
 
 impl Cluster {
+    /// Has a new key say that it may join a party, for [`KeyChange::with_key`](quorate_types::message::KeyChange::with_key).
+    pub fn consent(&self, party: &PublicKey, key: &SecretKey) -> Result<Consent, Error> {
+        Consent::sign(self.members().cluster(), party, key).map_err(Error::Token)
+    }
+
     /// Reads a receipt from its JSON, and checks it against this cluster's keys, less those that its clients have seen retired. It needs no connection.
     pub fn verify_receipt(&self, json: &str) -> Result<Receipt, ReceiptError> {
         let receipt = Receipt::parse(json)?;

@@ -10,7 +10,10 @@ use crate::{Error, Reply};
 pub struct Answered {
     pub height: Height,
     pub request: RequestId,
-    pub ordered: bool,
+    /// Whether a new block could give nothing newer: it was ordered, or the cluster has timers.
+    pub is_current: bool,
+    /// How many records its request had appended to the log before it.
+    pub earlier_records: u64,
     pub result: Result<Vec<u8>, Error>,
     pub receipt: Option<Box<Receipt>>,
 }
@@ -20,7 +23,7 @@ type Decode<T> = fn(Vec<u8>) -> Option<T>;
 impl Answered {
     pub fn typed<T>(self, decode: Decode<T>) -> Result<Reply<T>, Error> {
         let result = decode(self.result?).ok_or(Error::UnexpectedResult)?;
-        Ok(Reply { height: self.height.0, request: self.request, result })
+        Ok(Reply { height: self.height.0, request: self.request, result, earlier_records: self.earlier_records })
     }
 }
 

@@ -21,6 +21,7 @@ mod peer_message;
 mod replica;
 mod retention;
 mod sync;
+mod tick_requester;
 mod worker;
 
 pub use clients::{Block, FRAME_WORK};

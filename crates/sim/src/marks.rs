@@ -3,10 +3,13 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use quorate_app::ledger::{Op, Standing, Status, Step};
 use quorate_replica::Block;
 use quorate_types::membership::{Charter, Mode};
-use quorate_types::message::{OpResult, Outcome};
-use quorate_types::{Event, Grievance, Resignation};
+use quorate_types::message::{Batch, OpResult, Outcome, SystemOp};
+use quorate_types::{Event, Grievance, Resignation, codec};
+
+use crate::check::ledger_operations;
 
 const IN_PBFT: &[&str] = &[
     "complaint: silence",
@@ -63,6 +66,14 @@ const IN_BOTH: &[&str] = &[
     "ledger: id reused",
     "ledger: hold expired",
     "ledger: hold closed twice",
+    "ledger: not the settler",
+    "ledger: paid back too much",
+    "ledger: over the cap",
+    "ledger: account frozen",
+    "ledger: offer settled",
+    "ledger: posted in part",
+    "ledger: reversed",
+    "block made for a timer",
     "crash lost unsynced votes",
     "crash lost unsynced state",
     "stopped on a failed sync",
@@ -180,6 +191,19 @@ impl Marks {
         });
     }
 
+    pub fn count_requests(&mut self, batch: &Batch, block: &Block) {
+        for (request, (_, outcome)) in batch.requests().iter().zip(&block.outcomes) {
+            self.count_if(SystemOp::all_in(request).any(|it| matches!(it, SystemOp::Tick)), "block made for a timer");
+            for (operation, result) in ledger_operations(request, outcome) {
+                let OpResult::Value(bytes) = result else { continue };
+                let Ok(Standing { status: Status::Posted, part, .. }) = codec::decode(bytes) else { continue };
+                self.count_if(matches!(operation, Op::Settle { step: Step::Accept, .. }), "ledger: offer settled");
+                self.count_if(matches!(operation, Op::Transfer(it) if it.reverses.is_some()), "ledger: reversed");
+                self.count_if(part.is_some(), "ledger: posted in part");
+            }
+        }
+    }
+
     pub fn count_block(&mut self, block: &Block) {
         self.count_if(block.costs.costly_keys().count() > 0, "costly key in a block");
         for result in block.outcomes.iter().flat_map(|(_, outcome)| outcome.results()) {
@@ -192,6 +216,10 @@ impl Marks {
                 "id_reused" => "ledger: id reused",
                 "hold_expired" => "ledger: hold expired",
                 "hold_closed" => "ledger: hold closed twice",
+                "not_settler" => "ledger: not the settler",
+                "over_reversed" => "ledger: paid back too much",
+                "over_cap" => "ledger: over the cap",
+                "account_frozen" => "ledger: account frozen",
                 _ => continue,
             });
         }

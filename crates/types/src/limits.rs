@@ -60,6 +60,19 @@ pub const MAX_CHANGED_KEYS: usize = 65_536;
 pub const MAX_RIGHTS_EXCEPTIONS: usize = 32;
 pub const MAX_LISTED_KEYS: usize = 1000;
 
+/// A party's keys, and those that it has ever had. The admins can still replace a key at that limit, until it is doubled.
+pub const MAX_PARTY_KEYS: usize = 8;
+pub const MAX_PARTY_KEYS_EVER: usize = 256;
+/// How long one key's approval of its party's operation waits for the others'.
+pub const APPROVAL_LIFETIME: u64 = 24 * 3_600_000;
+
+pub const MAX_EVENT_BYTES: usize = 4 * KIB;
+pub const MAX_PAGE_EVENTS: u32 = 1000;
+pub const MAX_TIMER_KEY_BYTES: usize = 256;
+/// A block fires no more timers after this many, or this much work. The rest wait for the next.
+pub const MAX_BLOCK_TIMERS: usize = 1024;
+pub const MAX_TIMER_WORK_BYTES: usize = 8 * MIB;
+
 /// What a granted key may make each replica keep in an hour, until the admins say otherwise.
 pub const DEFAULT_ALLOWANCE_MIB: u32 = 128;
 /// Under a disk alarm, for every key but the admins'.

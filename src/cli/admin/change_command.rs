@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use quorate_app::ledger::{self, NewAccount};
+use quorate_app::ledger::{self, AccountState, Amount, MAX_SCALE, NewAccount, Registration};
 use quorate_app::{NAMES, SYSTEM};
 use quorate_client::config::Cluster;
 use quorate_types::membership::{Lease, Mode, Rules};
@@ -20,6 +20,7 @@ use crate::cli::files::load_member_card;
 use crate::cli::genesis::majority;
 use crate::cli::keys::{Places, key_or_card};
 use crate::config::Card;
+use crate::render::parse_integer;
 
 #[derive(Subcommand)]
 pub enum ChangeCommand {
@@ -94,6 +95,44 @@ pub enum ChangeCommand {
         #[arg(long, group = "limit")]
         unlimited: bool,
     },
+    /// Give a party a new key in place of a lost or stolen one; it keeps its accounts, ids and rights
+    ReplaceKey {
+        /// A card, or a public key
+        #[arg(value_name = "OLD_CARD")]
+        old: OsString,
+        /// The same, for a key that has no rights yet
+        #[arg(value_name = "NEW_CARD")]
+        new: OsString,
+        /// Retire all of the party's other keys too, as when a thief has added some
+        #[arg(long)]
+        alone: bool,
+    },
+    /// Give a ledger asset a scale, an issuer and a cap, or change the last two
+    RegisterAsset {
+        name: String,
+        /// A whole unit is 10 to this power of the smallest: 2 for cents
+        #[arg(long, value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_SCALE)))]
+        scale: u8,
+        /// The card or public key of the only party that may issue it
+        #[arg(long, value_name = "CARD")]
+        issuer: OsString,
+        /// The most that may be issued at once, in the smallest unit [default: no limit]
+        #[arg(long, value_name = "AMOUNT", value_parser = parse_integer::<Amount>)]
+        cap: Option<Amount>,
+    },
+    /// Let only one party open ledger accounts whose names start like this
+    ReservePrefix {
+        prefix: String,
+        /// A card, or a public key
+        #[arg(value_name = "CARD")]
+        party: OsString,
+    },
+    /// Let anybody use a prefix again
+    ReleasePrefix { prefix: String },
+    /// Stop all money from entering or leaving a ledger account
+    Freeze { name: String },
+    /// Lift that
+    Unfreeze { name: String },
     /// Open a ledger account that may go below zero, which issues money
     OpenOverdraft {
         name: String,
@@ -254,10 +293,27 @@ impl ChangeCommand {
             Self::OpenOverdraft { name, asset, owner } => {
                 let account =
                     NewAccount::new(name, asset).with_owner(Some(key_or_card(&owner)?.key)).with_overdraft(true);
-                Change::Run(ledger::ID, codec::encode(&ledger::Op::Open(account)))
+                in_ledger(ledger::Op::Open(account))
             }
+            Self::ReplaceKey { old, new, alone } => {
+                Change::ReplaceKey { old: key_or_card(&old)?.key, new: bring_in(key_or_card(&new)?), alone }
+            }
+            Self::RegisterAsset { name, scale, issuer, cap } => {
+                let registration = Registration::new(scale, key_or_card(&issuer)?.key, cap);
+                in_ledger(ledger::Op::Register { name, registration })
+            }
+            Self::ReservePrefix { prefix, party } => {
+                in_ledger(ledger::Op::Reserve { prefix, party: Some(key_or_card(&party)?.key) })
+            }
+            Self::ReleasePrefix { prefix } => in_ledger(ledger::Op::Reserve { prefix, party: None }),
+            Self::Freeze { name } => in_ledger(ledger::Op::SetState { name, state: AccountState::Frozen }),
+            Self::Unfreeze { name } => in_ledger(ledger::Op::SetState { name, state: AccountState::Open }),
             Self::Call { application, operation } => Change::Run(application, operation.read()?),
         };
         Ok((change, names))
     }
+}
+
+fn in_ledger(operation: ledger::Op) -> Change {
+    Change::Run(ledger::ID, codec::encode(&operation))
 }

@@ -2,13 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use quorate_app::ledger;
 use quorate_client::clock::unix_time;
 use quorate_client::config::Cluster;
 use quorate_client::survey::{self, Survey};
 use quorate_client::{Archive, Error, Operation, Reply};
 use quorate_replica::execution::{amended, check_approvals, required_signers};
 use quorate_types::membership::Membership;
-use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp};
+use quorate_types::message::{
+    Approvals, Change, Governance, Party, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp,
+};
 use quorate_types::{Addresses, Epoch, Height, Millis, Names, ReplicaId, Versions, codec};
 use serde_json::json;
 
@@ -19,7 +22,7 @@ use crate::cli::output_file::{OutputFile, is_stream};
 use crate::cli::{Failure, Output, Target, files};
 use crate::config::SignedProposal;
 use crate::render::cluster::{Status, UPGRADE};
-use crate::render::{Bytes, change};
+use crate::render::{Bytes, change, party, returned};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A member that has yet to move does not answer, and the rest may be no quorum.
@@ -119,8 +122,19 @@ impl<'a> Session<'a> {
         match &change {
             Change::Grant(key, _) | Change::Revoke(key, _) => show_rights(key, &decoded(reply)?, self.output),
             Change::SetAllowance(key, mib_per_hour) => show_setting(key, *mib_per_hour, &reply, self.output),
-            Change::Run(..) => {
-                let plain = if reply.result.is_empty() { "OK".into() } else { Output::raw(&reply.result) };
+            Change::ReplaceKey { .. } => {
+                let reply = decoded::<Party>(reply)?;
+                if reply.result.keys.len() > 1 {
+                    self.output
+                        .warn("the party has other keys. If a thief may have added one, do it again with --alone");
+                }
+                self.output.reply(&reply, party::as_json(&reply.result), party::in_words(&reply.result))
+            }
+            Change::Run(application, operation) => {
+                let bytes = &reply.result;
+                let words = returned(*application, operation, bytes).filter(|_| *application == ledger::ID);
+                let plain =
+                    if bytes.is_empty() { "OK".into() } else { words.map_or_else(|| Output::raw(bytes), Vec::from) };
                 self.output.reply(&reply, json!({"value": Bytes::from(reply.result.clone())}), plain)
             }
             Change::NameClients => self.output.reply(&reply, json!({}), format!("Done: {words}.")),

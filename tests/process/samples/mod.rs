@@ -118,6 +118,11 @@ async fn opens_whole(sample: &Path, mode: Mode) {
     for id in 0..lab.size {
         lab.cli(&["backup", "verify", "--replica", &id.to_string()]).await.text();
     }
+    if lab.cluster().members().version() < 2 {
+        lab.cli(&["admin", "upgrade"]).await.text();
+    }
+    let statement = lab.cli(&["ledger", "statement", "shop", "--json"]).await.json();
+    assert_eq!(statement["entries"][0]["balance"], "25", "{statement}");
 }
 
 #[tokio::test]

@@ -3,7 +3,9 @@
 use borsh::BorshSerialize;
 use quorate::{Applications, OpResult, Permit};
 use quorate_app::kv::{self, Op as Kv};
-use quorate_app::ledger::{self, NewAccount, Op as Ledger, Transfer};
+use quorate_app::ledger::{
+    self, AccountState, Moment, NewAccount, Op as Ledger, Period, Ref, Registration, Reversal, Step, Transfer,
+};
 use quorate_app::{SYSTEM, log};
 use quorate_replica::execution::testing::Chain;
 use quorate_types::crypto::Digest;
@@ -101,7 +103,7 @@ fn money(script: &mut Script) {
         (account.overdraft, account.owner) = (overdraft, Some(public(CLIENT)));
         Ledger::Open(account)
     };
-    let transfer = |id: &str, from: &str, to: &str, amount, hold| {
+    let transfer = |id: &str, from: &str, to: &str, amount: i64, hold| {
         let mut transfer = Transfer::new(id).leg(from, to, amount);
         (transfer.memo, transfer.hold) = ("memo".into(), hold);
         Ledger::Transfer(transfer)
@@ -111,8 +113,8 @@ fn money(script: &mut Script) {
     let history = |from, limit| Ledger::History { name: "a".into(), from, limit };
     let each = [open("a", "x", false), transfer("1", "mint", "a", 50, Some(900)), post("1"), void("1")];
     let each = Vec::from_iter(each.into_iter().chain([account(), find("1"), history(None, 5)]));
-    script.lines.variants("ledger", each.iter().cloned().chain([Ledger::Payee { name: "a".into() }]));
-    script.added.extend(script.lines.0.pop());
+    script.lines.variants("ledger", each.iter().cloned().chain(later_ledger_operations()));
+    script.added.extend(script.lines.0.split_off(script.lines.0.len() - later_ledger_operations().len()));
     script.run(ADMIN, ledger::ID, [open("mint", "x", true), open("b", "y", false), transfer("1", "a", "b", 1, None)]);
     script.run(CLIENT, ledger::ID, each);
     script.run(CLIENT, ledger::ID, [open("a", "x", false), open("c", "x", true), open("", "x", false)]);
@@ -267,6 +269,7 @@ fn additions_of_version_2(script: &mut Script) {
                 [Ledger::Account { name: "a".into() }, Ledger::Payee { name: "a".into() }],
             );
         }
+        settlement(script);
         for expiry in [script.time, script.time + 60_000, Timestamp::MAX] {
             let allow = script.proposal(Change::SetAllowance(public(STRANGER), Some(1)));
             script.enact(&[ADMIN], Proposal { expiry: Some(expiry), ..allow });
@@ -280,6 +283,40 @@ fn additions_of_version_2(script: &mut Script) {
             [Change::Promote(4), Change::Remove(0), Change::SetAdmins { admins: [public(11)].into(), threshold: 1 }];
         absent.into_iter().for_each(|change| script.enact(&[ADMIN], script.proposal(change)));
     }
+}
+
+fn settlement(script: &mut Script) {
+    let mint = NewAccount::new("mint", "x").with_overdraft(true).with_metadata([("k".into(), "v".into())].into());
+    let pay = |id: &str| Transfer::new(id).leg("mint", "a", 1i128 << 70);
+    let offer = pay("1").leg("a", "mint", 1).with_offer(Some(5000));
+    let hold = |id, length| pay(id).with_hold(Some(length)).with_settler(Some("a".into()));
+    script.run(ADMIN, ledger::ID, [Ledger::Open(mint)]);
+    script.run(ADMIN, ledger::ID, [offer, hold("2", 5000), hold("3", 1)].map(Ledger::Transfer));
+    let [offer, hold] = ["1", "2"].map(|id| Ref::of(&public(ADMIN), id));
+    let steps = [(offer, Step::Accept), (hold, Step::Post(Some(9))), (offer, Step::Accept), (offer, Step::Void)];
+    script.run(CLIENT, ledger::ID, steps.map(|(transfer, step)| Ledger::Settle { transfer, step }));
+    let refund = |id| Ledger::Transfer(Transfer::new(id).reversing(Reversal::new(hold, Some(1), Some(5))));
+    script.run(CLIENT, ledger::ID, [refund("1"), refund("2"), Ledger::Account { name: "a".into() }]);
+    script.run(ADMIN, ledger::ID, later_ledger_operations());
+    script.run(CLIENT, SYSTEM, [SystemOp::Party, SystemOp::Tick, SystemOp::Events { application: 3, from: 9 }]);
+}
+
+fn later_ledger_operations() -> [Ledger; 11] {
+    let (name, transfer) = (|| "a".to_owned(), Ref::of(&public(ADMIN), "1"));
+    let period = Period { after: Moment::START, until: Moment::NOW.by_time(2_000_000) };
+    [
+        Ledger::Payee { name: name() },
+        Ledger::Show(transfer),
+        Ledger::Accounts { prefix: name(), from: name(), at: Moment::NOW.by_height(20), limit: 1 },
+        Ledger::Statement { name: name(), period, from: None, limit: 1 },
+        Ledger::Events { party: None, from: 2, limit: 1 },
+        Ledger::Asset { name: "x".into() },
+        Ledger::CheckOpen(NewAccount::new("c", "X")),
+        Ledger::Settle { transfer, step: Step::Post(Some(1)) },
+        Ledger::SetState { name: "mint".into(), state: AccountState::Frozen },
+        Ledger::Register { name: "x".into(), registration: Registration::new(2, public(ADMIN), Some(1 << 80)) },
+        Ledger::Reserve { prefix: name(), party: Some(public(ADMIN)) },
+    ]
 }
 
 #[test]
@@ -298,10 +335,19 @@ fn operations_results_and_the_state_that_they_leave_are_pinned() {
     script.lines.must_be(concat!(include_str!("execution.txt"), include_str!("execution-2.txt")));
 }
 
-fn later_changes() -> [Change; 6] {
+fn later_changes() -> [Change; 7] {
     let [peers, clients] = [1, 2].map(quorate_types::Address::loopback);
     let replace =
         Change::Replace { old: 1, id: 5, key: public(2), addresses: quorate_types::Addresses { peers, clients } };
     let rules = Change::SetRules(quorate_types::membership::Rules::for_voters(4));
-    [Change::Retire, Change::SetAllowance(public(1), None), replace, rules, Change::NameMembers, Change::NameClients]
+    let new_key = Change::ReplaceKey { old: public(CLIENT), new: public(30), alone: false };
+    [
+        Change::Retire,
+        Change::SetAllowance(public(1), None),
+        replace,
+        rules,
+        Change::NameMembers,
+        Change::NameClients,
+        new_key,
+    ]
 }

@@ -87,6 +87,12 @@ pub fn encodings(lines: &mut Lines) {
         SystemOp::TakeOver(quorate_types::Epoch(1)),
         SystemOp::SetName(public(1), "Ann".parse().unwrap()),
         SystemOp::Names(vec![public(1)]),
+        SystemOp::Tick,
+        SystemOp::Party,
+        SystemOp::ChangeKeys(quorate::KeyChange::default().without_key(public(1)).with_threshold(2)),
+        SystemOp::Events { application: 3, from: 1 },
+        SystemOp::Records(1),
+        SystemOp::FirstRecord(request().id(), quorate_types::Height(2)),
     ];
     lines.value("proposal with names", Proposal { names: names.clone(), ..proposal.clone() });
     let extension = Extension { extra: None, rules: Some(genesis().rules), names, replaces: [(5, 1)].into() };
@@ -123,6 +129,9 @@ pub fn bounds(lines: &mut Lines) {
     pin!(limits: MAX_PAGE_BYTES MIN_FORGOTTEN_PER_BLOCK);
     pin!(limits: MAX_BLOCK_OVERRUN DEFAULT_ALLOWANCE_MIB ALARM_ALLOWANCE_MIB REQUEST_KEPT_BYTES MAX_PROPOSAL_LIFETIME);
     pin!(limits: MAX_NAME_BYTES MAX_KEPT_CHANGES);
+    pin!(limits: MAX_PARTY_KEYS MAX_PARTY_KEYS_EVER APPROVAL_LIFETIME MAX_EVENT_BYTES MAX_PAGE_EVENTS);
+    pin!(limits: MAX_TIMER_KEY_BYTES MAX_BLOCK_TIMERS MAX_TIMER_WORK_BYTES);
+    pin!(ledger: MAX_METADATA_ENTRIES MAX_METADATA_BYTES MAX_SCALE MAX_PAGE_READ_BYTES);
     pin!(kv: MAX_PAGE_ENTRIES);
     pin!(ledger: MAX_NAME_BYTES MAX_MEMO_BYTES MAX_LEGS MAX_HOLD MAX_OPEN_HOLDS MAX_PAGE_ENTRIES);
 }

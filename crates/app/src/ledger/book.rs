@@ -1,189 +1,159 @@
-//! The accounts that one operation touches. Nothing is written until `save`.
-//!
-//! A hold expires when its account is next loaded, so no block has to look for expired ones.
+//! The balances that one operation moves. No balance is written until `save`, so a refusal can be stored alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use borsh::{BorshDeserialize, BorshSerialize};
-use quorate_types::{Millis, codec};
+use quorate_types::crypto::PublicKey;
 
-use super::{Account, Amount, Cursor, Leg, MAX_OPEN_HOLDS, NewAccount, check_name, load};
+use super::accounts::{self, Row};
+use super::assets::AssetRow;
+use super::history::{self, HistoryLink};
+use super::{Amount, Leg, MAX_OPEN_HOLDS, Ref, Transfer, damaged, dates};
 use crate::{Context, Rejection};
 
-#[derive(BorshSerialize, BorshDeserialize)]
-pub struct Row {
-    pub account: Account,
-    /// The last transfer that was posted to it.
-    pub latest: Option<Cursor>,
-    holds: u32,
-    /// No open hold expires before this.
-    next_expiry: Millis,
-}
-
-#[derive(Clone, Copy)]
-pub struct Hold {
-    pub transfer: Cursor,
-    pub expiry: Millis,
-}
-
 pub struct Book<'a, 'b> {
-    context: &'a mut Context<'b>,
-    pub rows: BTreeMap<String, Row>,
-    /// What each changed hold now reserves, if it is open.
-    holds: BTreeMap<Vec<u8>, Option<Amount>>,
+    pub context: &'a mut Context<'b>,
+    /// Each with whether it has changed.
+    rows: BTreeMap<String, (Row, bool)>,
+    assets: BTreeMap<String, AssetRow>,
 }
 
-fn account_key(name: &str) -> Vec<u8> {
-    [b"a", name.as_bytes()].concat()
+/// Runs `step` on each leg. Of several, a refusal names the one that it is for.
+pub fn each_leg<'a>(legs: &'a [Leg], mut step: impl FnMut(&'a Leg) -> Result<(), Rejection>) -> Result<(), Rejection> {
+    legs.iter().zip(1..).try_for_each(|(leg, number)| {
+        step(leg).map_err(|why| match legs.len() {
+            1 => why,
+            _ => Rejection::new(why.code(), format_args!("leg {number}: {why}")),
+        })
+    })
 }
 
-fn holds_prefix(name: &str) -> Vec<u8> {
-    [&[b'h', name.len() as u8], name.as_bytes()].concat()
-}
-
-fn hold_key(name: &str, hold: Hold) -> Vec<u8> {
-    [&holds_prefix(name), &hold.expiry.to_be_bytes()[..], &hold.transfer].concat()
-}
-
-fn overflow(name: &str) -> Rejection {
-    Rejection::new("overflow", format_args!("the balance of account \"{name}\" would not fit in 64 bits"))
+/// In order of name.
+pub fn accounts_of(legs: &[Leg]) -> BTreeSet<&str> {
+    legs.iter().flat_map(|leg| [&leg.from[..], &leg.to]).collect()
 }
 
 impl<'a, 'b> Book<'a, 'b> {
     pub fn new(context: &'a mut Context<'b>) -> Self {
-        Self { context, rows: BTreeMap::new(), holds: BTreeMap::new() }
+        Self { context, rows: BTreeMap::new(), assets: BTreeMap::new() }
     }
 
-    pub fn open(mut self, NewAccount { name, asset, owner, overdraft }: NewAccount) -> Result<(), Rejection> {
-        check_name("an account's name", &name)?;
-        check_name("an asset's name", &asset)?;
-        if overdraft && !self.context.caller_is_admin() {
-            return Err(Rejection::denied(
-                "only an admin may open an account with an overdraft, and only with enough approvals",
-            ));
-        }
-        if self.context.get(&account_key(&name)).is_some() {
-            return Err(Rejection::new("account_exists", format_args!("account \"{name}\" exists already")));
-        }
-        let account = Account { asset, owner: owner.unwrap_or(*self.context.caller()), overdraft, balance: 0, held: 0 };
-        self.rows.insert(name, Row { account, latest: None, holds: 0, next_expiry: Millis::MAX });
-        self.save()
-    }
-
-    pub fn row(&mut self, name: &str) -> Result<&mut Row, Rejection> {
+    pub fn row(&mut self, name: &str) -> Result<&Row, Rejection> {
         if !self.rows.contains_key(name) {
-            check_name("an account's name", name)?;
-            let unknown = || Rejection::new("unknown_account", format_args!("there is no account \"{name}\""));
-            let mut row = load(self.context, &account_key(name))?.ok_or_else(unknown)?;
-            self.expire_holds(name, &mut row);
-            self.rows.insert(name.into(), row);
+            let row = accounts::read_for_update(self.context, name)?;
+            self.rows.insert(name.into(), (row, false));
         }
-        Ok(self.rows.get_mut(name).expect("it has just been loaded"))
+        Ok(&self.rows[name].0)
     }
 
-    pub fn visible_row(&mut self, name: &str) -> Result<&mut Row, Rejection> {
-        let (caller, audits) = (*self.context.caller(), self.context.audits);
-        let hidden = || {
-            Rejection::denied(format_args!(
-                "account \"{name}\" is another key's, and this key may not read the whole ledger"
-            ))
-        };
-        Some(self.row(name)?).filter(|row| audits || row.account.owner == caller).ok_or_else(hidden)
+    /// Loads all that a transfer names, which must come before any change. Returns its parties other than the sender.
+    pub fn load(&mut self, transfer: &Transfer) -> Result<BTreeSet<PublicKey>, Rejection> {
+        each_leg(&transfer.legs, |leg| [&leg.from, &leg.to].into_iter().try_for_each(|name| self.row(name).map(drop)))?;
+        transfer.settler.iter().try_for_each(|name| self.row(name).map(drop))?;
+        Ok(self.rows.values().map(|(row, _)| row.owner).collect())
     }
 
-    fn expire_holds(&mut self, name: &str, row: &mut Row) {
-        let now = self.context.time();
-        if row.next_expiry > now {
-            return;
-        }
-        let (prefix, from) = (holds_prefix(name), std::mem::replace(&mut row.next_expiry, Millis::MAX));
-        self.context.scan(&[&prefix, &from.to_be_bytes()[..]].concat(), |key, value| {
-            let expiry =
-                key.strip_prefix(&prefix[..]).and_then(<[u8]>::first_chunk).map(|bytes| Millis::from_be_bytes(*bytes));
-            let Some((expiry, amount)) = expiry.zip(codec::decode::<Amount>(value).ok()) else { return false };
-            if expiry > now {
-                row.next_expiry = expiry;
-                return false;
-            }
-            (row.account.held, row.holds) = (row.account.held - amount, row.holds - 1);
-            self.holds.insert(key.to_vec(), None);
-            true
-        });
+    /// Of an account that is loaded.
+    pub fn owner(&self, name: &str) -> PublicKey {
+        self.rows[name].0.owner
     }
 
-    pub fn check_leg(&mut self, Leg { from, to, .. }: &Leg) -> Result<(), Rejection> {
-        self.row(from)?;
-        self.row(to)?;
-        let (source, target) = (&self.rows[from].account, &self.rows[to].account);
-        if source.owner != *self.context.caller() {
-            return Err(Rejection::new("not_owner", format_args!("only its owner may spend from account \"{from}\"")));
-        }
+    /// Only what anybody may know of the two accounts.
+    pub fn check_leg(&self, Leg { from, to, .. }: &Leg) -> Result<(), Rejection> {
+        let (source, target) = (&self.rows[from].0, &self.rows[to].0);
         if source.asset != target.asset {
             let (ours, theirs) = (&source.asset, &target.asset);
-            let reason =
-                format_args!("the assets differ: \"{from}\" holds \"{ours}\", and \"{to}\" holds \"{theirs}\"");
-            return Err(Rejection::new("mixed_assets", reason));
+            let why = format_args!("the assets differ: \"{from}\" holds \"{ours}\", and \"{to}\" holds \"{theirs}\"");
+            return Err(Rejection::new("mixed_assets", why));
         }
-        Ok(())
+        source.require_open(from).and(target.require_open(to))
     }
 
-    /// Returns the paying account, if the amount can leave what it has not reserved.
-    fn payer(&mut self, Leg { from, amount, .. }: &Leg) -> Result<&mut Row, Rejection> {
-        let row = self.row(from)?;
-        let available = row.account.balance - row.account.held;
-        if !row.account.overdraft && available < *amount {
-            let reason = format_args!(
+    /// Returns whether the account has issued more by that.
+    fn change(&mut self, name: &str, balance: Amount, held: Amount) -> Result<bool, Rejection> {
+        let (row, changed) = self.rows.get_mut(name).expect("it has been loaded");
+        let overflow = || Rejection::new("overflow", format_args!("account \"{name}\" would not fit in 128 bits"));
+        let before = row.issued();
+        (row.balance, row.held) =
+            row.balance.checked_add(balance).zip(row.held.checked_add(held)).ok_or_else(overflow)?;
+        *changed = true;
+        if row.issued() != before {
+            if !self.assets.contains_key(&row.asset) {
+                let asset = AssetRow::load(self.context, &row.asset)?.ok_or_else(|| damaged(self.context))?;
+                self.assets.insert(row.asset.clone(), asset);
+            }
+            let asset = self.assets.get_mut(&row.asset).expect("it has just been loaded");
+            asset.issued = asset.issued.saturating_sub(before).saturating_add(row.issued());
+        }
+        Ok(row.issued() > before)
+    }
+
+    /// Takes the amount from what is available: out of the balance, or into what is held.
+    fn spend(&mut self, Leg { from, amount, .. }: &Leg, holds: bool) -> Result<(), Rejection> {
+        let row = &self.rows[from].0;
+        if !row.overdraft && row.balance - row.held < *amount {
+            let available = row.balance - row.held;
+            let why = format_args!(
                 "account \"{from}\" has {available} available and no overdraft, so it cannot pay {amount}"
             );
-            return Err(Rejection::new("overdraft", reason));
+            return Err(Rejection::new("overdraft", why));
         }
-        available.checked_sub(*amount).map(|_| row).ok_or_else(|| overflow(from))
+        if !if holds { self.change(from, 0, *amount)? } else { self.change(from, -amount, 0)? } {
+            return Ok(());
+        }
+        let row = &self.rows[from].0;
+        self.assets[&row.asset].check_issue(&row.asset, &row.owner)
     }
 
-    /// A stranger's overflow is told last, or a transfer that was bound to fail could probe its balance for free.
     pub fn pay(&mut self, legs: &[Leg]) -> Result<(), Rejection> {
-        let (caller, defers, mut overflowed) = (*self.context.caller(), self.context.version() >= 2, None);
-        for leg in legs {
-            self.payer(leg)?.account.balance -= leg.amount;
-            let payee = &mut self.row(&leg.to)?.account;
-            match payee.balance.checked_add(leg.amount) {
-                Some(balance) => payee.balance = balance,
-                None if defers && payee.owner != caller => overflowed = overflowed.or(Some(overflow(&leg.to))),
-                None => return Err(overflow(&leg.to)),
+        each_leg(legs, |leg| self.spend(leg, false).and_then(|()| self.change(&leg.to, leg.amount, 0).map(drop)))
+    }
+
+    /// What has just been released cannot be refused for any balance or cap.
+    pub fn pay_released(&mut self, legs: &[Leg]) -> Result<(), Rejection> {
+        each_leg(legs, |leg| {
+            self.check_leg(leg)?;
+            self.change(&leg.from, -leg.amount, 0)?;
+            self.change(&leg.to, leg.amount, 0).map(drop)
+        })
+    }
+
+    /// Reserves the legs that this party pays.
+    pub fn reserve(&mut self, legs: &[Leg], party: &PublicKey) -> Result<(), Rejection> {
+        let mut payers = BTreeSet::new();
+        each_leg(legs, |leg| {
+            if self.owner(&leg.from) != *party {
+                return Ok(());
             }
-        }
-        overflowed.map_or(Ok(()), Err)
+            self.spend(leg, true)?;
+            let (row, _) = self.rows.get_mut(&leg.from).expect("it has been loaded");
+            row.holds += u32::from(payers.insert(&leg.from));
+            if row.holds > MAX_OPEN_HOLDS {
+                let why = format_args!("account \"{}\" is at the limit of {MAX_OPEN_HOLDS} open holds", leg.from);
+                return Err(Rejection::new("too_many_holds", why));
+            }
+            Ok(())
+        })
     }
 
-    pub fn reserve(&mut self, leg: &Leg, hold: Hold) -> Result<(), Rejection> {
-        let key = hold_key(&leg.from, hold);
-        let earlier = self.holds.get(&key).copied().flatten();
-        let row = self.payer(leg)?;
-        row.account.held = row.account.held.checked_add(leg.amount).ok_or_else(|| overflow(&leg.from))?;
-        (row.holds, row.next_expiry) = (row.holds + u32::from(earlier.is_none()), row.next_expiry.min(hold.expiry));
-        if row.holds > MAX_OPEN_HOLDS {
-            let reason = format_args!("account \"{}\" is at the limit of {MAX_OPEN_HOLDS} open holds", leg.from);
-            return Err(Rejection::new("too_many_holds", reason));
-        }
-        self.holds.insert(key, Some(earlier.unwrap_or(0) + leg.amount));
-        Ok(())
+    /// Frees all that one transfer has reserved of an account.
+    pub fn release(&mut self, name: &str, amount: Amount) -> Result<(), Rejection> {
+        self.rows.get_mut(name).expect("it has been loaded").0.holds -= 1;
+        self.change(name, 0, -amount).map(drop)
     }
 
-    /// The hold must be open.
-    pub fn release(&mut self, leg: &Leg, hold: Hold) -> Result<(), Rejection> {
-        let first_leg = self.holds.insert(hold_key(&leg.from, hold), None).is_none();
-        let row = self.row(&leg.from)?;
-        (row.account.held, row.holds) = (row.account.held - leg.amount, row.holds - u32::from(first_leg));
-        Ok(())
+    /// Adds a transfer that has been paid to the history of each of its accounts. Nothing may be refused after this.
+    pub fn link(&mut self, transfer: Ref, legs: &[Leg]) -> Result<Vec<HistoryLink>, Rejection> {
+        dates::note_block(self.context)?;
+        let link = |name| {
+            let (row, _) = self.rows.get_mut(name).expect("it has been loaded");
+            history::extend(self.context, name, row, transfer)
+        };
+        accounts_of(legs).into_iter().map(link).collect()
     }
 
     pub fn save(self) -> Result<(), Rejection> {
-        for (key, amount) in self.holds {
-            match amount {
-                Some(amount) => self.context.put(&key, codec::encode(&amount))?,
-                None => self.context.delete(&key),
-            }
-        }
-        self.rows.iter().try_for_each(|(name, row)| self.context.put(&account_key(name), codec::encode(row)))
+        self.assets.iter().try_for_each(|(name, asset)| asset.store(self.context, name))?;
+        let mut changed = self.rows.iter().filter(|(_, (_, changed))| *changed);
+        changed.try_for_each(|(name, (row, _))| row.store(self.context, name))
     }
 }

@@ -1,197 +1,210 @@
-//! Transfers and holds. Each is stored for good under its sender and id, so a repeat moves nothing.
+//! Makes transfers of every kind. An id gets one answer: its transfer, or its refusal, is stored for good.
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use std::collections::BTreeSet;
+
 use quorate_types::crypto::{Digest, Domain, PublicKey};
-use quorate_types::{Millis, codec};
 
-use super::book::{Book, Hold};
-use super::{Amount, Cursor, Leg, MAX_HOLD, MAX_LEGS, MAX_MEMO_BYTES, Standing, Status, Transfer, check_name, load};
+use super::book::{Book, each_leg};
+use super::record::{self, Pending, Record, Sides, Stored};
+use super::{
+    Details, EventKind, Leg, MAX_HOLD, MAX_LEGS, MAX_MEMO_BYTES, Ref, Reversal, Standing, Status, Transfer,
+    check_metadata, check_name, events, load, settlement, v1,
+};
 use crate::{Context, Rejection};
 
-/// Refusals that a later block might not give.
-const PASSING: [&str; 4] = ["overdraft", "unknown_account", "overflow", "too_many_holds"];
-
-#[derive(BorshSerialize, BorshDeserialize)]
-pub struct StoredTransfer {
-    pub sender: PublicKey,
-    pub transfer: Transfer,
-    pub made: Standing,
-    /// Of a hold that has been posted or voided.
-    pub closed: Option<Standing>,
-    /// Once it is posted: one for each account that it touches, in order of name.
-    pub links: Vec<HistoryLink>,
-}
-
-/// An account's history is a list through its transfers, so it costs no write of its own.
-#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
-pub struct HistoryLink {
-    pub balance: Amount,
-    pub previous: Option<Cursor>,
-}
-
-/// An id whose transfers have all been refused holds `None`, so that a fresh id costs only one read.
-fn record_key(place: &Cursor) -> Vec<u8> {
-    [b"t", &place[..]].concat()
-}
-
-pub fn record_at(context: &mut Context<'_>, place: &Cursor) -> Result<Option<StoredTransfer>, Rejection> {
-    load(context, &record_key(place)).map(Option::flatten)
-}
-
-fn store(context: &mut Context<'_>, place: &Cursor, record: Option<&StoredTransfer>) -> Result<(), Rejection> {
-    context.put(&record_key(place), codec::encode(&record))
-}
-
-fn expiry_key(place: &Cursor) -> Vec<u8> {
-    [b"e", &place[..]].concat()
-}
-
-fn refusal_key(sender: &PublicKey, transfer: &Transfer) -> Vec<u8> {
-    [b"r", &Digest::of(Domain::RefusedTransfer, &(sender, transfer)).0[..]].concat()
-}
-
-fn place_of(sender: &PublicKey, id: &str) -> Cursor {
-    Digest::of(Domain::Transfer, &(sender, id)).0
-}
-
-fn now(context: &Context<'_>, status: Status) -> Standing {
-    Standing { status, height: context.height(), time: context.date() }
-}
-
-impl StoredTransfer {
-    /// If it is a hold that was made at this cluster time.
-    fn hold_from(&self, time: Millis, place: Cursor) -> Option<Hold> {
-        Some(Hold { transfer: place, expiry: time.saturating_add(self.transfer.hold?) })
-    }
-
-    fn hold(&self, place: Cursor, context: &mut Context<'_>) -> Result<Option<Hold>, Rejection> {
-        let may_differ = self.transfer.hold.is_some() && context.version() >= 2;
-        let stored = if may_differ { load(context, &expiry_key(&place))? } else { None };
-        Ok(stored.map(|expiry| Hold { transfer: place, expiry }).or(self.hold_from(self.made.time, place)))
-    }
-
-    fn standing(&self, hold: Option<Hold>, context: &Context<'_>) -> Standing {
-        let expired = hold.is_some_and(|hold| hold.expiry <= context.time());
-        self.closed.unwrap_or(if expired { Standing { status: Status::Expired, ..self.made } } else { self.made })
-    }
-
-    fn post(&mut self, book: &mut Book<'_, '_>, place: Cursor) -> Result<(), Rejection> {
-        book.pay(&self.transfer.legs)?;
-        let rows = book.rows.values_mut();
-        self.links =
-            rows.map(|row| HistoryLink { balance: row.account.balance, previous: row.latest.replace(place) }).collect();
-        Ok(())
-    }
-}
-
-fn check(Transfer { id, legs, memo, hold }: &Transfer) -> Result<(), Rejection> {
-    check_name("a transfer's id", id)?;
-    if !(1..=MAX_LEGS).contains(&legs.len()) {
-        return Err(Rejection::invalid(format_args!("a transfer has from 1 to {MAX_LEGS} legs, not {}", legs.len())));
-    }
-    if memo.len() > MAX_MEMO_BYTES {
-        return Err(Rejection::invalid(format_args!("a memo is at most {MAX_MEMO_BYTES} bytes, not {}", memo.len())));
-    }
-    if hold.is_some_and(|length| !(1..=MAX_HOLD).contains(&length)) {
-        return Err(Rejection::invalid("a hold lasts from 1 ms to 366 days"));
-    }
-    legs.iter().try_for_each(|Leg { from, to, amount }| match amount {
+pub fn check_amount(amount: i128) -> Result<(), Rejection> {
+    match amount {
         0 => Err(Rejection::new("zero_amount", "an amount must not be zero")),
         ..0 => Err(Rejection::new("negative_amount", "an amount must not be negative")),
-        _ if from == to => Err(Rejection::new("same_account", "a leg must be between two accounts")),
         _ => Ok(()),
-    })
+    }
+}
+
+impl Transfer {
+    /// Refuses what no ledger could take. Such a refusal does not use up the id.
+    pub fn check(&self) -> Result<(), Rejection> {
+        let Self { id, legs, memo, hold, settler, offer, reverses, metadata } = self;
+        check_name("a transfer's id", id)?;
+        check_metadata(metadata)?;
+        settler.iter().try_for_each(|name| check_name("an account's name", name))?;
+        reverses.and_then(|reversal| reversal.amount).into_iter().try_for_each(check_amount)?;
+        let kinds = [hold.is_some(), offer.is_some(), reverses.is_some()].into_iter().filter(|&is| is).count();
+        let flaw: String = match () {
+            () if kinds > 1 => "a transfer is at most one of a hold, an offer and a reversal".into(),
+            () if settler.is_some() && hold.is_none() => "only a hold has a settler".into(),
+            () if reverses.is_some() && !legs.is_empty() => "a reversal has no legs of its own".into(),
+            () if reverses.is_none() && !(1..=MAX_LEGS).contains(&legs.len()) => {
+                format!("a transfer has from 1 to {MAX_LEGS} legs, not {}", legs.len())
+            }
+            () if memo.len() > MAX_MEMO_BYTES => {
+                format!("a memo is at most {MAX_MEMO_BYTES} bytes, not {}", memo.len())
+            }
+            () if hold.or(*offer).is_some_and(|length| !(1..=MAX_HOLD).contains(&length)) => {
+                "a hold or an offer lasts from 1 ms to 366 days".into()
+            }
+            () => return each_leg(legs, check_leg),
+        };
+        Err(Rejection::invalid(flaw))
+    }
+}
+
+fn check_leg(Leg { from, to, amount }: &Leg) -> Result<(), Rejection> {
+    check_amount(*amount)?;
+    [from, to].into_iter().try_for_each(|name| check_name("an account's name", name))?;
+    if from == to { Err(Rejection::new("same_account", "a leg must be between two accounts")) } else { Ok(()) }
+}
+
+fn contents_of(sender: &PublicKey, transfer: &Transfer) -> Digest {
+    Digest::of(Domain::RefusedTransfer, &(sender, transfer))
 }
 
 pub fn make(context: &mut Context<'_>, transfer: Transfer) -> Result<Standing, Rejection> {
-    check(&transfer)?;
-    let (sender, place) = (*context.caller(), place_of(context.caller(), &transfer.id));
-    match load::<Option<StoredTransfer>>(context, &record_key(&place))? {
-        Some(Some(first)) if first.transfer == transfer => return Ok(first.made),
-        Some(other) => check_reuse(context, &transfer, other.is_some())?,
-        None => {}
+    transfer.check()?;
+    let (sender, reference) = (*context.caller(), Ref::of(context.caller(), &transfer.id));
+    if let Some(first) = Stored::load(context, reference)? {
+        return repeat(context, &transfer, first);
     }
-    let made = now(context, if transfer.hold.is_some() { Status::Held } else { Status::Posted });
-    let mut record = StoredTransfer { sender, transfer, made, closed: None, links: Vec::new() };
-    let hold = record.hold_from(context.time(), place);
-    match enter(Book::new(context), &mut record, place, hold) {
-        Ok(()) => {
-            if let Some(hold) = hold.filter(|_| context.time() != made.time) {
-                context.put(&expiry_key(&place), codec::encode(&hold.expiry))?;
-            }
-            store(context, &place, Some(&record)).map(|()| made)
-        }
-        Err(rejection) if PASSING.contains(&rejection.code()) => {
-            context.put(&refusal_key(&sender, &record.transfer), codec::encode(&(made.height, &rejection)))?;
-            store(context, &place, None)?;
+    let standing = Standing::now(Status::Posted, context);
+    let mut record = Record { sender, transfer, standing, pending: None, links: Vec::new(), reversed: Vec::new() };
+    match enter(context, &mut record, reference) {
+        Ok(()) => record.store(context, reference),
+        // Or a slow copy could move money after its sender had been told that it was refused.
+        Err(why) => {
+            let contents = contents_of(&sender, &as_sent(record.transfer));
+            Stored::Refused { contents, height: standing.height, why: why.clone() }.store(context, reference)?;
             context.keep_despite_rejection();
-            Err(rejection)
+            Err(why)
         }
-        Err(rejection) => Err(rejection),
     }
 }
 
-fn check_reuse(context: &mut Context<'_>, transfer: &Transfer, taken: bool) -> Result<(), Rejection> {
-    // Or a slow copy could move money after its sender had been told that it was refused.
-    if let Some((height, first)) = load::<(u64, Rejection)>(context, &refusal_key(context.caller(), transfer))? {
-        return Err(Rejection::new(
-            first.code(),
-            format_args!("{first} (in block {height}; to try again, use a new id)"),
-        ));
+fn as_sent(mut transfer: Transfer) -> Transfer {
+    if transfer.reverses.is_some() {
+        transfer.legs.clear();
     }
-    if taken {
-        let reason = format_args!("the id \"{}\" is taken by a transfer with other contents", transfer.id);
-        return Err(Rejection::new("id_reused", reason));
-    }
-    Ok(())
+    transfer
 }
 
-fn enter(
-    mut book: Book<'_, '_>,
-    record: &mut StoredTransfer,
-    place: Cursor,
-    hold: Option<Hold>,
-) -> Result<(), Rejection> {
-    record.transfer.legs.iter().try_for_each(|leg| book.check_leg(leg))?;
-    match hold {
-        Some(hold) => record.transfer.legs.iter().try_for_each(|leg| book.reserve(leg, hold))?,
-        None => record.post(&mut book, place)?,
-    }
-    book.save()
+fn repeat(context: &mut Context<'_>, transfer: &Transfer, first: Stored) -> Result<Standing, Rejection> {
+    let reused = |by| Rejection::new("id_reused", format_args!("the id \"{}\" is taken by {by}", transfer.id));
+    let refusal = match first {
+        Stored::Refused { contents, height, why } => {
+            Some((height, why)).filter(|_| contents == contents_of(context.caller(), transfer))
+        }
+        Stored::RefusedUnderVersion1 => load(context, &v1::transfers::refusal_key(context.caller(), transfer))?,
+        made => {
+            let record = made.into_record().expect("it was made");
+            let standing = record.standing_now(context);
+            let is_same = as_sent(record.transfer) == *transfer;
+            return if is_same { Ok(standing) } else { Err(reused("a transfer with other contents")) };
+        }
+    };
+    let (height, why): (u64, Rejection) = refusal.ok_or_else(|| reused("a refused transfer with other contents"))?;
+    Err(Rejection::new(why.code(), format_args!("{why} (in block {height}; to try again, use a new id)")))
 }
 
-fn own(context: &mut Context<'_>, id: &str) -> Result<(Cursor, StoredTransfer), Rejection> {
-    check_name("a transfer's id", id)?;
-    let place = place_of(context.caller(), id);
-    let unknown = || Rejection::new("unknown_transfer", format_args!("this key has made no transfer \"{id}\""));
-    Ok((place, record_at(context, &place)?.ok_or_else(unknown)?))
-}
-
-/// Posts or voids a hold. Doing the same again returns the first result.
-pub fn close(context: &mut Context<'_>, id: &str, status: Status) -> Result<Standing, Rejection> {
-    let (place, mut record) = own(context, id)?;
-    let refuse = |code, what| Rejection::new(code, format_args!("transfer \"{id}\" {what}"));
-    let hold = record.hold(place, context)?.ok_or_else(|| refuse("not_a_hold", "is not a hold"))?;
-    let standing = record.standing(Some(hold), context);
-    match standing.status {
-        same if same == status => return Ok(standing),
-        Status::Posted => return Err(refuse("hold_closed", "has been posted")),
-        Status::Voided => return Err(refuse("hold_closed", "has been voided")),
-        Status::Expired => return Err(refuse("hold_expired", "has expired")),
-        Status::Held => {}
-    }
-    let closed = *record.closed.insert(now(context, status));
-    let mut book = Book::new(context);
-    record.transfer.legs.iter().try_for_each(|leg| book.release(leg, hold))?;
-    if status == Status::Posted {
-        record.post(&mut book, place)?;
-    }
+/// If it refuses, it has moved nothing.
+fn enter(context: &mut Context<'_>, record: &mut Record, reference: Ref) -> Result<(), Rejection> {
+    let original = record.transfer.reverses.map(|reversal| reverse(context, reversal, &mut record.transfer));
+    let (original, mut book) = (original.transpose()?, Book::new(context));
+    let (sender, transfer) = (record.sender, &record.transfer);
+    let mut parties = book.load(transfer)?;
+    parties.insert(sender);
+    each_leg(&transfer.legs, |leg| {
+        if transfer.offer.is_none() && book.owner(&leg.from) != sender {
+            let why = format_args!("only its owner may spend from account \"{}\"", leg.from);
+            return Err(Rejection::new("not_owner", why));
+        }
+        book.check_leg(leg)
+    })?;
+    let awaits_others = transfer.legs.iter().any(|leg| book.owner(&leg.from) != sender);
+    let kind = match transfer.hold.or(transfer.offer.filter(|_| awaits_others)) {
+        Some(length) => {
+            book.reserve(&transfer.legs, &sender)?;
+            let expiry = book.context.time().saturating_add(length);
+            book.context.set_timer(expiry, &reference.0)?;
+            record.pending = Some(Pending { expiry, reserved: BTreeSet::from([sender]) });
+            record.standing.status = if awaits_others { Status::Offered } else { Status::Held };
+            if awaits_others { EventKind::Offered } else { EventKind::Held }
+        }
+        None => {
+            book.pay(&transfer.legs)?;
+            record.links = book.link(reference, &transfer.legs)?;
+            EventKind::Posted
+        }
+    };
     book.save()?;
-    store(context, &place, Some(&record)).map(|()| closed)
+    if let Some((its_ref, original)) = original {
+        original.store(context, its_ref)?;
+    }
+    events::about_transfer(context, &parties, kind, reference, None)
+}
+
+/// Gives the reversal its legs. Returns the original, as it is to be stored if they are paid.
+fn reverse(context: &mut Context<'_>, reversal: Reversal, transfer: &mut Transfer) -> Result<(Ref, Record), Rejection> {
+    let (Reversal { of, leg, amount }, caller) = (reversal, *context.caller());
+    let (mut original, sides, shown) = shown_to_caller(context, of)?;
+    let refuse = |code, what: &str| Err(Rejection::new(code, format_args!("transfer {of:.16} {what}")));
+    if original.standing.status != Status::Posted || original.transfer.reverses.is_some() {
+        return refuse("not_reversible", "has not been posted, or is itself a reversal");
+    }
+    let chosen = shown.into_iter().zip(1..).filter(|&(_, number)| leg.is_none_or(|leg| leg == number));
+    let places = Vec::from_iter(chosen.map(|(place, _)| place).filter(|&place| sides.legs[place].2 == caller));
+    match places.len() {
+        0 => return refuse("not_owner", "can be reversed only by its payee, and has no such leg that paid this party"),
+        2.. if amount.is_some() => return refuse("invalid", "paid this party in several legs, so name one"),
+        _ => {}
+    }
+    let paid = original.paid_legs();
+    original.reversed.resize(paid.len(), 0);
+    // The last first, since it may have spent what an earlier one brought in.
+    for place in places.into_iter().rev() {
+        let left = paid[place].amount - original.reversed[place];
+        match amount.unwrap_or(left) {
+            0 => {}
+            amount if amount > left => return refuse("over_reversed", &format!("has only {left} left to pay back")),
+            amount => {
+                original.reversed[place] += amount;
+                transfer.legs.push(Leg { from: paid[place].to.clone(), to: paid[place].from.clone(), amount });
+            }
+        }
+    }
+    if transfer.legs.is_empty() { refuse("over_reversed", "has been paid back in full") } else { Ok((of, original)) }
+}
+
+/// With the places of the legs that the caller may see, of which there is at least one.
+fn shown_to_caller(context: &mut Context<'_>, transfer: Ref) -> Result<(Record, Sides, Vec<usize>), Rejection> {
+    let record = Record::load(context, transfer)?.ok_or_else(|| record::unknown(transfer))?;
+    let sides = record.sides(context)?;
+    let shown = record.legs_shown_to(&sides, context.caller());
+    // An auditor that has a part in it gets that part's view, which is what its receipt is for.
+    let shown = if shown.is_empty() && context.caller_is_auditor() { (0..sides.legs.len()).collect() } else { shown };
+    if shown.is_empty() { Err(record::unknown(transfer)) } else { Ok((record, sides, shown)) }
+}
+
+pub fn show(context: &mut Context<'_>, transfer: Ref) -> Result<Details, Rejection> {
+    let (record, sides, shown) = shown_to_caller(context, transfer)?;
+    let standing = record.standing_now(context);
+    let Record { sender, mut transfer, pending, reversed, .. } = record;
+    let pending = pending.filter(|_| standing.status != Status::Expired);
+    let awaits = |payer: &PublicKey| {
+        standing.status == Status::Offered && pending.as_ref().is_some_and(|it| !it.reserved.contains(payer))
+    };
+    let awaiting = BTreeSet::from_iter(shown.iter().map(|&place| sides.legs[place].1).filter(awaits));
+    transfer.legs = shown.iter().map(|&place| transfer.legs[place].clone()).collect();
+    Ok(Details {
+        sender,
+        transfer,
+        standing,
+        assets: shown.iter().map(|&place| sides.legs[place].0.clone()).collect(),
+        reversed: shown.iter().map(|&place| reversed.get(place).copied().unwrap_or(0)).collect(),
+        expiry: pending.map(|it| context.date().saturating_add(it.expiry - context.time())),
+        awaiting: awaiting.into_iter().collect(),
+    })
 }
 
 pub fn find(context: &mut Context<'_>, id: &str) -> Result<(Transfer, Standing), Rejection> {
-    let (place, record) = own(context, id)?;
-    let standing = record.standing(record.hold(place, context)?, context);
+    let (_, record) = settlement::own(context, id)?;
+    let standing = record.standing_now(context);
     Ok((record.transfer, standing))
 }

@@ -136,10 +136,11 @@ impl ClientService {
         request: Request,
         now: Now,
     ) {
-        if !self.reads.has_room(&request) {
+        if !self.reads.has_room(cx, &request) {
             return turn_away(cx.outbox, connection, request.id(), request.size());
         }
-        match if cx.may_vote { cx.core.begin_read(now) } else { None } {
+        let is_ready = cx.may_vote && !cx.access().awaits_migration(cx.apply_queue.head());
+        match if is_ready { cx.core.begin_read(now) } else { None } {
             Some(index) => self.reads.add(cx, index, connection, request),
             None => self.submit(cx, scheduler, connection, request),
         }

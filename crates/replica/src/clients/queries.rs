@@ -8,7 +8,7 @@ use quorate_types::message::{Checkpoint, Query, QueryChunk, QueryError, QueryReq
 use quorate_types::{Height, TICKS_PER_TIMEOUT, Ticks};
 
 use crate::context::ReplicaContext;
-use crate::fairness::{FairQueue, Reader, Shares};
+use crate::fairness::{FairQueue, Reader, ShareHolders, Shares};
 use crate::{ConnectionId, FRAME_WORK, Job};
 
 /// Each delays the blocks behind it.
@@ -25,12 +25,20 @@ pub struct QueryQueue {
     ready: FairQueue<(Asker, QueryRequest)>,
     running: usize,
     places: Shares,
+    holders: ShareHolders,
 }
 
 impl QueryQueue {
     pub fn new() -> Self {
         let (early, ready) = Default::default();
-        Self { early, arrivals: 0, ready, running: 0, places: Shares::new(MAX_QUERIES) }
+        Self {
+            early,
+            arrivals: 0,
+            ready,
+            running: 0,
+            places: Shares::new(MAX_QUERIES),
+            holders: ShareHolders::default(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -44,11 +52,12 @@ impl QueryQueue {
         key: Option<PublicKey>,
         ask: QueryRequest,
     ) {
-        let Some(key) = key.filter(|key| self.places.has_room(key, 1)) else {
+        key.iter().for_each(|key| self.holders.note(key, cx.access(), || self.places.holds_some(key)));
+        let Some(key) = key.filter(|key| self.places.has_room(&self.holders.of(key), 1)) else {
             cx.outbox.wasted(connection, 10 * FRAME_WORK);
             return cx.outbox.reply(connection, ToClient::QueryChunk(ask.tag, Err(QueryError::Later)));
         };
-        self.places.take(&key, 1);
+        self.places.take(&self.holders.of(&key), 1);
         self.arrivals += 1;
         self.early.insert((ask.query.awaits(), self.arrivals), ((connection, key), ask, cx.ticks));
     }
@@ -61,7 +70,7 @@ impl QueryQueue {
     ) {
         while let Some(due) = self.early.first_entry().filter(|entry| entry.key().0 <= cx.apply_queue.head().height) {
             let (asker, ask, _) = due.remove();
-            self.ready.push(asker.1, (asker, ask));
+            self.ready.push(self.holders.of(&asker.1), (asker, ask));
         }
         while self.running < MAX_RUNNING
             && let Some((asker @ (connection, key), ask)) =
@@ -87,7 +96,7 @@ impl QueryQueue {
         self.running -= 1;
         // The whole answer is built for each of its chunks.
         let built = answer.as_ref().map_or(0, |chunk| chunk.total as usize);
-        cx.fetch_limiter.count(Reader::Client(asker.1), built.max(LEAST_COST));
+        cx.fetch_limiter.count(Reader::Client(self.holders.of(&asker.1)), built.max(LEAST_COST));
         self.close(cx, asker, tag, answer);
     }
 
@@ -105,7 +114,7 @@ impl QueryQueue {
         tag: u64,
         answer: Result<QueryChunk, QueryError>,
     ) {
-        self.places.give_back(&key, 1);
+        self.places.give_back(&self.holders.of(&key), 1);
         cx.outbox.reply(connection, ToClient::QueryChunk(tag, answer));
     }
 }

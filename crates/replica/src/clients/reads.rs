@@ -8,7 +8,7 @@ use quorate_types::message::Request;
 use quorate_types::{Epoch, TICKS_PER_TIMEOUT, Ticks};
 
 use crate::context::ReplicaContext;
-use crate::fairness::{FairQueue, Shares};
+use crate::fairness::{FairQueue, ShareHolders, Shares};
 use crate::{ConnectionId, Job};
 
 /// Each delays the blocks behind it.
@@ -21,6 +21,7 @@ pub struct ReadQueue {
     /// Of those that wait, and those that the worker has.
     places: Shares,
     bytes: Shares,
+    holders: ShareHolders,
 }
 
 struct Read {
@@ -34,7 +35,14 @@ struct Read {
 impl ReadQueue {
     pub fn new() -> Self {
         let (places, bytes) = (Shares::new(MAX_READS), Shares::new(MAX_READ_BYTES));
-        Self { waiting: VecDeque::new(), ready: FairQueue::default(), running: 0, places, bytes }
+        Self {
+            waiting: VecDeque::new(),
+            ready: FairQueue::default(),
+            running: 0,
+            places,
+            bytes,
+            holders: ShareHolders::default(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -42,18 +50,22 @@ impl ReadQueue {
     }
 
     fn release(&mut self, request: &Request) {
-        self.places.give_back(request.client(), 1);
-        self.bytes.give_back(request.client(), request.size());
+        let holder = &self.holders.of(request.client());
+        self.places.give_back(holder, 1);
+        self.bytes.give_back(holder, request.size());
     }
 
-    pub fn has_room(&self, request: &Request) -> bool {
-        self.places.has_room(request.client(), 1) && self.bytes.has_room(request.client(), request.size())
+    pub fn has_room(&mut self, cx: &ReplicaContext, request: &Request) -> bool {
+        self.holders.note(request.client(), cx.access(), || self.places.holds_some(request.client()));
+        let holder = &self.holders.of(request.client());
+        self.places.has_room(holder, 1) && self.bytes.has_room(holder, request.size())
     }
 
     /// Only if it has room.
     pub fn add(&mut self, cx: &ReplicaContext, index: ReadIndex, connection: ConnectionId, request: Request) {
-        self.places.take(request.client(), 1);
-        self.bytes.take(request.client(), request.size());
+        let holder = &self.holders.of(request.client());
+        self.places.take(holder, 1);
+        self.bytes.take(holder, request.size());
         self.waiting.push_back(Read { index, epoch: cx.members().epoch(), connection, request, arrived: cx.ticks });
     }
 
@@ -65,7 +77,7 @@ impl ReadQueue {
         }
         let passed = |index: ReadIndex| index.height <= cx.apply_queue.delivered() && cx.core.has_confirmed(index);
         while let Some(read) = self.waiting.pop_front_if(|read| passed(read.index)) {
-            self.ready.push(*read.request.client(), read);
+            self.ready.push(self.holders.of(read.request.client()), read);
         }
         while self.running < MAX_RUNNING
             && let Some(Read { epoch, connection, request, .. }) = self.ready.pop(|_| true)

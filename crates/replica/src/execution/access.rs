@@ -1,24 +1,26 @@
 //! Who the members are, and what each key may do. A block is judged by what held before it.
 //!
-//! The state holds only the keys whose rights are not those of the genesis.
+//! The state holds only the parties whose rights are not those of the genesis.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use borsh::BorshDeserialize;
-use quorate_app::{State, ledger};
+use quorate_app::{State, ledger, timers::earliest_key};
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{
     ALARM_ALLOWANCE_MIB, DEFAULT_ALLOWANCE_MIB, MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS,
 };
 use quorate_types::membership::{ClientPolicy, Membership};
-use quorate_types::message::{Governance, Header, Level, Permit, Rejection, Request, Rights, SystemOp};
-use quorate_types::{ReplicaId, Timestamp, codec};
+use quorate_types::message::{Governance, Header, Level, Party, Permit, Rejection, Request, Rights, SystemOp};
+use quorate_types::{ReplicaId, Timestamp, Versions, codec};
 
 use super::allowances::{self, Allowances, Limit};
 use super::clock::{self, ClockOffset};
 use super::overlay::Overlay;
+use super::parties::{self, Parties};
+use super::timers::migrated_key;
 use super::{Change, StateReader, StoreError, disk_alarm, governance};
 
 /// Within the system's keys.
@@ -34,6 +36,10 @@ pub struct AccessControl {
     /// The members whose latest report is that their disk is nearly full.
     low_disks: BTreeSet<ReplicaId>,
     revocations: u64,
+    parties: Parties,
+    next_timer: Option<Timestamp>,
+    /// The versions that the last block ran, if that was not under version 1.
+    migrated: Option<Versions>,
 }
 
 pub(super) fn table_key(table: u8, key: &[u8]) -> Vec<u8> {
@@ -55,7 +61,19 @@ pub(super) fn decode_entry<T: BorshDeserialize>(what: &str, bytes: &[u8]) -> Res
 impl AccessControl {
     pub fn genesis(members: Arc<Membership>) -> Self {
         let (governance, (changed, allowances, low_disks)) = (Governance::first(&members), Default::default());
-        Self { governance, members, clock_offset: 0, changed, allowances, low_disks, revocations: 0 }
+        let (parties, next_timer, migrated) = Default::default();
+        Self {
+            governance,
+            members,
+            clock_offset: 0,
+            changed,
+            allowances,
+            low_disks,
+            revocations: 0,
+            parties,
+            next_timer,
+            migrated,
+        }
     }
 
     pub fn members(&self) -> &Arc<Membership> {
@@ -64,6 +82,30 @@ impl AccessControl {
 
     pub fn governance(&self) -> &Governance {
         &self.governance
+    }
+
+    pub(super) fn parties(&self) -> &Parties {
+        &self.parties
+    }
+
+    /// No timer is due before this.
+    pub(super) fn next_timer(&self) -> Option<Timestamp> {
+        self.next_timer.filter(|_| self.members.version() >= 2)
+    }
+
+    /// Whether the next block is the first under its versions.
+    pub(super) fn is_migrating(&self) -> bool {
+        self.members.version() >= 2 && self.migrated.as_ref() != Some(&self.members.charter().versions)
+    }
+
+    /// Whether the state after this head is of older versions than the next block runs.
+    pub fn awaits_migration(&self, head: &Header) -> bool {
+        self.is_migrating() && head.height.0 > 0
+    }
+
+    /// The cluster time from which a block is needed, even if no client asks for one.
+    pub fn next_block_due(&self, head: &Header) -> Option<Timestamp> {
+        if self.awaits_migration(head) { Some(Timestamp::ZERO) } else { self.next_timer() }
     }
 
     /// How far the cluster time is ahead of the date.
@@ -82,9 +124,10 @@ impl AccessControl {
 
     pub(super) fn load(members: Arc<Membership>, stored: &dyn StateReader) -> Result<Arc<Self>, StoreError> {
         let entry = |key: Vec<u8>| stored.get(&key).map(|value| (key.into(), value));
-        let mut entries =
-            vec![entry(governance::state_key())?, entry(clock::state_key())?, entry(disk_alarm::state_key())?];
-        for table in [TABLE, allowances::SETTINGS, allowances::USAGE, allowances::ALARM_USAGE] {
+        let singles =
+            [governance::state_key(), clock::state_key(), disk_alarm::state_key(), earliest_key(), migrated_key()];
+        let mut entries = singles.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
+        for table in [TABLE, parties::TABLE, allowances::SETTINGS, allowances::USAGE, allowances::ALARM_USAGE] {
             stored.scan(&table_key(table, &[]), &mut |key, value| {
                 key_in(table, key).inspect(|_| entries.push((key.into(), Some(value.to_vec())))).is_some()
             })?;
@@ -104,7 +147,18 @@ impl AccessControl {
                 Some(rights) => Arc::make_mut(&mut access.changed).insert(key, decode_entry("a key's rights", rights)?),
                 None => Arc::make_mut(&mut access.changed).remove(&key),
             };
-            access.revocations += u64::from(!access.knows(&key));
+            access.revocations += u64::from(access.rights_of_party(&key) == Rights::NONE);
+        }
+        for party in changes.iter().filter_map(|(key, value)| key_in(parties::TABLE, key).and(value.as_ref())) {
+            let access = Arc::make_mut(access);
+            let party: Party = decode_entry("a party", party)?;
+            access.revocations += u64::from(party.retired.iter().any(|key| !access.parties.is_retired(key)));
+            access.parties.insert(party);
+        }
+        let earliest_key = earliest_key();
+        if let Some((_, earliest)) = changes.iter().find(|(key, _)| key[..] == earliest_key) {
+            Arc::make_mut(access).next_timer =
+                earliest.as_ref().map(|it| decode_entry("the timers", it)).transpose()?;
         }
         if let Some(allowances) = access.allowances.after(changes)? {
             Arc::make_mut(access).allowances = allowances;
@@ -112,6 +166,9 @@ impl AccessControl {
         let changed = |wanted: Vec<u8>| changes.iter().find(|(key, _)| key[..] == wanted)?.1.as_ref();
         if let Some(clock) = changed(clock::state_key()) {
             Arc::make_mut(access).clock_offset = decode_entry::<ClockOffset>("the clock's offset", clock)?.offset;
+        }
+        if let Some(versions) = changed(migrated_key()) {
+            Arc::make_mut(access).migrated = Some(decode_entry("the versions", versions)?);
         }
         if let Some(disks) = changed(disk_alarm::state_key()) {
             Arc::make_mut(access).low_disks = decode_entry("the voters' disks", disks)?;
@@ -136,10 +193,33 @@ impl AccessControl {
     }
 
     pub fn rights(&self, key: &PublicKey) -> &Rights {
-        if self.is_admin(key) {
-            return Rights::ALL;
+        self.rights_among(&self.parties, key)
+    }
+
+    pub(super) fn rights_among(&self, parties: &Parties, key: &PublicKey) -> &Rights {
+        match () {
+            () if self.is_admin(key) => Rights::ALL,
+            () if parties.is_retired(key) => Rights::NONE,
+            () => self.rights_of_party(&parties.id_of(key)),
         }
-        self.changed.get(key).unwrap_or_else(|| self.at_genesis(key))
+    }
+
+    fn rights_of_party(&self, party: &PublicKey) -> &Rights {
+        self.changed.get(party).unwrap_or_else(|| self.at_genesis(party))
+    }
+
+    /// Whose share of a block or a queue this key uses: its party's, unless it is an admin's or a member's.
+    pub fn share_of(&self, key: &PublicKey) -> PublicKey {
+        Some(self.parties.id_of(key)).filter(|party| party == key || !self.has_office(key)).unwrap_or(*key)
+    }
+
+    fn has_office(&self, key: &PublicKey) -> bool {
+        self.is_admin(key) || self.members.id_of(key).is_some()
+    }
+
+    /// For what [`Self::share_of`] has given.
+    pub(super) fn has_share(&self, holder: &PublicKey) -> bool {
+        self.has_office(holder) || self.rights_of_party(holder) != Rights::NONE
     }
 
     fn at_genesis(&self, key: &PublicKey) -> &'static Rights {
@@ -180,14 +260,16 @@ impl AccessControl {
     /// Under a disk alarm even reads fill the disks, so every key that is not free to make has the same small one.
     pub(super) fn limit(&self, key: &PublicKey) -> Option<Limit> {
         let (admin, open) = (self.is_admin(key), matches!(self.members.genesis().clients, ClientPolicy::Anyone));
+        let party = self.parties.id_of(key);
         if self.has_disk_alarm() && !admin && !open {
-            return Some(Limit { mib_per_hour: ALARM_ALLOWANCE_MIB, table: allowances::ALARM_USAGE });
+            return Some(Limit { party, mib_per_hour: ALARM_ALLOWANCE_MIB, table: allowances::ALARM_USAGE });
         }
-        let default = (!admin && !self.members.admits_client(key)).then_some(DEFAULT_ALLOWANCE_MIB);
-        self.allowances
-            .setting(key)
-            .unwrap_or(default)
-            .map(|mib_per_hour| Limit { mib_per_hour, table: allowances::USAGE })
+        let default = (!admin && !self.members.admits_client(&party)).then_some(DEFAULT_ALLOWANCE_MIB);
+        self.allowances.setting(&party).unwrap_or(default).map(|mib_per_hour| Limit {
+            party,
+            mib_per_hour,
+            table: allowances::USAGE,
+        })
     }
 
     /// What the request is charged to. Admins can always govern, or a limit on them could never be lifted.
@@ -199,7 +281,7 @@ impl AccessControl {
 
     /// How many more bytes the request's key may surely make the replicas keep.
     pub fn allowance_left(&self, request: &Request, now: Timestamp) -> u64 {
-        self.limit_for(request).map_or(u64::MAX, |limit| self.allowances.left(request.client(), limit, now))
+        self.limit_for(request).map_or(u64::MAX, |limit| self.allowances.left(limit, now))
     }
 
     /// Whether it is one that a member makes for itself, with no rights.
@@ -209,14 +291,19 @@ impl AccessControl {
             && SystemOp::all_in(request).any(|operation| {
                 matches!(
                     operation,
-                    SystemOp::Rejoin { .. } | SystemOp::ClockOffset(_) | SystemOp::DiskLow(_) | SystemOp::TakeOver(_)
+                    SystemOp::Rejoin { .. }
+                        | SystemOp::ClockOffset(_)
+                        | SystemOp::DiskLow(_)
+                        | SystemOp::TakeOver(_)
+                        | SystemOp::Tick
                 )
             })
     }
 
     /// Whether it may see that client's requests and results.
     pub fn may_see(&self, key: &PublicKey, client: &PublicKey) -> bool {
-        key == client || self.rights(key).allow(Permit::Blocks)
+        let is_its_partys = || self.parties.id_of(key) == self.parties.id_of(client) && !self.parties.is_retired(key);
+        key == client || is_its_partys() || self.rights(key).allow(Permit::Blocks)
     }
 
     pub fn is_admin(&self, key: &PublicKey) -> bool {
@@ -228,7 +315,7 @@ impl AccessControl {
         self.members.charter().threshold == 1 && self.is_admin(key)
     }
 
-    /// Whether these rights of that key show it every account. Under version 1, all do.
+    /// Whether these rights of that party show it every account. Under version 1, all do.
     pub(super) fn audits(&self, key: &PublicKey, rights: &Rights) -> bool {
         let from_genesis = rights.blocks && self.members.admits_client(key);
         match rights.level(ledger::ID) {
@@ -268,6 +355,7 @@ impl AccessControl {
         if self.is_admin(&key) {
             return Err(Rejection::invalid("an admin's rights cannot be changed"));
         }
+        let key = self.parties.named_by(&key)?;
         let stored = state.load::<Rights>(&state_key(&key.0));
         let is_new = stored.is_none();
         let mut rights = stored.unwrap_or_else(|| self.at_genesis(&key).clone());
@@ -296,6 +384,7 @@ impl AccessControl {
         let (genesis, range) =
             (self.members.genesis(), (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         let mut keys: BTreeSet<_> = self.changed.range(range).map(|(key, _)| key).take(MAX_LISTED_KEYS).collect();
+        keys.extend(self.parties.keys().range(range).map(|(key, _)| key).take(MAX_LISTED_KEYS));
         keys.extend(self.members.charter().admins.range(range));
         if let ClientPolicy::Listed(clients) = &genesis.clients {
             keys.extend(clients.range(range).take(MAX_LISTED_KEYS));

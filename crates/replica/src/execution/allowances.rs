@@ -1,4 +1,4 @@
-//! Limits what each key makes the replicas keep. It is replicated state, and refills with the blocks' time.
+//! Limits what each party makes the replicas keep. It is replicated state, and refills with the blocks' time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ pub(super) const ALARM_USAGE: u8 = 9;
 
 #[derive(Clone, Copy)]
 pub(super) struct Limit {
+    pub party: PublicKey,
     pub mib_per_hour: u32,
     /// Of the usage that it applies to.
     pub table: u8,
@@ -46,9 +47,9 @@ impl Allowances {
     }
 
     /// It is no more than the state would give.
-    pub fn left(&self, key: &PublicKey, limit: Limit, now: Timestamp) -> u64 {
+    pub fn left(&self, limit: Limit, now: Timestamp) -> u64 {
         let quota = limit.quota();
-        self.low.get(&(limit.table, *key)).map_or(quota.amount / 2, |&usage| quota.left(usage, now))
+        self.low.get(&(limit.table, limit.party)).map_or(quota.amount / 2, |&usage| quota.left(usage, now))
     }
 
     /// `None` if the changes make no difference.
@@ -63,7 +64,8 @@ impl Allowances {
         for (table, key, usage) in in_table(USAGE).chain(in_table(ALARM_USAGE)) {
             let usage: Usage = usage.map_or(Ok(Usage::default()), |it| decode_entry("a key's usage", it))?;
             let usual = next.setting(&key).flatten().unwrap_or(DEFAULT_ALLOWANCE_MIB);
-            let limit = Limit { mib_per_hour: if table == USAGE { usual } else { ALARM_ALLOWANCE_MIB }, table };
+            let limit =
+                Limit { party: key, mib_per_hour: if table == USAGE { usual } else { ALARM_ALLOWANCE_MIB }, table };
             if usage.spent > limit.quota().amount / 2 {
                 Arc::make_mut(&mut next.low).insert((table, key), usage);
             } else if next.low.contains_key(&(table, key)) {
@@ -76,21 +78,21 @@ impl Allowances {
 }
 
 impl BlockContext<'_> {
-    pub(super) fn usage_of(&mut self, key: &PublicKey, limit: Limit) -> Usage {
-        self.state.load(&table_key(limit.table, &key.0)).unwrap_or_default()
+    pub(super) fn usage_of(&mut self, limit: Limit) -> Usage {
+        self.state.load(&table_key(limit.table, &limit.party.0)).unwrap_or_default()
     }
 
-    pub(super) fn charge(&mut self, key: &PublicKey, limit: Limit, bytes: u64) {
-        let mut usage = self.usage_of(key, limit);
+    pub(super) fn charge(&mut self, limit: Limit, bytes: u64) {
+        let mut usage = self.usage_of(limit);
         limit.quota().charge(&mut usage, bytes, self.time);
-        self.state.set(table_key(limit.table, &key.0), Some(codec::encode(&usage)));
+        self.state.set(table_key(limit.table, &limit.party.0), Some(codec::encode(&usage)));
     }
 }
 
 impl Executor {
     pub(super) fn allowance(&self, context: &mut BlockContext<'_>, key: &PublicKey) -> Allowance {
         let limit = self.access.limit(key);
-        let used_bytes = limit.map_or(0, |limit| limit.quota().spent(context.usage_of(key, limit), context.time));
+        let used_bytes = limit.map_or(0, |limit| limit.quota().spent(context.usage_of(limit), context.time));
         Allowance::new(limit.map(|limit| limit.mib_per_hour), used_bytes)
     }
 
@@ -104,6 +106,7 @@ impl Executor {
         if mib_per_hour == Some(0) {
             return Err(Rejection::invalid("an allowance is at least 1 MiB an hour"));
         }
+        let key = context.parties.named_by(&key)?;
         if context.state.get(&table_key(SETTINGS, &key.0)).is_none() {
             if self.access.allowances.settings.len() + context.added_allowances >= MAX_CHANGED_KEYS {
                 return Err(Rejection::invalid(format_args!("at most {MAX_CHANGED_KEYS} keys have an allowance set")));

@@ -1,6 +1,6 @@
-//! Divides a block's budgets of work and of results between the keys in it.
+//! Divides a block's budgets of work and of results between the parties in it.
 //!
-//! Half of each is reserved in equal shares, and the rest goes to whoever comes first. A key's share is freed after its
+//! Half of each is reserved in equal shares, and the rest goes to whoever comes first. A party's share is freed after its
 //! last request. Admins and members have budgets of their own. Under version 1, everything goes to whoever comes first.
 
 use std::collections::BTreeMap;
@@ -62,13 +62,15 @@ pub struct BlockBudget {
 impl BlockBudget {
     pub fn new(access: &AccessControl, requests: &[Request]) -> Self {
         let (shared, mut holders) = (access.members().version() >= 2, BTreeMap::new());
-        for key in requests.iter().map(Request::client) {
+        for key in requests.iter().map(|request| access.share_of(request.client())) {
+            let key = &key;
             let governs = || shared && (access.is_admin(key) || access.members().id_of(key).is_some());
             let new = || Holder { governs: governs(), requests_left: 0, share: Room::default() };
             holders.entry(*key).or_insert_with(new).requests_left += 1;
         }
         let budgets = [false, true].map(|governs| {
-            let entitled = holders.iter_mut().filter(|(key, it)| shared && it.governs == governs && access.admits(key));
+            let entitled =
+                holders.iter_mut().filter(|(key, it)| shared && it.governs == governs && access.has_share(key));
             let mut entitled = Vec::from_iter(entitled.map(|(_, holder)| holder));
             let keys = entitled.len();
             let [work, results] = [MAX_BLOCK_WORK_BYTES, MAX_BLOCK_RESULT_BYTES].map(|total| {

@@ -8,12 +8,11 @@ use quorate_types::message::{Approvals, Change, Governance, Proposal, Rejection,
 use quorate_types::{Epoch, Height, Names, ReplicaId, Timestamp, codec};
 
 use super::amendments::{amended, taken_over};
+use super::operations::Caller;
 use super::{BlockContext, Executor, required_signers};
 
 /// Within the system's keys.
 const TABLE: u8 = 3;
-/// A point of small order, so no signature by it verifies.
-const NOBODY: PublicKey = PublicKey([0; 32]);
 
 pub(super) fn state_key() -> Vec<u8> {
     quorate_app::state_key(SYSTEM, &[TABLE])
@@ -50,9 +49,10 @@ impl Executor {
             Change::Grant(key, permits) => rights((key, permits), Rights::grant)?,
             Change::Revoke(key, permits) => rights((key, permits), Rights::revoke)?,
             Change::Run(app, operation) => {
-                self.run_application(context, (&NOBODY, Rights::ALL, true), app, &operation)?
+                self.run_application(context, &Caller { admin: true, ..Caller::NOBODY }, app, &operation)?
             }
             Change::SetAllowance(key, mib_per_hour) => self.set_allowance(context, key, mib_per_hour)?,
+            Change::ReplaceKey { old, new, alone } => self.replace_key(context, (old, new), alone)?,
             Change::NameClients => Vec::new(),
             ref change => {
                 let next = amended(self.members(), governance.highest_id, &proposal)?;

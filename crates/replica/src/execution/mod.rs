@@ -6,6 +6,7 @@
 mod access;
 mod allowances;
 mod amendments;
+mod approvals;
 mod budget;
 mod clock;
 mod costs;
@@ -14,13 +15,16 @@ mod entry_hashes;
 mod executed_requests;
 mod governance;
 mod key_table;
+mod log_numbers;
 mod names;
 mod operations;
 mod overlay;
+mod parties;
 pub mod required_signers;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod timers;
 
 use std::sync::Arc;
 
@@ -34,7 +38,9 @@ use executed_requests::RequestTable;
 pub use governance::check_approvals;
 pub use key_table::{Change, Key, KeyTable, Value};
 use overlay::Overlay;
+use parties::Parties;
 use quorate_app::{Applications, Visitor};
+use quorate_types::crypto::PublicKey;
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::{Frontier, Tree};
 use quorate_types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES};
@@ -116,6 +122,12 @@ struct BlockContext<'a> {
     date: Timestamp,
     /// The cluster time at which this cluster took over from another, if it did.
     founded: Option<Timestamp>,
+    /// With this block's changes.
+    parties: Parties,
+    /// One that the current operation has written.
+    changed_party: Option<PublicKey>,
+    /// Whether a timer or a migration was due, and no voter's request has been credited with that yet.
+    was_due: bool,
     added_keys: usize,
     added_allowances: usize,
     costs: Costs,
@@ -131,6 +143,9 @@ impl<'a> BlockContext<'a> {
             time,
             date,
             founded: None,
+            parties: access.parties().clone(),
+            changed_party: None,
+            was_due: false,
             added_keys: 0,
             added_allowances: 0,
             costs: Costs::default(),
@@ -206,6 +221,7 @@ impl Executor {
         let mut context = BlockContext::new(stored, height, time, &self.access);
         context.founded = self.founding_time(&mut context);
         self.requests.forget_old(&mut context.state, time, batch.requests().len());
+        context.was_due = self.run_what_is_due(&mut context);
         let mut budget = BlockBudget::new(&self.access, batch.requests());
         let outcomes = Vec::from_iter(
             batch.requests().iter().map(|r| (r.id(), self.execute_request(&mut context, &mut budget, r))),
@@ -251,6 +267,7 @@ impl Executor {
         request: &Request,
     ) -> Outcome {
         let (id, key, written) = (request.id(), request.client(), context.state.written_bytes());
+        let share = self.access.share_of(key);
         let (mut spent, mut worth, mut payer) = (Room::default(), Worth::Wasted, None);
         let outcome = match self.requests.fate(&mut context.state, id, context.time) {
             Fate::Ran { height, results } => Outcome::Ran { height, results },
@@ -259,29 +276,32 @@ impl Executor {
             Fate::MayStillRun => {
                 // A key pays only for a first run, or a primary could drain it by ordering its old requests.
                 payer = self.access.limit_for(request);
-                let may_run =
-                    payer.is_none_or(|limit| limit.quota().left(context.usage_of(key, limit), context.time) > 0);
+                let may_run = payer.is_none_or(|limit| limit.quota().left(context.usage_of(limit), context.time) > 0);
                 let earlier = self.requests.earlier_with_its_key(&mut context.state, request, context.height);
                 let claims_key = earlier.is_none();
                 let (height, results) = earlier.unwrap_or_else(|| {
-                    let room = if may_run { budget.room_for(key) } else { Room::default() };
+                    let room = if may_run { budget.room_for(&share) } else { Room::default() };
                     let results;
                     (results, spent) = self.run_request(context, request, room);
+                    if self.members().version() >= 2 {
+                        context.number_records(request, &results);
+                    }
                     (context.height, results)
                 });
                 self.requests.remember(&mut context.state, request, claims_key, height, &results);
                 context.answered.push(id);
-                if may_run && self.access.knows(key) && self.access.takes(request) {
+                let brought_the_block = self.access.is_members_own(request) && std::mem::take(&mut context.was_due);
+                if brought_the_block || (may_run && self.access.knows(key) && self.access.takes(request)) {
                     worth = Worth::Useful;
                 }
                 Outcome::Ran { height, results }
             }
             _ => Outcome::TooOld,
         };
-        budget.spend(key, spent);
+        budget.spend(&share, spent);
         let stored = context.state.written_bytes() - written;
         let kept = (REQUEST_KEPT_BYTES + request.size() + codec::encoded_len(&outcome) + stored) as u64;
-        payer.into_iter().for_each(|limit| context.charge(key, limit, kept));
+        payer.into_iter().for_each(|limit| context.charge(limit, kept));
         let known = self.access.knows(key) || self.access.is_members_own(request);
         context.costs.requests.push((if known { worth } else { Worth::Unknown }, kept));
         outcome

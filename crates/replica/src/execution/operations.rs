@@ -2,16 +2,35 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use quorate_app::Context;
+use quorate_app::events::EventStream;
+use quorate_app::{Application, Context, Invocation, NOBODY, ledger};
 use quorate_types::codec;
 use quorate_types::crypto::PublicKey;
-use quorate_types::limits::{MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
+use quorate_types::limits::{MAX_PAGE_EVENTS, MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
 use quorate_types::message::{AppId, Level, OpResult, Rejection, Request, Rights, SystemOp};
 
 use super::budget::Room;
 use super::{BlockContext, Executor};
 
+/// Whom an application runs for.
+pub(super) struct Caller<'a> {
+    pub party: PublicKey,
+    pub rights: &'a Rights,
+    pub admin: bool,
+}
+
+impl Caller<'_> {
+    pub const NOBODY: Self = Self { party: NOBODY, rights: Rights::ALL, admin: false };
+}
+
 impl Executor {
+    /// A retired key may still be made an admin, but that gives it no party back.
+    fn caller(&self, context: &BlockContext<'_>, key: &PublicKey) -> Caller<'_> {
+        let parties = &context.parties;
+        let rights = if parties.is_retired(key) { Rights::NONE } else { self.access.rights_among(parties, key) };
+        Caller { party: parties.id_of(key), rights, admin: self.access.acts_alone(key) }
+    }
+
     /// Returns the results, and what they took of the room.
     pub(super) fn run_request(
         &self,
@@ -21,20 +40,26 @@ impl Executor {
     ) -> (Vec<OpResult>, Room) {
         let (mut results, mut spent) = (Vec::with_capacity(request.operations().count()), Room::default());
         let (key, result_room) = (request.client(), room.results.min(MAX_REQUEST_RESULT_BYTES));
-        let caller = (key, self.access.rights(key), self.access.acts_alone(key));
+        let (mut caller, mut joint) = (self.caller(context, key), context.parties.with_threshold(key));
+        let share = self.access.share_of(key);
         let under_alarm = self.access.has_disk_alarm() && !self.access.is_admin(key);
         for (app, operation) in request.operations().iter() {
             if spent.work >= room.work {
                 break;
             }
             context.state.begin_operation();
-            let ran = match app {
-                quorate_app::SYSTEM => self.run_system(context, key, operation),
-                _ if under_alarm => self.run_without_growth(context, caller, app, operation),
-                _ => self.run_application(context, caller, app, operation),
+            let mut ran = match app {
+                quorate_app::SYSTEM => self.run_system(context, (key, &caller), operation),
+                _ if under_alarm => self.run_without_growth(context, &caller, app, operation),
+                _ => self.run_application(context, &caller, app, operation),
             };
+            let is_the_partys =
+                || app != quorate_app::SYSTEM || matches!(codec::decode(operation), Ok(SystemOp::ChangeKeys(_)));
+            if let Some(party) = joint.as_ref().filter(|_| is_the_partys()) {
+                ran = context.require_approvals((party, key), (app, operation), ran);
+            }
             spent.work += context.state.operation_work();
-            context.costs.worked(key, operation, context.state.operation_work(), ran.as_ref().map_or(0, Vec::len));
+            context.costs.worked(&share, operation, context.state.operation_work(), ran.as_ref().map_or(0, Vec::len));
             let result = match ran {
                 Ok(bytes) if bytes.is_empty() => OpResult::Done,
                 Ok(bytes) => OpResult::Value(bytes),
@@ -43,7 +68,11 @@ impl Executor {
             let cost = if result.size() > SMALL_RESULT_BYTES { result.size() } else { 0 };
             if spent.results + cost > result_room {
                 context.state.undo_operation();
+                context.follow_parties();
                 break;
+            }
+            if context.follow_parties() {
+                (caller, joint) = (self.caller(context, key), context.parties.with_threshold(key));
             }
             spent.results += cost;
             results.push(result);
@@ -56,7 +85,7 @@ impl Executor {
     fn run_without_growth(
         &self,
         context: &mut BlockContext<'_>,
-        caller: (&PublicKey, &Rights, bool),
+        caller: &Caller<'_>,
         app: AppId,
         operation: &[u8],
     ) -> Result<Vec<u8>, Rejection> {
@@ -74,36 +103,37 @@ impl Executor {
     pub(super) fn run_application(
         &self,
         context: &mut BlockContext<'_>,
-        (caller, rights, admin): (&PublicKey, &Rights, bool),
+        caller: &Caller<'_>,
         app: AppId,
         operation: &[u8],
+    ) -> Result<Vec<u8>, Rejection> {
+        self.invoke(context, caller, app, |application, context| match caller.rights.level(app) {
+            Level::None => Err(denied("use", app)),
+            Level::Own | Level::Read if !application.only_reads(operation, context) => Err(denied("write to", app)),
+            _ => application.execute(operation, context),
+        })
+    }
+
+    /// Calls into an application. A refusal or a panic undoes the operation.
+    pub(super) fn invoke(
+        &self,
+        context: &mut BlockContext<'_>,
+        &Caller { party, rights, admin }: &Caller<'_>,
+        app: AppId,
+        call: impl FnOnce(&dyn Application, &mut Context<'_>) -> Result<Vec<u8>, Rejection>,
     ) -> Result<Vec<u8>, Rejection> {
         let unknown = || Rejection::invalid(format_args!("this cluster has no application {app}"));
         let (application, version) =
             self.applications.get(app, &self.members().charter().versions).ok_or_else(unknown)?;
         let (level, refuses_panics) =
             (rights.level(app), self.applications.refuses_panics && self.members().version() >= 2);
-        let denied =
-            |verb| Rejection::denied(format_args!("this key has no permission to {verb} {}", quorate_app::name(app)));
-        let BlockContext { state, height, time, date, .. } = context;
-        let mut context = Context {
-            app,
-            version,
-            caller,
-            admin,
-            audits: rights.blocks || self.access.audits(caller, rights),
-            height: *height,
-            time: *time,
-            date: *date,
-            state,
-            keeps_changes: false,
-        };
-        let run = || match level {
-            Level::None => Err(denied("use")),
-            Level::Own | Level::Read if !application.only_reads(operation, &context) => Err(denied("write to")),
-            _ => application.execute(operation, &mut context),
-        };
-        let (result, keeps_changes) = match (catch_unwind(AssertUnwindSafe(run)), context.keeps_changes) {
+        let BlockContext { state, height, time, date, parties, .. } = context;
+        let auditor = rights.blocks || (app == ledger::ID && self.access.audits(&party, rights));
+        let (height, time, date, party_of) = (*height, *time, *date, &|key: &PublicKey| parties.id_of(key));
+        let invocation = Invocation { app, version, caller: party, admin, auditor, height, time, date, party_of };
+        let mut context = Context::new(invocation, state);
+        let run = || call(application, &mut context);
+        let (result, keeps_changes) = match (catch_unwind(AssertUnwindSafe(run)), context.keeps_changes()) {
             (Ok(result), keeps_changes) => (result, keeps_changes),
             (Err(panic), _) if state.stopped_in_store() || !refuses_panics => resume_unwind(panic),
             // The panic's own words may differ between builds.
@@ -113,7 +143,7 @@ impl Executor {
         };
         let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
         let rejection = match result {
-            _ if level < Level::Write && state.operation_wrote() => denied("write to"),
+            _ if level < Level::Write && state.operation_wrote() => denied("write to", app),
             _ if size > MAX_REQUEST_RESULT_BYTES => {
                 Rejection::invalid(format_args!("the result exceeds the limit of {MAX_REQUEST_RESULT_BYTES} bytes"))
             }
@@ -127,7 +157,7 @@ impl Executor {
     fn run_system(
         &self,
         context: &mut BlockContext<'_>,
-        caller: &PublicKey,
+        (caller, Caller { party, rights, .. }): (&PublicKey, &Caller<'_>),
         operation: &[u8],
     ) -> Result<Vec<u8>, Rejection> {
         let BlockContext { state, added_keys, .. } = context;
@@ -139,7 +169,11 @@ impl Executor {
             SystemOp::ClockOffset(wanted) => self.report_clock(context, caller, wanted).map(|()| Vec::new()),
             SystemOp::DiskLow(low) => self.report_disk(context, caller, low).map(|()| Vec::new()),
             SystemOp::TakeOver(epoch) => self.take_over(context, caller, epoch).map(|()| Vec::new()),
-            _ if !self.access.knows(caller) => Err(Rejection::denied("this key has no permission to use the cluster")),
+            SystemOp::Tick if self.members().id_of(caller).is_some() => Ok(Vec::new()),
+            SystemOp::Tick => Err(Rejection::denied("only a member can ask for a block")),
+            _ if *rights == Rights::NONE && !self.access.is_admin(caller) => {
+                Err(Rejection::denied("this key has no permission to use the cluster"))
+            }
             SystemOp::Lookup(id) => match self.requests.client(state, id) {
                 Some(client) if !self.access.may_see(caller, &client) => Err(Rejection::denied(
                     "that request is another key's, and this key has no permission to read blocks",
@@ -148,7 +182,22 @@ impl Executor {
             },
             SystemOp::Governance => Ok(codec::encode(&self.governance(context))),
             SystemOp::Checkpoint => Ok(Vec::new()),
-            SystemOp::Allowance(key) if key == *caller || self.access.is_admin(caller) => {
+            SystemOp::Party => Ok(codec::encode(&context.parties.of(caller))),
+            SystemOp::ChangeKeys(_) | SystemOp::Events { .. } | SystemOp::Records(_) | SystemOp::FirstRecord(..)
+                if *rights == Rights::NONE =>
+            {
+                Err(Rejection::denied("this key has been replaced"))
+            }
+            SystemOp::ChangeKeys(change) => self.change_keys(context, caller, &change),
+            SystemOp::Events { application, .. } if rights.level(application) == Level::None => {
+                Err(denied("use", application))
+            }
+            SystemOp::Events { application, from } => {
+                Ok(codec::encode(&EventStream::of(party, application).read(state, from, MAX_PAGE_EVENTS as usize)))
+            }
+            SystemOp::Records(from) => Ok(codec::encode(&context.records(party, from))),
+            SystemOp::FirstRecord(id, height) => Ok(codec::encode(&context.first_record(party, id, height))),
+            SystemOp::Allowance(key) if context.parties.id_of(&key) == *party || self.access.is_admin(caller) => {
                 Ok(codec::encode(&self.allowance(context, &key)))
             }
             SystemOp::Allowance(_) => Err(Rejection::denied("only an admin may see another key's allowance")),
@@ -167,4 +216,8 @@ impl Executor {
             SystemOp::Revoke(key, permits) => change((key, permits), Rights::revoke),
         }
     }
+}
+
+fn denied(verb: &str, app: AppId) -> Rejection {
+    Rejection::denied(format_args!("this key has no permission to {verb} {}", quorate_app::name(app)))
 }

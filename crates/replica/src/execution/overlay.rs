@@ -71,6 +71,11 @@ impl<'a> Overlay<'a> {
         self.work
     }
 
+    /// For work that reads and writes nothing.
+    pub fn count_work(&mut self, bytes: usize) {
+        self.work += bytes;
+    }
+
     pub fn operation_wrote(&self) -> bool {
         !self.undo.is_empty()
     }

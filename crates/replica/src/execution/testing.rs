@@ -7,10 +7,10 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_app::{Applications, Visitor};
 use quorate_types::crypto::PublicKey;
 use quorate_types::membership::{Genesis, Membership};
-use quorate_types::message::{AppId, BatchBuilder, OpResult, Operations, Outcome, Request};
+use quorate_types::message::{AppId, BatchBuilder, Change, OpResult, Operations, Outcome, Proposal, Request, SystemOp};
 use quorate_types::proof::Block;
 use quorate_types::testing::{genesis, key};
-use quorate_types::{Millis, Timestamp, codec};
+use quorate_types::{Millis, SYSTEM, Timestamp, Versions, codec};
 
 use crate::execution::{Executor, StateReader, StoreError};
 
@@ -117,6 +117,25 @@ impl Chain {
         let time = self.executor.tip().header.time;
         let request = self.request_by(client, (time + 1000).0, &[(app, codec::encode(operation))]);
         self.block(time.0, &request).results()[0].clone()
+    }
+
+    /// As its only admin approves it.
+    pub fn enactment(&self, change: Change) -> SystemOp {
+        let proposal = Proposal::new(self.members.cluster(), self.executor.access().governance().serial, change);
+        let approvals = [proposal.approve(&key("client", ADMIN))].into();
+        SystemOp::Enact(proposal, approvals)
+    }
+
+    pub fn enact(&mut self, change: Change) -> OpResult {
+        self.ask(ADMIN, SYSTEM, &self.enactment(change))
+    }
+
+    pub fn under_version_1() -> Self {
+        Self::founded(Genesis { versions: Versions([(SYSTEM, 1)].into()), ..genesis(1) }, Applications::built_in())
+    }
+
+    pub fn upgrade(&mut self) {
+        assert_eq!(code_of(&self.enact(Change::Upgrade(Versions::built_in()))), "ok");
     }
 
     pub fn wait(&mut self, length: Millis) {

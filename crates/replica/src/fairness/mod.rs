@@ -6,7 +6,7 @@
 //! | `pool` | each batch, between the keys that have requests waiting |
 //! | `request_timer` | a backup's attention, so that the primary is timed on every key's requests |
 //! | `waste` | what may be ordered for nothing |
-//! | `shares` | the places in any bounded table |
+//! | `shares`, `share_holders` | the places in any bounded table, with one share for all of a party's keys |
 //! | `fair_queue` | the worker's time for reads and queries |
 //! | `fetch_limiter` | the blocks and snapshots that are served under load |
 //!
@@ -17,6 +17,7 @@ mod fair_queue;
 mod fetch_limiter;
 mod pool;
 mod request_timer;
+mod share_holders;
 mod shares;
 mod waste;
 
@@ -28,6 +29,7 @@ use pool::Pool;
 use quorate_types::message::{Batch, Refusal, Request, RequestId};
 use quorate_types::{Height, ReplicaId, TICKS_PER_TIMEOUT, Ticks, Timestamp};
 use request_timer::RequestTimer;
+pub use share_holders::ShareHolders;
 pub use shares::Shares;
 use waste::{Ran, Waste};
 
@@ -67,6 +69,7 @@ impl RequestScheduler {
         if !cx.epochs.is_voter() || cx.apply_queue.holds(request.id()) {
             return Admission::Ignored;
         }
+        self.pool.note_party(request.client(), cx.access());
         let is_repeat = self.pool.get(request.id()).is_some();
         // A replica under version 1 would time a leader on what these limits turn away.
         let limited = !is_repeat && cx.access().members().version() >= 2;
@@ -81,12 +84,12 @@ impl RequestScheduler {
     /// What is on its way has yet to be charged, so it counts against what the key has left.
     fn objection(&self, cx: &ReplicaContext, request: &Request) -> Option<Admission> {
         let (access, key) = (cx.access(), request.client());
-        let (now, pending) = (cx.clock.request_time(), self.pool.weight_of(key) as u64);
+        let (now, pending) = (cx.clock.request_time(), self.pool.weight_of(&self.pool.holder(request)) as u64);
         if !access.takes(request) {
             Some(Admission::Refused(if access.knows(key) { Refusal::DiskFull } else { Refusal::UnknownKey }))
         } else if pending >= access.allowance_left(request, now) {
             Some(Admission::Refused(Refusal::AllowanceSpent))
-        } else if pending >= self.waste.room_for(key, now) {
+        } else if pending >= self.waste.room_for(&access.share_of(key), now) {
             Some(Admission::Busy)
         } else {
             (!cx.leads() && !self.is_due(cx, request)).then_some(Admission::Ignored)
@@ -98,7 +101,7 @@ impl RequestScheduler {
         let time = leaders_time(cx);
         cx.access().takes(request)
             && cx.access().allowance_left(request, time) > 0
-            && !self.waste.is_costly(request.client(), time)
+            && !self.waste.is_costly(&cx.access().share_of(request.client()), time)
     }
 
     /// `sender_will_run_it` says that it has run here, in a block that the sender has yet to run.
@@ -127,13 +130,18 @@ impl RequestScheduler {
         }
     }
 
+    /// As leader, for a request of its own that no backup need time it on.
+    pub fn add_own(&mut self, request: Request, now: Ticks) {
+        self.pool.add(request, now);
+    }
+
     pub fn next_batch(&mut self, proposer: ReplicaId, time: Timestamp) -> Option<Batch> {
         self.pool.next_batch(proposer, time)
     }
 
     /// Returns whether each request had come from its client.
-    pub fn decided(&mut self, batch: &Batch) -> Vec<bool> {
-        self.pool.decided(batch)
+    pub fn decided(&mut self, batch: &Batch, access: &AccessControl) -> Vec<bool> {
+        self.pool.decided(batch, access)
     }
 
     /// `before` are the rights before the block. The context has those after it.
@@ -144,7 +152,8 @@ impl RequestScheduler {
         if before.members().version() >= 2 {
             let primary = (cx.core.is_leaders_choice(height) && !cx.leads()).then_some(cx.leadership.leader);
             let voters = cx.members().faults().voters();
-            let ran = Ran { height, time, batch, costs, from_client: &ran.from_client, primary, voters };
+            let ran =
+                Ran { height, time, batch, costs, from_client: &ran.from_client, primary, voters, access: before };
             self.waste.count(&ran).into_iter().for_each(|grievance| cx.core.complain(grievance));
         }
         if before.revocations() != after.revocations() {
@@ -154,8 +163,9 @@ impl RequestScheduler {
         if terms(before) != terms(after) {
             self.withdraw_undue(cx);
         } else if !std::ptr::eq(before, after) || costs.costly_keys().next().is_some() {
-            let spent =
-                BTreeSet::from_iter(batch.requests().iter().filter(|it| !self.is_due(cx, it)).map(Request::client));
+            let spent = BTreeSet::from_iter(
+                batch.requests().iter().filter(|it| !self.is_due(cx, it)).map(|it| self.pool.holder(it)),
+            );
             let undue = self.pool.requests_of(&spent).filter(|request| !self.is_due(cx, request));
             Vec::from_iter(undue.cloned()).iter().for_each(|request| self.pool.withdraw(request));
         }

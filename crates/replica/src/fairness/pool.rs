@@ -1,4 +1,4 @@
-//! Requests that wait to be decided. Each client key has its own queue, and the keys share each batch evenly.
+//! Requests that wait to be decided. Each party has its own queue, and the parties share each batch evenly.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
@@ -9,8 +9,9 @@ use quorate_types::limits::{KIB, MAX_POOL_BYTES};
 use quorate_types::message::{Batch, BatchBuilder, Request, RequestId};
 use quorate_types::{ReplicaId, Ticks, Timestamp};
 
-use super::Shares;
+use super::{ShareHolders, Shares};
 use crate::Settings;
+use crate::execution::AccessControl;
 
 /// The weight that any key may have between proposal and execution, for each slot of the pipeline.
 const LEAST_SHARE: usize = 128 * KIB;
@@ -29,6 +30,7 @@ pub struct Pool {
     arrivals: u64,
     places: Shares,
     bytes: Shares,
+    holders: ShareHolders,
     accounts: BTreeMap<PublicKey, Account>,
     /// Each key's arrivals that this replica has not proposed in the current view.
     unproposed: BTreeMap<PublicKey, BTreeSet<u64>>,
@@ -71,6 +73,7 @@ impl Pool {
             arrivals: 0,
             places: Shares::new(settings.pool_requests),
             bytes: Shares::new(MAX_POOL_BYTES),
+            holders: ShareHolders::default(),
             accounts,
             unproposed,
             pipeline: settings.tuning.pipeline as usize,
@@ -78,6 +81,16 @@ impl Pool {
             share: usize::MAX,
             forwarded,
         }
+    }
+
+    /// Before it is told of a request of this key's.
+    pub fn note_party(&mut self, key: &PublicKey, access: &AccessControl) {
+        self.holders.note(key, access, || self.accounts.contains_key(key));
+    }
+
+    /// Whose queue the request goes in. Every key that the pool takes or gives is one of these.
+    pub fn holder(&self, request: &Request) -> PublicKey {
+        self.holders.of(request.client())
     }
 
     pub fn get(&self, id: RequestId) -> Option<&Request> {
@@ -90,7 +103,7 @@ impl Pool {
             known.last_asked = now;
             return true;
         }
-        let key = *request.client();
+        let key = self.holder(&request);
         if !self.places.has_room(&key, 1) || !self.bytes.has_room(&key, request.size()) {
             return false;
         }
@@ -109,7 +122,7 @@ impl Pool {
 
     /// False if it is on its way already.
     pub fn add_forwarded(&mut self, from: ReplicaId, request: Request) -> bool {
-        let queued = |arrival| self.unproposed.get(request.client()).is_some_and(|queue| queue.contains(arrival));
+        let queued = |arrival| self.unproposed.get(&self.holder(&request)).is_some_and(|queue| queue.contains(arrival));
         let proposed = self.arrival_of.get(&request.id()).is_some_and(|arrival| !queued(arrival));
         if proposed || self.forwarded.iter().any(|(_, known)| known.id() == request.id()) {
             return false;
@@ -123,7 +136,7 @@ impl Pool {
 
     /// Takes it out of its key's queue, if it is there.
     fn mark_proposed(&mut self, request: &Request) {
-        let key = request.client();
+        let key = &self.holder(request);
         let Some((queue, arrival)) = self.unproposed.get_mut(key).zip(self.arrival_of.get(&request.id())) else {
             return;
         };
@@ -140,12 +153,13 @@ impl Pool {
     fn remove(&mut self, request: &Request) -> bool {
         self.mark_proposed(request);
         let Some(arrival) = self.arrival_of.remove(&request.id()) else { return false };
-        let account = self.accounts.get_mut(request.client()).expect("a key with a request has an account");
+        let key = &self.holder(request);
+        let account = self.accounts.get_mut(key).expect("a key with a request has an account");
         account.arrivals.remove(&arrival);
         account.proposed -= weight(request);
         self.by_arrival.remove(&arrival);
-        self.places.give_back(request.client(), 1);
-        self.bytes.give_back(request.client(), request.size());
+        self.places.give_back(key, 1);
+        self.bytes.give_back(key, request.size());
         true
     }
 
@@ -160,9 +174,9 @@ impl Pool {
         queued.chain(self.forwarded.iter().map(|(_, request)| request))
     }
 
-    pub fn requests_of(&self, keys: &BTreeSet<&PublicKey>) -> impl Iterator<Item = &Request> {
+    pub fn requests_of(&self, keys: &BTreeSet<PublicKey>) -> impl Iterator<Item = &Request> {
         let queued = keys.iter().filter_map(|key| self.unproposed.get(key)).flatten();
-        let forwarded = self.forwarded.iter().map(|(_, request)| request).filter(|it| keys.contains(it.client()));
+        let forwarded = self.forwarded.iter().map(|(_, request)| request).filter(|it| keys.contains(&self.holder(it)));
         queued.map(|arrival| &self.by_arrival[arrival].request).chain(forwarded)
     }
 
@@ -187,9 +201,10 @@ impl Pool {
     }
 
     /// Returns whether it held each request.
-    pub fn decided(&mut self, batch: &Batch) -> Vec<bool> {
+    pub fn decided(&mut self, batch: &Batch, access: &AccessControl) -> Vec<bool> {
         let held = |request: &Request| {
-            self.accounts.entry(*request.client()).or_default().running += weight(request);
+            self.note_party(request.client(), access);
+            self.accounts.entry(self.holder(request)).or_default().running += weight(request);
             self.remove(request)
         };
         batch.requests().iter().map(held).collect()
@@ -197,7 +212,7 @@ impl Pool {
 
     pub fn executed(&mut self, batch: &Batch) {
         for request in batch.requests() {
-            self.accounts.entry(*request.client()).and_modify(|account| account.running -= weight(request));
+            self.accounts.entry(self.holder(request)).and_modify(|account| account.running -= weight(request));
         }
     }
 
@@ -241,7 +256,7 @@ impl Pool {
                 break;
             }
             self.mark_proposed(&request);
-            turns.extend(self.turn_of(request.client()));
+            turns.extend(self.turn_of(&self.holder(&request)));
             empty = false;
         }
         (!empty).then(|| {

@@ -47,7 +47,7 @@ impl RequestTimer {
             && now >= self.rests_until
             && let Some(next) = pool.oldest_after(self.last_key)
         {
-            (self.request, self.last_key) = (Some((next.id(), 0)), Some(*next.client()));
+            (self.request, self.last_key) = (Some((next.id(), 0)), Some(pool.holder(next)));
             self.rests_until = now + weight(next).div_ceil(WEIGHT_PER_TICK) as Ticks;
         }
         self.request.filter(|(_, age)| age % FORWARD_PERIOD == 0).and_then(|(id, _)| pool.get(id))

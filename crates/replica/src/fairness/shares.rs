@@ -20,6 +20,10 @@ impl Shares {
         self.used
     }
 
+    pub fn holds_some(&self, key: &PublicKey) -> bool {
+        self.held.contains_key(key)
+    }
+
     pub fn has_room(&self, key: &PublicKey, amount: usize) -> bool {
         self.held.get(key).unwrap_or(&0) + amount <= self.limit - self.used
     }

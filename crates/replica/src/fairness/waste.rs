@@ -10,7 +10,7 @@ use quorate_types::limits::{MAX_BACKLOG_BLOCKS, MAX_PIPELINE, MIB, REQUEST_KEPT_
 use quorate_types::message::{Batch, RequestId};
 use quorate_types::{Grievance, Height, Millis, Quota, ReplicaId, Timestamp, Usage};
 
-use crate::execution::{Costs, Worth};
+use crate::execution::{AccessControl, Costs, Worth};
 
 const KEY_WASTE: Quota = Quota::hourly(32 * MIB as u64);
 const PEER_WASTE: Quota = Quota::hourly(96 * MIB as u64);
@@ -77,6 +77,7 @@ pub struct Ran<'a> {
     /// If the block is the present primary's own choice.
     pub primary: Option<ReplicaId>,
     pub voters: usize,
+    pub access: &'a AccessControl,
 }
 
 pub struct Waste {
@@ -157,12 +158,15 @@ impl Waste {
             .filter(|_| block.primary.is_some())
     }
 
-    fn count_requests(&mut self, &Ran { height, time, batch, costs, from_client, primary, voters }: &Ran<'_>) -> bool {
+    fn count_requests(
+        &mut self,
+        &Ran { height, time, batch, costs, from_client, primary, voters, access }: &Ran<'_>,
+    ) -> bool {
         let mut wasted = if batch.requests().is_empty() { 8 * REQUEST_KEPT_BYTES as u64 } else { 0 };
         let (mut useful, mut unknown) = (0, false);
         for ((request, &(worth, bytes)), &from_client) in batch.requests().iter().zip(&costs.requests).zip(from_client)
         {
-            let key = *request.client();
+            let key = access.share_of(request.client());
             match worth {
                 Worth::Useful => {
                     useful += bytes;

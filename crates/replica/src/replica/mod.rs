@@ -49,6 +49,7 @@ use crate::health::Health;
 use crate::outbox::Outbox;
 use crate::retention::Retention;
 use crate::sync::StateSync;
+use crate::tick_requester::TickRequester;
 use crate::{
     Action, Block, ChainTime, ClusterClock, ConnectionId, Done, Input, Node, PeerMessage, Progress, RecoveredState,
     ReplicaConfig, Settings,
@@ -77,6 +78,7 @@ pub struct Replica {
     epochs: Epochs,
     clock: ClusterClock,
     disk_reporter: DiskReporter,
+    tick_requester: TickRequester,
     health: Health,
     outbox: Outbox,
 }
@@ -148,6 +150,7 @@ impl Replica {
             epochs,
             clock: ClusterClock::default(),
             disk_reporter: DiskReporter::default(),
+            tick_requester: TickRequester::default(),
             health: Health::default(),
             outbox: Outbox::default(),
         };
@@ -212,6 +215,7 @@ impl Replica {
         self.clients.tell_time_if_due(self.clock.request_time(), now.steady, &mut self.outbox);
         self.report_clock();
         self.report_disk();
+        self.ask_for_tick();
         self.sync.tick_repair(&mut context!(self));
 
         let (stable, epoch) = (self.core.stable_height(), self.epochs.chain().newest().epoch());
@@ -386,7 +390,7 @@ impl Replica {
         while !self.is_stalled_locally()
             && let Some(decided) = self.core.next_decided().or_else(|| self.sync.next_fetched(&mut context!(self)))
         {
-            let from_client = self.scheduler.decided(&decided.batch);
+            let from_client = self.scheduler.decided(&decided.batch, self.apply_queue.access());
             self.fetch_limiter.chain_grew(decided.batch.size());
             let asks_for_checkpoint = self.apply_queue.push(Pending { decided, from_client }, &mut self.outbox);
             self.checkpoints.delivered(&mut context!(self), asks_for_checkpoint);

@@ -1,4 +1,5 @@
-//! What a replica has the cluster order about itself: a rejoin, a take-over, a leap of its clock, and a disk that is nearly full.
+//! What a replica has the cluster order about itself: a rejoin, a take-over, a leap of its clock, a disk that
+//! is nearly full, and a block for timers.
 //!
 //! It waits until it has caught up, since the state says whether each is still needed.
 
@@ -59,12 +60,36 @@ impl Replica {
         }
     }
 
-    fn order(&mut self, operation: &SystemOp, nonce: Nonce) {
-        let (me, members) = (self.epochs.id(), self.epochs.members());
+    pub(super) fn ask_for_tick(&mut self) {
+        if !self.may_vote() || !self.keeps_pace() || self.apply_queue.len() > 0 {
+            return;
+        }
+        let (access, head, leads) =
+            (self.apply_queue.access(), self.apply_queue.head(), self.leadership.leader == self.epochs.id());
+        let due = access.next_block_due(head).filter(|&due| due <= self.clock.request_time());
+        let fired_some = due.is_some_and(|due| due <= access.time_of(head));
+        // A leader's next block comes anyway, if anything waits.
+        if (leads && self.scheduler.size().0 > 0) || !self.tick_requester.tick(due, fired_some, leads) {
+            return;
+        }
+        let nonce = u128::from(self.ticks).to_le_bytes();
+        if leads {
+            self.scheduler.add_own(self.sign(&SystemOp::Tick, nonce), self.ticks)
+        } else {
+            self.order(&SystemOp::Tick, nonce)
+        }
+    }
+
+    fn sign(&self, operation: &SystemOp, nonce: Nonce) -> Request {
+        let members = self.epochs.members();
         let operations = Operations::one(SYSTEM, &codec::encode(operation)).expect("it is small");
         let expiry = self.clock.request_time().saturating_add(members.rules().usual_lifetime());
-        let request = Request::sign(members.cluster(), self.epochs.key(), nonce, expiry, operations);
-        self.outbox.send_to_all(members.others(me), PeerMessage::Forward(request.clone()));
+        Request::sign(members.cluster(), self.epochs.key(), nonce, expiry, operations)
+    }
+
+    fn order(&mut self, operation: &SystemOp, nonce: Nonce) {
+        let (me, request) = (self.epochs.id(), self.sign(operation, nonce));
+        self.outbox.send_to_all(self.epochs.members().others(me), PeerMessage::Forward(request.clone()));
         self.scheduler.on_members_request(&context!(self), me, request);
     }
 }

@@ -6,6 +6,7 @@ mod ballots;
 mod bounds;
 mod conservation;
 mod linearizability;
+mod privacy;
 mod progress;
 mod requests;
 mod signatures;
@@ -17,8 +18,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use agreement::Agreement;
-pub use conservation::Conservation;
+pub use conservation::{Conservation, ledger_operations};
 pub use linearizability::{History, any_op};
+pub use privacy::AUDITING;
 pub use progress::{serve, settle};
 use quorate_app::kv::Op;
 use quorate_consensus::{Record, Standing};
@@ -40,6 +42,7 @@ pub enum Property {
     Durability,
     Linearizability,
     Conservation,
+    Privacy,
     Receipts,
     NoDoubleVote,
     WriteAhead,
@@ -61,6 +64,7 @@ impl Property {
             Self::Durability => "durability",
             Self::Linearizability => "linearizability",
             Self::Conservation => "conservation",
+            Self::Privacy => "privacy",
             Self::Receipts => "receipts",
             Self::NoDoubleVote => "no_double_vote",
             Self::WriteAhead => "write_ahead",
@@ -107,6 +111,7 @@ pub struct Checkers {
     epoch_chain: EpochChain,
     agreement: Agreement,
     conservation: Conservation,
+    privacy: privacy::Privacy,
     requests: Requests,
     reads: BTreeSet<RequestId>,
     history: History,
@@ -134,6 +139,7 @@ impl Checkers {
             epoch_chain,
             agreement,
             conservation,
+            privacy: privacy::Privacy::default(),
             requests,
             reads,
             history,
@@ -214,7 +220,10 @@ impl Checkers {
             self.judge(Property::Authenticity, signed);
             let once = self.requests.check_once(outcomes);
             self.judge(Property::AtMostOnce, once);
-            self.conservation.executed(header.height, batch, outcomes);
+            let conserved = self.conservation.executed(header.height, batch, outcomes);
+            self.judge(Property::Conservation, conserved);
+            let private = self.privacy.executed(header.height, batch, outcomes);
+            self.judge(Property::Privacy, private);
         }
     }
 

@@ -211,6 +211,7 @@ impl World {
             if let (Input::Done(Done::Executed(block, access)), Some(batch)) = (&input, &batch) {
                 self.follow_governance(access);
                 self.marks.count_block(block);
+                self.marks.count_requests(batch, block);
                 self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
                 self.checkers.timed(id, batch, START_TIME + self.now);
                 self.checkers.executed(id, batch, &block.header.body, &block.outcomes);

@@ -49,6 +49,8 @@ pub struct World {
     /// As far as any replica has the epoch change proofs.
     pub epoch_chain: EpochChain,
     pub(super) operator: Operator,
+    /// Whether or not they were made.
+    pub(super) sent_transfers: Vec<quorate_app::ledger::Ref>,
     pub now: Millis,
     pub hosts: Vec<Host>,
     pub users: Vec<User>,
@@ -98,6 +100,7 @@ impl World {
         let mut world = Self {
             now: 0,
             hosts: plan.hosted().into_iter().enumerate().map(host).collect(),
+            sent_transfers: Vec::new(),
             users: (0..plan.clients + usize::from(plan.faulty_client))
                 .map(|user| User::new(&epoch_chain, user))
                 .collect(),

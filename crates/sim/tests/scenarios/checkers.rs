@@ -1,7 +1,7 @@
 //! Each checker can fail.
 
 use quorate_app::kv::Op;
-use quorate_app::{Application, Applications, Context, ledger};
+use quorate_app::{Application, Applications, Context, SYSTEM, ledger};
 use quorate_consensus::paxos::synod::Proposal;
 use quorate_consensus::pbft::Message;
 use quorate_consensus::{Record, paxos};
@@ -10,7 +10,7 @@ use quorate_sim::check::{self, Property};
 use quorate_sim::stage::{Stage, under_paxos};
 use quorate_sim::{MemoryDisk, Plan, Traffic, World};
 use quorate_types::crypto::{Digest, Verifier};
-use quorate_types::message::{Header, OpResult, Outcome, Rejection, Request, RequestId, Vote};
+use quorate_types::message::{Header, OpResult, Outcome, Permit, Rejection, Request, RequestId, SystemOp, Vote};
 use quorate_types::{Event, Height, View, codec};
 
 use crate::certificates::Keys;
@@ -131,33 +131,65 @@ fn an_answer_from_an_older_block_breaks_linearizability() {
     assert_eq!(verdict_on(Stage::planned(under_paxos(3)), stale), Property::Linearizability);
 }
 
-/// A ledger that moves one unit more than it is asked to. Money still sums to zero.
-struct Generous;
+/// A ledger that runs another operation than it is asked to.
+struct Altered(fn(&mut ledger::Op));
 
-impl Application for Generous {
+impl Application for Altered {
     fn execute(&self, operation: &[u8], context: &mut Context<'_>) -> Result<Vec<u8>, Rejection> {
         let mut op = codec::decode(operation).unwrap();
-        if let ledger::Op::Transfer(transfer) = &mut op {
-            transfer.legs[0].amount += 1;
-        }
+        self.0(&mut op);
         ledger::Ledger.execute(&codec::encode(&op), context)
     }
 }
 
+/// User 0 has the accounts `a` and `b`, and user 1, who is no auditor, has `c`.
+fn verdict_with(alter: fn(&mut ledger::Op), user: usize, ops: &[ledger::Op]) -> Property {
+    let world = World::running(Plan::calm(4), |_| Applications::built_in().replacing(ledger::ID, Altered(alter)));
+    let open = |name, overdraft| ledger::Op::Open(ledger::NewAccount::new(name, "salt").with_overdraft(overdraft));
+    let in_ledger = |ops: &[ledger::Op]| Vec::from_iter(ops.iter().map(|op| (ledger::ID, codec::encode(op))));
+    let key = quorate_types::testing::key("client", 1).public();
+    let rights = [SystemOp::Revoke(key, check::AUDITING.into()), SystemOp::Grant(key, vec![Permit::Write(None)])];
+    let rights = rights.map(|change| (SYSTEM, codec::encode(&change))).into();
+    let steps = [(0, in_ledger(&[open("a", true), open("b", true)])), (1, in_ledger(&[open("c", false)])), (0, rights)];
+    verdict_on(Stage::of(world), |stage| {
+        for (user, operations) in steps.into_iter().chain([(user, in_ledger(ops))]) {
+            let request = stage.world.sign_counted(user, &operations, 60_000);
+            stage.world.submit(user, request);
+            let _ = stage.world.run_for(500);
+        }
+    })
+}
+
 #[test]
 fn a_balance_that_the_transfers_do_not_explain_breaks_conservation() {
-    let world = World::running(Plan::calm(4), |_| Applications::built_in().replacing(ledger::ID, Generous));
-    let pay = |stage: &mut Stage| {
-        let open = |name| {
-            let mut account = ledger::NewAccount::new(name, "salt");
-            account.overdraft = true;
-            ledger::Op::Open(account)
-        };
-        let ops = [open("a"), open("b"), ledger::Op::Transfer(ledger::Transfer::new("1").leg("a", "b", 1))];
-        let request = stage.world.sign_counted(0, &ops.map(|op| (ledger::ID, codec::encode(&op))), 60_000);
-        stage.world.submit(0, request);
+    let generous = |op: &mut _| {
+        if let ledger::Op::Transfer(transfer) = op {
+            transfer.legs[0].amount += 1
+        }
     };
-    assert_eq!(verdict_on(Stage::of(world), pay), Property::Conservation);
+    let pay = ledger::Op::Transfer(ledger::Transfer::new("1").leg("a", "b", 1));
+    assert_eq!(verdict_with(generous, 0, &[pay]), Property::Conservation);
+}
+
+#[test]
+fn an_offer_that_half_happens_breaks_conservation() {
+    let one_sided = |op: &mut _| {
+        if let ledger::Op::Transfer(transfer) = op {
+            transfer.legs.truncate(1)
+        }
+    };
+    let swap = ledger::Transfer::new("1").leg("a", "c", 5).leg("c", "a", 5).with_offer(Some(9000));
+    assert_eq!(verdict_with(one_sided, 0, &[ledger::Op::Transfer(swap)]), Property::Conservation);
+}
+
+#[test]
+fn a_balance_that_a_stranger_is_given_breaks_privacy() {
+    let answers_anyway = |op: &mut _| {
+        if let ledger::Op::Account { name } = op {
+            *name = "c".into()
+        }
+    };
+    assert_eq!(verdict_with(answers_anyway, 1, &[ledger::Op::Account { name: "a".into() }]), Property::Privacy);
 }
 
 #[test]

@@ -117,8 +117,9 @@ fn a_transfer_that_cannot_be_paid_tells_nothing_of_the_payees_balance() {
         chain.ask(ADMIN, ledger::ID, &Op::Open(account));
     }
     chain.ask(ADMIN, ledger::ID, &Op::Transfer(Transfer::new("1").leg("bank", "payee", 5)));
-    let probe = Transfer::new("2").leg("rival", "payee", i64::MAX).leg("empty", "rival", 1);
-    assert_eq!(code_of(&chain.ask(ADMIN, ledger::ID, &Op::Transfer(probe))), "overdraft");
+    let probe = Transfer::new("2").leg("rival", "payee", i128::MAX).leg("empty", "rival", 1);
+    let refusal = format!("{:?}", chain.ask(ADMIN, ledger::ID, &Op::Transfer(probe)));
+    assert!(refusal.contains("what is issued") && !refusal.contains("payee"), "{refusal}");
 }
 
 #[test]

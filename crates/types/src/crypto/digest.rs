@@ -32,6 +32,8 @@ pub enum Domain {
     Stamp = 18,
     Nonce = 19,
     Extension = 20,
+    Consent = 21,
+    Approval = 22,
     PrePrepare = 32,
     Prepare = 33,
     Commit = 34,

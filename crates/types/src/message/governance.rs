@@ -49,11 +49,25 @@ pub enum Change {
     NameMembers,
     /// The same, for any other keys.
     NameClients,
+    /// Gives the party that has or had `old` a new key in its place, or in place of all of its keys.
+    ReplaceKey {
+        old: PublicKey,
+        new: PublicKey,
+        alone: bool,
+    },
 }
 
 impl Change {
     pub fn ends_the_epoch(&self) -> bool {
-        !matches!(self, Self::Grant(..) | Self::Revoke(..) | Self::Run(..) | Self::SetAllowance(..) | Self::NameClients)
+        !matches!(
+            self,
+            Self::Grant(..)
+                | Self::Revoke(..)
+                | Self::Run(..)
+                | Self::SetAllowance(..)
+                | Self::NameClients
+                | Self::ReplaceKey { .. }
+        )
     }
 
     /// The first that has it.
@@ -63,7 +77,8 @@ impl Change {
             | Self::Replace { .. }
             | Self::SetRules(_)
             | Self::NameMembers
-            | Self::NameClients => 2,
+            | Self::NameClients
+            | Self::ReplaceKey { .. } => 2,
             _ => 1,
         }
     }

@@ -35,7 +35,7 @@ impl Rejection {
         Self::new(code, &self.reason[..self.reason.floor_char_boundary(bytes - code.len())])
     }
 
-    #[doc(hidden)]
+    /// With the code `invalid`.
     pub fn invalid(reason: impl fmt::Display) -> Self {
         Self::new("invalid", reason)
     }
@@ -45,7 +45,7 @@ impl Rejection {
         Self::new("disk_full", super::Refusal::DiskFull)
     }
 
-    #[doc(hidden)]
+    /// With the code `permission_denied`.
     pub fn denied(reason: impl fmt::Display) -> Self {
         Self::new("permission_denied", reason)
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{AppId, Approvals, Change, Proposal, Request, RequestId};
+use super::{AppId, Approvals, Change, KeyChange, Proposal, Request, RequestId};
 use crate::crypto::PublicKey;
 use crate::limits::MAX_LISTED_KEYS;
-use crate::{Epoch, Name, SYSTEM, Version, codec};
+use crate::{Epoch, Height, Millis, Name, SYSTEM, Version, codec};
 
 /// Each comment names the type of the encoded result.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -47,6 +47,60 @@ pub enum SystemOp {
     SetName(PublicKey, Name),
     /// `Names`: those that these clients have.
     Names(#[borsh(deserialize_with = "codec::at_most::<MAX_LISTED_KEYS, _, _>")] Vec<PublicKey>),
+    /// From a voter, so that there is a block in which timers can fire. It gives nothing.
+    Tick,
+    /// `Party`: the caller's.
+    Party,
+    /// `Party`: the caller's, as it is afterwards.
+    ChangeKeys(KeyChange),
+    /// `Vec<RawEvent>`: a page of the caller's events in this application, from this number on.
+    Events { application: AppId, from: u64 },
+    /// `Vec<Records>`: a page of the caller's records in the log, from this number on.
+    Records(u64),
+    /// `Option<u64>`: the number of the first record that this request of the caller's appended, in this block.
+    FirstRecord(RequestId, Height),
+}
+
+/// Something that an application has told a party.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub struct RawEvent {
+    /// Each party's events in an application are numbered from 1, with no gap.
+    pub number: u64,
+    /// The block in which it happened.
+    pub height: u64,
+    /// Of that block, in milliseconds since the Unix epoch.
+    pub time: Millis,
+    /// As the application encoded it.
+    pub data: Vec<u8>,
+}
+
+impl RawEvent {
+    #[doc(hidden)]
+    pub fn new(number: u64, (height, time, data): (u64, Millis, Vec<u8>)) -> Self {
+        Self { number, height, time, data }
+    }
+}
+
+/// Where some of a party's records in the log are: those of one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub struct Records {
+    /// The number of the first. Each party's records are numbered from 1, with no gap.
+    pub first: u64,
+    /// How many there are.
+    pub count: u64,
+    /// The request that holds them.
+    pub request: RequestId,
+    /// The block that holds that.
+    pub height: u64,
+}
+
+impl Records {
+    #[doc(hidden)]
+    pub fn new(first: u64, count: u64, request: RequestId, height: u64) -> Self {
+        Self { first, count, request, height }
+    }
 }
 
 /// What a key may make each replica keep.
@@ -74,6 +128,8 @@ impl SystemOp {
             Self::Enact(Proposal { change: Change::Retire, .. }, _) => false,
             Self::Enact(proposal, _) => version >= proposal.version(),
             Self::TakeOver(_) | Self::SetName(..) | Self::Names(_) => version >= 2,
+            Self::Tick | Self::Party | Self::ChangeKeys(_) => version >= 2,
+            Self::Events { .. } | Self::Records(_) | Self::FirstRecord(..) => version >= 2,
             _ => true,
         })
     }

@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use proptest::prelude::*;
 use quorate_app::Applications;
 use quorate_app::ledger::{self, MAX_HOLD, MAX_LEGS, MAX_MEMO_BYTES, MAX_NAME_BYTES, MAX_OPEN_HOLDS, Op};
-use quorate_app::ledger::{Account, NewAccount, Standing, Statement, Status, Transfer};
+use quorate_app::ledger::{
+    Account, AccountState, Details, NewAccount, Ref, Registration, Standing, Statement, Status, Step, Transfer,
+};
 use quorate_types::message::OpResult;
 use quorate_types::{Millis, codec};
 
-use super::seeded;
 use crate::execution::testing::{ADMIN, Chain, code_of, public, value_of};
 
-const ALICE: usize = 1;
-const BOB: usize = 2;
+pub const ALICE: usize = 1;
+pub const BOB: usize = 2;
 
-struct Bank(Chain);
+pub struct Bank(pub Chain);
 
-fn pay(id: &str, from: &str, to: &str, amount: i64) -> Transfer {
+pub fn pay(id: &str, from: &str, to: &str, amount: i128) -> Transfer {
     Transfer::new(id).leg(from, to, amount)
 }
 
@@ -34,7 +34,7 @@ fn with_overdraft(name: &str, asset: &str) -> Op {
 
 impl Bank {
     /// Alice has 100 euros from the mint.
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut bank = Self(Chain::running(Applications::built_in()));
         let open = |name, asset| Op::Open(NewAccount::new(name, asset));
         let founding = [
@@ -48,20 +48,20 @@ impl Bank {
         bank
     }
 
-    fn ask(&mut self, client: usize, op: Op) -> OpResult {
+    pub fn ask(&mut self, client: usize, op: Op) -> OpResult {
         self.0.ask(client, ledger::ID, &op)
     }
 
-    fn code(&mut self, client: usize, op: Op) -> String {
+    pub fn code(&mut self, client: usize, op: Op) -> String {
         code_of(&self.ask(client, op)).into()
     }
 
-    fn send(&mut self, client: usize, transfer: Transfer) -> String {
+    pub fn send(&mut self, client: usize, transfer: Transfer) -> String {
         self.code(client, Op::Transfer(transfer))
     }
 
     /// Its balance, and how much of that is held.
-    fn account(&mut self, name: &str) -> (i64, i64) {
+    pub fn account(&mut self, name: &str) -> (i128, i128) {
         let account: Account = value_of(&self.ask(BOB, Op::Account { name: name.into() }));
         (account.balance, account.held)
     }
@@ -72,8 +72,14 @@ impl Bank {
 
     /// Everything but the memory of refusals.
     fn books(&self) -> BTreeMap<Vec<u8>, Vec<u8>> {
-        let kept = |key: &[u8]| key.starts_with(&quorate_app::state_key(ledger::ID, b"")) && key[2] != b'r';
-        self.0.state.0.clone().into_iter().filter(|(key, value)| kept(key) && *value != [0]).collect()
+        let kept = |key: &[u8]| key.starts_with(&quorate_app::state_key(ledger::ID, b""));
+        self.0
+            .state
+            .0
+            .clone()
+            .into_iter()
+            .filter(|(key, value)| kept(key) && !(key[2] == b't' && value[0] == 3))
+            .collect()
     }
 }
 
@@ -95,8 +101,8 @@ fn each_mistake_gets_its_own_code_and_changes_nothing() {
         (ALICE, pay("1", "alice", "alice", 1), "same_account"),
         (BOB, pay("1", "alice", "bob", 1), "not_owner"),
         (ADMIN, pay("1", "alice", "bob", 1), "not_owner"),
-        (ADMIN, pay("1", "mint", "alice", i64::MAX - 99), "overflow"),
-        (ADMIN, pay("1", "mint", "bob", i64::MAX), "overflow"),
+        (ADMIN, pay("1", "mint", "alice", i128::MAX - 99), "overflow"),
+        (ADMIN, pay("1", "mint", "bob", i128::MAX), "overflow"),
         (ALICE, Transfer::new("1"), "invalid"),
         (ALICE, (0..=MAX_LEGS).fold(Transfer::new("1"), |transfer, _| transfer.leg("alice", "bob", 1)), "invalid"),
         (ALICE, pay("", "alice", "bob", 1), "invalid"),
@@ -109,13 +115,37 @@ fn each_mistake_gets_its_own_code_and_changes_nothing() {
         (ALICE, with_overdraft("press", "EUR"), "permission_denied"),
         (BOB, Op::Open(NewAccount::new("alice", "EUR")), "account_exists"),
         (BOB, Op::Open(NewAccount::new(&long, "EUR")), "invalid"),
+        (BOB, Op::Open(NewAccount::new("small", "eur")), "similar_asset"),
+        (BOB, Op::Open(NewAccount::new("spaced", "EUR\u{a0}")), "similar_asset"),
+        (BOB, Op::Open(NewAccount::new("spaced", " USD")), "invalid"),
+        (
+            BOB,
+            Op::Open(NewAccount::new("wordy", "EUR").with_metadata([("a".into(), "x".repeat(1024))].into())),
+            "invalid",
+        ),
+        (ALICE, Op::SetState { name: "alice".into(), state: AccountState::Closed }, "account_not_empty"),
+        (ALICE, Op::SetState { name: "bob".into(), state: AccountState::Closed }, "not_owner"),
+        (ALICE, Op::SetState { name: "bob".into(), state: AccountState::Frozen }, "permission_denied"),
+        (ALICE, Op::Reserve { prefix: "b".into(), party: Some(public(ALICE)) }, "permission_denied"),
+        (
+            ALICE,
+            Op::Register { name: "EUR".into(), registration: Registration::new(2, public(ALICE), None) },
+            "permission_denied",
+        ),
+        (
+            ADMIN,
+            Op::Register { name: "EUR".into(), registration: Registration::new(2, public(ADMIN), Some(99)) },
+            "over_cap",
+        ),
         (ALICE, Op::Post { id: "issue".into() }, "unknown_transfer"),
         (ADMIN, Op::Void { id: "issue".into() }, "not_a_hold"),
         (BOB, Op::History { name: "bob".into(), from: None, limit: 0 }, "invalid"),
     ];
-    for (client, op, code) in
-        transfers.map(|(client, transfer, code)| (client, Op::Transfer(transfer), code)).into_iter().chain(others)
-    {
+    let with_own_id = |((client, mut transfer, code), number): ((_, Transfer, _), u32)| {
+        transfer.id = transfer.id.replace('1', &number.to_string());
+        (client, Op::Transfer(transfer), code)
+    };
+    for (client, op, code) in transfers.into_iter().zip(0..).map(with_own_id).chain(others) {
         assert_eq!(bank.code(client, op.clone()), code, "{op:?}");
         assert_eq!(bank.books(), books, "{op:?}");
     }
@@ -142,14 +172,14 @@ fn an_id_gives_its_first_result_for_ever_and_belongs_to_one_key() {
 }
 
 #[test]
-fn a_refused_transfer_stays_refused_when_the_money_arrives_and_leaves_its_id_free() {
+fn a_refused_transfer_stays_refused_when_the_money_arrives_and_so_does_its_id() {
     let (mut bank, early) = (Bank::new(), pay("1", "bob", "alice", 10));
     assert_eq!(bank.send(BOB, early.clone()), "overdraft");
     bank.send(ALICE, pay("1", "alice", "bob", 50));
     assert_eq!(bank.send(BOB, early.clone()), "overdraft");
-    assert_eq!(bank.send(BOB, pay("1", "bob", "alice", 9)), "ok");
+    assert_eq!(bank.send(BOB, pay("1", "bob", "alice", 9)), "id_reused");
     assert_eq!(bank.send(BOB, early), "overdraft");
-    assert_eq!(bank.account("bob"), (41, 0));
+    assert_eq!(bank.account("bob"), (50, 0));
 }
 
 #[test]
@@ -173,6 +203,9 @@ fn a_hold_reserves_until_it_is_posted_voided_or_expires() {
     let (_, standing): (Transfer, Standing) = value_of(&bank.ask(ALICE, Op::Find { id: "lapsed".into() }));
     assert_eq!((standing.status, bank.account("alice")), (Status::Expired, (70, 0)));
     assert_eq!(bank.send(ALICE, pay("all", "alice", "bob", 70)), "ok");
+    let resend = |id| Op::Transfer(held(pay(id, "alice", "bob", 20).leg("alice", "mint", 10), 500));
+    let answers = ["paid", "dropped", "lapsed"].map(|id| value_of::<Standing>(&bank.ask(ALICE, resend(id))).status);
+    assert_eq!(answers, [Status::Posted, Status::Voided, Status::Expired]);
 }
 
 #[test]
@@ -203,57 +236,76 @@ fn history_comes_in_pages_that_new_transfers_do_not_shift() {
     assert_eq!(bank.code(BOB, Op::History { name: "gold".into(), from: first.next, limit: 1 }), "invalid");
 }
 
-const ACCOUNTS: [&str; 3] = ["mint", "alice", "bob"];
-
-/// The sender, what it asks for, and the time that then passes.
-fn any_step() -> impl Strategy<Value = (usize, Op, Millis)> {
-    let legs = prop::collection::vec((1..3usize, prop_oneof![9 => 1..60i64, 1 => Just(i64::MAX - 150)]), 1..3);
-    (0..3usize, 0..5u8, 0..6u8, legs, prop::option::of(1..9u64), 0..3u64).prop_map(
-        |(client, kind, id, legs, hold, pause)| {
-            let id = id.to_string();
-            let leg = |transfer: Transfer, (step, amount)| {
-                transfer.leg(ACCOUNTS[client], ACCOUNTS[(client + step) % 3usize], amount)
-            };
-            let mut transfer = legs.into_iter().fold(Transfer::new(&id), leg);
-            transfer.hold = hold;
-            (
-                client,
-                [Op::Post { id: id.clone() }, Op::Void { id }]
-                    .get(usize::from(kind))
-                    .cloned()
-                    .unwrap_or(Op::Transfer(transfer)),
-                pause,
-            )
-        },
-    )
+#[test]
+fn a_refusal_names_its_leg() {
+    let refused = Bank::new().ask(ALICE, Op::Transfer(pay("1", "alice", "bob", 60).leg("alice", "mint", 41)));
+    let OpResult::Rejected(why) = refused else { panic!("{refused:?}") };
+    assert!(why.reason().starts_with("leg 2: account \"alice\" has 40 available"), "{why}");
 }
 
 #[test]
-fn money_sums_to_zero_and_every_balance_and_reserve_matches_the_transfers() {
-    let property = |steps: Vec<(usize, Op, Millis)>| {
-        let mut bank = Bank::new();
-        for (client, op, pause) in steps {
-            bank.ask(client, op);
-            bank.0.wait(pause);
-        }
-        let mut sum = 0i128;
-        for (owner, name) in ACCOUNTS.into_iter().enumerate() {
-            let ((balance, reserved), history) = (bank.account(name), bank.history(name, None, 1000));
-            let legs = history.entries.iter().flat_map(|entry| &entry.transfer.legs);
-            let moved: i128 = legs.map(|leg| i128::from(if leg.to == name { leg.amount } else { -leg.amount })).sum();
-            let found = (0..6)
-                .map(|id| bank.ask(owner, Op::Find { id: id.to_string() }))
-                .filter(|found| code_of(found) == "ok");
-            let open = found
-                .map(|found| value_of::<(Transfer, Standing)>(&found))
-                .filter(|(_, standing)| standing.status == Status::Held);
-            prop_assert_eq!(reserved, open.flat_map(|(transfer, _)| transfer.legs).map(|leg| leg.amount).sum::<i64>());
-            prop_assert_eq!(moved, i128::from(balance));
-            prop_assert!(name == "mint" || balance >= reserved);
-            sum += moved;
-        }
-        prop_assert_eq!(sum, 0);
-        Ok(())
+fn amounts_have_128_bits_and_only_a_wide_value_takes_the_long_form() {
+    let (mut bank, most) = (Bank::new(), i128::MAX - 100);
+    assert_eq!(bank.send(ADMIN, pay("1", "mint", "bob", most)), "ok");
+    assert_eq!([bank.account("bob"), bank.account("mint")], [(most, 0), (-i128::MAX, 0)]);
+    assert_eq!(bank.history("mint", None, 1).entries[0].balance, -i128::MAX);
+    assert_eq!(bank.send(ADMIN, pay("2", "mint", "alice", 1)), "overflow");
+    let long = codec::encode(&pay("1", "a", "b", 1).with_offer(Some(1)));
+    let needlessly_long = [&long[..long.len() - 14], &[0; 6]].concat();
+    let error = codec::decode::<Transfer>(&needlessly_long).unwrap_err().to_string();
+    assert!(codec::decode::<Transfer>(&long).is_ok() && error.contains("shortest form"), "{error}");
+}
+
+#[test]
+fn a_payee_sees_only_the_legs_that_pay_it() {
+    let mut bank = Bank::new();
+    bank.send(ALICE, pay("1", "alice", "mint", 7).leg("alice", "bob", 5));
+    let shown =
+        [ALICE, BOB].map(|client| value_of::<Details>(&bank.ask(client, Op::Show(Ref::of(&public(ALICE), "1")))));
+    assert_eq!(shown.map(|it| Vec::from_iter(it.transfer.legs.iter().map(|leg| leg.amount))), [vec![7, 5], vec![5]]);
+}
+
+#[test]
+fn a_prefix_is_kept_for_its_party_and_the_longest_decides() {
+    let mut bank = Bank::new();
+    let reserve = |prefix: &str, party: Option<usize>| Op::Reserve { prefix: prefix.into(), party: party.map(public) };
+    assert_eq!(value_of::<Vec<String>>(&bank.ask(ADMIN, reserve("b", Some(ALICE)))), ["bob"]);
+    bank.ask(ADMIN, reserve("bob/", Some(BOB)));
+    let open = |name| Op::Open(NewAccount::new(name, "EUR"));
+    let tries = [(BOB, "bank"), (BOB, " Bank"), (ADMIN, "bank"), (ALICE, "bob/1"), (ALICE, "bank"), (BOB, "bob/1")];
+    let codes = tries.map(|(client, name)| bank.code(client, open(name)));
+    assert_eq!(codes, ["name_reserved", "name_reserved", "name_reserved", "name_reserved", "ok", "ok"]);
+    bank.ask(ADMIN, reserve("b", None));
+    assert_eq!(bank.code(BOB, open("best")), "ok");
+}
+
+#[test]
+fn a_registered_asset_has_one_issuer_who_cannot_lift_the_admins_freeze() {
+    let mut bank = Bank::new();
+    let register = |name: &str, scale| Op::Register {
+        name: name.into(),
+        registration: Registration::new(scale, public(BOB), Some(150)),
     };
-    seeded(150).run(&prop::collection::vec(any_step(), 0..40), property).unwrap();
+    let state = |state| Op::SetState { name: "alice".into(), state };
+    let steps = [
+        (ADMIN, register("EUR", 2), "ok"),
+        (ADMIN, register("EUR", 3), "invalid"),
+        (ADMIN, register("Eur", 2), "similar_asset"),
+        (ADMIN, Op::Transfer(pay("1", "mint", "alice", 1)), "not_issuer"),
+        (ADMIN, with_overdraft("press", "EUR"), "not_issuer"),
+        (BOB, with_overdraft("press", "EUR"), "ok"),
+        (BOB, Op::Transfer(held(pay("1", "press", "alice", 50), 9)), "ok"),
+        (BOB, Op::Transfer(pay("2", "press", "alice", 1)), "over_cap"),
+        (BOB, state(AccountState::Frozen), "ok"),
+        (BOB, Op::Settle { transfer: Ref::of(&public(BOB), "1"), step: Step::Post(None) }, "account_frozen"),
+        (ADMIN, state(AccountState::Frozen), "ok"),
+        (BOB, state(AccountState::Open), "permission_denied"),
+        (ADMIN, state(AccountState::Open), "ok"),
+        (BOB, Op::Post { id: "1".into() }, "ok"),
+        (ALICE, Op::Transfer(pay("1", "alice", "press", 150)), "ok"),
+        (ALICE, state(AccountState::Closed), "ok"),
+        (BOB, Op::Transfer(pay("3", "press", "alice", 1)), "account_closed"),
+        (ADMIN, state(AccountState::Open), "account_closed"),
+    ];
+    steps.into_iter().for_each(|(client, op, code)| assert_eq!(bank.code(client, op.clone()), code, "{op:?}"));
 }

@@ -1,6 +1,9 @@
 mod governance;
 mod ledger;
+mod ledger_model;
+mod parties;
 mod requests;
+mod upgrade;
 
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 

@@ -1,23 +1,26 @@
 //! Each built-in operation, with the type of its result.
 
+mod ledger;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_app::kv::{self, Page};
-use quorate_app::ledger::{self, Account, Cursor, NewAccount, Standing, Statement, Status, Transfer};
 use quorate_app::{SYSTEM, log};
 use quorate_types::codec;
 use quorate_types::crypto::PublicKey;
-use quorate_types::message::{Allowance, AppId, Fate, Governance, Permit, RequestId, Rights, SystemOp};
+use quorate_types::message::{
+    Allowance, AppId, Fate, Governance, KeyChange, Party, Permit, RawEvent, Records, RequestId, Rights, SystemOp,
+};
 
 /// Something for a [`Client`](super::Client) to run, which gives a `T`.
 #[derive(Clone, Debug)]
 pub struct Operation<T> {
-    pub(super) application: AppId,
-    pub(super) bytes: Vec<u8>,
-    pub(super) access: Access,
-    pub(super) idempotency_key: Option<Vec<u8>>,
-    pub(super) decode: fn(Vec<u8>) -> Option<T>,
-    /// Whether a later block time could change this result. If so, it is read again in a new block.
-    pub(super) may_lapse: Option<fn(&T) -> bool>,
+    pub(crate) application: AppId,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) access: Access,
+    pub(crate) idempotency_key: Option<Vec<u8>>,
+    pub(crate) decode: fn(Vec<u8>) -> Option<T>,
+    /// Whether a later block time could change this result. If so, version 1 must read it again in a new block.
+    pub(crate) may_lapse: Option<fn(&T) -> bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +69,43 @@ impl Operation<Vec<u8>> {
             may_lapse: None,
         }
     }
+
+    /// The same, for one that changes nothing. It needs no block, and is refused if it writes.
+    pub fn custom_read(application: AppId, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { access: Access::Read, ..Self::custom(application, bytes) }
+    }
+}
+
+impl Operation<Vec<RawEvent>> {
+    /// A page of what an application has told this party, from this number on. There are more until it gives none.
+    pub fn raw_events(application: AppId, from: u64) -> Self {
+        typed(SYSTEM, Access::Read, SystemOp::Events { application, from })
+    }
+}
+
+impl Operation<Vec<Records>> {
+    /// Where this party's records in the log are, from the one with this number on. There are more until it gives none.
+    pub fn records(from: u64) -> Self {
+        typed(SYSTEM, Access::Read, SystemOp::Records(from))
+    }
+}
+
+impl Operation<Option<u64>> {
+    pub(crate) fn first_record(request: RequestId, height: quorate_types::Height) -> Self {
+        typed(SYSTEM, Access::Read, SystemOp::FirstRecord(request, height))
+    }
+}
+
+impl Operation<Party> {
+    /// Reads the party that this key acts for.
+    pub fn party() -> Self {
+        typed(SYSTEM, Access::Read, SystemOp::Party)
+    }
+
+    /// Changes this party's keys or threshold, and gives it as it then is. Doing the same again changes nothing.
+    pub fn change_keys(change: KeyChange) -> Self {
+        typed(SYSTEM, Access::Write, SystemOp::ChangeKeys(change))
+    }
 }
 
 impl Operation<()> {
@@ -103,11 +143,6 @@ impl Operation<()> {
     pub fn append(record: impl Into<Vec<u8>>) -> Self {
         Self { bytes: record.into(), ..typed(log::ID, Access::Write, ()) }
     }
-
-    /// Opens a ledger account. Its name must be new.
-    pub fn open_account(account: NewAccount) -> Self {
-        typed(ledger::ID, Access::Write, ledger::Op::Open(account))
-    }
 }
 
 impl Operation<Option<Vec<u8>>> {
@@ -144,55 +179,6 @@ impl Operation<Page> {
     /// Lists up to `limit` keys that start with `prefix`, from `from` on. The limit is at most 10,000.
     pub fn scan(prefix: impl Into<Vec<u8>>, from: impl Into<Vec<u8>>, limit: u32) -> Self {
         typed(kv::ID, Access::Read, kv::Op::Scan { prefix: prefix.into(), from: from.into(), limit })
-    }
-}
-
-impl Operation<Standing> {
-    /// Moves or reserves money. Repeating it, at any later time, gives the first result and moves nothing.
-    pub fn transfer(transfer: Transfer) -> Self {
-        typed(ledger::ID, Access::Write, ledger::Op::Transfer(transfer))
-    }
-
-    /// Moves what one of this key's holds has reserved.
-    pub fn post_hold(id: impl Into<String>) -> Self {
-        typed(ledger::ID, Access::Write, ledger::Op::Post { id: id.into() })
-    }
-
-    /// Frees what one of this key's holds has reserved.
-    pub fn void_hold(id: impl Into<String>) -> Self {
-        typed(ledger::ID, Access::Write, ledger::Op::Void { id: id.into() })
-    }
-}
-
-impl Operation<Account> {
-    /// Reads a ledger account, with its balance.
-    pub fn account(name: impl Into<String>) -> Self {
-        Self {
-            may_lapse: Some(|account| account.held > 0),
-            ..typed(ledger::ID, Access::Read, ledger::Op::Account { name: name.into() })
-        }
-    }
-}
-
-impl Operation<(Transfer, Standing)> {
-    /// Looks up one of this key's own transfers.
-    pub fn find_transfer(id: impl Into<String>) -> Self {
-        let find = typed(ledger::ID, Access::Read, ledger::Op::Find { id: id.into() });
-        Self { may_lapse: Some(|(_, standing)| standing.status == Status::Held), ..find }
-    }
-}
-
-impl Operation<ledger::Payee> {
-    /// Reads the asset and the owner of any account, even one whose balance this key may not see.
-    pub fn payee(name: impl Into<String>) -> Self {
-        typed(ledger::ID, Access::Read, ledger::Op::Payee { name: name.into() })
-    }
-}
-
-impl Operation<Statement> {
-    /// Up to `limit` transfers, newest first, from a page's `next` on. The limit is at most 1,000.
-    pub fn history(account: impl Into<String>, from: Option<Cursor>, limit: u32) -> Self {
-        typed(ledger::ID, Access::Read, ledger::Op::History { name: account.into(), from, limit })
     }
 }
 

@@ -1,0 +1,60 @@
+//! The records of the log.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use quorate_client::Operation;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::body::Body;
+use super::call::{Answer, Caller, Once, Proof, Ran};
+use super::problem::Problem;
+use super::{Routes, Shared};
+use crate::render::{Bytes, record};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(append)).routes(routes!(read_record))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Record {
+    record: Bytes,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Appended {
+    /// Among this party's records. There is none under version 1 of the rules, or for the repeat of an idempotency key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    number: Option<u64>,
+}
+
+/// Order a record
+#[utoipa::path(
+    post,
+    path = "/v1/log",
+    tag = "log",
+    params(Proof, Once),
+    request_body = Record,
+    responses((status = OK, body = Ran<Appended>))
+)]
+async fn append(caller: Caller, State(gateway): State<Shared>, Body(body): Body<Record>) -> Answer<Appended> {
+    let ran = caller.ran(Operation::append(body.record)).await?;
+    // The record is in, whatever becomes of this.
+    let number = gateway.client.number_of(&ran.reply).await.ok().flatten();
+    ran.answer(|()| Ok(Appended { number }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Number {
+    #[param(minimum = 1)]
+    number: u64,
+}
+
+/// Read one of this party's records
+#[utoipa::path(get, path = "/v1/log/{number}", tag = "log", params(Number), responses((status = OK, body = record::Record)))]
+async fn read_record(State(gateway): State<Shared>, Path(path): Path<Number>) -> Result<Json<record::Record>, Problem> {
+    Ok(Json(record::Record::find(path.number, &gateway.client, &gateway.archive).await?))
+}
