@@ -70,11 +70,13 @@ async fn every_bad_row_is_named_and_nothing_is_sent() {
     for ((_, cause), (line, told)) in rows[1..].iter().zip((3..).zip(refused.json()["bad_rows"].as_array().unwrap())) {
         assert!(told["line"] == line && told["error"].as_str().unwrap().contains(cause), "{told}");
     }
-    let files: [(&[u8], &str); 5] = [
+    let files: [(&[u8], &str); 7] = [
         (b"id,from,to,amount,memo\n1,alice,mint,1,Zo\xeb\n", "line 2 is not UTF-8"),
         (b"id,from,to,sum\n1,alice,mint,1\n", "no header"),
         (b"id,from,to,amount,Amount\n", "amount twice"),
         (b"id,from,to,amount,memo\n1,alice,mint,1,000\n2,alice,mint,1\n", "line 2: its amount may go on"),
+        (b"id,from,to,amount,memo\n1,alice,mint,5,\n2,alice,mint,1,000,\n", "line 3: its amount may go on"),
+        (b"id,from,to,amount,memo\n1,alice,mint,5\n2,alice,mint,1,250.00\n", "line 3: its amount may go on"),
         (b"name,asset\na,USD\nb,usd\nc,eur\nalice,XAU\n", "3 of its rows are bad"),
     ];
     for (contents, cause) in files {

@@ -20,6 +20,8 @@ use crate::session::{Output, Session};
 use crate::{Access, Answered, Error};
 
 const TICK: Duration = Duration::from_millis(25);
+/// A new client's read waits this long for enough connections, since it would otherwise make a block.
+const CONNECTING: Millis = 500;
 pub const MAX_PACKED_OPERATIONS: usize = 1024;
 const MAX_PACKED_BYTES: usize = 256 * KIB;
 /// With this many requests unanswered, calls wait and share the next one, unless they fill it.
@@ -196,6 +198,7 @@ impl Driver {
         while self.sent_bytes < MAX_UNANSWERED_BYTES
             && self.sent.len() < MAX_UNANSWERED_REQUESTS
             && self.session.may_submit(self.now())
+            && (class != UNORDERED || self.session.can_read() || self.now() >= CONNECTING)
             && self.connections.cluster().retirement().is_none()
             && let Some(count) = self.ready_to_pack(class)
             && let Some(time) = self.time_for(&self.queues[class].queued[0])

@@ -122,7 +122,12 @@ impl Session {
 
     /// For a request that changes nothing, and does not depend on block time.
     pub fn read(&mut self, request: Request, now: Millis) {
-        self.start(request, self.voters().count() >= self.members().faults().readers(), now);
+        self.start(request, self.can_read(), now);
+    }
+
+    /// Whether enough voters are connected for a read not to be ordered.
+    pub fn can_read(&self) -> bool {
+        self.voters().count() >= self.members().faults().readers()
     }
 
     fn start(&mut self, request: Request, unordered: bool, now: Millis) {

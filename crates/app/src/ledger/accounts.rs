@@ -28,6 +28,8 @@ pub struct Row {
     pub held: Amount,
     /// How many holds and offers that is for.
     pub holds: u32,
+    /// How many open holds with a settler would pay it. Closing it would take those from their settlers.
+    pub incoming: u32,
     pub state: AccountState,
     pub frozen_by_admins: bool,
     /// It is 0 if version 1 opened it.
@@ -70,7 +72,19 @@ pub fn stored_account(value: &[u8]) -> Option<Account> {
 impl Row {
     pub fn new(Account { asset, owner, overdraft, balance, held }: Account, opened: u64) -> Self {
         let (state, frozen_by_admins) = (AccountState::Open, false);
-        Self { asset, owner, overdraft, balance, held, holds: 0, state, frozen_by_admins, opened, latest: None }
+        Self {
+            asset,
+            owner,
+            overdraft,
+            balance,
+            held,
+            holds: 0,
+            incoming: 0,
+            state,
+            frozen_by_admins,
+            opened,
+            latest: None,
+        }
     }
 
     pub fn account(self) -> Account {
@@ -106,7 +120,12 @@ impl Row {
 pub fn stored(context: &mut Context<'_>, name: &str) -> Result<StoredRow, Rejection> {
     check_name("an account's name", name)?;
     let unknown = || Rejection::new("unknown_account", format_args!("there is no account \"{name}\""));
-    decode_row(&context.get(&key(name)).ok_or_else(unknown)?).ok_or_else(|| damaged(context))
+    let mut row = decode_row(&context.get(&key(name)).ok_or_else(unknown)?).ok_or_else(|| damaged(context))?;
+    // Anybody can open an account for a key, which may then join a party.
+    let (StoredRow::Current(Row { owner, .. })
+    | StoredRow::Version1(v1::book::Row { account: Account { owner, .. }, .. })) = &mut row;
+    *owner = context.party_of(owner);
+    Ok(row)
 }
 
 /// It writes nothing.
@@ -208,6 +227,10 @@ pub fn set_state(context: &mut Context<'_>, name: &str, state: AccountState) -> 
         }
         if state == AccountState::Closed && (row.balance, row.held) != (0, 0) {
             let why = format_args!("account \"{name}\" has {}, with {} held, and must have 0", row.balance, row.held);
+            return Err(Rejection::new("account_not_empty", why));
+        }
+        if state == AccountState::Closed && row.incoming > 0 {
+            let why = format_args!("account \"{name}\" is the payee of a hold that its settler may still post");
             return Err(Rejection::new("account_not_empty", why));
         }
         events::about_account(context, &row.owner, kind, name)?;

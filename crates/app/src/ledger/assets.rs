@@ -95,7 +95,7 @@ pub fn require_distinct(context: &mut Context<'_>, name: &str) -> Result<(), Rej
     if let Some(other) = load::<String>(context, &folded_key(name))? {
         return Err(lookalike(name, &other));
     }
-    require_tidy(name)
+    migration::require_done(context).and(require_tidy(name))
 }
 
 /// It goes before a lookalike that is not registered, or anybody could take the name first.

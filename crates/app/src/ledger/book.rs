@@ -135,6 +135,14 @@ impl<'a, 'b> Book<'a, 'b> {
         })
     }
 
+    /// For a hold with a settler, when it is made and when it ends.
+    pub fn count_incoming(&mut self, transfer: &Transfer, change: i32) {
+        for leg in transfer.legs.iter().filter(|_| transfer.settler.is_some()) {
+            let (row, changed) = self.rows.get_mut(&leg.to).expect("it has been loaded");
+            (row.incoming, *changed) = (row.incoming.saturating_add_signed(change), true);
+        }
+    }
+
     /// Frees all that one transfer has reserved of an account.
     pub fn release(&mut self, name: &str, amount: Amount) -> Result<(), Rejection> {
         self.rows.get_mut(name).expect("it has been loaded").0.holds -= 1;

@@ -111,6 +111,7 @@ fn close(
 ) -> Result<Standing, Rejection> {
     let pending = record.pending.take().expect("it is open");
     book.context.cancel_timer(pending.expiry, &reference.0);
+    book.count_incoming(&record.transfer, -1);
     let mut held = BTreeMap::<&str, Amount>::new();
     for leg in &record.transfer.legs {
         if pending.reserved.is_empty() || pending.reserved.contains(&book.owner(&leg.from)) {

@@ -121,6 +121,7 @@ fn enter(context: &mut Context<'_>, record: &mut Record, reference: Ref) -> Resu
     let kind = match transfer.hold.or(transfer.offer.filter(|_| awaits_others)) {
         Some(length) => {
             book.reserve(&transfer.legs, &sender)?;
+            book.count_incoming(transfer, 1);
             let expiry = book.context.time().saturating_add(length);
             book.context.set_timer(expiry, &reference.0)?;
             record.pending = Some(Pending { expiry, reserved: BTreeSet::from([sender]) });

@@ -14,7 +14,7 @@ use quorate_types::membership::ClientPolicy;
 use quorate_types::message::{KeyChange, Party, Rejection};
 
 use super::access::table_key;
-use super::{BlockContext, Executor};
+use super::{BlockContext, Executor, allowances};
 
 /// Within the system's keys.
 pub(super) const TABLE: u8 = 14;
@@ -53,9 +53,10 @@ impl Parties {
         &self.0
     }
 
-    /// An admin who names a retired key is likelier to mean that key than its party.
+    /// Admins who name a key that they have replaced are likelier to mean that key than its party. One that the party
+    /// has retired still names it, or a thief could escape a revocation by changing keys.
     pub(super) fn named_by(&self, key: &PublicKey) -> Result<PublicKey, Rejection> {
-        match self.is_retired(key) {
+        match self.0.get(key).is_some_and(|party| party.replaced.contains(key)) {
             true => Err(retired(key)),
             false => Ok(self.id_of(key)),
         }
@@ -119,29 +120,31 @@ impl Executor {
         if party.retired.contains(&old) && !alone {
             return Err(retired(&old));
         }
-        if !context.parties.keys().contains_key(&old) && !self.is_in_use(context, &old) && !self.is_open() {
+        let exists = context.parties.keys().contains_key(&old) || self.access.knows(&old);
+        if !exists && !self.is_in_use(context, &old) && !has_events(&mut context.state, &old) {
             return Err(Rejection::invalid(format_args!("key {old:.16} has no rights and owns nothing")));
         }
         if !(alone && party.keys.contains(&new)) {
             self.require_new(context, &new, true)?;
         }
-        party.retired.extend(party.keys.extract_if(.., |key| *key != new && (alone || *key == old)));
+        let replaced = Vec::from_iter(party.keys.extract_if(.., |key| *key != new && (alone || *key == old)));
+        [&mut party.retired, &mut party.replaced].into_iter().for_each(|keys| keys.extend(&replaced));
         party.keys.insert(new);
         party.threshold = if alone { 1 } else { party.threshold };
         self.store_party(context, party, 2)
     }
 
-    fn is_open(&self) -> bool {
-        matches!(self.members().genesis().clients, ClientPolicy::Anyone)
-    }
-
-    /// In an open cluster every key has rights, and an admin has them by its office, so those do not count.
+    /// Anybody can cause an event for a key, so those count only in an open cluster, where every key has rights. An
+    /// admin has its rights by its office, and is judged likewise.
     fn is_in_use(&self, context: &mut BlockContext<'_>, key: &PublicKey) -> bool {
-        let has_rights = self.access.knows(key) && !self.is_open() && !self.access.is_admin(key);
-        has_rights || has_events(&mut context.state, key)
+        if matches!(self.members().genesis().clients, ClientPolicy::Anyone) || self.access.is_admin(key) {
+            return has_events(&mut context.state, key);
+        }
+        let has_written = context.state.get(&table_key(allowances::USAGE, &key.0)).is_some();
+        has_written || self.access.knows(key) || self.members().admits_client(key)
     }
 
-    /// What the key owned by itself would be out of anybody's reach.
+    /// Its own ids, records and rights would be lost.
     fn require_new(&self, context: &mut BlockContext<'_>, key: &PublicKey, by_admins: bool) -> Result<(), Rejection> {
         let has_office = self.members().id_of(key).is_some() || (self.access.is_admin(key) && !by_admins);
         if has_office || context.parties.keys().contains_key(key) || self.is_in_use(context, key) {

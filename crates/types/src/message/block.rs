@@ -130,11 +130,12 @@ pub enum OpResult {
 }
 
 impl OpResult {
-    /// A request that had no room to start, in its block or on the disks, is sent again, so it leaves its idempotency key free.
+    /// A request that had no room to start, in its block or on the disks, or that waits for its party's other keys, is
+    /// sent again. So it leaves its idempotency key free.
     #[doc(hidden)]
     pub fn took_the_key(results: &[Self]) -> bool {
-        let lacked_space = |result: &Self| matches!(result, Self::Rejected(why) if *why == Rejection::disk_full());
-        results.first().is_none_or(|first| *first != Self::NoRoom && !results.iter().all(lacked_space))
+        let is_put_off = |result: &Self| matches!(result, Self::Rejected(why) if why.is_passing());
+        results.first().is_none_or(|first| *first != Self::NoRoom && !results.iter().all(is_put_off))
     }
 
     #[doc(hidden)]

@@ -20,12 +20,15 @@ pub struct Party {
     pub threshold: u16,
     /// Those that it has had. None can be used again.
     pub retired: BTreeSet<PublicKey>,
+    /// Those of them that the admins retired.
+    #[doc(hidden)]
+    pub replaced: BTreeSet<PublicKey>,
 }
 
 impl Party {
     #[doc(hidden)]
     pub fn of(key: PublicKey) -> Self {
-        Self { id: key, keys: [key].into(), threshold: 1, retired: BTreeSet::new() }
+        Self { id: key, keys: [key].into(), threshold: 1, retired: BTreeSet::new(), replaced: BTreeSet::new() }
     }
 }
 

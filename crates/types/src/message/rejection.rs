@@ -4,6 +4,8 @@ use std::fmt;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+const AWAITING: &str = "it waits for approvals: ";
+
 /// Why an operation was refused: a code for programs, and a reason for people.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, thiserror::Error)]
 #[error("{reason}")]
@@ -43,6 +45,17 @@ impl Rejection {
     #[doc(hidden)]
     pub fn disk_full() -> Self {
         Self::new("disk_full", super::Refusal::DiskFull)
+    }
+
+    #[doc(hidden)]
+    pub fn awaiting_approval(count: usize, threshold: u16) -> Self {
+        let rest = format!("{count} of the party's keys have sent it, and it runs once {threshold} have, within a day");
+        Self::new("awaiting_approval", [AWAITING, &rest].concat())
+    }
+
+    /// Whether it is the cluster's own word that the operation may run if it is sent again.
+    pub(super) fn is_passing(&self) -> bool {
+        *self == Self::disk_full() || (self.code == "awaiting_approval" && self.reason.starts_with(AWAITING))
     }
 
     /// With the code `permission_denied`.

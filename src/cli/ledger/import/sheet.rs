@@ -121,14 +121,19 @@ impl Sheet {
         required.iter().find(|name| self.cell(row, name).is_empty()).map(|name| format!("it has no {name}"))
     }
 
-    /// Where some rows leave their last cells out, `1,000` could as well be one amount as an amount and a memo.
+    /// Where rows differ in their number of cells, `1,000` could as well be one amount as an amount and a memo.
     fn flag_split_amounts(&mut self) {
         let Some(place) = self.header.iter().position(|name| name == "amount") else { return };
-        if self.rows.iter().any(|row| row.cells.len() < self.header.len()) {
-            let is_digits = |cell: &str| (1..=3).contains(&cell.len()) && cell.bytes().all(|it| it.is_ascii_digit());
+        if self.rows.iter().any(|row| row.cells.len() != self.header.len()) {
+            let is_digits = |cell: &str| {
+                let (whole, fraction) = cell.split_once('.').unwrap_or((cell, ""));
+                !whole.is_empty() && [whole, fraction].concat().bytes().all(|it| it.is_ascii_digit())
+            };
             for row in self.rows.extract_if(.., |row| row.cells.get(place + 1).is_some_and(is_digits)) {
-                self.flaws
-                    .insert(row.line, "its amount may go on after the comma; give every row all of its cells".into());
+                self.flaws.insert(
+                    row.line,
+                    "its amount may go on after the comma; give every row as many cells as the header".into(),
+                );
             }
         }
     }

@@ -309,3 +309,14 @@ fn a_registered_asset_has_one_issuer_who_cannot_lift_the_admins_freeze() {
     ];
     steps.into_iter().for_each(|(client, op, code)| assert_eq!(bank.code(client, op.clone()), code, "{op:?}"));
 }
+
+#[test]
+fn a_payer_cannot_take_a_hold_from_its_settler_by_closing_a_payee() {
+    let mut bank = Bank::new();
+    bank.ask(ALICE, Op::Open(NewAccount::new("spare", "EUR")));
+    bank.send(ALICE, held(pay("1", "alice", "bob", 90).leg("alice", "spare", 1), 9).with_settler(Some("bob".into())));
+    let close = || Op::SetState { name: "spare".into(), state: AccountState::Closed };
+    assert_eq!(bank.code(ALICE, close()), "account_not_empty");
+    bank.0.wait(9);
+    assert_eq!(bank.code(ALICE, close()), "ok");
+}

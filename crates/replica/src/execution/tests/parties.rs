@@ -4,7 +4,7 @@ use quorate_app::ledger::{NewAccount, Op};
 use quorate_app::{SYSTEM, kv, ledger, log};
 use quorate_types::codec;
 use quorate_types::limits::APPROVAL_LIFETIME;
-use quorate_types::message::{Allowance, Change, Consent, KeyChange, Party, Permit, Records, SystemOp};
+use quorate_types::message::{Allowance, Change, Consent, Content, KeyChange, Party, Permit, Records, SystemOp};
 use quorate_types::testing::key;
 
 use super::ledger::{ALICE, BOB, Bank, pay};
@@ -138,4 +138,39 @@ fn each_partys_records_are_numbered_with_no_gap_across_its_keys() {
         let from_its_last = SystemOp::Records(records.first + records.count - 1);
         assert_eq!(value_of::<Vec<Records>>(&bank.0.ask(ALICE, SYSTEM, &from_its_last)), expected[place..]);
     }
+}
+
+#[test]
+fn a_late_approval_and_an_idempotency_key_neither_run_it_twice_nor_hide_that_it_ran() {
+    let mut bank = Bank::new();
+    let changes = [bank.adding(ALICE, NEW), bank.adding(ALICE, 12).with_threshold(2)];
+    assert_eq!(changes.map(|change| bank.change(ALICE, change)), ["ok"; 2]);
+    let add = kv::Op::Add { key: vec![], amount: 1 };
+    let codes = [ALICE, NEW, 12, ALICE].map(|client| code_of(&bank.0.ask(client, kv::ID, &add)).to_owned());
+    assert_eq!(codes, ["awaiting_approval", "ok", "already_approved", "awaiting_approval"]);
+
+    let payment = pay("1", "alice", "bob", 5);
+    let content =
+        bank.0.request_by(ALICE, 9, &[(ledger::ID, codec::encode(&Op::Transfer(payment.clone())))]).content().clone();
+    let attempt = |bank: &mut Bank, later: u64| {
+        let request =
+            Content { idempotent: true, expiry: content.expiry + later, ..content.clone() }.sign(&key("client", ALICE));
+        code_of(&bank.0.block(0, &request).results()[0]).to_owned()
+    };
+    assert_eq!(
+        [attempt(&mut bank, 0), bank.send(NEW, payment), attempt(&mut bank, 1)],
+        ["awaiting_approval", "ok", "ok"]
+    );
+}
+
+#[test]
+fn a_thief_neither_escapes_a_revocation_nor_spoils_the_new_key() {
+    let mut bank = Bank::new();
+    bank.change(ALICE, bank.adding(ALICE, THIEF).without_key(public(ALICE)));
+    assert_eq!(bank.code(THIEF, Op::Open(NewAccount::new("bait", "EUR").with_owner(Some(public(NEW))))), "ok");
+    bank.0.ask(ADMIN, SYSTEM, &SystemOp::Revoke(public(ALICE), vec![Permit::Read(None), Permit::Blocks]));
+    assert_eq!(bank.send(THIEF, pay("1", "alice", "bob", 1)), "permission_denied");
+    assert_eq!(bank.replace(ALICE, NEW, true), "ok");
+    bank.0.ask(ADMIN, SYSTEM, &SystemOp::Grant(public(NEW), vec![Permit::Write(None)]));
+    assert_eq!(bank.send(NEW, pay("1", "alice", "bait", 1).leg("bait", "bob", 1)), "ok");
 }

@@ -76,7 +76,11 @@ fn a_lookup_follows_a_request_from_pending_to_forgotten() {
     assert_eq!(chain.fate(5001 + HOUR, &ran), Fate::TooOld);
     assert_eq!(chain.block(5001 + HOUR, &ran), Outcome::TooOld);
     chain.fate(3 * HOUR, &ran);
-    assert_eq!(chain.state.0.len(), 1, "only the last lookup is remembered");
+    assert_eq!(
+        chain.state.0.keys().filter(|key| key.starts_with(&[0, 0, 0])).count(),
+        1,
+        "only the last lookup is remembered"
+    );
 }
 
 #[test]

@@ -32,6 +32,7 @@ fn the_ledger_serves_while_it_is_carried_over_and_then_has_all_of_its_past() {
 
     let asset = || Op::Asset { name: "EUR".into() };
     assert_eq!(bank.code(ADMIN, asset()), "migrating");
+    assert_eq!(bank.code(ADMIN, Op::Open(NewAccount::new("new", "USD"))), "migrating");
     assert_eq!(["998", "999"].map(|name| bank.account(name)), [(1, 1), (2, 1)]);
     assert_eq!(bank.send(ADMIN, pay("spends what lapsed", "999", "mint", 1)), "ok");
     assert_eq!([9, 1].map(|amount| bank.send(ADMIN, pay("refused", "0", "1", amount))), ["overdraft", "id_reused"]);
