@@ -133,7 +133,7 @@ impl Plan {
         let changes = choices.changes.unwrap_or(rng.random_ratio(2, 3));
         plan.spares = if changes { pick(rng, &[0, 1, 1, 2]) } else { 0 };
         plan.roles.extend(vec![Role::Honest; plan.spares]);
-        plan.rules.rejoin_period = pick(rng, &[0, 3000]);
+        plan.rules.rejoin_period = pick(rng, &[0, 8000]);
         plan.rules.checkpoint_interval = pick(rng, &[1, 2, 3, 5, 8, 16, 32]);
         plan.rules.id_retention = pick(rng, &[0, 2000, 3_600_000]);
         plan.settings = Settings {

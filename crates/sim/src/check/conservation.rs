@@ -54,7 +54,9 @@ impl Conservation {
         for (operation, result) in ledger_operations(request, outcome) {
             let standing = if let OpResult::Value(bytes) = result { codec::decode(bytes).ok() } else { None };
             match (operation, standing) {
-                (Op::Open(account), _) if *result == OpResult::Done => drop(self.owners.insert(account.name, caller)),
+                (Op::Open(account), _) if *result == OpResult::Done => {
+                    self.owners.insert(account.name, account.owner.unwrap_or(caller));
+                }
                 (Op::Transfer(transfer), Some(standing)) => self.made(caller, transfer, standing)?,
                 (Op::Post { id }, Some(standing)) => {
                     self.settled(caller, Ref::of(&caller, &id), Step::Post(None), standing)?

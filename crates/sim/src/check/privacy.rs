@@ -44,7 +44,7 @@ impl Privacy {
         let is_restricted = self.restricted.get(&caller).is_some_and(|since| since < height);
         for (operation, result) in ledger_operations(request, outcome) {
             if let (Op::Open(account), OpResult::Done) = (&operation, result) {
-                self.owners.insert(account.name.clone(), caller);
+                self.owners.insert(account.name.clone(), account.owner.unwrap_or(caller));
             }
             let leaks = match result {
                 OpResult::Value(bytes) => is_restricted && self.shows_too_much(&operation, bytes, &caller),

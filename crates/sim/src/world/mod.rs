@@ -49,8 +49,7 @@ pub struct World {
     /// As far as any replica has the epoch change proofs.
     pub epoch_chain: EpochChain,
     pub(super) operator: Operator,
-    /// Whether or not they were made.
-    pub(super) sent_transfers: Vec<quorate_app::ledger::Ref>,
+    pub(super) sent_transfers: Vec<ledger_workload::SentTransfer>,
     pub now: Millis,
     pub hosts: Vec<Host>,
     pub users: Vec<User>,

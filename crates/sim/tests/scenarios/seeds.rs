@@ -14,9 +14,11 @@ fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
 fn three_hundred_seeds_pass_and_reach_every_marked_branch(mode: Mode) {
     let mut summary = passing(0..300, &Choices { mode, ..Choices::default() });
     if mode == Mode::Pbft {
-        // Few seeds draw this liar, and in fewer is it asked for old blocks.
-        let adversary = Some(Role::Byzantine(Kind::BadSnapshot));
-        summary.marks.add(&passing(0..30, &Choices { adversary, ..Choices::default() }).marks);
+        // Few seeds draw these liars. In fewer is one asked for old blocks, or does the other rejoin too soon.
+        for (kind, seeds) in [(Kind::BadSnapshot, 0..30), (Kind::Usurp, 0..24)] {
+            let adversary = Some(Role::Byzantine(kind));
+            summary.marks.add(&passing(seeds, &Choices { adversary, ..Choices::default() }).marks);
+        }
     }
     assert_eq!(Vec::from_iter(summary.marks.0.iter().filter(|(_, count)| **count == 0)), []);
     assert!(summary.median_checkpoints() >= 2 && summary.median_view_changes() >= 1);
