@@ -20,7 +20,7 @@ def operations(gateway):
     """Each route's method, and a path that reaches it."""
     for path, methods in gateway.ok("GET", "/openapi.json")["paths"].items():
         for method in methods:
-            yield method.upper(), path.format(key="1", name="1", id="1")
+            yield method.upper(), path.format(key="1", name="1", id="1", number="1", reference="0" * 64)
 
 
 LEG = '{"from": "a", "to": "b", "amount": "1"}'

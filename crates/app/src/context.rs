@@ -15,6 +15,10 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
 pub trait State {
     fn get(&mut self, key: &[u8]) -> Option<Vec<u8>>;
     fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>);
+    /// For a key that has never had a value, which spares the store a search for the old one.
+    fn set_new(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.set(key, Some(value));
+    }
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
     /// An entry cannot be what was written. Nothing that this block has computed is then used.
     fn report_damage(&mut self);
@@ -40,6 +44,8 @@ pub struct Invocation<'a> {
 pub struct Context<'a> {
     call: Invocation<'a>,
     keeps_changes: bool,
+    /// The last that was read, so that the next needs no allocation.
+    key: Vec<u8>,
     state: &'a mut dyn State,
 }
 
@@ -51,7 +57,7 @@ fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Rejection> {
 impl<'a> Context<'a> {
     #[doc(hidden)]
     pub fn new(call: Invocation<'a>, state: &'a mut dyn State) -> Self {
-        Self { call, keeps_changes: false, state }
+        Self { call, keeps_changes: false, key: Vec::new(), state }
     }
 
     #[doc(hidden)]
@@ -116,7 +122,11 @@ impl<'a> Context<'a> {
 
     /// Reads a key, as earlier operations and this one have left it.
     pub fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
-        self.state.get(&state_key(self.call.app, key))
+        self.key.clear();
+        self.key.reserve(64);
+        self.key.extend_from_slice(&self.call.app.to_be_bytes());
+        self.key.extend_from_slice(key);
+        self.state.get(&self.key)
     }
 
     /// Sets a key. It fails if the key is over 4 KiB or the value over 1 MiB.

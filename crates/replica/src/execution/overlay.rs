@@ -4,8 +4,10 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 use borsh::BorshDeserialize;
+use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
 use quorate_app::{State, Visitor};
 use quorate_types::codec;
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
@@ -142,8 +144,11 @@ impl<'a> Overlay<'a> {
 
 impl State for Overlay<'_> {
     fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
-        let known = self.touched.entries.get(key).and_then(|it| it.written.as_ref().or(it.stored.as_ref()));
-        if let Some(value) = known {
+        let hash = self.touched.entries.hasher().hash_one(key);
+        let entry = self.touched.entries.raw_entry_mut_v1().from_key_hashed_nocheck(hash, key);
+        if let RawEntryMut::Occupied(known) = &entry
+            && let Some(value) = known.get().written.as_ref().or(known.get().stored.as_ref())
+        {
             self.work += weight(key, value.as_deref());
             return value.clone();
         }
@@ -156,9 +161,21 @@ impl State for Overlay<'_> {
         self.work += weight(key, value.as_deref());
         self.read_bytes += weight(key, value.as_deref());
         if self.read_bytes <= MAX_READ_BYTES {
-            self.touched.entries.entry(Key::from_slice(key)).or_default().stored = Some(value.clone());
+            let touched = match entry {
+                RawEntryMut::Occupied(entry) => entry.into_mut(),
+                RawEntryMut::Vacant(entry) => {
+                    entry.insert_hashed_nocheck(hash, Key::from_slice(key), Touched::default()).1
+                }
+            };
+            touched.stored = Some(value.clone());
         }
         value
+    }
+
+    fn set_new(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.set(key, Some(value));
+        let &(place, _) = self.undo.last().expect("it has just been set");
+        self.touched.entries[place].stored.get_or_insert(None);
     }
 
     fn report_damage(&mut self) {

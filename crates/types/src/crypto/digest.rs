@@ -42,11 +42,13 @@ pub enum Domain {
     NewView = 37,
 }
 
+/// So that no other protocol's digests coincide with ours.
+const KEY: &[u8; 32] = b"quorate digests, format 1       ";
+
 impl Domain {
-    /// Keyed, so that no other protocol's digests coincide with ours.
     #[inline(always)] // A hasher takes 2 KiB, which a call would copy.
     fn hasher(self) -> blake3::Hasher {
-        let mut hasher = blake3::Hasher::new_keyed(b"quorate digests, format 1       ");
+        let mut hasher = blake3::Hasher::new_keyed(KEY);
         hasher.update(&[self as u8]);
         hasher
     }
@@ -57,6 +59,16 @@ impl Digest {
         let mut hasher = domain.hasher();
         value.serialize(&mut hasher).expect("a hasher takes any bytes");
         Self(hasher.finalize().into())
+    }
+
+    /// The same digest, and sooner for a value that is usually short, since a hasher is slow to take small pieces.
+    pub fn of_short(domain: Domain, value: &impl BorshSerialize) -> Self {
+        let mut buffer = [0; 512];
+        let mut free = &mut buffer[..];
+        match (domain as u8, value).serialize(&mut free).map(|()| free.len()) {
+            Ok(free) => Self(blake3::keyed_hash(KEY, &buffer[..buffer.len() - free]).into()),
+            Err(_) => Self::of(domain, value),
+        }
     }
 }
 

@@ -33,7 +33,7 @@ pub struct EntryHash {
 
 impl EntryHash {
     pub fn of(key: &[u8], value: &[u8]) -> Self {
-        Self { digest: Digest::of(Domain::StateEntry, &(key, value)), bytes: (key.len() + value.len()) as u64 }
+        Self { digest: Digest::of_short(Domain::StateEntry, &(key, value)), bytes: (key.len() + value.len()) as u64 }
     }
 }
 

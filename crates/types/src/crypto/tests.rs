@@ -129,3 +129,11 @@ fn a_merkle_path_proves_its_own_leaf_and_place_and_the_frontier_keeps_the_same_r
         }
     }
 }
+
+#[test]
+fn a_short_values_digest_is_the_same_either_way() {
+    for bytes in (0..600).map(|length| vec![7u8; length]) {
+        let (domain, of) = (super::Domain::StateEntry, super::Digest::of);
+        assert_eq!(super::Digest::of_short(domain, &bytes), of(domain, &bytes));
+    }
+}

@@ -17,7 +17,7 @@ pub struct Ref(pub(crate) [u8; 32]);
 impl Ref {
     /// Of the transfer that this party makes with this id.
     pub fn of(party: &PublicKey, id: &str) -> Self {
-        Self(Digest::of(Domain::Transfer, &(party, id)).0)
+        Self(Digest::of_short(Domain::Transfer, &(party, id)).0)
     }
 }
 
