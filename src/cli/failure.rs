@@ -176,7 +176,10 @@ impl From<quorate_client::Error> for Failure {
             }
             TooLarge(_) => Self::usage(error, "Send it in smaller parts"),
             Mismatch(_) => Self::usage(error, "Compare `quorate fingerprint` and `quorate --version` with an operator"),
-            UnknownKey => Self::no(error, "Give --key a client's key, or have an admin run `quorate admin grant`"),
+            UnknownKey => Self::no(
+                error,
+                "Give --key a client's key that has not been replaced, or have an admin run `quorate admin grant`",
+            ),
             Forbidden => {
                 Self::no(error, "Give --key an admin's key, or have one run `quorate admin grant KEY --blocks`")
             }
@@ -202,7 +205,9 @@ fn remedy(why: &Rejection) -> Option<&'static str> {
     Some(match why.code() {
         "permission_denied" => "Give --key one that has the right, or ask an admin",
         "unapproved" => "Enough admins must approve, each with --key: `quorate admin propose`, `approve` and `submit`",
-        "stale_proposal" => "A proposal that another has overtaken must be proposed and approved again",
+        "stale_proposal" => {
+            "Check that it was not enacted already. One that another has overtaken must be proposed and approved again"
+        }
         "expired_proposal" => "Propose and approve it again",
         "absent" => {
             "Start the replicas that it needs, and let them catch up. A new admin's or member's key signs the file from \
@@ -213,10 +218,13 @@ fn remedy(why: &Rejection) -> Option<&'static str> {
         "unknown_account" => "Check the name, or open it with `quorate ledger open`",
         "account_exists" => "Choose another name",
         "not_owner" => "Give --key the owner's key",
-        "overdraft" => "Pay into the account first, or move less. A refused transfer needs a new --id",
+        "overdraft" => {
+            "Pay into the account first, or move less. A transfer then needs a new --id, and `accept` can just be repeated"
+        }
         "id_reused" => "Choose another --id, or see the first with `quorate ledger show`",
-        "unknown_transfer" => "Check the id or the ref, and give --key a key of one of its parties",
+        "unknown_transfer" => "Check the id, or give a ref with --ref, and give --key a key of one of its parties",
         "hold_expired" => "Make a new one with `quorate ledger hold`",
+        "not_a_hold" => "See what it is with `quorate ledger show`. An offer takes `quorate ledger accept`",
         "not_settler" => "Ask that party, or wait for the hold to expire",
         "similar_asset" => "Use the existing name, or have the admins register this one: quorate admin register-asset",
         "account_not_empty" => "Move the money out, and settle its holds, first",

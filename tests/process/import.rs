@@ -32,7 +32,8 @@ async fn a_file_gives_the_same_transfers_however_it_was_saved_and_pays_only_once
     assert_eq!(counts(&import(&lab, clean, &[]).await), json!([2, 2, 0]));
 
     let tabs = "ID\tFrom\tTo\tAmount\tMemo\r\n1\talice\tbob\t60\tZoë, rent; May\r\n2\tbob\tcarol\t50\t\r\n";
-    let saved: [Vec<u8>; 5] = [
+    let saved: [Vec<u8>; 6] = [
+        clean.replace('ë', "e\u{308}").into(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
         clean.trim_end().replace('\n', "\r").into(),
         "sep=;\nPayments, May;;;;;\n;;;;;\n;Amount;FROM;To ;Id;Memo\n;60;alice;bob;1;\"Zoë, rent; May\"\n\n;50;bob;carol;2;\n;;;;;\n".into(),
@@ -91,7 +92,7 @@ async fn whole_units_are_asked_for_and_an_ambiguous_amount_is_refused() {
     let one = |amount| format!("id;from;to;amount\n{amount};alice;mint;{amount}\n");
     import(&lab, one("0,25"), &["--whole-units"]).await.fails(2, &["not registered"]);
     let issuer = quorate::load_key(lab.layout.admin_key()).unwrap().public().to_string();
-    lab.as_admin(&["register-asset", "EUR", "--scale", "2", "--issuer", &issuer]).await.text();
+    lab.as_admin(&["register-asset", "EUR", "--scale", "2", "--issuer", &issuer, "--no-cap"]).await.text();
     for (amount, cause) in
         [("1,000", "--decimal-mark"), ("0.125", "2 decimals"), ("1.000,50", "plain digits"), ("1", "")]
     {

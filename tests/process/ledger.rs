@@ -128,6 +128,7 @@ async fn exported_text_cannot_become_a_formula() {
     let statement = lab.cli(&["ledger", "statement", "alice", "--csv"]).await;
     let last = statement.text().lines().last().unwrap();
     assert!(last.ends_with(",'+1,alice,'@sum,-30,70,\"' =A1;'-2,\"\"x\"\"\""), "{last}");
+    lab.cli(&["ledger", "trial-balance", "--height", "9999"]).await.fails(1, &["no block 9999"]);
     let balances = lab.cli(&["ledger", "trial-balance", "--csv"]).await;
     assert!(["\n'@sum,EUR,0,30,30\n", "\n,EUR,100,100,0\n"].iter().all(|row| balances.text().contains(row)));
 }

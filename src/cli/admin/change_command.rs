@@ -108,6 +108,7 @@ pub enum ChangeCommand {
         alone: bool,
     },
     /// Give a ledger asset a scale, an issuer and a cap, or change the last two
+    #[command(group = clap::ArgGroup::new("limit").required(true))]
     RegisterAsset {
         name: String,
         /// A whole unit is 10 to this power of the smallest: 2 for cents
@@ -116,9 +117,12 @@ pub enum ChangeCommand {
         /// The card or public key of the only party that may issue it
         #[arg(long, value_name = "CARD")]
         issuer: OsString,
-        /// The most that may be issued at once, in the smallest unit [default: no limit]
-        #[arg(long, value_name = "AMOUNT", value_parser = parse_integer::<Amount>)]
+        /// The most that may be issued at once, in the smallest unit
+        #[arg(long, value_name = "AMOUNT", group = "limit", value_parser = parse_integer::<Amount>)]
         cap: Option<Amount>,
+        /// Let any amount be issued
+        #[arg(long, group = "limit")]
+        no_cap: bool,
     },
     /// Let only one party open ledger accounts whose names start like this
     ReservePrefix {
@@ -298,7 +302,7 @@ impl ChangeCommand {
             Self::ReplaceKey { old, new, alone } => {
                 Change::ReplaceKey { old: key_or_card(&old)?.key, new: bring_in(key_or_card(&new)?), alone }
             }
-            Self::RegisterAsset { name, scale, issuer, cap } => {
+            Self::RegisterAsset { name, scale, issuer, cap, .. } => {
                 let registration = Registration::new(scale, key_or_card(&issuer)?.key, cap);
                 in_ledger(ledger::Op::Register { name, registration })
             }

@@ -185,6 +185,7 @@ impl Movement {
             let which = Which { id: Some(transfer.id.clone()), reference: None };
             (Operation::transfer(transfer), which)
         };
+        let accepts = matches!(self, Self::Accept { .. });
         let (operation, which) = match self {
             Self::Transfer(payment) => make(payment.into_transfer()?),
             Self::Hold { payment, lifetime, settler } => {
@@ -204,7 +205,8 @@ impl Movement {
         // Another party needs the ref of what is still open.
         let shows_ref = output.json || matches!(reply.result.status, Status::Held | Status::Offered);
         let reference = if shows_ref { which.resolve(caller).await } else { None };
-        let plain = rendered::standing_in_words(reply.result);
+        let plain =
+            [if accepts { "accepted; it is " } else { "" }, &rendered::standing_in_words(reply.result)].concat();
         let plain = reference.map_or(plain.clone(), |reference| format!("{plain}. Its ref is {reference}"));
         output.reply(&reply, json!(rendered::Standing::new(reference, reply.result)), plain)
     }

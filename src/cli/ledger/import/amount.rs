@@ -29,7 +29,7 @@ impl Units {
             return Err(flaw("is not plain digits: it can have no sign, symbol, exponent or separator of thousands"));
         }
         if !self.whole_units {
-            let hint = "is not a whole number of the smallest unit; for whole units, give --whole-units";
+            let hint = "is not a whole number of the smallest unit; remove the fraction, or only if the file is in whole units, give --whole-units";
             return if fraction.is_none() { parse(whole) } else { Err(flaw(hint)) };
         }
         let scale = scale.ok_or_else(|| flaw("is of an asset that is not registered, and so has no whole unit"))?;

@@ -59,6 +59,9 @@ impl Import {
         if !sheet.ignored_columns.is_empty() {
             output.warn(format_args!("these columns are not imported: {}", sheet.ignored_columns.join(", ")));
         }
+        if let Some(line) = sheet.doubtful_line {
+            output.warn(format_args!("on line {line}, the digits after the amount's comma are a cell of their own"));
+        }
         let (client, party) = (caller.client()?, caller.read(Operation::party()).await?.result);
         let (kind, Plan { groups, already, flaws }) = match sheet.has_transfers {
             true => ("transfers", Plan::for_transfers(&sheet, &self.units, &client, &party).await?),

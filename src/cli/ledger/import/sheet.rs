@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::render::quoted;
 
 /// The columns that each kind of file must have, and those that it may.
@@ -19,6 +21,8 @@ pub struct Sheet {
     pub rows: Vec<Row>,
     pub flaws: Flaws,
     pub ignored_columns: Vec<String>,
+    /// The first line on which the cell after the amount could be the rest of it.
+    pub doubtful_line: Option<usize>,
     header: Vec<String>,
 }
 
@@ -51,7 +55,8 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (Row, &str)> {
 impl Sheet {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // An id whose accents are saved another way would pay again.
+        let text = String::from_iter(text.replace("\r\n", "\n").replace('\r', "\n").nfc());
         if let Some(place) = text.find(['\u{fffd}', '\0']).filter(|_| is_malformed || text.contains('\0')) {
             let line = 1 + text[..place].matches('\n').count();
             return Err(format!("line {line} is not UTF-8 text: save the file as \"CSV UTF-8\""));
@@ -88,7 +93,8 @@ impl Sheet {
             return Err(format!("its header has the column {twice} twice"));
         }
         let ignored_columns = header.iter().filter(|name| !name.is_empty() && !is_known(name)).map(quoted).collect();
-        let mut sheet = Self { has_transfers, rows: Vec::new(), flaws: Flaws::new(), ignored_columns, header };
+        let mut sheet =
+            Self { has_transfers, rows: Vec::new(), flaws: Flaws::new(), ignored_columns, doubtful_line: None, header };
         for (row, raw) in rows(&text, delimiter).skip_while(|(row, _)| row.line <= header_line) {
             match sheet.flaw_in(&row, raw, required) {
                 Some(flaw) => drop(sheet.flaws.insert(row.line, flaw)),
@@ -124,18 +130,16 @@ impl Sheet {
     /// Where rows differ in their number of cells, `1,000` could as well be one amount as an amount and a memo.
     fn flag_split_amounts(&mut self) {
         let Some(place) = self.header.iter().position(|name| name == "amount") else { return };
+        let may_go_on = |row: &Row| {
+            let cell = row.cells.get(place + 1).unwrap_or_default();
+            let (whole, fraction) = cell.split_once('.').unwrap_or((cell, ""));
+            (1..=3).contains(&whole.len()) && [whole, fraction].concat().bytes().all(|it| it.is_ascii_digit())
+        };
         if self.rows.iter().any(|row| row.cells.len() != self.header.len()) {
-            let is_digits = |cell: &str| {
-                let (whole, fraction) = cell.split_once('.').unwrap_or((cell, ""));
-                !whole.is_empty() && [whole, fraction].concat().bytes().all(|it| it.is_ascii_digit())
-            };
-            for row in self.rows.extract_if(.., |row| row.cells.get(place + 1).is_some_and(is_digits)) {
-                self.flaws.insert(
-                    row.line,
-                    "its amount may go on after the comma; give every row as many cells as the header".into(),
-                );
-            }
+            let flaw = "its amount may go on after the comma; give every row as many cells as the header";
+            self.flaws.extend(self.rows.extract_if(.., |row| may_go_on(row)).map(|row| (row.line, flaw.into())));
         }
+        self.doubtful_line = self.rows.iter().find(|row| may_go_on(row)).map(|row| row.line);
     }
 
     /// Empty if there is no such column.

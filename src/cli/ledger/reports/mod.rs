@@ -83,6 +83,16 @@ impl When {
     fn moment(&self) -> Moment {
         rendered::moment(self.height, self.at)
     }
+
+    /// Or today's figures would pass for those of a block that is still to come.
+    fn require_reached(&self, present: u64) -> Result<(), Failure> {
+        match self.height.filter(|&height| height > present) {
+            Some(height) => {
+                Err(Failure::no(format!("there is no block {height} yet"), format_args!("The last is {present}")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -115,6 +125,7 @@ impl Report {
             Self::Balance { name, when } => {
                 let period = Period { after: when.moment(), until: when.moment() };
                 let reply = caller.run(Operation::statement(name, period, None, 1)).await?;
+                when.require_reached(reply.height)?;
                 let json = json!({"asset": reply.result.asset, "balance": Integer::from(reply.result.opening)});
                 output.reply(&reply, json, reply.result.opening.to_string())
             }
@@ -142,6 +153,7 @@ impl Report {
             }
             Self::Accounts { prefix, from, page, when } => {
                 let reply = caller.run(Operation::accounts(prefix, from, when.moment(), page.limit)).await?;
+                when.require_reached(reply.height)?;
                 let lines = reply.result.accounts.iter().map(rendered::account_in_words);
                 let next = reply.result.next.as_ref().map(|name| files::pasteable(name.as_bytes()));
                 output.page(&reply, json!(rendered::AccountPage::from(reply.result.clone())), lines, next)
