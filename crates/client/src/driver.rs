@@ -198,9 +198,9 @@ impl Driver {
         while self.sent_bytes < MAX_UNANSWERED_BYTES
             && self.sent.len() < MAX_UNANSWERED_REQUESTS
             && self.session.may_submit(self.now())
-            && (class != UNORDERED || self.session.can_read() || self.now() >= CONNECTING)
             && self.connections.cluster().retirement().is_none()
             && let Some(count) = self.ready_to_pack(class)
+            && !self.awaits_readers(class)
             && let Some(time) = self.time_for(&self.queues[class].queued[0])
         {
             let calls: Vec<_> = self.queues[class].queued.drain(..count).collect();
@@ -230,6 +230,12 @@ impl Driver {
             let now = self.now();
             send(&mut self.session, request, now);
         }
+    }
+
+    /// Only if it has a call queued.
+    fn awaits_readers(&self, class: usize) -> bool {
+        let has_time = || self.now() < CONNECTING && Instant::now() < self.queues[class].queued[0].sign_by;
+        class == UNORDERED && !self.session.can_read() && has_time()
     }
 
     fn time_for(&self, call: &Call) -> Option<Timestamp> {

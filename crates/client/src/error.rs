@@ -90,7 +90,7 @@ impl Error {
     #[doc(hidden)]
     pub fn of_read(self) -> Self {
         match self {
-            Self::OutcomeUnknown(_) => Self::NoAnswer,
+            Self::OutcomeUnknown(_) | Self::NotSent => Self::NoAnswer,
             Self::Revoked(_) => Self::UnknownKey,
             other => other,
         }

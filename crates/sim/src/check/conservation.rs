@@ -3,6 +3,7 @@
 //! It also judges each result by the ones before it: who may spend, accept and settle, and how much may be paid back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::Wrapping;
 
 use quorate_app::ledger::{self, Account, Amount, Op, Ref, Reversal, Standing, Status, Step, Transfer};
 use quorate_replica::execution::StateReader;
@@ -149,16 +150,17 @@ impl Conservation {
             name.zip(ledger::stored_account(row)).map(|(name, account)| accounts.insert(name, account)).is_some()
         });
         scanned.map_err(|error| error.to_string())?;
-        let (mut sums, mut expected) = (BTreeMap::<_, i128>::new(), BTreeMap::<_, i128>::new());
+        // The transfers are added in another order than they were posted in, so a sum may overflow on the way.
+        let (mut sums, mut expected) = (BTreeMap::<_, Amount>::new(), BTreeMap::<_, Wrapping<Amount>>::new());
         let posted = self.transfers.values().filter(|made| made.posted.is_some_and(|posted| posted <= height));
         for leg in posted.flat_map(|made| &made.transfer.legs) {
-            *expected.entry(&leg.from).or_default() -= leg.amount;
-            *expected.entry(&leg.to).or_default() += leg.amount;
+            *expected.entry(&leg.from).or_default() -= Wrapping(leg.amount);
+            *expected.entry(&leg.to).or_default() += Wrapping(leg.amount);
         }
         let wrong = |what: String| Err(format!("on replica {replica} at height {height}, {what}"));
         for (name, Account { asset, overdraft, balance, held, .. }) in &accounts {
             *sums.entry(asset).or_default() += *balance;
-            let due = expected.get(name).copied().unwrap_or(0);
+            let due = expected.get(name).map_or(0, |due| due.0);
             if *held < 0 || (!overdraft && balance < held) {
                 return wrong(format!("account {name:?} is overdrawn, with {balance} of which {held} is held"));
             }
