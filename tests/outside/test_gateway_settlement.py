@@ -33,7 +33,8 @@ def test_an_offer_a_part_of_a_hold_and_a_refund(banks):
     then = north.result("GET", f"/v1/accounts?height={statement['entries'][1]['height']}")["accounts"]
     assert [(account["name"], account["balance"]) for account in then] == [(ours, "93")]
     events = south.result("GET", "/v1/events?from=3")
-    assert [event["kind"] for event in events["events"]] == ["offered", "accepted", "posted", "held", "posted", "posted"]
+    kinds = [event["kind"] for event in events["events"]]
+    assert kinds == ["offered", "accepted", "posted", "held", "posted", "posted"]
     assert south.result("GET", f"/v1/events?from={events['next']}")["events"] == []
 
 
