@@ -61,7 +61,9 @@ pub use cli::main;
 pub use quorate_app::kv::Page;
 pub use quorate_app::{Application, Applications, Context, Sandbox};
 pub use quorate_client::config::{Cluster, ConfigError, load_key};
-pub use quorate_client::{Archive, Client, Error, Follower, Operation, Proven, Reply};
+pub use quorate_client::{
+    Archive, Client, Error, EventFollower, Follower, Operation, OperationId, Proven, Reply, Tracked,
+};
 #[cfg(feature = "sim")]
 pub use quorate_sim::{SimulationError, simulate};
 pub use quorate_types::crypto::{KeyError, PublicKey, SecretKey};

@@ -187,6 +187,7 @@ impl From<quorate_client::Error> for Failure {
                 Self::no(&error, format_args!("Start at {first_kept}, or look in an earlier export"))
             }
             NoReceipt => Self::no(error, "Without --receipt, `quorate request` says whether it may still run"),
+            SharedRequest(_) => Self::no(error, "Give that id, or next time ask for the receipt with the call"),
             NoSuchHeader(_) => Self::no(error, "Give another --from-header, or none"),
             ResultForgotten(_) => Self::no(error, "Do not repeat a write; a read can be asked again"),
             UnexpectedResult => Self::no(error, "Use the version of quorate that the replicas run"),
@@ -234,6 +235,7 @@ fn remedy(why: &Rejection) -> Option<&'static str> {
             "Name a key that the party has now. To replace all of its keys: quorate admin replace-key --alone"
         }
         "no_consent" => "Its holder makes one with: quorate party consent PARTY --key NEW.pem",
+        "unknown_block" => "Give an earlier --height",
         "migrating" => "Try again in a moment",
         "too_many_holds" => "Post or void some first",
         _ => return None,

@@ -96,7 +96,10 @@ async fn follow(archive: Archive, from: Height, to: Height, output: Output) -> R
 async fn records(caller: &Caller, mut from: u64, follows: bool, output: Output) -> Result<(), Failure> {
     let archive = caller.target.archive()?;
     loop {
-        let places = caller.read(Operation::records(from)).await?.result;
+        let places = match caller.client()?.run(Operation::records(from)).await {
+            Err(error) if follows && error.is_outage() => Vec::new(),
+            page => page.map_err(quorate_client::Error::of_read)?.result,
+        };
         for place in &places {
             for record in Record::all_in(place, &archive).await?.into_iter().filter(|record| record.number >= from) {
                 if !output.line(&record, format!("{}. {}", record.number, quoted(record.bytes())))? {

@@ -1,9 +1,8 @@
 //! `request`.
 
 use clap::Args;
-use quorate_client::Error;
+use quorate_client::{Error, OperationId};
 use quorate_types::Height;
-use quorate_types::message::RequestId;
 use serde_json::json;
 
 use super::data::{self, Caller};
@@ -12,8 +11,8 @@ use crate::render::request::Fate;
 
 #[derive(Args)]
 pub struct Lookup {
-    /// The id that a timeout or --json printed
-    id: RequestId,
+    /// The id that a timeout, --json or the gateway gave
+    id: OperationId,
     /// Prove the receipt from this later header
     #[arg(long, value_name = "HEIGHT", requires = "receipt")]
     from_header: Option<Height>,
@@ -25,11 +24,11 @@ impl Lookup {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
         let archive = self.caller.target.archive()?;
         let fate = if let Some(file) = self.caller.receipt_file()? {
-            let receipt = archive.find_receipt(self.id, self.from_header).await?;
+            let receipt = self.caller.client()?.receipt_from(&archive, self.id, self.from_header).await?;
             data::save(&receipt, file)?;
             Fate::from(&receipt)
         } else {
-            Fate::of(self.id, &self.caller.target.client()?, &archive).await.map_err(Error::of_read)?
+            Fate::of(self.id, &self.caller.client()?, &archive).await.map_err(Error::of_read)?
         };
         output.result(json!(fate), fate.to_string())
     }

@@ -39,7 +39,7 @@ impl Id {
 /// Find out what became of a request
 #[utoipa::path(get, path = "/v1/requests/{id}", tag = "requests", params(Id), responses((status = OK, body = Fate)))]
 async fn request(State(gateway): State<Shared>, Path(id): Path<Id>) -> Result<Json<Fate>, Problem> {
-    Ok(Json(Fate::of(id.parse()?, &gateway.client, &gateway.archive).await.map_err(Error::of_read)?))
+    Ok(Json(Fate::of(id.parse()?.into(), &gateway.client, &gateway.archive).await.map_err(Error::of_read)?))
 }
 
 #[derive(Deserialize, IntoParams)]

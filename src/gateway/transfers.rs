@@ -33,7 +33,7 @@ pub fn routes() -> Routes {
 impl Gateway {
     /// Of a transfer that this party has made. Its result must be given even if this fails.
     async fn own_ref(&self, id: &str) -> Option<Ref> {
-        let party = self.party.get_or_try_init(|| self.client.party_id(self.key.public())).await;
+        let party = self.party.get_or_try_init(|| self.client.party_id()).await;
         party.ok().map(|party| Ref::of(party, id))
     }
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use quorate_client::{Archive, Client, Error};
-use quorate_types::message::{self, OpResult, RequestId};
-use quorate_types::proof::Receipt;
+use quorate_client::{Archive, Client, Error, OperationId};
+use quorate_types::message::{self, OpResult};
+use quorate_types::proof::{Applied, Receipt};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -64,8 +64,8 @@ pub enum Fate {
 }
 
 impl Fate {
-    pub async fn of(id: RequestId, client: &Client, archive: &Archive) -> Result<Self, Error> {
-        Ok(match client.lookup(id).await? {
+    pub async fn of(id: OperationId, client: &Client, archive: &Archive) -> Result<Self, Error> {
+        Ok(match client.fate_of(id).await? {
             message::Fate::Ran { height, results } => {
                 let (results, lines) = results.iter().map(|result| (result.into(), words::result(result))).unzip();
                 Self::Ran { height: height.0, results, lines }
@@ -74,15 +74,23 @@ impl Fate {
             message::Fate::NeverRuns => Self::NeverRuns,
             message::Fate::Unknown { expired } => Self::Unknown { expired },
             // The state has forgotten it, but its block may be kept.
-            _ => archive.receipt(id).await.map_or(Self::TooOld, |receipt| Self::from(&receipt)),
+            _ => match archive.receipt(id.request).await {
+                Ok(receipt) => Self::ran(receipt.height(), id.pick(receipt.operations())?),
+                Err(_) => Self::TooOld,
+            },
         })
+    }
+
+    fn ran<'a>(height: u64, operations: impl IntoIterator<Item = Applied<'a>>) -> Self {
+        let (results, lines) =
+            operations.into_iter().map(|each| (each.result.into(), words::describe(&each).1)).unzip();
+        Self::Ran { height, results, lines }
     }
 }
 
 impl From<&Receipt> for Fate {
     fn from(receipt: &Receipt) -> Self {
-        let (results, lines) = receipt.operations().map(|each| (each.result.into(), words::describe(&each).1)).unzip();
-        Self::Ran { height: receipt.height(), results, lines }
+        Self::ran(receipt.height(), receipt.operations())
     }
 }
 

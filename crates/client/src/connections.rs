@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_net::{Destination, DialError, Frame, LinkEvent, Outbox, ReplicaLinks};
+use quorate_net::{Destination, DialError, Frame, LinkEvent, Outbox, Redial, ReplicaLinks};
 use quorate_types::crypto::SecretKey;
 use quorate_types::message::{EpochChanges, Retirement, ToClient, ToReplica};
 use quorate_types::{Millis, ReplicaId, codec};
@@ -60,6 +60,10 @@ impl ConnectionPool {
 
     pub fn outbox(&self, replica: ReplicaId) -> Option<&Outbox> {
         self.outboxes.get(&replica)
+    }
+
+    pub fn redial(&self) -> &Redial {
+        self.links.redial()
     }
 
     pub fn has_link(&self) -> bool {

@@ -6,47 +6,30 @@ use std::time::Duration;
 use quorate_net::Frame;
 use quorate_types::crypto::{SecretKey, Verifier};
 use quorate_types::limits::{KIB, MIB};
-use quorate_types::message::{AppId, Content, OpResult, Operations, Outcome, Refusal, Request, RequestId};
+use quorate_types::message::{Content, OpResult, Operations, Outcome, Refusal, Request, RequestId, ToClient};
 use quorate_types::proof::Receipt;
-use quorate_types::{Millis, ReplicaId, Timestamp};
-use tokio::sync::{mpsc, oneshot};
+use quorate_types::{Millis, Timestamp};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
+use crate::admission::Admission;
+use crate::call::Call;
 use crate::clock::unix_time;
 use crate::config::Cluster;
 use crate::connections::{ConnectionPool, Heard};
 use crate::entropy::random_bytes;
 use crate::session::{Output, Session};
-use crate::{Access, Answered, Error};
+use crate::{Access, Answered, Error, OperationId};
 
 const TICK: Duration = Duration::from_millis(25);
 /// A new client's read waits this long for enough connections, since it would otherwise make a block.
 const CONNECTING: Millis = 500;
 pub const MAX_PACKED_OPERATIONS: usize = 1024;
-const MAX_PACKED_BYTES: usize = 256 * KIB;
+pub const MAX_PACKED_BYTES: usize = 256 * KIB;
 /// With this many requests unanswered, calls wait and share the next one, unless they fill it.
 const MAX_PARTIAL_REQUESTS: usize = 2;
 const MAX_UNANSWERED_BYTES: usize = 8 * MIB;
 const MAX_UNANSWERED_REQUESTS: usize = 4096;
-
-pub struct Call {
-    pub app: AppId,
-    pub operation: Vec<u8>,
-    pub access: Access,
-    pub proves: bool,
-    pub idempotency_key: Option<Vec<u8>>,
-    pub deadline: Instant,
-    /// If too few voters have told their time by then, it is dated by this machine's clock.
-    pub sign_by: Instant,
-    pub answer: oneshot::Sender<Result<Answered, Error>>,
-}
-
-impl Call {
-    pub fn finish(self, result: Result<Answered, Error>) {
-        // The caller may have stopped waiting.
-        let _ = self.answer.send(result);
-    }
-}
 
 /// Calls that may share a request.
 #[derive(Default)]
@@ -57,7 +40,7 @@ struct CallQueue {
 
 const ORDERED: usize = 0;
 const UNORDERED: usize = 1;
-/// A receipt shows its whole request, and an idempotency key stands for one, so these share none.
+/// A receipt shows its whole request, and an idempotency key stands for one, so these share none with another caller.
 const ALONE: usize = 2;
 /// Deletes and the like. A disk alarm would turn them away with any new data that shared their request.
 const NOT_ADDING: usize = 3;
@@ -67,6 +50,8 @@ struct Sent {
     /// In the order of the request's operations. One that has timed out is `None`.
     calls: Vec<Option<Call>>,
     earliest_deadline: Instant,
+    /// When the last of its calls was made.
+    made: Instant,
     request: Request,
     /// Some link has been up since it was signed, so it may run.
     may_have_arrived: bool,
@@ -79,8 +64,7 @@ pub struct Driver {
     session: Session,
     started: Instant,
     operations_per_request: usize,
-    /// Voters that answered a dial, and said no.
-    close_reasons: BTreeMap<ReplicaId, Error>,
+    admission: Admission,
     queues: [CallQueue; 4],
     sent: BTreeMap<RequestId, Sent>,
     sent_bytes: usize,
@@ -96,7 +80,7 @@ impl Driver {
             key,
             started: Instant::now(),
             operations_per_request: packing,
-            close_reasons: BTreeMap::new(),
+            admission: Admission::default(),
             queues: Default::default(),
             sent: BTreeMap::new(),
             sent_bytes: 0,
@@ -129,7 +113,7 @@ impl Driver {
 
     fn queue(&mut self, call: Call) {
         let class = match call.access {
-            _ if call.proves || call.idempotency_key.is_some() => ALONE,
+            _ if call.alone => ALONE,
             Access::Read => UNORDERED,
             _ if quorate_app::adds_data(call.app, &call.operation) == Some(false) => NOT_ADDING,
             _ => ORDERED,
@@ -138,16 +122,20 @@ impl Driver {
     }
 
     fn hear(&mut self, heard: Heard) {
+        let is_voter = |replica: &_| self.session.members().is_voter(*replica);
         match &heard {
             Heard::Up(replica) => {
-                self.close_reasons.remove(replica);
+                self.admission.forget(*replica);
                 self.sent.values_mut().for_each(|sent| sent.may_have_arrived = true);
             }
-            Heard::Down(replica, error) if error.is_final() && self.session.members().is_voter(*replica) => {
-                self.close_reasons.insert(*replica, Error::refused(error));
+            Heard::Down(replica, error) if error.is_final() && is_voter(replica) => {
+                self.admission.refused(*replica, Error::refused(error));
             }
-            Heard::Down(replica, _) => drop(self.close_reasons.remove(replica)),
-            Heard::Moved(_) => self.close_reasons.clear(),
+            Heard::Message(replica, ToClient::Admitted(false)) if is_voter(replica) => self.admission.revoked(*replica),
+            Heard::Down(replica, _) | Heard::Message(replica, ToClient::Admitted(true)) => {
+                self.admission.forget(*replica)
+            }
+            Heard::Moved(_) => self.admission = Admission::default(),
             Heard::Message(..) => {}
         }
         let now = self.now();
@@ -156,34 +144,34 @@ impl Driver {
 
     fn tick(&mut self) {
         self.session.tick(self.now());
+        self.connections.redial().now();
         let (faults, now) = (self.session.members().faults(), Instant::now());
-        let mismatches =
-            self.close_reasons.values().filter(|close_reason| matches!(close_reason, Error::Mismatch(_))).count();
-        // A new key is sure to be known only to as many replicas as told its admin of the grant.
-        let hopeless =
-            mismatches >= faults.quorum() || self.close_reasons.len() > faults.voters() - faults.weak_quorum();
         let retired = self.connections.cluster().retirement().map(|_| &Error::Retired);
-        let shut_out =
-            retired.is_some() || (hopeless && !self.connections.has_link() && self.connections.has_tried_all());
-        let close_reason = retired.or(self.close_reasons.values().nth(faults.weak_quorum() - 1));
+        let is_cut_off = !self.connections.has_link() && self.connections.has_tried_all();
+        let shut_out = |since| retired.is_some() || (is_cut_off && self.admission.is_hopeless(faults, since));
+        let reason = retired.or(self.admission.reason(faults));
         for class in &mut self.queues {
-            while let Some(call) = class.queued.pop_front_if(|call| call.deadline <= now || shut_out) {
-                call.finish(Err(close_reason.cloned().unwrap_or(Error::NotSent)));
+            let revoked = |call: &Call| self.admission.is_revoked(faults, call.made);
+            let is_over = |call: &mut Call| call.deadline <= now || shut_out(call.made) || revoked(call);
+            while let Some(call) = class.queued.pop_front_if(is_over) {
+                let otherwise = if revoked(&call) { &Error::UnknownKey } else { &Error::NotSent };
+                call.fail(reason.unwrap_or(otherwise));
             }
         }
         self.sent.retain(|&id, sent| {
+            let shut_out = shut_out(sent.made);
             if sent.earliest_deadline > now && !shut_out {
                 return true;
             }
-            let error = match close_reason {
+            let error = match reason {
                 // Whether a read ran does not matter.
-                Some(close_reason) if !sent.may_have_arrived || sent.class == UNORDERED => close_reason.clone(),
+                Some(reason) if !sent.may_have_arrived || sent.class == UNORDERED => reason.clone(),
                 Some(Error::UnknownKey) => Error::Revoked(id),
                 _ if self.session.is_refused(id, Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
                 _ => Error::OutcomeUnknown(id),
             };
             let late = sent.calls.iter_mut().filter_map(|call| call.take_if(|call| call.deadline <= now || shut_out));
-            late.for_each(|call| call.finish(Err(error.clone())));
+            late.for_each(|call| call.fail(&error));
             let wanted = sent.calls.iter().any(Option::is_some);
             if !wanted {
                 self.sent_bytes -= sent.request.size();
@@ -200,10 +188,12 @@ impl Driver {
             && self.session.may_submit(self.now())
             && self.connections.cluster().retirement().is_none()
             && let Some(count) = self.ready_to_pack(class)
-            && !self.awaits_readers(class)
+            && !self.should_wait(class)
             && let Some(time) = self.time_for(&self.queues[class].queued[0])
         {
-            let calls: Vec<_> = self.queues[class].queued.drain(..count).collect();
+            let mut calls: Vec<_> = self.queues[class].queued.drain(..count).collect();
+            let followers = std::mem::take(&mut calls[0].followers);
+            calls.extend(followers);
             let request = match self.sign(&calls, time) {
                 Ok(request) => request,
                 Err(cause) => {
@@ -216,10 +206,13 @@ impl Driver {
                 _ if calls[0].proves => Session::prove,
                 _ => Session::submit,
             };
+            let is_shared = calls.len() > 1;
+            let id_of = |index| OperationId { request: request.id(), index: is_shared.then_some(index) };
             let sent = Sent {
                 class,
                 earliest_deadline: calls.iter().map(|call| call.deadline).min().expect("there is a call"),
-                calls: calls.into_iter().map(Some).collect(),
+                made: calls.iter().map(|call| call.made).max().expect("there is a call"),
+                calls: (0..).zip(calls).map(|(index, call)| Some(call.with_id(Some(id_of(index))))).collect(),
                 request: request.clone(),
                 may_have_arrived: self.connections.has_link(),
                 receipt: None,
@@ -233,14 +226,15 @@ impl Driver {
     }
 
     /// Only if it has a call queued.
-    fn awaits_readers(&self, class: usize) -> bool {
-        let has_time = || self.now() < CONNECTING && Instant::now() < self.queues[class].queued[0].sign_by;
-        class == UNORDERED && !self.session.can_read() && has_time()
+    fn should_wait(&self, class: usize) -> bool {
+        let awaits_readers = class == UNORDERED && !self.session.can_read() && self.now() < CONNECTING;
+        (awaits_readers || self.admission.seems_revoked(self.session.members().faults()))
+            && Instant::now() < self.queues[class].queued[0].sign_by()
     }
 
     fn time_for(&self, call: &Call) -> Option<Timestamp> {
         let wall = unix_time();
-        self.session.cluster_time(wall, self.now()).or_else(|| (call.sign_by <= Instant::now()).then_some(wall))
+        self.session.cluster_time(wall, self.now()).or_else(|| (call.sign_by() <= Instant::now()).then_some(wall))
     }
 
     fn sign(&self, calls: &[Call], time: Timestamp) -> Result<Request, String> {
@@ -309,7 +303,7 @@ impl Driver {
                         OpResult::Rejected(rejection) => Err(Error::Rejected(rejection)),
                         OpResult::Forgotten(_) if call.access == Access::Write => Err(Error::ResultForgotten(height.0)),
                         OpResult::Forgotten(_) | OpResult::NoRoom => {
-                            again.push(call);
+                            again.push(call.with_id(None));
                             continue;
                         }
                         _ => Err(Error::UnexpectedResult),
@@ -323,6 +317,7 @@ impl Driver {
                         receipt: sent.receipt.take(),
                     }));
                 }
+                let again = if sent.class == ALONE { Vec::from_iter(Call::leading(again)) } else { again };
                 return again.into_iter().rev().for_each(|call| self.queues[sent.class].queued.push_front(call));
             }
             Ok(Outcome::Expired) => Error::Expired,

@@ -59,6 +59,9 @@ pub enum Error {
     /// No block that is still kept holds the request.
     #[error("no replica has that request in a block: it has not run so far, or its block has been pruned")]
     NoReceipt,
+    /// The operation shares its request with others, which its receipt would show.
+    #[error("that operation shares its request, so its receipt would show the others; ask for request {0} to see all")]
+    SharedRequest(RequestId),
     /// The header that was to prove a request is before its block, or does not exist yet.
     #[error("header {0} cannot prove that request: it must be from the request's block up to the head")]
     NoSuchHeader(u64),
@@ -86,6 +89,22 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the operation that gave this error ran. `None` if it may have, or may yet.
+    pub fn ran(&self) -> Option<bool> {
+        match self {
+            Self::ResultForgotten(_) | Self::UnexpectedResult => Some(true),
+            Self::OutcomeUnknown(_) | Self::Misdated(_) | Self::Revoked(_) | Self::Stopped => None,
+            Self::AllowanceSpent(_) | Self::DiskFull(_) => None,
+            _ => Some(false),
+        }
+    }
+
+    /// Whether the cluster only failed to answer, so that a read is worth repeating.
+    #[doc(hidden)]
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::OutcomeUnknown(_) | Self::NotSent | Self::NoAnswer | Self::Expired | Self::Misdated(_))
+    }
+
     /// Whether a read ran is of no interest, so this leaves its id out.
     #[doc(hidden)]
     pub fn of_read(self) -> Self {

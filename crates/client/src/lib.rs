@@ -1,15 +1,21 @@
 //! Talks to a cluster, and trusts no more replicas than its mode allows.
 
+mod admission;
 mod archive;
 pub mod atomic_file;
+mod call;
 pub mod clock;
 pub mod config;
 pub mod connections;
 mod driver;
 pub mod entropy;
 mod error;
+mod event_follower;
 mod follower;
+mod in_order;
+mod lookup;
 mod operation;
+mod operation_id;
 mod query_client;
 mod reply_channel;
 pub mod session;
@@ -19,18 +25,20 @@ pub mod survey;
 use std::time::Duration;
 
 pub use archive::Archive;
-use driver::{Call, Driver};
+use call::Call;
+use driver::Driver;
 pub use error::Error;
+pub use event_follower::EventFollower;
 pub use follower::Follower;
 use operation::Access;
 pub use operation::Operation;
+pub use operation_id::OperationId;
 use quorate_types::Height;
 use quorate_types::crypto::{PublicKey, SecretKey, Verifier};
-use quorate_types::limits::MAX_OPERATION_BYTES;
-use quorate_types::message::{Consent, Fate, RequestId, TooLarge};
+use quorate_types::message::{Consent, Fate, Rejection, RequestId};
 use quorate_types::proof::{Receipt, ReceiptError};
 use reply_channel::{Answer, Answered, FirstAnswer, in_turn, wait};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::config::Cluster;
@@ -47,6 +55,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 #[derive(Clone, Debug)]
 pub struct Client {
     calls: mpsc::UnboundedSender<Call>,
+    key: PublicKey,
     timeout: Duration,
 }
 
@@ -70,6 +79,16 @@ impl<T> Reply<T> {
     }
 }
 
+/// An operation's result or error, with the id to look it up by.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tracked<T> {
+    /// `None` if it was never sent.
+    pub id: Option<OperationId>,
+    /// As [`Client::run`] gives it.
+    pub result: Result<Reply<T>, Error>,
+}
+
 /// An operation's result, or its refusal, with the proof of it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -88,9 +107,9 @@ impl Client {
 
     #[doc(hidden)]
     pub fn packing(cluster: &Cluster, key: SecretKey, operations_per_request: usize) -> Self {
-        let (calls, queue) = mpsc::unbounded_channel();
+        let ((calls, queue), public) = (mpsc::unbounded_channel(), key.public());
         tokio::spawn(Driver::run(cluster.clone(), key, operations_per_request, queue));
-        Self { calls, timeout: DEFAULT_TIMEOUT }
+        Self { calls, key: public, timeout: DEFAULT_TIMEOUT }
     }
 
     /// Sets how long each call waits: 10 seconds by default, and a day at most.
@@ -101,42 +120,50 @@ impl Client {
 
     /// Runs any operation, at most once.
     pub async fn run<T>(&self, operation: Operation<T>) -> Result<Reply<T>, Error> {
-        self.start(operation, Instant::now() + self.timeout).await.finish().await
+        self.track(operation).await.result
+    }
+
+    /// The same, with the operation's id for [`Self::fate_of`] and [`Self::receipt_of`], even if it fails.
+    pub async fn track<T>(&self, operation: Operation<T>) -> Tracked<T> {
+        self.start(operation, Instant::now()).await.finish().await
     }
 
     /// Runs many operations at once, for less CPU than a task for each would take.
     ///
     /// They share one timeout. As with separate calls, each has its own result, and they have no order among them.
     pub async fn run_all<T>(&self, operations: Vec<Operation<T>>) -> Vec<Result<Reply<T>, Error>> {
-        let deadline = Instant::now() + self.timeout;
-        let started = Vec::from_iter(operations.into_iter().map(|operation| self.start(operation, deadline)));
-        in_turn(in_turn(started).await.into_iter().map(FirstAnswer::finish)).await
+        let now = Instant::now();
+        let started = Vec::from_iter(operations.into_iter().map(|operation| self.start(operation, now)));
+        in_turn(in_turn(started).await.into_iter().map(async |first| first.finish().await.result)).await
     }
 
     /// It is sent at once, whether or not the future is polled.
-    fn start<T>(&self, operation: Operation<T>, deadline: Instant) -> impl Future<Output = FirstAnswer<T>> {
+    fn start<T>(&self, operation: Operation<T>, made: Instant) -> impl Future<Output = FirstAnswer<T>> {
         let (decode, may_lapse) = (operation.decode, operation.may_lapse);
         let again = may_lapse.map(|_| {
             let (access, bytes) = (Access::OrderedRead, operation.bytes.clone());
             Box::new(Operation { access, bytes, idempotency_key: None, ..operation })
         });
-        let answer = self.call(operation, false, deadline);
+        let answer = self.call(operation, made);
         async move {
-            let answered = wait(answer).await;
-            let again = may_lapse.zip(again).filter(|_| answered.as_ref().is_ok_and(|answered| !answered.is_current));
-            match (again, answered.and_then(|answered| answered.typed(decode))) {
-                (Some((may_lapse, again)), Ok(reply)) if may_lapse(&reply.result) => {
-                    FirstAnswer::Repeated(self.call(*again, false, deadline), decode)
+            let finished = wait(answer).await;
+            let again = may_lapse.zip(again).filter(|_| finished.answered.as_ref().is_ok_and(|it| !it.is_current));
+            match (again, finished.typed(decode)) {
+                (Some((may_lapse, again)), Tracked { result: Ok(reply), .. }) if may_lapse(&reply.result) => {
+                    FirstAnswer::Repeated(self.call(*again, made), decode)
                 }
-                (_, reply) => FirstAnswer::Final(reply),
+                (_, tracked) => FirstAnswer::Final(tracked),
             }
         }
     }
 
     /// Runs an operation in a request of its own, and returns its receipt too. Even a read is ordered.
     pub async fn prove<T>(&self, operation: Operation<T>) -> Result<Proven<T>, Error> {
-        let decode = operation.decode;
-        let Answered { result, receipt, .. } = wait(self.call(operation, true, Instant::now() + self.timeout)).await?;
+        let (decode, now) = (operation.decode, Instant::now());
+        let (mut call, answer) = Call::new(operation.alone(), now, now + self.timeout);
+        call.iter_mut().for_each(|call| call.proves = true);
+        self.send(call);
+        let Answered { result, receipt, .. } = wait(answer).await.answered?;
         let result = result.and_then(|bytes| decode(bytes).ok_or(Error::UnexpectedResult));
         Ok(Proven { result, receipt: *receipt.expect("a call that asks for a receipt gets one") })
     }
@@ -173,10 +200,31 @@ impl Client {
 
     /// The party that this key acts for, by its id. Under version 1 of the rules each key is its own.
     #[doc(hidden)]
-    pub async fn party_id(&self, own: PublicKey) -> Result<PublicKey, Error> {
+    pub async fn party_id(&self) -> Result<PublicKey, Error> {
         match self.run(Operation::party()).await {
-            Err(error) if error.needs_upgrade() => Ok(own),
+            Err(error) if error.needs_upgrade() => Ok(self.key),
             party => Ok(party.map_err(Error::of_read)?.result.id),
+        }
+    }
+
+    /// A block that is no earlier than any write which has finished. Only an ordered read can be sure of that.
+    #[doc(hidden)]
+    pub async fn present_height(&self) -> Result<u64, Error> {
+        Ok(self.run(Operation::governance()).await.map_err(Error::of_read)?.height)
+    }
+
+    /// Or today's figures would pass for those of a block that is still to come.
+    #[doc(hidden)]
+    pub async fn require_block(&self, height: u64) -> Result<(), Error> {
+        if self.run(Operation::party()).await.is_ok_and(|reply| reply.height >= height) {
+            return Ok(());
+        }
+        match self.present_height().await? {
+            last if last >= height => Ok(()),
+            last => Err(Error::Rejected(Rejection::new(
+                "unknown_block",
+                format_args!("there is no block {height} yet; the last is {last}"),
+            ))),
         }
     }
 
@@ -185,20 +233,15 @@ impl Client {
         Ok(self.run(Operation::lookup(id)).await?.result)
     }
 
-    fn call<T>(&self, operation: Operation<T>, proves: bool, deadline: Instant) -> Answer {
-        let Operation { application: app, bytes: operation, access, idempotency_key, .. } = operation;
-        // A read may have to run again, and running it twice does no harm.
-        let idempotency_key = idempotency_key.filter(|_| access == Access::Write);
-        let sign_by = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
-        let ((answer, answered), size) = (oneshot::channel(), operation.len());
-        let call = Call { app, operation, access, proves, idempotency_key, deadline, sign_by, answer };
-        if size > MAX_OPERATION_BYTES {
-            call.finish(Err(Error::TooLarge(TooLarge::Operation(size).to_string())));
-        } else {
-            // If the driver has stopped, the call is dropped, and `wait` says so.
-            let _ = self.calls.send(call);
-        }
-        answered
+    fn call<T>(&self, operation: Operation<T>, made: Instant) -> Answer {
+        let (call, answer) = Call::new(operation, made, made + self.timeout);
+        self.send(call);
+        answer
+    }
+
+    fn send(&self, call: Option<Call>) {
+        // If the driver has stopped, the call is dropped, and `wait` says so.
+        call.into_iter().for_each(|call| drop(self.calls.send(call)));
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use borsh::BorshDeserialize;
-use quorate_net::{DialError, Frame, Outbox};
+use quorate_net::{CloseReason, DialError, Frame, Outbox, Redial};
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_ANSWER_BYTES, MAX_PART_BYTES};
 use quorate_types::membership::Membership;
@@ -49,6 +49,7 @@ pub struct QueryClient {
     roll: watch::Sender<Roll>,
     waiting: Arc<Mutex<Waiting>>,
     tags: AtomicU64,
+    redial: Redial,
     _task: JoinSet<()>,
 }
 
@@ -84,8 +85,9 @@ impl QueryClient {
         let connections = ConnectionPool::new(cluster, key);
         let roll = watch::Sender::new(Roll { cluster: connections.cluster().clone(), links: BTreeMap::new() });
         let (waiting, mut task) = (Arc::<Mutex<Waiting>>::default(), JoinSet::new());
+        let redial = connections.redial().clone();
         task.spawn(listen(connections, roll.clone(), waiting.clone()));
-        Self { roll, waiting, tags: AtomicU64::new(0), _task: task }
+        Self { roll, waiting, tags: AtomicU64::new(0), redial, _task: task }
     }
 
     pub fn cluster(&self) -> Cluster {
@@ -123,6 +125,13 @@ impl QueryClient {
 
     async fn part(&self, replica: ReplicaId, query: Query, skip: u32) -> Result<QueryChunk, Miss> {
         let (mut roll, tag) = (self.roll.subscribe(), self.tags.fetch_add(1, Ordering::Relaxed));
+        // That refusal may be from before a grant.
+        let is_stale = |link: &Result<_, _>| matches!(link, Err(DialError::Refused(CloseReason::UnknownKey)));
+        if self.roll.send_if_modified(|roll| {
+            roll.links.get(&replica).is_some_and(is_stale) && roll.links.remove(&replica).is_some()
+        }) {
+            self.redial.now();
+        }
         let _ = roll.wait_for(|roll| roll.link(replica).is_some()).await;
         let current = || roll.borrow().link(replica).unwrap_or(Err(DialError::Closed)).map_err(Miss::Link);
         let (answer, answered) = oneshot::channel();

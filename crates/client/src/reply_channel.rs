@@ -5,7 +5,7 @@ use quorate_types::message::RequestId;
 use quorate_types::proof::Receipt;
 use tokio::sync::oneshot;
 
-use crate::{Error, Reply};
+use crate::{Error, OperationId, Reply, Tracked};
 
 pub struct Answered {
     pub height: Height,
@@ -18,34 +18,42 @@ pub struct Answered {
     pub receipt: Option<Box<Receipt>>,
 }
 
+pub struct Finished {
+    pub id: Option<OperationId>,
+    pub answered: Result<Answered, Error>,
+}
+
 type Decode<T> = fn(Vec<u8>) -> Option<T>;
 
-impl Answered {
-    pub fn typed<T>(self, decode: Decode<T>) -> Result<Reply<T>, Error> {
-        let result = decode(self.result?).ok_or(Error::UnexpectedResult)?;
-        Ok(Reply { height: self.height.0, request: self.request, result, earlier_records: self.earlier_records })
+impl Finished {
+    pub fn typed<T>(self, decode: Decode<T>) -> Tracked<T> {
+        let reply = |Answered { height, request, earlier_records, result, .. }| {
+            let result = decode(result?).ok_or(Error::UnexpectedResult)?;
+            Ok(Reply { height: height.0, request, result, earlier_records })
+        };
+        Tracked { id: self.id, result: self.answered.and_then(reply) }
     }
 }
 
 pub enum FirstAnswer<T> {
-    Final(Result<Reply<T>, Error>),
+    Final(Tracked<T>),
     /// A later block's time could change what was read, so it has been sent again to be ordered.
     Repeated(Answer, Decode<T>),
 }
 
 impl<T> FirstAnswer<T> {
-    pub async fn finish(self) -> Result<Reply<T>, Error> {
+    pub async fn finish(self) -> Tracked<T> {
         match self {
-            Self::Final(reply) => reply,
-            Self::Repeated(answer, decode) => wait(answer).await?.typed(decode),
+            Self::Final(tracked) => tracked,
+            Self::Repeated(answer, decode) => wait(answer).await.typed(decode),
         }
     }
 }
 
-pub type Answer = oneshot::Receiver<Result<Answered, Error>>;
+pub type Answer = oneshot::Receiver<Finished>;
 
-pub async fn wait(answer: Answer) -> Result<Answered, Error> {
-    answer.await.map_err(|_| Error::Stopped)?
+pub async fn wait(answer: Answer) -> Finished {
+    answer.await.unwrap_or(Finished { id: None, answered: Err(Error::Stopped) })
 }
 
 /// For futures whose work is already under way.

@@ -247,6 +247,7 @@ impl Session {
             | ToClient::Report(_)
             | ToClient::Retired(_)
             | ToClient::Attested(_)
+            | ToClient::Admitted(_)
             | ToClient::EpochChanges(_)
             | ToClient::Versions(_)
             | ToClient::Evidence(_) => {}

@@ -21,7 +21,7 @@ use crate::frame::{Budget, read_frames};
 use crate::{CloseReason, Destination, Frame, Hello, Outbox, Port, Received, endpoint, tls};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
-const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+pub(super) const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 const REFUSED_PAUSE: Duration = Duration::from_secs(1);
 const MAX_ADDRESSES: usize = 8;
 /// A NAT keeps its verdict on a pair of ports for as long as they keep trying, even after a forward has been added. So

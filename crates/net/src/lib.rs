@@ -29,7 +29,7 @@ pub use hello::{CloseReason, Hello};
 pub use peer_port::{PeerEvent, PeerPort};
 pub use quota::ClientQuota;
 pub use rate_limiter::RateLimiter;
-pub use replica_links::{LinkEvent, ReplicaLinks};
+pub use replica_links::{LinkEvent, Redial, ReplicaLinks};
 
 /// Where a replica listens, and the key that it must prove there.
 #[derive(Clone, Debug, PartialEq, Eq)]

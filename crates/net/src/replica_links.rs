@@ -7,12 +7,12 @@ use quorate_types::ReplicaId;
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_REPLY_FRAME_BYTES, MIB};
 use quorate_types::membership::ClusterTag;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::AbortHandle;
 
-use crate::dial::Link;
+use crate::dial::{Link, REDIAL_PAUSE};
 use crate::frame::{Budget, read_frames};
-use crate::{Destination, DialError, Dialer, Outbox, Port, Received};
+use crate::{CloseReason, Destination, DialError, Dialer, Outbox, Port, Received};
 
 const INBOUND_FRAMES: usize = 256;
 const OUTBOUND_BYTES: usize = 16 * MIB;
@@ -33,6 +33,17 @@ pub struct ReplicaLinks {
     dialer: Arc<Dialer>,
     links: BTreeMap<ReplicaId, Dialling>,
     reports: (mpsc::UnboundedSender<Report>, mpsc::UnboundedReceiver<Report>),
+    redial: Redial,
+}
+
+/// Cuts short the pause after a replica has not known the key, which may have been granted since.
+#[derive(Clone, Default)]
+pub struct Redial(Arc<Notify>);
+
+impl Redial {
+    pub fn now(&self) {
+        self.0.notify_waiters();
+    }
 }
 
 struct Dialling(Arc<Destination>, AbortHandle);
@@ -46,7 +57,11 @@ impl Drop for Dialling {
 impl ReplicaLinks {
     pub fn new(cluster: ClusterTag, key: &SecretKey) -> Self {
         let dialer = Arc::new(Dialer::new(Port::Clients, cluster, key.clone()));
-        Self { dialer, links: BTreeMap::new(), reports: mpsc::unbounded_channel() }
+        Self { dialer, links: BTreeMap::new(), reports: mpsc::unbounded_channel(), redial: Redial::default() }
+    }
+
+    pub fn redial(&self) -> &Redial {
+        &self.redial
     }
 
     /// From now on these are the replicas. Returns those whose link has been cut.
@@ -55,7 +70,13 @@ impl ReplicaLinks {
         for (id, destination) in wanted {
             self.links.entry(id).or_insert_with(|| {
                 let destination = Arc::new(destination);
-                let task = keep_dialling(self.dialer.clone(), id, destination.clone(), self.reports.0.clone());
+                let task = keep_dialling(
+                    self.dialer.clone(),
+                    id,
+                    destination.clone(),
+                    self.reports.0.clone(),
+                    self.redial.clone(),
+                );
                 Dialling(destination, tokio::spawn(task).abort_handle())
             });
         }
@@ -77,6 +98,7 @@ async fn keep_dialling(
     id: ReplicaId,
     to: Arc<Destination>,
     reports: mpsc::UnboundedSender<Report>,
+    redial: Redial,
 ) {
     let report = |event| drop(reports.send((id, to.clone(), event)));
     let inbound = Budget::new(2 * MAX_REPLY_FRAME_BYTES, INBOUND_FRAMES);
@@ -88,8 +110,13 @@ async fn keep_dialling(
             Ok(link) => serve(link, inbound.clone(), &report).await,
             Err(error) => error,
         };
+        let wanted = redial.0.notified();
         report(LinkEvent::Down(error.clone()));
-        error.pause().await;
+        tokio::select! {
+            () = error.pause() => {}
+            _ = async { tokio::join!(wanted, tokio::time::sleep(REDIAL_PAUSE)) },
+                if error == DialError::Refused(CloseReason::UnknownKey) => {}
+        }
     }
 }
 

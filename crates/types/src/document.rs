@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::text::{printable, stray_character};
 
@@ -139,6 +140,15 @@ pub fn from_json<T: DeserializeOwned>(text: &str, kind: &str) -> Result<T, Strin
     };
     serde_json::from_str::<Stamp>(text).map_err(wrong)?.require(kind)?;
     serde_json::from_str(text).map_err(wrong)
+}
+
+/// The field of this name, if the text is a JSON object that has it, and has no `kind` of its own. Otherwise the text.
+pub fn unwrapped<'a>(text: &'a str, field: &str) -> &'a str {
+    let fields = content(text).ok().and_then(|text| serde_json::from_str::<BTreeMap<String, &RawValue>>(text).ok());
+    fields
+        .filter(|fields| !fields.contains_key("kind"))
+        .and_then(|mut fields| fields.remove(field))
+        .map_or(text, RawValue::get)
 }
 
 /// `None` unless it is a JSON object that has one.

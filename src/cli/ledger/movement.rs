@@ -147,7 +147,7 @@ impl Payment {
 }
 
 pub async fn own_ref(id: &str, caller: &Caller) -> Result<Ref, Failure> {
-    Ok(Ref::of(&caller.client()?.party_id(caller.target.key()?.public()).await?, id))
+    Ok(Ref::of(&caller.client()?.party_id().await?, id))
 }
 
 impl Which {

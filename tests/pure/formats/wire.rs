@@ -198,6 +198,7 @@ fn answers(lines: &mut Lines) {
             disk_alarm: true,
         }),
         ToClient::Time(Timestamp(1)),
+        ToClient::Admitted(false),
         ToClient::Retired(retirement()),
         ToClient::Attested(Some(request().signature())),
     ];

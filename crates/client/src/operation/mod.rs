@@ -18,6 +18,7 @@ pub struct Operation<T> {
     pub(crate) bytes: Vec<u8>,
     pub(crate) access: Access,
     pub(crate) idempotency_key: Option<Vec<u8>>,
+    pub(crate) alone: bool,
     pub(crate) decode: fn(Vec<u8>) -> Option<T>,
     /// Whether a later block time could change this result. If so, version 1 must read it again in a new block.
     pub(crate) may_lapse: Option<fn(&T) -> bool>,
@@ -34,7 +35,15 @@ pub enum Access {
 
 fn typed<T: BorshDeserialize>(application: AppId, access: Access, op: impl BorshSerialize) -> Operation<T> {
     let decode = |result: Vec<u8>| codec::decode(&result).ok();
-    Operation { application, bytes: codec::encode(&op), access, idempotency_key: None, decode, may_lapse: None }
+    Operation {
+        application,
+        bytes: codec::encode(&op),
+        access,
+        idempotency_key: None,
+        alone: false,
+        decode,
+        may_lapse: None,
+    }
 }
 
 impl<T> Operation<T> {
@@ -45,10 +54,16 @@ impl<T> Operation<T> {
         Self { idempotency_key: Some(key.into()), ..self }
     }
 
+    /// Gives it a request of its own, so that a receipt which is fetched later shows nothing else. A read is then ordered.
+    #[must_use]
+    pub fn alone(self) -> Self {
+        Self { alone: true, ..self }
+    }
+
     #[doc(hidden)]
     pub fn without_result(self) -> Operation<()> {
-        let Self { application, bytes, access, idempotency_key, .. } = self;
-        Operation { application, bytes, access, idempotency_key, decode: |_| Some(()), may_lapse: None }
+        let Self { application, bytes, access, idempotency_key, alone, .. } = self;
+        Operation { application, bytes, access, idempotency_key, alone, decode: |_| Some(()), may_lapse: None }
     }
 
     #[doc(hidden)]
@@ -65,6 +80,7 @@ impl Operation<Vec<u8>> {
             bytes: bytes.into(),
             access: Access::Write,
             idempotency_key: None,
+            alone: false,
             decode: Some,
             may_lapse: None,
         }

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use crate::ConnectionId;
 use crate::context::ReplicaContext;
+use crate::execution::AccessControl;
 use crate::fairness::{ABANDONED_AFTER, Admission, RequestScheduler};
 use crate::outbox::Outbox;
 
@@ -37,6 +38,7 @@ pub struct ClientService {
     queries: QueryQueue,
     /// The cluster time as last told to clients, and the steady time then.
     time_told: (Timestamp, Millis),
+    access_told: Option<Arc<AccessControl>>,
 }
 
 impl ClientService {
@@ -46,6 +48,7 @@ impl ClientService {
             reads: ReadQueue::new(),
             queries: QueryQueue::new(),
             time_told: (Timestamp::ZERO, 0),
+            access_told: None,
         }
     }
 
@@ -198,6 +201,21 @@ impl ClientService {
     pub fn send_replies(&mut self, cx: &mut ReplicaContext) {
         let access = cx.access();
         self.replies.flush(cx.outbox, |asker, author| access.may_see(asker, author));
+        self.tell_of_revocations(cx);
+    }
+
+    /// So that a client sends nothing more, and need not wonder whether it ran.
+    fn tell_of_revocations(&mut self, cx: &mut ReplicaContext) {
+        let access = cx.apply_queue.access();
+        if self.access_told.as_ref().is_some_and(|told| Arc::ptr_eq(told, access)) {
+            return;
+        }
+        let Some(before) = self.access_told.replace(access.clone()) else { return };
+        for connection in self.replies.connections() {
+            if let Some(key) = self.replies.key_of(connection).filter(|key| before.admits(key) != access.admits(key)) {
+                cx.outbox.reply(connection, ToClient::Admitted(access.admits(key)));
+            }
+        }
     }
 
     /// Waiting reads are ordered, since they may now never be confirmed.

@@ -77,13 +77,15 @@ pub enum ToClient {
     Time(Timestamp),
     Retired(Retirement),
     Attested(Option<Signature>),
+    /// The connection's key has just lost its last right, or has been granted one again.
+    Admitted(bool),
 }
 
 impl ToClient {
     /// The first that has it.
     pub fn wire_version(&self) -> WireVersion {
         match self {
-            Self::Report(_) | Self::Time(_) | Self::Retired(_) | Self::Attested(_) => 2,
+            Self::Report(_) | Self::Time(_) | Self::Retired(_) | Self::Attested(_) | Self::Admitted(_) => 2,
             Self::Refused(_, Refusal::AllowanceSpent | Refusal::DiskFull) => 2,
             _ => 1,
         }

@@ -44,7 +44,7 @@ impl fmt::Debug for RequestId {
 }
 
 /// Text that is not a request's id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("a request id is 80 hexadecimal digits")]
 #[non_exhaustive]
 pub struct RequestIdError;

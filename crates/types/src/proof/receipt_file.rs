@@ -116,11 +116,11 @@ impl Receipt {
         serde_json::to_string_pretty(&file).expect("every field has a JSON form")
     }
 
-    /// Nothing is verified yet.
+    /// Nothing is verified yet. Of a gateway's whole answer, it takes only the receipt.
     #[doc(hidden)]
     pub fn parse(json: &str) -> Result<Self, ReceiptError> {
         let malformed = |cause: &dyn std::fmt::Display| ReceiptError(format!("it is malformed: {cause}"));
-        let file: File = document::from_json(json, KIND).map_err(ReceiptError)?;
+        let file: File = document::from_json(document::unwrapped(json, KIND), KIND).map_err(ReceiptError)?;
         let RequestFile { id, client, nonce, idempotent, expiry, operations: list, signature } = file.request;
         let mut operations = Operations::default();
         list.iter()

@@ -7,13 +7,13 @@ use std::ffi::OsString;
 
 use clap::{Args, Subcommand};
 use quorate_app::ledger::{Cursor, MAX_PAGE_ENTRIES, Moment, Period};
-use quorate_client::{Error, Operation};
+use quorate_client::Operation;
 use serde_json::json;
 
 use super::movement::Which;
 use crate::cli::data::Caller;
 use crate::cli::keys::key_or_card;
-use crate::cli::runtime::{FOLLOW_PAUSE, until_stopped};
+use crate::cli::runtime::until_stopped;
 use crate::cli::{Failure, Output, files};
 use crate::render::Integer;
 use crate::render::ledger::{self as rendered, Date};
@@ -84,12 +84,9 @@ impl When {
         rendered::moment(self.height, self.at)
     }
 
-    /// Or today's figures would pass for those of a block that is still to come.
-    fn require_reached(&self, present: u64) -> Result<(), Failure> {
-        match self.height.filter(|&height| height > present) {
-            Some(height) => {
-                Err(Failure::no(format!("there is no block {height} yet"), format_args!("The last is {present}")))
-            }
+    async fn require_reached(&self, caller: &Caller) -> Result<(), Failure> {
+        match self.height {
+            Some(height) => Ok(caller.client()?.require_block(height).await?),
             None => Ok(()),
         }
     }
@@ -111,7 +108,7 @@ pub struct Events {
 /// A block that has ended, so that all the pages of a report are of one moment.
 async fn present_height(caller: &Caller) -> Result<u64, Failure> {
     caller.refuse_receipt()?;
-    Ok(caller.read(Operation::party()).await?.height)
+    Ok(caller.client()?.present_height().await?)
 }
 
 impl Report {
@@ -124,8 +121,8 @@ impl Report {
             }
             Self::Balance { name, when } => {
                 let period = Period { after: when.moment(), until: when.moment() };
+                when.require_reached(caller).await?;
                 let reply = caller.run(Operation::statement(name, period, None, 1)).await?;
-                when.require_reached(reply.height)?;
                 let json = json!({"asset": reply.result.asset, "balance": Integer::from(reply.result.opening)});
                 output.reply(&reply, json, reply.result.opening.to_string())
             }
@@ -152,8 +149,8 @@ impl Report {
                 output.reply(&reply, json!(rendered::Found::new(reference, reply.result.clone())), plain)
             }
             Self::Accounts { prefix, from, page, when } => {
+                when.require_reached(caller).await?;
                 let reply = caller.run(Operation::accounts(prefix, from, when.moment(), page.limit)).await?;
-                when.require_reached(reply.height)?;
                 let lines = reply.result.accounts.iter().map(rendered::account_in_words);
                 let next = reply.result.next.as_ref().map(|name| files::pasteable(name.as_bytes()));
                 output.page(&reply, json!(rendered::AccountPage::from(reply.result.clone())), lines, next)
@@ -172,26 +169,16 @@ impl Report {
 }
 
 impl Events {
-    async fn run(mut self, caller: &Caller, output: Output) -> Result<(), Failure> {
+    async fn run(self, caller: &Caller, output: Output) -> Result<(), Failure> {
         caller.refuse_receipt()?;
         let party = self.party.as_deref().map(key_or_card).transpose()?.map(|card| card.key);
-        loop {
-            let events = match caller.client()?.run(Operation::events(party, self.from, MAX_PAGE_ENTRIES)).await {
-                // A follower outlasts an outage.
-                Err(Error::OutcomeUnknown(_) | Error::NotSent) if self.follow => Vec::new(),
-                page => page.map_err(Error::of_read)?.result,
-            };
-            match events.last() {
-                Some(last) => self.from = last.number + 1,
-                None if self.follow => tokio::time::sleep(FOLLOW_PAUSE).await,
-                None => return Ok(()),
-            }
-            for event in events {
-                let plain = rendered::event_in_words(&event);
-                if !output.line(&rendered::Event::from(event), plain)? {
-                    return Ok(());
-                }
+        let mut events = caller.client()?.follow_events(party, self.from);
+        while let Some(event) = if self.follow { Some(events.next().await?) } else { events.next_if_any().await? } {
+            let plain = rendered::event_in_words(&event);
+            if !output.line(&rendered::Event::from(event), plain)? {
+                break;
             }
         }
+        Ok(())
     }
 }

@@ -44,8 +44,8 @@ struct Whole {
 
 impl TrialBalance {
     pub async fn run(self, caller: &Caller, output: Output) -> Result<(), Failure> {
+        self.when.require_reached(caller).await?;
         let present = present_height(caller).await?;
-        self.when.require_reached(present)?;
         let (at, height) = (self.when.moment().by_height(present), self.when.height.unwrap_or(present));
         let mut whole = Whole { height, of_all_parties: true, accounts: Vec::new(), assets: Vec::new() };
         let (mut sums, mut from) = (BTreeMap::<String, (Amount, Amount)>::new(), Some(String::new()));
