@@ -12,7 +12,7 @@ use super::files::{quoted, read_text};
 use super::output_file::{OutputFile, PRIVATE};
 use super::runtime::{as_a_service, on_every_core};
 use super::{Failure, Output, Target};
-use crate::gateway::{Gateway, Token};
+use crate::gateway::{Gateway, Origin, Token};
 use crate::http::Tls;
 
 #[derive(Args)]
@@ -29,6 +29,9 @@ pub struct Serve {
     /// The PEM private key of that certificate
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Let the pages of this site, such as https://shop.example, call it with the token; repeat for more
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<Origin>,
     #[command(flatten)]
     target: Target,
 }
@@ -88,7 +91,7 @@ impl Serve {
         let url = format!("{scheme}://{}", listener.local_addr().map_err(cannot_listen)?);
         let page = format!("{url}{}", token.page_path());
         let serve = async {
-            let gateway = Gateway::new(cluster, key, self.target.timeout, token);
+            let gateway = Gateway::new(cluster, key, self.target.timeout, token, self.allow_origin.clone());
             let plain = format!("Serving {url} to whoever sends the token in {token_file}\nThe cluster's page: {page}");
             output.result(json!({"url": url, "token_file": token_file, "page": page}), plain)?;
             gateway.serve(listener, tls).await.map_err(|error| Failure::of_host(error).after_result())

@@ -56,7 +56,7 @@ pub fn check_empty(body: &[u8]) -> Result<(), Problem> {
     if body.is_empty() { Ok(()) } else { Json::<Fields<Empty>>::from_bytes(body).map(drop).map_err(refuse) }
 }
 
-fn refuse(why: JsonRejection) -> Problem {
+pub fn refuse(why: JsonRejection) -> Problem {
     let cause = why.source().map_or_else(|| why.body_text(), |cause| format!("in the body: {cause}"));
     Problem::new(why.status(), "bad_request", cause)
 }

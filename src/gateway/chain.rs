@@ -1,37 +1,34 @@
-//! Past requests, their receipts, and the stream of blocks.
+//! Past requests, their receipts, and blocks.
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::sse::{Event, KeepAlive};
-use axum::response::{IntoResponse, Sse};
-use futures_util::stream;
-use quorate_client::Error;
-use quorate_types::Height;
-use quorate_types::message::RequestId;
+use quorate_client::{Error, OperationId};
+use quorate_types::message::Rejection;
+use quorate_types::{Height, proof};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::problem::{Problem, embed};
-use super::{Gateway, MAX_STREAMS, Routes, Shared};
+use super::receipt_schema::{Pasted, Receipt};
+use super::{Gateway, Routes, Shared};
 use crate::render::chain::{Block, Verdict};
 use crate::render::request::Fate;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(request)).routes(routes!(receipt)).routes(routes!(verify)).routes(routes!(blocks))
+    Routes::new().routes(routes!(request)).routes(routes!(receipt)).routes(routes!(verify)).routes(routes!(block))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 struct Id {
-    #[param(pattern = "^[0-9a-f]{80}$")]
+    #[param(pattern = "^[0-9a-f]{80}([.][0-9]{1,4})?$")]
     id: String,
 }
 
 impl Id {
-    fn parse(&self) -> Result<RequestId, Problem> {
+    fn parse(&self) -> Result<OperationId, Problem> {
         self.id.parse().map_err(Problem::bad_request)
     }
 }
@@ -39,7 +36,7 @@ impl Id {
 /// Find out what became of a request
 #[utoipa::path(get, path = "/v1/requests/{id}", tag = "requests", params(Id), responses((status = OK, body = Fate)))]
 async fn request(State(gateway): State<Shared>, Path(id): Path<Id>) -> Result<Json<Fate>, Problem> {
-    Ok(Json(Fate::of(id.parse()?.into(), &gateway.client, &gateway.archive).await.map_err(Error::of_read)?))
+    Fate::of(id.parse()?, &gateway.client, &gateway.archive).await.map(Json).map_err(|error| gateway.read_failed(error))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -50,67 +47,49 @@ struct Anchor {
 }
 
 /// Get the receipt of a request whose block is still kept
-#[utoipa::path(get, path = "/v1/requests/{id}/receipt", tag = "requests", params(Id, Anchor), responses((status = OK, body = Object)))]
+///
+/// For an id that ends in `.N` it shows only that operation, which must be a transfer. That is proved by repeating it.
+#[utoipa::path(get, path = "/v1/requests/{id}/receipt", tag = "requests", params(Id, Anchor), responses((status = OK, body = Receipt)))]
 async fn receipt(
     State(gateway): State<Shared>,
     Path(id): Path<Id>,
     Query(anchor): Query<Anchor>,
 ) -> Result<Json<Box<RawValue>>, Problem> {
-    Ok(Json(embed(&gateway.archive.find_receipt(id.parse()?, anchor.from_header.map(Height)).await?)))
+    let receipt = gateway.client.receipt_from(&gateway.archive, id.parse()?, anchor.from_header.map(Height)).await;
+    Ok(Json(embed(&receipt.map_err(|error| gateway.read_failed(error))?)))
 }
 
 /// Check a receipt against the gateway's cluster file
-#[utoipa::path(post, path = "/v1/verify", tag = "requests", request_body = Object, responses((status = OK, body = Verdict)))]
+#[utoipa::path(post, path = "/v1/verify", tag = "requests", request_body = Pasted, responses((status = OK, body = Verdict)))]
 async fn verify(State(gateway): State<Shared>, receipt: String) -> Result<Json<Verdict>, Problem> {
     gateway.verify(&receipt).map(Json)
 }
 
 impl Gateway {
     pub(super) fn verify(&self, receipt: &str) -> Result<Verdict, Problem> {
-        let refute = |why| {
-            Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_receipt", format!("this proves nothing: {why}"))
-        };
+        let refute = |why| Problem::of("invalid_receipt", format!("this proves nothing: {why}"));
         Verdict::of(receipt, &self.archive.cluster()).map_err(refute)
+    }
+
+    pub(super) async fn block(&self, height: u64) -> Result<proof::Block, Error> {
+        let head = self.archive.head().await?;
+        if !(1..=head.body.height.0).contains(&height) {
+            let why = format_args!("there is no block {height}; the last is {}", head.body.height);
+            return Err(Error::Rejected(Rejection::new("unknown_block", why)));
+        }
+        Ok(self.archive.in_time(self.archive.follow(height).fetch(&head)).await?.0.blocks.swap_remove(0))
     }
 }
 
 #[derive(Deserialize, IntoParams)]
-struct Start {
-    #[param(value_type = Option<u64>, default = 1, nullable = false)]
-    from: Option<u64>,
+#[into_params(parameter_in = Path)]
+struct Place {
+    #[param(minimum = 1)]
+    height: u64,
 }
 
-/// Stream verified blocks, with no gap or repeat
-///
-/// Each is a server-sent event whose id is its height. An `error` event, with a `Problem`, ends the stream.
-#[utoipa::path(
-    get,
-    path = "/v1/blocks",
-    tag = "log",
-    params(Start, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Resume after this block, whatever `from` says.")),
-    responses((status = OK, body = Block, content_type = "text/event-stream"))
-)]
-async fn blocks(
-    State(gateway): State<Shared>,
-    Query(start): Query<Start>,
-    headers: HeaderMap,
-) -> Result<impl IntoResponse, Problem> {
-    let after = |value: &axum::http::HeaderValue| value.to_str().ok()?.trim().parse::<u64>().ok()?.checked_add(1);
-    let resumed =
-        headers.get("last-event-id").map(|value| after(value).ok_or(Problem::bad_request("Last-Event-ID is a height")));
-    let mut follower = gateway.archive.follow(resumed.transpose()?.or(start.from).unwrap_or(1));
-    let busy = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "busy", format!("{MAX_STREAMS} streams are open"));
-    let place = gateway.streams.clone().try_acquire_owned().map_err(busy)?;
-    follower.check().await?;
-    let events = stream::unfold(Some((follower, place)), |open| async {
-        let (mut follower, place) = open?;
-        Some(match follower.next().await {
-            Ok(block) => (
-                Event::default().id(block.height().to_string()).json_data(Block::from(&block)),
-                Some((follower, place)),
-            ),
-            Err(error) => (Event::default().event("error").json_data(Problem::from(error)), None),
-        })
-    });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+/// Read one verified block
+#[utoipa::path(get, path = "/v1/blocks/{height}", tag = "log", params(Place), responses((status = OK, body = Block)))]
+async fn block(State(gateway): State<Shared>, Path(place): Path<Place>) -> Result<Json<Block>, Problem> {
+    Ok(Json(Block::from(&gateway.block(place.height).await.map_err(|error| gateway.read_failed(error))?)))
 }

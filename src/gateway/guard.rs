@@ -1,19 +1,21 @@
 //! Decides who may use the gateway's key, and bounds what one request may cost.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use headers::authorization::{Basic, Bearer};
 use headers::{Authorization, HeaderMapExt};
 use quorate_types::limits::MIB;
+use tower_http::cors::CorsLayer;
 
 use super::problem::Problem;
-use super::{Gateway, MAX_REQUESTS, Shared};
+use super::{Gateway, MAX_REQUESTS, QUEUE_TIME, Shared, page};
 
 const MAX_BODY_BYTES: usize = 4 * MIB;
 const BODY_TIME: Duration = Duration::from_secs(30);
@@ -61,24 +63,59 @@ impl Token {
     }
 }
 
+/// A site, as a browser names it.
+#[derive(Clone)]
+pub struct Origin(HeaderValue);
+
+impl FromStr for Origin {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let uri: Uri = text.trim().to_ascii_lowercase().parse().ok()?;
+            let (scheme, host) = (uri.scheme_str()?, uri.host().filter(|host| !host.contains('*'))?);
+            let usual = [("http", 80), ("https", 443)].into_iter().find(|&(known, _)| known == scheme)?.1;
+            let port = uri.port_u16().filter(|&port| port != usual).map(|port| format!(":{port}")).unwrap_or_default();
+            (uri.path() == "/" && uri.query().is_none()).then(|| format!("{scheme}://{host}{port}").parse().ok())?
+        };
+        parse().map(Self).ok_or("an origin is one site with no path, such as https://shop.example")
+    }
+}
+
+pub fn cors(origins: &[Origin]) -> CorsLayer {
+    let ours = ["idempotency-key", "last-event-id"].map(HeaderName::from_static);
+    CorsLayer::new()
+        .allow_origin(Vec::from_iter(origins.iter().map(|origin| origin.0.clone())))
+        .allow_methods([Method::GET, Method::PUT, Method::POST, Method::DELETE])
+        .allow_headers([[header::AUTHORIZATION, header::CONTENT_TYPE], ours].concat())
+}
+
+/// A browser adds a saved password by itself, so only a bearer token shows that the page knows it.
+fn is_from_an_allowed_site(headers: &HeaderMap, origins: &[Origin]) -> bool {
+    origins.iter().any(|origin| headers.get(header::ORIGIN) == Some(&origin.0))
+        && headers.typed_get::<Authorization<Bearer>>().is_some()
+}
+
 pub async fn guard(State(gateway): State<Shared>, request: Request, next: Next) -> Response {
+    // The browser would hold the page's own refresh up behind a prompt, so the page asks instead.
+    let is_refresh = request.uri().path().ends_with("/panel");
     let response = admit(&gateway, request, next).await.unwrap_or_else(IntoResponse::into_response);
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED && !is_refresh)
         .then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"quorate\"")]);
     (ALWAYS, challenge, response).into_response()
 }
 
 async fn admit(gateway: &Gateway, request: Request, next: Next) -> Result<Response, Problem> {
-    if is_from_another_site(&request) {
-        return Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", "another site's page may not use this gateway"));
+    if is_from_another_site(&request) && !is_from_an_allowed_site(request.headers(), &gateway.origins) {
+        return Err(Problem::of("cross_site", "another site's page may not use this gateway"));
     }
     if !gateway.token.is_in(request.headers()) && !gateway.token.opens(request.uri().path()) {
         let cause = "send the token, as `Authorization: Bearer TOKEN`";
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_token", cause));
+        return Err(Problem::of("bad_token", cause));
     }
     let busy =
-        |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "busy", format!("{MAX_REQUESTS} requests are under way"));
-    let _place = gateway.requests.try_acquire().map_err(busy)?;
+        |_| Problem::of("busy", format!("{MAX_REQUESTS} requests are under way, and no place came free in time"));
+    let _place = tokio::time::timeout(QUEUE_TIME, gateway.requests.acquire()).await.map_err(busy)?;
     let (head, body) = request.into_parts();
     let slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "bad_request", "the body did not arrive within 30 s");
     let body = tokio::time::timeout(BODY_TIME, read_body(body)).await.map_err(slow)??;
@@ -93,13 +130,8 @@ async fn read_body(body: Body) -> Result<Vec<u8>, Problem> {
         whole = whole.filter(|whole| whole.len() + chunk.len() <= MAX_BODY_BYTES);
         whole.iter_mut().for_each(|whole| whole.extend_from_slice(&chunk));
     }
-    let mut whole = whole.ok_or_else(|| {
-        Problem::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "too_large",
-            format!("a body is at most {} MiB", MAX_BODY_BYTES / MIB),
-        )
-    })?;
+    let mut whole =
+        whole.ok_or_else(|| Problem::of("too_large", format!("a body is at most {} MiB", MAX_BODY_BYTES / MIB)))?;
     // Editors add this mark to saved JSON.
     if whole.starts_with("\u{feff}".as_bytes()) {
         whole.drain(..3);
@@ -110,7 +142,7 @@ async fn read_body(body: Body) -> Result<Vec<u8>, Problem> {
 fn is_from_another_site(request: &Request) -> bool {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let path = request.uri().path();
-    let is_page = path == "/" || (path.starts_with(PAGE) && path.ends_with('/'));
+    let is_page = page::LINKABLE.contains(&path) || (path.starts_with(PAGE) && path.ends_with('/'));
     let follows_a_link = request.method() == Method::GET && is_page && text("sec-fetch-dest") == Some("document");
     match text("sec-fetch-site") {
         Some(site) => !matches!(site, "same-origin" | "none") && !follows_a_link,

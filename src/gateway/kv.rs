@@ -10,6 +10,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::body::Body;
 use super::call::{Answer, Caller, Nothing, Once, Proof, Ran};
+use super::key_path::{Key, KeyEncoding, from_hex};
 use super::problem::Problem;
 use crate::render::{Bytes, Integer, KvPage, quoted};
 
@@ -24,8 +25,8 @@ struct Stored {
 }
 
 /// Read a key
-#[utoipa::path(get, path = "/v1/kv/{key}", tag = "kv", params(Proof), responses((status = OK, body = Ran<Stored>)))]
-async fn read_key(caller: Caller, Path(key): Path<String>) -> Answer<Stored> {
+#[utoipa::path(get, path = "/v1/kv/{key}", tag = "kv", params(Key, KeyEncoding, Proof), responses((status = OK, body = Ran<Stored>)))]
+async fn read_key(caller: Caller, Key(key): Key) -> Answer<Stored> {
     let missing = Rejection::new("unknown_key", format_args!("there is no key {}", quoted(&key)));
     caller.run_as(Operation::get(key), |value| Ok(Stored { value: value.ok_or(missing)?.into() })).await
 }
@@ -41,11 +42,11 @@ struct NewValue {
     put,
     path = "/v1/kv/{key}",
     tag = "kv",
-    params(Proof, Once),
+    params(Key, KeyEncoding, Proof, Once),
     request_body = NewValue,
     responses((status = OK, body = Ran<Nothing>))
 )]
-async fn put_key(caller: Caller, Path(key): Path<String>, Body(body): Body<NewValue>) -> Answer<Nothing> {
+async fn put_key(caller: Caller, Key(key): Key, Body(body): Body<NewValue>) -> Answer<Nothing> {
     caller.run(Operation::put(key, body.value)).await
 }
 
@@ -56,8 +57,8 @@ struct Deleted {
 }
 
 /// Remove a key
-#[utoipa::path(delete, path = "/v1/kv/{key}", tag = "kv", params(Proof, Once), responses((status = OK, body = Ran<Deleted>)))]
-async fn delete_key(caller: Caller, Path(key): Path<String>) -> Answer<Deleted> {
+#[utoipa::path(delete, path = "/v1/kv/{key}", tag = "kv", params(Key, KeyEncoding, Proof, Once), responses((status = OK, body = Ran<Deleted>)))]
+async fn delete_key(caller: Caller, Key(key): Key) -> Answer<Deleted> {
     caller.run_as(Operation::delete(key), |deleted| Ok(Deleted { deleted })).await
 }
 
@@ -77,11 +78,11 @@ struct Sum {
     post,
     path = "/v1/kv/{key}/add",
     tag = "kv",
-    params(Proof, Once),
+    params(Key, KeyEncoding, Proof, Once),
     request_body = Addend,
     responses((status = OK, body = Ran<Sum>))
 )]
-async fn add(caller: Caller, Path(key): Path<String>, Body(body): Body<Addend>) -> Answer<Sum> {
+async fn add(caller: Caller, Key(key): Key, Body(body): Body<Addend>) -> Answer<Sum> {
     caller.run_as(Operation::add(key, body.amount.get()?), |sum| Ok(Sum { value: sum.into() })).await
 }
 
@@ -103,19 +104,22 @@ struct Swapped {
     post,
     path = "/v1/kv/{key}/cas",
     tag = "kv",
-    params(Proof, Once),
+    params(Key, KeyEncoding, Proof, Once),
     request_body = Swap,
     responses((status = OK, body = Ran<Swapped>))
 )]
-async fn compare_and_set(caller: Caller, Path(key): Path<String>, Body(body): Body<Swap>) -> Answer<Swapped> {
+async fn compare_and_set(caller: Caller, Key(key): Key, Body(body): Body<Swap>) -> Answer<Swapped> {
     let operation = Operation::compare_and_set(key, body.expect.map(Vec::from).as_deref(), body.value);
     caller.run_as(operation, |swapped| Ok(Swapped { swapped })).await
 }
 
 #[derive(Deserialize, IntoParams)]
 struct Range {
-    #[serde(default)]
-    prefix: String,
+    #[param(nullable = false)]
+    prefix: Option<String>,
+    /// The same in hexadecimal, for one that is not UTF-8. Give one or the other.
+    #[param(nullable = false)]
+    prefix_hex: Option<String>,
     /// The key to start at.
     #[param(nullable = false)]
     from: Option<String>,
@@ -126,15 +130,20 @@ struct Range {
     limit: Option<u32>,
 }
 
+fn text_or_hex(name: &str, text: Option<String>, hex: Option<String>) -> Result<Vec<u8>, Problem> {
+    match (text, hex) {
+        (Some(_), Some(_)) => Err(Problem::bad_request(format!("give {name} or {name}_hex, and not both"))),
+        (None, Some(hex)) => from_hex(&format!("{name}_hex"), &hex),
+        (text, None) => Ok(text.unwrap_or_default().into()),
+    }
+}
+
 /// List keys and values, in key order
 #[utoipa::path(get, path = "/v1/kv", tag = "kv", params(Range, Proof), responses((status = OK, body = Ran<KvPage>)))]
 async fn scan(caller: Caller, Query(range): Query<Range>) -> Answer<KvPage> {
-    if range.from.is_some() && range.from_hex.is_some() {
-        return Err(Problem::bad_request("give from or from_hex, and not both"));
-    }
-    let from = range.from_hex.map_or(Ok(range.from.unwrap_or_default().into()), hex::decode);
-    let from = from.map_err(|_| Problem::bad_request("from_hex is pairs of hexadecimal digits"))?;
-    caller.run(Operation::scan(range.prefix, from, range.limit.unwrap_or(1000))).await
+    let prefix = text_or_hex("prefix", range.prefix, range.prefix_hex)?;
+    let from = text_or_hex("from", range.from, range.from_hex)?;
+    caller.run(Operation::scan(prefix, from, range.limit.unwrap_or(1000))).await
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -32,7 +32,7 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewAccount {
+pub struct NewAccount {
     name: String,
     asset: String,
     /// A public key of the only party that may spend from it. It defaults to the gateway's.
@@ -45,6 +45,16 @@ struct NewAccount {
     metadata: BTreeMap<String, String>,
 }
 
+impl NewAccount {
+    pub fn operation(self) -> Result<Operation<()>, Problem> {
+        let Self { name, asset, owner, overdraft, metadata } = self;
+        let owner = owner.map(|key| key.parse()).transpose();
+        let owner = owner.map_err(|error| Problem::bad_request(format!("owner: {error}")))?;
+        let account = ledger::NewAccount::new(name, asset).with_owner(owner);
+        Ok(Operation::open_account(account.with_overdraft(overdraft).with_metadata(metadata)))
+    }
+}
+
 /// Open an account
 #[utoipa::path(
     post,
@@ -55,14 +65,7 @@ struct NewAccount {
     responses((status = OK, body = Ran<Nothing>))
 )]
 async fn open_account(caller: Caller, Body(body): Body<NewAccount>) -> Answer<Nothing> {
-    let NewAccount { name, asset, owner, overdraft, metadata } = body;
-    let owner =
-        owner.map(|key| key.parse()).transpose().map_err(|error| Problem::bad_request(format!("owner: {error}")))?;
-    caller
-        .run(Operation::open_account(
-            ledger::NewAccount::new(name, asset).with_owner(owner).with_overdraft(overdraft).with_metadata(metadata),
-        ))
-        .await
+    caller.run(body.operation()?).await
 }
 
 /// Read an account
@@ -118,6 +121,9 @@ fn date(text: Option<String>) -> Result<Option<Date>, Rejection> {
 #[utoipa::path(get, path = "/v1/accounts", tag = "ledger", params(Listing, Proof), responses((status = OK, body = Ran<AccountPage>)))]
 async fn accounts(caller: Caller, Query(list): Query<Listing>) -> Answer<AccountPage> {
     let at = moment(list.height, date(list.at)?);
+    if let Some(height) = list.height {
+        caller.gateway.client.require_block(height).await.map_err(|error| caller.gateway.read_failed(error))?;
+    }
     caller.run(Operation::accounts(list.prefix, list.from, at, list.limit.unwrap_or(100))).await
 }
 

@@ -8,9 +8,9 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::body::Body;
-use super::call::{Answer, Caller, Once, Proof, Ran};
+use super::call::{Answer, Caller, Done, Once, Proof, Ran};
 use super::problem::Problem;
-use super::{Routes, Shared};
+use super::{Gateway, Routes, Shared};
 use crate::render::{Bytes, record};
 
 pub fn routes() -> Routes {
@@ -19,12 +19,12 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Record {
-    record: Bytes,
+pub struct Record {
+    pub record: Bytes,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Appended {
+pub struct Appended {
     /// Among this party's records. There is none under version 1 of the rules, or for the repeat of an idempotency key.
     #[serde(skip_serializing_if = "Option::is_none")]
     number: Option<u64>,
@@ -39,11 +39,16 @@ struct Appended {
     request_body = Record,
     responses((status = OK, body = Ran<Appended>))
 )]
-async fn append(caller: Caller, State(gateway): State<Shared>, Body(body): Body<Record>) -> Answer<Appended> {
-    let ran = caller.ran(Operation::append(body.record)).await?;
-    // The record is in, whatever becomes of this.
-    let number = gateway.client.number_of(&ran.reply).await.ok().flatten();
-    ran.answer(|()| Ok(Appended { number }))
+async fn append(caller: Caller, Body(body): Body<Record>) -> Answer<Appended> {
+    caller.gateway.numbered(caller.ran(Operation::append(body.record)).await?).await
+}
+
+impl Gateway {
+    pub(super) async fn numbered(&self, appended: Done<()>) -> Answer<Appended> {
+        // The record is in, whatever becomes of this.
+        let number = self.client.number_of(&appended.reply).await.ok().flatten();
+        appended.answer(|()| Ok(Appended { number }))
+    }
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -56,5 +61,6 @@ struct Number {
 /// Read one of this party's records
 #[utoipa::path(get, path = "/v1/log/{number}", tag = "log", params(Number), responses((status = OK, body = record::Record)))]
 async fn read_record(State(gateway): State<Shared>, Path(path): Path<Number>) -> Result<Json<record::Record>, Problem> {
-    Ok(Json(record::Record::find(path.number, &gateway.client, &gateway.archive).await?))
+    let found = record::Record::find(path.number, &gateway.client, &gateway.archive).await;
+    found.map(Json).map_err(|error| gateway.read_failed(error))
 }

@@ -3,14 +3,8 @@
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
 
+use super::codes::STATUSES;
 use super::problem::Problem;
-
-const ERRORS: [(&str, &str); 4] = [
-    ("4XX", "Refused, or malformed."),
-    ("503", "It has not run, and never will. Try again."),
-    ("504", "No quorum answered in time. A write may have run, and `request` is its id."),
-    ("5XX", "The cluster is not the one that the gateway expects."),
-];
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -35,10 +29,14 @@ pub fn complete(api: &mut OpenApi) {
         if let Some(RefOr::T(success)) = responses.get_mut("200") {
             success.description = "Success.".into();
         }
-        for (status, meaning) in ERRORS {
+        let listed = STATUSES.map(|(status, meaning, codes)| {
+            (status.as_str().to_owned(), format!("{meaning} Codes: `{}`.", codes.join("`, `")))
+        });
+        let other = ("4XX".into(), "The method, the media type or the pace of the request is wrong.".into());
+        for (status, meaning) in listed.into_iter().chain([other]) {
             let body = Content::new(Some(Ref::from_schema_name("Problem")));
             let response = ResponseBuilder::new().description(meaning).content("application/json", body).build();
-            responses.insert(status.into(), response.into());
+            responses.insert(status, response.into());
         }
     }
 }

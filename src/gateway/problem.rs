@@ -3,28 +3,36 @@
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use quorate_client::Error;
+use quorate_client::{Error, OperationId};
 use quorate_types::limits::KIB;
-use quorate_types::message::{Rejection, RequestId};
+use quorate_types::message::Rejection;
 use quorate_types::proof::Receipt;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use super::codes::{Code, status_of};
+use super::{Gateway, receipt_schema};
+use crate::render::health::unknown_key;
+
 #[derive(Serialize, ToSchema)]
 pub struct Problem {
     #[serde(skip)]
-    status: StatusCode,
+    pub status: StatusCode,
     /// For programs, such as `overdraft` or `outcome_unknown`.
+    #[schema(value_type = Code)]
     code: String,
     /// For people. It may quote what a client sent.
     pub error: String,
-    /// The id to look up, if the outcome is unknown or the request was turned away.
+    /// Whether the operation ran. It is null if it may have, or may yet.
+    #[schema(required)]
+    ran: Option<bool>,
+    /// The id to look it up by, if it is a write that was sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<String>,
     /// The proof of a refusal, if a receipt was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<receipt_schema::Receipt>)]
     receipt: Option<Box<RawValue>>,
 }
 
@@ -34,19 +42,19 @@ pub fn embed(receipt: &Receipt) -> Box<RawValue> {
 
 impl Problem {
     pub fn new(status: StatusCode, code: &str, error: impl ToString) -> Self {
-        Self { status, code: code.into(), error: error.to_string(), request: None, receipt: None }
+        Self { status, code: code.into(), error: error.to_string(), ran: Some(false), request: None, receipt: None }
+    }
+
+    pub fn of(code: &str, error: impl ToString) -> Self {
+        Self::new(status_of(code), code, error)
     }
 
     pub fn bad_request(error: impl ToString) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad_request", error)
+        Self::of("bad_request", error)
     }
 
     pub fn with_receipt(self, receipt: Option<Box<RawValue>>) -> Self {
         Self { receipt, ..self }
-    }
-
-    fn about(self, id: RequestId) -> Self {
-        Self { request: Some(id.to_string()), ..self }
     }
 
     /// Gives the same form to the errors that axum makes itself.
@@ -73,58 +81,56 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.status, Json(self)).into_response()
+        let retry = (self.status == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, "1")]);
+        (self.status, retry, Json(self)).into_response()
     }
 }
 
 impl From<Rejection> for Problem {
     fn from(why: Rejection) -> Self {
-        let status = match why.code() {
-            "permission_denied" | "not_owner" | "not_settler" | "not_issuer" | "name_reserved" => StatusCode::FORBIDDEN,
-            "unknown_account" | "unknown_transfer" | "unknown_key" | "unknown_asset" | "unknown_record" => {
-                StatusCode::NOT_FOUND
-            }
-            "account_exists" | "id_reused" | "idempotency_key_reused" | "hold_closed" | "hold_expired" => {
-                StatusCode::CONFLICT
-            }
-            "migrating" => StatusCode::SERVICE_UNAVAILABLE,
-            "disk_full" => StatusCode::INSUFFICIENT_STORAGE,
-            _ => StatusCode::UNPROCESSABLE_ENTITY,
-        };
-        Self::new(status, why.code(), why.reason())
+        Self::of(why.code(), why.reason())
     }
 }
 
-#[deny(clippy::wildcard_enum_match_arm, reason = "each error needs a status of its own")]
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        let plain = |status, code| Self::new(status, code, &error);
-        let unknown = |id, cause| {
-            Self::new(
-                StatusCode::GATEWAY_TIMEOUT,
-                "outcome_unknown",
-                format!("outcome unknown: {cause}. Look up request {id}"),
-            )
-            .about(id)
+impl Gateway {
+    pub(super) fn read_failed(&self, error: Error) -> Problem {
+        Problem { ran: Some(false), ..self.failed(error.of_read(), None) }
+    }
+
+    pub(super) fn failed(&self, error: Error, id: Option<OperationId>) -> Problem {
+        let plain = |code| Problem::of(code, &error);
+        let unknown = |request, cause| {
+            let id = id.unwrap_or(OperationId::from(request));
+            let problem = Problem::of("outcome_unknown", format!("outcome unknown: {cause}. Look up request {id}"));
+            (problem, Some(id))
         };
-        match &error {
-            Error::Rejected(why) => why.clone().into(),
+        let (problem, id) = match &error {
             Error::OutcomeUnknown(id) => unknown(*id, "no quorum answered in time"),
             Error::Revoked(id) => unknown(*id, "this key may no longer use the cluster"),
             Error::Misdated(id) => unknown(*id, "it is dated too far from the cluster's time"),
-            Error::AllowanceSpent(id) => plain(StatusCode::TOO_MANY_REQUESTS, "allowance_spent").about(*id),
-            Error::DiskFull(id) => plain(StatusCode::INSUFFICIENT_STORAGE, "disk_full").about(*id),
-            Error::NoAnswer | Error::TooFewAnswers { .. } => plain(StatusCode::GATEWAY_TIMEOUT, "no_quorum"),
-            Error::NotSent | Error::Expired | Error::Token(_) => plain(StatusCode::SERVICE_UNAVAILABLE, "not_run"),
-            Error::TooLarge(_) => plain(StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
-            Error::UnknownKey | Error::Forbidden => plain(StatusCode::FORBIDDEN, "permission_denied"),
-            Error::Pruned { .. } => plain(StatusCode::GONE, "pruned"),
-            Error::ResultForgotten(_) => plain(StatusCode::GONE, "result_forgotten"),
-            Error::NoReceipt | Error::NoSuchHeader(_) => plain(StatusCode::NOT_FOUND, "no_receipt"),
-            Error::Mismatch(_) | Error::Retired | Error::UnexpectedResult | Error::Stopped => {
-                plain(StatusCode::BAD_GATEWAY, "bad_cluster")
+            Error::Rejected(why) => (why.clone().into(), id),
+            Error::AllowanceSpent(request) => (plain("allowance_spent"), id.or(Some((*request).into()))),
+            Error::DiskFull(request) => (plain("disk_full"), id.or(Some((*request).into()))),
+            Error::UnknownKey => (Problem::of("permission_denied", unknown_key(&self.key.public())), None),
+            Error::Forbidden => {
+                (Problem::of("permission_denied", format!("{error} (key {})", self.key.public())), None)
             }
-            _ => plain(StatusCode::INTERNAL_SERVER_ERROR, "internal"),
-        }
+            other => (plain(code_of(other)), id),
+        };
+        Problem { ran: error.ran(), request: id.map(|id| id.to_string()), ..problem }
+    }
+}
+
+fn code_of(error: &Error) -> &'static str {
+    match error {
+        Error::NoAnswer | Error::TooFewAnswers { .. } => "no_quorum",
+        Error::NotSent | Error::Expired | Error::Token(_) => "not_run",
+        Error::TooLarge(_) => "too_large",
+        Error::Pruned { .. } => "pruned",
+        Error::ResultForgotten(_) => "result_forgotten",
+        Error::NoReceipt | Error::NoSuchHeader(_) => "no_receipt",
+        Error::SharedRequest(_) => "shared_request",
+        Error::Mismatch(_) | Error::Retired | Error::UnexpectedResult | Error::Stopped => "bad_cluster",
+        _ => "internal",
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use axum::extract::{Path, State};
-use quorate_app::ledger::{self, Amount, Ref, Reversal, Step};
+use axum::extract::Path;
+use quorate_app::ledger::{self, Amount, Reversal, Step};
 use quorate_client::Operation;
 use quorate_types::Millis;
 use quorate_types::message::Rejection;
@@ -11,9 +11,9 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::Routes;
 use super::body::{Body, Fields};
 use super::call::{Answer, Caller, Once, Proof, Ran};
-use super::{Gateway, Routes, Shared};
 use crate::render::Integer;
 use crate::render::ledger::{Details, Found, Standing};
 
@@ -30,18 +30,10 @@ pub fn routes() -> Routes {
         .routes(routes!(reverse))
 }
 
-impl Gateway {
-    /// Of a transfer that this party has made. Its result must be given even if this fails.
-    async fn own_ref(&self, id: &str) -> Option<Ref> {
-        let party = self.party.get_or_try_init(|| self.client.party_id()).await;
-        party.ok().map(|party| Ref::of(party, id))
-    }
-
-    async fn run_own(&self, caller: Caller, id: &str, operation: Operation<ledger::Standing>) -> Answer<Standing> {
-        let done = caller.ran(operation).await?;
-        let reference = self.own_ref(id).await;
-        done.answer(|standing| Ok(Standing::new(reference, standing)))
-    }
+async fn run_own(caller: Caller, id: &str, operation: Operation<ledger::Standing>) -> Answer<Standing> {
+    let done = caller.ran(operation).await?;
+    let reference = caller.gateway.own_ref(id).await;
+    done.answer(|standing| Ok(Standing::new(reference, standing)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -55,7 +47,7 @@ struct NewLeg {
 /// Legs that move in order, all or none.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewTransfer {
+pub struct NewTransfer {
     /// Your own. Repeating it moves nothing, and says where the transfer stands.
     id: String,
     #[schema(value_type = Vec<NewLeg>, min_items = 1, max_items = 64)]
@@ -94,28 +86,30 @@ impl TryFrom<NewTransfer> for ledger::Transfer {
     request_body = NewTransfer,
     responses((status = OK, body = Ran<Standing>))
 )]
-async fn transfer(caller: Caller, State(gateway): State<Shared>, Body(body): Body<NewTransfer>) -> Answer<Standing> {
-    gateway.run_own(caller, &body.id.clone(), Operation::transfer(body.try_into()?)).await
+async fn transfer(caller: Caller, Body(body): Body<NewTransfer>) -> Answer<Standing> {
+    // A payment stays as it is, so a repeat can prove it later. A hold or an offer moves on.
+    let caller = caller.sharing(body.hold_ms.is_none() && body.offer_ms.is_none());
+    run_own(caller, &body.id.clone(), Operation::transfer(body.try_into()?)).await
 }
 
 /// Read one of this party's transfers
 #[utoipa::path(get, path = "/v1/transfers/{id}", tag = "ledger", params(Proof), responses((status = OK, body = Ran<Found>)))]
-async fn find_transfer(caller: Caller, State(gateway): State<Shared>, Path(id): Path<String>) -> Answer<Found> {
+async fn find_transfer(caller: Caller, Path(id): Path<String>) -> Answer<Found> {
     let done = caller.ran(Operation::find_transfer(&id)).await?;
-    let reference = gateway.own_ref(&id).await;
+    let reference = caller.gateway.own_ref(&id).await;
     done.answer(|found| Ok(Found::new(reference, found)))
 }
 
 /// Pay one of this party's holds in full
 #[utoipa::path(post, path = "/v1/transfers/{id}/post", tag = "ledger", params(Proof, Once), responses((status = OK, body = Ran<Standing>)))]
-async fn post_hold(caller: Caller, State(gateway): State<Shared>, Path(id): Path<String>) -> Answer<Standing> {
-    gateway.run_own(caller, &id, Operation::post_hold(&id)).await
+async fn post_hold(caller: Caller, Path(id): Path<String>) -> Answer<Standing> {
+    run_own(caller, &id, Operation::post_hold(&id)).await
 }
 
 /// Release one of this party's holds
 #[utoipa::path(post, path = "/v1/transfers/{id}/void", tag = "ledger", params(Proof, Once), responses((status = OK, body = Ran<Standing>)))]
-async fn void_hold(caller: Caller, State(gateway): State<Shared>, Path(id): Path<String>) -> Answer<Standing> {
-    gateway.run_own(caller, &id, Operation::void_hold(&id)).await
+async fn void_hold(caller: Caller, Path(id): Path<String>) -> Answer<Standing> {
+    run_own(caller, &id, Operation::void_hold(&id)).await
 }
 
 /// Read any transfer that this party has a part in
@@ -186,11 +180,11 @@ struct NewReversal {
 )]
 async fn reverse(
     caller: Caller,
-    State(gateway): State<Shared>,
+
     Path(reference): Path<String>,
     Body(NewReversal { id, amount, leg, memo }): Body<NewReversal>,
 ) -> Answer<Standing> {
     let reversal = Reversal::new(reference.parse()?, leg, amount.map(|amount| amount.get()).transpose()?);
     let transfer = ledger::Transfer::new(&id).with_memo(memo).reversing(reversal);
-    gateway.run_own(caller, &id, Operation::transfer(transfer)).await
+    run_own(caller, &id, Operation::transfer(transfer)).await
 }

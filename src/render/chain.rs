@@ -2,17 +2,19 @@
 
 use std::fmt;
 
+use quorate_app::ledger::Status;
 use quorate_app::log;
 use quorate_client::config::Cluster;
 use quorate_client::entropy::random_bytes;
 use quorate_types::crypto::Verifier;
 use quorate_types::membership::Membership;
-use quorate_types::message::AppId;
+use quorate_types::message::{AppId, OpResult};
 use quorate_types::proof::{self, Applied, EpochChain, Receipt, ReceiptError};
 use quorate_types::{Epoch, Millis, Name, ReplicaId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::decoded::{Decoded, standing_of};
 use super::request::Outcome;
 use super::{Bytes, time, words};
 
@@ -27,6 +29,8 @@ pub struct Operation {
     /// Only for the log.
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<Bytes>,
+    /// Null for pages of a list, the cluster's own operations, and other applications'.
+    decoded: Option<Decoded>,
     result: Outcome,
     /// For people. Its wording may change.
     words: String,
@@ -41,6 +45,7 @@ impl From<Applied<'_>> for Operation {
             application: applied.application,
             hex: hex::encode(applied.operation),
             record: (applied.application == log::ID).then(|| applied.operation.to_vec().into()),
+            decoded: Decoded::of(&applied),
             result: applied.result.into(),
             words: format!("{asked}: {outcome}"),
         }
@@ -80,11 +85,50 @@ pub struct Witness {
     name: Option<Name>,
 }
 
+/// What a receipt's operations came to, taken together.
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Proved {
+    /// Each is about a transfer, and each of those has been posted.
+    Paid,
+    /// Each ran, but some transfer is only held or offered, or is voided or expired.
+    NotPaid,
+    /// Each ran, and not all are about a transfer.
+    Ran,
+    /// None ran.
+    Refused,
+    PartlyRefused,
+}
+
+impl Proved {
+    fn by(receipt: &Receipt) -> Self {
+        let is_refused = |each: &Applied<'_>| matches!(each.result, OpResult::Rejected(_) | OpResult::NoRoom);
+        let statuses = Vec::from_iter(receipt.operations().filter_map(|each| standing_of(&each)).map(|it| it.status));
+        match (receipt.operations().filter(is_refused).count(), receipt.operations().count()) {
+            (0, _) if statuses.iter().any(|&status| status != Status::Posted) => Self::NotPaid,
+            (0, all @ 1..) if statuses.len() == all => Self::Paid,
+            (0, _) => Self::Ran,
+            (refused, all) if refused == all => Self::Refused,
+            _ => Self::PartlyRefused,
+        }
+    }
+
+    fn heading(self) -> &'static str {
+        match self {
+            Self::Paid | Self::Ran => "Verified. This ran",
+            Self::NotPaid => "NOT PAID. The receipt is sound, but it proves no payment. This ran",
+            Self::Refused => "REFUSED. The receipt is sound, and proves that this did not run. It was refused",
+            Self::PartlyRefused => "PARTLY REFUSED. The receipt is sound, but only some of this ran",
+        }
+    }
+}
+
 /// What a sound receipt proves.
 #[derive(Serialize, ToSchema)]
 pub struct Verdict {
     /// Always true. A receipt that is not gives an error.
     valid: bool,
+    pub outcome: Proved,
     cluster: String,
     request: String,
     client: String,
@@ -139,6 +183,7 @@ impl Verdict {
         };
         Self {
             valid: true,
+            outcome: Proved::by(receipt),
             cluster: members.cluster().to_string(),
             request: receipt.request().to_string(),
             client: receipt.inclusion.request.client().to_string(),
@@ -188,7 +233,8 @@ impl fmt::Display for Verdict {
         let forerunner = if self.inherited { "a forerunner of " } else { "" };
         writeln!(
             f,
-            "Verified. This ran in block {height} of {forerunner}cluster {cluster:.16}, by {}:",
+            "{} in block {height} of {forerunner}cluster {cluster:.16}, by {}:",
+            self.outcome.heading(),
             time(self.time)
         )?;
         self.operations.iter().try_for_each(|each| writeln!(f, "  {}", each.words))?;

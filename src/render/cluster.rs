@@ -3,6 +3,7 @@
 use std::fmt;
 
 use quorate_client::survey::Survey;
+use quorate_types::crypto::PublicKey;
 use quorate_types::membership::{Membership, Mode};
 use quorate_types::message::{Dropped, Hindrance, ReplicaReport};
 use quorate_types::{Duty, Epoch, Height, HeightSet, Name, ReplicaId, Version, Versions, View};
@@ -10,18 +11,38 @@ use serde::Serialize;
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
+use super::evidence::Charges;
+use super::health::{Judgement, fault};
+
+#[derive(ToSchema)]
+#[schema(as = Mode, rename_all = "lowercase")]
+#[expect(dead_code, reason = "it is only a schema")]
+pub enum ModeName {
+    Pbft,
+    Paxos,
+}
+
+#[derive(ToSchema)]
+#[schema(as = Duty, rename_all = "lowercase")]
+#[expect(dead_code, reason = "it is only a schema")]
+enum DutyName {
+    Voter,
+    Learner,
+    Rejoining,
+    Behind,
+    Retired,
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct Status {
     pub cluster: String,
-    #[schema(value_type = String)]
+    #[schema(value_type = ModeName)]
     pub mode: Mode,
     #[schema(value_type = u64)]
     pub epoch: Epoch,
     pub replicas: Vec<Replica>,
-    /// How many voters, beyond a quorum, answer, can vote and are not cut off. It is null if too few do.
-    pub spare_faults: Option<usize>,
-    /// Why nothing can be written just now. It is null if nothing stands in the way.
-    pub stuck: Option<String>,
+    #[serde(flatten)]
+    pub judgement: Judgement,
     /// How many of the members that answer hold every block.
     pub whole_chain: usize,
     /// Whether the cluster stores no new data, because disks are nearly full.
@@ -41,6 +62,8 @@ pub struct Replica {
     #[serde(skip_serializing_if = "Option::is_none")]
     replaces: Option<ReplicaId>,
     reachable: bool,
+    /// Why it cannot be counted on, for people. It is null if it can.
+    pub fault: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(flatten)]
@@ -60,8 +83,7 @@ fn report_if_reachable() -> RefOr<Schema> {
 #[derive(Serialize, ToSchema)]
 pub struct Report {
     voting: bool,
-    /// One of `voter`, `learner`, `rejoining`, `behind` and `retired`.
-    #[schema(value_type = String)]
+    #[schema(value_type = DutyName)]
     duty: Duty,
     /// What keeps it from doing its part, for people.
     hindrance: Option<String>,
@@ -90,15 +112,17 @@ pub struct Report {
 }
 
 impl Status {
-    pub fn new(Survey { cluster, answers }: &Survey<ReplicaReport>) -> Self {
+    /// `key` has asked. If the evidence could not be had, nobody is taken for a liar.
+    pub fn new(survey: &Survey<ReplicaReport>, key: &PublicKey, charges: Option<&Charges>) -> Self {
+        let Survey { cluster, answers } = survey;
+        let has_lied =
+            |id| charges.zip(cluster.members().charter().key(id)).is_some_and(|(charges, key)| charges.names(&key));
         let members = cluster.members();
         let mut heights: Vec<_> = members.voters().filter_map(|id| Some(answers[&id].as_ref().ok()?.height)).collect();
         heights.sort_unstable();
         let reached = heights.iter().rev().nth(members.faults().weak_quorum() - 1).copied().unwrap_or(Height::ZERO);
         let cut_off = |status: &ReplicaReport| usize::from(status.voters_heard) < members.faults().quorum();
         let voters = || members.voters().filter_map(|id| answers[&id].as_ref().ok()).filter(|status| status.votes);
-        let in_touch = voters().filter(|status| !cut_off(status)).count();
-        let unhindered = voters().filter(|status| status.hindrance.is_none()).count();
         let report = |id, status: &ReplicaReport| Report {
             voting: status.leadership.active && status.votes,
             duty: status.duty,
@@ -126,24 +150,21 @@ impl Status {
             learner: !members.is_voter(id),
             replaces: members.charter().extension.replaces.get(&id).copied(),
             reachable: answer.is_ok(),
+            fault: fault(answer, has_lied(id), members),
             error: answer.as_ref().err().map(ToString::to_string),
             report: answer.as_ref().ok().map(|status| report(id, status)),
         });
         let replicas: Vec<_> = replicas.collect();
-        let (quorum, troubles) = (members.faults().quorum(), replicas.iter().filter_map(Replica::trouble));
+        let disk_alarm = voters().filter(|status| status.disk_alarm).count() >= members.faults().weak_quorum();
         Self {
-            stuck: (unhindered < quorum).then(|| {
-                let troubles = troubles.collect::<Vec<_>>().join(" ");
-                format!("It takes {quorum} voters to decide, and {unhindered} can. {troubles}")
-            }),
+            judgement: Judgement::new(survey, key, &replicas, disk_alarm),
             cluster: members.cluster().to_string(),
             mode: members.mode(),
             epoch: members.epoch(),
             replicas,
             whole_chain: answers.values().flatten().filter(|status| status.missing.is_empty()).count(),
-            disk_alarm: voters().filter(|status| status.disk_alarm).count() >= members.faults().weak_quorum(),
+            disk_alarm,
             rules: members.version(),
-            spare_faults: in_touch.checked_sub(members.faults().quorum()),
         }
     }
 
@@ -162,25 +183,6 @@ impl Status {
         let (whole, members) = (self.whole_chain, self.replicas.len());
         (!gaps.is_empty()).then(|| format!("{gaps}The whole chain is held by {whole} of the {members} members."))
     }
-
-    /// One sentence or a few, for people.
-    pub fn verdict(&self) -> String {
-        match &self.stuck {
-            Some(why) => format!("The cluster is stuck. {why}"),
-            None if self.disk_alarm => {
-                "The replicas' disks are nearly full, so the cluster stores no new data until there is room.".into()
-            }
-            None => margin_in_words(self.spare_faults.unwrap_or(0)),
-        }
-    }
-}
-
-pub fn margin_in_words(spare_faults: usize) -> String {
-    match spare_faults {
-        0 => "The cluster survives no more faults.".into(),
-        1 => "The cluster survives 1 more fault.".into(),
-        _ => format!("The cluster survives {spare_faults} more faults."),
-    }
 }
 
 impl Replica {
@@ -189,10 +191,13 @@ impl Replica {
         self.report.as_ref().is_some_and(|report| matches!(report.duty, Duty::Voter | Duty::Learner) && !report.unwell)
     }
 
-    fn trouble(&self) -> Option<String> {
-        let why = self.error.as_ref().or(self.report.as_ref().and_then(|report| report.hindrance.as_ref()));
-        why.filter(|_| !self.learner)
-            .map(|why| format!("Replica {}{}: {why}.", self.id, Name::aside(self.name.as_ref())))
+    /// What holds it up, whoever is at fault.
+    pub(super) fn obstacle(&self) -> Option<&String> {
+        self.error.as_ref().or(self.report.as_ref().and_then(|report| report.hindrance.as_ref()))
+    }
+
+    pub(super) fn remark(&self, why: &str) -> String {
+        format!(" Replica {}{}: {why}.", self.id, Name::aside(self.name.as_ref()))
     }
 
     pub fn role(&self) -> &'static str {
@@ -217,7 +222,7 @@ impl fmt::Display for Replica {
         match &self.report {
             Some(Report { view, height, stable_checkpoint, head, hindrance, .. }) => {
                 write!(f, "{id:>3}  {role:<9} {view:>6} {height:>10} {stable_checkpoint:>10}  {head:.16}{name}")?;
-                hindrance.iter().try_for_each(|why| write!(f, "  {why}"))?;
+                self.fault.iter().chain(hindrance).take(1).try_for_each(|why| write!(f, "  {why}"))?;
             }
             None => write!(f, "{id:>3}  {role}: {}{name}", self.error.as_deref().unwrap_or_default())?,
         }

@@ -1,8 +1,12 @@
 //! Who has been caught signing twice.
 
 use std::fmt;
+use std::time::Duration;
 
+use quorate_client::config::Cluster;
+use quorate_client::{Error, survey};
 use quorate_types::ReplicaId;
+use quorate_types::crypto::{PublicKey, SecretKey};
 use quorate_types::message::Evidence;
 use quorate_types::proof::EpochChain;
 use serde::Serialize;
@@ -32,6 +36,15 @@ impl Charges {
             }
         };
         Self { evidence: proofs.iter().map(charge).collect() }
+    }
+
+    pub async fn gather(cluster: &Cluster, key: &SecretKey, timeout: Duration) -> Result<Self, Error> {
+        let (cluster, proofs) = survey::evidence(cluster, key, timeout).await?;
+        Ok(Self::new(cluster.epoch_chain(), &proofs))
+    }
+
+    pub fn names(&self, key: &PublicKey) -> bool {
+        self.evidence.iter().any(|charge| charge.key == key.to_string())
     }
 }
 

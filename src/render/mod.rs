@@ -5,7 +5,9 @@
 pub mod chain;
 pub mod change;
 pub mod cluster;
+mod decoded;
 pub mod evidence;
+pub mod health;
 pub mod ledger;
 pub mod party;
 pub mod record;

@@ -182,7 +182,8 @@ impl<'a> Session<'a> {
 
     async fn require_live_quorum(&self, next: &Membership, change: &Change) -> Result<(), Failure> {
         let target = &self.caller.target;
-        let status = Status::new(&survey::statuses(&self.cluster, &target.key()?, target.timeout).await);
+        let key = target.key()?;
+        let status = Status::new(&survey::statuses(&self.cluster, &key, target.timeout).await, &key.public(), None);
         let restarts = |id| matches!(change, Change::RotateKey(its, _) | Change::SetAddresses(its, _) if *its == id);
         let is_live =
             |id| !restarts(id) && status.replicas.iter().any(|replica| replica.id == id && replica.is_sound());

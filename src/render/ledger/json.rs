@@ -9,42 +9,33 @@ use utoipa::ToSchema;
 
 use crate::render::Integer;
 
-pub fn status_name(status: Status) -> &'static str {
-    match status {
-        Status::Posted => "posted",
-        Status::Held => "held",
-        Status::Voided => "voided",
-        Status::Expired => "expired",
-        Status::Offered => "offered",
-        _ => "unknown",
-    }
+/// Gives each variant one name, for both the JSON and its schema.
+macro_rules! names {
+    ($function:ident($type:ident) as $schema:ident { $($variant:ident => $name:literal),* $(,)? }) => {
+        pub fn $function(value: $type) -> &'static str {
+            match value {
+                $($type::$variant => $name,)*
+                _ => "unknown",
+            }
+        }
+
+        #[derive(ToSchema)]
+        #[expect(dead_code, reason = "it is only a schema")]
+        pub enum $schema {
+            $(#[schema(rename = $name)] $variant),*
+        }
+    };
 }
 
-pub fn state_name(state: AccountState) -> &'static str {
-    match state {
-        AccountState::Open => "open",
-        AccountState::Frozen => "frozen",
-        AccountState::Closed => "closed",
-        _ => "unknown",
-    }
-}
-
-pub fn kind_name(kind: EventKind) -> &'static str {
-    match kind {
-        EventKind::Opened => "opened",
-        EventKind::CarriedOver => "carried_over",
-        EventKind::Frozen => "frozen",
-        EventKind::Unfrozen => "unfrozen",
-        EventKind::Closed => "closed",
-        EventKind::Posted => "posted",
-        EventKind::Held => "held",
-        EventKind::Offered => "offered",
-        EventKind::Accepted => "accepted",
-        EventKind::Voided => "voided",
-        EventKind::Expired => "expired",
-        _ => "unknown",
-    }
-}
+names!(status_name(Status) as TransferStatus {
+    Posted => "posted", Held => "held", Voided => "voided", Expired => "expired", Offered => "offered",
+});
+names!(state_name(AccountState) as StateOfAccount { Open => "open", Frozen => "frozen", Closed => "closed" });
+names!(kind_name(EventKind) as KindOfEvent {
+    Opened => "opened", CarriedOver => "carried_over", Frozen => "frozen", Unfrozen => "unfrozen", Closed => "closed",
+    Posted => "posted", Held => "held", Offered => "offered", Accepted => "accepted", Voided => "voided",
+    Expired => "expired",
+});
 
 #[derive(Serialize, ToSchema)]
 pub struct Account {
@@ -68,7 +59,7 @@ pub struct Payee {
     asset: String,
     /// The only party that may spend from it.
     owner: String,
-    /// `open`, `frozen` or `closed`.
+    #[schema(value_type = StateOfAccount)]
     state: &'static str,
     /// Of its asset, if that is registered.
     scale: Option<u8>,
@@ -88,7 +79,8 @@ pub struct ListedAccount {
     overdraft: bool,
     /// At the moment that was asked for.
     balance: Integer,
-    /// As it is now: `open`, `frozen` or `closed`.
+    /// As it is now.
+    #[schema(value_type = StateOfAccount)]
     state: &'static str,
     metadata: BTreeMap<String, String>,
 }
@@ -172,10 +164,11 @@ impl From<ledger::Transfer> for Transfer {
 
 #[derive(Serialize, ToSchema)]
 pub struct Standing {
-    /// It names the transfer to all of its parties. It is null only if the cluster stopped answering just then.
+    /// It names the transfer to all of its parties. It is null in a block or a receipt, which names the key and not
+    /// its party, and if the cluster stopped answering just then.
     #[serde(rename = "ref")]
     reference: Option<String>,
-    /// `posted`, `held`, `offered`, `voided` or `expired`.
+    #[schema(value_type = TransferStatus)]
     status: &'static str,
     /// The block that gave it this status.
     height: u64,
@@ -295,8 +288,7 @@ pub struct Event {
     number: u64,
     height: u64,
     time: Millis,
-    /// For an account `opened`, `carried_over`, `frozen`, `unfrozen` or `closed`. For a transfer `posted`, `held`,
-    /// `offered`, `accepted`, `voided` or `expired`.
+    #[schema(value_type = KindOfEvent)]
     kind: &'static str,
     account: Option<String>,
     #[serde(rename = "ref")]
