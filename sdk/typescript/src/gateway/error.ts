@@ -1,0 +1,44 @@
+import type { Receipt } from "./types.js";
+
+/** An error as the gateway writes it. */
+export interface Problem {
+  code: string;
+  error: string;
+  ran?: boolean | null | undefined;
+  request?: string;
+  receipt?: Receipt;
+}
+
+/** Every failure of a call to the gateway. */
+export class GatewayError extends Error {
+  override readonly name = "GatewayError";
+  /** The HTTP status, if there was an answer. */
+  readonly status: number | undefined;
+  /** The gateway's, such as `overdraft`, or else `network`, `aborted`, `bad_answer` or `bad_request`. */
+  readonly code: string;
+  /** Whether it took effect. If this is undefined, a write may have: repeat it with its id or idempotency key. */
+  readonly ran: boolean | undefined;
+  /** The id to look up. */
+  readonly request: string | undefined;
+  /** The proof of a refusal, if a receipt was asked for. */
+  readonly receipt: Receipt | undefined;
+
+  constructor(problem: Problem, status?: number, options?: { cause?: unknown }) {
+    super(problem.error, options);
+    this.status = status;
+    this.code = problem.code;
+    this.ran = problem.ran ?? undefined;
+    this.request = problem.request;
+    this.receipt = problem.receipt;
+  }
+}
+
+export function isProblem(value: unknown): value is Problem {
+  const { code, error } = (value ?? {}) as Partial<Problem>;
+  return typeof code === "string" && typeof error === "string";
+}
+
+/** For a call that was never sent. */
+export function badRequest(error: string): GatewayError {
+  return new GatewayError({ code: "bad_request", error, ran: false });
+}

@@ -1,0 +1,289 @@
+// The gateway's bodies and answers, under the names in its /openapi.json. Times are milliseconds since the Unix epoch.
+
+import type { Leg } from "../verify/ledger.js";
+import type { GatewayError } from "./error.js";
+
+/** In an answer it is a string if it is UTF-8. */
+export type Bytes = string | Uint8Array;
+export type Metadata = Record<string, string>;
+export type AccountState = "open" | "frozen" | "closed";
+export type Nothing = Record<string, never>;
+
+/** As the gateway sent it, and not yet checked. Save it with `JSON.stringify`, and read it with `verifyReceipt`. */
+export interface Receipt {
+  readonly kind: "receipt";
+}
+
+export interface Options {
+  signal?: AbortSignal | undefined;
+}
+
+export interface ReadOptions extends Options {
+  /** Add a receipt to the answer, or to the refusal. */
+  receipt?: boolean | undefined;
+}
+
+export interface BatchOptions extends Options {
+  /** Of the writes with this key, only the first runs, and the rest get its result. */
+  idempotencyKey?: string | undefined;
+}
+
+export interface WriteOptions extends ReadOptions, BatchOptions {}
+
+export interface StreamOptions extends Options {
+  /** The first height or number. It defaults to 1. */
+  from?: number | undefined;
+  /** Hears of each failure after which the stream will connect again. */
+  onRetry?: ((error: GatewayError) => void) | undefined;
+}
+
+export interface Answer<T> {
+  /** The block in which it ran, or after which it was read. */
+  height: number;
+  request: string;
+  result: T;
+  /** If one was asked for. */
+  receipt?: Receipt;
+}
+
+/** One item of a batch. */
+export type Settled<T> = ({ ok: true } & Omit<Answer<T>, "receipt">) | { ok: false; error: GatewayError };
+
+export interface Page<From> {
+  /** The previous page's `next`. */
+  from?: From | null | undefined;
+  limit?: number | undefined;
+}
+
+export interface KvEntry {
+  key: Bytes;
+  value: Bytes;
+}
+
+export interface KvPage {
+  entries: KvEntry[];
+  next: Bytes | null;
+}
+
+export interface NumberedRecord {
+  number: number;
+  height: number;
+  request: string;
+  record: Bytes;
+}
+
+export interface NewAccount {
+  name: string;
+  asset: string;
+  /** A public key. It defaults to the gateway's. */
+  owner?: string | undefined;
+  overdraft?: boolean | undefined;
+  metadata?: Metadata | undefined;
+}
+
+export interface Account {
+  asset: string;
+  owner: string;
+  overdraft: boolean;
+  /** With what is held. */
+  balance: bigint;
+  held: bigint;
+}
+
+export interface Payee {
+  asset: string;
+  owner: string;
+  state: AccountState;
+  scale: number | null;
+}
+
+export interface ListedAccount extends Omit<Account, "held"> {
+  name: string;
+  state: AccountState;
+  metadata: Metadata;
+}
+
+export interface AccountPage {
+  accounts: ListedAccount[];
+  next: string | null;
+  of_all_parties: boolean;
+}
+
+/** The first three are null unless it is registered. Only its issuer and auditors see `issued`. */
+export interface Asset {
+  scale: number | null;
+  issuer: string | null;
+  cap: bigint | null;
+  issued: bigint | null;
+}
+
+export interface NewTransfer {
+  /** Your own. Repeating it moves nothing, and says where the transfer stands. */
+  id: string;
+  legs: readonly Leg[];
+  memo?: string | undefined;
+  /** Only reserve the amounts, for this long. */
+  hold_ms?: number | undefined;
+  /** With `hold_ms`: the account whose owner alone may post or void it. */
+  settler?: string | undefined;
+  /** The legs may be other parties'. They move once each owner has accepted, within this time. */
+  offer_ms?: number | undefined;
+  metadata?: Metadata | undefined;
+}
+
+export interface NewReversal {
+  id: string;
+  /** It defaults to all that is left. */
+  amount?: bigint | undefined;
+  /** Counted from 1. It defaults to each that paid this party. */
+  leg?: number | undefined;
+  memo?: string | undefined;
+}
+
+export interface Transfer {
+  id: string;
+  legs: Leg[];
+  memo: string;
+  hold_ms?: number;
+  settler?: string;
+  offer_ms?: number;
+  /** The ref of what it pays back. */
+  reverses?: string;
+  metadata?: Metadata;
+}
+
+export interface Standing {
+  /** It is null only if the cluster stopped answering just then. */
+  ref: string | null;
+  /** Money has moved only if this is `posted`. */
+  status: "posted" | "held" | "offered" | "voided" | "expired";
+  height: number;
+  time: number;
+  /** Only for a hold that was posted in part. */
+  posted_amount?: bigint;
+}
+
+export interface Found extends Standing {
+  transfer: Transfer;
+}
+
+export interface Details extends Found {
+  sender: string;
+  /** The asset of each leg. */
+  assets: string[];
+  /** What has been paid back of each leg. */
+  reversed: bigint[];
+  expiry: number | null;
+  awaiting: string[];
+}
+
+export interface Entry {
+  ref: string;
+  sender: string;
+  transfer: Transfer;
+  height: number;
+  time: number;
+  /** Afterwards. */
+  balance: bigint;
+}
+
+export interface History {
+  entries: Entry[];
+  next: string | null;
+}
+
+export interface Statement extends History {
+  asset: string;
+  opening: bigint;
+}
+
+export type LedgerEvent = { number: number; height: number; time: number } & (
+  | { kind: "opened" | "carried_over" | "frozen" | "unfrozen" | "closed"; account: string }
+  | { kind: Standing["status"] | "accepted"; ref: string; sender: string; transfer: Transfer; by: string | null }
+);
+
+export type Outcome =
+  | { status: "done" | "not_run" }
+  | { status: "value"; hex: string }
+  | { status: "refused"; code: string; reason: string }
+  | { status: "forgotten"; digest: string };
+
+export type Fate =
+  | { fate: "ran"; height: number; results: Outcome[] }
+  | { fate: "may_still_run" | "never_runs" | "too_old" }
+  | { fate: "unknown"; expired: boolean };
+
+export interface BlockOperation {
+  request: string;
+  client: string;
+  application: number;
+  hex: string;
+  /** Only for the log. */
+  record?: Bytes;
+  result: Outcome;
+  /** For people. Its wording may change. */
+  words: string;
+}
+
+export interface Block {
+  height: number;
+  time: number;
+  digest: string;
+  operations: BlockOperation[];
+}
+
+/** The gateway's word on a receipt. */
+export interface Verdict {
+  valid: true;
+  cluster: string;
+  request: string;
+  client: string;
+  height: number;
+  time: number;
+  operations: BlockOperation[];
+  signed_height: number;
+  epoch: number;
+  signers: { replica: number; key: string; name: string | null }[];
+  rests_on: string;
+}
+
+/** One replica's own word. */
+export interface Report {
+  voting: boolean;
+  duty: "voter" | "learner" | "rejoining" | "behind" | "retired";
+  hindrance: string | null;
+  epoch: number;
+  cut_off: boolean;
+  leader: boolean;
+  view: number;
+  height: number;
+  lag: number;
+  stable_checkpoint: number;
+  first_block: number;
+  gaps: [number, number][];
+  head: string;
+  dropped: Record<string, number>;
+}
+
+export type Replica = { id: number; name: string | null; learner: boolean; replaces?: number } & (
+  | ({ reachable: true } & Report)
+  | { reachable: false; error: string }
+);
+
+export interface Status {
+  cluster: string;
+  mode: "pbft" | "paxos";
+  epoch: number;
+  replicas: Replica[];
+  spare_faults: number | null;
+  stuck: string | null;
+  whole_chain: number;
+  disk_alarm: boolean;
+  rules: number;
+}
+
+export interface Charge {
+  culprit: number;
+  key: string;
+  charge: string;
+}
