@@ -25,8 +25,10 @@ export function readReceipt(input: unknown) {
   const isText = typeof input === "string" || input instanceof Uint8Array;
   const whole = isText ? new Field(parseJson(content(input)), "json") : new Field(input, "object");
   ensure(whole.isObject, "it is malformed: it is not a JSON object");
-  const document = whole.get("kind").present ? whole : whole.get("receipt");
-  ensure(document.isObject, "it is neither a receipt, nor an answer that holds one. Ask the gateway for a receipt");
+  // The rest of an answer is never read, so it may repeat a name. The last one counts, as for `JSON.parse`.
+  const fields = new Map(whole.entries().map(([name, value]) => [name.string(), value]));
+  const document = fields.has("kind") ? whole : fields.get("receipt");
+  ensure(document?.isObject, "it is neither a receipt, nor an answer that holds one. Ask the gateway for a receipt");
   checkStamp(document, "receipt");
   const outcome = ["request", "ran_at", "results", "index", "path", "header"] as const;
   const it = document.record(["kind", "format", "cluster", ...outcome, "anchor", "epoch", "signatures", "changes"]);
