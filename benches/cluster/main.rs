@@ -7,6 +7,7 @@ mod audit;
 mod curve;
 mod etcd;
 mod floor;
+mod interfaces;
 mod lab;
 mod ledger;
 mod model;
@@ -65,6 +66,7 @@ async fn main() {
     repair::measure(wanted).await;
     token::measure(wanted).await;
     ledger::measure(wanted).await;
+    interfaces::measure(wanted).await;
     curve::measure(wanted).await;
     attacks::measure(wanted).await;
     model::measure(wanted);
