@@ -40,7 +40,10 @@ class Load:
 async def measure(options: argparse.Namespace) -> float:
     calls, size = MODES[options.mode]
     clock = asyncio.get_running_loop().time
-    async with AsyncClient(options.cluster, options.key, timeout=TIMEOUT_SECONDS) as client, asyncio.TaskGroup() as group:
+    async with (
+        AsyncClient(options.cluster, options.key, timeout=TIMEOUT_SECONDS) as client,
+        asyncio.TaskGroup() as group,
+    ):
         load = Load(client, options.accounts)
         for _ in range(calls):
             group.create_task(load.run(size))
@@ -55,7 +58,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cluster")
     parser.add_argument("key")
-    parser.add_argument("accounts", type=int, help="how many there are, from bench/0000000000 on, each with an overdraft")
+    parser.add_argument(
+        "accounts", type=int, help="how many there are, from bench/0000000000 on, each with an overdraft"
+    )
     parser.add_argument("seconds", type=float)
     parser.add_argument("mode", choices=MODES)
     options = parser.parse_args()

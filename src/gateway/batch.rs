@@ -3,9 +3,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use futures_util::future::join_all;
 use quorate_app::ledger::{self, Ref};
-use quorate_client::Operation;
+use quorate_client::{Error, Operation};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -86,9 +85,15 @@ impl Gateway {
         }));
         let mut ran =
             self.client.run_in_order_once(operations, once.key.as_deref().map(str::as_bytes)).await.into_iter();
+        let failure = |error, id| match error {
+            Error::NotSent => {
+                Problem::of("not_run", "it was not sent, as the cluster did not take it or an earlier item")
+            }
+            error => self.failed(error, id),
+        };
         let mut finish = |kept| {
             let tracked = ran.next().expect("each operation has a result");
-            Ok((Done::of(tracked, |error, id| self.failed(error, id))?, kept))
+            Ok((Done::of(tracked, failure)?, kept))
         };
         Ok(prepared.into_iter().map(|kept| finish(kept?)).collect())
     }
@@ -149,6 +154,21 @@ async fn batch_kv(State(gateway): State<Shared>, once: Once, items: Items) -> Re
 #[utoipa::path(post, path = "/v1/batch/log", tag = "log", params(Once), request_body = Vec<Record>, responses((status = OK, body = Batch<Appended>)))]
 async fn batch_log(State(gateway): State<Shared>, once: Once, items: Items) -> Result<Json<Batch<Appended>>, Problem> {
     let all = gateway.run_items((once, items), |item: Record| Ok((Operation::append(item.record), ()))).await?;
-    let gateway = &gateway;
-    Ok(batch(join_all(all.into_iter().map(|done| async move { gateway.numbered(done?.0).await })).await))
+    let mut answers = Vec::with_capacity(all.len());
+    let mut last: Option<(_, Option<u64>)> = None;
+    for done in all {
+        answers.push(match done {
+            Ok((done, ())) => {
+                // A request's records are numbered in a row, so one read serves them all.
+                let number = match last {
+                    Some((request, number)) if request == done.reply.request => number.map(|it| it + 1),
+                    _ => gateway.number_of(&done).await,
+                };
+                last = Some((done.reply.request, number));
+                done.answer(|()| Ok(Appended { number }))
+            }
+            Err(problem) => Err(problem),
+        });
+    }
+    Ok(batch(answers))
 }

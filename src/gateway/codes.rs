@@ -37,7 +37,7 @@ pub const STATUSES: [(StatusCode, &str, &[&str]); 14] = [
     (StatusCode::PAYLOAD_TOO_LARGE, "It exceeds a limit.", &["too_large"]),
     (
         StatusCode::UNPROCESSABLE_ENTITY,
-        "It was refused, and did not run. An application may give a code of its own.",
+        "It was refused, or its body has a wrong field (`bad_request`). An application may give a code of its own.",
         &[
             "invalid",
             "invalid_receipt",
@@ -55,7 +55,9 @@ pub const STATUSES: [(StatusCode, &str, &[&str]); 14] = [
             "account_not_empty",
             "too_many_holds",
             "not_a_hold",
+            "not_an_offer",
             "not_reversible",
+            "over_held",
             "over_reversed",
             "not_an_integer",
             "awaiting_approval",

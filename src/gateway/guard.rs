@@ -19,6 +19,8 @@ use super::{Gateway, MAX_REQUESTS, QUEUE_TIME, Shared, page};
 
 const MAX_BODY_BYTES: usize = 4 * MIB;
 const BODY_TIME: Duration = Duration::from_secs(30);
+/// Or a browser would ask again before nearly every call.
+const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(600);
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=1024;
 
 const PAGE: &str = "/page/";
@@ -75,7 +77,11 @@ impl FromStr for Origin {
             let uri: Uri = text.trim().to_ascii_lowercase().parse().ok()?;
             let (scheme, host) = (uri.scheme_str()?, uri.host().filter(|host| !host.contains('*'))?);
             let usual = [("http", 80), ("https", 443)].into_iter().find(|&(known, _)| known == scheme)?.1;
-            let port = uri.port_u16().filter(|&port| port != usual).map(|port| format!(":{port}")).unwrap_or_default();
+            let port = match uri.authority()?.as_str().strip_prefix(host)? {
+                "" => usual,
+                rest => rest.strip_prefix(':')?.parse::<u16>().ok()?,
+            };
+            let port = if port == usual { String::new() } else { format!(":{port}") };
             (uri.path() == "/" && uri.query().is_none()).then(|| format!("{scheme}://{host}{port}").parse().ok())?
         };
         parse().map(Self).ok_or("an origin is one site with no path, such as https://shop.example")
@@ -88,6 +94,8 @@ pub fn cors(origins: &[Origin]) -> CorsLayer {
         .allow_origin(Vec::from_iter(origins.iter().map(|origin| origin.0.clone())))
         .allow_methods([Method::GET, Method::PUT, Method::POST, Method::DELETE])
         .allow_headers([[header::AUTHORIZATION, header::CONTENT_TYPE], ours].concat())
+        .expose_headers([header::RETRY_AFTER])
+        .max_age(PREFLIGHT_LIFETIME)
 }
 
 /// A browser adds a saved password by itself, so only a bearer token shows that the page knows it.

@@ -27,7 +27,7 @@ pub struct Record {
 pub struct Appended {
     /// Among this party's records. There is none under version 1 of the rules, or for the repeat of an idempotency key.
     #[serde(skip_serializing_if = "Option::is_none")]
-    number: Option<u64>,
+    pub number: Option<u64>,
 }
 
 /// Order a record
@@ -40,14 +40,15 @@ pub struct Appended {
     responses((status = OK, body = Ran<Appended>))
 )]
 async fn append(caller: Caller, Body(body): Body<Record>) -> Answer<Appended> {
-    caller.gateway.numbered(caller.ran(Operation::append(body.record)).await?).await
+    let done = caller.ran(Operation::append(body.record)).await?;
+    let number = caller.gateway.number_of(&done).await;
+    done.answer(|()| Ok(Appended { number }))
 }
 
 impl Gateway {
-    pub(super) async fn numbered(&self, appended: Done<()>) -> Answer<Appended> {
-        // The record is in, whatever becomes of this.
-        let number = self.client.number_of(&appended.reply).await.ok().flatten();
-        appended.answer(|()| Ok(Appended { number }))
+    /// The record is in, whatever becomes of this.
+    pub(super) async fn number_of(&self, appended: &Done<()>) -> Option<u64> {
+        self.client.number_of(&appended.reply).await.ok().flatten()
     }
 }
 

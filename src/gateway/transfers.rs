@@ -180,7 +180,6 @@ struct NewReversal {
 )]
 async fn reverse(
     caller: Caller,
-
     Path(reference): Path<String>,
     Body(NewReversal { id, amount, leg, memo }): Body<NewReversal>,
 ) -> Answer<Standing> {

@@ -3,10 +3,12 @@
 import copy
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 
@@ -68,6 +70,18 @@ class Gateway:
     def result(self, method, path, body=None, **options):
         return self.ok(method, path, body, **options)["result"]
 
+    def at_once(self, calls):
+        """Sends each method, path and body on a connection of its own, and only then reads each status and answer."""
+        headers = {"Authorization": self.bearer, "Content-Type": "application/json"}
+        with ExitStack() as held:
+            address = urlsplit(self.url).netloc
+            connections = [held.enter_context(closing(HTTPConnection(address, timeout=PATIENCE))) for _ in calls]
+            for connection in connections:
+                connection.connect()
+            for connection, (method, path, body) in zip(connections, calls, strict=True):
+                connection.request(method, path, None if body is None else json.dumps(body), headers)
+            return [(response.status, json.load(response)) for response in map(HTTPConnection.getresponse, connections)]
+
     def open_account(self, asset="EUR", **more):
         name = fresh("account")
         self.ok("POST", "/v1/accounts", {"name": name, "asset": asset, **more})
@@ -76,9 +90,12 @@ class Gateway:
     def balance(self, name):
         return self.result("GET", f"/v1/accounts/{name}")["balance"]
 
-    @contextmanager
     def blocks(self, query="", **options):
-        with self.send("GET", f"/v1/blocks{query}", stream=True, **options) as response:
+        return self.stream(f"/v1/blocks{query}", **options)
+
+    @contextmanager
+    def stream(self, path, **options):
+        with self.send("GET", path, stream=True, **options) as response:
             assert (response.status_code, response.headers["Content-Type"]) == (200, "text/event-stream")
             yield _events(response)
 

@@ -61,11 +61,17 @@ def test_it_will_not_start_with_an_unfit_token(shared, tmp_path, token):
     assert "16 to 1,024" in fails(shared.cli("gateway", "--listen", "127.0.0.1:0", "--token-file", file), 2)
 
 
-@pytest.mark.parametrize("path", ["/", "/panel", "/page.js", "/openapi.json", "/v1/status", "/v1/blocks", "/nothing"])
+@pytest.mark.parametrize("path", ["/", "/page.js", "/openapi.json", "/v1/status", "/v1/blocks", "/nothing"])
 def test_every_path_needs_the_token(gateway, path):
     response = gateway.send("GET", path, headers=NO_TOKEN, stream=True)
     assert problem(response) == (401, "bad_token")
     assert response.headers["WWW-Authenticate"].startswith("Basic")
+
+
+def test_the_pages_refresh_needs_the_token_but_brings_up_no_prompt(gateway):
+    response = gateway.send("GET", "/panel", headers=NO_TOKEN)
+    assert problem(response) == (401, "bad_token")
+    assert "WWW-Authenticate" not in response.headers
 
 
 @pytest.mark.parametrize("sent", [f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}x", "Bearer", TOKEN])

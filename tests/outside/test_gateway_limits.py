@@ -4,13 +4,13 @@ import socket
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
-from api import PATIENCE, problem
+from api import PATIENCE, problem, transfer
 from lab import eventually
 
 UNFINISHED = b"POST /v1/log HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\nExpect: 100-continue\r\n"
 
 
-def test_the_257th_request_is_busy_until_another_ends(shared):
+def test_the_257th_request_waits_two_seconds_and_is_busy_until_another_ends(shared):
     gateway = shared.gateway()
     url = urlsplit(gateway.url)
     with ExitStack() as held:
@@ -19,8 +19,17 @@ def test_the_257th_request_is_busy_until_another_ends(shared):
             connection.sendall(UNFINISHED + f"Authorization: {gateway.bearer}\r\n\r\n".encode())
             # It asks for the body only once the request has a place.
             assert connection.recv(100).startswith(b"HTTP/1.1 100")
-        assert problem(gateway.send("GET", "/v1/status")) == (503, "busy")
+        refused = gateway.send("GET", "/v1/status")
+        assert (problem(refused), refused.headers["Retry-After"], refused.json()["ran"]) == ((503, "busy"), "1", False)
+        assert refused.elapsed.total_seconds() >= 2
     eventually("a place is free", lambda: gateway.send("GET", "/v1/status").status_code == 200)
+
+
+def test_400_connections_are_all_served(shared, gateway):
+    payer, payee = shared.funded_account(400), gateway.open_account()
+    answers = gateway.at_once([("POST", "/v1/transfers", transfer(payer, payee, "1")) for _ in range(400)])
+    assert [status for status, _ in answers] == [200] * 400
+    assert gateway.balance(payee) == "400"
 
 
 def test_the_65th_stream_is_busy_until_another_ends_and_writes_go_on(shared):

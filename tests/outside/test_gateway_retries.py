@@ -65,12 +65,21 @@ def test_without_a_quorum_the_outcome_is_unknown_and_a_retry_settles_it(new_lab,
     lost = add(hasty, counter, 5, "once")
     assert problem(lost) == (504, "outcome_unknown")
     request = lost.json()["request"]
+    assert lost.json()["ran"] is None
     assert "outcome unknown" in lost.json()["error"]
     assert request in lost.json()["error"]
     assert problem(hasty.send("GET", counter)) == (504, "no_quorum")
+
+    # The first request of this batch is sent, and the second never is.
+    entries = [{"key": f"entry-{number}", "value": ""} for number in range(1026)]
+    results = hasty.ok("POST", "/v1/batch/kv", entries)["results"]
+    fates = [(item["status"], item["code"], item["ran"], "request" in item) for item in results]
+    assert fates == [(504, "outcome_unknown", None, True)] * 1024 + [(503, "not_run", False, False)] * 2
+    assert results[7]["request"].endswith(".7")
 
     lab.start(2)
     lab.start(3)
     assert add(patient, counter, 5, "once").json()["result"] == {"value": "5"}
     assert patient.result("GET", counter) == {"value": "5"}
+    assert problem(patient.send("GET", "/v1/kv/entry-1024")) == (404, "unknown_key")
     assert patient.ok("GET", f"/v1/requests/{request}")["fate"] in {"ran", "may_still_run"}

@@ -91,6 +91,32 @@ def test_a_read_has_a_receipt_too(gateway):
     assert b"proven".hex() in verdict["operations"][0]["result"]["hex"]
 
 
+def test_verify_takes_a_whole_answer_or_error_and_believes_only_its_receipt(shared, gateway):
+    payer, payee = shared.funded_account(100), gateway.open_account()
+    paid, refused = (
+        gateway.send("POST", "/v1/transfers?receipt=true", transfer(payer, payee, "60")).json() for _ in range(2)
+    )
+    for answer, outcome in ((paid, "paid"), (refused, "refused")):
+        verdict = gateway.ok("POST", "/v1/verify", answer)
+        assert (verdict["outcome"], verdict["request"]) == (outcome, answer["request"])
+        assert verdict == gateway.ok("POST", "/v1/verify", answer["receipt"])
+    assert gateway.ok("POST", "/v1/verify", {**paid, "receipt": refused["receipt"]})["outcome"] == "refused"
+    forged = {**refused["receipt"], "results": paid["receipt"]["results"]}
+    for receipt in (forged, None, paid):
+        assert problem(gateway.send("POST", "/v1/verify", {**paid, "receipt": receipt})) == (422, "invalid_receipt")
+
+
+def test_a_report_is_given_for_the_latest_block_and_not_for_one_to_come(shared, gateway):
+    payer, payee = shared.funded_account(100), gateway.open_account()
+    height = gateway.ok("POST", "/v1/transfers", transfer(payer, payee, "30"))["height"]
+    for at, balance in ((height - 1, "0"), (height, "30")):
+        listed = gateway.result("GET", "/v1/accounts", params={"from": payee, "limit": 1, "height": at})["accounts"]
+        assert [(account["name"], account["balance"]) for account in listed] == [(payee, balance)]
+    early = gateway.send("GET", f"/v1/accounts?height={height + 1000}")
+    assert problem(early) == (404, "unknown_block")
+    assert f"no block {height + 1000} yet" in early.json()["error"]
+
+
 def test_status_and_evidence_show_a_healthy_cluster(gateway):
     def settled():
         status = gateway.ok("GET", "/v1/status")

@@ -20,7 +20,7 @@ def operations(gateway):
     """Each route's method, and a path that reaches it."""
     for path, methods in gateway.ok("GET", "/openapi.json")["paths"].items():
         for method in methods:
-            yield method.upper(), path.format(key="1", name="1", id="1", number="1", reference="0" * 64)
+            yield method.upper(), path.format(key="1", name="1", id="1", number="1", height="1", reference="0" * 64)
 
 
 LEG = '{"from": "a", "to": "b", "amount": "1"}'
@@ -57,8 +57,8 @@ def test_loose_bytes_are_refused_with_their_cause(gateway, value, cause):
 
 
 def test_no_route_takes_an_array_or_an_unknown_field(gateway):
-    # A receipt's flaws have a code of their own.
-    routes = [(method, path) for method, path in operations(gateway) if path != "/v1/verify"]
+    # A receipt's flaws have a code of their own, and a batch is an array.
+    routes = [(method, path) for method, path in operations(gateway) if not path.startswith(("/v1/verify", "/v1/batch/"))]
     assert len(routes) >= 20
     for method, path in routes:
         assert "expected an object" in refusal(gateway.send(method, path, ["1"]), 422), path

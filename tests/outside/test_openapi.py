@@ -5,8 +5,10 @@ import re
 import sys
 
 import jsonschema_rs
+import schemathesis
 
-from lab import run, succeeds
+from api import fresh, transfer
+from lab import ROOT, run, succeeds
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
@@ -18,6 +20,11 @@ KEPT_OPERATIONS = {
     "add": "post /v1/kv/{key}/add",
     "append": "post /v1/log",
     "asset": "get /v1/assets/{name}",
+    "batch_accounts": "post /v1/batch/accounts",
+    "batch_kv": "post /v1/batch/kv",
+    "batch_log": "post /v1/batch/log",
+    "batch_transfers": "post /v1/batch/transfers",
+    "block": "get /v1/blocks/{height}",
     "blocks": "get /v1/blocks",
     "call": "post /v1/applications/{id}",
     "compare_and_set": "post /v1/kv/{key}/cas",
@@ -40,6 +47,7 @@ KEPT_OPERATIONS = {
     "set_account_state": "put /v1/accounts/{name}/state",
     "statement": "get /v1/accounts/{name}/statement",
     "status": "get /v1/status",
+    "stream_events": "get /v1/events/stream",
     "transfer": "post /v1/transfers",
     "transfer_by_ref": "get /v1/refs/{reference}",
     "verify": "post /v1/verify",
@@ -52,6 +60,19 @@ def test_every_operation_keeps_its_name_and_route(gateway):
     paths = gateway.ok("GET", "/openapi.json")["paths"]
     found = {its["operationId"]: f"{method} {path}" for path in paths for method, its in paths[path].items()}
     assert found == KEPT_OPERATIONS
+
+
+def test_the_description_is_valid_openapi(gateway):
+    api = gateway.ok("GET", "/openapi.json")
+    schemathesis.openapi.from_dict(api).validate()
+    assert all(jsonschema_rs.meta.is_valid(schema) for schema in api["components"]["schemas"].values())
+
+
+def test_every_refusal_of_the_ledgers_is_a_listed_code(gateway):
+    table = (ROOT / "docs/engineer/ledger.md").read_text().partition("## Refusals")[2].partition("\n## ")[0]
+    documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|[^|]+", table, re.MULTILINE)))) - {"code"}
+    assert len(documented) >= 25
+    assert documented <= set(gateway.ok("GET", "/openapi.json")["components"]["schemas"]["Code"]["anyOf"][0]["enum"])
 
 
 def test_the_description_is_whole_and_no_parameter_may_be_null(gateway):
@@ -69,8 +90,8 @@ def test_the_gateway_keeps_to_its_description(new_lab, tmp_path):
     options = {
         "--checks": CHECKS,
         "--header": f"Authorization: {gateway.bearer}",
-        # That stream never ends.
-        "--exclude-path": "/v1/blocks",
+        # These streams never end.
+        "--exclude-path-regex": "^/v1/(blocks|events/stream)$",
         "--phases": "coverage,fuzzing",
         "--max-examples": 15,
         "--seed": 1,
@@ -82,7 +103,7 @@ def test_the_gateway_keeps_to_its_description(new_lab, tmp_path):
     }
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{gateway.url}/openapi.json"]
     report = succeeds(run(*command, *(word for pair in options.items() for word in pair), cwd=tmp_path, timeout=600))
-    assert re.search(rf"Tested: {sum(map(len, paths.values())) - 1}\b", report), report
+    assert re.search(rf"Tested: {sum(map(len, paths.values())) - 2}\b", report), report
 
 
 def departures(gateway, schema, value):
@@ -102,3 +123,54 @@ def test_a_streamed_block_is_as_described(gateway):
     height = gateway.ok("POST", "/v1/log", {"record": {"hex": "ff"}})["height"]
     with gateway.blocks(f"?from={height}") as events:
         assert departures(gateway, "Block", next(events)["data"]) == []
+
+
+def test_real_receipts_and_what_they_prove_are_as_described(new_lab):
+    lab = new_lab().dev()
+    gateway = lab.gateway()
+    payer, payee = lab.funded_account(100), gateway.open_account()
+    writes = [("/v1/transfers", transfer(payer, payee, "60")) for _ in range(2)] + [("/v1/log", {"record": "a"})]
+    answers = [gateway.send("POST", f"{path}?receipt=true", body).json() for path, body in writes]
+    assert departures(gateway, "Problem", answers[1]) == []
+    anchored = f"/v1/requests/{answers[0]['request']}/receipt?from_header={answers[2]['height']}"
+    receipts = [answer["receipt"] for answer in answers] + [gateway.ok("GET", anchored)]
+    lab.admin("admin", "set-mode", "paxos")
+    receipts.append(gateway.ok("GET", f"/v1/accounts/{payee}?receipt=true")["receipt"])
+    assert (len(receipts[3]["anchor"]["path"]) > 0, len(receipts[4]["changes"])) == (True, 1)
+    for receipt in receipts:
+        assert departures(gateway, "Receipt", receipt) == []
+        assert departures(gateway, "Verdict", gateway.ok("POST", "/v1/verify", receipt)) == []
+        assert departures(gateway, "Receipt", {**receipt, "note": "paid"})
+    assert departures(gateway, "ReceiptOrAnswer", answers[0]) == []
+
+
+def test_the_answers_of_a_working_ledger_are_as_described(shared, gateway):
+    """Generated requests seldom name an account that exists, so they mostly get errors."""
+    api = schemathesis.openapi.from_dict(gateway.ok("GET", "/openapi.json"))
+
+    def checked(method, route, body=None, query="", **parts):
+        response = gateway.send(method, route.format(**parts) + query, body)
+        assert response.status_code == 200, response.text
+        api[route][method].validate_response(response)
+        return response.json()
+
+    payer, payee = shared.funded_account(100), gateway.open_account(metadata={"desk": "7"})
+    hold, payment = transfer(payer, payee, "30", hold_ms=60_000), transfer(payer, payee, "5", metadata={"a": "b"})
+    held = checked("POST", "/v1/transfers", hold)
+    reference, first = held["result"]["ref"], held["height"]
+    checked("GET", "/v1/refs/{reference}", query="?receipt=true", reference=reference)
+    checked("POST", "/v1/refs/{reference}/post", {"amount": "10"}, reference=reference)
+    checked("POST", "/v1/refs/{reference}/reverse", {"id": fresh("back")}, reference=reference)
+    batch = checked("POST", "/v1/batch/transfers", [payment, transfer(payer, payee, "500"), {}])
+    assert [item["status"] for item in batch["results"]] == [200, 422, 422]
+    checked("GET", "/v1/transfers/{id}", query="?receipt=true", id=payment["id"])
+    for part in ("", "/payee", "/history", "/statement"):
+        checked("GET", "/v1/accounts/{name}" + part, query="?receipt=true", name=payee)
+    checked("GET", "/v1/accounts")
+    checked("GET", "/v1/events", query="?limit=20")
+    checked("GET", "/v1/assets/{name}", name="EUR")
+    checked("GET", "/v1/requests/{id}", id=batch["results"][1]["request"])
+    (record,) = checked("POST", "/v1/batch/log", [{"record": "a"}])["results"]
+    checked("GET", "/v1/log/{number}", number=record["result"]["number"])
+    for height in range(first, record["height"] + 1):
+        checked("GET", "/v1/blocks/{height}", height=height)

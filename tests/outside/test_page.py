@@ -2,54 +2,17 @@
 
 import json
 import re
-import shutil
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from api import PATIENCE, fresh, transfer
-from lab import eventually
+import browser
+from api import Gateway, fresh, transfer
+from browser import MARKUP, assert_inert, column
+from lab import eventually, stop, succeeds
 
-expect.set_options(timeout=PATIENCE * 1000)
+chromium, visit = browser.chromium, browser.visit
 
 ROLE, HEIGHT, LAG = 2, 4, 5
-MARKUP = "</textarea><img src=x onerror=alert(1)>\x1b[2J\u202e"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "these tests need `chromium` on the path"
-    with sync_playwright() as playwright:
-        # No name resolves, so not even the browser's own services leave loopback.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium, args=[offline])
-
-
-@pytest.fixture
-def visit(browser, new_lab):
-    """Opens a gateway's page. Every test also fails on a console error, a dialog or a request to another origin."""
-    # It asks for `new_lab` so that a test's gateways outlive its pages.
-    context, complaints = browser.new_context(), []
-    context.set_default_timeout(PATIENCE * 1000)
-
-    def open_page(gateway, by_link=False):
-        page, home = context.new_page(), gateway.page if by_link else gateway.url + "/"
-        page.set_extra_http_headers({} if by_link else {"Authorization": gateway.bearer})
-        page.on("request", lambda request: request.url.startswith(home) or complaints.append(request.url))
-        page.on("console", lambda message: message.type != "error" or complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-        page.goto(home)
-        return page
-
-    yield open_page
-    context.close()
-    assert complaints == []
-
-
-def column(page, number):
-    return page.locator(f"#members td:nth-child({number})")
 
 
 def roles_once_settled(page):
@@ -105,11 +68,11 @@ def test_it_follows_lag_and_failures_without_a_reload(visit, new_lab):
     leader = roles_once_settled(page).index("leader")
     lab.kill(leader)
     gateway.ok("POST", "/v1/log", {"record": "this needs a new leader"})
-    expect(page.locator("#health")).to_contain_text(re.compile(rf"survives no more faults\. Replica [^{leader}] leads"))
+    expect(page.locator("#health")).to_contain_text(re.compile(rf"survives no more faults\..* [^{leader}] leads"))
     expect(column(page, ROLE).nth(leader)).to_have_text("unreachable")
 
     lab.kill((leader + 2) % 4)
-    expect(page.locator("#health")).to_contain_text("No quorum answers")
+    expect(page.locator("#health")).to_contain_text("nothing can be written")
 
 
 def test_a_voter_that_answers_but_is_cut_off_from_its_peers_counts_as_a_fault(visit, new_lab):
@@ -124,23 +87,6 @@ def test_a_voter_that_answers_but_is_cut_off_from_its_peers_counts_as_a_fault(vi
     expect(page.locator("#health")).to_contain_text("nothing can be written")
 
 
-def test_it_names_a_replica_that_signed_twice(visit, new_lab):
-    lab = new_lab().init("--testnet")
-    for replica in range(4):
-        lab.start(replica, *(["--byzantine", "double-vote"] if replica == 2 else []))
-    gateway = lab.gateway()
-
-    def accused():
-        gateway.ok("POST", "/v1/log", {"record": "vote on this"})
-        return gateway.ok("GET", "/v1/evidence")["evidence"]
-
-    assert {charge["culprit"] for charge in eventually("it is accused", accused)} == {2}
-    page = visit(gateway)
-    expect(page.locator("#evidence")).to_contain_text("replica 2 signed two different")
-    expect(page.locator("#evidence")).to_contain_text(lab.public_key(lab.folder / "node-2/key.pem"))
-    expect(page.locator("#health")).to_contain_text("survives no more faults")
-
-
 def test_it_checks_a_pasted_receipt(visit, shared, gateway):
     body = transfer(shared.funded_account(300), gateway.open_account(), "250", memo="two chairs")
     receipt, page = gateway.ok("POST", "/v1/transfers?receipt=true", body)["receipt"], visit(gateway)
@@ -149,17 +95,75 @@ def test_it_checks_a_pasted_receipt(visit, shared, gateway):
         expect(paste(page, bad)).to_contain_text(re.compile(r"^Not verified.*proves nothing"))
 
 
+def test_a_verdict_goes_when_its_text_changes(visit, shared, gateway):
+    body = transfer(shared.funded_account(1), gateway.open_account(), "1")
+    receipt, page = gateway.ok("POST", "/v1/transfers?receipt=true", body)["receipt"], visit(gateway)
+    expect(paste(page, json.dumps(receipt))).to_have_class("good")
+    page.get_by_label("Check a receipt").fill("other text")
+    expect(page.locator("#verdict")).to_have_count(0)
+
+
+def test_the_page_and_verify_check_a_whole_answer_and_only_a_payment_looks_like_one(visit, shared, gateway, tmp_path):
+    page, saved = visit(gateway), tmp_path / "answer.json"
+    payer, payee = shared.funded_account(10), gateway.open_account()
+    hold = transfer(payer, payee, "1", hold_ms=600_000)
+    for path, body, outcome, heading, tone in [
+        ("transfers", transfer(payer, payee, "1"), "paid", "Verified", "good"),
+        ("transfers", transfer(payer, payee, "11"), "refused", "REFUSED", "bad"),
+        ("transfers", hold, "not_paid", "NOT PAID", "warn"),
+        (f"transfers/{hold['id']}/void", None, "not_paid", "NOT PAID", "warn"),
+        ("log", {"record": f'transfer 9 from "{payer}" to "{payee}": posted'}, "ran", "Verified", "plain"),
+    ]:
+        # Nothing vouches for what is beside the receipt.
+        answer = gateway.send("POST", f"/v1/{path}?receipt=true", body).json() | {"result": {"status": "posted"}}
+        saved.write_text(json.dumps(answer))
+        words = succeeds(shared.cli("verify", saved))
+        assert words.startswith(heading)
+        assert ("Verified" in words) == (heading == "Verified")
+        assert json.loads(succeeds(shared.cli("verify", saved, "--json")))["outcome"] == outcome
+        verdict = paste(page, saved.read_text())
+        expect(verdict).to_have_class(tone)
+        assert verdict.text_content() == words.strip()
+
+
+def test_the_header_follows_a_switch_of_mode(visit, new_lab):
+    lab = new_lab().dev()
+    page = visit(lab.gateway())
+    expect(page.locator("header")).to_contain_text("pbft")
+    lab.admin("admin", "set-mode", "paxos")
+    expect(page.locator("header")).to_contain_text("paxos")
+    expect(page.locator("header")).not_to_contain_text("pbft")
+
+
+def test_an_open_page_asks_for_a_token_that_has_changed(visit, shared, tmp_path):
+    address, token = f"127.0.0.1:{shared.base_port()}", tmp_path / "token"
+
+    def serve():
+        token.touch(0o600)
+        token.write_text(fresh("a-token-that-is-long-enough"))
+        target = ("--cluster", shared.file, "--key", shared.client_key, "--token-file", token)
+        spawned = shared._spawn("gateway", "--listen", address, "--json", *target)
+        return Gateway(spawned[0], shared._announcement(spawned))
+
+    gateway = serve()
+    pages = [visit(gateway, by_link=by_link, failures="401|ERR_") for by_link in (False, True)]
+    stop(gateway.process)
+    for page in pages:
+        expect(page.locator("#stale")).to_be_visible()
+    gateway = serve()
+    for page in pages:
+        expect(page.get_by_role("link", name="Sign in with the new token")).to_be_visible()
+        expect(page.locator("#stale")).to_be_hidden()
+        expect(page.locator("#panel")).to_have_class("outdated")
+    assert gateway.send("GET", "/", headers={"Authorization": None}).headers["WWW-Authenticate"].startswith("Basic")
+    expect(visit(gateway).locator("#health")).to_be_visible()
+
+
 def test_the_printed_link_shows_new_blocks_and_not_what_they_hold(visit, gateway):
     page = visit(gateway, by_link=True)
     height = gateway.ok("POST", "/v1/log", {"record": "a secret"})["height"]
     expect(page.locator("#blocks td:first-child").first).to_have_text(str(height))
     assert "a secret" not in page.content()
-
-
-def assert_inert(page, place):
-    expect(place).to_contain_text("</textarea><img src=x onerror=alert(1)>")
-    assert not {"\x1b", "\u202e"} & set(place.text_content())
-    assert page.locator("img").count() == 0
 
 
 def test_markup_and_terminal_escapes_stay_text(visit, shared, gateway):

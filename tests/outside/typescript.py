@@ -3,13 +3,16 @@
 import atexit
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
 
-from lab import ROOT, run, stop, succeeds
+from api import PATIENCE, Gateway
+from lab import ROOT, Lab, run, stop, succeeds
 
 SOURCE = ROOT / "sdk/typescript"
 TOOLS = SOURCE / "node_modules/.bin"
@@ -30,12 +33,30 @@ def project() -> Path:
     return folder
 
 
+def access(gateway: Gateway) -> dict[str, str]:
+    return {"url": gateway.url, "token": gateway.token_file.read_text()}
+
+
+def party(lab: Lab, *options: object) -> dict[str, object]:
+    """A new key, with a gateway of its own and 2^80 in an account."""
+    key = lab.new_key("--write", "all", "--blocks")
+    own = {"key": lab.public_key(key), "key_file": key, "account": lab.funded_account(2**80, key=key)}
+    return own | access(lab.gateway(*options, key=key))
+
+
 def node_test(name: str, **setting: object) -> None:
     """Runs one of the package's test files, which finds the setting in the variable SETTING."""
     variables = {**os.environ, "SETTING": json.dumps(setting, default=str)}
-    report = succeeds(run("node", "--test", "--test-reporter", "tap", name, cwd=project(), env=variables))
-    assert "# fail 0" in report
-    assert "# pass 0" not in report
+    command, pipes = ["node", "--test-reporter", "tap", name], {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=project(), env=variables, text=True, process_group=0, **pipes) as node:
+        try:
+            report, _ = node.communicate(timeout=PATIENCE)
+        except subprocess.TimeoutExpired:
+            # With any gateway that it has started.
+            os.killpg(node.pid, signal.SIGKILL)
+            report, _ = node.communicate()
+    assert node.returncode == 0, report
+    assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
 
 
 @cache

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_net::{Destination, DialError, Frame, LinkEvent, Outbox, Redial, ReplicaLinks};
+use quorate_net::{CloseReason, Destination, DialError, Frame, LinkEvent, Outbox, ReplicaLinks};
 use quorate_types::crypto::SecretKey;
 use quorate_types::message::{EpochChanges, Retirement, ToClient, ToReplica};
 use quorate_types::{Millis, ReplicaId, codec};
 
 use crate::config::Cluster;
+use crate::redial::EarlyRedial;
 use crate::session::Session;
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the common one, and none is stored")]
@@ -36,6 +37,7 @@ impl Heard {
 pub struct ConnectionPool {
     cluster: Cluster,
     links: ReplicaLinks,
+    redial: EarlyRedial,
     outboxes: BTreeMap<ReplicaId, Outbox>,
     tried: BTreeSet<ReplicaId>,
     /// Those who have told of every epoch that they know.
@@ -48,7 +50,9 @@ impl ConnectionPool {
     pub fn new(cluster: &Cluster, key: &SecretKey) -> Self {
         let links = ReplicaLinks::new(cluster.members().tag(), key);
         let (outboxes, tried, current, retirements) = Default::default();
-        let mut connections = Self { cluster: cluster.recalled(), links, outboxes, tried, current, retirements };
+        let redial = EarlyRedial::new(links.redial().clone());
+        let mut connections =
+            Self { cluster: cluster.recalled(), links, redial, outboxes, tried, current, retirements };
         connections.connect();
         connections
     }
@@ -62,8 +66,8 @@ impl ConnectionPool {
         self.outboxes.get(&replica)
     }
 
-    pub fn redial(&self) -> &Redial {
-        self.links.redial()
+    pub(crate) fn redial(&self) -> &EarlyRedial {
+        &self.redial
     }
 
     pub fn has_link(&self) -> bool {
@@ -94,6 +98,9 @@ impl ConnectionPool {
                 }
                 LinkEvent::Down(error) => {
                     self.outboxes.remove(&replica);
+                    if error == DialError::Refused(CloseReason::UnknownKey) {
+                        self.redial.refused();
+                    }
                     self.heed_retirements();
                     return Heard::Down(replica, error);
                 }

@@ -144,7 +144,6 @@ impl Driver {
 
     fn tick(&mut self) {
         self.session.tick(self.now());
-        self.connections.redial().now();
         let (faults, now) = (self.session.members().faults(), Instant::now());
         let retired = self.connections.cluster().retirement().map(|_| &Error::Retired);
         let is_cut_off = !self.connections.has_link() && self.connections.has_tried_all();
@@ -180,6 +179,9 @@ impl Driver {
             }
             wanted
         });
+        if !self.is_idle() {
+            self.connections.redial().ask();
+        }
     }
 
     fn pack(&mut self, class: usize) {

@@ -9,7 +9,22 @@ use quorate_types::{Height, codec};
 use crate::{Archive, Client, Error, Operation, OperationId};
 
 /// Under every version of the rules, a transfer that was refused for one of these is refused for good.
-const FINAL_REFUSALS: [&str; 3] = ["overdraft", "unknown_account", "id_reused"];
+const FINAL_REFUSALS: [&str; 12] = [
+    // Each version that gives one of these stores it.
+    "overdraft",
+    "unknown_account",
+    "too_many_holds",
+    "account_frozen",
+    "account_closed",
+    "over_cap",
+    // The causes of these never change.
+    "id_reused",
+    "not_owner",
+    "mixed_assets",
+    "same_account",
+    "zero_amount",
+    "negative_amount",
+];
 
 impl OperationId {
     /// Those of a request's results or operations that this names.

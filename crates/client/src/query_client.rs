@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use borsh::BorshDeserialize;
-use quorate_net::{CloseReason, DialError, Frame, Outbox, Redial};
+use quorate_net::{CloseReason, DialError, Frame, Outbox};
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_ANSWER_BYTES, MAX_PART_BYTES};
 use quorate_types::membership::Membership;
@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 
 use crate::config::Cluster;
 use crate::connections::{ConnectionPool, Heard};
+use crate::redial::EarlyRedial;
 
 /// For each part of an answer.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -49,7 +50,7 @@ pub struct QueryClient {
     roll: watch::Sender<Roll>,
     waiting: Arc<Mutex<Waiting>>,
     tags: AtomicU64,
-    redial: Redial,
+    redial: EarlyRedial,
     _task: JoinSet<()>,
 }
 
@@ -130,7 +131,7 @@ impl QueryClient {
         if self.roll.send_if_modified(|roll| {
             roll.links.get(&replica).is_some_and(is_stale) && roll.links.remove(&replica).is_some()
         }) {
-            self.redial.now();
+            self.redial.ask();
         }
         let _ = roll.wait_for(|roll| roll.link(replica).is_some()).await;
         let current = || roll.borrow().link(replica).unwrap_or(Err(DialError::Closed)).map_err(Miss::Link);

@@ -11,8 +11,25 @@ from ._waiting import Method
 from .errors import ConfigError, QuorateError
 from .receipts import Cluster, Receipt
 from .values import (
-    Account, AccountPage, AccountState, Asset, Details, Event, Fate, Found, HistoryPage, Leg, Payee, RawEvent, Record,
-    Reply, Reversal, ScanPage, Standing, StatementPage, Transfer,
+    Account,
+    AccountPage,
+    AccountState,
+    Asset,
+    Details,
+    Event,
+    Fate,
+    Found,
+    HistoryPage,
+    Leg,
+    Payee,
+    RawEvent,
+    Record,
+    Reply,
+    Reversal,
+    ScanPage,
+    Standing,
+    StatementPage,
+    Transfer,
 )
 
 Data = bytes | str
@@ -25,6 +42,8 @@ EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def _file(given: File | None, argument: str, variable: str) -> File:
+    if not isinstance(given, str | os.PathLike | None):
+        raise TypeError(f"{argument}: expected a path, not {type(given).__name__}")
     if file := os.environ.get(variable) if given is None else given:
         return file
     raise ConfigError(f"no file is named: give {argument}, or set {variable}; `quorate dev` prints both", "no_file")
@@ -55,6 +74,8 @@ def _or_empty(metadata: Metadata) -> Mapping[str, str]:
 class Methods:
     def __init__(self, cluster_file: File | None = None, key_file: File | None = None, *, timeout: float = 10) -> None:
         """Starts connecting. The files default to QUORATE_CLUSTER and QUORATE_KEY, and `timeout` is in seconds."""
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float):
+            raise TypeError(f"timeout: expected a number of seconds, not {type(timeout).__name__}")
         if not 0 < timeout <= MAX_TIMEOUT:
             raise ValueError(f"timeout: it must be above 0, and at most {MAX_TIMEOUT} seconds")
         self.cluster = Cluster.load(_file(cluster_file, "cluster_file", "QUORATE_CLUSTER"))
@@ -65,43 +86,122 @@ class Methods:
         self._connection.close()
 
     @Method
-    def open_account(self, name: str, asset: str, *, owner: str | None = None, overdraft: bool = False,
-        metadata: Metadata = None, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[None]]:
+    def open_account(
+        self,
+        name: str,
+        asset: str,
+        *,
+        owner: str | None = None,
+        overdraft: bool = False,
+        metadata: Metadata = None,
+        idempotency_key: Data | None = None,
+        receipt: bool = False,
+    ) -> Call[Reply[None]]:
         """Opens an account, by default for this party. Only an admin or the asset's issuer may give it an overdraft."""
-        return self._connection.call("open_account", name=name, asset=asset, owner=owner, overdraft=overdraft,
-            metadata=metadata, idempotency_key=idempotency_key, receipt=receipt)
+        return self._connection.call(
+            "open_account",
+            name=name,
+            asset=asset,
+            owner=owner,
+            overdraft=overdraft,
+            metadata=metadata,
+            idempotency_key=idempotency_key,
+            receipt=receipt,
+        )
 
     @Method
-    def set_account_state(self, name: str, state: AccountState, *, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[None]]:
+    def set_account_state(
+        self, name: str, state: AccountState, *, idempotency_key: Data | None = None, receipt: bool = False
+    ) -> Call[Reply[None]]:
         """Closes one of this party's empty accounts. An admin or the asset's issuer freezes one, or opens it again."""
-        return self._connection.call("set_account_state", name=name, state=state, idempotency_key=idempotency_key, receipt=receipt)
+        return self._connection.call(
+            "set_account_state", name=name, state=state, idempotency_key=idempotency_key, receipt=receipt
+        )
 
     @Method
-    def register_asset(self, name: str, *, scale: int, issuer: str, cap: int | None, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[None]]:
+    def register_asset(
+        self,
+        name: str,
+        *,
+        scale: int,
+        issuer: str,
+        cap: int | None,
+        idempotency_key: Data | None = None,
+        receipt: bool = False,
+    ) -> Call[Reply[None]]:
         """Registers an asset, or changes its issuer or cap, for an admin who needs no other's approval."""
-        return self._connection.call("register_asset", name=name, scale=scale, issuer=issuer, cap=cap, idempotency_key=idempotency_key, receipt=receipt)
+        return self._connection.call(
+            "register_asset",
+            name=name,
+            scale=scale,
+            issuer=issuer,
+            cap=cap,
+            idempotency_key=idempotency_key,
+            receipt=receipt,
+        )
 
     @Method
-    def transfer(self, from_: str, to: str, amount: int, *, id: str, memo: str = "", metadata: Metadata = None, receipt: bool = False) -> Call[Standing]:
+    def transfer(
+        self,
+        from_: str,
+        to: str,
+        amount: int,
+        *,
+        id: str,
+        memo: str = "",
+        metadata: Metadata = None,
+        receipt: bool = False,
+    ) -> Call[Standing]:
         """Pays. Sending the same id again, at any later time, moves nothing and says where the transfer stands."""
         transfer = Transfer(id, (Leg(from_, to, amount),), memo, metadata=_or_empty(metadata))
         return self._connection.call("submit", transfer=transfer, receipt=receipt)
 
     @Method
-    def hold(self, from_: str, to: str, amount: int, *, id: str, duration: timedelta, settler: str | None = None, memo: str = "", metadata: Metadata = None, receipt: bool = False) -> Call[Standing]:
+    def hold(
+        self,
+        from_: str,
+        to: str,
+        amount: int,
+        *,
+        id: str,
+        duration: timedelta,
+        settler: str | None = None,
+        memo: str = "",
+        metadata: Metadata = None,
+        receipt: bool = False,
+    ) -> Call[Standing]:
         """Reserves money until it is posted or voided: by this party, or by the owner of the account `settler`."""
         legs = (Leg(from_, to, amount),)
         transfer = Transfer(id, legs, memo, hold_ms=_length(duration), settler=settler, metadata=_or_empty(metadata))
         return self._connection.call("submit", transfer=transfer, receipt=receipt)
 
     @Method
-    def offer(self, legs: Iterable[Leg], *, id: str, duration: timedelta, memo: str = "", metadata: Metadata = None, receipt: bool = False) -> Call[Standing]:
+    def offer(
+        self,
+        legs: Iterable[Leg],
+        *,
+        id: str,
+        duration: timedelta,
+        memo: str = "",
+        metadata: Metadata = None,
+        receipt: bool = False,
+    ) -> Call[Standing]:
         """Proposes legs from several owners. They all move when the last owner accepts."""
         transfer = Transfer(id, tuple(legs), memo, offer_ms=_length(duration), metadata=_or_empty(metadata))
         return self._connection.call("submit", transfer=transfer, receipt=receipt)
 
     @Method
-    def reverse(self, ref: str, *, id: str, amount: int | None = None, leg: int | None = None, memo: str = "", metadata: Metadata = None, receipt: bool = False) -> Call[Standing]:
+    def reverse(
+        self,
+        ref: str,
+        *,
+        id: str,
+        amount: int | None = None,
+        leg: int | None = None,
+        memo: str = "",
+        metadata: Metadata = None,
+        receipt: bool = False,
+    ) -> Call[Standing]:
         """Pays back some or all of what a transfer paid this party, as a new transfer with this id."""
         transfer = Transfer(id, (), memo, reverses=Reversal(ref, leg, amount), metadata=_or_empty(metadata))
         return self._connection.call("submit", transfer=transfer, receipt=receipt)
@@ -122,7 +222,9 @@ class Methods:
         return self._connection.call("accept", ref=ref, receipt=receipt)
 
     @Method
-    def post(self, ref: str | None = None, *, id: str | None = None, amount: int | None = None, receipt: bool = False) -> Call[Standing]:
+    def post(
+        self, ref: str | None = None, *, id: str | None = None, amount: int | None = None, receipt: bool = False
+    ) -> Call[Standing]:
         """Pays a hold, named by its ref or by this party's id. With `amount`, it pays that and frees the rest."""
         return self._connection.call("post", ref=ref, id=id, amount=amount, receipt=receipt)
 
@@ -162,14 +264,43 @@ class Methods:
         return self._connection.call("history", name=name, start=start, limit=limit)
 
     @Method
-    def statement(self, name: str, *, after: datetime | None = None, until: datetime | None = None, after_height: int | None = None, until_height: int | None = None, start: str | None = None, limit: int = 100) -> Call[StatementPage]:
+    def statement(
+        self,
+        name: str,
+        *,
+        after: datetime | None = None,
+        until: datetime | None = None,
+        after_height: int | None = None,
+        until_height: int | None = None,
+        start: str | None = None,
+        limit: int = 100,
+    ) -> Call[StatementPage]:
         """A page of those posted after one moment, up to and including another, oldest first."""
-        return self._connection.call("statement", name=name, after=_time("after", after), until=_time("until", until), after_height=after_height, until_height=until_height, start=start, limit=limit)
+        return self._connection.call(
+            "statement",
+            name=name,
+            after=_time("after", after),
+            until=_time("until", until),
+            after_height=after_height,
+            until_height=until_height,
+            start=start,
+            limit=limit,
+        )
 
     @Method
-    def accounts(self, prefix: str = "", *, at: datetime | None = None, height: int | None = None, start: str | None = None, limit: int = 100) -> Call[AccountPage]:
+    def accounts(
+        self,
+        prefix: str = "",
+        *,
+        at: datetime | None = None,
+        height: int | None = None,
+        start: str | None = None,
+        limit: int = 100,
+    ) -> Call[AccountPage]:
         """A page of the accounts that this party may see, by name, with their balances now or at a moment."""
-        return self._connection.call("accounts", prefix=prefix, at=_time("at", at), height=height, start=start, limit=limit)
+        return self._connection.call(
+            "accounts", prefix=prefix, at=_time("at", at), height=height, start=start, limit=limit
+        )
 
     @Method
     def events(self, start: int = 1, *, party: str | None = None, limit: int = 1000) -> Call[list[Event]]:
@@ -177,7 +308,9 @@ class Methods:
         return self._connection.call("events", start=start, party=party, limit=limit)
 
     @Method
-    def put(self, key: Data, value: Data, *, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[None]]:
+    def put(
+        self, key: Data, value: Data, *, idempotency_key: Data | None = None, receipt: bool = False
+    ) -> Call[Reply[None]]:
         """Sets a key. A str stands for its UTF-8."""
         return self._connection.call("put", key=key, value=value, idempotency_key=idempotency_key, receipt=receipt)
 
@@ -192,14 +325,26 @@ class Methods:
         return self._connection.call("delete", key=key, idempotency_key=idempotency_key, receipt=receipt)
 
     @Method
-    def add(self, key: Data, amount: int, *, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[int]]:
+    def add(
+        self, key: Data, amount: int, *, idempotency_key: Data | None = None, receipt: bool = False
+    ) -> Call[Reply[int]]:
         """Adds to a decimal integer of 64 bits, which starts at 0. Its `result` is the sum."""
         return self._connection.call("add", key=key, amount=amount, idempotency_key=idempotency_key, receipt=receipt)
 
     @Method
-    def compare_and_set(self, key: Data, expected: Data | None, value: Data, *, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[bool]]:
+    def compare_and_set(
+        self,
+        key: Data,
+        expected: Data | None,
+        value: Data,
+        *,
+        idempotency_key: Data | None = None,
+        receipt: bool = False,
+    ) -> Call[Reply[bool]]:
         """Sets a key only if it holds `expected`, or is absent if that is None. Its `result` is whether it did."""
-        return self._connection.call("compare_and_set", key=key, expected=expected, value=value, idempotency_key=idempotency_key, receipt=receipt)
+        return self._connection.call(
+            "compare_and_set", key=key, expected=expected, value=value, idempotency_key=idempotency_key, receipt=receipt
+        )
 
     @Method
     def scan(self, prefix: Data = b"", *, start: Data | None = None, limit: int = 100) -> Call[ScanPage]:
@@ -207,7 +352,9 @@ class Methods:
         return self._connection.call("scan", prefix=prefix, start=start, limit=limit)
 
     @Method
-    def append(self, record: Data, *, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[int | None]]:
+    def append(
+        self, record: Data, *, idempotency_key: Data | None = None, receipt: bool = False
+    ) -> Call[Reply[int | None]]:
         """Adds a record to the log. Its `result` is the record's number, or None if the idempotency key is a repeat."""
         return self._connection.call("append", record=record, idempotency_key=idempotency_key, receipt=receipt)
 
@@ -217,9 +364,13 @@ class Methods:
         return self._connection.call("record", number=number)
 
     @Method
-    def call(self, application: int, operation: Data, *, idempotency_key: Data | None = None, receipt: bool = False) -> Call[Reply[bytes]]:
+    def call(
+        self, application: int, operation: Data, *, idempotency_key: Data | None = None, receipt: bool = False
+    ) -> Call[Reply[bytes]]:
         """Runs an operation of any application."""
-        return self._connection.call("call", application=application, operation=operation, idempotency_key=idempotency_key, receipt=receipt)
+        return self._connection.call(
+            "call", application=application, operation=operation, idempotency_key=idempotency_key, receipt=receipt
+        )
 
     @Method
     def read(self, application: int, operation: Data) -> Call[bytes]:

@@ -12,7 +12,7 @@ class Client(Methods):
 
     def follow_events(self, start: int = 1, *, party: str | None = None) -> EventStream:
         """This party's ledger events, from the number `start` on. An auditor may name another party."""
-        return EventStream(self._connection.follow_events(start=start, party=party))
+        return EventStream(self._connection, start, party)
 
     def __enter__(self) -> Self:
         return self
@@ -26,7 +26,7 @@ class AsyncClient(Methods):
 
     def follow_events(self, start: int = 1, *, party: str | None = None) -> AsyncEventStream:
         """This party's ledger events, from the number `start` on. An auditor may name another party."""
-        return AsyncEventStream(self._connection.follow_events(start=start, party=party))
+        return AsyncEventStream(self._connection, start, party)
 
     async def __aenter__(self) -> Self:
         return self

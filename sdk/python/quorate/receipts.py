@@ -118,6 +118,8 @@ class Cluster:
 
         A valid receipt may prove a refusal, a hold, or a payment to someone else. So read its `payments`.
         """
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"text: expected a str or bytes, not {type(text).__name__}")
         try:
             return self._loaded.verify_receipt(text.decode() if isinstance(text, bytes) else text)
         except UnicodeError:

@@ -2,15 +2,17 @@
 
 from typing import Self
 
-from ._native import Events
+from ._native import Connection
 from ._waiting import in_loop
 from .errors import ClosedError
 from .values import Event
 
 
 class _Stream:
-    def __init__(self, events: Events) -> None:
-        self._events, self._closed = events, False
+    def __init__(self, connection: Connection, start: int, party: str | None) -> None:
+        # Kept, since a connection that is dropped closes.
+        self._connection = connection
+        self._events, self._closed = connection.follow_events(start=start, party=party), False
 
     def close(self) -> None:
         """Ends the iteration, even one that another thread or task is waiting in."""

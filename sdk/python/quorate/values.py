@@ -232,6 +232,10 @@ class Reply(Generic[T_co]):
     request: str
     receipt: Receipt | None
 
+    def __bool__(self) -> bool:
+        """Or `if client.compare_and_set(...)` would take a failure for a success."""
+        return self.result is not False
+
 
 @dataclass(frozen=True, slots=True)
 class ScanPage:

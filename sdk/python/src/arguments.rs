@@ -35,7 +35,7 @@ pub trait FromPython: Sized {
     }
 }
 
-fn named<T: FromPython>(name: impl Display, value: &Bound<'_, PyAny>) -> PyResult<T> {
+pub fn named<T: FromPython>(name: impl Display, value: &Bound<'_, PyAny>) -> PyResult<T> {
     let py = value.py();
     T::from_python(value).map_err(|error| match format!("{name}: {}", error.value(py)) {
         message if error.is_instance_of::<PyTypeError>(py) => PyTypeError::new_err(message),
@@ -62,7 +62,7 @@ macro_rules! require_class {
     };
 }
 
-pub fn parse<T: FromStr<Err: Display>>(text: &str) -> PyResult<T> {
+fn parse<T: FromStr<Err: Display>>(text: &str) -> PyResult<T> {
     text.parse().map_err(|error: T::Err| PyValueError::new_err(error.to_string()))
 }
 

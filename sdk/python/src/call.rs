@@ -48,7 +48,7 @@ impl Work {
     }
 }
 
-/// Dropping it cancels whatever has yet to be sent.
+/// Dropping it cancels the steps that are left. An operation that the client has queued may still run.
 struct Running {
     answer: Receiver<Answer>,
     task: AbortHandle,

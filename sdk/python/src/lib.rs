@@ -18,12 +18,16 @@ mod session;
 
 #[pyo3::pymodule]
 mod _native {
+    use pyo3::prelude::*;
+    use quorate_app::ledger::Ref;
+
+    use crate::arguments::named;
     #[pymodule_export]
     use crate::{call::Call, cluster::Cluster, connection::Connection, events::Events, mailbox::Mailbox};
 
     /// The ref of the transfer that a party makes with an id.
-    #[pyo3::pyfunction]
-    fn ref_of(party: &str, id: &str) -> pyo3::PyResult<String> {
-        Ok(quorate_app::ledger::Ref::of(&crate::arguments::parse(party)?, id).to_string())
+    #[pyfunction]
+    fn ref_of(party: &Bound<'_, PyAny>, id: &Bound<'_, PyAny>) -> PyResult<String> {
+        Ok(Ref::of(&named("party", party)?, &named::<String>("id", id)?).to_string())
     }
 }

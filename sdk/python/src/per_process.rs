@@ -4,8 +4,8 @@ use pyo3::PyResult;
 
 use crate::failure::Failure;
 
-/// The child of a fork has none of its parent's threads, and their locks may be held for ever. So there the value can be
-/// neither used nor dropped.
+/// The child of a fork has none of its parent's threads, and their locks may be held for ever. So there the value can
+/// be neither used nor dropped.
 pub struct PerProcess<T> {
     value: Option<T>,
     process: u32,

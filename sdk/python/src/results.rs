@@ -109,7 +109,8 @@ convert! {
         build!(py, Found(Ref::of(&sender, &transfer.id), transfer, it.status, it.height, it.time, it.part, ran.receipt))
     };
     Proved<Details> => |Proved(it, receipt), py| {
-        let (reference, Standing { status, height, time, part, .. }) = (Ref::of(&it.sender, &it.transfer.id), it.standing);
+        let reference = Ref::of(&it.sender, &it.transfer.id);
+        let Standing { status, height, time, part, .. } = it.standing;
         build!(py, Details(
             reference, it.transfer, status, height, time, part, receipt, it.sender, it.assets, it.reversed, it.expiry,
             it.awaiting,
@@ -161,7 +162,8 @@ convert! {
             Self::Ran { .. } => "RAN", Self::MayStillRun => "MAY_STILL_RUN", Self::NeverRuns => "NEVER_RUNS",
             Self::TooOld => "TOO_OLD", Self::Unknown { .. } => "UNKNOWN",
         })?;
-        let (height, results) = if let Self::Ran { height, results } = it { (Some(height.0), results) } else { (None, vec![]) };
+        let (height, results) =
+            if let Self::Ran { height, results } = it { (Some(height.0), results) } else { (None, vec![]) };
         build!(py, Fate(fate.unbind(), height, results))
     };
     Py<PyAny> => |it, py| Ok(it.into_bound(py));

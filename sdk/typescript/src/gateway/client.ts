@@ -1,6 +1,6 @@
 // One method for each of the gateway's routes.
 
-import { badRequest, GatewayError, isProblem } from "./error.js";
+import { badRequest, checkOptions, GatewayError, isProblem } from "./error.js";
 import { follow } from "./stream.js";
 import { type Call, type ClientOptions, Transport } from "./transport.js";
 import type * as T from "./types.js";
@@ -36,7 +36,7 @@ export class Client {
   /** Adds to a 64-bit integer, which starts at 0. */
   async add(key: T.Bytes, amount: bigint, options?: T.WriteOptions): Answer<{ value: bigint }> {
     return this.#transport.json(writing("POST", ofKey(key, "/add"), { amount }, options), (json) => {
-      const answer = json as T.Answer<{ value: string }>;
+      const answer = toAnswer(json) as T.Answer<{ value: string }>;
       return { ...answer, result: { value: BigInt(answer.result.value) } };
     });
   }
@@ -51,9 +51,10 @@ export class Client {
     return this.#write("POST", ofKey(key, "/cas"), { expect, value }, options);
   }
 
-  async scan(range: T.Page<T.Bytes> & { prefix?: string } = {}, options?: T.ReadOptions): Answer<T.KvPage> {
-    const { from, ...rest } = range;
-    return this.#read({ path: "/v1/kv", query: { ...rest, from_hex: from ? toHex(from) : undefined } }, options);
+  async scan(range: T.Page<T.Bytes> & { prefix?: T.Bytes } = {}, options?: T.ReadOptions): Answer<T.KvPage> {
+    const { prefix, from, ...rest } = range;
+    const query = { ...rest, prefix_hex: toHex(prefix ?? ""), from_hex: toHex(from ?? "") };
+    return this.#read({ path: "/v1/kv", query }, options);
   }
 
   async append(record: T.Bytes, options?: T.WriteOptions): Answer<{ number?: number }> {
@@ -62,7 +63,7 @@ export class Client {
 
   /** One of this party's records. */
   async record(number: number, options?: T.Options): Promise<T.NumberedRecord> {
-    return this.#read(path`/v1/log/${number}`, options);
+    return this.#look(path`/v1/log/${number}`, options);
   }
 
   async openAccount(account: T.NewAccount, options?: T.WriteOptions): Answer<T.Nothing> {
@@ -172,13 +173,13 @@ export class Client {
   }
 
   async batchAppends(records: readonly T.Bytes[], options?: T.BatchOptions): Batch<{ number?: number }> {
-    const items = records.map((record) => ({ record }));
+    const items = listed(records).map((record) => ({ record }));
     return this.#batch("/v1/batch/log", items, options);
   }
 
   /** What became of a request. */
   async request(id: string, options?: T.Options): Promise<T.Fate> {
-    return this.#read(path`/v1/requests/${id}`, options);
+    return this.#look(path`/v1/requests/${id}`, options);
   }
 
   /** The receipt of a request whose block is still kept. */
@@ -194,16 +195,16 @@ export class Client {
   }
 
   async block(height: number, options?: T.Options): Promise<T.Block> {
-    return this.#read(path`/v1/blocks/${height}`, options);
+    return this.#look(path`/v1/blocks/${height}`, options);
   }
 
   async status(options?: T.Options): Promise<T.Status> {
-    return this.#read("/v1/status", options);
+    return this.#look("/v1/status", options);
   }
 
   /** The proofs of double signing that replicas hold. */
   async evidence(options?: T.Options): Promise<{ evidence: T.Charge[] }> {
-    return this.#read("/v1/evidence", options);
+    return this.#look("/v1/evidence", options);
   }
 
   /** Each block, with no gap or repeat, until the loop ends or the signal aborts. */
@@ -216,17 +217,23 @@ export class Client {
     return follow(this.#transport, "/v1/events/stream", options);
   }
 
-  #read<Result>(target: Target, options?: T.ReadOptions): Promise<Result> {
+  #read<Result>(target: Target, options?: T.ReadOptions): Answer<Result> {
+    return this.#transport.json(reading(target, options), toAnswer);
+  }
+
+  /** For a route that runs no operation. */
+  #look<Result>(target: Target, options?: T.Options): Promise<Result> {
     return this.#transport.json(reading(target, options));
   }
 
   #write<Result>(method: Call["method"], target: Target, body: unknown, options?: T.WriteOptions): Answer<Result> {
-    return this.#transport.json(writing(method, target, body, options));
+    return this.#transport.json(writing(method, target, body, options), toAnswer);
   }
 
   #batch<Result>(target: string, items: readonly unknown[], options?: T.BatchOptions): Batch<Result> {
-    return this.#transport.json(writing("POST", target, items, options), (json) => {
+    return this.#transport.json(writing("POST", target, listed(items), options), (json) => {
       const { results } = fromJson(json) as { results: { status: number }[] };
+      if (results.length !== items.length) throw new Error("it lacks a result for each item");
       return results.map(({ status, ...item }) =>
         isProblem(item) ? { ok: false, error: new GatewayError(item, status) } : { ok: true, ...item },
       );
@@ -234,21 +241,32 @@ export class Client {
   }
 }
 
+function listed<Item>(items: readonly Item[]): readonly Item[] {
+  if (!Array.isArray(items)) throw badRequest("a batch is an array");
+  return items;
+}
+
+/** Or any JSON from a proxy would pass for a write that ran. */
+function toAnswer(json: unknown): T.Answer<unknown> {
+  const answer = fromJson(json) as T.Answer<unknown>;
+  if (typeof answer.request !== "string" || !answer.result) throw new Error("it lacks a request or a result");
+  return answer;
+}
+
 function ofKey(key: T.Bytes, action = ""): Target {
   if (typeof key === "string" && fitsPath(key)) return path`/v1/kv/${key}` + action;
-  if (typeof key !== "string" && !(key instanceof Uint8Array)) throw badRequest("a key is a string or a Uint8Array");
   return { path: path`/v1/kv/${toHex(key)}` + action, query: { key_encoding: "hex" } };
 }
 
 function reading(target: Target, options: T.ReadOptions = {}): Call {
-  const { receipt, signal, ...unknown } = options;
-  // A misspelt idempotency key would otherwise let a retry run twice.
-  if (Object.keys(unknown).length > 0) throw badRequest(`this call takes no option ${Object.keys(unknown)[0]}`);
+  checkOptions(options, ["receipt", "signal"]);
+  const { receipt, signal } = options;
   const { path, query = {} } = typeof target === "string" ? { path: target } : target;
   return { method: "GET", path, query: { ...query, ...(receipt && { receipt }) }, signal, writes: false };
 }
 
 function writing(method: Call["method"], target: Target, body: unknown, options: T.WriteOptions = {}): Call {
+  checkOptions(options, ["idempotencyKey", "receipt", "signal"]);
   const { idempotencyKey: key, ...rest } = options;
   // `fetch` would trim spaces, and so make two keys one.
   if (key !== undefined && (typeof key !== "string" || !/^[ -~]{1,256}$/.test(key) || key.trim() !== key)) {

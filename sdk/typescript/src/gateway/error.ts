@@ -42,3 +42,10 @@ export function isProblem(value: unknown): value is Problem {
 export function badRequest(error: string): GatewayError {
   return new GatewayError({ code: "bad_request", error, ran: false });
 }
+
+/** A misspelt idempotency key would otherwise let a retry run twice, and a misspelt `from` replay a stream. */
+export function checkOptions(options: object, known: readonly string[]): void {
+  if (typeof options !== "object" || options === null) throw badRequest("the options must be an object");
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown !== undefined) throw badRequest(`this call takes no option ${unknown}`);
+}

@@ -1,7 +1,7 @@
 // Numbered server-sent events, with no gap or repeat however often the connection drops.
 
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { GatewayError, isProblem } from "./error.js";
+import { checkOptions, GatewayError, isProblem } from "./error.js";
 import { badAnswer, type Call, interrupted, type Transport } from "./transport.js";
 import type { StreamOptions } from "./types.js";
 import { fromJson } from "./values.js";
@@ -14,6 +14,7 @@ const LONGEST_SILENCE_MS = 45_000;
 const MAX_EVENT_CHARACTERS = 256 * 1024 * 1024;
 
 export async function* follow<T>(transport: Transport, path: string, options: StreamOptions): AsyncGenerator<T, void> {
+  checkOptions(options, ["from", "signal", "onRetry"]);
   const { from, signal, onRetry } = options;
   const call: Call = { method: "GET", path, query: { from }, signal, writes: false };
   let last: number | undefined;
@@ -27,7 +28,10 @@ export async function* follow<T>(transport: Transport, path: string, options: St
         const [number, next] = [Number(message.id), last === undefined ? Math.max(from ?? 1, 1) : last + 1];
         const value = decode(call, message);
         if (number < next) continue;
-        if (number !== next) throw badAnswer(call, response.status, `event ${message.id} came in place of ${next}`);
+        if (number !== next) {
+          const error = `event ${message.id} came in place of ${next}`;
+          throw new GatewayError({ code: "bad_answer", error, ran: false }, response.status);
+        }
         [last, pause] = [number, FIRST_PAUSE_MS];
         yield value as T;
       }

@@ -153,7 +153,7 @@ export interface Transfer {
 }
 
 export interface Standing {
-  /** It is null only if the cluster stopped answering just then. */
+  /** It is null in a block or a verdict, and if the cluster stopped answering just then. */
   ref: string | null;
   /** Money has moved only if this is `posted`. */
   status: "posted" | "held" | "offered" | "voided" | "expired";
@@ -198,8 +198,23 @@ export interface Statement extends History {
 }
 
 export type LedgerEvent = { number: number; height: number; time: number } & (
-  | { kind: "opened" | "carried_over" | "frozen" | "unfrozen" | "closed"; account: string }
-  | { kind: Standing["status"] | "accepted"; ref: string; sender: string; transfer: Transfer; by: string | null }
+  | {
+      kind: "opened" | "carried_over" | "frozen" | "unfrozen" | "closed";
+      account: string;
+      ref: null;
+      sender: null;
+      transfer: null;
+      by: null;
+    }
+  | {
+      kind: Standing["status"] | "accepted";
+      account: null;
+      ref: string;
+      sender: string;
+      transfer: Transfer;
+      /** The party that accepted. */
+      by: string | null;
+    }
 );
 
 export type Outcome =
@@ -213,6 +228,30 @@ export type Fate =
   | { fate: "may_still_run" | "never_runs" | "too_old" }
   | { fate: "unknown"; expired: boolean };
 
+/** What was asked. Its last field, if that may be null, is what it gave, and is null if it was refused. */
+export type Decoded =
+  | { type: "put"; key: Bytes; value: Bytes }
+  | { type: "get"; key: Bytes; value: Bytes | null }
+  | { type: "delete"; key: Bytes; deleted: boolean | null }
+  | { type: "add"; key: Bytes; amount: bigint; value: bigint | null }
+  | { type: "compare_and_set"; key: Bytes; expect: Bytes | null; value: Bytes; swapped: boolean | null }
+  | { type: "append"; record: Bytes }
+  | { type: "open_account"; name: string; asset: string; owner: string | null; overdraft: boolean; metadata: Metadata }
+  | { type: "set_account_state"; name: string; state: AccountState }
+  | { type: "register_asset"; name: string; scale: number; issuer: string; cap: bigint | null }
+  | { type: "reserve_prefix"; prefix: string; party: string | null }
+  | { type: "transfer"; transfer: Transfer; standing: Standing | null }
+  | {
+      type: "accept" | "post" | "void";
+      id: string | null;
+      ref: string | null;
+      amount: bigint | null;
+      standing: Standing | null;
+    }
+  | { type: "balance"; name: string; account: Account | null }
+  | { type: "find_transfer"; id: string; found: Found | null }
+  | { type: "show_transfer"; ref: string; details: Details | null };
+
 export interface BlockOperation {
   request: string;
   client: string;
@@ -220,6 +259,8 @@ export interface BlockOperation {
   hex: string;
   /** Only for the log. */
   record?: Bytes;
+  /** Null for pages of a list, the cluster's own operations, and other applications'. */
+  decoded: Decoded | null;
   result: Outcome;
   /** For people. Its wording may change. */
   words: string;
@@ -235,6 +276,8 @@ export interface Block {
 /** The gateway's word on a receipt. */
 export interface Verdict {
   valid: true;
+  /** A refusal's receipt is valid too. Only `paid` is a payment. */
+  outcome: "paid" | "not_paid" | "ran" | "refused" | "partly_refused";
   cluster: string;
   request: string;
   client: string;
@@ -265,16 +308,23 @@ export interface Report {
   dropped: Record<string, number>;
 }
 
-export type Replica = { id: number; name: string | null; learner: boolean; replaces?: number } & (
-  | ({ reachable: true } & Report)
-  | { reachable: false; error: string }
-);
+export type Replica = {
+  id: number;
+  name: string | null;
+  learner: boolean;
+  replaces?: number;
+  /** Why it cannot be counted on, for people. */
+  fault: string | null;
+} & (({ reachable: true } & Report) | { reachable: false; error: string });
 
 export interface Status {
   cluster: string;
   mode: "pbft" | "paxos";
   epoch: number;
   replicas: Replica[];
+  health: "healthy" | "degraded" | "critical" | "stuck" | "unknown";
+  /** The same, for people. */
+  verdict: string;
   spare_faults: number | null;
   stuck: string | null;
   whole_chain: number;

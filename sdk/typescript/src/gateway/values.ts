@@ -26,7 +26,9 @@ export function fromJson(value: unknown, name = ""): unknown {
   if (Array.isArray(value)) return value.map((item) => fromJson(item, name));
   const fields = Object.entries(value);
   if (fields.length === 1 && "hex" in value) return hexToBytes(value.hex as string);
-  return Object.fromEntries(fields.map(([its, field]) => [its, fromJson(field, its)]));
+  // Anywhere else a `value` is bytes.
+  const isSum = (its: string) => its === "value" && name === "decoded" && "type" in value && value.type === "add";
+  return Object.fromEntries(fields.map(([its, field]) => [its, fromJson(field, isSum(its) ? "amount" : its)]));
 }
 
 function wellFormed(text: string): string {
@@ -35,6 +37,8 @@ function wellFormed(text: string): string {
 }
 
 export function toHex(bytes: Bytes): string {
+  if (typeof bytes !== "string" && !(bytes instanceof Uint8Array))
+    throw badRequest("a key is a string or a Uint8Array");
   return bytesToHex(typeof bytes === "string" ? utf8ToBytes(wellFormed(bytes)) : bytes);
 }
 

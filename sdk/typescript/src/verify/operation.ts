@@ -13,17 +13,17 @@ type Ran<K extends keyof Kinds> = K extends unknown ? Asked<K> & { value: Return
 /** An application of your own, an admin's change, or bytes that this package cannot read. */
 type Other = { kind: "other"; asked: undefined };
 
-/** Money that has moved. One payment can have many receipts, so count payments by their ref. */
+/** Money that has moved. One payment can have many receipts, so credit each only once. */
 export interface Payment {
   id: string;
   /** With the amounts that were paid, which for a hold that was posted in part is less than it asked for. */
-  legs: (Leg & { asset: string | undefined })[];
+  legs: (Leg & { asset: string | undefined; reversed: bigint | undefined })[];
   memo: string;
   metadata: Record<string, string>;
   /** Of the block in which the money moved. */
   height: bigint;
   time: bigint;
-  /** Only a receipt for reading a transfer by its ref proves these two, and each leg's asset. */
+  /** Only a receipt for reading a transfer by its ref proves these two, each leg's asset, and what was paid back. */
   ref: string | undefined;
   sender: string | undefined;
 }
@@ -84,7 +84,12 @@ function outcomeOf(ran: Ran<TransferKind>): { outcome: Operation["outcome"]; pay
   if (status !== "posted" || !terms?.legs.length) return { outcome: status };
   const shown = ran.kind === "ledger.show_ref" ? ran.value : undefined;
   // Only a hold with one leg can be posted in part.
-  const legs = terms.legs.map((leg, at) => ({ ...leg, amount: posted_amount ?? leg.amount, asset: shown?.assets[at] }));
+  const legs = terms.legs.map((leg, at) => ({
+    ...leg,
+    amount: posted_amount ?? leg.amount,
+    asset: shown?.assets[at],
+    reversed: shown?.reversed[at],
+  }));
   const { id, memo, metadata } = terms;
   return {
     outcome: "paid",

@@ -23,7 +23,8 @@ export type ReceiptFile = ReturnType<typeof readReceipt>;
 
 export function readReceipt(input: unknown) {
   const isText = typeof input === "string" || input instanceof Uint8Array;
-  const whole = isText ? new Field(parseJson(content(input)), "json") : new Field(input, "object");
+  const plain = input instanceof Error ? { ...input } : input;
+  const whole = isText ? new Field(parseJson(content(input)), "json") : new Field(plain, "object");
   ensure(whole.isObject, "it is malformed: it is not a JSON object");
   // The rest of an answer is never read, so it may repeat a name. The last one counts, as for `JSON.parse`.
   const fields = new Map(whole.entries().map(([name, value]) => [name.string(), value]));
