@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb image demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
+.PHONY: build deb image examples demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -13,6 +13,9 @@ deb:
 image:
 	ROCKSDB_STATIC=1 $(CARGO) build --locked --release
 	deploy/image/build target/release/quorate target/packages/quorate-image.tar
+
+examples:
+	deploy/with-wasm examples/modules/build
 
 demo: build
 	deploy/demo
@@ -55,6 +58,7 @@ lint: lint-rust
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
 		deploy/deb/* deploy/image/build tests/systemd/* tests/containers/* tests/install/run tests/upgrade/run
 	tests/outside/lint
+	deploy/with-wasm sdk/guest/lint
 	git apply --check tests/mutants/*.patch
 
 # Needs cargo-deny, and the network for its advisories.
