@@ -68,8 +68,8 @@ pub use quorate_client::{
 pub use quorate_sim::{SimulationError, simulate};
 pub use quorate_types::crypto::{KeyError, PublicKey, SecretKey};
 pub use quorate_types::message::{
-    Allowance, Consent, Fate, KeyChange, OpResult, Party, Permit, RawEvent, Records, Rejection, RequestId,
-    RequestIdError, Rights,
+    Allowance, Consent, Fate, KeyChange, Module, ModuleName, OpResult, Party, Permit, RawEvent, Records, Rejection,
+    RequestId, RequestIdError, Rights,
 };
 pub use quorate_types::proof::{Applied, Block, Receipt, ReceiptError};
 

@@ -1,21 +1,20 @@
 //! What the data commands share: a value to send, and a receipt to save. `call` is those and nothing else.
 
 use std::ffi::OsString;
-use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use clap::Args;
+use quorate_app::modules::Callee;
 use quorate_client::{Client, Error, Operation, Reply, config};
 use quorate_types::Height;
 use quorate_types::document::{self, kind_of_json};
 use quorate_types::limits::MAX_OPERATION_BYTES;
-use quorate_types::message::AppId;
 use quorate_types::proof::Receipt;
 use serde_json::json;
 
-use super::files::{ANOTHER_NAME, CHECK_PATH, read_text};
+use super::files::{ANOTHER_NAME, advise, read_text};
 use super::output_file::{OutputFile, PRIVATE, is_stream};
 use super::target::once;
 use super::{Failure, Output, Target};
@@ -34,16 +33,8 @@ pub struct Payload {
 impl Payload {
     pub fn read(self) -> Result<Vec<u8>, Failure> {
         let Some(path) = self.file else { return Ok(self.value.unwrap_or_default().into_vec()) };
-        let mut bytes = Vec::new();
-        match config::open(&path).and_then(|file| file.take(MAX_OPERATION_BYTES as u64 + 1).read_to_end(&mut bytes)) {
-            Ok(..=MAX_OPERATION_BYTES) => Ok(bytes),
-            Ok(_) => Err(Failure::at(
-                &path,
-                format!("it exceeds the limit of {MAX_OPERATION_BYTES} bytes"),
-                "Send it in smaller parts",
-            )),
-            Err(error) => Err(Failure::at(&path, format!("cannot read it: {error}"), CHECK_PATH)),
-        }
+        config::read_at_most(&path, MAX_OPERATION_BYTES)
+            .map_err(advise("Check the path, and send at most 1 MiB at once"))
     }
 }
 
@@ -115,8 +106,8 @@ pub fn save(receipt: &Receipt, file: OutputFile) -> Result<(), Failure> {
 
 #[derive(Args)]
 pub struct Call {
-    /// The application's id
-    application: AppId,
+    /// A module's name, or an application's id
+    application: Callee,
     #[command(flatten)]
     operation: Payload,
     /// It changes nothing, so it needs no block; it is refused if it writes
@@ -128,8 +119,7 @@ pub struct Call {
 
 impl Call {
     pub async fn run(self, output: Output) -> Result<(), Failure> {
-        let operation = if self.read { Operation::custom_read } else { Operation::custom };
-        let reply = self.caller.run(operation(self.application, self.operation.read()?)).await?;
+        let reply = self.caller.run(Operation::to(self.application, self.operation.read()?, self.read)).await?;
         output.reply(&reply, json!({"value": Bytes::from(reply.result.clone())}), Output::raw(&reply.result))
     }
 }

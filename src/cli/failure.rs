@@ -68,6 +68,10 @@ impl Failure {
         Self::whole(USAGE, message)
     }
 
+    pub fn is_refusal(&self, code: &str) -> bool {
+        self.refusal.as_deref() == Some(code)
+    }
+
     pub fn after_result(self) -> Self {
         Self { reported: true, ..self }
     }
@@ -235,6 +239,11 @@ fn remedy(why: &Rejection) -> Option<&'static str> {
             "Name a key that the party has now. To replace all of its keys: quorate admin replace-key --alone"
         }
         "no_consent" => "Its holder makes one with: quorate party consent PARTY --key NEW.pem",
+        "unknown_module" => "See which there are with `quorate module list`",
+        "module_disabled" => "The admins enable it again with `quorate admin deploy`",
+        "not_uploaded" => "Any admin can send the file with `quorate admin upload FILE.wasm`, and then submit again",
+        "invalid_module" => "See why with `quorate module check`",
+        "trapped" | "out_of_fuel" | "out_of_memory" | "too_deep" => "To see where, try it with `quorate module run`",
         "unknown_block" => "Give an earlier --height",
         "migrating" => "Try again in a moment",
         "too_many_holds" => "Post or void some first",

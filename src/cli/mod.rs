@@ -22,6 +22,7 @@ mod ledger;
 mod log;
 mod logging;
 mod manual;
+mod module;
 mod node;
 mod node_flags;
 mod output;
@@ -47,6 +48,7 @@ use failure::Failure;
 use output::Output;
 use quorate_app::Applications;
 use quorate_client::config::variable;
+use quorate_wasm::Wasm;
 use runtime::{on_every_core, on_one_thread, unless_stopped};
 use target::Target;
 
@@ -99,8 +101,11 @@ enum Command {
     Ledger(ledger::Ledger),
     /// See or change the keys that act for you
     Party(party::PartyCommands),
-    /// Send an operation to an application of your own
+    /// Send an operation to a module, or to an application of your own
     Call(data::Call),
+    /// Write and try a WebAssembly module, or see those of a cluster
+    #[command(subcommand)]
+    Module(module::ModuleCommand),
     /// Find out what became of a request
     Request(request::Lookup),
     /// Check a receipt or evidence offline, or renew a receipt
@@ -111,7 +116,7 @@ enum Command {
     Audit(audit::Check),
     /// Serve HTTP and JSON, and a page about the cluster
     Gateway(gateway::Serve),
-    /// Change the members, the admins, the mode, the rules, or keys' rights
+    /// Change the members, the admins, the mode, the rules, the modules, or keys' rights
     Admin(admin::Admin),
     /// Make a private key and its public card
     Keygen(keys::Keygen),
@@ -192,7 +197,7 @@ pub fn main(applications: Applications) -> ExitCode {
             return Failure::report_usage(&error, Output { json });
         }
     };
-    let output = Output { json: cli.json };
+    let (output, applications) = (Output { json: cli.json }, applications.with_engine(Wasm::default()));
     // A core holds the key, and no limit on its size stops one that is piped to a collector.
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let _ = tempfile::env::override_temp_dir(&variable("TMPDIR").unwrap_or("/tmp".into()));
@@ -216,6 +221,7 @@ fn dispatch(command: Command, applications: Applications, output: Output) -> Res
         Command::Ledger(ledger) => on_one_thread(ledger.run(output)),
         Command::Party(party) => on_one_thread(party.run(output)),
         Command::Call(call) => on_one_thread(call.run(output)),
+        Command::Module(module) => module.run(output),
         Command::Export(save) => on_one_thread(unless_stopped(save.run(output))),
         Command::Audit(check) => on_one_thread(unless_stopped(check.run(applications, output))),
         Command::Gateway(serve) => serve.run(output),

@@ -74,6 +74,9 @@ fn handle_panics() {
             WORKER_PANICS.fetch_add(1, Ordering::Relaxed);
             return tracing::error!("{words}");
         }
+        if std::thread::current().name() == Some(quorate_wasm::COMPILER_THREAD) {
+            return tracing::error!("a module cannot be compiled, and must not be deployed: {words}");
+        }
         tracing::error!("stopping: {words}");
         logging::flush();
         std::process::abort();

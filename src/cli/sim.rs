@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 use quorate_app::Applications;
-use quorate_sim::{Choices, Plan, Role, Summary, diagram};
+use quorate_sim::{Choices, Plan, Role, SimulatedModule, Summary, diagram};
 use quorate_types::membership::Mode;
+use quorate_wasm::Wasm;
 use serde_json::json;
 
-use super::files::cannot_write;
+use super::files::{cannot_write, quoted};
+use super::module::{LocalChain, ModuleFile};
 use super::{Failure, Output, progress};
 
 const MAX_REPLICAS: usize = 31;
@@ -36,6 +39,15 @@ pub struct Sim {
     /// Whether members come and go, the mode switches and disks are lost [default: in two seeds of three]
     #[arg(long, value_name = "true|false")]
     changes: Option<bool>,
+    /// A module for the admin to deploy, and for users to call
+    #[arg(long, value_name = "FILE.wasm")]
+    module: Option<PathBuf>,
+    /// An operation for users to send it; give several for them to draw from [default: an empty one]
+    #[arg(long, value_name = "TEXT", requires = "module")]
+    operation: Vec<String>,
+    /// The input of its `on_deploy`
+    #[arg(long, value_name = "TEXT", requires = "module")]
+    argument: Option<String>,
     /// Keep only these faults of the schedule, as --shrink prints them
     #[arg(long, value_name = "N,N", value_delimiter = ',', num_args = 0..)]
     only_faults: Option<Vec<usize>>,
@@ -85,8 +97,16 @@ impl Sim {
         threads.build_global().map_err(Failure::of_host)?;
         let (replicas, faulty, adversary, only_faults) =
             (self.replicas, self.faulty, self.adversary, self.only_faults.clone());
-        let choices =
-            Choices { applications, mode: self.mode, replicas, faulty, adversary, changes: self.changes, only_faults };
+        let choices = Choices {
+            applications,
+            module: self.module()?,
+            mode: self.mode,
+            replicas,
+            faulty,
+            adversary,
+            changes: self.changes,
+            only_faults,
+        };
 
         let bar = progress::counting("seeds", self.seeds.end - self.seeds.start);
         let summary = quorate_sim::campaign(self.seeds.clone(), &choices, |summary| {
@@ -104,6 +124,19 @@ impl Sim {
             )
             .after_result()),
         }
+    }
+
+    /// It is deployed once with no faults, so that a refusal is seen before any seed runs.
+    fn module(&self) -> Result<Option<Arc<SimulatedModule>>, Failure> {
+        let Some(file) = self.module.as_deref().map(ModuleFile::load).transpose()? else { return Ok(None) };
+        let (name, argument) =
+            ("module".parse().expect("it is a name"), Vec::from(self.argument.clone().unwrap_or_default()));
+        LocalChain::new(Wasm::default())
+            .deploy(name, &file, argument.clone())
+            .map_err(quorate_client::Error::Rejected)?;
+        let mut operations = Vec::from_iter(self.operation.iter().cloned().map(Vec::from));
+        operations.resize(operations.len().max(1), Vec::new());
+        Ok(Some(Arc::new(SimulatedModule { name, file: file.bytes, argument, operations })))
     }
 
     fn report(&self, summary: &Summary, output: Output) -> Result<(), Failure> {
@@ -166,6 +199,9 @@ impl Sim {
             self.faulty.map(|faulty| format!(" --faulty {faulty}")),
             self.adversary.map(|adversary| format!(" --adversary {adversary}")),
             self.changes.map(|changes| format!(" --changes {changes}")),
+            self.module.as_ref().map(|path| format!(" --module {}", quoted(path))),
+            Some(self.operation.iter().map(|text| format!(" --operation={}", quoted(text))).collect()),
+            self.argument.as_ref().map(|text| format!(" --argument={}", quoted(text))),
             only_faults.map(|kept| format!(" --only-faults {}", numbers(kept)).trim_end().to_owned()),
         ];
         format!("quorate sim --seeds {seed}..{}{}", seed + 1, String::from_iter(options.into_iter().flatten()))

@@ -1,8 +1,8 @@
-//! Keys and values, and operations for any application.
+//! Keys and values.
 
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use quorate_client::Operation;
-use quorate_types::message::{Rejection, SYSTEM};
+use quorate_types::message::Rejection;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -16,12 +16,12 @@ use crate::render::{Bytes, Integer, KvPage, quoted};
 
 pub fn routes() -> Routes {
     let kv = Routes::new().routes(routes!(scan)).routes(routes!(read_key, put_key, delete_key));
-    kv.routes(routes!(add)).routes(routes!(compare_and_set)).routes(routes!(call))
+    kv.routes(routes!(add)).routes(routes!(compare_and_set))
 }
 
 #[derive(Serialize, ToSchema)]
-struct Stored {
-    value: Bytes,
+pub struct Stored {
+    pub value: Bytes,
 }
 
 /// Read a key
@@ -144,33 +144,4 @@ async fn scan(caller: Caller, Query(range): Query<Range>) -> Answer<KvPage> {
     let prefix = text_or_hex("prefix", range.prefix, range.prefix_hex)?;
     let from = text_or_hex("from", range.from, range.from_hex)?;
     caller.run(Operation::scan(prefix, from, range.limit.unwrap_or(1000))).await
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Custom {
-    operation: Bytes,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-struct Application {
-    #[param(minimum = 1, maximum = 65_535)]
-    id: u16,
-}
-
-/// Send an operation to an application of your own
-#[utoipa::path(
-    post,
-    path = "/v1/applications/{id}",
-    tag = "applications",
-    params(Application, Proof, Once),
-    request_body = Custom,
-    responses((status = OK, body = Ran<Stored>))
-)]
-async fn call(caller: Caller, Path(application): Path<Application>, Body(body): Body<Custom>) -> Answer<Stored> {
-    if application.id == SYSTEM {
-        return Err(Problem::bad_request("application 0 is the cluster's own; use `quorate admin`"));
-    }
-    caller.run_as(Operation::custom(application.id, body.operation), |value| Ok(Stored { value: value.into() })).await
 }

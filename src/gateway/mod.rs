@@ -1,5 +1,6 @@
 //! HTTP and JSON for an application in any language. It is that application's own verifying client.
 
+mod applications;
 mod batch;
 mod body;
 mod call;
@@ -86,6 +87,7 @@ impl Gateway {
 fn router(gateway: Shared) -> Router {
     let routes = [
         kv::routes(),
+        applications::routes(),
         log::routes(),
         ledger::routes(),
         transfers::routes(),

@@ -88,7 +88,13 @@ impl IntoResponse for Problem {
 
 impl From<Rejection> for Problem {
     fn from(why: Rejection) -> Self {
-        Self::of(why.code(), why.reason())
+        // An application chooses its own codes, and a status such as 504 would belie that it has answered.
+        let status = match (why.code(), status_of(why.code())) {
+            ("migrating" | "disk_full", status) => status,
+            (_, status) if status.is_client_error() && status != StatusCode::UNAUTHORIZED => status,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        Self::new(status, why.code(), why.reason())
     }
 }
 

@@ -66,6 +66,12 @@ fn described(change: &Change, cluster: Option<&Cluster>) -> String {
                 holder(new)
             )
         }
+        Change::Deploy { name, digest, argument } => {
+            let argument = Some(words::quoted(argument)).filter(|_| !argument.is_empty());
+            let argument = argument.map(|text| format!(", with the argument {text}")).unwrap_or_default();
+            format!("deploy as module {name} the file whose SHA-256 is {digest}{argument}")
+        }
+        Change::Disable(name) => format!("disable module {name}"),
         Change::NameMembers | Change::NameClients => String::new(),
     }
 }

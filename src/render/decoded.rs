@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use borsh::BorshDeserialize;
 use quorate_app::ledger::{self, NewAccount, Op, Ref, Step};
-use quorate_app::{kv, log};
+use quorate_app::{kv, log, modules};
 use quorate_types::message::OpResult;
 use quorate_types::proof::Applied;
 use serde::Serialize;
@@ -66,6 +66,15 @@ pub enum Decoded {
         prefix: String,
         party: Option<String>,
     },
+    SetRule {
+        asset: String,
+        rule: Option<String>,
+    },
+    Call {
+        module: String,
+        operation: Bytes,
+        output: Option<Bytes>,
+    },
     /// A payment, a hold, an offer or a reversal. Money has moved only if its standing is `posted`.
     Transfer {
         transfer: Transfer,
@@ -121,6 +130,15 @@ impl Decoded {
             kv::ID => Self::of_kv(decode(operation)?, result),
             log::ID => Some(Self::Append { record: operation.to_vec().into() }),
             ledger::ID => Self::of_ledger(decode(operation)?, result),
+            modules::ID => {
+                let (name, operation) = modules::split_address(operation)?;
+                let output = match result {
+                    OpResult::Done => Some(Vec::new().into()),
+                    OpResult::Value(bytes) => Some(bytes.clone().into()),
+                    _ => None,
+                };
+                Some(Self::Call { module: name.to_string(), operation: operation.to_vec().into(), output })
+            }
             _ => None,
         }
     }
@@ -165,6 +183,7 @@ impl Decoded {
                 cap: it.cap.map(Into::into),
             },
             Op::Reserve { prefix, party } => Self::ReservePrefix { prefix, party: party.map(|key| key.to_string()) },
+            Op::SetRule { asset, rule } => Self::SetRule { asset, rule: rule.map(|name| name.to_string()) },
             Op::Transfer(transfer) => Self::Transfer { transfer: transfer.into(), standing: standing(None) },
             Op::Post { id } => Self::Post(settled(Some(id), None, None)),
             Op::Void { id } => Self::Void(settled(Some(id), None, None)),

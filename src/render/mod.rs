@@ -9,6 +9,7 @@ mod decoded;
 pub mod evidence;
 pub mod health;
 pub mod ledger;
+pub mod module;
 pub mod party;
 pub mod record;
 pub mod request;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::MIB;
-use quorate_types::message::{Allowance, AppId, Level, Permit, Rights};
+use quorate_types::message::{Allowance, AppId, Level, Module, Permit, Rights};
 use serde_json::{Value, json};
 
 fn level_name(level: Level) -> &'static str {
@@ -17,13 +17,19 @@ fn level_name(level: Level) -> &'static str {
     }
 }
 
-pub fn as_json(key: &PublicKey, rights: &Rights) -> Value {
-    let exceptions: BTreeMap<_, _> = rights.exceptions.iter().map(|(app, level)| (app, level_name(*level))).collect();
+fn module_with(id: AppId, modules: &[Module]) -> Option<String> {
+    modules.iter().find(|module| module.application == id).map(|module| module.name.to_string())
+}
+
+pub fn as_json(key: &PublicKey, rights: &Rights, modules: &[Module]) -> Value {
+    let entry = |(&app, &level)| (module_with(app, modules).unwrap_or(app.to_string()), level_name(level));
+    let exceptions: BTreeMap<_, _> = rights.exceptions.iter().map(entry).collect();
     json!({"key": key.to_string(), "blocks": rights.blocks, "default": level_name(rights.usual), "applications": exceptions})
 }
 
 /// It follows "may".
-pub fn in_words(Rights { blocks, usual, exceptions }: &Rights) -> String {
+pub fn in_words(Rights { blocks, usual, exceptions }: &Rights, modules: &[Module]) -> String {
+    let name = |app| module_with(app, modules).map_or(quorate_app::name(app), |name| format!("module {name}"));
     let verb = |level| match level {
         Level::None => "not use",
         Level::Read => "read",
@@ -33,7 +39,7 @@ pub fn in_words(Rights { blocks, usual, exceptions }: &Rights) -> String {
     };
     let one = |(&app, &level)| match (app, level) {
         (quorate_app::ledger::ID, Level::Write | Level::Pay) => "write to ledger".into(),
-        _ => format!("{} {}", verb(level), quorate_app::name(app)),
+        _ => format!("{} {}", verb(level), name(app)),
     };
     let mut parts: Vec<_> = exceptions.iter().map(one).collect();
     if *usual != Level::None {
@@ -49,6 +55,8 @@ pub fn permits_in_words(permits: &[Permit]) -> String {
         Permit::Read(app) => format!("read {}", name(app)),
         Permit::Write(app) => format!("write to {}", name(app)),
         Permit::Blocks => "read blocks".into(),
+        Permit::ReadModule(name) => format!("read module {name}"),
+        Permit::WriteModule(name) => format!("write to module {name}"),
         other => format!("{other:?}"),
     };
     permits.iter().map(one).collect::<Vec<_>>().join(", ")

@@ -3,13 +3,13 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use borsh::BorshDeserialize;
-use quorate_app::{SYSTEM, kv, ledger, log};
+use quorate_app::{SYSTEM, kv, ledger, log, modules};
 use quorate_types::message::{AppId, Change, Fate, Governance, OpResult, Rights, SystemOp};
 use quorate_types::proof::Applied;
 use quorate_types::text::printable;
 use quorate_types::{Millis, codec};
 
-use super::{change, party, rights};
+use super::{change, module, party, rights};
 
 /// The last moment that RFC 3339 can write.
 const END_OF_9999: Millis = 253_402_300_799_999;
@@ -36,6 +36,8 @@ fn reading(application: AppId, operation: &[u8]) -> (String, Reader) {
         kv::ID => decode(operation).map(of_kv),
         log::ID => Some((format!("append {} to the log", quoted(operation)), RAW)),
         ledger::ID => decode(operation).map(super::ledger::of_operation),
+        modules::ID => modules::split_address(operation)
+            .map(|(name, operation)| (format!("run {} in module {name}", quoted(operation)), RAW)),
         SYSTEM => decode(operation).map(of_system),
         _ => None,
     };
@@ -102,7 +104,7 @@ fn of_kv(op: kv::Op) -> (String, Reader) {
 
 fn of_system(op: SystemOp) -> (String, Reader) {
     let read_rights: Reader =
-        |bytes| Some(format!("from the next block on, it may {}", rights::in_words(&decode::<Rights>(bytes)?)));
+        |bytes| Some(format!("from the next block on, it may {}", rights::in_words(&decode::<Rights>(bytes)?, &[])));
     let read_party: Reader = |bytes| Some(party::in_words(&decode(bytes)?).replace('\n', ""));
     match op {
         SystemOp::Lookup(id) => (format!("look up request {id}"), |bytes| {
@@ -125,6 +127,7 @@ fn of_system(op: SystemOp) -> (String, Reader) {
             let read: Reader = match proposal.change {
                 Change::Grant(..) | Change::Revoke(..) => read_rights,
                 Change::ReplaceKey { .. } => read_party,
+                Change::Deploy { .. } | Change::Disable(_) => |bytes| Some(module::in_words(&decode(bytes)?)),
                 Change::Run(..) | Change::SetAllowance(..) => RAW,
                 _ => |bytes| Some(format!("epoch {} begins with the next block", decode::<u64>(bytes)?)),
             };
@@ -150,10 +153,16 @@ fn of_system(op: SystemOp) -> (String, Reader) {
         }
         SystemOp::Records(from) => (format!("find this party's records, from number {from} on"), RAW),
         SystemOp::FirstRecord(id, _) => (format!("find the number of the first record of request {id}"), RAW),
+        SystemOp::Upload(part) => {
+            (format!("upload part {} of the module whose SHA-256 is {}", u64::from(part.index) + 1, part.digest), RAW)
+        }
+        SystemOp::Modules => {
+            ("list the modules".into(), |bytes| Some(listing(decode::<Vec<_>>(bytes)?.iter().map(module::in_words))))
+        }
         SystemOp::Checkpoint => ("take a snapshot".into(), RAW),
         SystemOp::Keys(_) => ("list keys and their rights".into(), |bytes| {
             let keys = decode::<Vec<(quorate_types::crypto::PublicKey, Rights)>>(bytes)?;
-            Some(listing(keys.iter().map(|(key, its)| format!("{key} may {}", rights::in_words(its)))))
+            Some(listing(keys.iter().map(|(key, its)| format!("{key} may {}", rights::in_words(its, &[])))))
         }),
     }
 }

@@ -51,7 +51,10 @@ pub fn examine(
     }
     let mut disks = BTreeMap::new();
     for (id, votes, state) in &stores {
-        let mut executor = Executor::new(folder.cluster.epoch_chain().first().clone(), Applications::built_in());
+        let mut executor = Executor::new(
+            folder.cluster.epoch_chain().first().clone(),
+            Applications::built_in().with_engine(quorate_wasm::Wasm::default()),
+        );
         recover(&mut executor, disks.entry(*id).or_insert(state.disk(votes)?))?;
     }
     if let Some(disk) = disks.values().next() {

@@ -6,6 +6,7 @@ use quorate_types::message::{RawEvent, Rejection};
 use quorate_types::{AppId, Height, Millis, Timestamp, Version};
 
 use crate::events::EventStream;
+use crate::modules::Programs;
 use crate::timers::Timer;
 
 /// Called with each entry in key order, until it returns false.
@@ -22,12 +23,21 @@ pub trait State {
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
     /// An entry cannot be what was written. Nothing that this block has computed is then used.
     fn report_damage(&mut self);
+    /// This replica cannot go on, and must stop without using anything that this block has computed.
+    fn fail(&mut self, cause: String);
+    /// What the operation has read, written and run, in bytes. Caching makes no difference, so replicas agree on it.
+    fn work(&self) -> usize;
+    /// For work that reads and writes nothing.
+    fn count_work(&mut self, bytes: usize);
+    /// Undoes what `step` has written, unless it returns true.
+    fn all_or_nothing(&mut self, step: &mut dyn FnMut(&mut dyn State) -> bool);
 }
 
 /// The caller of whatever no key sends. It is a point of small order, so no signature by it verifies.
 pub const NOBODY: PublicKey = PublicKey([0; 32]);
 
 /// Who runs an application, and when.
+#[derive(Clone, Copy)]
 pub struct Invocation<'a> {
     pub app: AppId,
     pub version: Version,
@@ -38,6 +48,9 @@ pub struct Invocation<'a> {
     pub time: Timestamp,
     pub date: Timestamp,
     pub party_of: &'a dyn Fn(&PublicKey) -> PublicKey,
+    pub programs: &'a Programs,
+    /// Modules are out of fuel once the operation's work has passed this.
+    pub work_limit: usize,
 }
 
 /// What an operation may see: who sent it, its block, and its own application's keys, events and timers.
@@ -49,7 +62,7 @@ pub struct Context<'a> {
     state: &'a mut dyn State,
 }
 
-fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Rejection> {
+pub fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Rejection> {
     let too_large = || Rejection::invalid(format_args!("{what} of {size} bytes exceeds the limit of {limit}"));
     (size <= limit).then_some(()).ok_or_else(too_large)
 }
@@ -171,6 +184,48 @@ impl<'a> Context<'a> {
     /// Removes the timer with this time and key, if it is set.
     pub fn cancel_timer(&mut self, at: Millis, key: &[u8]) {
         Timer { at: Timestamp(at), app: self.call.app, key: key.into() }.cancel(self.state);
+    }
+}
+
+/// For running modules.
+#[doc(hidden)]
+impl<'a> Context<'a> {
+    pub(crate) fn state(&mut self) -> &mut dyn State {
+        self.state
+    }
+
+    pub(crate) fn programs(&self) -> &'a Programs {
+        self.call.programs
+    }
+
+    /// Runs a step as part of this operation, in any application, for a caller with no special power. A refusal undoes it.
+    pub(crate) fn nested<T>(
+        &mut self,
+        app: AppId,
+        caller: PublicKey,
+        step: impl FnOnce(&mut Context<'_>) -> Result<T, Rejection>,
+    ) -> Result<T, Rejection> {
+        let call = Invocation { app, caller, admin: false, auditor: false, ..self.call };
+        let (mut step, mut result) = (Some(step), None);
+        self.state.all_or_nothing(&mut |state| {
+            result.insert(step.take().expect("it runs once")(&mut Context::new(call, state))).is_ok()
+        });
+        result.expect("it has run")
+    }
+
+    /// `None` once more than all of it is spent.
+    pub fn fuel_left(&self) -> Option<usize> {
+        self.call.work_limit.checked_sub(self.state.work())
+    }
+
+    pub fn spend_fuel(&mut self, fuel: usize) {
+        self.state.count_work(fuel);
+    }
+
+    /// Stops this replica, so no client sees the refusal.
+    pub fn fail(&mut self, cause: &str) -> Rejection {
+        self.state.fail(cause.into());
+        Rejection::new("failed", cause)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod events;
 pub mod kv;
 pub mod ledger;
 pub mod log;
+pub mod modules;
 mod sandbox;
 pub mod timers;
 
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use context::{Context, Invocation, NOBODY, State, Visitor, state_key};
+pub use context::{Context, Invocation, NOBODY, State, Visitor, check_size, state_key};
 use quorate_types::limits::MAX_APPLICATIONS;
 pub use quorate_types::message::SYSTEM;
 use quorate_types::message::{AppId, Rejection};
@@ -90,6 +91,9 @@ pub trait Application: Send + Sync {
 #[derive(Clone)]
 pub struct Applications {
     by_id: BTreeMap<AppId, Arc<dyn Application>>,
+    /// Without one, a replica stops at the first module.
+    #[doc(hidden)]
+    pub engine: Option<Arc<dyn modules::Engine>>,
     /// False in a simulation, which is there to find panics.
     #[doc(hidden)]
     pub refuses_panics: bool,
@@ -100,7 +104,7 @@ impl Applications {
     pub fn built_in() -> Self {
         let (kv, log, ledger) = (Arc::new(kv::Kv), Arc::new(log::Log), Arc::new(ledger::Ledger));
         let by_id = BTreeMap::from([(kv::ID, kv as Arc<dyn Application>), (log::ID, log), (ledger::ID, ledger)]);
-        Self { by_id, refuses_panics: true }
+        Self { by_id, engine: None, refuses_panics: true }
     }
 
     /// Adds one of your own. A cluster runs it if this program made its genesis, or after `admin upgrade`.
@@ -115,6 +119,11 @@ impl Applications {
         assert!(self.own().count() < MAX_APPLICATIONS, "a program has at most {MAX_APPLICATIONS} applications");
         assert!(self.by_id.insert(id, Arc::new(application)).is_none(), "application id {id} is given twice");
         self
+    }
+
+    #[doc(hidden)]
+    pub fn with_engine(self, engine: impl modules::Engine + 'static) -> Self {
+        Self { engine: Some(Arc::new(engine)), ..self }
     }
 
     #[doc(hidden)]

@@ -9,6 +9,7 @@ use quorate_types::testing::key;
 use quorate_types::{Height, Timestamp, Version};
 
 use crate::events::EventStream;
+use crate::modules::Programs;
 use crate::{Application, Context, FIRST_CUSTOM, Invocation, NOBODY, State, Visitor, state_key, timers};
 
 /// Runs an application's operations on a state in memory, each in a block of its own. Set its fields between them.
@@ -53,6 +54,24 @@ impl State for Entries {
     fn report_damage(&mut self) {
         panic!("the application cannot read an entry that it wrote");
     }
+
+    fn fail(&mut self, cause: String) {
+        panic!("{cause}");
+    }
+
+    /// It has no blocks to fill, and runs no module.
+    fn work(&self) -> usize {
+        0
+    }
+
+    fn count_work(&mut self, _: usize) {}
+
+    fn all_or_nothing(&mut self, step: &mut dyn FnMut(&mut dyn State) -> bool) {
+        let before = self.clone();
+        if !step(self) {
+            *self = before;
+        }
+    }
 }
 
 impl<A: Application> Sandbox<A> {
@@ -93,6 +112,8 @@ impl<A: Application> Sandbox<A> {
             time: self.time,
             date: self.time,
             party_of: &|key| *key,
+            programs: &Programs::new(),
+            work_limit: 0,
         };
         let mut context = Context::new(call, &mut entries);
         let result = run(&self.application, &mut context);

@@ -118,7 +118,9 @@ impl Error {
     /// Whether the cluster's rules are too old to know the operation.
     #[doc(hidden)]
     pub fn needs_upgrade(&self) -> bool {
-        matches!(self, Self::Rejected(why) if ["not a system operation", "not a ledger operation"].contains(&why.reason()))
+        const OF_VERSION_1: [&str; 3] =
+            ["not a system operation", "not a ledger operation", "this cluster has no application 4"];
+        matches!(self, Self::Rejected(why) if OF_VERSION_1.contains(&why.reason()))
     }
 
     /// From a dial that would only fail again.

@@ -9,7 +9,7 @@ use quorate_types::{Height, codec};
 use crate::{Archive, Client, Error, Operation, OperationId};
 
 /// Under every version of the rules, a transfer that was refused for one of these is refused for good.
-const FINAL_REFUSALS: [&str; 12] = [
+const FINAL_REFUSALS: [&str; 13] = [
     // Each version that gives one of these stores it.
     "overdraft",
     "unknown_account",
@@ -17,6 +17,7 @@ const FINAL_REFUSALS: [&str; 12] = [
     "account_frozen",
     "account_closed",
     "over_cap",
+    "rule_refused",
     // The causes of these never change.
     "id_reused",
     "not_owner",

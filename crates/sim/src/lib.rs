@@ -30,7 +30,7 @@ pub use disk::MemoryDisk;
 pub use fault::{Amendment, CopyOf, Fault, HostId, Hosts, Traffic};
 pub use plan::{Choices, MAX_DRAWN_REPLICAS, Plan, Role};
 pub use simulate::{SimulationError, simulate};
-pub use world::World;
+pub use world::{SimulatedModule, World};
 
 const REQUESTS_AFTER_HEALING: usize = 2;
 

@@ -1,6 +1,7 @@
 //! Draws a whole experiment from a seed: the cluster, its settings, its liars and its faults.
 
 use std::fmt;
+use std::sync::Arc;
 
 use clap::ValueEnum;
 use quorate_app::Applications;
@@ -14,6 +15,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::adversary::Kind;
 use crate::fault::Episode;
+use crate::world::SimulatedModule;
 
 /// When the last fault ends.
 pub const HEALED: Millis = 9000;
@@ -47,6 +49,8 @@ impl fmt::Display for Role {
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub applications: Applications,
+    /// The applications then need an engine.
+    pub module: Option<Arc<SimulatedModule>>,
     pub mode: Mode,
     pub replicas: Option<usize>,
     pub faulty: Option<usize>,
@@ -63,6 +67,8 @@ pub struct Plan {
     /// The genesis is made with these.
     #[serde(skip, default = "Applications::built_in")]
     pub applications: Applications,
+    #[serde(skip)]
+    pub module: Option<Arc<SimulatedModule>>,
     pub mode: Mode,
     /// The voters', then the learners', and then those of the hosts that are no members at first.
     pub roles: Vec<Role>,
@@ -90,6 +96,7 @@ impl Plan {
         Self {
             seed: 0,
             applications: Applications::built_in(),
+            module: None,
             mode: Mode::Pbft,
             roles: vec![Role::Honest; replicas],
             learners: 0,
@@ -118,6 +125,7 @@ impl Plan {
         let mut plan = Self {
             seed,
             applications: choices.applications.clone(),
+            module: choices.module.clone(),
             mode: choices.mode,
             roles: draw_roles(rng, replicas, choices),
             clients: rng.random_range(2..=4),

@@ -73,6 +73,21 @@ pub const MAX_TIMER_KEY_BYTES: usize = 256;
 pub const MAX_BLOCK_TIMERS: usize = 1024;
 pub const MAX_TIMER_WORK_BYTES: usize = 8 * MIB;
 
+/// Names that have ever been deployed, one module's file, and the files of all that are enabled.
+pub const MAX_MODULES: usize = 64;
+pub const MAX_MODULE_BYTES: usize = 16 * MIB;
+pub const MAX_DEPLOYED_BYTES: usize = 64 * MIB;
+pub const MAX_MODULE_NAME_BYTES: usize = 32;
+pub const MODULE_PART_BYTES: usize = 512 * KIB;
+/// An upload waits a millisecond for each this many bytes before it is deployed, while replicas compile it.
+pub const COMPILED_BYTES_PER_MILLI: usize = 2 * KIB;
+/// A unit of fuel counts as a byte of a block's work.
+pub const MAX_OPERATION_FUEL: usize = 10_000_000;
+/// For one timer of a module. A block starts no more of them once they have spent as much together.
+pub const MAX_TIMER_FUEL: usize = 1_000_000;
+/// How much later a timer is due, if its module is disabled.
+pub const DISABLED_TIMER_DELAY: u64 = 60_000;
+
 /// What a granted key may make each replica keep in an hour, until the admins say otherwise.
 pub const DEFAULT_ALLOWANCE_MIB: u32 = 128;
 /// Under a disk alarm, for every key but the admins'.
@@ -116,6 +131,8 @@ pub const MAX_READS: usize = 16_384;
 pub const MAX_READ_BYTES: usize = 16 * MIB;
 /// What one of them may read. The client asks again for the rest.
 pub const MAX_READ_WORK_BYTES: usize = 8 * MIB;
+/// The same, if it calls a module. One that needs more for a single operation is ordered.
+pub const MAX_READ_FUEL: usize = 1_000_000;
 pub const MAX_QUERIES: usize = 4096;
 pub const MAX_REPLY_CACHE_BYTES: usize = 32 * MIB;
 pub const MAX_WAITERS: usize = 262_144;

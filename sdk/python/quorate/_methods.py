@@ -21,6 +21,7 @@ from .values import (
     Found,
     HistoryPage,
     Leg,
+    Module,
     Payee,
     RawEvent,
     Record,
@@ -365,22 +366,36 @@ class Methods:
 
     @Method
     def call(
-        self, application: int, operation: Data, *, idempotency_key: Data | None = None, receipt: bool = False
+        self, application: str | int, operation: Data, *, idempotency_key: Data | None = None, receipt: bool = False
     ) -> Call[Reply[bytes]]:
-        """Runs an operation of any application."""
+        """Runs an operation of a module, by its name, or of any application, by its id."""
         return self._connection.call(
             "call", application=application, operation=operation, idempotency_key=idempotency_key, receipt=receipt
         )
 
     @Method
-    def read(self, application: int, operation: Data) -> Call[bytes]:
+    def read(self, application: str | int, operation: Data) -> Call[bytes]:
         """The same, for one that changes nothing. It needs no block, and is refused if it writes."""
         return self._connection.call("read", application=application, operation=operation)
 
     @Method
-    def raw_events(self, application: int, start: int = 1) -> Call[list[RawEvent]]:
-        """A page of what an application has told this party. There are more until it gives none."""
+    def raw_events(self, application: str | int, start: int = 1) -> Call[list[RawEvent]]:
+        """A page of what a module or an application has told this party. There are more until it gives none."""
         return self._connection.call("raw_events", application=application, start=start)
+
+    @Method
+    def modules(self) -> Call[list[Module]]:
+        """Every module that has been deployed."""
+        return self._connection.call("modules")
+
+    @Method
+    def set_rule(
+        self, asset: str, module: str | None, *, idempotency_key: Data | None = None, receipt: bool = False
+    ) -> Call[Reply[None]]:
+        """As its issuer, names the module that must approve each transfer of an asset, or none."""
+        return self._connection.call(
+            "set_rule", asset=asset, module=module, idempotency_key=idempotency_key, receipt=receipt
+        )
 
     @Method
     def party(self) -> Call[str]:

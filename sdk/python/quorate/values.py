@@ -160,6 +160,7 @@ class Asset:
     issuer: str | None
     cap: int | None
     issued: int | None
+    rule: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -249,6 +250,16 @@ class Record:
     height: int
     request: str
     record: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Module:
+    """`digest` is the SHA-256 of its file, or None while it is disabled. `party` owns its accounts."""
+
+    name: str
+    digest: str | None
+    since: int
+    party: str
 
 
 @dataclass(frozen=True, slots=True)

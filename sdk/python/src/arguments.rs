@@ -8,8 +8,10 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyInt, PyMapping, PyString};
 use quorate_app::ledger::{AccountState, Metadata, Ref, Reversal, Transfer};
+use quorate_app::modules::Callee;
 use quorate_client::OperationId;
 use quorate_types::crypto::PublicKey;
+use quorate_types::message::ModuleName;
 
 use crate::results::{Bytes, class};
 
@@ -92,7 +94,17 @@ macro_rules! parsed {
     )*};
 }
 
-parsed!(PublicKey, Ref, OperationId);
+parsed!(PublicKey, Ref, OperationId, ModuleName);
+
+impl FromPython for Callee {
+    fn from_python(value: &Bound<'_, PyAny>) -> PyResult<Self> {
+        if value.is_instance_of::<PyString>() {
+            ModuleName::from_python(value).map(Self::Module)
+        } else {
+            u16::from_python(value).map(Self::Application)
+        }
+    }
+}
 
 impl<T: FromPython> FromPython for Option<T> {
     fn from_python(value: &Bound<'_, PyAny>) -> PyResult<Self> {

@@ -31,6 +31,7 @@ pub fn prepare(session: Arc<Session>, name: &str, arguments: &Arguments<'_>) -> 
             text("name")?,
             Registration::new(arguments.get("scale")?, arguments.get("issuer")?, arguments.get("cap")?),
         )),
+        "set_rule" => it.reply(Operation::set_rule(text("asset")?, arguments.get("module")?)),
         "submit" => {
             let transfer = arguments.get("transfer")?;
             Ok(Work::new(true, async move { it.session.transfer(transfer, it.proves).await }))
@@ -91,9 +92,17 @@ pub fn prepare(session: Arc<Session>, name: &str, arguments: &Arguments<'_>) -> 
             Ok(Work::new(false, async move { it.session.record(number).await.map_err(Failure::of_read) }))
         }
 
-        "call" => it.reply_as(Operation::custom(arguments.get("application")?, bytes("operation")?), Bytes),
-        "read" => it.read_as(Operation::custom_read(arguments.get("application")?, bytes("operation")?), Bytes),
-        "raw_events" => it.read_as(Operation::raw_events(arguments.get("application")?, arguments.get("start")?), List),
+        "call" => it.reply_as(Operation::to(arguments.get("application")?, bytes("operation")?, false), Bytes),
+        "read" => it.read_as(Operation::to(arguments.get("application")?, bytes("operation")?, true), Bytes),
+        "raw_events" => {
+            let (callee, start) = (arguments.get("application")?, arguments.get("start")?);
+            let read = async move {
+                let client = &it.session.client;
+                client.run(Operation::raw_events(client.application_of(callee).await?, start)).await
+            };
+            Ok(Work::new(false, async move { read.await.map(|reply| List(reply.result)).map_err(Failure::of_read) }))
+        }
+        "modules" => it.read_as(Operation::modules(), List),
 
         "party" => Ok(Work::new(false, async move { it.session.party().await })),
         "lookup" => {

@@ -10,7 +10,7 @@ use quorate_app::ledger::{
     Ref, Reversal, Standing, Statement, StatementPage, Status, Transfer,
 };
 use quorate_types::crypto::PublicKey;
-use quorate_types::message::{Fate, OpResult, RawEvent};
+use quorate_types::message::{Fate, Module, OpResult, RawEvent};
 use quorate_types::proof::Receipt;
 
 use crate::failure::Failure;
@@ -120,8 +120,8 @@ convert! {
         build!(py, Account(it.asset, it.owner, it.overdraft, it.balance, it.held, receipt))
     };
     Payee => |it, py| build!(py, Payee(it.asset, it.owner, it.state, it.scale));
-    Asset => |Asset { registration: it, issued, .. }, py| {
-        build!(py, Asset(it.map(|it| it.scale), it.map(|it| it.issuer), it.and_then(|it| it.cap), issued))
+    Asset => |Asset { registration: it, issued, rule, .. }, py| {
+        build!(py, Asset(it.map(|it| it.scale), it.map(|it| it.issuer), it.and_then(|it| it.cap), issued, rule.map(|it| it.to_string())))
     };
     ListedAccount => |it, py| {
         build!(py, ListedAccount(it.name, it.asset, it.owner, it.overdraft, it.balance, it.state, it.metadata))
@@ -142,6 +142,8 @@ convert! {
     (Vec<u8>, Vec<u8>) => |(key, value), py| vec![Bytes(key), Bytes(value)].to_python(py);
     kv::Page => |it, py| build!(py, ScanPage(it.entries, it.next.map(Bytes)));
     Record => |it, py| build!(py, Record(it.number, it.height, it.request, Bytes(it.bytes)));
+    Module => |it, py| build!(py, Module(it.name.to_string(), it.digest.map(hex::encode), it.since, it.name.party()));
+
     RawEvent => |it, py| build!(py, RawEvent(it.number, it.height, it.time, Bytes(it.data)));
 
     OpResult => |it, py| {

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use quorate_app::ledger::{self, AccountState, Amount, MAX_SCALE, NewAccount, Registration};
+use quorate_app::modules::Callee;
 use quorate_app::{NAMES, SYSTEM};
 use quorate_client::config::Cluster;
 use quorate_types::membership::{Lease, Mode, Rules};
-use quorate_types::message::{AppId, Change, Permit};
+use quorate_types::message::{AppId, Change, ModuleName, Permit};
 use quorate_types::text::parse_duration;
 use quorate_types::{Millis, Name, Names, ReplicaId, Versions, codec};
 
@@ -19,6 +21,7 @@ use crate::cli::data::Payload;
 use crate::cli::files::load_member_card;
 use crate::cli::genesis::majority;
 use crate::cli::keys::{Places, key_or_card};
+use crate::cli::module::ModuleFile;
 use crate::config::Card;
 use crate::render::parse_integer;
 
@@ -147,9 +150,25 @@ pub enum ChangeCommand {
         #[arg(long, value_name = "CARD")]
         owner: OsString,
     },
-    /// Send an operation to an application of your own, with the admins' authority
+    /// Name a module that must approve each transfer of a ledger asset
+    SetRule { asset: String, module: ModuleName },
+    /// Let the asset move without one
+    ClearRule { asset: String },
+    /// Upload a WebAssembly module, and run it under this name, in place of any that has it
+    Deploy {
+        name: ModuleName,
+        #[arg(id = "module_file", value_name = "FILE.wasm")]
+        file: PathBuf,
+        /// The input of its `on_deploy`
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        argument: OsString,
+    },
+    /// Stop a module until it is deployed again; its state and its money stay
+    Disable { name: ModuleName },
+    /// Send an operation to a module or an application of your own, with the admins' authority
     Call {
-        application: AppId,
+        /// A module's name, or an application's id
+        application: Callee,
         #[command(flatten)]
         operation: Payload,
     },
@@ -193,14 +212,24 @@ impl RuleFlags {
 
 /// `None` is every application.
 #[derive(Clone, Copy)]
-struct Scope(Option<AppId>);
+struct Scope(Option<Callee>);
+
+impl Scope {
+    fn permit(self, of_application: fn(Option<AppId>) -> Permit, of_module: fn(ModuleName) -> Permit) -> Permit {
+        match self.0 {
+            Some(Callee::Module(name)) => of_module(name),
+            Some(Callee::Application(id)) => of_application(Some(id)),
+            None => of_application(None),
+        }
+    }
+}
 
 #[derive(Args)]
 pub struct Permits {
     /// A card, or a public key as `keygen` and `pubkey` print it
     #[arg(value_name = "CARD")]
     public_key: OsString,
-    /// kv, log, ledger, an application's id, or all
+    /// kv, log, ledger, a module's name, an application's id, or all
     #[arg(long, value_name = "APP,APP", value_delimiter = ',', value_parser = parse_scope)]
     read: Vec<Scope>,
     /// The same
@@ -212,20 +241,29 @@ pub struct Permits {
 }
 
 fn parse_scope(text: &str) -> Result<Scope, &'static str> {
-    let named = NAMES.iter().find(|(_, name)| *name == text.trim()).map(|(id, _)| *id);
-    match named.or_else(|| text.trim().parse().ok()).filter(|&id| id != SYSTEM) {
-        None if text.trim() != "all" => Err("give kv, log, ledger, an application's id, or all"),
+    let named = NAMES.iter().find(|(_, name)| *name == text.trim()).map(|&(id, _)| Callee::Application(id));
+    match named.or_else(|| text.trim().parse().ok()).filter(|it| !matches!(it, Callee::Application(SYSTEM))) {
+        None if text.trim() != "all" => Err("give kv, log, ledger, a module's name, an application's id, or all"),
         app => Ok(Scope(app)),
     }
 }
 
 impl Permits {
     fn list(&self) -> Option<Vec<Permit>> {
-        let reads = self.read.iter().map(|scope| Permit::Read(scope.0));
-        let writes = self.write.iter().map(|scope| Permit::Write(scope.0));
+        let reads = self.read.iter().map(|scope| scope.permit(Permit::Read, Permit::ReadModule));
+        let writes = self.write.iter().map(|scope| scope.permit(Permit::Write, Permit::WriteModule));
         Some(Vec::from_iter(reads.chain(writes).chain(self.blocks.then_some(Permit::Blocks))))
             .filter(|list| !list.is_empty())
     }
+}
+
+/// What a proposal is made from.
+pub struct Draft {
+    pub change: Change,
+    /// Those on the cards that it brings in.
+    pub names: Names,
+    /// What the cluster must have before it can be enacted.
+    pub upload: Option<ModuleFile>,
 }
 
 impl ChangeCommand {
@@ -234,9 +272,9 @@ impl ChangeCommand {
         !matches!(self, Self::Retire | Self::Grant(_) | Self::Revoke(_) | Self::SetAllowance { .. })
     }
 
-    /// With the names on the cards that it brings in. A new member's id is left at 0, since only the cluster knows the next.
-    pub fn into_change(self, newest: Versions, cluster: &Cluster) -> Result<(Change, Names), Failure> {
-        let (mut names, charter) = (Names::new(), cluster.members().charter());
+    /// A new member's id is left at 0, since only the cluster knows the next.
+    pub fn into_change(self, newest: Versions, cluster: &Cluster) -> Result<Draft, Failure> {
+        let (mut names, mut upload, charter) = (Names::new(), None, cluster.members().charter());
         let mut bring_in = |card: Card| {
             names.extend(card.name.filter(|name| cluster.name(&card.key) != Some(name)).map(|name| (card.key, name)));
             card.key
@@ -312,9 +350,19 @@ impl ChangeCommand {
             Self::ReleasePrefix { prefix } => in_ledger(ledger::Op::Reserve { prefix, party: None }),
             Self::Freeze { name } => in_ledger(ledger::Op::SetState { name, state: AccountState::Frozen }),
             Self::Unfreeze { name } => in_ledger(ledger::Op::SetState { name, state: AccountState::Open }),
-            Self::Call { application, operation } => Change::Run(application, operation.read()?),
+            Self::SetRule { asset, module } => in_ledger(ledger::Op::SetRule { asset, rule: Some(module) }),
+            Self::ClearRule { asset } => in_ledger(ledger::Op::SetRule { asset, rule: None }),
+            Self::Deploy { name, file, argument } => {
+                let digest = upload.insert(ModuleFile::load(&file)?).digest;
+                Change::Deploy { name, digest, argument: argument.into_vec() }
+            }
+            Self::Disable { name } => Change::Disable(name),
+            Self::Call { application, operation } => {
+                let (application, operation) = application.address(operation.read()?);
+                Change::Run(application, operation)
+            }
         };
-        Ok((change, names))
+        Ok(Draft { change, names, upload })
     }
 }
 

@@ -12,11 +12,12 @@ use quorate_types::membership::Membership;
 use quorate_types::message::{
     Approvals, Change, Governance, Party, Proposal, Rejection, ReplicaReport, SYSTEM, SystemOp,
 };
-use quorate_types::{Addresses, Epoch, Height, Millis, Names, ReplicaId, Versions, codec};
+use quorate_types::{Addresses, Epoch, Height, Millis, ReplicaId, Versions, codec};
 use serde_json::json;
 
 use super::allowance::{require_allowances, show_setting};
-use super::show_rights;
+use super::change_command::Draft;
+use super::{deploy, show_rights};
 use crate::cli::data::Caller;
 use crate::cli::output_file::{OutputFile, is_stream};
 use crate::cli::{Failure, Output, Target, files};
@@ -52,9 +53,9 @@ impl<'a> Session<'a> {
         &self.cluster
     }
 
-    pub fn propose(
+    pub async fn propose(
         &self,
-        (mut change, mut names): (Change, Names),
+        Draft { mut change, mut names, upload }: Draft,
         lifetime: Option<Duration>,
     ) -> Result<Proposal, Failure> {
         if let Change::AddLearner { id, .. } | Change::Replace { id, .. } = &mut change {
@@ -76,6 +77,9 @@ impl<'a> Session<'a> {
                 format!("the cluster runs version {version} of the rules, which lacks this change"),
                 UPGRADE,
             ));
+        }
+        if let Some(file) = upload {
+            deploy::upload(&self.caller.client()?, &file).await?;
         }
         self.next_members(&proposal).map(|_| proposal)
     }
@@ -117,10 +121,13 @@ impl<'a> Session<'a> {
                 self.require_live_quorum(&next, &change).await?;
             }
         }
-        let reply =
-            self.caller.run(Operation::custom(SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals)))).await?;
+        let enactment = Operation::custom(SYSTEM, codec::encode(&SystemOp::Enact(proposal, approvals)));
+        let reply = deploy::when_compiled(self.caller, enactment).await?;
         match &change {
-            Change::Grant(key, _) | Change::Revoke(key, _) => show_rights(key, &decoded(reply)?, self.output),
+            Change::Grant(key, _) | Change::Revoke(key, _) => {
+                show_rights(key, &decoded(reply)?, self.caller, self.output).await
+            }
+            Change::Deploy { .. } | Change::Disable(_) => deploy::show(&decoded(reply)?, self.output),
             Change::SetAllowance(key, mib_per_hour) => show_setting(key, *mib_per_hour, &reply, self.output),
             Change::ReplaceKey { .. } => {
                 let reply = decoded::<Party>(reply)?;

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod change_command;
+mod deploy;
 mod enact;
 mod hand_over;
 mod retire;
@@ -10,20 +11,22 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use change_command::ChangeCommand;
+use change_command::{ChangeCommand, Draft};
 use clap::{Args, Subcommand};
 use enact::Session;
+use quorate_app::modules;
 use quorate_client::clock::unix_time;
 use quorate_client::config::Cluster;
 use quorate_client::{Error, Operation, Reply};
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_LISTED_KEYS, MAX_PROPOSAL_LIFETIME};
-use quorate_types::message::{Approvals, Change, Proposal, Retirement, Rights};
+use quorate_types::message::{Approvals, Change, Module, Proposal, Retirement, Rights};
 use quorate_types::{Millis, Name, Names, Versions};
 use serde_json::json;
 
 use super::data::Caller;
 use super::files::{advise, require_absent, write_public};
+use super::module::ModuleFile;
 use super::output_file::OutputFile;
 use super::{Failure, Output};
 use crate::config::SignedProposal;
@@ -67,6 +70,11 @@ enum Command {
     },
     #[command(flatten)]
     Now(ChangeCommand),
+    /// Send a module's file again, if its proposer has since sent another or is no admin any more
+    Upload {
+        #[arg(value_name = "FILE.wasm")]
+        file: PathBuf,
+    },
     /// Have the leader give up the lead, as before work on its host; it takes that replica's key, or a sole approver's
     HandOver,
     /// Add the changes since to the cluster file, which then trusts no retired key
@@ -91,7 +99,12 @@ impl Admin {
         let target = &caller.target;
         if matches!(
             command,
-            Command::Propose { .. } | Command::Show { .. } | Command::Approve { .. } | Command::Pin | Command::HandOver
+            Command::Propose { .. }
+                | Command::Show { .. }
+                | Command::Approve { .. }
+                | Command::Pin
+                | Command::HandOver
+                | Command::Upload { .. }
         ) {
             caller.refuse_receipt()?;
         }
@@ -103,7 +116,7 @@ impl Admin {
                 } else {
                     let session = Session::open(&caller, output).await?;
                     let change = change_command.into_change(newest, session.cluster())?;
-                    (session.propose(change, Some(lifetime))?, session.cluster().clone())
+                    (session.propose(change, Some(lifetime)).await?, session.cluster().clone())
                 };
                 let signed_proposal = SignedProposal { proposal, approvals: Approvals::new() };
                 write_public(&file, &signed_proposal.to_toml())?;
@@ -138,13 +151,13 @@ impl Admin {
             }
             Command::Now(change_command) if change_command.needs_cluster() => {
                 let session = Session::open(&caller, output).await?;
-                let proposal = session.propose(change_command.into_change(newest, session.cluster())?, None)?;
+                let proposal = session.propose(change_command.into_change(newest, session.cluster())?, None).await?;
                 let approvals = Approvals::from([proposal.approve(&target.key()?)]);
                 session.enact(SignedProposal { proposal, approvals }, force).await
             }
             // These need no serial, so they void no proposal that is going round.
             Command::Now(change_command) => match change_command.into_change(newest, &target.cluster()?)? {
-                (Change::Grant(key, permits), names) => {
+                Draft { change: Change::Grant(key, permits), names, .. } => {
                     let reply = caller.run(Operation::grant(key, permits)).await?;
                     for (key, name) in names {
                         let named = target.client()?.run(Operation::set_name(key, name)).await;
@@ -153,12 +166,12 @@ impl Admin {
                             .iter()
                             .for_each(|why| output.warn(format_args!("its name is not kept: {why}. {UPGRADE}")));
                     }
-                    show_rights(&key, &reply, output)
+                    show_rights(&key, &reply, &caller, output).await
                 }
-                (Change::Revoke(key, permits), _) => {
-                    show_rights(&key, &caller.run(Operation::revoke(key, permits)).await?, output)
+                Draft { change: Change::Revoke(key, permits), .. } => {
+                    show_rights(&key, &caller.run(Operation::revoke(key, permits)).await?, &caller, output).await
                 }
-                (Change::SetAllowance(key, mib_per_hour), _) => {
+                Draft { change: Change::SetAllowance(key, mib_per_hour), .. } => {
                     allowance::set(key, mib_per_hour, &caller, output).await
                 }
                 _ => {
@@ -166,6 +179,14 @@ impl Admin {
                     retire::submit(target, Approvals::from([approval]), output).await
                 }
             },
+            Command::Upload { file } => {
+                let file = ModuleFile::load(&file)?;
+                deploy::upload(&caller.client()?, &file).await?;
+                output.result(
+                    json!({"digest": file.digest.to_string()}),
+                    format!("Uploaded. Its SHA-256 is {}.", file.digest),
+                )
+            }
             Command::HandOver => hand_over::run(target, output).await,
             Command::Pin => {
                 let survey = target.survey().await?;
@@ -190,16 +211,16 @@ impl Admin {
                 let name = |key| {
                     clients.get(&key).filter(|_| !cluster.members().charter().has_key(&key)).or(cluster.name(&key))
                 };
+                let modules = modules_in(reply.result.iter().map(|(_, its)| its), &caller).await;
                 let as_json = |(key, its): &(_, _)| {
-                    let mut json = rights::as_json(key, its);
+                    let mut json = rights::as_json(key, its, &modules);
                     json["name"] = json!(name(*key));
                     json
                 };
                 let keys = Vec::from_iter(reply.result.iter().map(as_json));
-                let lines = reply
-                    .result
-                    .iter()
-                    .map(|(key, its)| format!("{key}{} may {}", Name::aside(name(*key)), rights::in_words(its)));
+                let lines = reply.result.iter().map(|(key, its)| {
+                    format!("{key}{} may {}", Name::aside(name(*key)), rights::in_words(its, &modules))
+                });
                 output.page(&reply, json!({"keys": keys, "next": next}), lines, next)
             }
         }
@@ -302,7 +323,16 @@ fn show(
     output.result(json, plain)
 }
 
-fn show_rights(key: &PublicKey, reply: &Reply<Rights>, output: Output) -> Result<(), Failure> {
-    let plain = format!("From block {} on, key {key:.16} may {}.", reply.height + 1, rights::in_words(&reply.result));
-    output.reply(reply, rights::as_json(key, &reply.result), plain)
+/// Only for their names, so a failure to read them is none of the command's.
+async fn modules_in(mut rights: impl Iterator<Item = &Rights>, caller: &Caller) -> Vec<Module> {
+    match rights.any(|its| its.exceptions.keys().any(|app| modules::OWN_IDS.contains(app))) {
+        true => caller.read(Operation::modules()).await.map(|reply| reply.result).unwrap_or_default(),
+        false => Vec::new(),
+    }
+}
+
+async fn show_rights(key: &PublicKey, reply: &Reply<Rights>, caller: &Caller, output: Output) -> Result<(), Failure> {
+    let (its, modules) = (&reply.result, modules_in([&reply.result].into_iter(), caller).await);
+    let plain = format!("From block {} on, key {key:.16} may {}.", reply.height + 1, rights::in_words(its, &modules));
+    output.reply(reply, rights::as_json(key, its, &modules), plain)
 }

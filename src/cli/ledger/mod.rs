@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use clap::{Args, Subcommand};
 use quorate_app::ledger::{AccountState, Metadata, NewAccount};
 use quorate_client::Operation;
+use quorate_types::message::ModuleName;
 use serde_json::json;
 
 use super::data::Caller;
@@ -48,6 +49,10 @@ enum Command {
     Freeze { name: String },
     /// Lift that
     Unfreeze { name: String },
+    /// As its issuer, name a module that must approve each transfer of an asset
+    SetRule { asset: String, module: ModuleName },
+    /// Let the asset move without one
+    ClearRule { asset: String },
     #[command(flatten)]
     Move(movement::Movement),
     #[command(flatten)]
@@ -90,6 +95,8 @@ impl Ledger {
                 let account = NewAccount::new(name, asset).with_owner(owner).with_overdraft(overdraft);
                 Operation::open_account(account.with_metadata(metadata.collect()?))
             }
+            Command::SetRule { asset, module } => Operation::set_rule(asset, Some(module)),
+            Command::ClearRule { asset } => Operation::set_rule(asset, None),
             Command::Close { name } => Operation::set_account_state(name, AccountState::Closed),
             Command::Freeze { name } => Operation::set_account_state(name, AccountState::Frozen),
             Command::Unfreeze { name } => Operation::set_account_state(name, AccountState::Open),

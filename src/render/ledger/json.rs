@@ -116,12 +116,20 @@ pub struct Asset {
     cap: Option<Integer>,
     /// Only for its issuer and auditors.
     issued: Option<Integer>,
+    /// The module that must approve each of its transfers.
+    rule: Option<String>,
 }
 
 impl From<ledger::Asset> for Asset {
-    fn from(ledger::Asset { registration: it, issued, .. }: ledger::Asset) -> Self {
+    fn from(ledger::Asset { registration: it, issued, rule, .. }: ledger::Asset) -> Self {
         let (issuer, cap) = (it.map(|it| it.issuer.to_string()), it.and_then(|it| it.cap).map(Into::into));
-        Self { scale: it.map(|it| it.scale), issuer, cap, issued: issued.map(Into::into) }
+        Self {
+            scale: it.map(|it| it.scale),
+            issuer,
+            cap,
+            issued: issued.map(Into::into),
+            rule: rule.map(|name| name.to_string()),
+        }
     }
 }
 

@@ -39,10 +39,11 @@ fn registration_in_words(Registration { scale, issuer, cap, .. }: Registration) 
     format!("with a scale of {scale}, {cap}, and the issuer {issuer}")
 }
 
-pub fn asset_in_words(Asset { registration, issued, .. }: Asset) -> String {
+pub fn asset_in_words(Asset { registration, issued, rule, .. }: Asset) -> String {
     let registered =
         registration.map_or("not registered".into(), |it| format!("registered {}", registration_in_words(it)));
-    format!("it is {registered}{}", if_some(issued, |issued| format!("; {issued} is issued")))
+    let rule = if_some(rule, |rule| format!("; module {rule} must approve its transfers"));
+    format!("it is {registered}{}{rule}", if_some(issued, |issued| format!("; {issued} is issued")))
 }
 
 pub fn transfer_in_words(
@@ -125,6 +126,10 @@ pub(in crate::render) fn of_operation(op: Op) -> (String, Reader) {
         Op::SetState { name, state } => (format!("have account {} {}", quoted(name), state_name(state)), RAW),
         Op::Register { name, registration } => {
             (format!("register asset {} {}", quoted(name), registration_in_words(registration)), RAW)
+        }
+        Op::SetRule { asset, rule } => {
+            let who = rule.map_or("no module".into(), |rule| format!("module {rule}"));
+            (format!("have {who} approve the transfers of asset {}", quoted(asset)), RAW)
         }
         Op::Reserve { prefix, party } => {
             let whom = party.map_or("anybody".into(), |key| format!("only the party of key {key}"));

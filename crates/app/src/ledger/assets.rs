@@ -9,7 +9,7 @@ use quorate_types::codec;
 use quorate_types::crypto::PublicKey;
 
 use super::names::folded;
-use super::{Amount, Asset, MAX_SCALE, Registration, check_name, load, migration, require_admin};
+use super::{Amount, Asset, MAX_SCALE, Registration, check_name, load, migration, require_admin, rules};
 use crate::{Context, Rejection};
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
@@ -131,5 +131,6 @@ pub fn show(context: &mut Context<'_>, name: &str) -> Result<Asset, Rejection> {
     let unknown = || Rejection::new("unknown_asset", format_args!("there is no asset \"{name}\""));
     let AssetRow { issued, registration } = AssetRow::load(context, name)?.ok_or_else(unknown)?;
     let may_see = context.caller_is_auditor() || registration.is_some_and(|it| it.issuer == *context.caller());
-    Ok(Asset { registration, issued: may_see.then(|| issued.try_into().unwrap_or(Amount::MAX)) })
+    let issued = may_see.then(|| issued.try_into().unwrap_or(Amount::MAX));
+    Ok(Asset { registration, issued, rule: rules::of(context, name)? })
 }

@@ -7,6 +7,7 @@ use quorate_types::crypto::PublicKey;
 use super::accounts::{self, Row};
 use super::assets::AssetRow;
 use super::history::{self, HistoryLink};
+use super::rules::{self, Movement};
 use super::{Amount, Leg, MAX_OPEN_HOLDS, Ref, Transfer, damaged, dates};
 use crate::{Context, Rejection};
 
@@ -125,7 +126,25 @@ impl<'a, 'b> Book<'a, 'b> {
     }
 
     pub fn pay(&mut self, legs: &[Leg]) -> Result<(), Rejection> {
-        each_leg(legs, |leg| self.spend(leg, false).and_then(|()| self.change(&leg.to, leg.amount, 0).map(drop)))
+        each_leg(legs, |leg| self.spend(leg, false).and_then(|()| self.change(&leg.to, leg.amount, 0).map(drop)))?;
+        self.ask_rules(Movement::Payment, legs, None)
+    }
+
+    /// About every leg, or those that one party pays. A refusal undoes what rules have noted of earlier legs.
+    fn ask_rules(&mut self, movement: Movement, legs: &[Leg], payer: Option<&PublicKey>) -> Result<(), Rejection> {
+        let (rows, caller) = (&self.rows, *self.context.caller());
+        self.context.nested(super::ID, caller, |context| {
+            each_leg(legs, |leg| {
+                let (source, target) = (&rows.get(&leg.from).0, &rows.get(&leg.to).0);
+                match rules::of(context, &source.asset)?.filter(|_| payer.is_none_or(|it| *it == source.owner)) {
+                    Some(rule) => {
+                        let leg = rules::encoded_leg(movement, leg, &source.asset, [source.owner, target.owner]);
+                        rules::ask(context, rule, &source.asset, &leg)
+                    }
+                    None => Ok(()),
+                }
+            })
+        })
     }
 
     /// What has just been released cannot be refused for any balance or cap.
@@ -134,7 +153,8 @@ impl<'a, 'b> Book<'a, 'b> {
             self.check_leg(leg)?;
             self.change(&leg.from, -leg.amount, 0)?;
             self.change(&leg.to, leg.amount, 0).map(drop)
-        })
+        })?;
+        self.ask_rules(Movement::PaymentOfReserved, legs, None)
     }
 
     /// Reserves the legs that this party pays.
@@ -152,7 +172,8 @@ impl<'a, 'b> Book<'a, 'b> {
                 return Err(Rejection::new("too_many_holds", why));
             }
             Ok(())
-        })
+        })?;
+        self.ask_rules(Movement::Reservation, legs, Some(party))
     }
 
     /// For a hold with a settler, when it is made and when it ends.

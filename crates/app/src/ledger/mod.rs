@@ -7,6 +7,7 @@
 //! | `transfers`, `settlement` | making a transfer of any kind; what follows a hold or an offer |
 //! | `book`, `record` | the balances that one operation moves; a transfer as it is stored, and who may see what of it |
 //! | `history`, `dates`, `events` | an account's entries; the block that a date means; what each party is told |
+//! | `rules`, `for_modules` | the module that approves an asset's legs; what a module does with its own money |
 //! | `v1`, `migration` | the old rules, and the way from their state |
 
 mod accounts;
@@ -14,10 +15,12 @@ mod assets;
 mod book;
 mod dates;
 mod events;
+pub(crate) mod for_modules;
 mod history;
 mod migration;
 mod names;
 mod record;
+mod rules;
 mod settlement;
 mod transfers;
 mod types;
@@ -66,6 +69,7 @@ impl Application for Ledger {
             Op::Accounts { prefix, from, at, limit } => encode(&accounts::list(context, &prefix, &from, at, limit)?),
             Op::Register { name, registration } => encode(&assets::register(context, &name, registration)?),
             Op::Asset { name } => encode(&assets::show(context, &name)?),
+            Op::SetRule { asset, rule } => encode(&rules::set(context, &asset, rule)?),
             Op::Reserve { prefix, party } => encode(&names::reserve(context, &prefix, party)?),
             Op::Transfer(transfer) => encode(&transfers::make(context, transfer)?),
             Op::Post { id } => encode(&settlement::settle_own(context, &id, Step::Post(None))?),

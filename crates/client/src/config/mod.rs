@@ -48,13 +48,18 @@ pub fn open(path: &Path) -> io::Result<File> {
     if path == Path::new("-") { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) }
 }
 
-fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {
+/// The limit is a whole number of MiB.
+pub fn read_at_most(path: &Path, limit: usize) -> Result<Vec<u8>, ConfigError> {
     let mut bytes = Vec::new();
-    let read = open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| ConfigError::at(path, format!("cannot read it: {error}")))? > MAX_FILE_BYTES {
-        return Err(ConfigError::at(path, format!("it exceeds the limit of {} MiB", MAX_FILE_BYTES / MIB)));
+    let read = open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| ConfigError::at(path, format!("cannot read it: {error}")))? > limit {
+        return Err(ConfigError::at(path, format!("it exceeds the limit of {} MiB", limit / MIB)));
     }
     Ok(bytes)
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {
+    read_at_most(path, MAX_FILE_BYTES)
 }
 
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {

@@ -5,6 +5,7 @@ use quorate_app::ledger::{
     Registration, Standing, Statement, StatementPage, Status, Step, Transfer,
 };
 use quorate_types::crypto::PublicKey;
+use quorate_types::message::ModuleName;
 
 use super::{Access, Operation, typed};
 
@@ -22,6 +23,12 @@ impl Operation<()> {
     /// Registers an asset, or changes its issuer or cap, for an admin who needs no other's approval.
     pub fn register_asset(name: impl Into<String>, registration: Registration) -> Self {
         typed(ledger::ID, Access::Write, ledger::Op::Register { name: name.into(), registration })
+    }
+
+    /// Names the module that must approve each transfer of an asset, or none. It is for a registered asset's issuer, or
+    /// an admin who needs no other's approval.
+    pub fn set_rule(asset: impl Into<String>, rule: Option<ModuleName>) -> Self {
+        typed(ledger::ID, Access::Write, ledger::Op::SetRule { asset: asset.into(), rule })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Each built-in operation, with the type of its result.
 
 mod ledger;
+mod modules;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_app::kv::{self, Page};

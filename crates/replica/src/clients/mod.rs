@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use crate::ConnectionId;
 use crate::context::ReplicaContext;
-use crate::execution::AccessControl;
+use crate::execution::{AccessControl, calls_a_module};
 use crate::fairness::{ABANDONED_AFTER, Admission, RequestScheduler};
 use crate::outbox::Outbox;
 
@@ -143,13 +143,15 @@ impl ClientService {
             return turn_away(cx.outbox, connection, request.id(), request.size());
         }
         let is_ready = cx.may_vote && !cx.access().awaits_migration(cx.apply_queue.head());
+        // Nothing else limits the fuel of unordered reads over time.
+        let is_ready = is_ready && !(calls_a_module(&request) && scheduler.is_costly(cx, &request));
         match if is_ready { cx.core.begin_read(now) } else { None } {
             Some(index) => self.reads.add(cx, index, connection, request),
             None => self.submit(cx, scheduler, connection, request),
         }
     }
 
-    /// With no outcome, this replica's state is damaged, and the read is ordered.
+    /// With no outcome, the read is ordered.
     pub fn read_done(
         &mut self,
         cx: &mut ReplicaContext,

@@ -21,7 +21,7 @@ use super::clock::{self, ClockOffset};
 use super::overlay::Overlay;
 use super::parties::{self, Parties};
 use super::timers::migrated_key;
-use super::{Change, StateReader, StoreError, disk_alarm, governance};
+use super::{Change, StateReader, StoreError, disk_alarm, governance, modules};
 
 /// Within the system's keys.
 const TABLE: u8 = 2;
@@ -360,7 +360,7 @@ impl AccessControl {
         let is_new = stored.is_none();
         let mut rights = stored.unwrap_or_else(|| self.at_genesis(&key).clone());
         for permit in permits {
-            self.apply(&key, &mut rights, permit, change);
+            self.apply(&key, &mut rights, modules::by_id(state, permit)?, change);
             if rights.exceptions.len() > MAX_RIGHTS_EXCEPTIONS {
                 return Err(Rejection::invalid(format_args!(
                     "a key's rights name at most {MAX_RIGHTS_EXCEPTIONS} applications"

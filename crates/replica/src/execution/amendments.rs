@@ -49,6 +49,7 @@ pub fn amended(members: &Membership, highest_id: ReplicaId, proposal: &Proposal)
         Change::SetRules(rules) => charter.extension.rules = Some(rules),
         Change::Grant(..) | Change::Revoke(..) | Change::Run(..) | Change::Retire | Change::SetAllowance(..) => {}
         Change::NameMembers | Change::NameClients | Change::ReplaceKey { .. } => {}
+        Change::Deploy { .. } | Change::Disable(_) => {}
     }
     drop_former_names(&mut charter);
     charter.extension.names.extend(proposal.names.clone());

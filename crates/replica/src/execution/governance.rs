@@ -54,6 +54,8 @@ impl Executor {
             Change::SetAllowance(key, mib_per_hour) => self.set_allowance(context, key, mib_per_hour)?,
             Change::ReplaceKey { old, new, alone } => self.replace_key(context, (old, new), alone)?,
             Change::NameClients => Vec::new(),
+            Change::Deploy { name, digest, argument } => self.deploy(context, name, digest, &argument)?,
+            Change::Disable(name) => context.disable(name)?,
             ref change => {
                 let next = amended(self.members(), governance.highest_id, &proposal)?;
                 if self.members().version() >= 2 {

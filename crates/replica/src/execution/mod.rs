@@ -16,6 +16,7 @@ mod executed_requests;
 mod governance;
 mod key_table;
 mod log_numbers;
+mod modules;
 mod names;
 mod operations;
 mod overlay;
@@ -25,6 +26,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -37,13 +39,18 @@ use entry_hashes::EntryHashCache;
 use executed_requests::RequestTable;
 pub use governance::check_approvals;
 pub use key_table::{Change, Key, KeyTable, Value};
+pub use modules::calls_a_module;
 use overlay::Overlay;
 use parties::Parties;
+use quorate_app::modules::{OUT_OF_FUEL, Programs};
 use quorate_app::{Applications, Visitor};
 use quorate_types::crypto::PublicKey;
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::{Frontier, Tree};
-use quorate_types::limits::{MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES};
+use quorate_types::limits::{
+    MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_OPERATION_FUEL, MAX_READ_FUEL, MAX_READ_WORK_BYTES,
+    REQUEST_KEPT_BYTES,
+};
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
 use quorate_types::{Height, Rulebook, Timestamp, Versions, codec};
@@ -111,6 +118,7 @@ pub struct Executor {
     access: Arc<AccessControl>,
     tip: Tip,
     entry_hashes: EntryHashCache,
+    programs: Programs,
 }
 
 /// The block being made.
@@ -130,6 +138,9 @@ struct BlockContext<'a> {
     was_due: bool,
     added_keys: usize,
     added_allowances: usize,
+    changed_modules: bool,
+    /// What the modules of one operation may spend.
+    fuel: usize,
     costs: Costs,
     answered: Vec<RequestId>,
 }
@@ -148,6 +159,8 @@ impl<'a> BlockContext<'a> {
             was_due: false,
             added_keys: 0,
             added_allowances: 0,
+            changed_modules: false,
+            fuel: MAX_OPERATION_FUEL,
             costs: Costs::default(),
             answered: Vec::new(),
         }
@@ -167,6 +180,7 @@ impl Executor {
             access,
             tip,
             entry_hashes,
+            programs: Programs::new(),
         }
     }
 
@@ -206,6 +220,9 @@ impl Executor {
     /// Continues from a stored state.
     pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
         self.access = AccessControl::load(self.first.clone(), stored)?;
+        let mut state = Overlay::new(stored);
+        self.programs = self.programs_for(&mut state);
+        state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?;
         (self.requests, self.entry_hashes, self.tip) =
             (RequestTable::new(self.first.rules()), EntryHashCache::new(), tip);
         Ok(())
@@ -227,7 +244,9 @@ impl Executor {
             batch.requests().iter().map(|r| (r.id(), self.execute_request(&mut context, &mut budget, r))),
         );
         context.costs.overrun = budget.is_overrun();
+        let programs = context.changed_modules.then(|| self.programs_for(&mut context.state));
         let changes = context.state.finish(&mut self.tip.sum, &mut self.entry_hashes)?;
+        programs.into_iter().for_each(|programs| self.programs = programs);
         let epoch = self.members().epoch();
         AccessControl::follow(&mut self.access, &changes)?;
 
@@ -247,17 +266,25 @@ impl Executor {
         Ok(Executed { changes, outcomes, tree, answered: context.answered, costs: context.costs })
     }
 
-    /// Runs a request on the state as it is, and keeps no trace of it.
-    pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Outcome, StoreError> {
+    /// Runs a request on the state as it is, and keeps no trace of it. `None` if it needs the fuel of an ordered one.
+    pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Option<Outcome>, StoreError> {
         let head = &self.tip.header;
         let mut context = BlockContext::new(stored, head.height, self.access.time_of(head), &self.access);
         context.founded = self.tracks_founding().then_some(context.time);
-        let work = if self.members().version() >= 2 { MAX_READ_WORK_BYTES } else { MAX_BLOCK_WORK_BYTES };
+        context.fuel = MAX_READ_FUEL;
+        let calls_a_module = calls_a_module(request);
+        let work = match self.members().version() {
+            ..2 => MAX_BLOCK_WORK_BYTES,
+            _ if calls_a_module => MAX_READ_FUEL,
+            _ => MAX_READ_WORK_BYTES,
+        };
         let (mut results, _) = self.run_request(&mut context, request, Room { work, results: MAX_BLOCK_RESULT_BYTES });
         if !context.state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?.is_empty() {
             results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
         }
-        Ok(Outcome::Ran { height: head.height, results })
+        let ran_out = |result: &OpResult| matches!(result, OpResult::Rejected(why) if why.code() == OUT_OF_FUEL);
+        let needs_more = calls_a_module && results.iter().any(ran_out);
+        Ok((!needs_more).then_some(Outcome::Ran { height: head.height, results }))
     }
 
     fn execute_request(

@@ -3,11 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use quorate_app::events::EventStream;
-use quorate_app::{Application, Context, Invocation, NOBODY, ledger};
-use quorate_types::codec;
+use quorate_app::modules::registry::Deployed;
+use quorate_app::{Application, Context, Invocation, NOBODY, State, ledger, modules, name};
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_PAGE_EVENTS, MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
 use quorate_types::message::{AppId, Level, OpResult, Rejection, Request, Rights, SystemOp};
+use quorate_types::{Version, codec};
 
 use super::budget::Room;
 use super::{BlockContext, Executor};
@@ -58,8 +59,8 @@ impl Executor {
             if let Some(party) = joint.as_ref().filter(|_| is_the_partys()) {
                 ran = context.require_approvals((party, key), (app, operation), ran);
             }
-            spent.work += context.state.operation_work();
-            context.costs.worked(&share, operation, context.state.operation_work(), ran.as_ref().map_or(0, Vec::len));
+            spent.work += context.state.work();
+            context.costs.worked(&share, operation, context.state.work(), ran.as_ref().map_or(0, Vec::len));
             let result = match ran {
                 Ok(bytes) if bytes.is_empty() => OpResult::Done,
                 Ok(bytes) => OpResult::Value(bytes),
@@ -107,32 +108,60 @@ impl Executor {
         app: AppId,
         operation: &[u8],
     ) -> Result<Vec<u8>, Rejection> {
+        if app == modules::ID && self.members().version() >= 2 {
+            return self.call_module(context, caller, operation);
+        }
         self.invoke(context, caller, app, |application, context| match caller.rights.level(app) {
-            Level::None => Err(denied("use", app)),
-            Level::Own | Level::Read if !application.only_reads(operation, context) => Err(denied("write to", app)),
+            Level::None => Err(denied("use", &name(app))),
+            Level::Own | Level::Read if !application.only_reads(operation, context) => {
+                Err(denied("write to", &name(app)))
+            }
             _ => application.execute(operation, context),
         })
     }
 
-    /// Calls into an application. A refusal or a panic undoes the operation.
     pub(super) fn invoke(
         &self,
         context: &mut BlockContext<'_>,
-        &Caller { party, rights, admin }: &Caller<'_>,
+        caller: &Caller<'_>,
         app: AppId,
         call: impl FnOnce(&dyn Application, &mut Context<'_>) -> Result<Vec<u8>, Rejection>,
     ) -> Result<Vec<u8>, Rejection> {
         let unknown = || Rejection::invalid(format_args!("this cluster has no application {app}"));
         let (application, version) =
             self.applications.get(app, &self.members().charter().versions).ok_or_else(unknown)?;
+        self.invoke_as(context, caller, (app, version, &|| name(app)), |it| call(application, it))
+    }
+
+    /// Calls into an application or a module. A refusal or a panic undoes the operation.
+    pub(super) fn invoke_as(
+        &self,
+        context: &mut BlockContext<'_>,
+        &Caller { party, rights, admin }: &Caller<'_>,
+        (app, version, name): (AppId, Version, &dyn Fn() -> String),
+        call: impl FnOnce(&mut Context<'_>) -> Result<Vec<u8>, Rejection>,
+    ) -> Result<Vec<u8>, Rejection> {
         let (level, refuses_panics) =
             (rights.level(app), self.applications.refuses_panics && self.members().version() >= 2);
-        let BlockContext { state, height, time, date, parties, .. } = context;
+        let BlockContext { state, height, time, date, parties, fuel, .. } = context;
         let auditor = rights.blocks || (app == ledger::ID && self.access.audits(&party, rights));
         let (height, time, date, party_of) = (*height, *time, *date, &|key: &PublicKey| parties.id_of(key));
-        let invocation = Invocation { app, version, caller: party, admin, auditor, height, time, date, party_of };
+        let (programs, work_limit) = (&self.programs, state.work() + *fuel);
+        let invocation = Invocation {
+            app,
+            version,
+            caller: party,
+            admin,
+            auditor,
+            height,
+            time,
+            date,
+            party_of,
+            programs,
+            work_limit,
+        };
         let mut context = Context::new(invocation, state);
-        let run = || call(application, &mut context);
+        let run = || call(&mut context);
         let (result, keeps_changes) = match (catch_unwind(AssertUnwindSafe(run)), context.keeps_changes()) {
             (Ok(result), keeps_changes) => (result, keeps_changes),
             (Err(panic), _) if state.stopped_in_store() || !refuses_panics => resume_unwind(panic),
@@ -143,7 +172,7 @@ impl Executor {
         };
         let size = result.as_ref().map_or_else(|why| why.code().len() + why.reason().len(), Vec::len);
         let rejection = match result {
-            _ if level < Level::Write && state.operation_wrote() => denied("write to", app),
+            _ if level < Level::Write && state.operation_wrote() => denied("write to", &name()),
             _ if size > MAX_REQUEST_RESULT_BYTES => {
                 Rejection::invalid(format_args!("the result exceeds the limit of {MAX_REQUEST_RESULT_BYTES} bytes"))
             }
@@ -182,6 +211,7 @@ impl Executor {
             },
             SystemOp::Governance => Ok(codec::encode(&self.governance(context))),
             SystemOp::Checkpoint => Ok(Vec::new()),
+            SystemOp::Modules => Ok(codec::encode(&Vec::from_iter(Deployed::all(state).iter().map(Deployed::listed)))),
             SystemOp::Party => Ok(codec::encode(&context.parties.of(caller))),
             SystemOp::ChangeKeys(_) | SystemOp::Events { .. } | SystemOp::Records(_) | SystemOp::FirstRecord(..)
                 if *rights == Rights::NONE =>
@@ -190,7 +220,7 @@ impl Executor {
             }
             SystemOp::ChangeKeys(change) => self.change_keys(context, caller, &change),
             SystemOp::Events { application, .. } if rights.level(application) == Level::None => {
-                Err(denied("use", application))
+                Err(denied("use", &name(application)))
             }
             SystemOp::Events { application, from } => {
                 Ok(codec::encode(&EventStream::of(party, application).read(state, from, MAX_PAGE_EVENTS as usize)))
@@ -205,6 +235,7 @@ impl Executor {
                 Err(Rejection::denied("only an admin has permission to manage keys and members"))
             }
             SystemOp::Enact(proposal, approvals) => self.enact(context, proposal, &approvals),
+            SystemOp::Upload(part) => self.upload(context, caller, part).map(|()| Vec::new()),
             SystemOp::Keys(after) => Ok(codec::encode(&self.access.list(after))),
             SystemOp::Names(keys) => Ok(codec::encode(&context.names(keys))),
             _ if !self.access.acts_alone(caller) => {
@@ -218,6 +249,6 @@ impl Executor {
     }
 }
 
-fn denied(verb: &str, app: AppId) -> Rejection {
-    Rejection::denied(format_args!("this key has no permission to {verb} {}", quorate_app::name(app)))
+pub(super) fn denied(verb: &str, application: &str) -> Rejection {
+    Rejection::denied(format_args!("this key has no permission to {verb} {application}"))
 }

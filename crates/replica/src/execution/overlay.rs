@@ -68,16 +68,6 @@ impl<'a> Overlay<'a> {
         self.work = 0;
     }
 
-    /// The bytes that it has read and written. Caching makes no difference, so replicas agree on this.
-    pub fn operation_work(&self) -> usize {
-        self.work
-    }
-
-    /// For work that reads and writes nothing.
-    pub fn count_work(&mut self, bytes: usize) {
-        self.work += bytes;
-    }
-
     pub fn operation_wrote(&self) -> bool {
         !self.undo.is_empty()
     }
@@ -109,7 +99,11 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn undo_operation(&mut self) {
-        self.undo.drain(..).rev().for_each(|(place, before)| self.touched.entries[place].written = before);
+        self.undo_from(0);
+    }
+
+    fn undo_from(&mut self, write: usize) {
+        self.undo.drain(write..).rev().for_each(|(place, before)| self.touched.entries[place].written = before);
     }
 
     /// The net changes in key order, with `sum` brought up to date.
@@ -180,6 +174,25 @@ impl State for Overlay<'_> {
 
     fn report_damage(&mut self) {
         self.failure.get_or_insert(StoreError::Damaged("an entry of the state does not decode".into()));
+    }
+
+    fn fail(&mut self, cause: String) {
+        self.failure.get_or_insert(StoreError::Failed(cause));
+    }
+
+    fn work(&self) -> usize {
+        self.work
+    }
+
+    fn count_work(&mut self, bytes: usize) {
+        self.work += bytes;
+    }
+
+    fn all_or_nothing(&mut self, step: &mut dyn FnMut(&mut dyn State) -> bool) {
+        let earlier = self.undo.len();
+        if !step(self) {
+            self.undo_from(earlier);
+        }
     }
 
     fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {

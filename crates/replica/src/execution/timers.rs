@@ -1,8 +1,9 @@
 //! What a block does before its requests: the migrations after an upgrade, and the timers that are due.
 
+use quorate_app::modules::OWN_IDS;
 use quorate_app::timers::{self, Timer};
 use quorate_app::{SYSTEM, State};
-use quorate_types::limits::{MAX_BLOCK_TIMERS, MAX_TIMER_WORK_BYTES};
+use quorate_types::limits::{MAX_BLOCK_TIMERS, MAX_TIMER_FUEL, MAX_TIMER_WORK_BYTES};
 use quorate_types::{Height, Versions, codec};
 
 use super::access::table_key;
@@ -47,21 +48,28 @@ impl Executor {
     }
 
     fn fire_timers(&self, context: &mut BlockContext<'_>) {
-        let mut work = 0;
+        // No key pays for a module's timers, so they have a small part. They wait, and others may pass them.
+        let (mut work, mut fuel) = (0, 0);
         for timer in timers::due(&mut context.state, context.time, MAX_BLOCK_TIMERS) {
+            let is_a_modules = OWN_IDS.contains(&timer.app);
+            let has_room = work < MAX_TIMER_WORK_BYTES && (!is_a_modules || fuel < MAX_TIMER_FUEL);
             // An earlier one may have cancelled it.
-            if work < MAX_TIMER_WORK_BYTES && timer.cancel(&mut context.state) {
+            if has_room && timer.cancel(&mut context.state) {
                 context.state.begin_operation();
-                self.fire(context, &timer);
-                work += context.state.operation_work();
+                self.fire(context, timer);
+                work += context.state.work();
+                fuel += if is_a_modules { context.state.work() } else { 0 };
             }
         }
         timers::find_earliest(&mut context.state);
     }
 
-    fn fire(&self, context: &mut BlockContext<'_>, timer: &Timer) {
+    fn fire(&self, context: &mut BlockContext<'_>, timer: Timer) {
         if timer.app == SYSTEM {
-            return context.forget_approval(timer);
+            return context.forget_approval(&timer);
+        }
+        if OWN_IDS.contains(&timer.app) {
+            return self.fire_in_module(context, timer);
         }
         let _ = self.invoke(context, &Caller::NOBODY, timer.app, |application, it| {
             application.on_timer(&timer.key, it).map(|()| Vec::new())

@@ -63,7 +63,7 @@ pub enum Done {
         connection: ConnectionId,
         request: Request,
         epoch: Epoch,
-        /// `None` if the state is damaged.
+        /// `None` if the state is damaged, or a module needs more fuel.
         outcome: Option<Outcome>,
     },
     Checkpointed(Checkpoint),

@@ -128,7 +128,7 @@ impl<D: Disk> Worker<D> {
             Job::Execute(_) | Job::Checkpoint if !usable => Ok(Done::Blocked),
             Job::Execute(decided) => self.execute(&decided),
             Job::Read(connection, request, epoch) => {
-                let read = usable.then(|| self.executor.read(&self.disk, &request)).transpose();
+                let read = if usable { self.executor.read(&self.disk, &request) } else { Ok(None) };
                 let outcome = self.unless_damaged(read, StateCondition::Damaged)?.flatten();
                 Ok(Done::Read { connection, request, epoch, outcome })
             }

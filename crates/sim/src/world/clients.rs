@@ -88,8 +88,12 @@ impl World {
             client.quota -= 1;
             let short = client.short_lived && self.rng.random_ratio(1, 3);
             let lifetime = if short { SHORT_LIFETIME } else { self.members.rules().usual_lifetime() };
-            let own = self.any_of_its_own();
-            let request = if !own.is_empty() {
+            let (own, call) = (self.any_of_its_own(), self.any_module_call());
+            let request = if let Some(call) = call {
+                let request = self.sign_counted(user, &[own, vec![call]].concat(), lifetime);
+                self.note_module_call(request.id());
+                request
+            } else if !own.is_empty() {
                 self.sign_counted(user, &own, lifetime)
             } else if self.plan.ledger && self.rng.random() {
                 let operations = self.any_ledger_operations(user);
@@ -145,6 +149,7 @@ impl World {
                 }
                 Output::Finished(id, outcome) => {
                     outcome.iter().for_each(|outcome| self.checkers.returned(id, outcome));
+                    self.module_workload_hears(id, outcome.as_ref().ok());
                     self.users[user].finish(id, outcome);
                 }
             }

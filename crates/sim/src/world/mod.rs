@@ -8,8 +8,11 @@ mod faulty_client;
 mod hosts;
 mod ledger_workload;
 mod messages;
+mod module_workload;
 mod operator;
 
+pub use module_workload::SimulatedModule;
+use module_workload::{ACCEPTED, DEPLOYED, REFUSED};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -57,6 +60,7 @@ pub struct World {
     pub checkers: Checkers,
     pub marks: Marks,
     pub trace: Trace,
+    module_workload: module_workload::ModuleWorkload,
     faults: ActiveFaults,
     /// By the number of the fault that will put each back.
     copies: BTreeMap<usize, Copied>,
@@ -113,10 +117,14 @@ impl World {
             timeline: Timeline::default(),
             governance: Governance::first(&members),
             operator: Operator::default(),
+            module_workload: Default::default(),
             epoch_chain,
             members,
             plan,
         };
+        if world.plan.module.is_some() {
+            world.marks.0.extend([DEPLOYED, ACCEPTED, REFUSED].map(|mark| (mark, 0)));
+        }
         let liars = world.plan.roles[..world.plan.voters()].iter().filter(|role| **role != Role::Honest).count();
         world.marks.count_if((world.plan.voters(), liars) == (13, 4), "seed with 13 voters and 4 liars");
         (0..world.hosts.len()).for_each(|host| world.start(host));

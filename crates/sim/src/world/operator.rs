@@ -38,7 +38,8 @@ impl World {
     pub(super) fn operate(&mut self) {
         let answered = |id| self.users[ADMIN].requests[&id].is_some();
         self.operator.pending.take_if(|(id, _)| answered(*id));
-        if self.operator.pending.is_none()
+        if !self.deploy_module()
+            && self.operator.pending.is_none()
             && let Some(amendment) = self.operator.wanted.pop_front()
             && let Some(change) = self.change_for(amendment)
             && let Ok(next) = amended(&self.members, self.governance.highest_id, &self.proposal(change.clone()))

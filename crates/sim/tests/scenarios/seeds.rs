@@ -38,6 +38,7 @@ fn paxos_seeds_pass() {
 fn one_liar_forks_paxos_and_not_pbft() {
     let liar = |mode| Choices {
         applications: quorate_app::Applications::built_in(),
+        module: None,
         mode,
         replicas: Some(4),
         faulty: Some(1),

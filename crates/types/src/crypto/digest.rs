@@ -34,6 +34,7 @@ pub enum Domain {
     Extension = 20,
     Consent = 21,
     Approval = 22,
+    ModuleParty = 23,
     PrePrepare = 32,
     Prepare = 33,
     Commit = 34,
@@ -61,7 +62,12 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
-    /// The same digest, and sooner for a value that is usually short, since a hasher is slow to take small pieces.
+    /// For what people compare with `sha256sum`. It has no domain, so nobody signs it alone.
+    pub fn sha256(bytes: &[u8]) -> Self {
+        Self(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes).as_ref().try_into().expect("it is 32 bytes"))
+    }
+
+    /// The same digest as [`Self::of`], and sooner for a value that is usually short, since a hasher is slow to take small pieces.
     pub fn of_short(domain: Domain, value: &impl BorshSerialize) -> Self {
         let mut buffer = [0; 512];
         let mut free = &mut buffer[..];

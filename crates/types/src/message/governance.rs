@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use borsh::de::EnumExt;
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{AppId, Permit, Rejection};
+use super::{AppId, ModuleName, Permit, Rejection};
 use crate::crypto::{Claim, Digest, Domain, PublicKey, SecretKey, Signature};
 use crate::membership::{Charter, Membership, Mode, Rules};
 use crate::{Addresses, Epoch, Height, Names, ReplicaId, Timestamp, Version, Versions, codec};
@@ -55,6 +55,14 @@ pub enum Change {
         new: PublicKey,
         alone: bool,
     },
+    /// Makes the upload with this SHA-256 the module's code, and runs its `on_deploy` with the argument.
+    Deploy {
+        name: ModuleName,
+        digest: Digest,
+        argument: Vec<u8>,
+    },
+    /// Drops the module's code, and keeps its state.
+    Disable(ModuleName),
 }
 
 impl Change {
@@ -67,6 +75,8 @@ impl Change {
                 | Self::SetAllowance(..)
                 | Self::NameClients
                 | Self::ReplaceKey { .. }
+                | Self::Deploy { .. }
+                | Self::Disable(_)
         )
     }
 
@@ -78,7 +88,10 @@ impl Change {
             | Self::SetRules(_)
             | Self::NameMembers
             | Self::NameClients
-            | Self::ReplaceKey { .. } => 2,
+            | Self::ReplaceKey { .. }
+            | Self::Deploy { .. }
+            | Self::Disable(_) => 2,
+            Self::Grant(_, permits) | Self::Revoke(_, permits) => Permit::version(permits),
             _ => 1,
         }
     }

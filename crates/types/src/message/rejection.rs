@@ -48,6 +48,11 @@ impl Rejection {
     }
 
     #[doc(hidden)]
+    pub fn unknown_module(name: super::ModuleName) -> Self {
+        Self::new("unknown_module", format_args!("this cluster has no module {name}"))
+    }
+
+    #[doc(hidden)]
     pub fn awaiting_approval(count: usize, threshold: u16) -> Self {
         let rest = format!("{count} of the party's keys have sent it, and it runs once {threshold} have, within a day");
         Self::new("awaiting_approval", [AWAITING, &rest].concat())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{AppId, Approvals, Change, KeyChange, Proposal, Request, RequestId};
+use super::{AppId, Approvals, Change, KeyChange, ModuleName, ModulePart, Proposal, Request, RequestId};
 use crate::crypto::PublicKey;
 use crate::limits::MAX_LISTED_KEYS;
 use crate::{Epoch, Height, Millis, Name, SYSTEM, Version, codec};
@@ -59,6 +59,10 @@ pub enum SystemOp {
     Records(u64),
     /// `Option<u64>`: the number of the first record that this request of the caller's appended, in this block.
     FirstRecord(RequestId, Height),
+    /// From any admin. It gives nothing.
+    Upload(ModulePart),
+    /// `Vec<Module>`: all that have been deployed, in order of name.
+    Modules,
 }
 
 /// Something that an application has told a party.
@@ -130,6 +134,8 @@ impl SystemOp {
             Self::TakeOver(_) | Self::SetName(..) | Self::Names(_) => version >= 2,
             Self::Tick | Self::Party | Self::ChangeKeys(_) => version >= 2,
             Self::Events { .. } | Self::Records(_) | Self::FirstRecord(..) => version >= 2,
+            Self::Upload(_) | Self::Modules => version >= 2,
+            Self::Grant(_, permits) | Self::Revoke(_, permits) => version >= Permit::version(permits),
             _ => true,
         })
     }
@@ -150,6 +156,18 @@ pub enum Permit {
     Write(Option<AppId>),
     /// To read blocks, which show every key's operations and results, in every application.
     Blocks,
+    /// As `Read`, for a module that has been deployed.
+    ReadModule(ModuleName),
+    /// As `Write`, for the same.
+    WriteModule(ModuleName),
+}
+
+impl Permit {
+    /// The first that has all of these.
+    #[doc(hidden)]
+    pub fn version(permits: &[Self]) -> Version {
+        if permits.iter().any(|permit| matches!(permit, Self::ReadModule(_) | Self::WriteModule(_))) { 2 } else { 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -210,7 +228,7 @@ impl Rights {
     #[doc(hidden)]
     pub const ALL: &Self = &Self { blocks: true, usual: Level::Write, exceptions: BTreeMap::new() };
 
-    /// Whether the key may do this.
+    /// Whether the key may do this. Ask about a module by its id: a name gives false.
     pub fn allow(&self, permit: Permit) -> bool {
         let level = |app: Option<AppId>| match app {
             Some(app) => self.level(app),
@@ -220,6 +238,7 @@ impl Rights {
             Permit::Read(app) => level(app) > Level::None,
             Permit::Write(app) => level(app) >= Level::Write,
             Permit::Blocks => self.blocks,
+            Permit::ReadModule(_) | Permit::WriteModule(_) => false,
         }
     }
 
@@ -234,6 +253,7 @@ impl Rights {
             Permit::Read(app) => self.adjust(app, |level| level.max(Level::Read)),
             Permit::Write(app) => self.adjust(app, |_| Level::Write),
             Permit::Blocks => self.blocks = true,
+            Permit::ReadModule(_) | Permit::WriteModule(_) => unreachable!("the executor puts ids for names"),
         }
     }
 
@@ -243,6 +263,7 @@ impl Rights {
             Permit::Read(app) => self.adjust(app, |_| Level::None),
             Permit::Write(app) => self.adjust(app, |level| level.min(Level::Read)),
             Permit::Blocks => self.blocks = false,
+            Permit::ReadModule(_) | Permit::WriteModule(_) => unreachable!("the executor puts ids for names"),
         }
     }
 

@@ -155,9 +155,24 @@ export class Client {
     return this.#write("POST", path`/v1/refs/${ref}/reverse`, reversal, options);
   }
 
-  /** Sends an operation to an application of your own. */
-  async call(application: number, operation: T.Bytes, options?: T.WriteOptions): Answer<{ value: T.Bytes }> {
+  /** Sends an operation to a module, by its name, or to an application of your own, by its id. */
+  async call(application: string | number, operation: T.Bytes, options?: T.WriteOptions): Answer<{ value: T.Bytes }> {
     return this.#write("POST", path`/v1/applications/${application}`, { operation }, options);
+  }
+
+  /** The same, for one that changes nothing. It needs no block, and is refused if it writes. */
+  async read(application: string | number, operation: T.Bytes, options?: T.ReadOptions): Answer<{ value: T.Bytes }> {
+    const call = reading(path`/v1/applications/${application}`, options);
+    return this.#transport.json({ ...call, method: "POST", body: toJson({ operation, read: true }) }, toAnswer);
+  }
+
+  /** A page of what a module or an application has told this party. There are more until it gives none. */
+  async moduleEvents(module: string | number, from = 1, options?: T.ReadOptions): Answer<{ events: T.ModuleEvent[] }> {
+    return this.#read({ path: path`/v1/applications/${module}/events`, query: { from } }, options);
+  }
+
+  async modules(options?: T.ReadOptions): Answer<{ modules: T.Module[] }> {
+    return this.#read("/v1/modules", options);
   }
 
   async batchTransfers(transfers: readonly T.NewTransfer[], options?: T.BatchOptions): Batch<T.Standing> {

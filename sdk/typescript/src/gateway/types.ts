@@ -115,6 +115,25 @@ export interface Asset {
   issuer: string | null;
   cap: bigint | null;
   issued: bigint | null;
+  /** The module that must approve each of its transfers. */
+  rule: string | null;
+}
+
+export interface Module {
+  name: string;
+  /** The SHA-256 of its file, or null while it is disabled. */
+  digest: string | null;
+  since: number;
+  /** It owns the module's accounts. */
+  party: string;
+  application: number;
+}
+
+export interface ModuleEvent {
+  number: number;
+  height: number;
+  time: string;
+  data: Bytes;
 }
 
 export interface NewTransfer {
@@ -240,6 +259,8 @@ export type Decoded =
   | { type: "set_account_state"; name: string; state: AccountState }
   | { type: "register_asset"; name: string; scale: number; issuer: string; cap: bigint | null }
   | { type: "reserve_prefix"; prefix: string; party: string | null }
+  | { type: "set_rule"; asset: string; rule: string | null }
+  | { type: "call"; module: string; operation: Bytes; output: Bytes | null }
   | { type: "transfer"; transfer: Transfer; standing: Standing | null }
   | {
       type: "accept" | "post" | "void";

@@ -3,7 +3,7 @@
 import type { Reader } from "./borsh.js";
 import * as ledger from "./ledger.js";
 
-const [KV, LOG, LEDGER] = [1, 2, 3];
+const [KV, LOG, LEDGER, MODULES] = [1, 2, 3, 4];
 
 type Read<T> = (from: Reader) => T;
 
@@ -29,6 +29,7 @@ const events = (from: Reader) => ({ party: from.option(from.hex), from: from.u64
 const newState = (from: Reader) => ({ ...name(from), state: ledger.state(from) });
 const newAsset = (from: Reader) => ({ ...name(from), ...ledger.registration(from) });
 const reservation = (from: Reader) => ({ prefix: from.string(), party: from.option(from.hex) });
+const rule = (from: Reader) => ({ asset: from.string(), rule: from.option(from.string) });
 
 function payee(from: Reader) {
   return { asset: from.string(), owner: from.hex(), state: ledger.state(from), scale: from.option(from.u8) };
@@ -44,7 +45,15 @@ function period(from: Reader) {
 }
 
 function asset(from: Reader) {
-  return { ...from.option(() => ledger.registration(from)), issued: from.option(from.i128) };
+  const registration = from.option(() => ledger.registration(from));
+  return { ...registration, issued: from.option(from.i128), rule: from.option(from.string) };
+}
+
+/** The module's name ends with a zero byte. */
+function call(from: Reader) {
+  let module = "";
+  for (let byte = from.u8(); byte !== 0; byte = from.u8()) module += String.fromCharCode(byte);
+  return { module, operation: from.take() };
 }
 
 function settlement(from: Reader) {
@@ -82,5 +91,7 @@ export const KINDS = {
   "ledger.set_state": kind(LEDGER, [15], newState, nothing),
   "ledger.register": kind(LEDGER, [16], newAsset, nothing),
   "ledger.reserve": kind(LEDGER, [17], reservation, (from) => from.list(from.string)),
+  "ledger.set_rule": kind(LEDGER, [18], rule, nothing),
+  "module.call": kind(MODULES, [], call, (from) => from.take()),
   ...TRANSFER_KINDS,
 };

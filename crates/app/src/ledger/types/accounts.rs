@@ -2,6 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_types::crypto::PublicKey;
+use quorate_types::message::ModuleName;
 
 use super::{Amount, Metadata};
 
@@ -115,4 +116,6 @@ pub struct Asset {
     pub registration: Option<Registration>,
     /// How far below zero its accounts are, counting what they hold. Only its issuer and auditors see that.
     pub issued: Option<Amount>,
+    /// The module that must approve each of its transfers.
+    pub rule: Option<ModuleName>,
 }

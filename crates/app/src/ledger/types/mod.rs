@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 pub use accounts::*;
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_types::crypto::PublicKey;
+use quorate_types::message::ModuleName;
 pub use reports::*;
 pub use transfers::*;
 
@@ -58,18 +59,20 @@ pub enum Op {
     Register { name: String, registration: Registration },
     /// `Vec<String>`: some of the accounts under it that are other parties' already.
     Reserve { prefix: String, party: Option<PublicKey> },
+    /// `()`
+    SetRule { asset: String, rule: Option<ModuleName> },
 }
 
 impl Op {
-    /// By its tag alone: all but the reads, the settling of a hold or an offer, and a change of an account's state.
+    /// By its tag alone: all but the reads, the settling of a hold or an offer, and a change of a state or a rule.
     pub fn adds_data(encoded: &[u8]) -> bool {
-        !matches!(encoded.first(), Some(2..=15))
+        !matches!(encoded.first(), Some(2..=15 | 18))
     }
 
     pub(crate) fn only_reads(&self) -> bool {
         match self {
             Self::Open(_) | Self::Transfer(_) | Self::Post { .. } | Self::Void { .. } | Self::Settle { .. } => false,
-            Self::SetState { .. } | Self::Register { .. } | Self::Reserve { .. } => false,
+            Self::SetState { .. } | Self::Register { .. } | Self::Reserve { .. } | Self::SetRule { .. } => false,
             Self::Account { .. } | Self::Find { .. } | Self::History { .. } | Self::Payee { .. } | Self::Show(_) => {
                 true
             }
