@@ -46,6 +46,7 @@ impl Vault {
         if leg.to != self.account || leg.asset != self.asset {
             refuse("wrong_account", &format!("the hold must pay {} to the account {}", self.asset, self.account));
         }
+        require(leg.payer == quorate::caller().party, "not_owner", "the hold is of another party's money");
         leg
     }
 
