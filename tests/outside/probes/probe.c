@@ -133,7 +133,8 @@ Q_EXPORT(call) {
         q_output(describe(leg));
     } else if (IS("allocate")) {
         const size_t size = number(first);
-        const uint8_t *ones = __builtin_memset(q_alloc(size), 1, size), *twos = __builtin_memset(q_alloc(size), 2, size);
+        const uint8_t *ones = __builtin_memset(q_alloc(size), 1, size);
+        const uint8_t *twos = __builtin_memset(q_alloc(size), 2, size);
         output_digest((q_bytes){ones, size});
         output_digest((q_bytes){twos, size});
     } else {

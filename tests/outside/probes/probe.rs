@@ -1,4 +1,4 @@
-//! Calls each function of the Rust SDK. It takes the place of the template's counter, and answers as the other probes do.
+//! Calls each function of the Rust SDK. It replaces the template's counter, and answers as the other probes do.
 
 #![no_std]
 

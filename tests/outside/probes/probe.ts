@@ -58,8 +58,10 @@ export function call(): void {
   } else if (verb === "delete") {
     quorate.remove(bytes(words[1]));
   } else if (verb === "keys") {
-    for (let key = quorate.next(bytes(words[1])); key && text(key).startsWith(words[1]); key = quorate.after(key)) {
+    let key = quorate.next(bytes(words[1]));
+    while (key && text(key).startsWith(words[1])) {
       outputText(`${text(key)};`);
+      key = quorate.after(key);
     }
   } else if (verb === "emit") {
     outputText(quorate.emit(quorate.caller().party, bytes(words[1])).toString());
