@@ -11,6 +11,7 @@ mod interfaces;
 mod lab;
 mod ledger;
 mod model;
+mod modules;
 mod repair;
 mod runs;
 mod steps;
@@ -67,6 +68,7 @@ async fn main() {
     token::measure(wanted).await;
     ledger::measure(wanted).await;
     interfaces::measure(wanted).await;
+    modules::measure(wanted).await;
     curve::measure(wanted).await;
     attacks::measure(wanted).await;
     model::measure(wanted);

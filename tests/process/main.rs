@@ -19,6 +19,7 @@ mod liars;
 mod load;
 mod lost_quorum;
 mod modes;
+mod modules;
 mod one_step;
 mod outputs;
 mod permissions;

@@ -20,7 +20,7 @@ mod instrument;
 mod program;
 pub mod rules;
 #[cfg(test)]
-mod second_engine;
+mod tests;
 mod trace;
 mod validate;
 

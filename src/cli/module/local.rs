@@ -2,6 +2,7 @@
 
 use quorate_app::{Applications, SYSTEM};
 use quorate_replica::execution::testing::{ADMIN, Chain, public};
+use quorate_types::crypto::{Digest, PublicKey};
 use quorate_types::limits::{COMPILED_BYTES_PER_MILLI, MAX_OPERATION_BYTES};
 use quorate_types::membership::{ClientPolicy, Genesis};
 use quorate_types::message::{AppId, Change, ModuleName, ModulePart, OpResult, RawEvent, Rejection, SystemOp};
@@ -16,13 +17,19 @@ const START: Millis = 1_893_499_200_000;
 /// In one wait, or a timer that sets itself again for now would never let it end.
 const MAX_TIMER_BLOCKS: usize = 10_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Party(pub usize);
+#[derive(Clone, Copy)]
+pub struct Party(usize);
 
 impl Party {
     pub const ADMIN: Self = Self(ADMIN);
 
-    pub fn key(self) -> quorate_types::crypto::PublicKey {
+    /// A name has the same key in every run.
+    pub fn named(name: &str) -> Self {
+        let number = usize::from_le_bytes(*Digest::sha256(name.as_bytes()).0.first_chunk().expect("it is long enough"));
+        if name == "admin" { Self::ADMIN } else { Self(number) }
+    }
+
+    pub fn key(self) -> PublicKey {
         public(self.0)
     }
 }

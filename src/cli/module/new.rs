@@ -8,6 +8,8 @@ use serde_json::json;
 use crate::cli::files::{cannot_write, quoted, require_absent, write_public};
 use crate::cli::{Failure, Output};
 
+const IGNORED: &str = "/module.wasm\n/node_modules\n/target\n*.o\n";
+
 #[derive(Args)]
 pub struct New {
     /// It is made if it is not there, and no file in it is overwritten
@@ -47,7 +49,8 @@ impl Language {
 
 impl New {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let files = Vec::from_iter(self.language.files().iter().map(|(name, text)| (self.folder.join(name), text)));
+        let files = self.language.files().iter().chain(&[(".gitignore", IGNORED)]);
+        let files = Vec::from_iter(files.map(|(name, text)| (self.folder.join(name), text)));
         files.iter().try_for_each(|(path, _)| require_absent(path))?;
         for (path, text) in &files {
             path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(cannot_write(path))?;

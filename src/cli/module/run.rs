@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use quorate_app::ledger::{self, Account, Amount, MAX_HOLD, NewAccount, Op, Transfer};
+use quorate_app::ledger::{self, Account, AccountState, Amount, MAX_HOLD, NewAccount, Op, Transfer};
 use quorate_app::modules::Callee;
 use quorate_types::message::{ModuleName, Rejection};
 use quorate_types::text::{printable, stray_character};
@@ -23,12 +23,13 @@ const MAX_PARTIES: usize = 100;
 const MAX_WAIT: Millis = 10 * MAX_HOLD;
 const STEPS: &str = "\
 A step is an operation, in which {NAME} stands for that party's key, or one of these:
-  :as NAME                    act as this party from here on; the first is admin
+  :as NAME                    act as this party from here on, and show its key; the first is admin
   :wait DURATION              let time pass, and timers fire
   :open ACCOUNT ASSET AMOUNT  open an account of this party's, with that much in it
   :pay FROM TO AMOUNT         make a transfer
   :hold ID FROM TO AMOUNT     make a hold that TO settles, for a module to collect
   :balance ACCOUNT            show a balance
+  :freeze ACCOUNT             freeze an account, as the admins
   :rule ASSET                 make the module this asset's rule
   :deploy FILE [ARGUMENT]     upgrade the module";
 
@@ -107,7 +108,7 @@ impl Runner {
             return Err(Failure::usage(format!("a run has at most {MAX_PARTIES} parties"), "Name fewer"));
         }
         self.parties.extend((known == self.parties.len()).then(|| (name.into(), 0)));
-        Ok(Party(known))
+        Ok(Party::named(name))
     }
 
     /// With a key for each word in braces.
@@ -142,7 +143,7 @@ impl Runner {
         Ok(match Vec::from_iter(words.iter().map(String::as_str))[..] {
             ["as", name] => {
                 self.party = self.party_named(name)?;
-                Ok(Vec::new())
+                Ok(self.party.key().to_string().into())
             }
             ["wait", length] => {
                 let length = humantime::parse_duration(length).map_err(|why| bad(&why))?.as_millis();
@@ -162,6 +163,9 @@ impl Runner {
                 account.map(|it| {
                     codec::decode::<Account>(&it).expect("the ledger has encoded it").balance.to_string().into()
                 })
+            }
+            ["freeze", name] => {
+                self.in_ledger(Party::ADMIN, Op::SetState { name: name.into(), state: AccountState::Frozen })
             }
             ["rule", asset] => {
                 self.in_ledger(Party::ADMIN, Op::SetRule { asset: asset.into(), rule: Some(self.module) })
@@ -193,8 +197,8 @@ impl Runner {
 
     fn new_events(&mut self) -> Vec<(String, Vec<u8>)> {
         let mut events = Vec::new();
-        for (party, (name, shown)) in self.parties.iter_mut().enumerate() {
-            while let page @ [.., last] = &self.chain.events(Party(party), *shown + 1)[..] {
+        for (name, shown) in &mut self.parties {
+            while let page @ [.., last] = &self.chain.events(Party::named(name), *shown + 1)[..] {
                 events.extend(page.iter().map(|event| (name.clone(), event.data.clone())));
                 *shown = last.number;
             }

@@ -1,0 +1,15 @@
+;; Each operation adds STEP to a total, and gives that as 8 bytes. A deployment doubles it.
+(module
+  (import "quorate_v1" "output" (func $output (param i32 i32)))
+  (import "quorate_v1" "get" (func $get (param i32 i32 i32 i32) (result i32)))
+  (import "quorate_v1" "put" (func $put (param i32 i32 i32 i32)))
+  (memory 1)
+  (func $total (result i64)
+    (drop (call $get (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 8)))
+    (i64.load (i32.const 0)))
+  (func $set (param i64)
+    (i64.store (i32.const 0) (local.get 0))
+    (call $put (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 8))
+    (call $output (i32.const 0) (i32.const 8)))
+  (func (export "call") (call $set (i64.add (call $total) (i64.const STEP))))
+  (func (export "on_deploy") (call $set (i64.mul (call $total) (i64.const 2)))))
