@@ -15,8 +15,6 @@ LANGUAGES = {"rust": "src/lib.rs", "assemblyscript": "assembly/index.ts", "c": "
 # The first run installs compilers.
 INSTALL_PATIENCE = 900
 I128_MAX = 2**127 - 1
-# Each script names these first, so that they have the same keys in all scripts.
-PARTIES = ("buyer", "seller", "arbiter", "first", "second", "third", "fourth")
 
 
 @cache
@@ -70,10 +68,8 @@ def run_steps(module: Path, *steps: str, argument: str = "") -> list[dict]:
 def play(module: Path, script: str, argument: str = "") -> list[dict]:
     """Runs lines of `STEP`, `STEP => RESULT` or `STEP => refused CODE`. A plain step must not be refused."""
     lines = [line.strip().partition(" => ") for line in script.splitlines() if line.strip()]
-    cast = [f":as {name}" for name in (*PARTIES, "admin")]
-    deployment, *outcomes = run_steps(module, *cast, *(step.rstrip() for step, _, _ in lines), argument=argument)
+    deployment, *outcomes = run_steps(module, *(step.rstrip() for step, _, _ in lines), argument=argument)
     assert deployment["code"] is None, deployment
-    del outcomes[: len(cast)]
     for number, ((_, _, expected), outcome) in enumerate(zip(lines, outcomes, strict=True), 1):
         found = f"refused {outcome['code']}" if outcome["code"] else outcome["result"] if expected else ""
         assert found == expected, f"step {number} gave {found!r}, and not {expected!r}: {outcome}"
@@ -87,5 +83,4 @@ def events(outcomes: list[dict]) -> list[tuple[str, str]]:
 @cache
 def party(name: str) -> str:
     """The key that this name has in a script."""
-    assert name in PARTIES
-    return play(probe("c"), f"echo {{{name}}} .")[0]["result"].removesuffix(".")
+    return play(example("counter-c"), f":as {name}")[0]["result"]

@@ -170,10 +170,10 @@ def auction(script):
 def test_the_first_of_the_highest_bids_wins():
     result = f"auction 1 won by {party('first')} for 70"
     outcomes = auction(f"""
-        {bid("third", 20, 500)}
+        {bid("low", 20, 500)}
         {bid("first", 70, 100)}
         {bid("second", 70, 70)}
-        {bid("fourth", 90, 100)}
+        {bid("silent", 90, 100)}
         reveal 1 90 salt => refused too_early
         :wait 61m
         :as second
@@ -181,14 +181,14 @@ def test_the_first_of_the_highest_bids_wins():
         :as first
         reveal 1 70 salt
         reveal 1 70 salt => refused already_revealed
-        :as third
+        :as low
         reveal 1 20 salt
         refund 1 => refused too_early
         settle 1 => refused too_early
         :wait 1h
         refund 1 => 500
         refund 1 => refused no_bid
-        :as fourth
+        :as silent
         reveal 1 90 salt => refused too_late
         refund 1 => 90
         settle 1 => {result}
@@ -197,22 +197,22 @@ def test_the_first_of_the_highest_bids_wins():
         refund 1 => 30
         :as second
         refund 1 => 70
-        {balances(shop=80, third=500, first=30, second=70, fourth=90, vault=0)}
+        {balances(shop=80, low=500, first=30, second=70, silent=90, vault=0)}
     """)
     assert events(outcomes) == [("seller", result), ("first", result)]
 
 
 def test_a_bid_cannot_be_copied_changed_or_left_uncovered():
-    copied = bid("buyer", 50, 50).split()[-2]
+    copied = bid("honest", 50, 50).split()[-2]
     auction(f"""
         open shop 0 60 60 => refused invalid
         open vault 10 60 60 => refused not_owner
         {bid("seller", 50, 50)} => refused own_auction
-        {bid("first", 50, 50, auction=2)} => refused unknown_auction
-        {bid("second", 50, 9)} => refused small_deposit
-        {bid("third", I128_MAX, 10)}
-        {bid("fourth", 9, 10)}
-        {bid("buyer", 50, 50)}
+        {bid("lost", 50, 50, auction=2)} => refused unknown_auction
+        {bid("poor", 50, 9)} => refused small_deposit
+        {bid("bluffer", I128_MAX, 10)}
+        {bid("cheap", 9, 10)}
+        {bid("honest", 50, 50)}
         bid 1 {copied} h => refused already_bid
         :as copier
         :open copier EUR 100
@@ -222,11 +222,11 @@ def test_a_bid_cannot_be_copied_changed_or_left_uncovered():
         :wait 61m
         bid 1 {copied} i => refused too_late
         reveal 1 50 salt => refused wrong_bid
-        :as third
+        :as bluffer
         reveal 1 {I128_MAX} salt => refused invalid_bid
-        :as fourth
+        :as cheap
         reveal 1 9 salt => refused invalid_bid
-        :as buyer
+        :as honest
         reveal 1 49 salt => refused wrong_bid
         :wait 1h
         settle 1 => auction 1 ended with no winner
@@ -236,25 +236,25 @@ def test_a_bid_cannot_be_copied_changed_or_left_uncovered():
 
 def test_frozen_accounts_hold_up_no_refund():
     auction(f"""
-        {bid("first", 20, 20)}
-        {bid("second", 30, 40)}
+        {bid("loser", 20, 20)}
+        {bid("winner", 30, 40)}
         :wait 61m
         reveal 1 30 salt
-        :as first
+        :as loser
         reveal 1 20 salt
-        :freeze first
+        :freeze loser
         :freeze shop
         :wait 1h
         refund 1
         owed => 20
-        :as second
+        :as winner
         settle 1
         refund 1 => 10
         :as seller
         owed => 30
         :open spare EUR 0
         withdraw spare 30
-        {balances(second=10, spare=30, vault=20)}
+        {balances(winner=10, spare=30, vault=20)}
     """)
 
 
