@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use quorate_types::crypto::{Certificate, Digest, Signature, Verifier};
 use quorate_types::membership::Membership;
 use quorate_types::message::{
-    Leadership, OpResult, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica,
+    Answer, Header, Leadership, OpResult, Outcome, Refusal, Replies, Request, RequestId, ToClient, ToReplica,
 };
 use quorate_types::proof::{EpochChain, HeaderProof, Inclusion, Receipt};
 use quorate_types::{Height, Millis, ReplicaId, Timestamp, View};
@@ -264,6 +264,13 @@ impl Session {
         if replies.answers.is_empty() {
             return;
         }
+        // News of the next epoch may overtake them, and a key that their block revokes could not ask again.
+        let header = replies.header.body;
+        let closing = header.next.and_then(|_| self.epoch_chain.epoch_changes().find(|it| it.closing.body == header));
+        if let Some(anchor) = closing.map(|change| change.closing.clone()) {
+            let proven = replies.answers.into_iter().filter(|answer| answer.is_in(&header));
+            return proven.for_each(|answer| self.accept(answer, |_| anchor.clone(), now));
+        }
         let Ok(replies) = self.verifier.verify(self.epoch_chain.newest(), replies) else { return };
         let Replies { header, answers } = replies.into_inner();
         let digest = header.body.digest();
@@ -271,23 +278,29 @@ impl Session {
             let Some(pending) = self.pending.get_mut(&answer.id) else { continue };
             let word = (digest, answer.index);
             pending.witnesses.insert(header.signer, (word, header.signature));
-            let agreeing = || pending.witnesses.iter().filter(|(_, (other, _))| *other == word);
-            if agreeing().count() < self.epoch_chain.newest().faults().weak_quorum() {
-                continue;
-            }
-            if pending.proves && matches!(answer.outcome, Outcome::Ran { .. }) {
-                let signatures = agreeing().map(|(&signer, &(_, signature))| (signer, signature)).collect();
-                let header_proof = HeaderProof {
-                    anchor: Certificate { epoch: header.epoch, body: header.body, signatures },
-                    path: Vec::new(),
+            let agreeing = move |(_, (other, _)): &(&ReplicaId, &(_, Signature))| *other == word;
+            if pending.witnesses.iter().filter(agreeing).count() >= self.epoch_chain.newest().faults().weak_quorum() {
+                let anchor = |pending: &Pending| {
+                    let signatures =
+                        pending.witnesses.iter().filter(agreeing).map(|(&id, &(_, it))| (id, it)).collect();
+                    Certificate { epoch: header.epoch, body: header.body, signatures }
                 };
-                let inclusion =
-                    Inclusion { request: pending.request.clone(), answer: answer.clone(), header: header.body };
-                let changes = self.epoch_chain.changes_for_receipt(header.epoch);
-                self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, header_proof, changes })));
+                self.accept(answer, anchor, now);
             }
-            self.finish(answer.id, answer.outcome, now);
         }
+    }
+
+    /// For an answer whose header enough voters have signed.
+    fn accept(&mut self, answer: Answer, anchor: impl FnOnce(&Pending) -> Certificate<Header>, now: Millis) {
+        let wants_receipt = |pending: &&Pending| pending.proves && matches!(answer.outcome, Outcome::Ran { .. });
+        if let Some(pending) = self.pending.get(&answer.id).filter(wants_receipt) {
+            let anchor = anchor(pending);
+            let inclusion = Inclusion { request: pending.request.clone(), answer: answer.clone(), header: anchor.body };
+            let changes = self.epoch_chain.changes_for_receipt(anchor.epoch);
+            let header_proof = HeaderProof { anchor, path: Vec::new() };
+            self.outputs.push(Output::Receipt(Box::new(Receipt { inclusion, header_proof, changes })));
+        }
+        self.finish(answer.id, answer.outcome, now);
     }
 
     fn on_reading(&mut self, from: ReplicaId, id: RequestId, (height, results): (Height, Vec<OpResult>), now: Millis) {

@@ -1,14 +1,19 @@
 //! What a client believes, and what a faulty one can do.
 
 use quorate_app::kv::Op;
+use quorate_client::session::{Output, Session};
 use quorate_sim::adversary::Kind;
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, with_liar};
 use quorate_sim::world::START_TIME;
 use quorate_sim::{Fault, Hosts, Plan, Role, Traffic};
 use quorate_types::crypto::merkle::Tree;
+use quorate_types::crypto::{Certificate, Verifier};
+use quorate_types::membership::{Charter, Mode};
 use quorate_types::message::{
-    Answer, Header, Leadership, OpResult, Operations, Outcome, Refusal, Replies, Request, ToClient, ToReplica,
+    Answer, EpochChangeProof, Header, Leadership, OpResult, Operations, Outcome, Refusal, Replies, Request, ToClient,
+    ToReplica,
 };
+use quorate_types::proof::EpochChain;
 use quorate_types::testing::key;
 use quorate_types::{Event, Height, View, codec};
 
@@ -51,6 +56,42 @@ fn a_reply_counts_only_with_its_own_signature_and_a_path_to_the_signed_root() {
     stage.run(MOMENT);
     stage.heal();
     assert_eq!(sum_in(&stage.outcome(id, T)), 1);
+}
+
+#[test]
+fn a_reply_from_an_epochs_last_block_counts_after_the_news_of_the_next_and_no_other_old_one_does() {
+    let stage = Stage::new(4);
+    let members = stage.world.members.clone();
+    let request =
+        Request::sign(members.cluster(), &key("client", 0), [0; 16], START_TIME, Operations::one(2, b"").unwrap());
+    let (id, next) = (request.id(), Charter { number: 1, mode: Mode::Paxos, ..members.charter().clone() });
+    let header_with = |outcome: &Outcome| {
+        let results = Tree::new(vec![outcome.leaf(id)]).root();
+        Header {
+            height: Height(1),
+            requests: 1,
+            results,
+            next: Some(next.digest()),
+            ..Header::genesis(members.cluster())
+        }
+    };
+    let (truth, lie) = (Outcome::TooEarly, Outcome::Expired);
+    let (body, mut epoch_chain) = (header_with(&truth), EpochChain::new(members.clone()));
+    let mut session = Session::new(epoch_chain.clone(), Verifier::new([0; 32]));
+    session.submit(request, 0);
+    let signatures = [0, 1].map(|id| (id, stage.sign(id, body).signature)).into();
+    let closing = Certificate { epoch: members.epoch(), body, signatures };
+    epoch_chain.extend([&EpochChangeProof { closing, next: next.clone() }]).unwrap();
+    session.follow(epoch_chain);
+
+    for (from, header, outcome) in
+        [(2, header_with(&lie), &lie), (3, header_with(&lie), &lie), (2, body, &lie), (3, body, &truth)]
+    {
+        let answers = vec![Answer { id, outcome: outcome.clone(), index: 0, path: vec![] }];
+        session.receive(from, ToClient::Replies(Replies { header: stage.sign(from, header), answers }), 0);
+        let finished = session.take_outputs().into_iter().any(|output| matches!(output, Output::Finished(..)));
+        assert_eq!(finished, *outcome == truth);
+    }
 }
 
 #[test]
