@@ -59,6 +59,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("party consent", "shop.card --key second.pem"),
     ("call", "counter \"add 5\""),
     ("call", "100 --file operation.bin"),
+    ("etcd", "--listen 127.0.0.1:2379"),
+    ("etcd import", "http://127.0.0.1:12379"),
     ("module new", "counter --language rust"),
     ("module check", "counter/module.wasm"),
     ("module run", "counter/module.wasm \"add 5\" get"),

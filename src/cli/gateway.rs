@@ -64,8 +64,11 @@ fn token_beside(key_file: &Path) -> Result<PathBuf, Failure> {
 
 impl Serve {
     fn tls(&self) -> Result<Option<Tls>, Failure> {
-        let tls =
-            self.tls_cert.clone().zip(self.tls_key.clone()).map(|(certificates, key)| Tls::load([certificates, key]));
+        let tls = self
+            .tls_cert
+            .clone()
+            .zip(self.tls_key.clone())
+            .map(|(certificates, key)| Tls::load(certificates, key, None));
         tls.transpose().map_err(|cause| Failure::usage(cause, "Give --tls-cert a certificate, and --tls-key its key"))
     }
 

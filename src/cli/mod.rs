@@ -8,6 +8,7 @@ mod build_check;
 mod data;
 mod dev;
 mod doctor;
+mod etcd;
 mod evidence;
 mod examples;
 mod failure;
@@ -116,6 +117,8 @@ enum Command {
     Audit(audit::Check),
     /// Serve HTTP and JSON, and a page about the cluster
     Gateway(gateway::Serve),
+    /// Serve etcd's v3 API, for Kubernetes and any other of its clients
+    Etcd(etcd::Etcd),
     /// Change the members, the admins, the mode, the rules, the modules, or keys' rights
     Admin(admin::Admin),
     /// Make a private key and its public card
@@ -201,7 +204,7 @@ pub fn main(applications: Applications) -> ExitCode {
     // A core holds the key, and no limit on its size stops one that is piped to a collector.
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let _ = tempfile::env::override_temp_dir(&variable("TMPDIR").unwrap_or("/tmp".into()));
-    let is_service = matches!(cli.command, Command::Run(_) | Command::Gateway(_));
+    let is_service = matches!(cli.command, Command::Run(_) | Command::Gateway(_) | Command::Etcd(_));
     let outcome = logging::start(cli.log, cli.journal).and_then(|()| dispatch(cli.command, applications, output));
     logging::flush();
     if is_service && let Err(failure) = &outcome {
@@ -225,6 +228,7 @@ fn dispatch(command: Command, applications: Applications, output: Output) -> Res
         Command::Export(save) => on_one_thread(unless_stopped(save.run(output))),
         Command::Audit(check) => on_one_thread(unless_stopped(check.run(applications, output))),
         Command::Gateway(serve) => serve.run(output),
+        Command::Etcd(etcd) => etcd.run(output),
         Command::Admin(admin) => on_one_thread(admin.run(applications.versions(), output)),
         Command::Keygen(keygen) => keygen.run(output),
         Command::Pubkey(pubkey) => pubkey.run(output),

@@ -10,7 +10,7 @@ use quorate_client::clock::unix_time;
 use quorate_client::config::Cluster;
 use quorate_client::connections::{ConnectionPool, Heard};
 use quorate_client::entropy::random_bytes;
-use quorate_client::session::{Output, Session};
+use quorate_client::session::{Output, ReadRule, Session};
 use quorate_net::Frame;
 use quorate_sim::check::{Conservation, Finding, History, Property, Requests, any_op};
 use quorate_types::crypto::{SecretKey, Verifier};
@@ -139,7 +139,7 @@ impl Probe {
             let op = Op::Get { key };
             let request = self.sign(&[(kv::ID, codec::encode(&op))]);
             log.history.called_at_quorum(request.id(), op);
-            self.session.read(request.clone(), now);
+            self.session.read(request.clone(), ReadRule::Latest, now);
             self.waiting = Some((request, false, Instant::now()));
             return;
         }

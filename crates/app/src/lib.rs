@@ -1,6 +1,7 @@
 //! The state machines that a cluster replicates.
 
 mod context;
+pub mod etcd;
 pub mod events;
 pub mod kv;
 pub mod ledger;
@@ -22,7 +23,7 @@ pub use sandbox::Sandbox;
 
 /// The ids below this are kept for built-in applications.
 pub const FIRST_CUSTOM: AppId = 100;
-pub const NAMES: [(AppId, &str); 3] = [(kv::ID, "kv"), (log::ID, "log"), (ledger::ID, "ledger")];
+pub const NAMES: [(AppId, &str); 4] = [(kv::ID, "kv"), (log::ID, "log"), (ledger::ID, "ledger"), (etcd::ID, "etcd")];
 
 pub fn name(app: AppId) -> String {
     NAMES.iter().find(|(id, _)| *id == app).map_or_else(|| format!("application {app}"), |(_, name)| (*name).into())
@@ -35,6 +36,7 @@ pub fn adds_data(app: AppId, operation: &[u8]) -> Option<bool> {
         kv::ID => kv::Op::adds_data(operation),
         log::ID => true,
         ledger::ID => ledger::Op::adds_data(operation),
+        etcd::ID => etcd::Op::adds_data(operation),
         _ => return None,
     })
 }
@@ -100,10 +102,16 @@ pub struct Applications {
 }
 
 impl Applications {
-    /// `kv`, `log` and `ledger`.
+    /// `kv`, `log`, `ledger` and `etcd`.
     pub fn built_in() -> Self {
-        let (kv, log, ledger) = (Arc::new(kv::Kv), Arc::new(log::Log), Arc::new(ledger::Ledger));
-        let by_id = BTreeMap::from([(kv::ID, kv as Arc<dyn Application>), (log::ID, log), (ledger::ID, ledger)]);
+        let (kv, log, ledger, etcd) =
+            (Arc::new(kv::Kv), Arc::new(log::Log), Arc::new(ledger::Ledger), Arc::new(etcd::Etcd));
+        let by_id = BTreeMap::from([
+            (kv::ID, kv as Arc<dyn Application>),
+            (log::ID, log),
+            (ledger::ID, ledger),
+            (etcd::ID, etcd),
+        ]);
         Self { by_id, engine: None, refuses_panics: true }
     }
 
@@ -156,6 +164,7 @@ impl Applications {
     pub fn get(&self, id: AppId, running: &Versions) -> Option<(&dyn Application, Version)> {
         let application = &**self.by_id.get(&id)?;
         let version = match id {
+            etcd::ID if running.own() < 2 => return None,
             ..FIRST_CUSTOM => running.own(),
             // A read may meet the first state of an epoch that its replica is about to stop at.
             _ => application.version().min(*running.0.get(&id)?),

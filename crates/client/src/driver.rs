@@ -18,7 +18,7 @@ use crate::clock::unix_time;
 use crate::config::Cluster;
 use crate::connections::{ConnectionPool, Heard};
 use crate::entropy::random_bytes;
-use crate::session::{Output, Session};
+use crate::session::{Output, ReadRule, Session};
 use crate::{Access, Answered, Error, OperationId};
 
 const TICK: Duration = Duration::from_millis(25);
@@ -44,6 +44,18 @@ const UNORDERED: usize = 1;
 const ALONE: usize = 2;
 /// Deletes and the like. A disk alarm would turn them away with any new data that shared their request.
 const NOT_ADDING: usize = 3;
+const SETTLED: usize = 4;
+const COUNTER: usize = 5;
+
+/// For the classes that need not be ordered.
+fn read_rule(class: usize) -> Option<ReadRule> {
+    match class {
+        UNORDERED => Some(ReadRule::Latest),
+        SETTLED => Some(ReadRule::Settled),
+        COUNTER => Some(ReadRule::Counter),
+        _ => None,
+    }
+}
 
 struct Sent {
     class: usize,
@@ -65,7 +77,7 @@ pub struct Driver {
     started: Instant,
     operations_per_request: usize,
     admission: Admission,
-    queues: [CallQueue; 4],
+    queues: [CallQueue; 6],
     sent: BTreeMap<RequestId, Sent>,
     sent_bytes: usize,
 }
@@ -98,7 +110,7 @@ impl Driver {
                 _ = ticks.tick(), if !driver.is_idle() => driver.tick(),
             }
             driver.carry_out();
-            [UNORDERED, ALONE, NOT_ADDING, ORDERED].into_iter().for_each(|class| driver.pack(class));
+            [COUNTER, SETTLED, UNORDERED, ALONE, NOT_ADDING, ORDERED].into_iter().for_each(|class| driver.pack(class));
             driver.carry_out();
         }
     }
@@ -115,6 +127,8 @@ impl Driver {
         let class = match call.access {
             _ if call.alone => ALONE,
             Access::Read => UNORDERED,
+            Access::SettledRead => SETTLED,
+            Access::CounterRead => COUNTER,
             _ if quorate_app::adds_data(call.app, &call.operation) == Some(false) => NOT_ADDING,
             _ => ORDERED,
         };
@@ -164,7 +178,7 @@ impl Driver {
             }
             let error = match reason {
                 // Whether a read ran does not matter.
-                Some(reason) if !sent.may_have_arrived || sent.class == UNORDERED => reason.clone(),
+                Some(reason) if !sent.may_have_arrived || read_rule(sent.class).is_some() => reason.clone(),
                 Some(Error::UnknownKey) => Error::Revoked(id),
                 _ if self.session.is_refused(id, Refusal::AllowanceSpent) => Error::AllowanceSpent(id),
                 _ => Error::OutcomeUnknown(id),
@@ -203,11 +217,7 @@ impl Driver {
                     continue;
                 }
             };
-            let send = match class {
-                UNORDERED => Session::read,
-                _ if calls[0].proves => Session::prove,
-                _ => Session::submit,
-            };
+            let proves = calls[0].proves;
             let is_shared = calls.len() > 1;
             let id_of = |index| OperationId { request: request.id(), index: is_shared.then_some(index) };
             let sent = Sent {
@@ -223,13 +233,17 @@ impl Driver {
             self.sent.insert(request.id(), sent);
             self.queues[class].unanswered += 1;
             let now = self.now();
-            send(&mut self.session, request, now);
+            match read_rule(class) {
+                Some(rule) => self.session.read(request, rule, now),
+                None if proves => self.session.prove(request, now),
+                None => self.session.submit(request, now),
+            }
         }
     }
 
     /// Only if it has a call queued.
     fn should_wait(&self, class: usize) -> bool {
-        let awaits_readers = class == UNORDERED && !self.session.can_read() && self.now() < CONNECTING;
+        let awaits_readers = read_rule(class).is_some() && !self.session.can_read() && self.now() < CONNECTING;
         (awaits_readers || self.admission.seems_revoked(self.session.members().faults()))
             && Instant::now() < self.queues[class].queued[0].sign_by()
     }
@@ -259,7 +273,8 @@ impl Driver {
 
     /// How many of the queued calls to send now.
     fn ready_to_pack(&self, class: usize) -> Option<usize> {
-        let (most, class) = (if class == ALONE { 1 } else { self.operations_per_request }, &self.queues[class]);
+        let (most, class) =
+            (if [ALONE, COUNTER].contains(&class) { 1 } else { self.operations_per_request }, &self.queues[class]);
         let mut bytes = 0;
         let fits = |call: &&Call| {
             bytes += call.operation.len();

@@ -118,8 +118,12 @@ impl Error {
     /// Whether the cluster's rules are too old to know the operation.
     #[doc(hidden)]
     pub fn needs_upgrade(&self) -> bool {
-        const OF_VERSION_1: [&str; 3] =
-            ["not a system operation", "not a ledger operation", "this cluster has no application 4"];
+        const OF_VERSION_1: [&str; 4] = [
+            "not a system operation",
+            "not a ledger operation",
+            "this cluster has no application 4",
+            "this cluster has no application 5",
+        ];
         matches!(self, Self::Rejected(why) if OF_VERSION_1.contains(&why.reason()))
     }
 

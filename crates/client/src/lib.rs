@@ -17,6 +17,7 @@ mod lookup;
 mod operation;
 mod operation_id;
 mod query_client;
+mod readings;
 mod redial;
 mod reply_channel;
 pub mod session;

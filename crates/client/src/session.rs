@@ -1,8 +1,8 @@
 //! A client's logic with no socket or clock: whom to send to, when to retry, and what to believe.
 //!
 //! It believes an outcome once more voters than may lie have signed the same header and proved the same
-//! leaf under it. For a read that was not ordered, it takes the word of a quorum, or of one voter where
-//! none may lie. Leader notices and busy replies affect only speed.
+//! leaf under it. A read that was not ordered follows its [`ReadRule`].
+//! Leader notices and busy replies affect only speed.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,11 +15,16 @@ use quorate_types::message::{
 use quorate_types::proof::{EpochChain, HeaderProof, Inclusion, Receipt};
 use quorate_types::{Height, Millis, ReplicaId, Timestamp, View};
 
+pub use crate::readings::ReadRule;
+use crate::readings::{Readings, Verdict};
+
 const MIN_RETRY: Millis = 250;
 /// Back-off stops here, so that a cluster which comes back is noticed soon.
 const MAX_BACKOFF: Millis = 1000;
 /// Unless replies usually take longer than that.
 const MAX_RETRY: Millis = 4000;
+/// The least that a counter waits for the rest of the voters, once a quorum has answered.
+const LAST_VOTER: Millis = 20;
 const BUSY_PAUSE: Millis = 50;
 /// While replies take longer than this, the backups are shown a request now and then, so that they time the leader.
 const SLOW_REPLY: Millis = 100;
@@ -51,8 +56,8 @@ pub struct Session {
 
 struct Pending {
     request: Request,
-    /// It is a read, and need not be ordered.
-    unordered: bool,
+    /// While it is a read that need not be ordered.
+    unordered: Option<ReadRule>,
     proves: bool,
     submitted: Millis,
     retry_at: Millis,
@@ -60,13 +65,16 @@ struct Pending {
     /// Each member's latest word: a header, and the request's place under it.
     witnesses: BTreeMap<ReplicaId, ((Digest, u32), Signature)>,
     refusers: BTreeMap<ReplicaId, Refusal>,
-    /// Each different answer to the read, with who gave it and after which block.
-    readings: Vec<(Vec<OpResult>, BTreeMap<ReplicaId, Height>)>,
+    readings: Readings,
 }
 
 impl Pending {
     fn for_leader(&self) -> ToReplica {
-        if self.unordered { ToReplica::Read(self.request.clone()) } else { ToReplica::Submit(self.request.clone()) }
+        if self.unordered.is_some() {
+            ToReplica::Read(self.request.clone())
+        } else {
+            ToReplica::Submit(self.request.clone())
+        }
     }
 }
 
@@ -111,7 +119,7 @@ impl Session {
     }
 
     pub fn submit(&mut self, request: Request, now: Millis) {
-        self.start(request, false, now);
+        self.start(request, None, now);
     }
 
     pub fn prove(&mut self, request: Request, now: Millis) {
@@ -121,8 +129,8 @@ impl Session {
     }
 
     /// For a request that changes nothing, and does not depend on block time.
-    pub fn read(&mut self, request: Request, now: Millis) {
-        self.start(request, self.can_read(), now);
+    pub fn read(&mut self, request: Request, rule: ReadRule, now: Millis) {
+        self.start(request, self.can_read().then_some(rule), now);
     }
 
     /// Whether enough voters are connected for a read not to be ordered.
@@ -130,7 +138,7 @@ impl Session {
         self.voters().count() >= self.members().faults().readers()
     }
 
-    fn start(&mut self, request: Request, unordered: bool, now: Millis) {
+    fn start(&mut self, request: Request, unordered: Option<ReadRule>, now: Millis) {
         let (id, backoff) = (request.id(), (3 * self.usual_latency).clamp(MIN_RETRY, MAX_RETRY));
         let (witnesses, refusers, readings) = Default::default();
         let pending = Pending {
@@ -146,7 +154,8 @@ impl Session {
         };
         let leader =
             self.leader.map(|leadership| leadership.leader).filter(|&id| self.voters().any(|voter| voter == id));
-        let to_all = if unordered { self.members().faults().readers() > 1 } else { self.shows(&pending.request, now) };
+        let to_all =
+            if unordered.is_some() { self.members().faults().readers() > 1 } else { self.shows(&pending.request, now) };
         let (with_body, without): (Vec<_>, Vec<_>) =
             self.voters().partition(|&id| to_all || leader.is_none_or(|leader| id == leader));
         self.outputs.push(Output::Send(with_body, pending.for_leader()));
@@ -179,7 +188,7 @@ impl Session {
     pub fn follow(&mut self, epoch_chain: EpochChain) {
         self.epoch_chain = epoch_chain;
         for pending in self.pending.values_mut() {
-            pending.unordered = false;
+            pending.unordered = None;
             pending.witnesses.clear();
             pending.refusers.clear();
         }
@@ -305,29 +314,19 @@ impl Session {
 
     fn on_reading(&mut self, from: ReplicaId, id: RequestId, (height, results): (Height, Vec<OpResult>), now: Millis) {
         let (faults, voters) = (self.members().faults(), Vec::from_iter(self.voters()));
-        let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.unordered) else { return };
-        let readings = &mut pending.readings;
-        if readings.iter().any(|(_, readers)| readers.contains_key(&from)) {
-            return;
-        }
-        let place = readings.iter().position(|(known, _)| *known == results).unwrap_or(readings.len());
-        if place == readings.len() {
-            readings.push((results, BTreeMap::new()));
-        }
-        readings[place].1.insert(from, height);
-        if readings[place].1.len() >= faults.readers() {
-            let (results, readers) = readings.swap_remove(place);
-            let mut heights = Vec::from_iter(readers.into_values());
-            heights.sort_unstable();
-            // An honest voter has reached this height, whatever the liars claim.
-            let height = heights[heights.len() - faults.weak_quorum()];
-            return self.finish(id, Outcome::Ran { height, results }, now);
-        }
-        let sizes = || readings.iter().map(|(_, readers)| readers.len());
-        let unheard = voters.len().saturating_sub(sizes().sum());
-        if sizes().max().unwrap_or(0) + unheard < faults.readers() {
-            pending.unordered = false;
-            self.outputs.push(Output::Send(voters, pending.for_leader()));
+        let Some(pending) = self.pending.get_mut(&id) else { return };
+        let Some(rule) = pending.unordered else { return };
+        match pending.readings.add((from, height, results), rule, faults, voters.len()) {
+            Verdict::Believe(outcome) => self.finish(id, outcome, now),
+            Verdict::Order => {
+                pending.unordered = None;
+                self.outputs.push(Output::Send(voters, pending.for_leader()));
+            }
+            // Counters often differ, and the voter that would settle it may be silent.
+            Verdict::Wait if rule == ReadRule::Counter && pending.readings.count() >= faults.readers() => {
+                pending.retry_at = pending.retry_at.min(now + (now - pending.submitted).max(LAST_VOTER));
+            }
+            Verdict::Wait => {}
         }
     }
 

@@ -229,7 +229,7 @@ pub struct Permits {
     /// A card, or a public key as `keygen` and `pubkey` print it
     #[arg(value_name = "CARD")]
     public_key: OsString,
-    /// kv, log, ledger, a module's name, an application's id, or all
+    /// kv, log, ledger, etcd, a module's name, an application's id, or all
     #[arg(long, value_name = "APP,APP", value_delimiter = ',', value_parser = parse_scope)]
     read: Vec<Scope>,
     /// The same
@@ -243,7 +243,7 @@ pub struct Permits {
 fn parse_scope(text: &str) -> Result<Scope, &'static str> {
     let named = NAMES.iter().find(|(_, name)| *name == text.trim()).map(|&(id, _)| Callee::Application(id));
     match named.or_else(|| text.trim().parse().ok()).filter(|it| !matches!(it, Callee::Application(SYSTEM))) {
-        None if text.trim() != "all" => Err("give kv, log, ledger, a module's name, an application's id, or all"),
+        None if text.trim() != "all" => Err("give kv, log, ledger, etcd, a module's name, an application's id, or all"),
         app => Ok(Scope(app)),
     }
 }

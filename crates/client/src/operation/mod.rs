@@ -1,5 +1,6 @@
 //! Each built-in operation, with the type of its result.
 
+mod etcd;
 mod ledger;
 mod modules;
 
@@ -30,6 +31,10 @@ pub enum Access {
     Write,
     /// It changes nothing, so it may be run again.
     Read,
+    /// The same, by [`ReadRule::Settled`](crate::session::ReadRule).
+    SettledRead,
+    /// The same, by [`ReadRule::Counter`](crate::session::ReadRule).
+    CounterRead,
     /// A read that needs a new block's time.
     OrderedRead,
 }

@@ -2,7 +2,7 @@
 
 use quorate_app::Application;
 use quorate_app::kv::{self, Op};
-use quorate_client::session::{Output, Session};
+use quorate_client::session::{Output, ReadRule, Session};
 use quorate_replica::{ConnectionId, Input};
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::{AppId, Operations, Request, RequestId, ToClient, ToReplica};
@@ -43,7 +43,7 @@ impl World {
     }
 
     /// Half of the clients share the replicas' leaps, and the rest keep the true time.
-    fn time_of(&self, user: usize) -> Timestamp {
+    pub(super) fn time_of(&self, user: usize) -> Timestamp {
         let wall =
             (START_TIME + self.now).saturating_add_signed(if user.is_multiple_of(2) { 0 } else { self.faults.leap() });
         self.users[user].session.cluster_time(wall, self.now).unwrap_or(wall)
@@ -61,11 +61,16 @@ impl World {
             Request::sign(self.members.cluster(), &self.users[user].key, self.rng.random(), expiry, operations);
         let id = request.id();
         self.checkers.called_read(id, op, self.users[user].session.members().faults().readers() == 1);
-        self.start_request(user, request, Session::read);
+        self.start_request(user, request, |session, request, now| session.read(request, ReadRule::Latest, now));
         id
     }
 
-    fn start_request(&mut self, user: usize, request: Request, start: fn(&mut Session, Request, Millis)) {
+    pub(super) fn start_request(
+        &mut self,
+        user: usize,
+        request: Request,
+        start: impl FnOnce(&mut Session, Request, Millis),
+    ) {
         let client = &mut self.users[user];
         client.begin(request.id());
         start(&mut client.session, request, self.now);

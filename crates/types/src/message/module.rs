@@ -12,7 +12,7 @@ use crate::limits::{MAX_MODULE_NAME_BYTES, MODULE_PART_BYTES};
 use crate::{AppId, codec};
 
 /// What commands take in the place of a module's name.
-const RESERVED: [&str; 4] = ["all", "kv", "ledger", "log"];
+const RESERVED: [&str; 5] = ["all", "etcd", "kv", "ledger", "log"];
 
 /// From 1 to 32 of `a-z`, `0-9`, `-` and `_`, starting with a letter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,0 +1,94 @@
+//! Reads the history in whole revisions, though a page may end within one.
+
+use bytes::Bytes;
+use quorate_app::etcd::{Change, ChangePage, ChangeQuery, Op, Position};
+use quorate_types::limits::MIB;
+use tonic::Status;
+
+use crate::errors::is_compacted;
+use crate::proto::{DELETE, Event, PUT};
+use crate::store::Store;
+
+pub const MAX_REVISION_BYTES: usize = 256 * MIB;
+
+pub struct Revision {
+    pub number: i64,
+    pub events: Vec<Event>,
+    pub bytes: usize,
+}
+
+pub enum Stop {
+    /// The history starts at this later revision.
+    Compacted(i64),
+    /// This revision's events exceed the limit.
+    TooLarge(i64),
+    Failed(Status),
+}
+
+pub struct History<'a> {
+    store: &'a Store,
+    /// For the next page.
+    query: ChangeQuery,
+    by_quorum: bool,
+    unfinished: Option<Revision>,
+}
+
+impl<'a> History<'a> {
+    pub fn new(store: &'a Store, query: ChangeQuery, by_quorum: bool) -> Self {
+        Self { store, query, by_quorum, unfinished: None }
+    }
+
+    /// Every revision up to this one has been given.
+    pub fn done_through(&self) -> i64 {
+        self.query.from.revision - 1
+    }
+
+    /// The next revisions that have events in the range, which may be none. `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Vec<Revision>>, Stop> {
+        if self.done_through() >= self.query.through {
+            return Ok(None);
+        }
+        let (changes, next) = match self.store.read(Op::Changes(self.query.clone()), self.by_quorum).await {
+            Ok(ChangePage::Changes(changes, next)) => (changes, next),
+            Ok(ChangePage::Compacted(first)) => return Err(Stop::Compacted(first)),
+            Err(status) => return Err(Stop::Failed(status)),
+        };
+        let mut events = Vec::with_capacity(changes.len());
+        for change in changes {
+            match self.event(change).await {
+                Ok(event) => events.push(event),
+                // A large value has gone since. The page will now say from where the history is kept.
+                Err(status) if is_compacted(&status) => return Ok(Some(Vec::new())),
+                Err(status) => return Err(Stop::Failed(status)),
+            }
+        }
+        let mut revisions = Vec::from_iter(self.unfinished.take());
+        for (number, bytes, event) in events {
+            if revisions.last().is_none_or(|last| last.number != number) {
+                revisions.push(Revision { number, events: Vec::new(), bytes: 0 });
+            }
+            let revision = revisions.last_mut().expect("there is one");
+            revision.bytes += bytes;
+            revision.events.push(event);
+            if revision.bytes > MAX_REVISION_BYTES {
+                return Err(Stop::TooLarge(number));
+            }
+        }
+        (self.query.from, self.by_quorum) = (next.unwrap_or(Position::start_of(self.query.through + 1)), false);
+        self.unfinished = revisions.pop_if(|last| last.number == self.query.from.revision);
+        Ok(Some(revisions))
+    }
+
+    /// With its revision and its size.
+    async fn event(&self, Change { key, new, previous }: Change) -> Result<(i64, usize, Event), Status> {
+        let (key, version) = (Bytes::from(key), new.0);
+        let bytes =
+            size_of::<Event>() + key.len() + (version.size + previous.as_ref().map_or(0, |old| old.0.size)) as usize;
+        let prev_kv = match previous {
+            Some(previous) => Some(self.store.key_value(key.clone(), previous, true).await?),
+            None => None,
+        };
+        let (kind, kv) = (if version.is_live() { PUT } else { DELETE }, self.store.key_value(key, new, true).await?);
+        Ok((version.at.revision, bytes, Event { kind, kv: Some(kv), prev_kv }))
+    }
+}
