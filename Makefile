@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb image demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
+.PHONY: build deb image python typescript demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -13,6 +13,12 @@ deb:
 image:
 	ROCKSDB_STATIC=1 $(CARGO) build --locked --release
 	deploy/image/build target/release/quorate target/packages/quorate-image.tar
+
+python:
+	sdk/python/build
+
+typescript:
+	sdk/typescript/build
 
 demo: build
 	deploy/demo
@@ -45,24 +51,27 @@ test-upgrade: build
 lint-rust:
 	cargo fmt --all --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --package quorate-python -- -D warnings
 	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --locked --no-deps --package quorate
 	cargo check --locked --package quorate --no-default-features
 	cargo check --locked --package quorate --no-default-features --features sim
 
 lint: lint-rust
 	deploy/need shellcheck=shellcheck
-	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
+	shellcheck .ci/run benches/with-etcd benches/with-wheel deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
+		sdk/python/build sdk/typescript/build sdk/typescript/lint sdk/typescript/modules.sh \
 		deploy/deb/* deploy/image/build tests/systemd/* tests/containers/* tests/install/run tests/upgrade/run
 	tests/outside/lint
+	sdk/typescript/lint
 	git apply --check tests/mutants/*.patch
 
 # Needs cargo-deny, and the network for its advisories.
 deny:
 	cargo deny --locked check
 
-# RUNS=paxos takes only the runs whose names contain that.
-bench:
+# RUNS=paxos takes only the runs whose names contain that. The `interfaces` run uses the wheel, through benches/with-wheel.
+bench: python
 	deploy/need softhsm2=softhsm2-util
 	benches/with-etcd $(CARGO) bench --locked --bench cluster -- $(RUNS)
 
