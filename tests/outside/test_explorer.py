@@ -188,7 +188,15 @@ def test_a_key_sees_only_what_it_may(visit, shared, gateway):
 
 def test_only_the_token_opens_the_explorer(gateway):
     link = gateway.page.removeprefix(gateway.url)
-    for path in ("search?q=1", "accounts", "account?name=a", "transfer?id=a", "receipt?id=a", "blocks", "block?height=1"):
+    for path in (
+        "search?q=1",
+        "accounts",
+        "account?name=a",
+        "transfer?id=a",
+        "receipt?id=a",
+        "blocks",
+        "block?height=1",
+    ):
         assert gateway.send("GET", f"/{path}", headers={"Authorization": None}).status_code == 401
         assert gateway.send("GET", link + path, headers={"Authorization": None}).status_code == 404
 
@@ -220,7 +228,9 @@ def test_users_text_stays_text_and_every_view_fits_a_desktop_and_a_phone(visit, 
     page.locator("#accounts a").last.click()
     expect(page.locator("h1")).to_contain_text(marked.rpartition("\u202e")[2])
     # Side by side, two right-to-left texts would swap places unless each is isolated.
-    height = gateway.ok("POST", "/v1/accounts", {"name": fresh("a"), "asset": asset, "metadata": {"אב": "גד"}})["height"]
+    height = gateway.ok("POST", "/v1/accounts", {"name": fresh("a"), "asset": asset, "metadata": {"אב": "גד"}})[
+        "height"
+    ]
     search(page, height)
     name, value = (page.locator("#operations bdi", has_text=text).bounding_box() for text in ("אב", "גד"))
     assert (name["y"], name["x"]) < (value["y"], value["x"])

@@ -118,7 +118,8 @@ def test_a_batch_has_from_none_to_10000_items(gateway):
 
 
 @pytest.mark.parametrize(
-    ("query", "body", "status"), [("", '{"record": "a"}', 422), ("", '[{"record": "a"},', 400), ("?receipt=true", "[]", 400)]
+    ("query", "body", "status"),
+    [("", '{"record": "a"}', 422), ("", '[{"record": "a"},', 400), ("?receipt=true", "[]", 400)],
 )
 def test_a_batch_that_is_not_a_whole_array_or_asks_for_a_receipt_is_refused(gateway, query, body, status):
     response = gateway.send("POST", f"/v1/batch/log{query}", data=body, headers={"Content-Type": "application/json"})

@@ -9,7 +9,17 @@ import pytest
 from api import fresh, problem
 from lab import succeeds
 
-KEYS = [b"app/config/db", b"/rooted//twice/", b"ends/add", b"ends/cas", b"add", b"-", b"a b+c?d#e%2F", b"\xff\xfe/x", b""]
+KEYS = [
+    b"app/config/db",
+    b"/rooted//twice/",
+    b"ends/add",
+    b"ends/cas",
+    b"add",
+    b"-",
+    b"a b+c?d#e%2F",
+    b"\xff\xfe/x",
+    b"",
+]
 
 
 def exercise(gateway, path, query=""):

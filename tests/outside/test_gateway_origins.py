@@ -34,7 +34,11 @@ def test_an_allowed_site_writes_and_reads_answers_and_errors(open_to_shop, origi
         open_to_shop.send("PUT", route, {"value": "a"}, headers=sent_by(origin, Authorization="Bearer wrong")),
         open_to_shop.send("PUT", route, {"value": "a"}, headers=sent_by(origin)),
     ]
-    assert [(each.status_code, each.headers[ALLOWED]) for each in answers] == [(404, origin), (401, origin), (200, origin)]
+    assert [(each.status_code, each.headers[ALLOWED]) for each in answers] == [
+        (404, origin),
+        (401, origin),
+        (200, origin),
+    ]
 
 
 @pytest.mark.parametrize("origin", ["http://shop.example", f"{SHOP}:8443", f"{SHOP}.other.example", "null"])

@@ -58,7 +58,9 @@ def test_loose_bytes_are_refused_with_their_cause(gateway, value, cause):
 
 def test_no_route_takes_an_array_or_an_unknown_field(gateway):
     # A receipt's flaws have a code of their own, and a batch is an array.
-    routes = [(method, path) for method, path in operations(gateway) if not path.startswith(("/v1/verify", "/v1/batch/"))]
+    routes = [
+        (method, path) for method, path in operations(gateway) if not path.startswith(("/v1/verify", "/v1/batch/"))
+    ]
     assert len(routes) >= 20
     for method, path in routes:
         assert "expected an object" in refusal(gateway.send(method, path, ["1"]), 422), path

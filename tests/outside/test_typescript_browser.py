@@ -1,18 +1,19 @@
 """The npm package, bundled, in headless Chromium."""
 
 import json
-import shutil
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
-from playwright.sync_api import sync_playwright
 
+import browser
 from api import transfer
 from lab import run, succeeds
 from typescript import TOOLS, party, project
+
+chromium = browser.chromium
 
 LARGE = str(2**64 + 1)
 
@@ -38,13 +39,8 @@ def sites(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page():
-    chromium = shutil.which("chromium")
-    assert chromium, "these tests need `chromium` on the path"
-    with sync_playwright() as playwright:
-        # No name resolves, so not even the browser's own services leave loopback.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium, args=[offline]).new_page()
+def page(chromium):
+    return chromium.new_page()
 
 
 def test_a_page_verifies_a_receipt(page, sites, shared, gateway):

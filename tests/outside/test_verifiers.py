@@ -1,4 +1,4 @@
-"""One set of good and bad receipts and cluster files, on each of which every verifier must give the expected verdict."""
+"""One set of good and bad receipts and cluster files, each with the verdict that every verifier must give."""
 
 import json
 import re
@@ -265,7 +265,11 @@ def odd_files(sources: Sources, _: Forger) -> Iterator[Case]:
         ("another name in an extension", edited(file, '"Zoë Bank"', '"Zoe Bank"'), False),
         ("another rule in an extension", edited(file, "clock_bound = 20000", "clock_bound = 20001"), False),
         ("a false signature", edited(file, 'signature = ".{64}', f'signature = "{key}'), False),
-        ("a false retirement", edited(files["retired"], r'(?s)(retirement.*signature = ").{64}', rf"\g<1>{key}"), False),
+        (
+            "a false retirement",
+            edited(files["retired"], r'(?s)(retirement.*signature = ").{64}', rf"\g<1>{key}"),
+            False,
+        ),
         ("empty", "", False),
     ]:
         yield Case(name, odd, receipts["new key"], valid)

@@ -1,4 +1,4 @@
-"""The npm package as a user gets it: packed, and installed in a fresh folder outside the checkout, once for each run."""
+"""The npm package as a user gets it: packed, and installed in a fresh folder outside the checkout, once a run."""
 
 import atexit
 import json

@@ -198,9 +198,9 @@ fn answers(lines: &mut Lines) {
             disk_alarm: true,
         }),
         ToClient::Time(Timestamp(1)),
-        ToClient::Admitted(false),
         ToClient::Retired(retirement()),
         ToClient::Attested(Some(request().signature())),
+        ToClient::Admitted(false),
     ];
     lines.variants("to a client", messages);
     lines.value("no part", ToClient::QueryChunk(1, Err(QueryError::Later)));
