@@ -58,7 +58,11 @@ async fn voters_and_a_client_sign_in_a_token() {
         done"#;
     lab.shell(&format!("{export}; {import}")).await.text();
     lab.start_after(&export);
-    lab.start_all();
+    // SoftHSM rewrites its token's file at each login, and a process that starts just then finds no token.
+    for id in (0..4).rev() {
+        lab.start(id);
+        lab.logs(id, "starts at height").await;
+    }
     let with_token = async |script: &str| lab.shell(&format!("{export}; uri=$(cat $QUORATE_KEY); {script}")).await;
     assert_eq!(with_token("quorate kv add n 1 --timeout 90s --receipt r").await.text(), "1\n");
     assert_eq!(with_token("quorate kv add n 1 --timeout 90s --key \"$uri\"").await.text(), "2\n");
