@@ -70,17 +70,22 @@ def kind_of(transfer: Transfer) -> str:
 class Mirror:
     def __init__(self, database: sqlite3.Connection, cluster: str, party: str) -> None:
         self._sql = database.execute
-        with self._transaction():
-            tables = {name for (name,) in self._sql("SELECT name FROM sqlite_master WHERE type = 'table'")}
-            if "mirror" not in tables:
-                for table in TABLES:
-                    self._sql(f"CREATE TABLE {table}")
-                self._sql("INSERT INTO mirror VALUES (?, ?, 0)", (cluster, party))
-            its_cluster, its_party = self._sql("SELECT cluster, party FROM mirror").fetchone()
+        # Even an empty transaction would wait for every reader.
+        if self._is_new():
+            with self._transaction():
+                # Another copy may have made the tables since.
+                if self._is_new():
+                    for table in TABLES:
+                        self._sql(f"CREATE TABLE {table}")
+                    self._sql("INSERT INTO mirror VALUES (?, ?, 0)", (cluster, party))
+        its_cluster, its_party = self._sql("SELECT cluster, party FROM mirror").fetchone()
         if its_cluster != cluster:
             raise MirrorError(f"the database mirrors another cluster: {its_cluster}, and not {cluster}")
         if its_party != party:
             raise MirrorError(f"the database mirrors another party: {its_party}, and not {party}")
+
+    def _is_new(self) -> bool:
+        return not self._sql("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'mirror'").fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

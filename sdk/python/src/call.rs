@@ -32,7 +32,8 @@ impl Work {
     ) -> Self {
         let future = Box::pin(async move {
             let result = work.await;
-            Box::new(move |py: Python<'_>| result?.to_python(py)) as Answer
+            let answer: Answer = Box::new(move |py| result?.to_python(py));
+            answer
         });
         Self { future, writes }
     }

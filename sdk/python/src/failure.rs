@@ -39,7 +39,7 @@ impl Failure {
     pub fn of_read(error: Error) -> Self {
         let class = match error.clone().of_read() {
             Error::Stopped => return Self::closed(),
-            Error::Pruned { .. } | Error::NoReceipt | Error::SharedRequest => "NoReceiptError",
+            Error::Pruned { .. } | Error::NoReceipt | Error::SharedRequest(_) => "NoReceiptError",
             error if error.ran() == Some(false) => return Self::of_write(error),
             Error::UnexpectedResult => "NotRunError",
             _ => "UnavailableError",
@@ -90,7 +90,7 @@ fn code(error: &Error) -> &str {
         Error::Forbidden => "forbidden",
         Error::Pruned { .. } => "pruned",
         Error::NoReceipt => "no_receipt",
-        Error::SharedRequest => "shared_request",
+        Error::SharedRequest(_) => "shared_request",
         Error::NoAnswer => "no_answer",
         Error::Mismatch(_) => "mismatch",
         Error::UnexpectedResult => "unexpected_result",
