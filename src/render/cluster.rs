@@ -83,7 +83,7 @@ fn report_if_reachable() -> RefOr<Schema> {
 #[derive(Serialize, ToSchema)]
 pub struct Report {
     voting: bool,
-    #[schema(value_type = DutyName)]
+    #[schema(inline, value_type = DutyName)]
     duty: Duty,
     /// What keeps it from doing its part, for people.
     hindrance: Option<String>,
@@ -150,7 +150,7 @@ impl Status {
             learner: !members.is_voter(id),
             replaces: members.charter().extension.replaces.get(&id).copied(),
             reachable: answer.is_ok(),
-            fault: fault(answer, has_lied(id), members),
+            fault: fault(survey, id, has_lied(id)),
             error: answer.as_ref().err().map(ToString::to_string),
             report: answer.as_ref().ok().map(|status| report(id, status)),
         });
@@ -202,6 +202,7 @@ impl Replica {
 
     pub fn role(&self) -> &'static str {
         match &self.report {
+            None if self.fault.is_none() => "unknown",
             None => "unreachable",
             Some(Report { duty: Duty::Rejoining, .. }) => "rejoining",
             Some(Report { duty: Duty::Behind, .. }) => "behind",

@@ -2,9 +2,9 @@
 
 use quorate_client::Error;
 use quorate_client::survey::Survey;
-use quorate_net::DialError;
+use quorate_net::{CloseReason, DialError};
+use quorate_types::ReplicaId;
 use quorate_types::crypto::PublicKey;
-use quorate_types::membership::Membership;
 use quorate_types::message::{Hindrance, ReplicaReport};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -27,14 +27,18 @@ pub enum Health {
 }
 
 /// Why a member cannot be counted on. A change of leader or of epoch is nobody's fault.
-pub fn fault(answer: &Result<ReplicaReport, DialError>, has_lied: bool, members: &Membership) -> Option<String> {
-    let report = match answer {
+pub fn fault(survey: &Survey<ReplicaReport>, id: ReplicaId, has_lied: bool) -> Option<String> {
+    let report = match &survey.answers[&id] {
         _ if has_lied => return Some("it has been proved to sign twice; see `quorate evidence`".into()),
         Ok(report) => report,
+        // So many refuse the key that they are right to.
+        Err(DialError::Refused(CloseReason::UnknownKey)) if survey.require_quorum() == Err(Error::UnknownKey) => {
+            return None;
+        }
         Err(error) => return Some(error.to_string()),
     };
     let is_own = |it: &Hindrance| !matches!(it, Hindrance::NoLeader | Hindrance::SlowLeader | Hindrance::Closing);
-    let is_cut_off = usize::from(report.voters_heard) < members.faults().quorum();
+    let is_cut_off = usize::from(report.voters_heard) < survey.cluster.members().faults().quorum();
     match report.hindrance.filter(is_own).or(is_cut_off.then_some(Hindrance::NoQuorum)) {
         Some(hindrance) => Some(hindrance.to_string()),
         None => (!report.votes && report.duty != quorate_types::Duty::Learner).then(|| "it does not vote".into()),
@@ -46,9 +50,9 @@ pub struct Judgement {
     pub health: Health,
     /// For people.
     pub verdict: String,
-    /// How many voters, beyond a quorum, have no fault. It is null if too few do.
+    /// How many voters, beyond a quorum, have no fault. It is null if too few do, or `health` is unknown.
     spare_faults: Option<usize>,
-    /// Why nothing can be written just now. It is null if nothing stands in the way.
+    /// Why nothing can be written just now. It is null if nothing is known to stand in the way.
     stuck: Option<String>,
 }
 
@@ -65,8 +69,8 @@ impl Judgement {
         });
         let causes = String::from_iter(voters().filter_map(|voter| voter.remark(voter.fault.as_ref()?).into()));
         let (health, verdict) = match (survey.require_quorum(), &stuck, spare_faults) {
-            (Err(Error::UnknownKey), ..) => (Health::Unknown, unknown_key(key)),
-            (Err(Error::Mismatch(why)), ..) => (Health::Unknown, format!("Check the cluster file: {why}.")),
+            (Err(Error::UnknownKey), ..) => return Self::unknown(unknown_key(key)),
+            (Err(Error::Mismatch(why)), ..) => return Self::unknown(format!("Check the cluster file: {why}.")),
             (_, Some(why), _) => (Health::Stuck, format!("The cluster is stuck, so nothing can be written. {why}")),
             (.., None) => {
                 (Health::Critical, format!("More replicas have failed or lied than the cluster survives.{causes}"))
@@ -77,6 +81,10 @@ impl Judgement {
             }
         };
         Self { health, verdict, spare_faults, stuck }
+    }
+
+    fn unknown(verdict: String) -> Self {
+        Self { health: Health::Unknown, verdict, spare_faults: None, stuck: None }
     }
 }
 

@@ -102,7 +102,8 @@ pub struct Place {
 }
 
 pub async fn show(State(gateway): State<Shared>, Query(Place { height, from }): Query<Place>) -> Shown {
-    let (block, own) = tokio::join!(gateway.block(height), own_party(&gateway));
+    let (block, own, head) = tokio::join!(gateway.block(height), own_party(&gateway), gateway.archive.head());
+    let is_last = head.is_ok_and(|head| head.body.height.0 <= height);
     let block = block.map_err(|error| gateway.error_page(error))?;
     let mut counts = BTreeMap::<_, u32>::new();
     let mut place_of = |request| *counts.entry(request).and_modify(|count| *count += 1).or_insert(1) - 1;
@@ -118,7 +119,7 @@ pub async fn show(State(gateway): State<Shared>, Query(Place { height, from }): 
             dt { "Digest" } dd { code { (block.header.digest()) } }
             dt { "Operations" } dd { (all.len()) }
         }
-        (pager([("Previous block", (height > 1).then(|| at(height - 1, 0))), ("Next block", Some(at(height + 1, 0)))]))
+        (pager([("Previous block", (height > 1).then(|| at(height - 1, 0))), ("Next block", (!is_last).then(|| at(height + 1, 0)))]))
         ol #operations start=(from.saturating_add(1)) {
             @for (index, each) in all.iter().skip(from).take(OPERATIONS_ON_A_PAGE) {
                 (operation(each, own.as_ref(), links::request(id(*index, each.request))))

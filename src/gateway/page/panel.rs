@@ -58,14 +58,20 @@ fn health(Status { judgement, replicas, .. }: &Status) -> Markup {
 fn members(status: &Status) -> Markup {
     html! {
         .wide { table #members {
-            tr { th .number { "Id" } th { "Role" } @for name in ["View", "Height", "Lag", "Stable checkpoint"] { th .number { (name) } } }
+            tr {
+                th .number { "Id" }
+                th { "Role" }
+                @for name in ["View", "Height", "Lag"] { th .number { (name) } }
+                th .number .extra { "Stable checkpoint" }
+            }
             @for replica in &status.replicas {
                 tr .down[replica.fault.is_some()] {
                     td .number { (replica.id) (Name::aside(replica.name.as_ref())) }
                     td { (replica.role()) }
                     @if let Some(its) = &replica.report {
                         td .number { @if !replica.learner { (its.view) } }
-                        @for figure in [its.height, its.lag, its.stable_checkpoint] { td .number { (figure) } }
+                        @for figure in [its.height, its.lag] { td .number { (figure) } }
+                        td .number .extra { (its.stable_checkpoint) }
                     } @else {
                         td colspan="4" {}
                     }
