@@ -16,7 +16,7 @@ RENAMED = {"Event": "LedgerEvent", "Operation": "BlockOperation", "Statement": "
 @pytest.fixture
 def parties(shared):
     north, south, asset = party(shared), party(shared), fresh("GOLD").replace("-", "")
-    shared.admin("ledger", "register", asset, "--scale", 2, "--issuer", north["key"], "--cap", 2**100 + 1)
+    shared.admin("admin", "register-asset", asset, "--scale", 2, "--issuer", north["key"], "--cap", 2**100 + 1)
     return {"north": north, "south": south, "asset": asset, "stem": fresh("typescript"), "cluster": shared.file}
 
 

@@ -14,6 +14,7 @@ from nacl.signing import SigningKey
 from api import alterations, fresh
 from forger import IDENTITY, OF_ORDER_TWO, ORDER, Forger, change_tables, public, voter
 from lab import QUORATE, Lab, run
+from python_package import python_verdicts
 from receipt_sources import Sources, Table, gather
 from typescript import typescript_causes, typescript_verdicts
 
@@ -31,6 +32,7 @@ def rust_verdicts(cluster_file: Path, texts: list[str]) -> list[bool]:
 # With a cluster file that it cannot use, a verifier finds every receipt invalid.
 VERIFIERS: dict[str, Callable[[Path, list[str]], list[bool]]] = {
     "rust": rust_verdicts,
+    "python": python_verdicts,
     "typescript": typescript_verdicts,
 }
 
@@ -77,8 +79,9 @@ def altered(sources: Sources, _: Forger) -> Iterator[Case]:
         receipt = receipt | {"signatures": receipt["signatures"][:2]}
         yield Case(which, sources.files[file], receipt, True)
         for where, changed in alterations(receipt):
-            # The first change kept the voters, so it may be left out.
-            yield Case(f"{which}: {where}", sources.files[file], changed, where == "/changes without 0")
+            # The first two changes kept the voters, whom the file trusts to sign the next. So either may be left out.
+            is_skip = where in ("/changes without 0", "/changes without 1")
+            yield Case(f"{which}: {where}", sources.files[file], changed, is_skip)
     # A file that has a change already must still check the receipt's copy.
     receipt = sources.receipts["new key"]
     for where, change in alterations(receipt["changes"][-1]):

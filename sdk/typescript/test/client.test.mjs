@@ -141,7 +141,7 @@ test("each item of a batch has its own result, and a transfer its own receipt", 
   const [paid, refused, malformed, last] = await north.batchTransfers([...items, pay("four", ours, theirs, LARGE)]);
   assert.deepEqual([paid.result.status, last.result.status], ["posted", "posted"]);
   assert.deepEqual([refused.error.status, refused.error.code, refused.error.ran], [422, "overdraft", false]);
-  assert.deepEqual([malformed.error.status, malformed.error.ran], [400, false]);
+  assert.deepEqual([malformed.error.status, malformed.error.code, malformed.error.ran], [422, "bad_request", false]);
   assert.match(malformed.error.message, /legs/);
   const verdict = await north.verify(await north.receipt(last.request));
   assert.equal(verdict.outcome, "paid");

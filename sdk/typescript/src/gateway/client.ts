@@ -7,7 +7,7 @@ import type * as T from "./types.js";
 import { fitsPath, fromJson, path, toHex, toJson } from "./values.js";
 
 type Answer<Result> = Promise<T.Answer<Result>>;
-type Batch<Result> = Promise<T.Settled<Result>[]>;
+type Batch<Result> = Promise<T.BatchResult<Result>[]>;
 /** A whole day in UTC, such as `2026-12-31`, or an instant. */
 type When = string | Date | undefined;
 type Target = string | Pick<Call, "path" | "query">;
@@ -255,7 +255,7 @@ function toAnswer(json: unknown): T.Answer<unknown> {
 
 function ofKey(key: T.Bytes, action = ""): Target {
   if (typeof key === "string" && fitsPath(key)) return path`/v1/kv/${key}` + action;
-  return { path: path`/v1/kv/${toHex(key)}` + action, query: { key_encoding: "hex" } };
+  return { path: `/v1/kv/${toHex(key)}${action}`, query: { key_encoding: "hex" } };
 }
 
 function reading(target: Target, options: T.ReadOptions = {}): Call {

@@ -47,7 +47,7 @@ export interface Answer<T> {
 }
 
 /** One item of a batch. */
-export type Settled<T> = ({ ok: true } & Omit<Answer<T>, "receipt">) | { ok: false; error: GatewayError };
+export type BatchResult<T> = ({ ok: true } & Omit<Answer<T>, "receipt">) | { ok: false; error: GatewayError };
 
 export interface Page<From> {
   /** The previous page's `next`. */
