@@ -73,15 +73,17 @@ def real(sources: Sources, _: Forger) -> Iterator[Case]:
 
 
 def altered(sources: Sources, _: Forger) -> Iterator[Case]:
+    rotated = sources.receipts["new mode"]["signatures"][-1]["replica"]
     for file, which in [("pbft", "anchor"), ("pbft", "refusal"), ("paxos", "new key")]:
         receipt = sources.receipts[which]
         # Only the signers that it needs, so that losing one counts.
         receipt = receipt | {"signatures": receipt["signatures"][:2]}
         yield Case(which, sources.files[file], receipt, True)
+        # A change may be left out if it kept the keys that sign what follows. Only the third replaced a key.
+        needs_new_key = any(each["replica"] == rotated for each in receipt["signatures"])
+        skips = {f"/changes without {index}" for index in range(2 if needs_new_key else 3)}
         for where, changed in alterations(receipt):
-            # The first two changes kept the voters, whom the file trusts to sign the next. So either may be left out.
-            is_skip = where in ("/changes without 0", "/changes without 1")
-            yield Case(f"{which}: {where}", sources.files[file], changed, is_skip)
+            yield Case(f"{which}: {where}", sources.files[file], changed, where in skips)
     # A file that has a change already must still check the receipt's copy.
     receipt = sources.receipts["new key"]
     for where, change in alterations(receipt["changes"][-1]):

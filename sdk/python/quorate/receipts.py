@@ -10,6 +10,8 @@ from . import _native
 from .errors import InvalidReceiptError
 from .values import Account, Leg, Outcome, Status, Transfer
 
+_MAX_RECEIPT_BYTES = 16 * 1024 * 1024
+
 
 @dataclass(frozen=True, slots=True)
 class Payment:
@@ -121,6 +123,9 @@ class Cluster:
         if not isinstance(text, str | bytes):
             raise TypeError(f"text: expected a str or bytes, not {type(text).__name__}")
         try:
-            return self._loaded.verify_receipt(text.decode() if isinstance(text, bytes) else text)
+            data = text.encode() if isinstance(text, str) else text
+            if len(data) > _MAX_RECEIPT_BYTES:
+                raise InvalidReceiptError("the receipt proves nothing: it exceeds 16 MiB", "invalid_receipt")
+            return self._loaded.verify_receipt(data.decode())
         except UnicodeError:
             raise InvalidReceiptError("the receipt proves nothing: it is not UTF-8 text", "invalid_receipt") from None

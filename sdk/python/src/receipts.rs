@@ -10,6 +10,7 @@ use quorate_types::proof::{Applied, Receipt};
 
 use crate::results::{Bytes, Object, Proved, ToPython, build};
 
+#[expect(clippy::large_enum_variant, reason = "none is stored")]
 enum Fact {
     Refusal {
         code: String,

@@ -135,7 +135,7 @@ fn row(
             @for (way, other) in others { " " (way) " " (links::account(other)) }
             @if !transfer.memo.is_empty() { br; small { (text(&transfer.memo)) } }
         }
-        td .number { @if change > 0 { "+" } (unit.number(change)) }
-        td .number { (unit.number(*balance)) }
+        td .number { span .amount { @if change > 0 { "+" } (unit.number(change)) } }
+        td .number { span .amount { (unit.number(*balance)) } }
     } }
 }
