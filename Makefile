@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb image examples demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
+.PHONY: build deb image python typescript examples demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -17,11 +17,17 @@ image:
 examples:
 	deploy/with-wasm examples/modules/build
 
+python:
+	sdk/python/build
+
+typescript:
+	sdk/typescript/build
+
 demo: build
 	deploy/demo
 
 test:
-	deploy/need openssl=openssl openssh-client=ssh-keygen softhsm2=softhsm2-util
+	deploy/need nodejs=node openssl=openssl openssh-client=ssh-keygen softhsm2=softhsm2-util
 	$(CARGO) test --locked
 	tests/outside/run
 
@@ -48,25 +54,28 @@ test-upgrade: build
 lint-rust:
 	cargo fmt --all --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --package quorate-python -- -D warnings
 	RUSTDOCFLAGS=-Dwarnings $(CARGO) doc --locked --no-deps --package quorate
 	cargo check --locked --package quorate --no-default-features
 	cargo check --locked --package quorate --no-default-features --features sim
 
 lint: lint-rust
 	deploy/need shellcheck=shellcheck
-	shellcheck .ci/run benches/with-etcd deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
+	shellcheck .ci/run benches/with-etcd benches/with-wheel deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
+		sdk/python/build sdk/typescript/build sdk/typescript/lint sdk/typescript/modules.sh \
 		deploy/deb/* deploy/image/build tests/systemd/* tests/containers/* tests/install/run tests/upgrade/run
 	tests/outside/lint
 	deploy/with-wasm sdk/guest/lint
+	sdk/typescript/lint
 	git apply --check tests/mutants/*.patch
 
 # Needs cargo-deny, and the network for its advisories.
 deny:
 	cargo deny --locked check
 
-# RUNS=paxos takes only the runs whose names contain that.
-bench:
+# RUNS=paxos takes only the runs whose names contain that. The `interfaces` run uses the wheel, through benches/with-wheel.
+bench: python examples
 	deploy/need softhsm2=softhsm2-util
 	benches/with-etcd $(CARGO) bench --locked --bench cluster -- $(RUNS)
 

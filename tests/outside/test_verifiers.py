@@ -1,4 +1,4 @@
-"""One set of good and bad receipts and cluster files, on each of which every verifier must give the expected verdict."""
+"""One set of good and bad receipts and cluster files, each with the verdict that every verifier must give."""
 
 import json
 import re
@@ -14,6 +14,7 @@ from nacl.signing import SigningKey
 from api import alterations, fresh
 from forger import IDENTITY, OF_ORDER_TWO, ORDER, Forger, change_tables, public, voter
 from lab import QUORATE, Lab, run
+from python_package import python_verdicts
 from receipt_sources import Sources, Table, gather
 from typescript import typescript_causes, typescript_verdicts
 
@@ -31,6 +32,7 @@ def rust_verdicts(cluster_file: Path, texts: list[str]) -> list[bool]:
 # With a cluster file that it cannot use, a verifier finds every receipt invalid.
 VERIFIERS: dict[str, Callable[[Path, list[str]], list[bool]]] = {
     "rust": rust_verdicts,
+    "python": python_verdicts,
     "typescript": typescript_verdicts,
 }
 
@@ -71,14 +73,17 @@ def real(sources: Sources, _: Forger) -> Iterator[Case]:
 
 
 def altered(sources: Sources, _: Forger) -> Iterator[Case]:
+    rotated = sources.receipts["new mode"]["signatures"][-1]["replica"]
     for file, which in [("pbft", "anchor"), ("pbft", "refusal"), ("paxos", "new key")]:
         receipt = sources.receipts[which]
         # Only the signers that it needs, so that losing one counts.
         receipt = receipt | {"signatures": receipt["signatures"][:2]}
         yield Case(which, sources.files[file], receipt, True)
+        # A change may be left out if it kept the keys that sign what follows. Only the third replaced a key.
+        needs_new_key = any(each["replica"] == rotated for each in receipt["signatures"])
+        skips = {f"/changes without {index}" for index in range(2 if needs_new_key else 3)}
         for where, changed in alterations(receipt):
-            # The first change kept the voters, so it may be left out.
-            yield Case(f"{which}: {where}", sources.files[file], changed, where == "/changes without 0")
+            yield Case(f"{which}: {where}", sources.files[file], changed, where in skips)
     # A file that has a change already must still check the receipt's copy.
     receipt = sources.receipts["new key"]
     for where, change in alterations(receipt["changes"][-1]):
@@ -265,7 +270,11 @@ def odd_files(sources: Sources, _: Forger) -> Iterator[Case]:
         ("another name in an extension", edited(file, '"Zoë Bank"', '"Zoe Bank"'), False),
         ("another rule in an extension", edited(file, "clock_bound = 20000", "clock_bound = 20001"), False),
         ("a false signature", edited(file, 'signature = ".{64}', f'signature = "{key}'), False),
-        ("a false retirement", edited(files["retired"], r'(?s)(retirement.*signature = ").{64}', rf"\g<1>{key}"), False),
+        (
+            "a false retirement",
+            edited(files["retired"], r'(?s)(retirement.*signature = ").{64}', rf"\g<1>{key}"),
+            False,
+        ),
         ("empty", "", False),
     ]:
         yield Case(name, odd, receipts["new key"], valid)
