@@ -52,10 +52,10 @@ fn row(table: &mut Table, name: &str, mut pairs: Vec<(f64, f64)>, more: &str) {
     table.row(format_args!("{name} | {figure:.0} | {anchor:.0} | {ratios} | {more}"));
 }
 
-/// As many functions of this body as the limits allow.
-fn slow_to_compile(instruction: &str) -> Vec<u8> {
-    let function = format!("(func (param f32) (result f32) local.get 0 {})", instruction.repeat(99_990));
-    wat::parse_str(format!("(module (memory 1) (func (export \"call\")) {})", function.repeat(40))).unwrap()
+/// As much as the limits allow of what costs the compiler most for its weight.
+fn slow_to_compile() -> Vec<u8> {
+    let function = format!("(func (param i32) (result i32) i32.const 0 {})", "local.get 0 br_if 0 ".repeat(49_990));
+    wat::parse_str(format!("(module (memory 1) (func (export \"call\")) {})", function.repeat(20))).unwrap()
 }
 
 pub async fn measure(wanted: &Wanted) {
@@ -93,7 +93,7 @@ pub async fn measure(wanted: &Wanted) {
         row(&mut table, &format!("`kv add` beside {way}"), pairs, &format!("{refused} refused, {} MiB", lab.memory()));
     }
     if wanted.has("modules: compile") {
-        let (lab, file) = (Lab::smallest(Mode::Pbft), slow_to_compile("f32.sqrt "));
+        let (lab, file) = (Lab::smallest(Mode::Pbft), slow_to_compile());
         let (load, began) = (Load { rate: Some(1000), ..load(Workload::Append, 1, 1024) }, Instant::now());
         let others = Generator::start(&repeating(&lab, &lab.key, load, add()), load);
         tokio::task::block_in_place(|| deploy(&lab, "slow", &file));

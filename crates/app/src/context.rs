@@ -21,6 +21,10 @@ pub trait State {
         self.set(key, Some(value));
     }
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
+    /// Only the keys with this prefix. Its work counts nothing beyond them, and counts the block's deletions that it passes.
+    fn scan_within(&mut self, prefix: &[u8], from: &[u8], visit: Visitor<'_>) {
+        self.scan(from, &mut |key, value| key.starts_with(prefix) && visit(key, value));
+    }
     /// An entry cannot be what was written. Nothing that this block has computed is then used.
     fn report_damage(&mut self);
     /// This replica cannot go on, and must stop without using anything that this block has computed.
@@ -211,6 +215,16 @@ impl<'a> Context<'a> {
             result.insert(step.take().expect("it runs once")(&mut Context::new(call, state))).is_ok()
         });
         result.expect("it has run")
+    }
+
+    /// The first that is not before `from`.
+    pub fn next_key(&mut self, from: &[u8]) -> Option<Vec<u8>> {
+        let (prefix, mut first) = (self.call.app.to_be_bytes(), None);
+        self.state.scan_within(&prefix, &state_key(self.call.app, from), &mut |key, _| {
+            first = Some(key[prefix.len()..].to_vec());
+            false
+        });
+        first
     }
 
     /// `None` once more than all of it is spent.

@@ -126,7 +126,7 @@ impl<A: Application> Sandbox<A> {
     /// Moves the time on, and fires the timers that are then due, in a block of their own.
     pub fn wait(&mut self, duration: Duration) {
         self.time = self.time.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX));
-        let due = timers::due(&mut self.entries, self.time, usize::MAX);
+        let due = timers::Queue::SHARED.due(&mut self.entries, self.time, usize::MAX);
         self.height += u64::from(!due.is_empty());
         for timer in due {
             if timer.cancel(&mut self.entries) {

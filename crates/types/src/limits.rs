@@ -85,8 +85,8 @@ pub const COMPILED_BYTES_PER_MILLI: usize = 2 * KIB;
 pub const MAX_OPERATION_FUEL: usize = 10_000_000;
 /// For one timer of a module. A block starts no more of them once they have spent as much together.
 pub const MAX_TIMER_FUEL: usize = 1_000_000;
-/// How much later a timer is due, if its module is disabled.
-pub const DISABLED_TIMER_DELAY: u64 = 60_000;
+/// How long a module's timers wait, once they have spent its allowance.
+pub const TIMER_PAUSE: u64 = 60_000;
 
 /// What a granted key may make each replica keep in an hour, until the admins say otherwise.
 pub const DEFAULT_ALLOWANCE_MIB: u32 = 128;

@@ -21,10 +21,9 @@ pub const MAX_LOCALS: usize = 10_000;
 pub const MAX_OPERANDS: usize = 1000;
 pub const MAX_NESTING: usize = 10_000;
 pub const MAX_FUNCTION_BYTES: usize = MIB;
-/// Weight bounds the compiler's work. An instruction or a local weighs 1, `memory.grow` 8, and `br_table` its bytes.
-pub const MAX_FUNCTION_WEIGHT: usize = 131_072;
-pub const MAX_WEIGHT: usize = 4_000_000;
-pub const GROW_WEIGHT: usize = 8;
+/// Weight bounds the compiler's work. A local weighs 1, and `br_table` its bytes.
+pub const MAX_FUNCTION_WEIGHT: usize = 262_144;
+pub const MAX_WEIGHT: usize = 5_000_000;
 
 pub const MAX_PAGES: u32 = 512;
 pub const PAGE_BYTES: usize = 64 * KIB;
@@ -78,6 +77,17 @@ impl Kind {
             [0xfc, 10 | 11, ..] => Self::CopyOrFill,
             _ => return None,
         })
+    }
+
+    /// It allows for what the rewriting adds.
+    pub fn weight(self) -> usize {
+        match self {
+            Self::Plain | Self::End => 1,
+            Self::Call | Self::CallIndirect => 2,
+            Self::Branch | Self::MayGiveNan32 | Self::MayGiveNan64 => 4,
+            Self::CopyOrFill => 8,
+            Self::Grow => 16,
+        }
     }
 
     pub fn fuel(self) -> usize {

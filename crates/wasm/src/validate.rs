@@ -7,9 +7,9 @@ use quorate_types::limits::MAX_MODULE_BYTES;
 use quorate_types::text::printable;
 use wasmparser::types::TypesRef;
 use wasmparser::{
-    BinaryReaderError, ConstExpr, DataKind, ElementItems, ElementKind, ExternalKind, FuncType, FuncValidator,
-    FuncValidatorAllocations, FunctionBody, Import, Operator, Parser, Payload, TypeRef, ValType, ValidPayload,
-    Validator, ValidatorResources, WasmFeatures,
+    BinaryReaderError, BlockType, ConstExpr, DataKind, ElementItems, ElementKind, ExternalKind, FuncType,
+    FuncValidator, FuncValidatorAllocations, FunctionBody, Import, Operator, Parser, Payload, TypeRef, ValType,
+    ValidPayload, Validator, ValidatorResources, WasmFeatures,
 };
 
 use crate::host::{IMPORTS, NAMESPACE};
@@ -74,6 +74,10 @@ pub struct Shape {
     pub start: Option<u32>,
     /// The function for each [`Export`].
     pub exports: [Option<u32>; 4],
+    /// For each type.
+    has_parameters: Vec<bool>,
+    /// The most results of any type. A branch or a call may copy as many values.
+    widest: usize,
     table: usize,
     elements: usize,
     segments: usize,
@@ -180,7 +184,8 @@ impl Shape {
                 for function in section.into_iter_err_on_gc_types() {
                     let function = function?;
                     at_most("parameters", function.params().len(), MAX_PARAMETERS)?;
-                    at_most("results", function.results().len(), MAX_RESULTS)?;
+                    self.widest = self.widest.max(at_most("results", function.results().len(), MAX_RESULTS)?).max(1);
+                    self.has_parameters.push(!function.params().is_empty());
                     function.params().iter().chain(function.results()).copied().try_for_each(require_number)?;
                 }
             }
@@ -273,18 +278,25 @@ impl Shape {
                 }
                 (Some(kind), _) => kind,
             };
+            if let [0x02..=0x04, ..0x40 | 0x80.., ..] = instruction
+                && let Operator::Block { blockty } | Operator::Loop { blockty } | Operator::If { blockty } =
+                    code.clone().read()?
+                && matches!(blockty, BlockType::FuncType(index) if self.has_parameters.get(index as usize) == Some(&true))
+            {
+                return flaw(format!("the block at offset {offset:#x} takes parameters, which a module's may not"));
+            }
             code.visit_operator(&mut function.visitor(offset))??;
-            weight += match instruction[0] {
-                0x0e => code.original_position() - offset,
-                _ if kind == Kind::Grow => GROW_WEIGHT,
-                _ => 1,
+            weight += match kind {
+                _ if instruction[0] == 0x0e => self.widest * (code.original_position() - offset),
+                Kind::Branch | Kind::End | Kind::Call | Kind::CallIndirect => self.widest * kind.weight(),
+                _ => kind.weight(),
             };
             operands = operands.max(at_most("operands", function.operand_stack_height(), MAX_OPERANDS)?);
             at_most("nested blocks", function.control_stack_height(), MAX_NESTING)?;
-            at_most("instructions and locals", weight, MAX_FUNCTION_WEIGHT)?;
+            at_most("for the weight of its code", weight, MAX_FUNCTION_WEIGHT)?;
         }
         function.finish(code.original_position())?;
-        self.weight = at_most("instructions and locals in the whole module", self.weight + weight, MAX_WEIGHT)?;
+        self.weight = at_most("for the weight of the whole module's code", self.weight + weight, MAX_WEIGHT)?;
         self.frames.push(Frame { locals: function.len_locals() as usize, operands });
         Ok(())
     }

@@ -83,7 +83,15 @@ impl LocalChain {
     pub fn events(&mut self, party: Party, from: u64) -> Vec<RawEvent> {
         let operation = SystemOp::Events { application: quorate_app::modules::OWN_IDS.start, from };
         let request = self.0.request_by(party.0, self.now() + 1, &[(SYSTEM, codec::encode(&operation))]);
-        match self.0.executor.read(&self.0.state, &request).ok().flatten().as_ref().map(|outcome| outcome.results()) {
+        match self
+            .0
+            .executor
+            .read(&self.0.state, &request)
+            .ok()
+            .and_then(|reading| reading.outcome)
+            .as_ref()
+            .map(|outcome| outcome.results())
+        {
             Some([OpResult::Value(page)]) => codec::decode(page).expect("the executor has encoded it"),
             _ => Vec::new(),
         }

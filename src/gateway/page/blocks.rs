@@ -134,12 +134,28 @@ async fn own_party(gateway: &Gateway) -> Option<Party> {
     gateway.read(Operation::party()).await.ok()
 }
 
+/// Each quotation is a user's text. Side by side, two that run from right to left would otherwise swap places.
+fn isolating_quotes(words: &str) -> Markup {
+    let mut is_escaped = false;
+    let is_quote = |character| {
+        let was_escaped = is_escaped;
+        is_escaped = character == '\\' && !was_escaped;
+        character == '"' && !was_escaped
+    };
+    html! {
+        @for (place, piece) in words.split(is_quote).enumerate() {
+            @if place > 0 { "\"" }
+            @if place % 2 == 1 { bdi { (piece) } } @else { (piece) }
+        }
+    }
+}
+
 fn operation(applied: &Applied<'_>, own: Option<&Party>, more: Markup) -> Markup {
     let ((asked, outcome), refused) =
         (describe(applied), matches!(applied.result, OpResult::Rejected(_) | OpResult::NoRoom));
     html! { li {
-        (shortened(&asked, CHARACTERS_IN_FULL)) ": "
-        strong .refused[refused] { (shortened(&outcome, CHARACTERS_IN_FULL)) }
+        (isolating_quotes(&shortened(&asked, CHARACTERS_IN_FULL))) ": "
+        strong .refused[refused] { (isolating_quotes(&shortened(&outcome, CHARACTERS_IN_FULL))) }
         .related { (more) @if applied.application == ledger::ID { (related(applied, own, refused)) } }
     } }
 }

@@ -56,7 +56,10 @@ fn key(name: &str) -> Vec<u8> {
 /// Every value under a prefix of the system's keys.
 pub fn table<T: BorshDeserialize>(state: &mut dyn State, prefix: &[u8]) -> Vec<T> {
     let mut values = Vec::new();
-    state.scan(prefix, &mut |key, value| key.starts_with(prefix).then(|| values.push(codec::decode(value))).is_some());
+    state.scan_within(prefix, prefix, &mut |_, value| {
+        values.push(codec::decode(value));
+        true
+    });
     Result::from_iter(values).inspect_err(|_| state.report_damage()).unwrap_or_default()
 }
 

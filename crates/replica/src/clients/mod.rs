@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use crate::ConnectionId;
 use crate::context::ReplicaContext;
-use crate::execution::{AccessControl, calls_a_module};
+use crate::execution::AccessControl;
 use crate::fairness::{ABANDONED_AFTER, Admission, RequestScheduler};
 use crate::outbox::Outbox;
 
@@ -143,8 +143,7 @@ impl ClientService {
             return turn_away(cx.outbox, connection, request.id(), request.size());
         }
         let is_ready = cx.may_vote && !cx.access().awaits_migration(cx.apply_queue.head());
-        // Nothing else limits the fuel of unordered reads over time.
-        let is_ready = is_ready && !(calls_a_module(&request) && scheduler.is_costly(cx, &request));
+        let is_ready = is_ready && self.reads.has_fuel(cx, &request);
         match if is_ready { cx.core.begin_read(now) } else { None } {
             Some(index) => self.reads.add(cx, index, connection, request),
             None => self.submit(cx, scheduler, connection, request),
@@ -157,10 +156,10 @@ impl ClientService {
         cx: &mut ReplicaContext,
         scheduler: &mut RequestScheduler,
         connection: ConnectionId,
-        request: Request,
+        (request, extra_fuel): (Request, usize),
         answer: Option<(Epoch, Outcome)>,
     ) {
-        self.reads.finished(&request);
+        self.reads.finished(cx, &request, extra_fuel);
         match answer {
             Some((epoch, outcome)) => cx.outbox.reply(connection, ToClient::Read(request.id(), epoch, outcome)),
             None => self.submit(cx, scheduler, connection, request),
@@ -231,7 +230,7 @@ impl ClientService {
     }
 
     pub fn tick(&mut self, cx: &mut ReplicaContext) {
-        self.reads.tick(cx.ticks);
+        self.reads.tick(cx);
         if cx.ticks.is_multiple_of(TICKS_PER_TIMEOUT) {
             self.replies.drop_abandoned(cx.ticks.saturating_sub(ABANDONED_AFTER));
         }

@@ -1,18 +1,22 @@
 //! Answers reads from this replica's own state, once that is as fresh as its core says that it must be.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use quorate_consensus::ReadIndex;
-use quorate_types::limits::{MAX_READ_BYTES, MAX_READS};
+use quorate_types::crypto::PublicKey;
+use quorate_types::limits::{MAX_READ_BYTES, MAX_READ_FUEL, MAX_READS};
 use quorate_types::message::Request;
-use quorate_types::{Epoch, TICKS_PER_TIMEOUT, Ticks};
+use quorate_types::{Epoch, Quota, TICKS_PER_TIMEOUT, Ticks, Usage};
 
 use crate::context::ReplicaContext;
+use crate::execution::calls_a_module;
 use crate::fairness::{FairQueue, ShareHolders, Shares};
 use crate::{ConnectionId, Job};
 
 /// Each delays the blocks behind it.
 const MAX_RUNNING: usize = 2;
+/// Beyond this a key's calls to modules are ordered, where it has only its share.
+const EXTRA_FUEL: Quota = Quota { amount: 16 * MAX_READ_FUEL as u64, period: 1000 };
 
 pub struct ReadQueue {
     waiting: VecDeque<Read>,
@@ -22,6 +26,7 @@ pub struct ReadQueue {
     places: Shares,
     bytes: Shares,
     holders: ShareHolders,
+    fuel: BTreeMap<PublicKey, Usage>,
 }
 
 struct Read {
@@ -42,6 +47,7 @@ impl ReadQueue {
             places,
             bytes,
             holders: ShareHolders::default(),
+            fuel: BTreeMap::new(),
         }
     }
 
@@ -59,6 +65,11 @@ impl ReadQueue {
         self.holders.note(request.client(), cx.access(), || self.places.holds_some(request.client()));
         let holder = &self.holders.of(request.client());
         self.places.has_room(holder, 1) && self.bytes.has_room(holder, request.size())
+    }
+
+    pub fn has_fuel(&self, cx: &ReplicaContext, request: &Request) -> bool {
+        let usage = self.fuel.get(&self.holders.of(request.client()));
+        usage.is_none_or(|&usage| EXTRA_FUEL.left(usage, cx.clock.request_time()) > 0 || !calls_a_module(request))
     }
 
     /// Only if it has room.
@@ -82,19 +93,29 @@ impl ReadQueue {
         while self.running < MAX_RUNNING
             && let Some(Read { epoch, connection, request, .. }) = self.ready.pop(|_| true)
         {
+            // Its client will ask for it to be ordered.
+            if !self.has_fuel(cx, &request) {
+                self.release(&request);
+                continue;
+            }
             self.running += 1;
             cx.outbox.run(Job::Read(connection, request, epoch));
         }
     }
 
-    pub fn finished(&mut self, request: &Request) {
+    pub fn finished(&mut self, cx: &ReplicaContext, request: &Request, extra_fuel: usize) {
+        if extra_fuel > 0 {
+            let usage = self.fuel.entry(self.holders.of(request.client())).or_default();
+            EXTRA_FUEL.charge(usage, extra_fuel as u64, cx.clock.request_time());
+        }
         self.running -= 1;
         self.release(request);
     }
 
     /// A slot that prepared in an old view may stay empty. The client will have asked for these to be ordered.
-    pub fn tick(&mut self, now: Ticks) {
-        while let Some(read) = self.waiting.pop_front_if(|read| now - read.arrived > TICKS_PER_TIMEOUT) {
+    pub fn tick(&mut self, cx: &ReplicaContext) {
+        self.fuel.retain(|_, usage| EXTRA_FUEL.spent(*usage, cx.clock.request_time()) > 0);
+        while let Some(read) = self.waiting.pop_front_if(|read| cx.ticks - read.arrived > TICKS_PER_TIMEOUT) {
             self.release(&read.request);
         }
     }

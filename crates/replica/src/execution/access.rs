@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use borsh::BorshDeserialize;
-use quorate_app::{State, ledger, timers::earliest_key};
+use quorate_app::{State, ledger};
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{
     ALARM_ALLOWANCE_MIB, DEFAULT_ALLOWANCE_MIB, MAX_CHANGED_KEYS, MAX_LISTED_KEYS, MAX_RIGHTS_EXCEPTIONS,
@@ -20,7 +20,7 @@ use super::allowances::{self, Allowances, Limit};
 use super::clock::{self, ClockOffset};
 use super::overlay::Overlay;
 use super::parties::{self, Parties};
-use super::timers::migrated_key;
+use super::timers::{Schedule, migrated_key};
 use super::{Change, StateReader, StoreError, disk_alarm, governance, modules};
 
 /// Within the system's keys.
@@ -37,7 +37,7 @@ pub struct AccessControl {
     low_disks: BTreeSet<ReplicaId>,
     revocations: u64,
     parties: Parties,
-    next_timer: Option<Timestamp>,
+    pub(super) schedule: Schedule,
     /// The versions that the last block ran, if that was not under version 1.
     migrated: Option<Versions>,
 }
@@ -61,7 +61,7 @@ pub(super) fn decode_entry<T: BorshDeserialize>(what: &str, bytes: &[u8]) -> Res
 impl AccessControl {
     pub fn genesis(members: Arc<Membership>) -> Self {
         let (governance, (changed, allowances, low_disks)) = (Governance::first(&members), Default::default());
-        let (parties, next_timer, migrated) = Default::default();
+        let (parties, schedule, migrated) = Default::default();
         Self {
             governance,
             members,
@@ -71,7 +71,7 @@ impl AccessControl {
             low_disks,
             revocations: 0,
             parties,
-            next_timer,
+            schedule,
             migrated,
         }
     }
@@ -90,7 +90,7 @@ impl AccessControl {
 
     /// No timer is due before this.
     pub(super) fn next_timer(&self) -> Option<Timestamp> {
-        self.next_timer.filter(|_| self.members.version() >= 2)
+        self.schedule.next().filter(|_| self.members.version() >= 2)
     }
 
     /// Whether the next block is the first under its versions.
@@ -124,9 +124,9 @@ impl AccessControl {
 
     pub(super) fn load(members: Arc<Membership>, stored: &dyn StateReader) -> Result<Arc<Self>, StoreError> {
         let entry = |key: Vec<u8>| stored.get(&key).map(|value| (key.into(), value));
-        let singles =
-            [governance::state_key(), clock::state_key(), disk_alarm::state_key(), earliest_key(), migrated_key()];
-        let mut entries = singles.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
+        let singles = [governance::state_key(), clock::state_key(), disk_alarm::state_key(), migrated_key()];
+        let mut entries =
+            singles.into_iter().chain(Schedule::state_keys()).map(entry).collect::<Result<Vec<_>, _>>()?;
         for table in [TABLE, parties::TABLE, allowances::SETTINGS, allowances::USAGE, allowances::ALARM_USAGE] {
             stored.scan(&table_key(table, &[]), &mut |key, value| {
                 key_in(table, key).inspect(|_| entries.push((key.into(), Some(value.to_vec())))).is_some()
@@ -155,10 +155,8 @@ impl AccessControl {
             access.revocations += u64::from(party.retired.iter().any(|key| !access.parties.is_retired(key)));
             access.parties.insert(party);
         }
-        let earliest_key = earliest_key();
-        if let Some((_, earliest)) = changes.iter().find(|(key, _)| key[..] == earliest_key) {
-            Arc::make_mut(access).next_timer =
-                earliest.as_ref().map(|it| decode_entry("the timers", it)).transpose()?;
+        for change in changes.iter().filter(|change| Schedule::is_changed_by(change)) {
+            Arc::make_mut(access).schedule.follow(change)?;
         }
         if let Some(allowances) = access.allowances.after(changes)? {
             Arc::make_mut(access).allowances = allowances;

@@ -41,6 +41,10 @@ impl Costs {
         }
     }
 
+    pub(super) fn extra_work(&self) -> usize {
+        self.extra_work.values().sum()
+    }
+
     /// Each with how many times over it was costly.
     pub fn costly_keys(&self) -> impl Iterator<Item = (PublicKey, u64)> {
         let costly = self.extra_work.iter().filter(|(_, extra)| **extra >= COSTLY_WORK);

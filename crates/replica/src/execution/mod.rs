@@ -48,8 +48,7 @@ use quorate_types::crypto::PublicKey;
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::{Frontier, Tree};
 use quorate_types::limits::{
-    MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_OPERATION_FUEL, MAX_READ_FUEL, MAX_READ_WORK_BYTES,
-    REQUEST_KEPT_BYTES,
+    MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_FUEL, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES,
 };
 use quorate_types::membership::Membership;
 use quorate_types::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
@@ -110,6 +109,18 @@ pub struct Executed {
     pub costs: Costs,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// `None` if it must be ordered to be answered.
+    pub outcome: Option<Outcome>,
+    /// What its modules have spent, beyond what is ordinary.
+    pub extra_fuel: usize,
+}
+
+fn must_be_ordered() -> Rejection {
+    Rejection::invalid("a request that writes must be ordered")
+}
+
 pub struct Executor {
     first: Arc<Membership>,
     applications: Applications,
@@ -139,8 +150,8 @@ struct BlockContext<'a> {
     added_keys: usize,
     added_allowances: usize,
     changed_modules: bool,
-    /// What the modules of one operation may spend.
-    fuel: usize,
+    /// False for a read that no block holds.
+    is_ordered: bool,
     costs: Costs,
     answered: Vec<RequestId>,
 }
@@ -160,7 +171,7 @@ impl<'a> BlockContext<'a> {
             added_keys: 0,
             added_allowances: 0,
             changed_modules: false,
-            fuel: MAX_OPERATION_FUEL,
+            is_ordered: true,
             costs: Costs::default(),
             answered: Vec::new(),
         }
@@ -266,12 +277,12 @@ impl Executor {
         Ok(Executed { changes, outcomes, tree, answered: context.answered, costs: context.costs })
     }
 
-    /// Runs a request on the state as it is, and keeps no trace of it. `None` if it needs the fuel of an ordered one.
-    pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Option<Outcome>, StoreError> {
+    /// Runs a request on the state as it is, and keeps no trace of it.
+    pub fn read(&self, stored: &dyn StateReader, request: &Request) -> Result<Reading, StoreError> {
         let head = &self.tip.header;
         let mut context = BlockContext::new(stored, head.height, self.access.time_of(head), &self.access);
         context.founded = self.tracks_founding().then_some(context.time);
-        context.fuel = MAX_READ_FUEL;
+        context.is_ordered = false;
         let calls_a_module = calls_a_module(request);
         let work = match self.members().version() {
             ..2 => MAX_BLOCK_WORK_BYTES,
@@ -279,12 +290,13 @@ impl Executor {
             _ => MAX_READ_WORK_BYTES,
         };
         let (mut results, _) = self.run_request(&mut context, request, Room { work, results: MAX_BLOCK_RESULT_BYTES });
-        if !context.state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?.is_empty() {
-            results.fill(OpResult::Rejected(Rejection::invalid("a request that writes must be ordered")));
+        let has = |code| results.iter().any(|it| matches!(it, OpResult::Rejected(why) if why.code() == code));
+        let (needs_more, met_a_rule) = (calls_a_module && has(OUT_OF_FUEL), !calls_a_module && has("rule_refused"));
+        if !context.state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?.is_empty() || met_a_rule {
+            results.fill(OpResult::Rejected(must_be_ordered()));
         }
-        let ran_out = |result: &OpResult| matches!(result, OpResult::Rejected(why) if why.code() == OUT_OF_FUEL);
-        let needs_more = calls_a_module && results.iter().any(ran_out);
-        Ok((!needs_more).then_some(Outcome::Ran { height: head.height, results }))
+        let outcome = (!needs_more).then_some(Outcome::Ran { height: head.height, results });
+        Ok(Reading { outcome, extra_fuel: if calls_a_module { context.costs.extra_work() } else { 0 } })
     }
 
     fn execute_request(

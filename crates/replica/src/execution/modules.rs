@@ -3,11 +3,13 @@
 use quorate_app::State;
 use quorate_app::modules::registry::{Deployed, StoredFile};
 use quorate_app::modules::{Engine, Export, OWN_IDS, Programs, split_address};
-use quorate_app::timers::Timer;
-use quorate_types::codec;
+use quorate_app::timers::Queue;
 use quorate_types::crypto::Digest;
-use quorate_types::limits::{DISABLED_TIMER_DELAY, MAX_DEPLOYED_BYTES, MAX_MODULES, MAX_TIMER_FUEL};
+use quorate_types::limits::{
+    MAX_DEPLOYED_BYTES, MAX_MODULES, MAX_OPERATION_FUEL, MAX_READ_FUEL, MAX_TIMER_FUEL, REQUEST_KEPT_BYTES, TIMER_PAUSE,
+};
 use quorate_types::message::{Level, ModuleName, Permit, Rejection, Request};
+use quorate_types::{Timestamp, codec};
 
 use super::operations::{Caller, denied};
 use super::overlay::Overlay;
@@ -70,6 +72,7 @@ impl Executor {
         old_file.into_iter().for_each(|old| old.delete(state));
         let module = Deployed { name, id, file: Some(upload.take(state)), since: context.height };
         module.store(state);
+        context.pause_timers(id, None);
         context.changed_modules = true;
         let admins = Caller { admin: true, ..Caller::NOBODY };
         self.run_module(context, &admins, &module, Export::OnDeploy, argument)?;
@@ -99,19 +102,31 @@ impl Executor {
         input: &[u8],
     ) -> Result<Vec<u8>, Rejection> {
         let name = || format!("module {}", module.name);
-        self.invoke_as(context, caller, (module.id, self.members().version(), &name), |it| {
+        let fuel = match export {
+            _ if !context.is_ordered => MAX_READ_FUEL,
+            Export::OnTimer => MAX_TIMER_FUEL,
+            _ => MAX_OPERATION_FUEL,
+        };
+        self.invoke_as(context, caller, (module.id, self.members().version(), &name), fuel, |it| {
             module.run(it, export, input)
         })
     }
 
-    pub(super) fn fire_in_module(&self, context: &mut BlockContext<'_>, timer: Timer) {
+    /// What they keep is charged to the allowance of the module's own party. Returns the fuel that they have spent.
+    pub(super) fn fire_in_module(&self, context: &mut BlockContext<'_>, queue: Queue, fuel: usize) -> usize {
         let modules = Deployed::all(&mut context.state);
-        let Some(module) = modules.iter().find(|it| it.id == timer.app && it.file.is_some()) else {
-            return Timer { at: context.time.saturating_add(DISABLED_TIMER_DELAY), ..timer }.set(&mut context.state);
-        };
-        let usual = std::mem::replace(&mut context.fuel, MAX_TIMER_FUEL);
-        let _ = self.run_module(context, &Caller::NOBODY, module, Export::OnTimer, &timer.key);
-        context.fuel = usual;
+        let Some(module) = modules.iter().find(|it| Some(it.id) == queue.0) else { return 0 };
+        let (limit, written) = (self.access.limit(&module.name.party()), context.state.written_bytes());
+        if limit.is_some_and(|limit| limit.quota().left(context.usage_of(limit), context.time) == 0) {
+            context.pause_timers(module.id, Some(context.time.saturating_add(TIMER_PAUSE)));
+            return 0;
+        }
+        let spent = context.fire_queue(queue, fuel, |context, timer| {
+            let _ = self.run_module(context, &Caller::NOBODY, module, Export::OnTimer, &timer.key);
+        });
+        let kept = REQUEST_KEPT_BYTES + context.state.written_bytes() - written;
+        limit.into_iter().for_each(|limit| context.charge(limit, kept as u64));
+        spent
     }
 }
 
@@ -122,6 +137,7 @@ impl BlockContext<'_> {
         module.file.take().ok_or_else(already)?.delete(&mut self.state);
         module.since = self.height;
         module.store(&mut self.state);
+        self.pause_timers(module.id, Some(Timestamp::MAX));
         self.changed_modules = true;
         Ok(codec::encode(&module.listed()))
     }

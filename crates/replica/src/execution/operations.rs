@@ -6,7 +6,7 @@ use quorate_app::events::EventStream;
 use quorate_app::modules::registry::Deployed;
 use quorate_app::{Application, Context, Invocation, NOBODY, State, ledger, modules, name};
 use quorate_types::crypto::PublicKey;
-use quorate_types::limits::{MAX_PAGE_EVENTS, MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
+use quorate_types::limits::{MAX_OPERATION_FUEL, MAX_PAGE_EVENTS, MAX_REQUEST_RESULT_BYTES, SMALL_RESULT_BYTES};
 use quorate_types::message::{AppId, Level, OpResult, Rejection, Request, Rights, SystemOp};
 use quorate_types::{Version, codec};
 
@@ -130,7 +130,9 @@ impl Executor {
         let unknown = || Rejection::invalid(format_args!("this cluster has no application {app}"));
         let (application, version) =
             self.applications.get(app, &self.members().charter().versions).ok_or_else(unknown)?;
-        self.invoke_as(context, caller, (app, version, &|| name(app)), |it| call(application, it))
+        // Only a write asks an asset's rule.
+        let fuel = if context.is_ordered { MAX_OPERATION_FUEL } else { 0 };
+        self.invoke_as(context, caller, (app, version, &|| name(app)), fuel, |it| call(application, it))
     }
 
     /// Calls into an application or a module. A refusal or a panic undoes the operation.
@@ -139,14 +141,15 @@ impl Executor {
         context: &mut BlockContext<'_>,
         &Caller { party, rights, admin }: &Caller<'_>,
         (app, version, name): (AppId, Version, &dyn Fn() -> String),
+        fuel: usize,
         call: impl FnOnce(&mut Context<'_>) -> Result<Vec<u8>, Rejection>,
     ) -> Result<Vec<u8>, Rejection> {
         let (level, refuses_panics) =
             (rights.level(app), self.applications.refuses_panics && self.members().version() >= 2);
-        let BlockContext { state, height, time, date, parties, fuel, .. } = context;
+        let BlockContext { state, height, time, date, parties, .. } = context;
         let auditor = rights.blocks || (app == ledger::ID && self.access.audits(&party, rights));
         let (height, time, date, party_of) = (*height, *time, *date, &|key: &PublicKey| parties.id_of(key));
-        let (programs, work_limit) = (&self.programs, state.work() + *fuel);
+        let (programs, work_limit) = (&self.programs, state.work() + fuel);
         let invocation = Invocation {
             app,
             version,

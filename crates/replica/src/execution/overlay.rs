@@ -16,6 +16,7 @@ use quorate_types::limits::{ENTRY_WORK_BYTES, MIB};
 use super::entry_hashes::EntryHashCache;
 use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
 
+const PASSED_ENTRY_WORK: usize = 32;
 const MAX_READ_BYTES: usize = 16 * MIB;
 
 fn weight(key: &[u8], value: Option<&[u8]>) -> usize {
@@ -104,6 +105,36 @@ impl<'a> Overlay<'a> {
 
     fn undo_from(&mut self, write: usize) {
         self.undo.drain(write..).rev().for_each(|(place, before)| self.touched.entries[place].written = before);
+    }
+
+    /// Returns how many of this block's deletions and undone writes it came to.
+    fn scan_counting(&mut self, prefix: &[u8], from: &[u8], visit: Visitor<'_>) -> usize {
+        let mut visit = |key: &[u8], value: &[u8]| {
+            if !key.starts_with(prefix) {
+                return false;
+            }
+            self.work += weight(key, Some(value));
+            self.in_store.set(false);
+            let goes_on = visit(key, value);
+            self.in_store.set(true);
+            goes_on
+        };
+        self.in_store.set(true);
+        let (stored, passed) = (|visit: Visitor<'_>| self.base.scan(from, visit), Cell::new(0));
+        let scanned = self.touched.scan_over(
+            |it| {
+                passed.set(passed.get() + usize::from(!matches!(it.written, Some(Some(_)))));
+                it.written.as_ref()
+            },
+            from,
+            &mut visit,
+            stored,
+        );
+        if let Err(error) = scanned {
+            self.failure.get_or_insert(error);
+        }
+        self.in_store.set(false);
+        passed.get()
     }
 
     /// The net changes in key order, with `sum` brought up to date.
@@ -207,18 +238,11 @@ impl State for Overlay<'_> {
     }
 
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>) {
-        let mut visit = |key: &[u8], value: &[u8]| {
-            self.work += weight(key, Some(value));
-            self.in_store.set(false);
-            let goes_on = visit(key, value);
-            self.in_store.set(true);
-            goes_on
-        };
-        self.in_store.set(true);
-        let stored = |visit: Visitor<'_>| self.base.scan(from, visit);
-        if let Err(error) = self.touched.scan_over(|it| it.written.as_ref(), from, &mut visit, stored) {
-            self.failure.get_or_insert(error);
-        }
-        self.in_store.set(false);
+        self.scan_counting(&[], from, visit);
+    }
+
+    fn scan_within(&mut self, prefix: &[u8], from: &[u8], visit: Visitor<'_>) {
+        let passed = self.scan_counting(prefix, from, visit);
+        self.work += PASSED_ENTRY_WORK * passed;
     }
 }

@@ -1,17 +1,19 @@
 //! What a block does before its requests: the migrations after an upgrade, and the timers that are due.
 
-use quorate_app::modules::OWN_IDS;
-use quorate_app::timers::{self, Timer};
+use std::collections::BTreeMap;
+
+use quorate_app::timers::{Queue, Timer};
 use quorate_app::{SYSTEM, State};
 use quorate_types::limits::{MAX_BLOCK_TIMERS, MAX_TIMER_FUEL, MAX_TIMER_WORK_BYTES};
-use quorate_types::{Height, Versions, codec};
+use quorate_types::{AppId, Height, Timestamp, Versions, codec};
 
-use super::access::table_key;
+use super::access::{decode_entry, table_key};
 use super::operations::Caller;
-use super::{BlockContext, Executor};
+use super::{BlockContext, Change, Executor, StoreError};
 
 /// Within the system's keys.
 const MIGRATED: u8 = 16;
+const PAUSED: u8 = 22;
 
 /// Its value is the versions that the last block ran. Version 1 does not write it.
 pub(super) fn migrated_key() -> Vec<u8> {
@@ -47,32 +49,92 @@ impl Executor {
         context.state.set(migrated_key(), Some(codec::encode(now)));
     }
 
+    /// No key pays for a module's timers, so they have a small part of a block. Modules take turns to go first.
     fn fire_timers(&self, context: &mut BlockContext<'_>) {
-        // No key pays for a module's timers, so they have a small part. They wait, and others may pass them.
-        let (mut work, mut fuel) = (0, 0);
-        for timer in timers::due(&mut context.state, context.time, MAX_BLOCK_TIMERS) {
-            let is_a_modules = OWN_IDS.contains(&timer.app);
-            let has_room = work < MAX_TIMER_WORK_BYTES && (!is_a_modules || fuel < MAX_TIMER_FUEL);
-            // An earlier one may have cancelled it.
-            if has_room && timer.cancel(&mut context.state) {
-                context.state.begin_operation();
-                self.fire(context, timer);
-                work += context.state.work();
-                fuel += if is_a_modules { context.state.work() } else { 0 };
+        let mut due = Vec::from_iter(self.access.schedule.due_by(context.time));
+        if due.first() == Some(&Queue::SHARED) {
+            context.fire_queue(due.remove(0), MAX_TIMER_WORK_BYTES, |context, timer| self.fire(context, timer));
+        }
+        let (first, mut fuel) = (context.height.0 as usize % due.len().max(1), MAX_TIMER_FUEL);
+        due.rotate_left(first);
+        for queue in due {
+            if fuel > 0 {
+                fuel = fuel.saturating_sub(self.fire_in_module(context, queue, fuel));
             }
         }
-        timers::find_earliest(&mut context.state);
     }
 
-    fn fire(&self, context: &mut BlockContext<'_>, timer: Timer) {
+    fn fire(&self, context: &mut BlockContext<'_>, timer: &Timer) {
         if timer.app == SYSTEM {
-            return context.forget_approval(&timer);
-        }
-        if OWN_IDS.contains(&timer.app) {
-            return self.fire_in_module(context, timer);
+            return context.forget_approval(timer);
         }
         let _ = self.invoke(context, &Caller::NOBODY, timer.app, |application, it| {
             application.on_timer(&timer.key, it).map(|()| Vec::new())
         });
+    }
+}
+
+impl BlockContext<'_> {
+    /// It starts no timer once they have done this much work. Returns how much they have done.
+    pub(super) fn fire_queue(&mut self, queue: Queue, room: usize, fire: impl Fn(&mut Self, &Timer)) -> usize {
+        let mut work = 0;
+        for timer in queue.due(&mut self.state, self.time, MAX_BLOCK_TIMERS) {
+            // An earlier one may have cancelled it.
+            if work < room && timer.cancel(&mut self.state) {
+                self.state.begin_operation();
+                fire(self, &timer);
+                work += self.state.work();
+            }
+        }
+        queue.find_earliest(&mut self.state);
+        work
+    }
+
+    /// None of a module's timers fires before this.
+    pub(super) fn pause_timers(&mut self, module: AppId, until: Option<Timestamp>) {
+        self.state.set(Queue(Some(module)).key_in(PAUSED), until.map(|until| codec::encode(&until)));
+    }
+}
+
+/// When each queue of timers is next due.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Schedule {
+    earliest: BTreeMap<Queue, Timestamp>,
+    paused: BTreeMap<Queue, Timestamp>,
+}
+
+impl Schedule {
+    pub fn state_keys() -> impl Iterator<Item = Vec<u8>> {
+        Queue::all().flat_map(|queue| [queue.earliest_key(), queue.key_in(PAUSED)])
+    }
+
+    pub fn is_changed_by((key, _): &Change) -> bool {
+        Queue::with_earliest_key(key).or(Queue::with_key_in(PAUSED, key)).is_some()
+    }
+
+    pub fn follow(&mut self, (key, value): &Change) -> Result<(), StoreError> {
+        let tables =
+            [(Queue::with_earliest_key(key), &mut self.earliest), (Queue::with_key_in(PAUSED, key), &mut self.paused)];
+        for (queue, table) in tables.into_iter().filter_map(|(queue, table)| Some((queue?, table))) {
+            match value {
+                Some(time) => table.insert(queue, decode_entry("the timers", time)?),
+                None => table.remove(&queue),
+            };
+        }
+        Ok(())
+    }
+
+    fn times(&self) -> impl Iterator<Item = (Queue, Timestamp)> {
+        let times =
+            self.earliest.iter().map(|(&queue, &at)| (queue, self.paused.get(&queue).map_or(at, |&it| at.max(it))));
+        times.filter(|&(queue, at)| queue == Queue::SHARED || at < Timestamp::MAX)
+    }
+
+    pub fn next(&self) -> Option<Timestamp> {
+        self.times().map(|(_, at)| at).min()
+    }
+
+    fn due_by(&self, time: Timestamp) -> impl Iterator<Item = Queue> {
+        self.times().filter(move |&(_, at)| at <= time).map(|(queue, _)| queue)
     }
 }

@@ -10,10 +10,12 @@ use quorate_types::{Timestamp, codec};
 
 use super::access::table_key;
 use super::overlay::Overlay;
-use super::{BlockContext, Executor};
+use super::{BlockContext, Executor, must_be_ordered};
 
 /// Within the system's keys.
 const TABLE: u8 = 20;
+/// For each byte of a file.
+const VALIDATION_WORK: usize = 8;
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(super) struct Upload {
@@ -40,23 +42,48 @@ impl Upload {
 }
 
 impl Executor {
+    /// A file that fails is dropped, so that each validation takes a whole upload.
     pub(super) fn upload(
         &self,
         context: &mut BlockContext<'_>,
         admin: &PublicKey,
         part: ModulePart,
     ) -> Result<(), Rejection> {
-        self.add_part(context, admin, part).inspect_err(|_| context.state.undo_operation())
+        if !context.is_ordered {
+            return Err(must_be_ordered());
+        }
+        let Some(mut upload) = self.add_part(context, admin, part).inspect_err(|_| context.state.undo_operation())?
+        else {
+            return Ok(());
+        };
+        context.changed_modules = true;
+        let state = &mut context.state;
+        if upload.received == upload.file.parts() {
+            if let Err(why) = self.validate(state, &upload.file) {
+                upload.take(state).delete(state);
+                return Err(why);
+            }
+            let wait = upload.file.size.div_ceil(COMPILED_BYTES_PER_MILLI as u32);
+            upload.ready = Some(context.time.saturating_add(wait.into()));
+        }
+        state.set(upload.key(), Some(codec::encode(&upload)));
+        Ok(())
     }
 
-    fn add_part(&self, context: &mut BlockContext<'_>, admin: &PublicKey, part: ModulePart) -> Result<(), Rejection> {
+    /// `None` if the whole file is there already.
+    fn add_part(
+        &self,
+        context: &mut BlockContext<'_>,
+        admin: &PublicKey,
+        part: ModulePart,
+    ) -> Result<Option<Upload>, Rejection> {
         let (ModulePart { digest, size, index, bytes }, state) = (part, &mut context.state);
         if !(1..=MAX_MODULE_BYTES).contains(&(size as usize)) {
             return Err(Rejection::invalid(format_args!("a module is from 1 to {MAX_MODULE_BYTES} bytes, not {size}")));
         }
         let own = state.load::<Upload>(&table_key(TABLE, &admin.0));
         let mut upload = match own.filter(|own| (own.file.digest, own.file.size) == (digest, size)) {
-            Some(own) if index < own.received && own.ready.is_some() => return Ok(()),
+            Some(own) if index < own.received && own.ready.is_some() => return Ok(None),
             Some(own) if index == own.received && own.ready.is_none() => own,
             _ if index == 0 => {
                 let is_over = |Upload { file: StoredFile { origin: (by, _), .. }, .. }: &Upload| {
@@ -72,17 +99,12 @@ impl Executor {
         }
         state.set(upload.file.part_key(index), Some(bytes));
         upload.received += 1;
-        if upload.received == upload.file.parts() {
-            self.validate(state, &upload.file)?;
-            upload.ready = Some(context.time.saturating_add(size.div_ceil(COMPILED_BYTES_PER_MILLI as u32).into()));
-        }
-        state.set(upload.key(), Some(codec::encode(&upload)));
-        context.changed_modules = true;
-        Ok(())
+        Ok(Some(upload))
     }
 
     fn validate(&self, state: &mut Overlay<'_>, file: &StoredFile) -> Result<(), Rejection> {
         let bytes = file.read(state);
+        state.count_work(VALIDATION_WORK * bytes.len());
         if Digest::sha256(&bytes) != file.digest {
             return Err(Rejection::invalid("the parts do not have the digest that they were sent with"));
         }

@@ -96,11 +96,6 @@ impl RequestScheduler {
         }
     }
 
-    /// Whether its key has lately done much work in blocks, while others were at work.
-    pub fn is_costly(&self, cx: &ReplicaContext, request: &Request) -> bool {
-        self.waste.is_costly(&cx.access().share_of(request.client()), cx.clock.request_time())
-    }
-
     /// Whether every honest leader takes it, if a backup forwards it.
     fn is_due(&self, cx: &ReplicaContext, request: &Request) -> bool {
         let time = leaders_time(cx);

@@ -347,9 +347,9 @@ impl Replica {
         let cx = &mut context!(self);
         match done {
             Done::Executed(block, access) => self.on_executed(block, access),
-            Done::Read { connection, request, epoch, outcome } => {
+            Done::Read { connection, request, epoch, outcome, extra_fuel } => {
                 let answer = outcome.map(|outcome| (epoch, outcome));
-                self.clients.read_done(cx, &mut self.scheduler, connection, request, answer);
+                self.clients.read_done(cx, &mut self.scheduler, connection, (request, extra_fuel), answer);
             }
             Done::Answered { connection, asker, tag, part } => {
                 let answer = part.map_err(|error| self.sync.repair().unless_backfilling(cx, error));

@@ -65,6 +65,7 @@ pub enum Done {
         epoch: Epoch,
         /// `None` if the state is damaged, or a module needs more fuel.
         outcome: Option<Outcome>,
+        extra_fuel: usize,
     },
     Checkpointed(Checkpoint),
     Served {

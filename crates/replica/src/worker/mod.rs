@@ -22,7 +22,7 @@ use quorate_types::message::{Checkpoint, Header, Offer, QueryError};
 use quorate_types::proof::{Chain, Run};
 use quorate_types::{Height, Nonce, ReplicaId, codec};
 
-use crate::execution::{Executor, StoreError, Tip};
+use crate::execution::{Executor, Reading, StoreError, Tip};
 use crate::sync::MAX_REPLAYED_BLOCKS;
 use crate::{Block, Fetch, Input, PeerMessage, RecoveredState, ReplicaConfig};
 use block_server::{BlockServer, Failure, part_of};
@@ -128,9 +128,10 @@ impl<D: Disk> Worker<D> {
             Job::Execute(_) | Job::Checkpoint if !usable => Ok(Done::Blocked),
             Job::Execute(decided) => self.execute(&decided),
             Job::Read(connection, request, epoch) => {
-                let read = if usable { self.executor.read(&self.disk, &request) } else { Ok(None) };
-                let outcome = self.unless_damaged(read, StateCondition::Damaged)?.flatten();
-                Ok(Done::Read { connection, request, epoch, outcome })
+                let read = if usable { self.executor.read(&self.disk, &request) } else { Ok(Reading::default()) };
+                let Reading { outcome, extra_fuel } =
+                    self.unless_damaged(read, StateCondition::Damaged)?.unwrap_or_default();
+                Ok(Done::Read { connection, request, epoch, outcome, extra_fuel })
             }
             Job::Answer { connection, asker, ask, offered } => {
                 let (signer, offered) = (self.signer(), offered.filter(|_| self.state == StateCondition::Sound));

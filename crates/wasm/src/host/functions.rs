@@ -131,11 +131,8 @@ impl Host<'_, '_, '_> {
 
     pub fn next(&mut self, from: u32, length: u32, out: u32, room: u32) -> Result<i32, Stop> {
         // The longest key and a zero byte.
-        let (from, mut first) = (self.sized("a key", from, length, MAX_KEY_BYTES + 1)?, None);
-        self.session.context.scan(&self.memory[from], |key, _| {
-            first = Some(key.to_vec());
-            false
-        });
+        let from = self.sized("a key", from, length, MAX_KEY_BYTES + 1)?;
+        let first = self.session.context.next_key(&self.memory[from]);
         self.give(first.as_deref(), out, room)
     }
 

@@ -73,6 +73,8 @@ fn no_admin_can_spoil_anothers_upload_or_keep_more_than_one() {
         (0, &parts[1], "ok"),
         (1, &parts[1], "ok"),
         (1, &false_part, "invalid"),
+        // That has dropped the others.
+        (1, &parts[2], "invalid"),
         (0, &parts[2], "ok"),
         (0, &parts[0], "ok"),
         (0, &ModulePart { index: 3, ..parts[2].clone() }, "invalid"),
@@ -85,11 +87,11 @@ fn no_admin_can_spoil_anothers_upload_or_keep_more_than_one() {
         );
     }
     lab.chain.wait(1000);
-    assert_eq!((code_of(&lab.chain.enact(Lab::deployment("m", &file))), stored_mebibytes(&lab)), ("ok", 2));
+    assert_eq!((code_of(&lab.chain.enact(Lab::deployment("m", &file))), stored_mebibytes(&lab)), ("ok", 1));
     (2..5).for_each(|step| drop(lab.upload(&padded(tally(step), MIB))));
-    assert_eq!(stored_mebibytes(&lab), 3);
+    assert_eq!(stored_mebibytes(&lab), 2);
     lab.deploy("m", &tally(5));
-    assert_eq!(stored_mebibytes(&lab), 1);
+    assert_eq!(stored_mebibytes(&lab), 0);
 }
 
 #[test]

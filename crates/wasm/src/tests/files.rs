@@ -68,14 +68,19 @@ fn each_forbidden_file_is_named_for_its_flaw_and_refused_in_fixed_words() {
         (with_body("(drop (v128.const i64x2 0 0))"), "not one that a module may use"),
         (with_body("(return_call 0)"), "not one that a module may use"),
         (with_body("(drop (block (result funcref) unreachable))"), "not one that a module may use"),
+        (with_body("i32.const 0 (loop (param i32) drop)"), "takes parameters"),
+        (
+            bare(&format!("(memory 1) (type (func (result {}))) (func {})", "i32 ".repeat(8), "(br 0) ".repeat(9000))),
+            "weight",
+        ),
         // Those that we add must be out of its reach.
         (with_body("(global.set 0 (i32.const 1))"), "not valid"),
         (with_body("(local.set 0 (i32.const 1))"), "not valid"),
         (with_body(&format!("(local {})", "i32 ".repeat(MAX_LOCALS + 1))), "10000 locals"),
         (with_body(&"i32.const 0 ".repeat(MAX_OPERANDS + 1)), "1000 operands"),
         (nested(MAX_NESTING), "nested blocks"),
-        (with_functions(1, &[0x01; MAX_FUNCTION_WEIGHT]), "131072 instructions"),
-        (with_functions(41, &[0x01; 100_000]), "whole module"),
+        (with_functions(1, &[0x01; MAX_FUNCTION_WEIGHT]), "262144 for the weight"),
+        (with_functions(51, &[0x01; 100_000]), "whole module"),
         (with_functions(MAX_FUNCTIONS + 1, &[]), "100000 functions"),
     ];
     let mut lab = Lab::new();
@@ -91,19 +96,20 @@ fn each_forbidden_file_is_named_for_its_flaw_and_refused_in_fixed_words() {
 /// Or a module that the admins approve could stop every replica.
 #[test]
 fn the_engine_compiles_and_runs_whatever_is_just_within_the_limits() {
-    let most = |prefix: &[u8], unit: &[u8], instructions: usize, suffix: &[u8]| {
-        with_functions(1, &[prefix, &unit.repeat((MAX_FUNCTION_WEIGHT - 8) / instructions), suffix].concat())
+    let most = |prefix: &[u8], unit: &[u8], weight: usize, suffix: &[u8]| {
+        with_functions(1, &[prefix, &unit.repeat((MAX_FUNCTION_WEIGHT - 8) / weight), suffix].concat())
     };
-    let constants = (0..60_000u64).flat_map(|number| [&[0x44][..], &number.to_le_bytes(), &[0xa0]].concat());
+    let constants = (0..50_000u64).flat_map(|number| [&[0x44][..], &number.to_le_bytes(), &[0xa0]].concat());
     let operands =
         "local.get 0 ".repeat(MAX_OPERANDS - 1) + &"block end ".repeat(1000) + &"drop ".repeat(MAX_OPERANDS - 1);
     let largest = [
         (nested(MAX_NESTING - 1), "ok"),
-        (most(&[0x43, 0, 0, 0, 0], &[0x91], 1, &[0x1a]), "ok"),
-        (most(&[0x41, 0], &[0x40, 0], GROW_WEIGHT, &[0x1a]), "out_of_memory"),
-        (most(&[0x00], &[0xfc, 0x0b, 0], 1, &[]), "trapped"),
-        (most(&[], &[0x41, 0, 0x0d, 0], 2, &[]), "ok"),
-        (most(&[], &[0x10, 0], 1, &[]), "out_of_fuel"),
+        (most(&[0x43, 0, 0, 0, 0], &[0x91], 4, &[0x1a]), "ok"),
+        (most(&[0x41, 0], &[0x40, 0], 16, &[0x1a]), "out_of_memory"),
+        (most(&[0x00], &[0xfc, 0x0b, 0], 8, &[]), "trapped"),
+        (most(&[], &[0x41, 0, 0x0d, 0], 5, &[]), "ok"),
+        (most(&[], &[0x10, 0], 2, &[]), "out_of_fuel"),
+        (most(&[], &[0x01], 1, &[]), "ok"),
         (with_functions(1, &[&[0x44, 0, 0, 0, 0, 0, 0, 0, 0][..], &Vec::from_iter(constants), &[0x1a]].concat()), "ok"),
         (with_body(&format!("(local {}) {operands} (call 0)", "i64 ".repeat(MAX_LOCALS))), "too_deep"),
         (bare("(memory 512) (table 65536 funcref)"), "ok"),

@@ -154,9 +154,26 @@ fn a_read_that_needs_much_fuel_is_left_to_be_ordered() {
     let mut lab = Lab::new().with(&calling("(if (call $input #0 #1) (then (loop (br 0)))) (call $output 'read')"));
     let mut read = |operation: &str| {
         let request = lab.chain.request_by(1, 0, &[Callee::Module(name("m")).address(operation.into())]);
-        lab.chain.executor.read(&lab.chain.state, &request).unwrap().map(|outcome| outcome.results().to_vec())
+        let reading = lab.chain.executor.read(&lab.chain.state, &request).unwrap();
+        (reading.outcome.map(|outcome| outcome.results().to_vec()), reading.extra_fuel / 100_000)
     };
-    assert_eq!((read(""), read("spin")), (Some(vec![OpResult::Value(b"read".into())]), None));
+    assert_eq!([read(""), read("spin")], [(Some(vec![OpResult::Value(b"read".into())]), 0), (None, 9)]);
+}
+
+#[test]
+fn a_scan_pays_for_the_deletions_that_it_passes_and_not_for_a_neighbours_entry() {
+    let mut lab = Lab::traced().with(&calling(
+        "(if (call $input #0 #1) (then (call $delete 'a') (call $delete 'b'))) (drop (call $next '' #0 #0))",
+    ));
+    let fuel = |lab: &mut Lab, operation| {
+        lab.tracer.take();
+        lab.call(operation);
+        lab.tracer.take().fuel
+    };
+    let alone = fuel(&mut lab, "");
+    lab.deploy("n", &calling("(call $put '' #0 #60000)"));
+    lab.call_as(1, "n", "");
+    assert_eq!([fuel(&mut lab, ""), fuel(&mut lab, "d")], [alone, alone + 2 * (10 + 512 + 99 + 32)]);
 }
 
 fn with_timers(on_timer: &str) -> Lab {
@@ -181,8 +198,9 @@ fn a_timer_waits_while_its_module_is_disabled() {
     lab.chain.enact(Change::Disable(name("m")));
     lab.chain.wait(100);
     assert_eq!(events(&mut lab), [b"one"]);
+    assert_eq!(lab.chain.executor.access().next_block_due(&lab.chain.executor.tip().header), None);
     lab.deploy("m", &module("(func (export \"call\")) (func (export \"on_timer\") (drop (call $input #0 #99)) (drop (call $emit #0 'late')))"));
-    lab.chain.wait(60_000);
+    lab.chain.wait(0);
     assert_eq!(events(&mut lab), [&b"one"[..], b"late"]);
 }
 
@@ -196,6 +214,36 @@ fn a_block_spends_little_on_timers_that_loop() {
         lab.tracer.take().fuel / MAX_TIMER_FUEL
     });
     assert_eq!((spent, events(&mut lab).len()), ([1, 1, 1, 0], 0));
+}
+
+#[test]
+fn a_flood_of_one_modules_timers_delays_no_other() {
+    let mut lab = with_timers("");
+    lab.deploy(
+        "flood",
+        &module(
+            "(func (export \"on_timer\") (loop (br 0)))
+             (func (export \"call\") (local i32)
+               (loop (i32.store #0 (local.tee 0 (i32.add (local.get 0) #1))) (call $set_timer (call $time) #0 #4)
+                 (br_if 0 (i32.lt_u (local.get 0) #1500))))",
+        ),
+    );
+    assert_eq!(lab.call_as(2, "flood", ""), OpResult::Done);
+    lab.call("other");
+    [100, 0].into_iter().for_each(|pause| lab.chain.wait(pause));
+    assert_eq!(events(&mut lab), [b"other"]);
+}
+
+#[test]
+fn timers_that_store_without_end_stop_at_their_modules_allowance() {
+    let store = "(i64.store #0 (call $height)) (call $put #0 #8 #0 #60000) (call $set_timer (call $time) '')";
+    let mut lab = Lab::new().with(&module(&format!("(func (export \"call\") (export \"on_timer\") {store} )")));
+    lab.chain.ask(ADMIN, SYSTEM, &SystemOp::SetAllowance(name("m").party(), Some(1)));
+    lab.call("");
+    (0..100).for_each(|_| lab.chain.wait(0));
+    assert_eq!(lab.stored().len(), 19);
+    lab.chain.wait(3_600_000);
+    assert_eq!(lab.stored().len(), 20);
 }
 
 #[test]

@@ -32,6 +32,7 @@ fn generated(seed: u64) -> Option<(Vec<u8>, Compiled, usize)> {
         memory_offset_choices: wasm_smith::MemoryOffsetChoices(98, 1, 1),
         disallow_traps: rng.random(),
         bulk_memory_enabled: rng.random_ratio(1, 3),
+        multi_value_enabled: rng.random_ratio(1, 3),
         reference_types_enabled: false,
         gc_enabled: false,
         exceptions_enabled: false,
