@@ -27,8 +27,8 @@ demo: build
 	deploy/demo
 
 test:
-	deploy/need nodejs=node openssl=openssl openssh-client=ssh-keygen softhsm2=softhsm2-util
-	$(CARGO) test --locked
+	deploy/need curl=curl nodejs=node openssl=openssl openssh-client=ssh-keygen softhsm2=softhsm2-util
+	deploy/with-etcd $(CARGO) test --locked
 	tests/outside/run
 
 # Needs root, and a Debian host that can run systemd-nspawn.
@@ -61,7 +61,7 @@ lint-rust:
 
 lint: lint-rust
 	deploy/need shellcheck=shellcheck
-	shellcheck .ci/run benches/with-etcd benches/with-wheel deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
+	shellcheck .ci/run deploy/with-etcd benches/with-wheel deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
 		sdk/python/build sdk/typescript/build sdk/typescript/lint sdk/typescript/modules.sh \
 		deploy/deb/* deploy/image/build tests/systemd/* tests/containers/* tests/install/run tests/upgrade/run
@@ -77,7 +77,7 @@ deny:
 # RUNS=paxos takes only the runs whose names contain that. The `interfaces` run uses the wheel, through benches/with-wheel.
 bench: python examples
 	deploy/need softhsm2=softhsm2-util
-	benches/with-etcd $(CARGO) bench --locked --bench cluster -- $(RUNS)
+	deploy/with-etcd $(CARGO) bench --locked --bench cluster -- $(RUNS)
 
 mutants:
 	deploy/with-rocksdb tests/mutants/run

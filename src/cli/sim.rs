@@ -39,6 +39,9 @@ pub struct Sim {
     /// Whether members come and go, the mode switches and disks are lost [default: in two seeds of three]
     #[arg(long, value_name = "true|false")]
     changes: Option<bool>,
+    /// Have the clients use the application `etcd`, and check its revisions and watches
+    #[arg(long, conflicts_with = "module")]
+    etcd: bool,
     /// A module for the admin to deploy, and for users to call
     #[arg(long, value_name = "FILE.wasm")]
     module: Option<PathBuf>,
@@ -100,6 +103,7 @@ impl Sim {
         let choices = Choices {
             applications,
             module: self.module()?,
+            etcd: self.etcd,
             mode: self.mode,
             replicas,
             faulty,
@@ -199,6 +203,7 @@ impl Sim {
             self.faulty.map(|faulty| format!(" --faulty {faulty}")),
             self.adversary.map(|adversary| format!(" --adversary {adversary}")),
             self.changes.map(|changes| format!(" --changes {changes}")),
+            self.etcd.then(|| " --etcd".into()),
             self.module.as_ref().map(|path| format!(" --module {}", quoted(path))),
             Some(self.operation.iter().map(|text| format!(" --operation={}", quoted(text))).collect()),
             self.argument.as_ref().map(|text| format!(" --argument={}", quoted(text))),

@@ -179,7 +179,7 @@ fn open_ports(
     let clients = ClientPort::open(cluster, key, bound[1], from_clients)
         .map_err(|error| cannot_listen("clients", &bound[1], error))?;
     if let Some(address) = &config.metrics_listen {
-        let tls = config.metrics_tls.clone().map(Tls::load).transpose();
+        let tls = config.metrics_tls.clone().map(|[certificates, key]| Tls::load(certificates, key, None)).transpose();
         let tls = tls.map_err(|cause| ConfigError::at(&config.path, cause))?;
         let probes = Probes {
             usage: DiskUsage::watch(config.data.clone(), config.backups.clone()),

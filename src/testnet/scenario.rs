@@ -147,12 +147,12 @@ where
 {
     let Some(given) = given else { return Ok(None) };
     let limits = format!("{name} is from {} to {}", allowed.start(), allowed.end());
-    require(allowed.contains(given.get_ref()), given, limits).map(|()| Some(*given.get_ref()))
+    require(allowed.contains(&**given.get_ref()), given, limits).map(|()| Some(*given.get_ref()))
 }
 
 fn time(name: &str, given: &Time, allowed: RangeInclusive<Duration>) -> Result<Duration, Flaw> {
     let [least, most] = [*allowed.start(), *allowed.end()].map(humantime::format_duration);
-    require(allowed.contains(given.get_ref()), given, format!("{name} must be from {least} to {most}"))?;
+    require(allowed.contains(&**given.get_ref()), given, format!("{name} must be from {least} to {most}"))?;
     Ok(**given.get_ref())
 }
 

@@ -10,6 +10,7 @@ mod clocks;
 mod commands;
 mod crashes;
 mod defaults;
+mod etcd;
 mod help;
 mod import;
 mod keys;

@@ -74,7 +74,7 @@ impl Readings {
 
     fn counted(&self, faults: FaultModel) -> Option<Outcome> {
         let number = |results: &[OpResult]| {
-            if let [OpResult::Value(bytes)] = results { codec::decode(bytes).ok() } else { None }
+            if let [OpResult::Value(bytes)] = results { codec::decode::<i64>(bytes).ok() } else { None }
         };
         let answers = self.0.iter().filter_map(|(results, readers)| Some((number(results)?, readers)));
         let (mut numbers, heights): (Vec<i64>, _) =

@@ -49,6 +49,7 @@ impl fmt::Display for Role {
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub applications: Applications,
+    pub etcd: bool,
     /// The applications then need an engine.
     pub module: Option<Arc<SimulatedModule>>,
     pub mode: Mode,
@@ -80,6 +81,9 @@ pub struct Plan {
     pub faulty_client: bool,
     /// Half of the requests move money or change rights.
     pub ledger: bool,
+    /// The honest clients use `etcd`, and nothing else.
+    #[serde(default)]
+    pub etcd: bool,
     /// A client that only reads, and often.
     pub reader: Option<usize>,
     /// By how many thousandths each host's steady clock runs fast.
@@ -106,6 +110,7 @@ impl Plan {
             clients: 2,
             faulty_client: false,
             ledger: false,
+            etcd: false,
             reader: None,
             drift: Vec::new(),
             latency: 1,
@@ -131,6 +136,7 @@ impl Plan {
             clients: rng.random_range(2..=4),
             faulty_client: rng.random_ratio(1, 3),
             ledger: rng.random(),
+            etcd: choices.etcd,
             latency: pick(rng, &[1, 5, 20, 60]),
             disk_latency: pick(rng, &[1, 3, 15]),
             ..Self::calm(replicas)

@@ -5,6 +5,7 @@ mod agreement;
 mod ballots;
 mod bounds;
 mod conservation;
+mod etcd;
 mod linearizability;
 mod privacy;
 mod progress;
@@ -41,6 +42,7 @@ pub enum Property {
     AtMostOnce,
     Durability,
     Linearizability,
+    Watches,
     Conservation,
     Privacy,
     Receipts,
@@ -63,6 +65,7 @@ impl Property {
             Self::AtMostOnce => "at_most_once",
             Self::Durability => "durability",
             Self::Linearizability => "linearizability",
+            Self::Watches => "watches",
             Self::Conservation => "conservation",
             Self::Privacy => "privacy",
             Self::Receipts => "receipts",
@@ -115,6 +118,7 @@ pub struct Checkers {
     requests: Requests,
     reads: BTreeSet<RequestId>,
     history: History,
+    etcd: etcd::Etcd,
     time: time::Time,
 }
 
@@ -143,6 +147,7 @@ impl Checkers {
             requests,
             reads,
             history,
+            etcd: etcd::Etcd::default(),
             time: time::Time::default(),
         };
         checkers.began(members);
@@ -224,6 +229,8 @@ impl Checkers {
             self.judge(Property::Conservation, conserved);
             let private = self.privacy.executed(header.height, batch, outcomes);
             self.judge(Property::Privacy, private);
+            let modelled = self.etcd.executed(header.height, batch, outcomes);
+            self.judge(Property::Linearizability, modelled);
         }
     }
 
@@ -295,6 +302,11 @@ impl Checkers {
         if by_one_voter { self.history.called(id, op) } else { self.history.called_at_quorum(id, op) }
     }
 
+    pub fn called_etcd(&mut self, id: RequestId, operation: quorate_app::etcd::Op) {
+        self.reads.extend(operation.only_reads().then_some(id));
+        self.etcd.called(id, operation);
+    }
+
     pub fn returned(&mut self, id: RequestId, outcome: &Outcome) {
         let fresh = self.history.returned(id, outcome);
         if !self.reads.contains(&id) {
@@ -302,6 +314,8 @@ impl Checkers {
             self.judge(Property::Durability, truthful);
         }
         self.judge(Property::Linearizability, fresh);
+        let (property, finding) = self.etcd.returned(id, outcome);
+        self.judge(property, finding);
     }
 
     /// At the end of a run, with the disks of honest replicas that have caught up.

@@ -85,7 +85,10 @@ impl World {
         let client = &mut self.users[user];
         client.session.tick(self.now);
         let ready = client.is_ready(self.now);
-        if ready && self.plan.reader == Some(user) {
+        if ready && self.plan.etcd && user < self.plan.clients {
+            client.quota -= 1;
+            self.call_etcd(user);
+        } else if ready && self.plan.reader == Some(user) {
             client.quota -= 1;
             let key = self.any_key();
             self.read(user, key);
@@ -155,6 +158,7 @@ impl World {
                 Output::Finished(id, outcome) => {
                     outcome.iter().for_each(|outcome| self.checkers.returned(id, outcome));
                     self.module_workload_hears(id, outcome.as_ref().ok());
+                    self.etcd_workload_hears(user, id, outcome.as_ref().ok());
                     self.users[user].finish(id, outcome);
                 }
             }

@@ -3,6 +3,7 @@
 
 mod clients;
 mod disk_faults;
+mod etcd_workload;
 mod faults;
 mod faulty_client;
 mod hosts;
@@ -61,6 +62,7 @@ pub struct World {
     pub marks: Marks,
     pub trace: Trace,
     module_workload: module_workload::ModuleWorkload,
+    etcd_workload: etcd_workload::EtcdWorkload,
     faults: ActiveFaults,
     /// By the number of the fault that will put each back.
     copies: BTreeMap<usize, Copied>,
@@ -118,10 +120,14 @@ impl World {
             governance: Governance::first(&members),
             operator: Operator::default(),
             module_workload: Default::default(),
+            etcd_workload: Default::default(),
             epoch_chain,
             members,
             plan,
         };
+        if world.plan.etcd {
+            world.marks.0.extend(etcd_workload::ETCD_MARKS.map(|mark| (mark, 0)));
+        }
         if world.plan.module.is_some() {
             world.marks.0.extend([DEPLOYED, ACCEPTED, REFUSED].map(|mark| (mark, 0)));
         }

@@ -35,10 +35,21 @@ fn paxos_seeds_pass() {
 }
 
 #[test]
+fn etcd_is_linearizable_and_its_watches_are_whole_in_both_modes() {
+    for mode in [Mode::Pbft, Mode::Paxos] {
+        let marks = passing(0..30, &Choices { mode, etcd: true, ..Choices::default() }).marks;
+        let counts =
+            Vec::from_iter(marks.0.iter().filter(|(mark, _)| mark.starts_with("etcd")).map(|(_, count)| *count));
+        assert!(counts.len() == 4 && counts.iter().all(|&count| count >= 30), "{counts:?}");
+    }
+}
+
+#[test]
 fn one_liar_forks_paxos_and_not_pbft() {
     let liar = |mode| Choices {
         applications: quorate_app::Applications::built_in(),
         module: None,
+        etcd: false,
         mode,
         replicas: Some(4),
         faulty: Some(1),
