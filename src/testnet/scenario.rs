@@ -147,7 +147,7 @@ where
 {
     let Some(given) = given else { return Ok(None) };
     let limits = format!("{name} is from {} to {}", allowed.start(), allowed.end());
-    require(allowed.contains(&**given.get_ref()), given, limits).map(|()| Some(*given.get_ref()))
+    require(allowed.contains(given.get_ref()), given, limits).map(|()| Some(*given.get_ref()))
 }
 
 fn time(name: &str, given: &Time, allowed: RangeInclusive<Duration>) -> Result<Duration, Flaw> {

@@ -253,13 +253,17 @@ impl Watched {
         let size = |seen: &Seen| {
             seen.values().map(|(events, compacted)| events.len() + usize::from(*compacted > 0)).sum::<usize>()
         };
-        // This etcd may answer a progress request early. One that we lack would show in the middle of a later round.
-        while size(&theirs.seen) < size(&ours.seen) {
-            let response = theirs.watch.next().await;
+        // This etcd may answer a progress request before it has caught up.
+        while size(&theirs.seen) < size(&ours.seen)
+            && let Ok(response) = tokio::time::timeout(PATIENCE / 9, theirs.watch.next()).await
+        {
             theirs.note(response);
         }
         theirs.watch.until_progress().await.0.into_iter().for_each(|response| theirs.note(response));
-        assert_eq!((&ours.created, &ours.seen), (&theirs.created, &theirs.seen), "{requests:?}");
+        assert_eq!(ours.created, theirs.created, "{requests:?}");
+        for id in ours.seen.keys().chain(theirs.seen.keys()) {
+            assert_eq!(ours.seen.get(id), theirs.seen.get(id), "watch {id} of {requests:?}");
+        }
         size(&ours.seen)
     }
 }
@@ -327,5 +331,5 @@ async fn an_import_has_the_same_keys_revisions_and_leases_and_happens_once() {
 
     let mut watch = ours.watch(revision + 1).await;
     ours.remote.call::<HeaderOnly>(LEASE_REVOKE, LeaseId { id: 7 }).await.unwrap();
-    assert_eq!(revisions_in(&watch.until_progress().await.0), [revision + 2; 4]);
+    assert_eq!(revisions_in(&watch.until_progress().await.0), [revision + 2; 5]);
 }

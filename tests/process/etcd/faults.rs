@@ -34,7 +34,7 @@ async fn two_front_ends_lose_no_write_or_event_while_a_replica_lies_and_the_prim
     let (first, second) = tokio::join!(Server::front_end(&lab), Server::front_end(&lab));
     let start = first.put("count", "0", 0).await;
     let mut watch = second.watch(0).await;
-    let count_up = async |server| {
+    let count_up = async |server: &Server| {
         for _ in 0..5 {
             increment(server).await;
         }

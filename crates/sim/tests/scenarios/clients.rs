@@ -79,7 +79,7 @@ fn a_reply_from_an_epochs_last_block_counts_after_the_news_of_the_next_and_no_ot
     let (body, mut epoch_chain) = (header_with(&truth), EpochChain::new(members.clone()));
     let mut session = Session::new(epoch_chain.clone(), Verifier::new([0; 32]));
     session.submit(request, 0);
-    let signatures = [0, 1].map(|id| (id, stage.sign(id, body).signature)).into();
+    let signatures = [0u16, 1].map(|id| (id, stage.sign(usize::from(id), body).signature)).into();
     let closing = Certificate { epoch: members.epoch(), body, signatures };
     epoch_chain.extend([&EpochChangeProof { closing, next: next.clone() }]).unwrap();
     session.follow(epoch_chain);
@@ -88,7 +88,7 @@ fn a_reply_from_an_epochs_last_block_counts_after_the_news_of_the_next_and_no_ot
         [(2, header_with(&lie), &lie), (3, header_with(&lie), &lie), (2, body, &lie), (3, body, &truth)]
     {
         let answers = vec![Answer { id, outcome: outcome.clone(), index: 0, path: vec![] }];
-        session.receive(from, ToClient::Replies(Replies { header: stage.sign(from, header), answers }), 0);
+        session.receive(from, ToClient::Replies(Replies { header: stage.sign(usize::from(from), header), answers }), 0);
         let finished = session.take_outputs().into_iter().any(|output| matches!(output, Output::Finished(..)));
         assert_eq!(finished, *outcome == truth);
     }
