@@ -35,6 +35,11 @@ pub struct Etcd {
 
 impl Etcd {
     pub fn start(folder: &Path) -> Self {
+        Self::with_flags(folder, &[])
+    }
+
+    /// With flags for TLS, each node also serves that, on the port after its plain one.
+    pub fn with_flags(folder: &Path, tls: &[String]) -> Self {
         let mut etcd = Self { nodes: Vec::new(), ports: PortRange::reserve(NODES).unwrap() };
         let peer_url = |node| format!("http://127.0.0.1:{}", etcd.ports.base + PORTS_PER_REPLICA * node);
         let members: Vec<_> = (0..NODES).map(|node| format!("node-{node}={}", peer_url(node))).collect();
@@ -45,7 +50,9 @@ impl Etcd {
                 .args(["--name", &name, "--initial-cluster", &members.join(","), "--data-dir"])
                 .arg(folder.join(&name));
             command.args(["--listen-peer-urls", &peer_url(node), "--initial-advertise-peer-urls", &peer_url(node)]);
-            command.args(["--listen-client-urls", &client_url, "--advertise-client-urls", &client_url]);
+            let secure = format!(",https://127.0.0.1:{}", etcd.ports.base + PORTS_PER_REPLICA * node + 2);
+            let urls = client_url.clone() + if tls.is_empty() { "" } else { &secure };
+            command.args(["--listen-client-urls", &urls, "--advertise-client-urls", &client_url]).args(tls);
             etcd.nodes.push(command.stderr(Stdio::null()).spawn().expect("etcd is on the path"));
         }
         etcd

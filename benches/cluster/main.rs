@@ -6,6 +6,7 @@ mod attacks;
 mod audit;
 mod curve;
 mod etcd;
+mod etcd_api;
 mod floor;
 mod interfaces;
 mod lab;
@@ -69,6 +70,7 @@ async fn main() {
     ledger::measure(wanted).await;
     interfaces::measure(wanted).await;
     modules::measure(wanted).await;
+    etcd_api::measure(wanted).await;
     curve::measure(wanted).await;
     attacks::measure(wanted).await;
     model::measure(wanted);

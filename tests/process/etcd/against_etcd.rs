@@ -291,7 +291,7 @@ async fn seeded_calls_give_the_same_answers_revisions_events_and_errors_as_on_et
         let starts = [compacted - 1, compacted + 1, compacted + 1, draw.revision]
             .into_iter()
             .filter(|&it| it != compacted && it > 0);
-        let past = Vec::from_iter(starts.map(|start| draw.watch(start)));
+        let past = Vec::from_iter(starts.map(|start| WatchCreateRequest { watch_id: 0, ..draw.watch(start) }));
         events += Watched::compare(
             [Watched::on(&pair.servers[0], &past).await, Watched::on(&pair.servers[1], &past).await],
             &past,

@@ -10,7 +10,7 @@ use quorate_app::{SYSTEM, log};
 use quorate_replica::execution::testing::Chain;
 use quorate_types::crypto::Digest;
 use quorate_types::membership::{Genesis, Mode};
-use quorate_types::message::{Change, Content, Operations, Outcome, Proposal, Request, SystemOp};
+use quorate_types::message::{Change, Content, ModulePart, Operations, Outcome, Proposal, Request, SystemOp};
 use quorate_types::{Timestamp, Versions, codec, limits};
 
 use super::values::{addresses, genesis, key, public};
@@ -301,7 +301,7 @@ fn settlement(script: &mut Script) {
     script.run(CLIENT, SYSTEM, [SystemOp::Party, SystemOp::Tick, SystemOp::Events { application: 3, from: 9 }]);
 }
 
-fn later_ledger_operations() -> [Ledger; 11] {
+fn later_ledger_operations() -> [Ledger; 12] {
     let (name, transfer) = (|| "a".to_owned(), Ref::of(&public(ADMIN), "1"));
     let period = Period { after: Moment::START, until: Moment::NOW.by_time(2_000_000) };
     [
@@ -316,7 +316,90 @@ fn later_ledger_operations() -> [Ledger; 11] {
         Ledger::SetState { name: "mint".into(), state: AccountState::Frozen },
         Ledger::Register { name: "x".into(), registration: Registration::new(2, public(ADMIN), Some(1 << 80)) },
         Ledger::Reserve { prefix: name(), party: Some(public(ADMIN)) },
+        Ledger::SetRule { asset: "x".into(), rule: "m".parse().ok() },
     ]
+}
+
+fn modules(script: &mut Script) {
+    let founded = Genesis { versions: Versions::built_in(), ..genesis() };
+    script.chain = Chain::founded(founded, Applications::built_in().with_engine(quorate_wasm::Wasm::default()));
+    let sources = [
+        include_str!("../../modules/tally.wat").replace("STEP", "5"),
+        include_str!("../../modules/hostile.wat").into(),
+    ];
+    let name = "m".parse().unwrap();
+    for file in sources.map(|source| wat::parse_str(source).unwrap()) {
+        script.run(ADMIN, SYSTEM, ModulePart::all_of(&file).map(SystemOp::Upload));
+        script.enact(
+            &[ADMIN],
+            script.proposal(Change::Deploy { name, digest: Digest::sha256(&file), argument: Vec::new() }),
+        );
+        script.run(CLIENT, quorate_app::modules::ID, [*b"m\0k", *b"m\0r", *b"m\0t", *b"n\0k"]);
+    }
+    crowd(script, &[(CLIENT, quorate_app::modules::ID, vec![b"m\0loop".into(); 9])]);
+    script.run(ADMIN, SYSTEM, [SystemOp::Grant(public(STRANGER), vec![Permit::WriteModule(name)])]);
+    script.enact(&[ADMIN], script.proposal(Change::Disable(name)));
+    script.run(STRANGER, SYSTEM, [SystemOp::Modules]);
+    script.lines.text("a module's party", name.party());
+}
+
+fn etcd(script: &mut Script) {
+    use quorate_app::etcd::*;
+    let (range, at) = (|| KeyRange::new(b"a", &[0]), Position::start_of(2));
+    let put = |lease| Step::Put(Put { key: b"k".into(), value: Some(b"v".into()), lease: Some(lease) });
+    let targets =
+        [Target::Version(0), Target::Created(0), Target::Modified(0), Target::Value(vec![]), Target::Lease(0)];
+    let absent = Comparison { range: range(), target: targets[0].clone(), holds_if: [false, true, false] };
+    let steps = [
+        Step::If(vec![absent], 1),
+        Step::Skip(0),
+        put(0),
+        Step::Delete(KeyRange::new(b"b", &[])),
+        Step::RequireRevision(1),
+    ];
+    let (version, staged) =
+        (Version { at, created: 2, number: 1, lease: 0, size: 1 }, codec::encode(&Op::txn(vec![put(7)])));
+    let imports = [
+        Import::Begin,
+        Import::Leases(vec![(1, 5)]),
+        Import::Keys(vec![(vec![1], version, vec![2])]),
+        Import::Finish(9),
+    ];
+    let each = [
+        Op::Txn(steps.to_vec()),
+        Op::Grant { lease: 7, ttl: 1 },
+        Op::Stage { id: [1; 16], first: staged[..3].into() },
+        Op::Staged { id: [1; 16], rest: staged[3..].into() },
+        Op::Import([2; 16], Import::Begin),
+        Op::TxnWithoutPut(vec![Step::Delete(KeyRange::new(b"b", &[]))]),
+        Op::Compact(2),
+        Op::Renew(vec![7, 8]),
+        Op::Revoke(8),
+        Op::Revision,
+        Op::Status,
+        Op::Range(RangeQuery { range: range(), through: at, limit: 1, with_values: true }),
+        Op::Changes(ChangeQuery { range: range(), from: at, through: 3, with_previous: true }),
+        Op::Value(version),
+        Op::Lease { lease: 7, keys_from: Some(Vec::new()) },
+        Op::Leases { from: 0 },
+    ];
+    script.lines.variants("etcd's target", targets);
+    script.lines.variants("etcd's step", steps);
+    script.lines.variants("etcd's import", imports.clone());
+    script.lines.variants("etcd", each.clone());
+    script.run(CLIENT, ID, each.clone());
+    for _ in 0..5 {
+        script.time += 600;
+        script.run(CLIENT, ID, [Op::Revision]);
+    }
+    script.run(CLIENT, ID, [Op::Compact(4), Op::Status]);
+    for version in [1, 2] {
+        script.chain = Chain::founded(
+            Genesis { versions: Versions([(SYSTEM, version)].into()), ..genesis() },
+            Applications::built_in(),
+        );
+        script.run(CLIENT, ID, imports.clone().map(|step| Op::Import([2; 16], step)));
+    }
 }
 
 #[test]
@@ -332,10 +415,12 @@ fn operations_results_and_the_state_that_they_leave_are_pinned() {
     rules::charters(&mut script.lines);
     rules::encodings(&mut script.lines);
     rules::bounds(&mut script.lines);
+    modules(script);
+    etcd(script);
     script.lines.must_be(concat!(include_str!("execution.txt"), include_str!("execution-2.txt")));
 }
 
-fn later_changes() -> [Change; 7] {
+fn later_changes() -> [Change; 9] {
     let [peers, clients] = [1, 2].map(quorate_types::Address::loopback);
     let replace =
         Change::Replace { old: 1, id: 5, key: public(2), addresses: quorate_types::Addresses { peers, clients } };
@@ -349,5 +434,7 @@ fn later_changes() -> [Change; 7] {
         Change::NameMembers,
         Change::NameClients,
         new_key,
+        Change::Deploy { name: "m".parse().unwrap(), digest: Digest::default(), argument: vec![1] },
+        Change::Disable("m".parse().unwrap()),
     ]
 }

@@ -93,13 +93,25 @@ pub fn encodings(lines: &mut Lines) {
         SystemOp::Events { application: 3, from: 1 },
         SystemOp::Records(1),
         SystemOp::FirstRecord(request().id(), quorate_types::Height(2)),
+        SystemOp::Upload(quorate_types::message::ModulePart { digest: digest(1), size: 2, index: 3, bytes: vec![4] }),
+        SystemOp::Modules,
     ];
     lines.value("proposal with names", Proposal { names: names.clone(), ..proposal.clone() });
     let extension = Extension { extra: None, rules: Some(genesis().rules), names, replaces: [(5, 1)].into() };
     lines.value("extension of a charter", extension);
     lines.value("proposal with an expiry", Proposal { expiry: Some(Timestamp(4)), ..proposal });
     lines.variants("system", ops);
-    lines.variants("permit", [Permit::Read(Some(1)), Permit::Write(None), Permit::Blocks]);
+    let module = "m".parse().unwrap();
+    lines.variants(
+        "permit",
+        [
+            Permit::Read(Some(1)),
+            Permit::Write(None),
+            Permit::Blocks,
+            Permit::ReadModule(module),
+            Permit::WriteModule(module),
+        ],
+    );
     let Outcome::Ran { height, results } = super::values::outcome() else { unreachable!() };
     lines.variants(
         "fate",
@@ -132,6 +144,14 @@ pub fn bounds(lines: &mut Lines) {
     pin!(limits: MAX_PARTY_KEYS MAX_PARTY_KEYS_EVER APPROVAL_LIFETIME MAX_EVENT_BYTES MAX_PAGE_EVENTS);
     pin!(limits: MAX_TIMER_KEY_BYTES MAX_BLOCK_TIMERS MAX_TIMER_WORK_BYTES);
     pin!(ledger: MAX_METADATA_ENTRIES MAX_METADATA_BYTES MAX_SCALE MAX_PAGE_READ_BYTES);
+    pin!(limits: MAX_MODULES MAX_MODULE_BYTES MAX_DEPLOYED_BYTES MAX_MODULE_NAME_BYTES MODULE_PART_BYTES TIMER_PAUSE);
+    pin!(limits: COMPILED_BYTES_PER_MILLI MAX_OPERATION_FUEL MAX_TIMER_FUEL);
+    use quorate_app::etcd;
+    use quorate_wasm::rules as wasm;
+    pin!(wasm: MAX_TYPES MAX_FUNCTIONS MAX_IMPORTS MAX_EXPORTS MAX_GLOBALS MAX_SEGMENTS MAX_SECTIONS MAX_TABLE_ELEMENTS);
+    pin!(wasm: MAX_NAME_BYTES MAX_PARAMETERS MAX_RESULTS MAX_LOCALS MAX_OPERANDS MAX_NESTING MAX_FUNCTION_BYTES);
+    pin!(wasm: MAX_FUNCTION_WEIGHT MAX_WEIGHT MAX_PAGES MAX_KEPT_PAGES MAX_OUTPUT_BYTES MAX_CODE_BYTES MAX_REASON_BYTES);
+    pin!(etcd: MAX_VALUE_BYTES MAX_KEY_BYTES MAX_KEYS_AT_ONCE MAX_COMPARED_BYTES MAX_RENEWALS MIN_TTL MAX_TTL PART_BYTES);
     pin!(kv: MAX_PAGE_ENTRIES);
     pin!(ledger: MAX_NAME_BYTES MAX_MEMO_BYTES MAX_LEGS MAX_HOLD MAX_OPEN_HOLDS MAX_PAGE_ENTRIES);
 }

@@ -63,11 +63,16 @@ impl<'a> History<'a> {
             }
         }
         let mut revisions = Vec::from_iter(self.unfinished.take());
-        for (number, bytes, event) in events {
+        for (number, bytes, mut event) in events {
             if revisions.last().is_none_or(|last| last.number != number) {
                 revisions.push(Revision { number, events: Vec::new(), bytes: 0 });
             }
             let revision = revisions.last_mut().expect("there is one");
+            // A key that one revision puts and deletes has, as in etcd, the previous value from before that revision.
+            if let Some(put) = event.prev_kv.as_ref().filter(|previous| previous.mod_revision == number) {
+                let earlier = revision.events.iter().find(|it| it.kv.as_ref().is_some_and(|kv| kv.key == put.key));
+                event.prev_kv = earlier.and_then(|it| it.prev_kv.clone());
+            }
             revision.bytes += bytes;
             revision.events.push(event);
             if revision.bytes > MAX_REVISION_BYTES {
