@@ -157,7 +157,7 @@ async fn of_etcd(tls: bool, folder: &Path) -> [f64; 3] {
 }
 
 pub async fn measure(wanted: &Wanted) {
-    if !wanted.has("etcd's API") {
+    if !wanted.has("etcd-api") {
         return;
     }
     let mut rounds = [[[0.0; 3]; SERVERS.len()]; ROUNDS];
