@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from api import fresh
+from guests import probe
 from lab import succeeds
 from python_package import connect, connect_async, quorate
 
@@ -61,6 +62,20 @@ def test_any_application_takes_encoded_operations(client):
     with pytest.raises(quorate.RefusedError):
         client.read(KV, operation)
     assert client.get(key) == b"second"
+
+
+def test_a_module_goes_by_its_name(shared, client):
+    name, asset = fresh("probe"), fresh("ruled")
+    shared.admin("admin", "deploy", name, probe("c"))
+    assert name in [module.name for module in client.modules() if module.digest]
+    client.call(name, "put colour green")
+    client.call(name, "emit one")
+    assert (client.read(name, "get colour"), [event.data for event in client.raw_events(name)]) == (b"green", [b"one"])
+    shared.admin("admin", "register-asset", asset, "--scale", 0, "--issuer", client.party(), "--no-cap")
+    client.set_rule(asset, name)
+    assert client.asset(asset).rule == name
+    with pytest.raises(ValueError, match="a-z"):
+        client.call("Not a name", "")
 
 
 def test_records_that_share_a_request_keep_their_own_numbers(shared, client):

@@ -81,7 +81,7 @@ def test_an_issuer_moves_128_bits_and_freezes_an_account(shared, alice):
     alice.open_account(purse, asset, metadata={"desk": "7"})
     alice.transfer(mint, purse, most - 1, id=mint)
     assert alice.account(mint).balance == 1 - most
-    assert alice.asset(asset) == quorate.Asset(18, alice.party(), most, most - 1)
+    assert alice.asset(asset) == quorate.Asset(18, alice.party(), most, most - 1, None)
     alice.set_account_state(purse, quorate.AccountState.FROZEN)
     listed = quorate.ListedAccount(purse, asset, alice.party(), False, most - 1, "frozen", {"desk": "7"})
     assert alice.accounts(purse).accounts == (listed,)

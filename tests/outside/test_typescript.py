@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pytest
 
 from api import fresh
+from guests import probe
 from lab import QUORATE, run, succeeds
 from typescript import TOOLS, access, node_test, party, project
 
@@ -25,12 +26,14 @@ def api(gateway):
     return gateway.ok("GET", "/openapi.json")
 
 
-def test_every_method_and_route(parties, api):
+def test_every_method_and_route(shared, parties, api):
     def query(operation):
         return [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
 
     paths = {path: {method: query(it) for method, it in methods.items()} for path, methods in api["paths"].items()}
-    node_test("client.test.mjs", paths=paths, **parties)
+    module = fresh("probe")
+    shared.admin("admin", "deploy", module, probe("c"))
+    node_test("client.test.mjs", paths=paths, module=module, **parties)
 
 
 def test_only_a_payment_looks_like_one(parties):

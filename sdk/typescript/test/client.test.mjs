@@ -1,8 +1,9 @@
 // Every method, against real gateways. The last test needs the others to have run.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { transferRef } from "quorate";
+import { transferRef, verifyReceipt } from "quorate";
 import { connect, failure, LARGE, pay, setting, take } from "./setting.mjs";
 
 const sent = [];
@@ -61,6 +62,21 @@ test("an application takes and gives raw bytes", async () => {
   assert.deepEqual(await result(north.call(1, get)), { value: Uint8Array.of(1, 1, 0, 0, 0, 0xff) });
 });
 
+test("a module is called, read and listed by its name", async () => {
+  const { module } = setting;
+  const { receipt } = await north.call(module, "emit one", { receipt: true });
+  const [proved] = verifyReceipt(JSON.stringify(receipt), readFileSync(setting.cluster, "utf8")).operations;
+  const asked = { module, operation: new TextEncoder().encode("emit one") };
+  assert.deepEqual([proved.kind, proved.asked], ["module.call", asked]);
+  await north.call(module, "put colour green");
+  assert.deepEqual(await result(north.read(module, "get colour")), { value: "green" });
+  assert.equal((await failure(north.read(module, "put colour red"))).code, "invalid");
+  assert.equal((await failure(north.call("absent", ""))).code, "unknown_module");
+  const told = async (client) => (await result(client.moduleEvents(module))).events.map(({ data }) => data);
+  assert.deepEqual([await told(north), await told(south)], [["one"], []]);
+  assert.ok((await result(north.modules())).modules.some(({ name }) => name === module));
+});
+
 test("accounts are opened, listed and closed", async () => {
   const [asset, owner] = ["EUR", setting.north.key];
   // These names must not be taken for an amount or for bytes.
@@ -90,7 +106,7 @@ test("an asset's cap and issue are exact", async () => {
     { name: vault, asset },
   ]);
   await north.transfer(pay("issue", mint, vault, LARGE));
-  const expected = { scale: 2, issuer: setting.north.key, cap: 2n ** 100n + 1n, issued: LARGE };
+  const expected = { scale: 2, issuer: setting.north.key, cap: 2n ** 100n + 1n, issued: LARGE, rule: null };
   assert.deepEqual(await result(north.asset(asset)), expected);
   assert.equal(await balance(north, mint), -LARGE);
 });
