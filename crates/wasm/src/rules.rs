@@ -20,6 +20,7 @@ pub const MAX_RESULTS: usize = 8;
 pub const MAX_LOCALS: usize = 10_000;
 pub const MAX_OPERANDS: usize = 1000;
 pub const MAX_NESTING: usize = 10_000;
+pub const MAX_TARGETS: usize = 65_536;
 pub const MAX_FUNCTION_BYTES: usize = MIB;
 /// Weight bounds the compiler's work. A local weighs 1, and `br_table` its bytes.
 pub const MAX_FUNCTION_WEIGHT: usize = 262_144;

@@ -7,7 +7,7 @@ use quorate_types::limits::MAX_MODULE_BYTES;
 use quorate_types::text::printable;
 use wasmparser::types::TypesRef;
 use wasmparser::{
-    BinaryReaderError, BlockType, ConstExpr, DataKind, ElementItems, ElementKind, ExternalKind, FuncType,
+    BinaryReader, BinaryReaderError, BlockType, ConstExpr, DataKind, ElementItems, ElementKind, ExternalKind, FuncType,
     FuncValidator, FuncValidatorAllocations, FunctionBody, Import, Operator, Parser, Payload, TypeRef, ValType,
     ValidPayload, Validator, ValidatorResources, WasmFeatures,
 };
@@ -284,6 +284,9 @@ impl Shape {
                 && matches!(blockty, BlockType::FuncType(index) if self.has_parameters.get(index as usize) == Some(&true))
             {
                 return flaw(format!("the block at offset {offset:#x} takes parameters, which a module's may not"));
+            }
+            if let [0x0e, targets @ ..] = instruction {
+                at_most("targets of a branch", BinaryReader::new(targets, offset).read_var_u32()?, MAX_TARGETS)?;
             }
             code.visit_operator(&mut function.visitor(offset))??;
             weight += match kind {

@@ -78,6 +78,7 @@ fn each_forbidden_file_is_named_for_its_flaw_and_refused_in_fixed_words() {
         (with_body("(local.set 0 (i32.const 1))"), "not valid"),
         (with_body(&format!("(local {})", "i32 ".repeat(MAX_LOCALS + 1))), "10000 locals"),
         (with_body(&"i32.const 0 ".repeat(MAX_OPERANDS + 1)), "1000 operands"),
+        (with_body(&format!("(br_table {} (i32.const 0))", "0 ".repeat(MAX_TARGETS + 2))), "targets"),
         (nested(MAX_NESTING), "nested blocks"),
         (with_functions(1, &[0x01; MAX_FUNCTION_WEIGHT]), "262144 for the weight"),
         (with_functions(51, &[0x01; 100_000]), "whole module"),
@@ -104,6 +105,7 @@ fn the_engine_compiles_and_runs_whatever_is_just_within_the_limits() {
         "local.get 0 ".repeat(MAX_OPERANDS - 1) + &"block end ".repeat(1000) + &"drop ".repeat(MAX_OPERANDS - 1);
     let largest = [
         (nested(MAX_NESTING - 1), "ok"),
+        (with_body(&format!("(br_table {} (memory.size))", "0 ".repeat(MAX_TARGETS + 1))), "ok"),
         (most(&[0x43, 0, 0, 0, 0], &[0x91], 4, &[0x1a]), "ok"),
         (most(&[0x41, 0], &[0x40, 0], 16, &[0x1a]), "out_of_memory"),
         (most(&[0x00], &[0xfc, 0x0b, 0], 8, &[]), "trapped"),
