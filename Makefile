@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb image python typescript examples demo test test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
+.PHONY: build deb image python typescript examples demo demo-kubernetes test test-clients test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -26,10 +26,18 @@ typescript:
 demo: build
 	deploy/demo
 
+# Needs micromamba.
+demo-kubernetes: build
+	deploy/demo-kubernetes target/release/quorate
+
 test:
 	deploy/need curl=curl nodejs=node openssl=openssl openssh-client=ssh-keygen softhsm2=softhsm2-util
 	deploy/with-etcd $(CARGO) test --locked
 	tests/outside/run
+
+# Needs micromamba. CLIENTS="etcdctl patroni" takes only those.
+test-clients: build
+	tests/clients/run target/release/quorate $(CLIENTS)
 
 # Needs root, and a Debian host that can run systemd-nspawn.
 test-systemd: deb
@@ -62,6 +70,7 @@ lint-rust:
 lint: lint-rust
 	deploy/need shellcheck=shellcheck
 	shellcheck .ci/run deploy/with-etcd benches/with-wheel deploy/demo deploy/with-rocksdb deploy/need tests/mutants/run \
+		deploy/demo-kubernetes deploy/etcd-cluster.sh tests/clients/run \
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
 		sdk/python/build sdk/typescript/build sdk/typescript/lint sdk/typescript/modules.sh \
 		deploy/deb/* deploy/image/build tests/systemd/* tests/containers/* tests/install/run tests/upgrade/run
