@@ -248,7 +248,7 @@ impl StateReader for Entries<'_> {
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
         self.held.scan_over(
             |value| Some(value),
-            from,
+            (&[], from),
             visit,
             |visit| scan(self.db.raw_iterator_cf(self.family()), from, visit),
         )

@@ -86,10 +86,10 @@ impl FrontEnd {
         })
     }
 
-    /// `url` is the one that the caller has used, and so can reach.
-    fn members(&self, url: String) -> MemberListResponse {
-        let member =
-            Member { id: self.store.id(), name: "quorate".into(), peer_urls: Vec::new(), client_urls: vec![url] };
+    /// `host` is the one that the caller has used, and so can reach, if it has said.
+    fn members(&self, host: String) -> MemberListResponse {
+        let client_urls = Vec::from_iter((!host.is_empty()).then(|| format!("https://{host}")));
+        let member = Member { id: self.store.id(), name: "quorate".into(), peer_urls: Vec::new(), client_urls };
         MemberListResponse { header: self.store.header(0), members: vec![member] }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -20,7 +22,7 @@ use tonic::server::{Grpc, StreamingService, UnaryService};
 use tonic::{Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::errors::http_status;
+use crate::errors::{http_status, invalid};
 use crate::json::Json;
 use crate::proto::*;
 use crate::{FrontEnd, VERSION};
@@ -28,6 +30,8 @@ use crate::{FrontEnd, VERSION};
 /// As in etcd, there is room to read a request that is somewhat too large, and to say so.
 const MAX_MESSAGE_BYTES: usize = 2 * MIB;
 const MAX_JSON_BYTES: usize = 4 * MIB;
+const MAX_JSON_REQUESTS: usize = 1000;
+const BODY_TIME: Duration = Duration::from_secs(30);
 /// Further calls wait, with their bodies unread.
 const MAX_CALLS: usize = 4096;
 
@@ -75,16 +79,24 @@ fn authority(request: &Request) -> String {
     request.uri().authority().map(|it| it.as_str()).or_else(host).unwrap_or_default().into()
 }
 
-/// A body holds any number of them, one after another.
+/// A caller that stalls must not keep its place.
+async fn read_body(request: Request, limit: usize) -> Result<(Parts, Bytes), Status> {
+    let (parts, body) = request.into_parts();
+    match tokio::time::timeout(BODY_TIME, to_bytes(body, limit)).await {
+        Ok(body) => Ok((parts, body.map_err(|_| invalid("request is too large"))?)),
+        Err(_) => Err(Status::deadline_exceeded("the request did not arrive in time")),
+    }
+}
+
+/// A body may hold several, one after another.
 async fn from_json<Q: Wire>(request: Request) -> Result<Vec<Q>, Status> {
-    let too_large = |_| Status::invalid_argument("etcdserver: request is too large");
-    let body = to_bytes(request.into_body(), MAX_JSON_BYTES).await.map_err(too_large)?;
-    let parse = |json: serde_json::Result<Value>| Q::from_json(json.map_err(|error| error.to_string())?, &[]);
-    serde_json::Deserializer::from_slice(&body)
-        .into_iter()
-        .map(parse)
-        .collect::<Result<_, _>>()
-        .map_err(Status::invalid_argument)
+    let (_, body) = read_body(request, MAX_JSON_BYTES).await?;
+    let parse = |(count, json): (usize, serde_json::Result<Value>)| match count {
+        MAX_JSON_REQUESTS.. => Err(format!("a body holds at most {MAX_JSON_REQUESTS} requests")),
+        _ => Q::from_json(json.map_err(|error| error.to_string())?, &[]),
+    };
+    let requests = serde_json::Deserializer::from_slice(&body).into_iter().enumerate().map(parse);
+    requests.collect::<Result<_, _>>().map_err(Status::invalid_argument)
 }
 
 fn json_error(status: &Status) -> Response {
@@ -113,8 +125,11 @@ impl Routes {
     fn unary<Q: Wire, A: Wire>(mut self, method: &str, paths: &[&str], call: Call<Q, A>) -> Self {
         let (front_end, places) = (self.front_end.clone(), self.places.clone());
         let over_grpc = async move |request: Request| {
-            let _place = places.acquire().await;
-            grpc().unary(Unary(front_end, authority(&request), call), request).await
+            let (_place, service) = (places.acquire().await, Unary(front_end, authority(&request), call));
+            match read_body(request, MAX_MESSAGE_BYTES).await {
+                Ok((parts, body)) => grpc().unary(service, Request::from_parts(parts, Body::from(body))).await,
+                Err(status) => status.into_http(),
+            }
         };
         let (front_end, places) = (self.front_end.clone(), self.places.clone());
         let over_json = async move |request: Request| {
@@ -189,9 +204,7 @@ pub fn all(front_end: Shared) -> Router {
         )
         .unary(LEASE_LEASES, &["/v3/lease/leases", "/v3/kv/lease/leases"], call!(|it, Empty {}| it.store.leases()))
         .unary(STATUS, &["/v3/maintenance/status"], call!(|it, Empty {}| it.status()))
-        .unary(MEMBER_LIST, &["/v3/cluster/member/list"], |it, host, Empty {}| {
-            ready(Ok(it.members(format!("https://{host}")))).boxed()
-        })
+        .unary(MEMBER_LIST, &["/v3/cluster/member/list"], |it, host, Empty {}| ready(Ok(it.members(host))).boxed())
         .duplex(WATCH, "/v3/watch", |it, requests| it.hub.clone().watch(requests).boxed())
         .duplex(LEASE_KEEP_ALIVE, "/v3/lease/keepalive", |it, requests| it.keep_alive(requests).boxed())
         .router

@@ -131,6 +131,8 @@ struct Replay<'a> {
     changed: std::vec::IntoIter<u32>,
     /// How many keys the steps so far have changed.
     changes: u32,
+    /// What its answer may still take.
+    room: usize,
 }
 
 impl Replay<'_> {
@@ -146,7 +148,7 @@ impl Replay<'_> {
         if !wants_previous || changed == 0 {
             return Ok((changed, Vec::new()));
         }
-        Ok((changed, self.store.range_at(&keys, before, before.revision).await?.kvs))
+        Ok((changed, self.store.range_at(&keys, before, &mut self.room).await?.kvs))
     }
 
     fn txn<'a>(&'a mut self, txn: &'a TxnRequest) -> BoxFuture<'a, Result<TxnResponse, Status>> {
@@ -156,7 +158,7 @@ impl Replay<'_> {
                 let mut response = ResponseOp::default();
                 match request {
                     Request::Range(it) => {
-                        response.response_range = Some(self.store.range_at(it, self.now(), self.now().revision).await?);
+                        response.response_range = Some(self.store.range_at(it, self.now(), &mut self.room).await?);
                     }
                     Request::Put(it) => {
                         let keys = RangeRequest { key: it.key.clone(), ..Default::default() };
@@ -190,8 +192,14 @@ impl Store {
         let applied: Applied = self.run(Op::txn(steps)).await?;
         let revision = applied.revision();
         let Applied { before, succeeded, changed } = applied;
-        let mut replay =
-            Replay { store: self, before, succeeded: succeeded.into_iter(), changed: changed.into_iter(), changes: 0 };
+        let mut replay = Replay {
+            store: self,
+            before,
+            succeeded: succeeded.into_iter(),
+            changed: changed.into_iter(),
+            changes: 0,
+            room: range::MAX_RESPONSE_BYTES,
+        };
         replay.txn(&request).await.map_err(|status| match status.message() {
             // Its caller must not take this for a refusal.
             cause if revision > before => {

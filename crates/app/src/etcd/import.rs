@@ -2,7 +2,7 @@
 
 use quorate_types::Nonce;
 
-use super::store::{LOG, Logged, Meta, latest_key, position_key};
+use super::store::{Importing, LOG, Logged, Meta, latest_key, position_key};
 use super::*;
 
 const CLEARED_ENTRIES: usize = 2000;
@@ -13,14 +13,14 @@ const MAX_REVISION: i64 = 1 << 62;
 impl Store<'_, '_> {
     pub fn require_whole(&self) -> Result<(), Rejection> {
         let importing = |_| Err(Rejection::new(IMPORTING, "an import into etcd has begun, and has not finished"));
-        self.meta.importer.map_or(Ok(()), importing)
+        self.meta.import.map_or(Ok(()), importing)
     }
 
     pub fn import(&mut self, importer: Nonce, step: Import) -> Result<bool, Rejection> {
         match step {
             Import::Begin => return self.begin_import(importer),
-            _ if self.meta.importer != Some(importer) => {
-                return Err(Rejection::invalid("another import has begun since"));
+            _ if self.meta.import != Some(Importing::By(importer)) => {
+                return Err(Rejection::invalid("this import has not begun, or another has since"));
             }
             Import::Leases(leases) => {
                 leases.into_iter().try_for_each(|(lease, ttl)| self.grant(lease, ttl).map(drop))?
@@ -35,7 +35,7 @@ impl Store<'_, '_> {
                     revision: next,
                     compacted: next,
                     swept: Position::start_of(next),
-                    importer: None,
+                    import: None,
                     ..self.meta
                 };
             }
@@ -45,7 +45,7 @@ impl Store<'_, '_> {
     }
 
     fn begin_import(&mut self, importer: Nonce) -> Result<bool, Rejection> {
-        if self.meta.importer.is_none() && (self.revision() > Meta::FIRST.revision || !self.leases(0).is_empty()) {
+        if self.meta.import.is_none() && (self.revision() > Meta::FIRST.revision || !self.leases(0).is_empty()) {
             return Err(Rejection::new("not_empty", "this etcd has been used, so nothing can be imported into it"));
         }
         let (mut old, mut bytes) = (Vec::new(), 0);
@@ -56,7 +56,8 @@ impl Store<'_, '_> {
             old.len() < CLEARED_ENTRIES && bytes < CLEARED_BYTES
         });
         old.iter().for_each(|key| self.context.delete(key));
-        self.meta = Meta { importer: Some(importer), ..Meta::FIRST };
+        let import = Some(if old.is_empty() { Importing::By(importer) } else { Importing::Clearing });
+        self.meta = Meta { import, ..Meta::FIRST };
         Ok(old.is_empty())
     }
 

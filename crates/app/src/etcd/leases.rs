@@ -44,6 +44,7 @@ struct Lease {
     ttl: i64,
     expiry: Millis,
     keys: u32,
+    key_bytes: u32,
 }
 
 fn lease_key(lease: i64) -> Vec<u8> {
@@ -98,7 +99,7 @@ impl Store<'_, '_> {
             _ if lease == 0 => Err(Rejection::invalid("a lease's id is not 0")),
             _ if ttl > MAX_TTL => Err(Rejection::new(TTL_TOO_LARGE, format_args!("a lease lasts at most {MAX_TTL} s"))),
             Some(_) => Err(Rejection::new(LEASE_EXISTS, "there is such a lease already")),
-            None => self.extend(lease, Lease { ttl: ttl.max(MIN_TTL), expiry: 0, keys: 0 }),
+            None => self.extend(lease, Lease { ttl: ttl.max(MIN_TTL), expiry: 0, keys: 0, key_bytes: 0 }),
         }
     }
 
@@ -135,10 +136,13 @@ impl Store<'_, '_> {
     pub fn move_between_leases(&mut self, key: &[u8], from: i64, to: i64) -> Result<(), Rejection> {
         for (id, joins) in [(from, false), (to, true)].into_iter().filter(|&(id, _)| id != 0 && from != to) {
             let (mut lease, entry) = (self.known(id)?, [&keys_prefix(id), key].concat());
-            if joins && lease.keys as usize >= MAX_KEYS_AT_ONCE {
-                return Err(Rejection::invalid(format_args!("a lease has at most {MAX_KEYS_AT_ONCE} keys")));
+            let count = |sum: u32, part: usize| if joins { sum + part as u32 } else { sum.saturating_sub(part as u32) };
+            (lease.keys, lease.key_bytes) = (count(lease.keys, 1), count(lease.key_bytes, key.len()));
+            if lease.keys as usize > MAX_KEYS_AT_ONCE || lease.key_bytes as usize > MAX_LEASED_BYTES {
+                let why =
+                    format_args!("a lease has at most {MAX_KEYS_AT_ONCE} keys, of {MAX_LEASED_BYTES} bytes in all");
+                return Err(Rejection::invalid(why));
             }
-            lease.keys = if joins { lease.keys + 1 } else { lease.keys.saturating_sub(1) };
             self.context.put(&lease_key(id), codec::encode(&lease))?;
             if joins { self.context.put(&entry, Vec::new())? } else { self.context.delete(&entry) }
         }
@@ -177,14 +181,13 @@ impl Store<'_, '_> {
         let (before, time) = (self.clock()?, self.context.time());
         // An import that was cleared away may have left it.
         let Some(planned) = before.next_check.filter(|&planned| planned <= time) else { return Ok(()) };
+        if self.meta.import.is_some() {
+            // No holder can renew yet.
+            return self.check_before(Clock { next_check: None, ..before }, OUTAGE);
+        }
         let now = before.now(time);
-        let is_held_up = time - planned > OUTAGE || self.meta.importer.is_some();
-        let clock = Clock {
-            shown: now,
-            at: time,
-            next_check: None,
-            grace: if is_held_up { now + OUTAGE } else { before.grace },
-        };
+        let grace = if time - planned > OUTAGE { now + OUTAGE } else { before.grace };
+        let clock = Clock { shown: now, at: time, next_check: None, grace };
         self.context.put(CLOCK, codec::encode(&clock))?;
 
         let mut soonest = Vec::new();

@@ -35,6 +35,8 @@ pub const MAX_KEY_BYTES: usize = 4000;
 /// That one transaction compares or changes, or that one lease has.
 pub const MAX_KEYS_AT_ONCE: usize = 100_000;
 pub const MAX_COMPARED_BYTES: usize = 64 * MIB;
+/// Of one lease's keys, without their values.
+pub const MAX_LEASED_BYTES: usize = 16 * MIB;
 pub const MAX_RENEWALS: usize = 10_000;
 /// In seconds, as etcd has them.
 pub const MIN_TTL: i64 = 2;

@@ -9,7 +9,6 @@ use super::*;
 const MAX_INLINE_BYTES: usize = 256 * KIB;
 /// What a key costs of a page, beyond itself and its value.
 const ENTRY_BYTES: usize = 48;
-const MAX_SCANNED_KEYS: usize = 10_000;
 const MAX_SCANNED_BYTES: usize = 2 * MIB;
 
 fn is_inline(version: &Version) -> bool {
@@ -28,13 +27,25 @@ impl Store<'_, '_> {
     pub fn range(&mut self, query: &RangeQuery) -> Result<RangePage, Rejection> {
         let RangeQuery { range, through, limit, with_values } = query;
         self.require_revision(through.revision)?;
-        let (mut page, mut bytes) = (RangePage::default(), 0);
-        let keys = self.latest_in(range, MAX_SCANNED_KEYS + 1, |_| true)?;
-        for (scanned, (key, latest)) in keys.into_iter().enumerate() {
-            // Replicas that have seen other keys come or go may then differ, and the read is ordered.
-            if scanned == MAX_SCANNED_KEYS {
-                return Ok(RangePage { next: Some(key), ..page });
+        let (mut page, mut bytes, mut scanned) = (RangePage::default(), 0, 0);
+        // First those keys that are likely to fill the page, going by their latest versions.
+        let (mut keys, mut wanted, mut likely) = (Vec::new(), *limit, 0);
+        self.visit_latest(range, |key, latest| {
+            if likely >= 2 * MAX_PAGE_BYTES || scanned >= MAX_SCANNED_BYTES {
+                // Replicas that have seen other keys come or go may then differ, and the read is ordered.
+                page.next = Some(key.to_vec());
+                return false;
             }
+            if latest.is_live() && latest.created <= through.revision && wanted > 0 {
+                wanted -= 1;
+                likely +=
+                    key.len() + ENTRY_BYTES + if *with_values && is_inline(&latest) { latest.size as usize } else { 0 };
+            }
+            scanned += 4 * ENTRY_BYTES + key.len();
+            keys.push((key.to_vec(), latest));
+            true
+        })?;
+        for (key, latest) in keys {
             let Some(version) = self.version_at(&key, latest, *through)? else { continue };
             if page.count < *limit {
                 if bytes >= MAX_PAGE_BYTES {

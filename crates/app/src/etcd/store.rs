@@ -26,13 +26,20 @@ pub struct Meta {
     /// What the changes before this one replaced has been freed.
     pub swept: Position,
     pub bytes: u64,
-    pub importer: Option<Nonce>,
+    pub import: Option<Importing>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Importing {
+    /// Part of an earlier one is left, so the tables do not agree.
+    Clearing,
+    By(Nonce),
 }
 
 impl Meta {
     /// As in a new etcd.
     pub const FIRST: Self =
-        Self { revision: 1, compacted: -1, swept: Position { revision: 0, change: 0 }, bytes: 0, importer: None };
+        Self { revision: 1, compacted: -1, swept: Position { revision: 0, change: 0 }, bytes: 0, import: None };
 }
 
 /// It comes before the value in an entry of the log.
@@ -112,31 +119,28 @@ impl<'a, 'b> Store<'a, 'b> {
         }
     }
 
-    /// The latest version of each key in the range, deleted ones too, for up to `limit` keys.
-    pub fn latest_in(
+    /// The latest version of each key in the range, deleted ones too, until `visit` returns false.
+    pub fn visit_latest(
         &mut self,
         range: &KeyRange,
-        limit: usize,
-        keep: impl Fn(&Version) -> bool,
-    ) -> Result<Vec<(Vec<u8>, Version)>, Rejection> {
-        // A range may end just after the longest key.
+        mut visit: impl FnMut(&[u8], Version) -> bool,
+    ) -> Result<(), Rejection> {
+        // A range may start or end just after the longest key.
         check_size(
             "a key",
-            range.start.len().max(range.end.as_ref().map_or(0, Vec::len).saturating_sub(1)),
+            range.start.len().max(range.end.as_ref().map_or(0, Vec::len)).saturating_sub(1),
             MAX_KEY_BYTES,
         )?;
         if range.is_one_key() {
-            let latest = self.load(&latest_key(&range.start))?.filter(keep);
-            return Ok(Vec::from_iter(latest.map(|version| (range.start.clone(), version))));
+            self.load(&latest_key(&range.start))?.into_iter().for_each(|version| _ = visit(&range.start, version));
+            return Ok(());
         }
-        let (mut found, mut is_sound) = (Vec::new(), true);
+        let mut is_sound = true;
         self.scan(LATEST, &range.start, |key, value| {
-            let version = range.contains(key).then(|| codec::decode(value).inspect_err(|_| is_sound = false).ok());
-            let Some(version) = version.flatten() else { return false };
-            found.extend(keep(&version).then(|| (key.to_vec(), version)));
-            found.len() < limit
+            range.contains(key)
+                && codec::decode(value).inspect_err(|_| is_sound = false).is_ok_and(|version| visit(key, version))
         });
-        if is_sound { Ok(found) } else { Err(self.damaged()) }
+        if is_sound { Ok(()) } else { Err(self.damaged()) }
     }
 
     /// The version that the key had then, if it was there.

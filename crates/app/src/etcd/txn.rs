@@ -9,6 +9,8 @@ use super::*;
 struct Room {
     keys: usize,
     bytes: usize,
+    /// For the deleted keys that its ranges pass, each of which counts 100 more than its length.
+    deleted_bytes: usize,
 }
 
 impl Room {
@@ -27,7 +29,8 @@ impl Room {
 impl Store<'_, '_> {
     pub fn txn(&mut self, steps: Vec<Step>) -> Result<Applied, Rejection> {
         let mut applied = Applied { before: self.revision(), ..Applied::default() };
-        let (mut room, mut path) = (Room { keys: MAX_KEYS_AT_ONCE, bytes: MAX_COMPARED_BYTES }, Vec::new());
+        let (mut room, mut path) =
+            (Room { keys: MAX_KEYS_AT_ONCE, bytes: MAX_COMPARED_BYTES, deleted_bytes: MAX_COMPARED_BYTES }, Vec::new());
         let mut steps = steps.into_iter();
         while let Some(step) = steps.next() {
             let skipped = match step {
@@ -68,8 +71,20 @@ impl Store<'_, '_> {
     }
 
     fn live_in(&mut self, range: &KeyRange, room: &mut Room) -> Result<Vec<(Vec<u8>, Version)>, Rejection> {
-        let keys = self.latest_in(range, room.keys + 1, Version::is_live)?;
-        room.take(keys.len().max(1), keys.iter().map(|(key, _)| key.len()).sum()).map(|()| keys)
+        let (mut keys, mut fits) = (Vec::new(), room.take(1, 0));
+        self.visit_latest(range, |key, version| {
+            if version.is_live() {
+                fits = fits.clone().and_then(|()| room.take(usize::from(!keys.is_empty()), key.len()));
+                keys.push((key.to_vec(), version));
+            } else if let Some(left) = room.deleted_bytes.checked_sub(100 + key.len()) {
+                room.deleted_bytes = left;
+            } else {
+                fits =
+                    Err(Rejection::invalid("the transaction's ranges pass too many deleted keys; compact them first"));
+            }
+            fits.is_ok()
+        })?;
+        fits.map(|()| keys)
     }
 
     fn holds(

@@ -1,7 +1,7 @@
 //! Reads the history in whole revisions, though a page may end within one.
 
 use bytes::Bytes;
-use quorate_app::etcd::{Change, ChangePage, ChangeQuery, Op, Position};
+use quorate_app::etcd::{Change, ChangePage, ChangeQuery, KeyRange, Op, Position};
 use quorate_types::limits::MIB;
 use tonic::Status;
 
@@ -15,6 +15,26 @@ pub struct Revision {
     pub number: i64,
     pub events: Vec<Event>,
     pub bytes: usize,
+    /// The places of the events, in the order of their keys.
+    by_key: Vec<usize>,
+}
+
+impl Revision {
+    pub fn key_at(&self, place: usize) -> &[u8] {
+        self.events[place].kv.as_ref().map_or(&[], |kv| &kv.key)
+    }
+
+    fn indexed(self) -> Self {
+        let mut by_key = Vec::from_iter(0..self.events.len());
+        by_key.sort_unstable_by_key(|&place| self.key_at(place));
+        Self { by_key, ..self }
+    }
+
+    /// In no useful order.
+    pub fn places_in(&self, range: &KeyRange) -> &[usize] {
+        let later = &self.by_key[self.by_key.partition_point(|&place| *self.key_at(place) < *range.start)..];
+        &later[..later.partition_point(|&place| range.contains(self.key_at(place)))]
+    }
 }
 
 pub enum Stop {
@@ -65,7 +85,7 @@ impl<'a> History<'a> {
         let mut revisions = Vec::from_iter(self.unfinished.take());
         for (number, bytes, mut event) in events {
             if revisions.last().is_none_or(|last| last.number != number) {
-                revisions.push(Revision { number, events: Vec::new(), bytes: 0 });
+                revisions.push(Revision { number, events: Vec::new(), bytes: 0, by_key: Vec::new() });
             }
             let revision = revisions.last_mut().expect("there is one");
             // A key that one revision puts and deletes has, as in etcd, the previous value from before that revision.
@@ -81,7 +101,7 @@ impl<'a> History<'a> {
         }
         (self.query.from, self.by_quorum) = (next.unwrap_or(Position::start_of(self.query.through + 1)), false);
         self.unfinished = revisions.pop_if(|last| last.number == self.query.from.revision);
-        Ok(Some(revisions))
+        Ok(Some(revisions.into_iter().map(Revision::indexed).collect()))
     }
 
     /// With its revision and its size.

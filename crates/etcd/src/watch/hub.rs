@@ -20,8 +20,8 @@ const QUEUE_BYTES: usize = 16 * MIB;
 pub type WatcherId = (u64, u64);
 
 pub enum Delivery {
-    /// With each watcher's number, and the place of an event that it has.
-    Events(Arc<Revision>, Vec<(u64, usize)>, OwnedSemaphorePermit),
+    /// With the numbers of the watchers that have events in it.
+    Events(Arc<Revision>, Vec<u64>, OwnedSemaphorePermit),
     /// All up to this revision has been queued before it. It is for the whole stream, or for watchers that want it.
     Progress { through: i64, whole_stream: bool },
     /// The same, and the stream's watchers get no more until they are added again.
@@ -70,12 +70,14 @@ impl Watchers {
     }
 
     fn deliver(&mut self, revision: Revision) {
+        let prefixes_of = |key| self.by_prefix.keys().map_while(move |&length| <[u8]>::get(key, ..length));
+        let ids_under = |prefix: &[u8]| self.by_prefix[&prefix.len()].get(prefix);
+        let keys = (0..revision.events.len()).map(|place| revision.key_at(place));
+        let watched = BTreeSet::from_iter(keys.flat_map(prefixes_of).filter(|prefix| ids_under(prefix).is_some()));
         let mut matches = BTreeMap::<_, Vec<_>>::new();
-        for (place, key) in revision.events.iter().flat_map(|event| &event.kv).map(|kv| &kv.key).enumerate() {
-            let near =
-                self.by_prefix.range(..=key.len()).filter_map(|(&length, ids)| ids.get(&key[..length])).flatten();
-            for &(stream, watcher) in near.filter(|id| self.ranges[id].contains(key)) {
-                matches.entry(stream).or_default().push((watcher, place));
+        for id @ (stream, watcher) in watched.into_iter().filter_map(ids_under).flatten() {
+            if !revision.places_in(&self.ranges[id]).is_empty() {
+                matches.entry(*stream).or_default().push(*watcher);
             }
         }
         let revision = Arc::new(revision);

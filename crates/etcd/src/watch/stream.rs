@@ -205,14 +205,11 @@ impl WatchStream {
 
     async fn replay(&mut self, mut history: History<'_>, numbers: &[u64]) -> Result<(), Stop> {
         while let Some(revisions) = history.next().await? {
-            for (revision, &number) in
-                revisions.iter().flat_map(|it| numbers.iter().map(move |number| (it, number))).collect::<Vec<_>>()
-            {
-                let range = &self.watchers[&number].range;
-                let its_own =
-                    |place: &usize| revision.events[*place].kv.as_ref().is_some_and(|kv| range.contains(&kv.key));
-                let places = Vec::from_iter((0..revision.events.len()).filter(its_own));
-                self.send_events(number, revision, places).await.map_err(Stop::Failed)?;
+            for revision in revisions {
+                for &number in numbers {
+                    self.send_events(number, &revision).await.map_err(Stop::Failed)?;
+                }
+                tokio::task::coop::consume_budget().await;
             }
             for number in numbers {
                 self.watchers.entry(*number).and_modify(|it| it.next = it.next.max(history.done_through() + 1));
@@ -222,11 +219,13 @@ impl WatchStream {
     }
 
     /// Unless it has had this revision.
-    async fn send_events(&mut self, number: u64, revision: &Revision, places: Vec<usize>) -> Result<(), Status> {
+    async fn send_events(&mut self, number: u64, revision: &Revision) -> Result<(), Status> {
         let Some(watcher) = self.watchers.get_mut(&number).filter(|it| it.next <= revision.number) else {
             return Ok(());
         };
         watcher.next = revision.number + 1;
+        let mut places = revision.places_in(&watcher.range).to_vec();
+        places.sort_unstable();
         let WatchCreateRequest { watch_id, prev_kv, fragment, ref filters, .. } = watcher.request;
         let (mut parts, mut bytes) = (Vec::<Vec<Event>>::new(), 0);
         for event in places.into_iter().map(|place| &revision.events[place]).filter(|it| !filters.contains(&it.kind)) {
@@ -251,10 +250,9 @@ impl WatchStream {
 
     async fn on_delivery(&mut self, delivery: Delivery) -> Result<(), Status> {
         match delivery {
-            Delivery::Events(revision, mut matches, _room) => {
-                matches.sort_unstable();
-                for its in Vec::from_iter(matches.chunk_by(|a, b| a.0 == b.0)) {
-                    self.send_events(its[0].0, &revision, its.iter().map(|&(_, place)| place).collect()).await?;
+            Delivery::Events(revision, numbers, _room) => {
+                for number in numbers {
+                    self.send_events(number, &revision).await?;
                 }
             }
             Delivery::Dropped { through } => {

@@ -41,16 +41,18 @@ impl<T> KeyTable<T> {
     }
 
     /// Visits what `scan` would, as it is with the changes that these entries stand for.
+    /// It applies none beyond `prefix`, so `visit` must stop there.
     pub fn scan_over(
         &self,
         change: impl Fn(&T) -> Option<&Value>,
-        from: &[u8],
+        (prefix, from): (&[u8], &[u8]),
         visit: Visitor<'_>,
         scan: impl FnOnce(Visitor<'_>) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let (places, newer) = &mut *self.places.borrow_mut();
         places.extend(newer.drain(..).map(|place| (self.key(place).clone(), place)));
         let later = places.range::<[u8], _>((Bound::Included(from), Bound::Unbounded));
+        let later = later.take_while(|(key, _)| key.starts_with(prefix));
         let mut later = later.map(|(key, &place)| (&key[..], change(&self.entries[place]))).peekable();
         let mut wanted = true;
         scan(&mut |key, value| {

@@ -290,8 +290,11 @@ impl Executor {
             _ => MAX_READ_WORK_BYTES,
         };
         let (mut results, _) = self.run_request(&mut context, request, Room { work, results: MAX_BLOCK_RESULT_BYTES });
+        let asks_the_ledger =
+            self.members().version() >= 2 && request.operations().iter().all(|(app, _)| app == quorate_app::ledger::ID);
         let has = |code| results.iter().any(|it| matches!(it, OpResult::Rejected(why) if why.code() == code));
-        let (needs_more, met_a_rule) = (calls_a_module && has(OUT_OF_FUEL), !calls_a_module && has("rule_refused"));
+        let (needs_more, met_a_rule) =
+            (calls_a_module && has(OUT_OF_FUEL), !calls_a_module && asks_the_ledger && has("rule_refused"));
         if !context.state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?.is_empty() || met_a_rule {
             results.fill(OpResult::Rejected(must_be_ordered()));
         }

@@ -126,7 +126,7 @@ impl<'a> Overlay<'a> {
                 passed.set(passed.get() + usize::from(!matches!(it.written, Some(Some(_)))));
                 it.written.as_ref()
             },
-            from,
+            (prefix, from),
             &mut visit,
             stored,
         );

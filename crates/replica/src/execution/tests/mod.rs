@@ -1,3 +1,4 @@
+mod etcd;
 mod governance;
 mod ledger;
 mod ledger_model;

@@ -1,5 +1,7 @@
 //! Serves HTTP, with or without TLS, to a bounded number of connections, and closes those that are slow to ask.
 
+mod authority;
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -113,7 +115,7 @@ async fn multiplex(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     http.timer(TokioTimer::new()).keep_alive_interval(HEADER_TIMEOUT).keep_alive_timeout(HEADER_TIMEOUT);
     http.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
     http.max_concurrent_streams(MAX_STREAMS).max_pending_accept_reset_streams(MAX_STREAMS as usize);
-    let _ = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await;
+    let _ = http.serve_connection(TokioIo::new(authority::tolerant(stream)), TowerToHyperService::new(routes)).await;
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
