@@ -29,7 +29,15 @@ async fn run(load: Load, in_token: bool) -> Report {
         let import = Command::new("sh").args(["-ec", IMPORT, PROGRAM]).current_dir(&layout.0).output().unwrap();
         assert!(import.status.success(), "{}", String::from_utf8_lossy(&import.stderr));
         lab.replicas = LocalCluster::new(layout.0.join("program"), layout);
-        (0..lab.voters).for_each(|id| assert!(lab.replicas.start(id, &[]).is_ok()));
+        // SoftHSM rewrites its token's file at each login, and a process that starts just then finds no token.
+        for id in 0..lab.voters {
+            std::fs::remove_file(lab.replicas.log_file(id)).unwrap();
+            lab.replicas.start(id, &[]).unwrap();
+            while !std::fs::read_to_string(lab.replicas.log_file(id)).unwrap().contains("starts at height") {
+                assert!(lab.replicas.reap().is_empty(), "{}", lab.replicas.last_words(id));
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
+        }
     }
     lab.run(load).await
 }
