@@ -39,7 +39,7 @@ pub const MAX_REASON_BYTES: usize = KIB;
 
 pub const RESET_PAGE_FUEL: usize = 1024;
 pub const RESET_GLOBAL_FUEL: usize = 8;
-pub const NEW_PAGE_FUEL: usize = 8192;
+pub const NEW_PAGE_FUEL: usize = 16_384;
 /// For each function, table element and segment of an instance that must be built again.
 pub const REBUILD_FUEL: usize = 32;
 pub const LOCALS_PER_FUEL: usize = 4;

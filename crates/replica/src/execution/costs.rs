@@ -12,8 +12,6 @@ const ORDINARY_WORK: usize = 16 * KIB;
 const COSTLY_WORK: usize = 4 * MIB;
 /// A result is hashed, stored and sent, so a byte of it costs what the block's budgets say.
 const RESULT_WEIGHT: usize = MAX_BLOCK_WORK_BYTES / MAX_BLOCK_RESULT_BYTES;
-/// However costly one block is, it counts as no more than this many.
-const MAX_COSTLINESS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Worth {
@@ -45,9 +43,11 @@ impl Costs {
         self.extra_work.values().sum()
     }
 
-    /// Each with how many times over it was costly.
-    pub fn costly_keys(&self) -> impl Iterator<Item = (PublicKey, u64)> {
-        let costly = self.extra_work.iter().filter(|(_, extra)| **extra >= COSTLY_WORK);
-        costly.map(|(key, extra)| (*key, (extra / COSTLY_WORK).min(MAX_COSTLINESS) as u64))
+    pub fn extra_work_by_key(&self) -> impl Iterator<Item = (PublicKey, usize)> {
+        self.extra_work.iter().map(|(key, extra)| (*key, *extra))
+    }
+
+    pub fn costly_keys(&self) -> impl Iterator<Item = PublicKey> {
+        self.extra_work_by_key().filter(|(_, extra)| *extra >= COSTLY_WORK).map(|(key, _)| key)
     }
 }

@@ -162,7 +162,7 @@ impl RequestScheduler {
         let terms = |it: &AccessControl| (it.revocations(), it.has_disk_alarm(), it.members().epoch());
         if terms(before) != terms(after) {
             self.withdraw_undue(cx);
-        } else if !std::ptr::eq(before, after) || costs.costly_keys().next().is_some() {
+        } else if !std::ptr::eq(before, after) || costs.extra_work_by_key().next().is_some() {
             let spent = BTreeSet::from_iter(
                 batch.requests().iter().filter(|it| !self.is_due(cx, it)).map(|it| self.pool.holder(it)),
             );

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use quorate_types::crypto::PublicKey;
-use quorate_types::limits::{MAX_BACKLOG_BLOCKS, MAX_PIPELINE, MIB, REQUEST_KEPT_BYTES};
+use quorate_types::limits::{MAX_BACKLOG_BLOCKS, MAX_BLOCK_WORK_BYTES, MAX_PIPELINE, MIB, REQUEST_KEPT_BYTES};
 use quorate_types::message::{Batch, RequestId};
 use quorate_types::{Grievance, Height, Millis, Quota, ReplicaId, Timestamp, Usage};
 
@@ -20,9 +20,10 @@ const PRIMARY_WASTE_PER_VOTER: u64 = KEY_WASTE.amount + PEER_WASTE.amount / 3;
 const KEY_RATIO: u64 = 16;
 const PRIMARY_RATIO: u64 = 8;
 
-/// The charge for a block in which a key is costly while others are at work.
+/// A key's work beyond the ordinary, while others are at work.
+const KEY_COSTLY: Quota = Quota { amount: MAX_BLOCK_WORK_BYTES as u64, period: 4000 };
+/// The primary's charge for a block in which a key is costly while others are at work.
 const COSTLY_BLOCK: u64 = 1000;
-const KEY_COSTLY: Quota = Quota { amount: 16 * COSTLY_BLOCK, period: 4000 };
 const PRIMARY_COSTLY: Quota = Quota { amount: 128 * COSTLY_BLOCK, period: 12_800 };
 /// A key is at work for this long after a request of its has run.
 const AT_WORK: Millis = 1000;
@@ -193,13 +194,12 @@ impl Waste {
 
     fn count_work(&mut self, &Ran { time, costs, primary, .. }: &Ran<'_>) -> bool {
         let at_work = self.at_work.into_iter().flatten().filter(|(_, at)| time.abs_diff(*at) <= AT_WORK);
-        let in_the_way = costs.costly_keys().filter(|(key, _)| at_work.clone().any(|(other, _)| other != *key));
+        let is_in_the_way = |key: &PublicKey| at_work.clone().any(|(other, _)| other != *key);
+        for (key, extra) in costs.extra_work_by_key().filter(|(key, _)| is_in_the_way(key)) {
+            self.costly_keys.charge(key, extra as u64, time);
+        }
         let mut too_often = false;
-        for costly in in_the_way.map(Some).chain(costs.overrun.then_some(None)) {
-            let key = costly.map(|(key, _)| key);
-            if let Some((key, times)) = costly {
-                self.costly_keys.charge(key, times * COSTLY_BLOCK, time);
-            }
+        for key in costs.costly_keys().filter(is_in_the_way).map(Some).chain(costs.overrun.then_some(None)) {
             too_often |= primary.is_some() && self.costly_under_primary.charge(key, COSTLY_BLOCK, time);
         }
         too_often

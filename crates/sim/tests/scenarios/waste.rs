@@ -81,17 +81,17 @@ fn a_primary_that_opens_each_block_with_costly_reads_starves_nobody_and_is_repla
 }
 
 #[test]
-fn a_costly_client_gets_a_few_blocks_a_second_beside_others_and_deposes_nobody() {
-    for to in [&EVERYONE[..], &[0], &[1, 2, 3]] {
+fn a_costly_client_gets_the_same_work_beside_others_in_blocks_of_any_size_and_deposes_nobody() {
+    for (to, mib) in [(&EVERYONE[..], 5), (&[0], 5), (&[1, 2, 3], 5), (&EVERYONE, 3), (&EVERYONE, 40)] {
         let mut stage = Stage::new(4);
         store_large_value(&mut stage);
-        writes_in(&mut stage, 5 * T, |stage| attack(stage, to, 60_000, 1, &compare_large_value(5)));
+        writes_in(&mut stage, 5 * T, |stage| attack(stage, to, 60_000, 1, &compare_large_value(mib)));
         let disk = &stage.world.hosts[2].disk;
         let is_costly = |&height: &u64| {
-            disk.block(Height(height)).unwrap().unwrap().batch.requests().iter().any(|it| it.operations().count() == 5)
+            disk.block(Height(height)).unwrap().unwrap().batch.requests().iter().any(|it| it.operations().count() == mib)
         };
-        let costly = (1..=stage.status(2).height.0).filter(is_costly).count();
-        assert!((9..=40).contains(&costly) && complaints(&stage).is_empty(), "{costly}, {:?}", complaints(&stage));
+        let costly = (1..=stage.status(2).height.0).filter(is_costly).count() * mib;
+        assert!((45..=200).contains(&costly) && complaints(&stage).is_empty(), "{mib}: {costly}, {:?}", complaints(&stage));
     }
 }
 

@@ -45,7 +45,7 @@ fn fuel_is_as_the_interface_prices_it() {
         ("(block (br 0) nop nop)", 2),
         ("(memory.fill #0 #0 #800)", 3 + 16 + 100),
         ("(drop (memory.grow #0))", 18),
-        ("(drop (memory.grow #2)) (drop (memory.grow #1))", 2 * 18 + (3 + 1) * 8192 + 32 * items),
+        ("(drop (memory.grow #2)) (drop (memory.grow #1))", 2 * 18 + (3 + 1) * 16_384 + 32 * items),
         ("(drop (call $height))", 8 + 1 + 32),
         ("(call $show #80)", 9 + 10 + 32 + 10),
         ("(call $put 'key' #0 #16)", put),
