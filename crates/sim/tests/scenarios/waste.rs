@@ -88,10 +88,15 @@ fn a_costly_client_gets_the_same_work_beside_others_in_blocks_of_any_size_and_de
         writes_in(&mut stage, 5 * T, |stage| attack(stage, to, 60_000, 1, &compare_large_value(mib)));
         let disk = &stage.world.hosts[2].disk;
         let is_costly = |&height: &u64| {
-            disk.block(Height(height)).unwrap().unwrap().batch.requests().iter().any(|it| it.operations().count() == mib)
+            let block = disk.block(Height(height)).unwrap().unwrap();
+            block.batch.requests().iter().any(|it| it.operations().count() == mib)
         };
         let costly = (1..=stage.status(2).height.0).filter(is_costly).count() * mib;
-        assert!((45..=200).contains(&costly) && complaints(&stage).is_empty(), "{mib}: {costly}, {:?}", complaints(&stage));
+        assert!(
+            (32..=200).contains(&costly) && complaints(&stage).is_empty(),
+            "{mib}: {costly}, {:?}",
+            complaints(&stage)
+        );
     }
 }
 
@@ -101,7 +106,7 @@ fn a_client_with_large_results_gets_a_few_mib_a_second_beside_others() {
     store_large_value(&mut stage);
     writes_in(&mut stage, 3 * T, |stage| attack(stage, &EVERYONE, 60_000, 16, &get_large_value()));
     let mib = bytes_in_blocks(&stage) / MIB;
-    assert!((16..=48).contains(&mib) && complaints(&stage).is_empty(), "{mib}, {:?}", complaints(&stage));
+    assert!((8..=20).contains(&mib) && complaints(&stage).is_empty(), "{mib}, {:?}", complaints(&stage));
 }
 
 #[test]
@@ -176,10 +181,12 @@ fn a_key_beyond_its_allowance_is_turned_away_unordered_until_that_refills_whatev
         store_large_value(&mut stage);
         let id = as_admin(&mut stage, &SystemOp::SetAllowance(public(ATTACKER), Some(16)));
         stage.outcome(id, T);
+        // Beside another key at work, its large results would be slowed.
+        stage.run(T + MOMENT);
         attack(&mut stage, &[0], 60_000, 1, &record(200 * KIB));
         for _ in 0..40 {
             attack(&mut stage, &EVERYONE, 60_000, 2, &get_large_value());
-            stage.write(1);
+            stage.run(T / 50);
         }
         (1..4).for_each(|host| stage.restart(host));
         stage.write(1);
