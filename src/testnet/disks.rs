@@ -112,7 +112,7 @@ fn first_fork(disks: &BTreeMap<ReplicaId, impl Disk>) -> Result<Option<Fork>, St
     }
     let Some((height, [left, right])) = forks.pop_first() else { return Ok(None) };
     let blocks = [side(&disks[&left.0], left)?, side(&disks[&right.0], right)?];
-    Ok(Some(Fork { height: height.0, signed_both: &blocks[0].signers & &blocks[1].signers, blocks }))
+    Ok(Some(Fork { height: height.0, at_s: 0.0, signed_both: &blocks[0].signers & &blocks[1].signers, blocks }))
 }
 
 fn side(disk: &impl Disk, (replica, header): (ReplicaId, Header)) -> Result<ForkSide, StoreError> {

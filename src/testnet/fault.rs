@@ -105,6 +105,8 @@ pub enum Fault {
     Pause(Who),
     Restart(Who),
     Wipe(Who),
+    /// When it ends, the replica's data goes back to what it was when it began.
+    Rollback(Who),
     /// Nothing crosses between these and the rest.
     Partition(Vec<Place>),
     /// One way only. A side that is left out is everyone.
@@ -113,6 +115,11 @@ pub enum Fault {
         to: Option<Vec<Place>>,
     },
     Link(LinkFault),
+    /// Left out, `hosts` is every replica and every client.
+    Uplink {
+        hosts: Option<Vec<Place>>,
+        megabits: f64,
+    },
     Add(Seat),
     Remove(Who),
     SetMode(Mode),
@@ -159,12 +166,14 @@ impl Fault {
             | Self::Pause(who)
             | Self::Restart(who)
             | Self::Wipe(who)
+            | Self::Rollback(who)
             | Self::Remove(who) => vec![Place::Replica(*who)],
             Self::Twin { replica, with } => with.iter().chain([replica]).copied().map(Place::Replica).collect(),
             Self::Partition(side) => side.clone(),
             Self::Cut { from, to } | Self::Link(LinkFault { from, to, .. }) => {
                 from.iter().chain(to).flatten().copied().collect()
             }
+            Self::Uplink { hosts, .. } => hosts.clone().unwrap_or_default(),
             Self::ClientAttack(_) | Self::Add(_) | Self::SetMode(_) => Vec::new(),
         }
     }
@@ -186,7 +195,10 @@ impl Fault {
             }
             Self::Link(link) if !(0.0..=100.0).contains(&link.loss_percent) => "loss_percent is from 0 to 100",
             Self::Link(link) if link.delay.max(link.jitter) > MAX_DELAY => "delay and jitter are at most 10s",
-            Self::Link(link) if link.megabits.is_some_and(|rate| !(0.01..=1e6).contains(&rate)) => {
+            Self::Uplink { hosts, .. } if empty(hosts) => "an empty list names no host; leave it out to name every one",
+            Self::Link(LinkFault { megabits: Some(rate), .. }) | Self::Uplink { megabits: rate, .. }
+                if !(0.01..=1e6).contains(rate) =>
+            {
                 "megabits is from 0.01 to a million"
             }
             _ => return Ok(()),

@@ -1,8 +1,8 @@
 //! A testnet's files: an `init` folder whose replicas listen behind the relay, and keys for those who use it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use quorate_client::config::{Cluster, load_key};
 use quorate_client::entropy::random_bytes;
@@ -12,6 +12,8 @@ use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_BATCH_BYTES, MIB};
 use quorate_types::membership::{ClientPolicy, Mode, Rules};
 use quorate_types::{Address, ReplicaId};
+use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::TestnetError;
 use super::ports::{METRICS, PortRange, REAL, TWIN, TWIN_METRICS, address};
@@ -49,6 +51,23 @@ pub struct TestnetFolder {
 
 pub fn new_key() -> SecretKey {
     SecretKey::from_seed(random_bytes())
+}
+
+/// Files are overwritten in place, so that a replica can no more tell than after its whole volume was restored.
+fn mirror(from: &Path, to: &Path) -> io::Result<()> {
+    let twin = |path: &Path, root, other: &Path| other.join(path.strip_prefix::<&Path>(root).expect("it is inside"));
+    for entry in WalkDir::new(to).contents_first(true) {
+        let entry = entry?;
+        if !twin(entry.path(), to, from).exists() {
+            if entry.file_type().is_dir() { fs::remove_dir(entry.path())? } else { fs::remove_file(entry.path())? }
+        }
+    }
+    for entry in WalkDir::new(from) {
+        let entry = entry?;
+        let target = twin(entry.path(), from, to);
+        if entry.file_type().is_dir() { fs::create_dir_all(target)? } else { _ = fs::copy(entry.path(), target)? }
+    }
+    Ok(())
 }
 
 impl TestnetFolder {
@@ -117,6 +136,15 @@ impl TestnetFolder {
     /// As `rejoin` leaves it.
     pub fn wipe(&self, id: ReplicaId) -> Result<(), TestnetError> {
         self.replace_data(&self.layout, id, &[Record::Standing(Standing::Rejoining(random_bytes()))])
+    }
+
+    pub fn copy_data(&self, id: ReplicaId) -> io::Result<TempDir> {
+        let copy = tempfile::tempdir_in(self.layout.node(id))?;
+        mirror(&self.data(id), copy.path()).map(|()| copy)
+    }
+
+    pub fn roll_back(&self, id: ReplicaId, copy: &Path) -> io::Result<()> {
+        mirror(copy, &self.data(id))
     }
 
     pub fn prepare_newcomer(&self, id: ReplicaId, key: &SecretKey) -> Result<(), TestnetError> {

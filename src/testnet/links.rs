@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// A capped link drops what would wait longer than this, as a router's buffer does.
-const MAX_QUEUEING: Duration = Duration::from_millis(100);
+pub const MAX_QUEUEING: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum End {

@@ -55,6 +55,25 @@ impl LocalCluster {
         Ok(kill_process(Pid::from_child(child), signal)?)
     }
 
+    /// A replica that is down, or frozen already, stays so.
+    pub fn while_frozen<T>(&self, id: ReplicaId, work: impl FnOnce() -> T) -> io::Result<T> {
+        let Some(pid) = self.pid(id) else { return Ok(work()) };
+        let process = procfs::process::Process::new(pid as i32).map_err(io::Error::other)?;
+        let is_still = || {
+            let threads = process.tasks().into_iter().flatten().flatten();
+            threads.filter_map(|thread| thread.stat().ok()).all(|stat| matches!(stat.state, 'T' | 'Z'))
+        };
+        if is_still() {
+            return Ok(work());
+        }
+        self.signal(id, Signal::STOP)?;
+        while !is_still() {
+            std::thread::yield_now();
+        }
+        let done = work();
+        self.signal(id, Signal::CONT).map(|()| done)
+    }
+
     /// Sends a signal, and waits for the replica to end.
     pub fn stop(&mut self, id: ReplicaId, signal: Signal) -> io::Result<ExitStatus> {
         self.signal(id, signal)?;

@@ -5,6 +5,7 @@
 
 mod amend;
 pub mod attack_client;
+mod commands;
 pub mod control;
 mod disks;
 mod fault;
@@ -20,6 +21,8 @@ pub mod report;
 mod run;
 mod running;
 mod scenario;
+mod sweep;
+mod uplinks;
 mod verdict;
 
 pub use fault::{Fault, Place};
@@ -28,6 +31,7 @@ pub use local::LocalCluster;
 pub use ports::PortRange;
 pub use run::run;
 pub use scenario::{MAX_REPLICAS, Scenario};
+pub use uplinks::Uplinks;
 pub use verdict::levelness;
 
 /// Why a testnet could not be set up or kept going. It says nothing about the cluster's properties.

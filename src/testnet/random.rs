@@ -1,4 +1,4 @@
-//! Draws one fault for each period. Each ends within its period, and none exceeds what the cluster tolerates.
+//! Draws faults for each period. Together they may stop the cluster for a while, but never exceed its limit of liars.
 
 use std::time::Duration;
 
@@ -15,14 +15,29 @@ use super::fault::{Event, Fault, LinkFault, Place, Who};
 /// A wiped replica counts as faulty until it has rejoined, so nothing else happens for this long.
 const REJOIN_TIME: Duration = Duration::from_secs(15);
 
+pub struct Random {
+    pub seed: u64,
+    pub every: Duration,
+    /// How many begin in each period, and overlap.
+    pub at_once: u32,
+}
+
 /// `tolerant` if the cluster survives a crash, and `lies` if it survives a liar too.
-pub fn events(seed: u64, every: Duration, duration: Duration, cluster: (ReplicaId, bool, bool)) -> Vec<Event> {
+pub fn events(random: Random, duration: Duration, cluster: (ReplicaId, bool, bool)) -> Vec<Event> {
+    let Random { seed, every, at_once } = random;
     let (rng, mut events, mut at) = (&mut ChaCha8Rng::seed_from_u64(seed), Vec::new(), every);
     while at + every <= duration {
         let fault = draw(rng, cluster);
         let until = fault.lasts().then(|| at + every.mul_f64(rng.random_range(0.2..0.6)));
         let rest = if let Fault::Wipe(_) = fault { every.max(REJOIN_TIME) } else { every };
         events.push(Event { at, until, fault });
+        // They begin before the first ends, and neither wipe nor lie.
+        for _ in 1..at_once {
+            let (fault, begins) =
+                (draw(rng, (cluster.0, false, false)), at + every.mul_f64(rng.random_range(0.0..0.2)));
+            let until = fault.lasts().then(|| at + every.mul_f64(rng.random_range(0.2..0.6)));
+            events.push(Event { at: begins, until, fault });
+        }
         at += rest;
     }
     events

@@ -18,6 +18,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::links::{End, Links};
 use super::ports::{FRONT, REAL, TWIN, address};
+use super::uplinks::{Host, Uplinks};
 use crate::config::layout::PORTS_PER_REPLICA;
 
 const MAX_PACKET_BYTES: usize = 8 * KIB;
@@ -37,6 +38,7 @@ type Delayed = (Arc<UdpSocket>, SocketAddr, Vec<u8>);
 
 pub struct Routes {
     pub links: Links,
+    pub uplinks: Uplinks,
     pub running: BTreeSet<ReplicaId>,
     /// The peers that each twin has taken from its original.
     pub twins: BTreeMap<ReplicaId, BTreeSet<ReplicaId>>,
@@ -71,9 +73,9 @@ impl Relay {
     pub fn start(base: u16, replicas: ReplicaId) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let pair = |id| Ok([bind(address(base, id, FRONT))?, bind(address(base, id, FRONT + 1))?]);
-        let (running, twins, delayed) = Default::default();
+        let (uplinks, running, twins, delayed) = Default::default();
         let links = Links::new(u64::from_le_bytes(random_bytes()));
-        let routes = Mutex::new(Routes { links, running, twins, delayed, delayed_bytes: 0, packets: 0 });
+        let routes = Mutex::new(Routes { links, uplinks, running, twins, delayed, delayed_bytes: 0, packets: 0 });
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
         std::thread::Builder::new().name("relay".into()).spawn(move || runtime.block_on(stopped))?;
         let _context = handle.enter();
@@ -104,9 +106,10 @@ impl Hub {
         self.routes.lock().expect("nothing panics while it is held")
     }
 
-    fn carry(&self, link: (End, End), (socket, to): (&Arc<UdpSocket>, SocketAddr), packet: &[u8]) {
+    fn carry(&self, (from, end): (Host, End), (socket, to): (&Arc<UdpSocket>, SocketAddr), packet: &[u8]) {
         let (now, routes) = (Instant::now(), &mut *self.routes());
-        match routes.links.arrival(link, packet.len(), now) {
+        let departure = routes.uplinks.departure(from, packet.len(), now);
+        match departure.and_then(|left| routes.links.arrival((from.0, end), packet.len(), left)) {
             Some(arrival) if arrival <= now => send(socket, to, packet),
             Some(arrival) if routes.delayed_bytes < MAX_DELAYED_BYTES => {
                 if routes.delayed.keys().next().is_none_or(|(first, _)| arrival < *first) {
@@ -144,7 +147,7 @@ impl Hub {
             };
             if let Some((_, port)) = ports.filter(|&(port, _)| source == address(self.base, from, port)) {
                 let way = (&self.fronts[usize::from(from)][0], address(self.base, to, port));
-                self.carry((End::Replica(from), End::Replica(to)), way, &buffer[..size]);
+                self.carry(((End::Replica(from), 0), End::Replica(to)), way, &buffer[..size]);
             }
         }
     }
@@ -168,7 +171,7 @@ impl Hub {
             let port = self.routes().process(to, |_| odd);
             if let Some(port) = port {
                 self.carry(
-                    (End::Clients, End::Replica(to)),
+                    ((End::Clients, client.port()), End::Replica(to)),
                     (&socket, address(self.base, to, port + 1)),
                     &buffer[..size],
                 );
@@ -181,7 +184,7 @@ impl Hub {
         while let Ok(Ok((size, source))) = tokio::time::timeout(CLIENT_IDLE, socket.recv_from(&mut buffer)).await {
             if [REAL, TWIN].iter().any(|port| source == address(self.base, from, port + 1)) {
                 let way = (&self.fronts[usize::from(from)][1], client);
-                self.carry((End::Replica(from), End::Clients), way, &buffer[..size]);
+                self.carry(((End::Replica(from), 0), End::Clients), way, &buffer[..size]);
             }
         }
     }

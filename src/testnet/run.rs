@@ -4,16 +4,18 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use quorate_client::clock::unix_time;
 use quorate_sim::check::Property;
 use quorate_types::membership::{Mode, Rules};
 use quorate_types::{Duty, Height, ReplicaId};
 use tokio::task::JoinSet;
 
+use super::commands::{Job, Shell};
 use super::folder::{Shape, TestnetFolder};
 use super::links::{Condition, End, Impairment};
 use super::monitor::{Process, Seen};
 use super::recording_clients::Probes;
-use super::report::{self, Episode, Hardware, LeaderTerm, ProcessUse, Report, Run, Sample, Status, Usage};
+use super::report::{self, Episode, Hardware, LeaderTerm, ProcessUse, Report, Run, Sample, Status, Usage, Verdict};
 use super::running::Testnet;
 use super::{Fault, Scenario, TestnetError, disks, verdict};
 use crate::loadgen::{self, Generator, Workload};
@@ -35,14 +37,19 @@ pub async fn run(
     say: &dyn Fn(&str),
 ) -> Result<Report, TestnetError> {
     let mut runs = Vec::new();
-    for &mode in &scenario.modes {
-        let data = tempfile::Builder::new().prefix("data-").tempdir_in(folder)?;
-        let mut testnet = Testnet::new(program, TestnetFolder::create(data.path(), shape(scenario, mode))?)?;
-        let run = Play { scenario, testnet: &mut testnet, episodes: Vec::new(), say }.play().await;
-        for id in 0..testnet.replicas {
-            let _ = std::fs::copy(testnet.processes.log_file(id), folder.join(format!("{mode}-{id}.log")));
+    for (number, (setting, variant)) in (1..).zip(scenario.plays()) {
+        for &mode in &variant.modes {
+            let label = if setting.is_some() { format!("{number}-{mode}") } else { mode.to_string() };
+            setting.inspect(|setting| say(setting));
+            let data = tempfile::Builder::new().prefix("data-").tempdir_in(folder)?;
+            let mut testnet = Testnet::new(program, TestnetFolder::create(data.path(), shape(variant, mode))?)?;
+            let shell = Shell::new(program, &testnet.folder, &scenario.folder, folder, &label)?;
+            let run = Play { scenario: variant, testnet: &mut testnet, shell, episodes: Vec::new(), say }.play().await;
+            for id in 0..testnet.replicas {
+                let _ = std::fs::copy(testnet.processes.log_file(id), folder.join(format!("{label}-{id}.log")));
+            }
+            runs.push(Run { setting: setting.map(String::from), ..run? });
         }
-        runs.push(run?);
     }
     Ok(Report {
         format: report::FORMAT,
@@ -77,6 +84,7 @@ fn shape(scenario: &Scenario, mode: Mode) -> Shape {
 struct Play<'a> {
     scenario: &'a Scenario,
     testnet: &'a mut Testnet,
+    shell: Shell,
     episodes: Vec<(usize, Episode)>,
     say: &'a dyn Fn(&str),
 }
@@ -85,6 +93,7 @@ impl Play<'_> {
     async fn play(mut self) -> Result<Run, TestnetError> {
         let (scenario, load) = (self.scenario, self.scenario.load);
         let early = self.start().await?;
+        let _set_up = self.set_up().await?;
         let folder = &self.testnet.folder;
         let probes = Probes::start(&folder.cluster, &folder.probes);
         let clients = match load.workload {
@@ -96,24 +105,31 @@ impl Play<'_> {
         let clients =
             clients.map_err(|error| TestnetError::Other(format!("cannot open the load's accounts: {error}")))?;
         let (started, generator) = (Instant::now(), Arc::new(Generator::start(&clients, load)));
+        let (date, commands) = (unix_time(), &scenario.commands);
+        let own_load = commands.load.as_ref().map(|script| self.shell.start("load", script)).transpose()?;
         let (timeline, mut sampling) = (Arc::<Mutex<Vec<Sample>>>::default(), JoinSet::new());
         sampling.spawn(sample(load.duration, generator.clone(), self.testnet.monitor.sampler(), timeline.clone()));
         self.follow_timeline(early, started, &probes).await?;
         sampling.shutdown().await;
         let (load, seconds) = (generator.report(), started.elapsed().as_secs_f64());
         drop((generator, clients));
-        let processes = self.processes(seconds);
+        let (processes, mut own_verdicts) = (self.processes(seconds), Vec::new());
+        if let Some(job) = own_load {
+            own_verdicts.push(job.stop().await?);
+        }
         if load.operations == 0 {
             probes.log().judge(Property::Progress, Err("the load completed no operation".into()));
         }
         let settled = self.settle(&probes).await?;
+        own_verdicts.extend(self.check(settled).await?);
         self.testnet.halt()?;
         let (mut log, testnet) = (probes.finish(), &*self.testnet);
         if scenario.load.workload != Workload::Transfer {
             log.conservation.close();
         }
-        let found = disks::examine(&testnet.folder, &Vec::from_iter(testnet.honest_members()), settled, &mut log)?;
-        if let Some(fork) = &found.fork {
+        let mut found = disks::examine(&testnet.folder, &Vec::from_iter(testnet.honest_members()), settled, &mut log)?;
+        if let Some(fork) = &mut found.fork {
+            fork.at_s = fork.blocks[0].time.min(fork.blocks[1].time).saturating_sub(date.0) as f64 / 1000.0;
             log.findings.insert(Property::Agreement, fork.to_string());
         }
         for charge in found.evidence.iter().filter(|charge| !testnet.faulty.contains(&charge.culprit)) {
@@ -126,11 +142,13 @@ impl Play<'_> {
         let honest = processes.iter().filter(|process| !process.faulty);
         let mut run = Run {
             mode: testnet.folder.shape.mode,
+            setting: None,
             replicas: testnet.folder.shape.founders,
             faulty: testnet.faulty.clone(),
             passed: false,
             verdicts: verdict::of_properties(&log, settled),
             seconds,
+            stopped_early: seconds < scenario.load.duration.as_secs_f64(),
             load,
             probe_operations: log.answered,
             longest_wait_ms: log.longest_wait.as_millis() as f64,
@@ -143,6 +161,7 @@ impl Play<'_> {
             evidence: found.evidence,
             fork: found.fork,
         };
+        run.verdicts.extend(own_verdicts);
         run.verdicts.extend(verdict::of_expectations(&scenario.expect, &run));
         run.passed = run.verdicts.iter().all(|verdict| verdict.status == Status::Held);
         Ok(run)
@@ -169,6 +188,26 @@ impl Play<'_> {
         }
         self.testnet.launch()?;
         self.testnet.until_up(START_TIMEOUT).await.map(|()| early)
+    }
+
+    /// What it leaves in the background runs for as long as the job is kept.
+    async fn set_up(&self) -> Result<Option<Job>, TestnetError> {
+        let Some(script) = &self.scenario.commands.setup else { return Ok(None) };
+        let mut job = self.shell.start("setup", script)?;
+        match job.finish().await? {
+            Verdict { status: Status::Held, .. } => Ok(Some(job)),
+            Verdict { detail, .. } => Err(TestnetError::Other(format!("cannot set up the scenario. {detail}"))),
+        }
+    }
+
+    async fn check(&self, settled: bool) -> Result<Option<Verdict>, TestnetError> {
+        let Some(script) = &self.scenario.commands.check else { return Ok(None) };
+        Ok(Some(match settled {
+            true => self.shell.start("check", script)?.finish().await?,
+            false => {
+                Verdict { property: "check", status: Status::Unchecked, detail: "The cluster never settled.".into() }
+            }
+        }))
     }
 
     async fn begin(&mut self, number: usize, started: Instant) -> Result<(), TestnetError> {

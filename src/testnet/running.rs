@@ -10,6 +10,7 @@ use quorate_sim::adversary::Kind;
 use quorate_types::ReplicaId;
 use quorate_types::message::{Change, ReplicaStatus};
 use rustix::process::Signal;
+use tempfile::TempDir;
 
 use super::attack_client::{Attack, AttackClient};
 use super::fault::{Fault, LinkFault, Place, Who};
@@ -23,11 +24,14 @@ use super::{LocalCluster, TestnetError, name_of};
 /// What is going on because of a fault.
 enum Lasting {
     Links,
+    Uplinks,
     Attack(ReplicaId, Kind),
     AttackClient(AttackClient),
     Twin(ReplicaId),
     Killed(ReplicaId),
     Paused(ReplicaId),
+    /// With the copy of its data.
+    Rollback(ReplicaId, TempDir),
 }
 
 pub struct Testnet {
@@ -230,6 +234,14 @@ impl Testnet {
                 self.stop(id, Signal::KILL).and_then(|()| self.folder.wipe(id)).and_then(|()| self.start(id))?;
                 format!("replica {id} loses its disk, and rejoins")
             }
+            Fault::Rollback(who) => self.begin_rollback(number, self.find(*who))?,
+            Fault::Uplink { hosts, megabits } => {
+                let ends = self.ends(hosts.as_deref());
+                let whose = if hosts.is_some() { listed(&ends) } else { "all".into() };
+                self.relay.routes().uplinks.cap(number, ends, *megabits);
+                self.lasting.insert(number, Lasting::Uplinks);
+                format!("uplinks of {whose}: {megabits} Mbit/s each")
+            }
             Fault::Partition(side) => {
                 let side = self.ends(Some(side));
                 let (rest, words) = (&self.ends(None) - &side, format!("{} partitioned from the rest", listed(&side)));
@@ -262,6 +274,12 @@ impl Testnet {
         format!("links {links}: {}", Vec::from_iter(effects.into_iter().flatten()).join(", "))
     }
 
+    fn begin_rollback(&mut self, number: usize, id: ReplicaId) -> Result<String, TestnetError> {
+        let copy = self.processes.while_frozen(id, || self.folder.copy_data(id))??;
+        self.lasting.insert(number, Lasting::Rollback(id, copy));
+        Ok(format!("replica {id}'s disk is copied, and rolled back to that copy at the end"))
+    }
+
     fn begin_twin(&mut self, number: usize, id: ReplicaId, with: &[Who]) -> Result<String, TestnetError> {
         if self.twins.pid(id).is_some() {
             return Err(TestnetError::Other(format!("replica {id} has a twin already")));
@@ -281,6 +299,12 @@ impl Testnet {
         self.monitor.sample();
         match self.lasting.remove(&number) {
             Some(Lasting::Links) => self.relay.routes().links.impair(number, Vec::new()),
+            Some(Lasting::Uplinks) => self.relay.routes().uplinks.lift(number),
+            Some(Lasting::Rollback(id, copy)) => {
+                self.stop(id, Signal::KILL)?;
+                self.folder.roll_back(id, copy.path())?;
+                self.start(id)?;
+            }
             Some(Lasting::Attack(id, _)) => self.stop(id, Signal::KILL).and_then(|()| self.start(id))?,
             Some(Lasting::Twin(id)) => {
                 self.relay.routes().twins.remove(&id);

@@ -1,7 +1,7 @@
 //! A scenario file. All that can be wrong with one is found here, with its line, before anything starts.
 
 use std::ops::{Range, RangeInclusive};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use humantime_serde::Serde;
@@ -13,17 +13,21 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::fault::{Event, Fault, MAX_DELAY};
-use super::random;
+use super::random::{self, Random};
+use super::sweep::{self, Sweep};
 use crate::loadgen::{Load, Workload};
 
 /// Those that are added count too.
 pub const MAX_REPLICAS: ReplicaId = 32;
+/// Beside a command's load, the built-in one only draws the charts.
+const LIGHT_RATE: u32 = 100;
 const MAX_EVENTS: usize = 1000;
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// The only keys that hold a list.
-const LISTS: [&str; 8] = ["mode", "latency_ms", "event", "accused", "with", "partition", "from", "to"];
+const LISTS: [&str; 10] =
+    ["mode", "latency_ms", "event", "accused", "with", "partition", "from", "to", "hosts", "values"];
 
 type Time = Spanned<Serde<Duration>>;
 
@@ -43,8 +47,10 @@ struct File {
     rejoin_period: Option<Time>,
     retain_blocks: Option<Spanned<u64>>,
     latency_ms: Option<Spanned<Vec<Vec<f64>>>>,
+    load: Option<LoadFile>,
     #[serde(default)]
-    load: LoadFile,
+    commands: Commands,
+    sweep: Option<Sweep>,
     #[serde(default)]
     event: Vec<EventFile>,
     random: Option<RandomFile>,
@@ -80,6 +86,16 @@ struct RandomFile {
     every: Time,
     #[serde(default)]
     seed: u64,
+    at_once: Option<Spanned<u32>>,
+}
+
+/// Scripts for `sh`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    pub setup: Option<String>,
+    pub load: Option<String>,
+    pub check: Option<String>,
 }
 
 /// What the run must show, beyond the properties that every run must.
@@ -132,6 +148,11 @@ pub struct Scenario {
     /// By time.
     pub events: Vec<Event>,
     pub expect: Expect,
+    pub commands: Commands,
+    /// Where the commands run.
+    pub folder: PathBuf,
+    /// If there are any, they are run in its place. Each has its setting, in words.
+    pub variants: Vec<(String, Scenario)>,
 }
 
 /// Where in the text, and what is wrong there.
@@ -178,7 +199,9 @@ fn check_lists(table: &DeTable<'_>) -> Result<(), Flaw> {
 impl Scenario {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&name, &quorate_client::config::read_text(path)?).map_err(|cause| ConfigError::at(path, cause))
+        let text = quorate_client::config::read_text(path)?;
+        let scenario = Self::parse(&name, &text).map_err(|cause| ConfigError::at(path, cause))?;
+        Ok(Self { folder: scenario.folder.join(path.parent().unwrap_or(path)), ..scenario })
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self, String> {
@@ -188,6 +211,12 @@ impl Scenario {
         let file: File = document::from_toml(text, "scenario")?;
         check_lists(DeTable::parse(text).map_err(malformed)?.get_ref()).map_err(flawed)?;
         file.check(name, text).map_err(flawed)
+    }
+
+    /// Each has one run for each of its modes.
+    pub fn plays(&self) -> impl Iterator<Item = (Option<&str>, &Self)> {
+        let variants = self.variants.iter().map(|(setting, variant)| (Some(setting.as_str()), variant));
+        variants.chain(self.variants.is_empty().then_some((None, self)))
     }
 
     pub fn founders(&self, mode: Mode) -> ReplicaId {
@@ -206,6 +235,8 @@ impl File {
             self.rejoin_period.as_ref().map(|given| time("rejoin_period", given, 10 * SECOND..=86_400 * SECOND));
         let view_timeout =
             self.view_timeout.as_ref().map(|given| time("view_timeout", given, SECOND / 10..=60 * SECOND));
+        let light = self.load.is_none() && self.commands.load.is_some();
+        let load = self.load.unwrap_or_default().check(duration)?;
         let mut scenario = Scenario {
             name: name.into(),
             text: text.into(),
@@ -216,23 +247,56 @@ impl File {
             rejoin_period: rejoin_period.transpose()?.unwrap_or(10 * SECOND),
             retain_blocks: number("retain_blocks", &self.retain_blocks, 0..=1_000_000)?.unwrap_or(200),
             latency: Vec::new(),
-            load: self.load.check(duration)?,
+            load: Load { rate: load.rate.or(light.then_some(LIGHT_RATE)), ..load },
             events: Vec::new(),
             expect: self.expect,
+            commands: self.commands,
+            folder: ".".into(),
+            variants: Vec::new(),
         };
         let sizes = || scenario.modes.iter().map(|&mode| scenario.founders(mode));
         let (fewest, most) = (sizes().min().unwrap_or(1), sizes().max().unwrap_or(1));
         scenario.latency = self.latency_ms.as_ref().map_or(Ok(Vec::new()), |matrix| latencies(matrix, most))?;
         scenario.events = events(self.event, duration, (fewest, most))?;
-        if let Some(RandomFile { every, seed }) = self.random {
+        if let Some(RandomFile { every, seed, at_once }) = self.random {
             let every = time("every", &every, 2 * SECOND..=duration.max(2 * SECOND))?;
             let lies = scenario.modes == [Mode::Pbft];
             let tolerant = scenario.modes.iter().all(|&mode| mode.faults(fewest.into()).tolerated() > 0);
-            scenario.events.extend(random::events(seed, every, duration, (fewest, tolerant, lies)));
+            let at_once = number("at_once", &at_once, 1..=4)?.unwrap_or(1);
+            scenario.events.extend(random::events(Random { seed, every, at_once }, duration, (fewest, tolerant, lies)));
             scenario.events.sort_by_key(|event| event.at);
         }
+        scenario.variants = self.sweep.map_or(Ok(Vec::new()), |sweep| variants(name, text, &sweep))?;
         Ok(scenario)
     }
+}
+
+fn variants(name: &str, text: &str, Sweep { setting, values }: &Sweep) -> Result<Vec<(String, Scenario)>, Flaw> {
+    let count = values.get_ref().len();
+    require(
+        (1..=sweep::MAX_VALUES).contains(&count),
+        values,
+        format!("a sweep has 1 to {} values", sweep::MAX_VALUES),
+    )?;
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| (setting.span(), error.to_string()))?;
+    let variant = |value: &toml::Value| {
+        let words = format!("{} = {value}", setting.get_ref().escape_debug());
+        let text = sweep::with_value(table.clone(), setting.get_ref(), value).ok_or_else(|| {
+            (
+                setting.span(),
+                "there is no such setting; name one like load.rate, or event.1.at for the first event".into(),
+            )
+        })?;
+        // Its own lines are those of a text that the user never sees.
+        let cause = |error: String| {
+            let last = error.lines().last().unwrap_or_default();
+            let cause =
+                last.strip_prefix("line ").and_then(|rest| rest.split_once(": ")).map_or(last, |(_, cause)| cause);
+            (values.span(), format!("with {words}: {cause}"))
+        };
+        Scenario::parse(name, &text).map_err(cause).map(|variant| (words, variant))
+    };
+    values.get_ref().iter().map(variant).collect()
 }
 
 fn modes(given: &Spanned<toml::Value>) -> Result<Vec<Mode>, Flaw> {

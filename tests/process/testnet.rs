@@ -36,7 +36,11 @@ async fn play(scenario: &str) -> (Ran, Value, String) {
         |name| fs::read_to_string(folder.path().join("out").join(name)).unwrap_or_else(|_| panic!("{}", ran.stderr));
     let (report, page) = (serde_json::from_str::<Value>(&read("report.json")).unwrap(), read("report.html"));
     assert!(report["format"] == 1 && report["version"] == env!("CARGO_PKG_VERSION"));
-    assert!(processes_in(folder.path()).is_empty() && !holds_data(folder.path()));
+    assert!(!holds_data(folder.path()));
+    eventually("they have all ended", async || processes_in(folder.path()).is_empty().then_some(())).await;
+    let runs = report["runs"].as_array().unwrap().iter();
+    let failures = runs.flat_map(|run| run["verdicts"].as_array().unwrap()).filter(|it| it["status"] == "violated");
+    assert_eq!(read("report.xml").matches("<failure ").count(), failures.count());
     (ran, report, page)
 }
 
@@ -89,6 +93,31 @@ async fn colluders_over_the_limit_fork_the_cluster_and_are_named() {
     assert!(ran.code == Some(1) && violated(&report).contains(&"agreement"));
     assert!(fork["signed_both"] == json!([0, 1]) && fork["blocks"][0]["batch"] != fork["blocks"][1]["batch"], "{fork}");
     assert!(page.contains(fork["blocks"][1]["header"].as_str().unwrap()));
+    assert!(["stopped early", ">fork</text>", "replicas 0, 1"].iter().all(|words| page.contains(words)));
+    assert!(fork["at_s"].as_f64() <= report["runs"][0]["seconds"].as_f64());
+}
+
+#[tokio::test]
+async fn a_rolled_back_replica_recovers_and_etcdctl_loses_nothing() {
+    for name in ["rollback", "etcd-client"] {
+        let (ran, ..) = play(&text_of(name)).await;
+        assert_eq!(ran.code, Some(0), "{name}: {}", String::from_utf8_lossy(&ran.stdout));
+    }
+}
+
+#[tokio::test]
+async fn a_scenarios_own_commands_are_judged_in_each_run_of_a_sweep() {
+    let scenario = r#"duration = '1s'
+        mode = 'paxos'
+        commands.setup = 'quorate kv put k set; sleep 600 &'
+        commands.check = 'test "$(quorate kv get k)" = set; test ! -e "$SCRATCH/bad" || { echo "<bad>"; exit 3; }'
+        sweep = { setting = 'commands.load', values = ['touch "$SCRATCH/bad"; exit 1', 'sleep 600'] }"#;
+    let (ran, report, page) = play(scenario).await;
+    assert!(ran.code == Some(1) && report["runs"][1]["passed"] == true, "{}", String::from_utf8_lossy(&ran.stdout));
+    assert_eq!(violated(&report), ["load", "check"]);
+    assert!(page.contains("(exit status: 3). 1-paxos-check.log ends: &lt;bad&gt;"));
+    let (_folder, command) = command("duration = '1s'\nreplicas = 1\ncommands.setup = 'echo no file; false'");
+    finish(command).await.fails(2, &["cannot set up", "no file"]);
 }
 
 #[tokio::test]
@@ -111,7 +140,8 @@ async fn a_bad_scenario_starts_nothing() {
 async fn no_process_outlives_the_runner_not_even_a_frozen_one() {
     let events = "[[event]]\nat = '0s'\ndo.client-attack = 'confuse'\n[[event]]\nat = '1ms'\ndo.pause = 1";
     for signal in [Signal::INT, Signal::KILL] {
-        let (folder, mut command) = command(&format!("duration = '5m'\n[load]\nrate = 10\n{events}"));
+        let (folder, mut command) =
+            command(&format!("duration = '5m'\ncommands.load = 'sleep 600 & sleep 600'\n[load]\nrate = 10\n{events}"));
         let mut runner = command.stderr(Stdio::null()).spawn().unwrap();
         eventually("a replica is frozen", async || processes_in(folder.path()).contains(&true).then_some(())).await;
         kill_process(Pid::from_child(&runner), signal).unwrap();

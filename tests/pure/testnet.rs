@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use quorate::loadgen::Slice;
 use quorate::testnet::report::{Sample, Usage};
-use quorate::testnet::{Condition, End, Impairment, Links, Scenario, levelness};
+use quorate::testnet::{Condition, End, Impairment, Links, Scenario, Uplinks, levelness};
 use quorate_net::{Admission, HandshakeLimiter};
 
 const ONE_WAY: (End, End) = (End::Replica(0), End::Clients);
@@ -40,6 +40,14 @@ fn a_bad_scenario_is_refused_with_its_line() {
         (event("untl = '2s'\ndo.kill = 0"), 4, "untl"),
         (event("do.cut = { form = [0] }"), 4, "form"),
         (event("do.twin = { replica = 0, with = [1], whit = [2] }"), 4, "whit"),
+        (event("do.uplink = { megabits = 0 }"), 4, "megabits is from"),
+        (event("do.uplink = { hosts = [7], megabits = 1 }"), 4, "no replica 7"),
+        ("[random]\nevery = '2s'\nat_once = 9".into(), 4, "from 1 to 4"),
+        ("[commands]\nchek = 'true'".into(), 3, "chek"),
+        ("[sweep]\nsetting = 'replicas'\nvalues = []".into(), 4, "1 to 32 values"),
+        ("[sweep]\nsetting = 'replicas'\nvalues = [4, 0]".into(), 4, "with replicas = 0: replicas is from 1"),
+        ("[sweep]\nsetting = 'load.raet'\nvalues = [4]".into(), 4, "unknown field `raet`"),
+        ("[sweep]\nsetting = 'duration.x'\nvalues = [4]".into(), 3, "no such setting"),
         ("expect = [1]".into(), 2, "`expect` does not take a list"),
         ("event = [['1s', '2s', { kill = 0 }]]".into(), 2, "each event is a table"),
         (event("do.attack = [0, 'lie']"), 4, "`attack` does not take a list"),
@@ -64,6 +72,37 @@ fn random_faults_repeat_with_their_seed_and_never_overlap() {
     assert!(words(1) == words(1) && words(1) != words(2) && events.len() > 500);
     assert!(events.is_sorted_by(|first, next| first.until.unwrap_or(first.at) < next.at));
     assert!(events.iter().all(|event| event.fault.check(4).is_ok()));
+}
+
+#[test]
+fn random_faults_overlap_if_asked_to_and_still_end_within_their_period() {
+    let events = Scenario::parse("", "duration = '1h'\n[random]\nevery = '5s'\nat_once = 3").unwrap().events;
+    for period in events.chunks(3) {
+        let (last_start, ends) = (period[2].at, period.iter().filter_map(|event| event.until));
+        assert!(ends.into_iter().all(|end| (last_start..period[0].at + Duration::from_secs(5)).contains(&end)));
+    }
+    assert!(events.len() > 1500);
+}
+
+#[test]
+fn a_sweep_changes_one_setting_and_keeps_the_rest() {
+    let text =
+        "duration = '9s'\n[[event]]\nat = '1s'\ndo.kill = 0\n[sweep]\nsetting = 'event.1.at'\nvalues = ['2s', '3s']";
+    let scenario = Scenario::parse("", text).unwrap();
+    let plays =
+        scenario.plays().map(|(words, it)| (words.unwrap(), it.events[0].at.as_secs(), it.load.duration.as_secs()));
+    assert_eq!(Vec::from_iter(plays), [(r#"event.1.at = "2s""#, 2, 9), (r#"event.1.at = "3s""#, 3, 9)]);
+}
+
+#[test]
+fn each_host_has_its_own_uplink_until_the_cap_is_lifted() {
+    let (mut uplinks, now) = (Uplinks::default(), Instant::now());
+    uplinks.cap(0, [End::Clients].into(), 8.0);
+    let sent = |uplinks: &mut Uplinks, host| (0..1000).filter_map(|_| uplinks.departure(host, 1000, now)).count();
+    let hosts = [(End::Clients, 1), (End::Clients, 1), (End::Clients, 2), (End::Replica(0), 0)];
+    assert_eq!(hosts.map(|host| sent(&mut uplinks, host)), [101, 0, 101, 1000]);
+    uplinks.lift(0);
+    assert_eq!(sent(&mut uplinks, hosts[0]), 1000);
 }
 
 fn spoilt(condition: Condition) -> Links {

@@ -21,7 +21,7 @@ pub enum Testnet {
     Run {
         /// A TOML file of load, faults and expectations
         scenario: PathBuf,
-        /// The folder for report.html, report.json and the logs; the replicas' data is there until the run ends
+        /// The folder for report.html, report.json, report.xml and the logs; the replicas' data is there until the run ends
         #[arg(long, value_name = "DIR", default_value = "report")]
         report: PathBuf,
     },

@@ -13,13 +13,15 @@ pub async fn run(program: &Path, scenario: &Path, folder: &Path, output: Output)
     let scenario =
         Scenario::load(scenario).map_err(advise("Correct that, or start from a sample in deploy/scenarios"))?;
     std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
-    let bar = progress::lasting(scenario.load.duration * scenario.modes.len() as u32);
+    let bar = progress::lasting(scenario.plays().map(|(_, it)| it.load.duration * it.modes.len() as u32).sum());
     let report = testnet::run(program, &scenario, folder, &|line| bar.println(line)).await?;
     drop(bar);
     let (page, data) = (folder.join("report.html"), folder.join("report.json"));
     std::fs::write(&page, report::page(&report)).map_err(cannot_write(&page))?;
     std::fs::write(&data, serde_json::to_vec_pretty(&report).expect("it has a JSON form"))
         .map_err(cannot_write(&data))?;
+    let verdicts = folder.join("report.xml");
+    std::fs::write(&verdicts, report::junit(&report)).map_err(cannot_write(&verdicts))?;
     output.line(&report, format!("{}Report: {}", in_words(&report), page.display()))?;
     if report.passed {
         Ok(())
@@ -33,7 +35,7 @@ fn in_words(report: &Report) -> String {
     for run in &report.runs {
         words += &format!(
             "{} {}: {} op/s, longest pause {:.0} ms, view changes {}, memory {} MiB\n",
-            run.mode,
+            printable(run.name().as_bytes()),
             if run.passed { "passed" } else { "FAILED" },
             run.load.ops_per_s,
             run.load.longest_gap_ms,

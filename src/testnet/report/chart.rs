@@ -1,15 +1,16 @@
 //! Draws a run's measures against time, with its faults shaded and its view changes marked.
+//!
+//! Widths are in percent and heights in pixels, so that text keeps its size on any screen.
 
 use maud::{Markup, html};
 
 use super::{Run, Sample};
 
-const WIDTH: f64 = 1000.0;
-const LEFT: f64 = 64.0;
-const RIGHT: f64 = 28.0;
 const TOP: f64 = 8.0;
 const AXIS: f64 = 22.0;
 const LANE: f64 = 18.0;
+/// In percent. The numbers of faults that begin closer than this are stacked.
+const NUMBER_WIDTH: f64 = 5.0;
 /// More faults than this are shaded, and not numbered.
 const MAX_NUMBERED: usize = 40;
 
@@ -31,30 +32,41 @@ fn tidy(coordinate: f64) -> f64 {
 }
 
 fn x(run: &Run, seconds: f64) -> f64 {
-    tidy(LEFT + (WIDTH - LEFT - RIGHT) * (seconds / run.seconds).min(1.0))
+    tidy(100.0 * (seconds / run.seconds).min(1.0))
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", tidy(share))
 }
 
 fn frame(run: &Run, label: &str, bottom: f64, content: Markup) -> Markup {
     html! {
-        svg viewBox=(format!("0 0 {WIDTH} {}", bottom + AXIS)) role="img" aria-label=(label) {
+        svg.chart height=(bottom + AXIS) role="img" aria-label=(label) {
             @for (number, episode) in (1usize..).zip(&run.events) {
                 @let (from, until) = (x(run, episode.at_s), x(run, episode.until_s.unwrap_or(run.seconds)));
-                rect.fault x=(from) y=(TOP) width=(tidy(until - from).max(3.0)) height=(bottom - TOP) {
+                rect.fault x=(percent(from)) y=(TOP) width=(percent((until - from).max(0.5))) height=(bottom - TOP) {
                     title { (episode.what) }
                 }
                 @if run.events.len() <= MAX_NUMBERED {
-                    @let below = run.events[..number - 1].iter().filter(|it| from - x(run, it.at_s) < LANE).count();
-                    text.number x=(from + 5.0) y=(TOP + 12.0 * (below + 1) as f64) { (number) }
+                    @let close = run.events[..number - 1].iter().filter(|it| from - x(run, it.at_s) < NUMBER_WIDTH);
+                    text.number x=(percent(from)) dx="4" y=(TOP + 12.0 * (close.count() + 1) as f64) { (number) }
                 }
             }
-            @for seconds in multiples(step(run.seconds, 12.0), run.seconds) {
-                text x=(x(run, seconds)) y=(bottom + 15.0) text-anchor="middle" { (seconds) " s" }
+            @for seconds in multiples(step(run.seconds, 6.0), run.seconds) {
+                text x=(percent(x(run, seconds))) y=(bottom + 15.0) text-anchor="middle" { (seconds) " s" }
             }
             (content)
             @for term in run.leaders.iter().skip(1) {
-                line.change x1=(x(run, term.from_s)) x2=(x(run, term.from_s)) y1=(TOP) y2=(bottom) {
+                @let at = percent(x(run, term.from_s));
+                line.change x1=(at) x2=(at) y1=(TOP) y2=(bottom) {
                     title { "epoch " (term.epoch) ", view " (term.view) ": replica " (term.leader) " leads" }
                 }
+            }
+            @if let Some(fork) = &run.fork {
+                @let at = x(run, fork.at_s);
+                @let (side, gap) = if at < 50.0 { ("start", 4) } else { ("end", -4) };
+                line.fork x1=(percent(at)) x2=(percent(at)) y1=(TOP) y2=(bottom) {}
+                text.fork x=(percent(at)) dx=(gap) y=(bottom - 4.0) text-anchor=(side) { "fork" }
             }
         }
     }
@@ -73,11 +85,13 @@ pub fn lines(run: &Run, title: &str, height: f64, series: &[Series]) -> Markup {
     };
     let content = html! {
         @for value in multiples(step, top) {
-            line.grid x1=(LEFT) x2=(WIDTH - RIGHT) y1=(y(value)) y2=(y(value)) {}
-            text x=(LEFT - 6.0) y=(y(value) + 4.0) text-anchor="end" { (value) }
+            line.grid x1="0" x2="100%" y1=(y(value)) y2=(y(value)) {}
+            text x="-6" y=(y(value) + 4.0) text-anchor="end" { (value) }
         }
-        @for (number, (_, value)) in series.iter().enumerate() {
-            path class=(format!("series-{number}")) d=(path(*value)) {}
+        svg viewBox=(format!("0 0 100 {}", TOP + height)) height=(TOP + height) preserveAspectRatio="none" {
+            @for (number, (_, value)) in series.iter().enumerate() {
+                path class=(format!("series-{number}")) d=(path(*value)) {}
+            }
         }
     };
     html! {
@@ -97,12 +111,12 @@ pub fn leaders(run: &Run) -> Markup {
     let ends = run.leaders.iter().skip(1).map(|term| term.from_s).chain([run.seconds]);
     let content = html! {
         @for id in 0..lanes {
-            text x=(LEFT - 6.0) y=(top(id) + 13.0) text-anchor="end" { "replica " (id) }
+            text x="-6" y=(top(id) + 13.0) text-anchor="end" { "replica " (id) }
         }
         @for (term, end) in run.leaders.iter().zip(ends) {
             @let from = x(run, term.from_s);
-            rect.term.liar[run.faulty.contains(&term.leader)] x=(from) y=(top(term.leader) + 3.0)
-                width=(tidy(x(run, end) - from).max(1.0)) height=(LANE - 6.0) {
+            rect.term.liar[run.faulty.contains(&term.leader)] x=(percent(from)) y=(top(term.leader) + 3.0)
+                width=(percent((x(run, end) - from).max(0.3))) height=(LANE - 6.0) {
                 title { "epoch " (term.epoch) ", view " (term.view) }
             }
         }

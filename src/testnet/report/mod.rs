@@ -1,11 +1,13 @@
 //! What a testnet run showed. `report.json` is this data, and `report.html` draws it.
 
 mod chart;
+mod junit;
 mod page;
 
 use std::collections::BTreeSet;
 use std::fmt;
 
+pub use junit::junit;
 pub use page::page;
 use procfs::Current;
 use quorate_types::limits::MIB;
@@ -27,7 +29,7 @@ pub struct Report {
     pub scenario: String,
     pub description: String,
     pub passed: bool,
-    /// One for each mode.
+    /// One for each mode, and each value of a sweep.
     pub runs: Vec<Run>,
     /// The scenario file.
     pub settings: String,
@@ -38,11 +40,15 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct Run {
     pub mode: Mode,
+    /// In a sweep.
+    pub setting: Option<String>,
     pub replicas: ReplicaId,
     pub faulty: BTreeSet<ReplicaId>,
     pub passed: bool,
     pub verdicts: Vec<Verdict>,
     pub seconds: f64,
+    /// By a violation.
+    pub stopped_early: bool,
     pub load: loadgen::Report,
     pub probe_operations: u64,
     pub longest_wait_ms: f64,
@@ -55,6 +61,12 @@ pub struct Run {
     pub processes: Vec<ProcessUse>,
     pub evidence: Vec<Charge>,
     pub fork: Option<Fork>,
+}
+
+impl Run {
+    pub fn name(&self) -> String {
+        self.setting.as_ref().map_or_else(|| self.mode.to_string(), |setting| format!("{}, {setting}", self.mode))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -128,6 +140,8 @@ pub struct ProcessUse {
 #[derive(Serialize)]
 pub struct Fork {
     pub height: u64,
+    /// By the earlier block's own time.
+    pub at_s: f64,
     pub blocks: [ForkSide; 2],
     pub signed_both: BTreeSet<ReplicaId>,
 }

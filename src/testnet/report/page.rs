@@ -1,9 +1,10 @@
 //! The report as one page, with no script and nothing to fetch.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, UNIX_EPOCH};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use quorate_types::ReplicaId;
+use quorate_types::{Millis, ReplicaId};
 
 use super::{Fork, Hardware, Report, Run, Status, chart};
 
@@ -14,7 +15,12 @@ fn outcome(passed: bool) -> Markup {
 }
 
 fn listed(ids: &BTreeSet<ReplicaId>) -> String {
-    if ids.is_empty() { "none".into() } else { Vec::from_iter(ids.iter().map(ReplicaId::to_string)).join(", ") }
+    let numbers = Vec::from_iter(ids.iter().map(ReplicaId::to_string)).join(", ");
+    match ids.len() {
+        0 => "none".into(),
+        1 => format!("replica {numbers}"),
+        _ => format!("replicas {numbers}"),
+    }
 }
 
 pub fn page(report: &Report) -> String {
@@ -43,20 +49,27 @@ pub fn page(report: &Report) -> String {
     page.into_string()
 }
 
+/// A column for each run, since a phone has room for few columns.
 fn summary(runs: &[Run]) -> Markup {
-    let headings =
-        ["Mode", "Replicas", "Faulty ids", "op/s", "p50", "p99", "Longest pause", "Errors", "View changes", "Memory"];
+    let row = |name, cell: &dyn Fn(&Run) -> String| {
+        html! { tr { th { (name) } @for run in runs { td { (cell(run)) } } } }
+    };
+    let share = |run: &Run| format!("{:.0}%", 100.0 * run.load.ops_per_s / runs[0].load.ops_per_s.max(1.0));
     html! {
-        table {
-            tr { @for heading in headings { th { (heading) } } }
-            @for run in runs {
-                tr {
-                    td { (run.mode) } td { (run.replicas) } td { (listed(&run.faulty)) } td { (run.load.ops_per_s) }
-                    @for millis in [run.load.p50_ms, run.load.p99_ms, run.load.longest_gap_ms] {
-                        td { (format!("{millis:.1} ms")) }
-                    }
-                    td { (run.load.errors) } td { (run.view_changes) } td { (run.peak_memory_mib) " MiB" }
-                }
+        .scrolls tabindex="0" {
+            table.figures {
+                tr { th { "Run" } @for run in runs { th { (run.name()) } } }
+                tr { th { "Verdict" } @for run in runs { td { (outcome(run.passed)) } } }
+                (row("Replicas", &|run| run.replicas.to_string()))
+                (row("Faulty", &|run| listed(&run.faulty)))
+                (row("Operations a second", &|run| run.load.ops_per_s.to_string()))
+                @if runs.len() > 1 { (row("Of the first run's", &share)) }
+                (row("Latency, p50", &|run| format!("{:.1} ms", run.load.p50_ms)))
+                (row("Latency, p99", &|run| format!("{:.1} ms", run.load.p99_ms)))
+                (row("Longest pause", &|run| format!("{:.1} ms", run.load.longest_gap_ms)))
+                (row("Errors", &|run| run.load.errors.to_string()))
+                (row("View changes", &|run| run.view_changes.to_string()))
+                (row("Memory", &|run| format!("{} MiB", run.peak_memory_mib)))
             }
         }
     }
@@ -64,7 +77,10 @@ fn summary(runs: &[Run]) -> Markup {
 
 fn section(run: &Run) -> Markup {
     html! {
-        h2 { (run.mode) ": " (outcome(run.passed)) }
+        h2 { (run.name()) ": " (outcome(run.passed)) }
+        @if run.stopped_early {
+            p.violated { (format!("This run stopped early, after {:.1} s, at its first violation.", run.seconds)) }
+        }
         @for verdict in run.verdicts.iter().filter(|verdict| verdict.status == Status::Violated) {
             p.violated { (verdict.property) ": " (verdict.detail) }
         }
@@ -90,9 +106,10 @@ fn section(run: &Run) -> Markup {
             }
         }
         h3 { "Properties" }
-        table {
+        dl {
             @for verdict in &run.verdicts {
-                tr { th { (verdict.property) } td class=(verdict.status) { (verdict.status) } td { (verdict.detail) } }
+                dt { (verdict.property) ": " span class=(verdict.status) { (verdict.status) } }
+                dd { (verdict.detail) }
             }
         }
         p.note { "The probes' history has " (run.probe_operations) " operations." }
@@ -103,17 +120,22 @@ fn section(run: &Run) -> Markup {
     }
 }
 
+fn date(time: Millis) -> String {
+    let date = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(time));
+    date.to_string().trim_end_matches('Z').replace('T', " ")
+}
+
 fn fork(fork: &Fork) -> Markup {
     let row = |name, cell: &dyn Fn(&super::ForkSide) -> String| {
         html! { tr { th { (name) } @for block in &fork.blocks { td { (cell(block)) } } } }
     };
     html! {
         h3 { "The fork at height " (fork.height) }
-        table {
+        table.fork {
             (row("Run by", &|block| format!("replica {}", block.replica)))
             (row("Header", &|block| block.header.clone()))
             (row("Batch", &|block| block.batch.clone()))
-            (row("Time, ms", &|block| block.time.to_string()))
+            (row("Time, UTC", &|block| date(block.time)))
             (row("Requests", &|block| block.requests.to_string()))
             (row("Committed in view", &|block| block.view.map_or("no certificate".into(), |view| view.to_string())))
             (row("Signed by", &|block| listed(&block.signers)))
