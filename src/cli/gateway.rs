@@ -29,7 +29,7 @@ pub struct Serve {
     /// The PEM private key of that certificate
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Let the pages of this site, such as https://shop.example, call it with the token; repeat for more
+    /// Let the pages of this site, such as `https://shop.example`, call it with the token; repeat for more
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<Origin>,
     #[command(flatten)]

@@ -205,6 +205,8 @@ impl Scenario {
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self, String> {
+        // A shell would take a carriage return for part of a word.
+        let text = &text.replace("\r\n", "\n");
         let malformed = |error: toml::de::Error| error.to_string().trim_end().to_owned();
         let line = |span: Range<usize>| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
         let flawed = |(span, cause): Flaw| format!("line {}: {cause}", line(span));

@@ -95,6 +95,12 @@ fn a_sweep_changes_one_setting_and_keeps_the_rest() {
 }
 
 #[test]
+fn a_script_saved_on_windows_has_plain_line_ends() {
+    let scenario = Scenario::parse("", "duration = '1s'\r\ncommands.check = '''\r\na\r\nb'''\r\n").unwrap();
+    assert_eq!(scenario.commands.check.unwrap(), "a\nb");
+}
+
+#[test]
 fn each_host_has_its_own_uplink_until_the_cap_is_lifted() {
     let (mut uplinks, now) = (Uplinks::default(), Instant::now());
     uplinks.cap(0, [End::Clients].into(), 8.0);

@@ -18,7 +18,7 @@ const AGAIN: &str = "Run it again to start over; until one finishes, the cluster
 
 #[derive(Args)]
 pub struct Import {
-    /// One of its client URLs, such as https://etcd.example:2379
+    /// One of its client URLs, such as `https://etcd.example:2379`
     #[arg(value_name = "URL")]
     source: String,
     /// The PEM authority of its certificate, which https needs

@@ -49,6 +49,11 @@ pub fn page(report: &Report) -> String {
     page.into_string()
 }
 
+/// The setting's name, and its value.
+fn swept(run: &Run) -> Option<(&str, &str)> {
+    run.setting.as_ref()?.split_once(" = ")
+}
+
 /// A column for each run, since a phone has room for few columns.
 fn summary(runs: &[Run]) -> Markup {
     let row = |name, cell: &dyn Fn(&Run) -> String| {
@@ -58,7 +63,13 @@ fn summary(runs: &[Run]) -> Markup {
     html! {
         .scrolls tabindex="0" {
             table.figures {
-                tr { th { "Run" } @for run in runs { th { (run.name()) } } }
+                (row("Mode", &|run| run.mode.to_string()))
+                @if let Some((name, _)) = runs.first().and_then(swept) {
+                    tr {
+                        th { @for part in name.split_inclusive('.') { (part) wbr; } }
+                        @for (_, value) in runs.iter().filter_map(swept) { th { (value) } }
+                    }
+                }
                 tr { th { "Verdict" } @for run in runs { td { (outcome(run.passed)) } } }
                 (row("Replicas", &|run| run.replicas.to_string()))
                 (row("Faulty", &|run| listed(&run.faulty)))
@@ -137,7 +148,7 @@ fn fork(fork: &Fork) -> Markup {
             (row("Batch", &|block| block.batch.clone()))
             (row("Time, UTC", &|block| date(block.time)))
             (row("Requests", &|block| block.requests.to_string()))
-            (row("Committed in view", &|block| block.view.map_or("no certificate".into(), |view| view.to_string())))
+            (row("View", &|block| block.view.map_or("no certificate".into(), |view| view.to_string())))
             (row("Signed by", &|block| listed(&block.signers)))
             tr { th { "Signed both" } td.violated colspan="2" { (listed(&fork.signed_both)) } }
         }

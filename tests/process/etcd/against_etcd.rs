@@ -196,7 +196,7 @@ impl Pair {
                 let ttl = draw.one_of(&[6000, 6000, 9_000_000_000, 9_000_000_001]);
                 self.call::<LeaseTerm>(LEASE_GRANT, LeaseGrantRequest { id, ttl }).await;
             }
-            16 => drop(self.call::<HeaderOnly>(LEASE_REVOKE, LeaseId { id }).await),
+            16 => _ = self.call::<HeaderOnly>(LEASE_REVOKE, LeaseId { id }).await,
             17 => {
                 self.call::<LeaseTimeToLiveResponse>(LEASE_TIME_TO_LIVE, LeaseTimeToLiveRequest { id, keys: true })
                     .await;
