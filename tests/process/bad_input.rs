@@ -146,5 +146,5 @@ async fn an_oversized_request_is_refused_with_the_limit() {
     let lab = Lab::prepared(1, |_| {});
     let refused = lab.client().append(vec![0; 1024 * 1024 + 1]).await;
     assert!(matches!(refused, Err(Error::TooLarge(why)) if why.contains("limit of 1048576")));
-    lab.cli(&["log", "append", "--file", "/dev/zero"]).await.fails(2, &["limit of 1048576"]);
+    lab.cli(&["log", "append", "--file", "/dev/zero"]).await.fails(2, &["limit of 1 MiB"]);
 }
