@@ -114,7 +114,10 @@ fn the_engine_compiles_and_runs_whatever_is_just_within_the_limits() {
         (most(&[], &[0x01], 1, &[]), "ok"),
         (with_functions(1, &[&[0x44, 0, 0, 0, 0, 0, 0, 0, 0][..], &Vec::from_iter(constants), &[0x1a]].concat()), "ok"),
         (with_body(&format!("(local {}) {operands} (call 0)", "i64 ".repeat(MAX_LOCALS))), "too_deep"),
-        (bare("(memory 512) (table 65536 funcref)"), "ok"),
+        (bare("(memory 512)"), "ok"),
+        (bare("(memory 1) (table 65536 funcref)"), "ok"),
+        // Both at once cost more to build than an operation has.
+        (bare("(memory 512) (table 65536 funcref)"), "out_of_fuel"),
     ];
     for (place, (file, code)) in largest.into_iter().enumerate() {
         assert_eq!(code_of(&Lab::traced().with(&file).call("")), code, "{place}");
