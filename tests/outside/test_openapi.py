@@ -14,6 +14,8 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 # Generated clients name their methods after these, and each comes from the name of a function.
 KEPT_OPERATIONS = {
+    "application_events": "get /v1/applications/{id}/events",
+    "modules": "get /v1/modules",
     "accept_offer": "post /v1/refs/{reference}/accept",
     "account": "get /v1/accounts/{name}",
     "accounts": "get /v1/accounts",
