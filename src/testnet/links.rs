@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// A capped link drops what would wait longer than this, as a router's buffer does.
-pub const MAX_QUEUEING: Duration = Duration::from_millis(100);
+const MAX_QUEUEING: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum End {
@@ -46,9 +46,32 @@ pub struct Impairment {
     pub condition: Condition,
 }
 
+pub fn seconds_per_byte(megabits: f64) -> f64 {
+    8e-6 / megabits
+}
+
+/// Sends one packet after another.
+#[derive(Default)]
+pub struct Queue {
+    free_at: Option<Instant>,
+}
+
+impl Queue {
+    pub fn is_busy(&self, now: Instant) -> bool {
+        self.free_at > Some(now)
+    }
+
+    /// When the packet has left. `None` if it is dropped.
+    pub fn send(&mut self, bytes: usize, seconds_per_byte: f64, now: Instant) -> Option<Instant> {
+        let begins = self.free_at.unwrap_or(now).max(now);
+        let time = Duration::from_secs_f64(seconds_per_byte * bytes as f64);
+        (begins <= now + MAX_QUEUEING).then(|| *self.free_at.insert(begins + time))
+    }
+}
+
 struct LinkState {
     condition: Option<Condition>,
-    free_at: Instant,
+    queue: Queue,
     last_arrival: Instant,
 }
 
@@ -73,17 +96,20 @@ impl Links {
 
     /// `None` if the packet is lost.
     pub fn arrival(&mut self, (from, to): (End, End), bytes: usize, now: Instant) -> Option<Instant> {
-        let link =
-            self.links.entry((from, to)).or_insert(LinkState { condition: None, free_at: now, last_arrival: now });
+        let link = self.links.entry((from, to)).or_insert(LinkState {
+            condition: None,
+            queue: Queue::default(),
+            last_arrival: now,
+        });
         let condition = *link.condition.get_or_insert_with(|| {
             let here = self.impairments.values().flatten().filter(|it| it.from.contains(&from) && it.to.contains(&to));
             here.fold(Condition::default(), |sum, impairment| sum.then(impairment.condition))
         });
-        if self.dice.random_bool(condition.loss) || link.free_at > now + MAX_QUEUEING {
+        if self.dice.random_bool(condition.loss) {
             return None;
         }
-        link.free_at = link.free_at.max(now) + Duration::from_secs_f64(condition.seconds_per_byte * bytes as f64);
-        let arrival = link.free_at + condition.delay + condition.jitter.mul_f64(self.dice.random());
+        let sent = link.queue.send(bytes, condition.seconds_per_byte, now)?;
+        let arrival = sent + condition.delay + condition.jitter.mul_f64(self.dice.random());
         link.last_arrival = link.last_arrival.max(arrival);
         Some(link.last_arrival)
     }

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::attack_client::{Attack, AttackClient};
 use super::fault::{Fault, LinkFault, Place, Who};
 use super::folder::TestnetFolder;
-use super::links::{Condition, End, Impairment};
+use super::links::{Condition, End, Impairment, seconds_per_byte};
 use super::monitor::{Monitor, Process, Seen, Subjects};
 use super::ports::REAL;
 use super::relay::Relay;
@@ -262,7 +262,7 @@ impl Testnet {
 
     fn begin_link(&mut self, number: usize, link: &LinkFault) -> String {
         let &LinkFault { ref from, ref to, loss_percent, delay, jitter, megabits } = link;
-        let seconds_per_byte = megabits.map_or(0.0, |rate| 8e-6 / rate);
+        let seconds_per_byte = megabits.map_or(0.0, seconds_per_byte);
         let links =
             self.spoil(number, [from, to], Condition { loss: loss_percent / 100.0, delay, jitter, seconds_per_byte });
         let effects = [

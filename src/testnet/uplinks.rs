@@ -1,9 +1,9 @@
 //! Caps what a host sends over all of its links together.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::links::{End, MAX_QUEUEING};
+use super::links::{End, Queue, seconds_per_byte};
 
 /// Each client is a host of its own, told from the others by its port.
 pub type Host = (End, u16);
@@ -15,12 +15,12 @@ const MAX_REMEMBERED: usize = 4096;
 pub struct Uplinks {
     /// By the number of their fault: whose, and the seconds that a byte takes.
     caps: BTreeMap<usize, (BTreeSet<End>, f64)>,
-    free_at: HashMap<Host, Instant>,
+    queues: HashMap<Host, Queue>,
 }
 
 impl Uplinks {
     pub fn cap(&mut self, fault: usize, hosts: BTreeSet<End>, megabits: f64) {
-        self.caps.insert(fault, (hosts, 8e-6 / megabits));
+        self.caps.insert(fault, (hosts, seconds_per_byte(megabits)));
     }
 
     pub fn lift(&mut self, fault: usize) {
@@ -31,13 +31,9 @@ impl Uplinks {
     pub fn departure(&mut self, host: Host, bytes: usize, now: Instant) -> Option<Instant> {
         let caps = self.caps.values().filter(|(hosts, _)| hosts.contains(&host.0));
         let Some(seconds_per_byte) = caps.map(|(_, seconds)| *seconds).reduce(f64::max) else { return Some(now) };
-        if self.free_at.len() >= MAX_REMEMBERED {
-            self.free_at.retain(|_, free_at| *free_at > now);
+        if self.queues.len() >= MAX_REMEMBERED {
+            self.queues.retain(|_, queue| queue.is_busy(now));
         }
-        let free_at = self.free_at.entry(host).or_insert(now);
-        (*free_at <= now + MAX_QUEUEING).then(|| {
-            *free_at = now.max(*free_at) + Duration::from_secs_f64(seconds_per_byte * bytes as f64);
-            *free_at
-        })
+        self.queues.entry(host).or_default().send(bytes, seconds_per_byte, now)
     }
 }
