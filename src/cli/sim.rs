@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use quorate_app::Applications;
-use quorate_sim::{Choices, Plan, Role, SimulatedModule, Summary, diagram};
+use quorate_sim::{Choices, Plan, Role, SimulatedModule, Summary, Twins, diagram};
 use quorate_types::membership::Mode;
 use quorate_wasm::Wasm;
 use serde_json::json;
@@ -21,9 +21,13 @@ const MAX_LISTED: usize = 20;
 
 #[derive(Args)]
 pub struct Sim {
-    /// The seeds from A up to, but not including, B
-    #[arg(long, value_name = "A..B", default_value = "0..100", value_parser = parse_seeds)]
-    seeds: Range<u64>,
+    /// The seeds from A up to, but not including, B [default: 0..100, or with --twins every schedule]
+    #[arg(long, value_name = "A..B", value_parser = parse_seeds)]
+    seeds: Option<Range<u64>>,
+    /// Draw nothing, and try every way to split 4 voters and a twin in this many rounds; --faulty sets how many twins
+    #[arg(long, value_name = "ROUNDS", value_parser = clap::value_parser!(u32).range(1..=8))]
+    #[arg(conflicts_with_all = ["adversary", "changes", "etcd", "module"])]
+    twins: Option<u32>,
     /// The protocol
     #[arg(long, value_enum, default_value = "pbft")]
     mode: Mode,
@@ -109,17 +113,19 @@ impl Sim {
             faulty,
             adversary,
             changes: self.changes,
+            twins: self.twins,
             only_faults,
         };
 
-        let bar = progress::counting("seeds", self.seeds.end - self.seeds.start);
-        let summary = quorate_sim::campaign(self.seeds.clone(), &choices, |summary| {
+        let seeds = self.seeds(&choices)?;
+        let bar = progress::counting("seeds", seeds.end - seeds.start);
+        let summary = quorate_sim::campaign(seeds.clone(), &choices, |summary| {
             bar.set_position(summary.runs as u64);
             !self.fail_fast || summary.violations.is_empty()
         });
         drop(bar);
         self.report(&summary, output)?;
-        self.examine(&summary, &choices, output)?;
+        self.examine(&summary, seeds.start, &choices, output)?;
         match summary.violations.len() {
             0 => Ok(()),
             failed => Err(Failure::no(
@@ -127,6 +133,26 @@ impl Sim {
                 "Repeat one with the command beside it, and add --shrink or --trace FILE.html",
             )
             .after_result()),
+        }
+    }
+
+    fn seeds(&self, choices: &Choices) -> Result<Range<u64>, Failure> {
+        let Some(rounds) = self.twins else { return Ok(self.seeds.clone().unwrap_or(0..100)) };
+        let voters = self.replicas.unwrap_or(Twins::DEFAULT_VOTERS);
+        if voters > Twins::MAX_VOTERS || self.faulty > Some(voters) {
+            let limits = format!("--twins takes up to {} replicas, and one twin at most for each", Twins::MAX_VOTERS);
+            return Err(Failure::usage(limits, "Lower --replicas or --faulty"));
+        }
+        let count = Twins::new(rounds, choices).count().unwrap_or(u64::MAX);
+        match self.seeds.clone().unwrap_or(0..count) {
+            seeds if seeds.end > count => {
+                Err(Failure::usage(format!("there are only {count} such schedules"), "Lower --seeds, or leave it out"))
+            }
+            seeds if seeds.end - seeds.start > MAX_SEEDS => Err(Failure::usage(
+                format!("there are over {MAX_SEEDS} such schedules"),
+                "Ask for fewer rounds, or take some with --seeds",
+            )),
+            seeds => Ok(seeds),
         }
     }
 
@@ -174,9 +200,9 @@ impl Sim {
         output.result(json, plain)
     }
 
-    fn examine(&self, summary: &Summary, choices: &Choices, output: Output) -> Result<(), Failure> {
+    fn examine(&self, summary: &Summary, first_seed: u64, choices: &Choices, output: Output) -> Result<(), Failure> {
         let first = summary.violations.first();
-        let mut plan = Plan::draw(first.map_or(self.seeds.start, |(seed, _)| *seed), choices);
+        let mut plan = Plan::draw(first.map_or(first_seed, |(seed, _)| *seed), choices);
         if let Some((seed, violation)) = first.filter(|_| self.shrink) {
             let before = plan.episodes.len();
             let spinner = progress::working(format!("shrinking seed {seed}"));
@@ -203,6 +229,7 @@ impl Sim {
             self.faulty.map(|faulty| format!(" --faulty {faulty}")),
             self.adversary.map(|adversary| format!(" --adversary {adversary}")),
             self.changes.map(|changes| format!(" --changes {changes}")),
+            self.twins.map(|rounds| format!(" --twins {rounds}")),
             self.etcd.then(|| " --etcd".into()),
             self.module.as_ref().map(|path| format!(" --module {}", quoted(path))),
             Some(self.operation.iter().map(|text| format!(" --operation={}", quoted(text))).collect()),

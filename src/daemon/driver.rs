@@ -145,7 +145,7 @@ impl Driver {
             Action::Wasted(connection, work) => {
                 self.outboxes.get(&connection).iter().for_each(|(_, it)| it.wasted(work))
             }
-            Action::Note(_) => {}
+            Action::Note(_) | Action::Step(..) => {}
             Action::Halt(why) => return Err(why.into()),
         }
         Ok(())

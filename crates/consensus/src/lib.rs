@@ -113,7 +113,8 @@ pub enum Reads {
 pub struct ReadIndex {
     pub height: Height,
     view: View,
-    round: u64,
+    /// The round of heartbeats that must confirm it, or 0.
+    pub round: u64,
 }
 
 /// What this replica is waiting for the leader to do.

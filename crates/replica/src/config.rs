@@ -23,6 +23,9 @@ pub struct Settings {
     pub ignores_echoes: bool,
     /// Off only for a benchmark's baseline, and for tests of what else finds damage.
     pub scrubs: bool,
+    /// For the simulator, which checks each step of the core against a model.
+    #[serde(skip)]
+    pub reports_steps: bool,
 }
 
 impl Default for Settings {
@@ -35,6 +38,7 @@ impl Default for Settings {
             pool_requests: MAX_POOL_REQUESTS,
             ignores_echoes: false,
             scrubs: true,
+            reports_steps: false,
         }
     }
 }

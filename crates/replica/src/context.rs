@@ -12,7 +12,7 @@ use crate::epochs::Epochs;
 use crate::execution::AccessControl;
 use crate::fairness::FetchLimiter;
 use crate::outbox::Outbox;
-use crate::{ClusterClock, Settings};
+use crate::{Action, ClusterClock, CoreStep, Settings};
 
 pub struct ReplicaContext<'a> {
     pub ticks: Ticks,
@@ -53,5 +53,11 @@ impl<'a> ReplicaContext<'a> {
 
     pub fn catch_up_goal(&self) -> Height {
         self.epochs.catch_up_goal(self.core.stable_height())
+    }
+
+    pub fn report(&mut self, step: impl FnOnce() -> CoreStep) {
+        if self.settings.reports_steps {
+            self.outbox.push(Action::Step(self.members().epoch(), Box::new(step())));
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! What passes between a replica and whatever drives it: the daemon or the simulator.
 
-use quorate_consensus::Record;
+use quorate_consensus::{Message, ReadIndex, Record};
 use quorate_types::crypto::{PublicKey, Verified};
 use quorate_types::message::{ToClient, ToReplica};
-use quorate_types::{Event, Height, Now, ReplicaId, Rulebook};
+use quorate_types::{Epoch, Event, Height, Now, ReplicaId, Rulebook};
 
 use crate::{Condition, Done, Job, PeerMessage, Replica};
 
@@ -55,6 +55,16 @@ pub enum Action {
     Wasted(ConnectionId, usize),
     /// The replica does nothing more.
     Halt(Divergence),
+    /// Only with [`Settings::reports_steps`](crate::Settings::reports_steps). It needs no carrying out.
+    Step(Epoch, Box<CoreStep>),
+}
+
+/// What a voter's core has just asked for, before the durability gate has had its say.
+#[derive(Clone, Debug)]
+pub enum CoreStep {
+    Persist(Record),
+    Send(Message),
+    Read(ReadIndex),
 }
 
 /// This replica's stores or program cannot be squared with the cluster.

@@ -28,7 +28,7 @@ pub use clients::{Block, FRAME_WORK};
 pub use clock::{ChainTime, ClockReading, ClusterClock};
 pub use config::{RecoveredState, ReplicaConfig, Settings};
 pub use epochs::PeerSet;
-pub use interface::{Action, ConnectionId, Divergence, Input, Node};
+pub use interface::{Action, ConnectionId, CoreStep, Divergence, Input, Node};
 pub use peer_message::{Fetch, PeerMessage, Progress};
 pub use replica::{Footprint, Replica};
 pub use worker::{BlockFailure, Condition, Disk, Done, Job, StoredBlocks, Worker, recover};

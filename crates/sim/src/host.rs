@@ -80,7 +80,10 @@ impl Host {
                 ReplicaConfig { settings: Settings { ignores_echoes: true, ..config.settings }, ..config },
                 stored,
             )),
-            Role::Honest => Box::new(Replica::new(config, stored)),
+            Role::Honest => Box::new(Replica::new(
+                ReplicaConfig { settings: Settings { reports_steps: true, ..config.settings }, ..config },
+                stored,
+            )),
         };
         self.process = Some(Process { node, worker, booted: now, jobs: VecDeque::new(), write: None });
         (self.life, self.halted) = (self.life + 1, None);

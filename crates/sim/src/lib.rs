@@ -19,6 +19,7 @@ mod simulate;
 pub mod stage;
 mod timeline;
 mod trace;
+mod twins;
 mod users;
 pub mod world;
 
@@ -30,6 +31,7 @@ pub use disk::MemoryDisk;
 pub use fault::{Amendment, CopyOf, Fault, HostId, Hosts, Traffic};
 pub use plan::{Choices, MAX_DRAWN_REPLICAS, Plan, Role};
 pub use simulate::{SimulationError, simulate};
+pub use twins::Twins;
 pub use world::{SimulatedModule, World};
 
 const REQUESTS_AFTER_HEALING: usize = 2;
@@ -52,7 +54,7 @@ pub fn run(mut plan: Plan, traced: bool) -> Run {
 
 fn live(world: &mut World) -> Result<(), Violation> {
     world.users.iter_mut().for_each(|user| (user.quota, user.short_lived) = (usize::MAX, true));
-    world.run_for(plan::HEALED)?;
+    world.run_for(world.plan.healed)?;
     world.operator.wanted.clear();
     let honest = &mut world.users[..world.plan.clients];
     honest.iter_mut().for_each(|user| (user.quota, user.short_lived) = (REQUESTS_AFTER_HEALING, false));

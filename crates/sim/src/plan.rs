@@ -14,10 +14,11 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::adversary::Kind;
-use crate::fault::Episode;
+use crate::fault::{Episode, HostId};
+use crate::twins::Twins;
 use crate::world::SimulatedModule;
 
-/// When the last fault ends.
+/// When the last fault of a drawn plan ends.
 pub const HEALED: Millis = 9000;
 pub const MAX_DRAWN_REPLICAS: usize = 13;
 
@@ -58,6 +59,8 @@ pub struct Choices {
     pub adversary: Option<Role>,
     /// Whether members come and go, the mode switches and disks are lost.
     pub changes: Option<bool>,
+    /// With this many rounds, a seed is the number of a [`Twins`] schedule, and draws nothing.
+    pub twins: Option<u32>,
     /// The numbers of the faults to keep.
     pub only_faults: Option<Vec<usize>>,
 }
@@ -92,6 +95,13 @@ pub struct Plan {
     pub latency: Millis,
     pub disk_latency: Millis,
     pub episodes: Vec<Episode>,
+    /// When the last fault ends.
+    #[serde(default = "healed")]
+    pub healed: Millis,
+}
+
+fn healed() -> Millis {
+    HEALED
 }
 
 impl Plan {
@@ -116,10 +126,18 @@ impl Plan {
             latency: 1,
             disk_latency: 1,
             episodes: Vec::new(),
+            healed: HEALED,
         }
     }
 
     pub fn draw(seed: u64, choices: &Choices) -> Self {
+        let enumerated = choices.twins.map(|rounds| Twins::new(rounds, choices).plan(seed, choices));
+        let mut plan = enumerated.unwrap_or_else(|| Self::at_random(seed, choices));
+        plan.episodes.retain(|episode| choices.only_faults.as_ref().is_none_or(|kept| kept.contains(&episode.number)));
+        plan
+    }
+
+    fn at_random(seed: u64, choices: &Choices) -> Self {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let drawn = match choices.mode {
             Mode::Pbft if seed.is_multiple_of(40) => MAX_DRAWN_REPLICAS,
@@ -179,7 +197,6 @@ impl Plan {
             plan.settings.retain_blocks = None;
         }
         plan.episodes = plan.draw_episodes(rng, changes, bad_disks);
-        plan.episodes.retain(|episode| choices.only_faults.as_ref().is_none_or(|kept| kept.contains(&episode.number)));
         plan
     }
 
@@ -199,6 +216,11 @@ impl Plan {
         self.settings.tuning.reads = pick(rng, &[Reads::Lease, Reads::Lease, Reads::Lease, Reads::Quorum]);
         let most = if self.settings.tuning.reads == Reads::Lease { 100 } else { 700 };
         self.drift = self.hosted().iter().map(|_| pick(rng, &[-most, 0, most])).collect();
+    }
+
+    /// How long that host's steady clock finds this much time to be.
+    pub fn as_timed_by(&self, host: HostId, time: Millis) -> Millis {
+        time * 1000u64.saturating_add_signed(self.drift.get(host).copied().unwrap_or(0)) / 1000
     }
 
     pub fn founders(&self) -> usize {

@@ -1,9 +1,10 @@
 //! A record of one run, for drawing. It is off unless asked for.
 
-use quorate_consensus::pbft::Message;
-use quorate_replica::PeerMessage;
+use quorate_consensus::Record;
+use quorate_consensus::pbft::{Message, PbftRecord};
+use quorate_replica::{CoreStep, PeerMessage};
 use quorate_types::message::Vote;
-use quorate_types::{Event, Millis};
+use quorate_types::{Epoch, Event, Millis};
 
 use crate::fault::{HostId, Traffic};
 
@@ -87,4 +88,21 @@ pub fn describe(message: &PeerMessage) -> String {
         (_, None) if let Some(message) = message.as_paxos() => format!("{message:?}"),
         (other, _) => format!("{other:?}"),
     }
+}
+
+/// As a verb and its object.
+pub fn describe_step(epoch: Epoch, step: &CoreStep) -> String {
+    let stored = match step {
+        CoreStep::Send(message) => return format!("sent {}", describe(&PeerMessage::Consensus(epoch, message.clone()))),
+        CoreStep::Read(index) => return format!("took slot {} to be enough for a read", index.height),
+        CoreStep::Persist(Record::Pbft(record)) => match record {
+            PbftRecord::Accepted(proposal) => format!("its acceptance of {:?}", proposal.body.0),
+            PbftRecord::Prepared(prepared) => format!("a prepared certificate of {:?}", prepared.vote()),
+            PbftRecord::ViewChange { own, .. } => format!("its VIEW-CHANGE to {}", own.body.view),
+            PbftRecord::NewView(new) => format!("NEW-VIEW {}", new.body.view),
+        },
+        CoreStep::Persist(Record::Stable(stable)) => format!("stable checkpoint {}", stable.body.height),
+        CoreStep::Persist(record) => format!("{record:?}"),
+    };
+    format!("stored {stored}")
 }

@@ -17,7 +17,7 @@ pub use replies::Block;
 use replies::{Awaited, ReplyRouter};
 use std::sync::Arc;
 
-use crate::ConnectionId;
+use crate::{ConnectionId, CoreStep};
 use crate::context::ReplicaContext;
 use crate::execution::AccessControl;
 use crate::fairness::{ABANDONED_AFTER, Admission, RequestScheduler};
@@ -145,7 +145,10 @@ impl ClientService {
         let is_ready = cx.may_vote && !cx.access().awaits_migration(cx.apply_queue.head());
         let is_ready = is_ready && self.reads.has_fuel(cx, &request);
         match if is_ready { cx.core.begin_read(now) } else { None } {
-            Some(index) => self.reads.add(cx, index, connection, request),
+            Some(index) => {
+                cx.report(|| CoreStep::Read(index));
+                self.reads.add(cx, index, connection, request);
+            }
             None => self.submit(cx, scheduler, connection, request),
         }
     }

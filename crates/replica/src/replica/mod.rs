@@ -51,7 +51,7 @@ use crate::retention::Retention;
 use crate::sync::StateSync;
 use crate::tick_requester::TickRequester;
 use crate::{
-    Action, Block, ChainTime, ClusterClock, ConnectionId, Done, Input, Node, PeerMessage, Progress, RecoveredState,
+    Action, Block, ChainTime, ClusterClock, ConnectionId, CoreStep, Done, Input, Node, PeerMessage, Progress, RecoveredState,
     ReplicaConfig, Settings,
 };
 
@@ -421,10 +421,14 @@ impl Replica {
                     }
                     // The store may hold the votes of another epoch, which this record would free.
                     if self.epochs.is_voter() {
+                        context!(self).report(|| CoreStep::Persist(record.clone()));
                         self.durability.persist(record);
                     }
                 }
-                Some(Effect::Send(to, message)) => self.durability.hold(to, message),
+                Some(Effect::Send(to, message)) => {
+                    context!(self).report(|| CoreStep::Send(message.clone()));
+                    self.durability.hold(to, message);
+                }
                 Some(Effect::Accuse(evidence)) => self.accuse(evidence),
                 Some(Effect::Note(event)) => {
                     self.health.observe(event, self.ticks);

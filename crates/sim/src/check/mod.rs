@@ -11,6 +11,7 @@ mod privacy;
 mod progress;
 mod requests;
 mod signatures;
+mod steps;
 mod time;
 mod write_ahead;
 
@@ -24,13 +25,13 @@ pub use linearizability::{History, any_op};
 pub use privacy::AUDITING;
 pub use progress::{serve, settle};
 use quorate_app::kv::Op;
-use quorate_consensus::{Record, Standing};
-use quorate_replica::{Disk, Divergence, Footprint, PeerMessage, ReplicaConfig};
+use quorate_consensus::{CertifiedBatch, Record, Standing};
+use quorate_replica::{CoreStep, Disk, Divergence, Footprint, PeerMessage, ReplicaConfig};
 use quorate_types::crypto::{Invalid, Verifier};
 use quorate_types::membership::Membership;
-use quorate_types::message::{Batch, Header, Outcome, Request, RequestId};
+use quorate_types::message::{Batch, Header, Outcome, Request, RequestId, ToClient};
 use quorate_types::proof::{EpochChain, Receipt};
-use quorate_types::{Epoch, Event, Height, ReplicaId, Timestamp};
+use quorate_types::{Epoch, Event, Height, Millis, ReplicaId, Timestamp};
 pub use requests::Requests;
 
 use crate::disk::MemoryDisk;
@@ -48,6 +49,7 @@ pub enum Property {
     Receipts,
     NoDoubleVote,
     WriteAhead,
+    Model,
     ValidMessages,
     NoFalseAccusation,
     BoundedQueues,
@@ -71,6 +73,7 @@ impl Property {
             Self::Receipts => "receipts",
             Self::NoDoubleVote => "no_double_vote",
             Self::WriteAhead => "write_ahead",
+            Self::Model => "model",
             Self::ValidMessages => "valid_messages",
             Self::NoFalseAccusation => "no_false_accusation",
             Self::BoundedQueues => "bounded_queues",
@@ -120,6 +123,8 @@ pub struct Checkers {
     history: History,
     etcd: etcd::Etcd,
     time: time::Time,
+    steps: steps::Steps,
+    answers: steps::Answers,
 }
 
 /// Views and slots start afresh in each epoch. A lost disk changes nothing here: what was signed stays signed.
@@ -149,14 +154,19 @@ impl Checkers {
             history,
             etcd: etcd::Etcd::default(),
             time: time::Time::default(),
+            steps: steps::Steps::default(),
+            answers: steps::Answers::default(),
         };
         checkers.began(members);
         checkers
     }
 
     pub fn began(&mut self, members: Arc<Membership>) {
-        let (commits, ballots, signatures, write_ahead) = Default::default();
-        self.epochs.entry(members.epoch()).or_insert(InEpoch { members, commits, ballots, signatures, write_ahead });
+        if !self.epochs.contains_key(&members.epoch()) {
+            self.steps.began(&members, &self.honest);
+            let (commits, ballots, signatures, write_ahead) = Default::default();
+            self.epochs.insert(members.epoch(), InEpoch { members, commits, ballots, signatures, write_ahead });
+        }
     }
 
     pub fn epochs(&self) -> impl DoubleEndedIterator<Item = &Membership> {
@@ -174,6 +184,7 @@ impl Checkers {
     /// For a script that speaks with this replica's key.
     pub fn distrust(&mut self, replica: ReplicaId) {
         self.honest.remove(&replica);
+        self.steps.stop_following();
     }
 
     fn judge(&mut self, property: Property, finding: Finding) {
@@ -195,6 +206,9 @@ impl Checkers {
             if honest {
                 findings.push((Property::WriteAhead, epoch.write_ahead.check(sender, message, disk.synced_height())));
             }
+            if let (PeerMessage::Checkpoint(vote), true) = (message, honest) {
+                findings.push((Property::Model, self.steps.checkpointed(sender, vote.epoch, vote.body.height)));
+            }
             if let Some(message) = message.as_paxos().filter(|_| honest) {
                 findings.push((Property::NoDoubleVote, epoch.ballots.proposed_once(sender, message)));
                 findings.push((Property::WriteAhead, epoch.ballots.written_ahead(sender, message)));
@@ -203,7 +217,40 @@ impl Checkers {
         findings.into_iter().for_each(|(property, finding)| self.judge(property, finding));
     }
 
+    /// `now` is by that replica's steady clock, as if it never restarted.
+    pub fn stepped(&mut self, replica: ReplicaId, epoch: Epoch, step: CoreStep, now: Millis) {
+        let allowed = self.steps.stepped(replica, epoch, step, now);
+        self.judge(Property::Model, allowed);
+    }
+
+    pub fn write_began(&mut self, replica: ReplicaId) {
+        self.steps.write_began(replica);
+    }
+
+    pub fn crashed(&mut self, replica: ReplicaId) {
+        self.steps.crashed(replica);
+    }
+
+    /// Just before [`Self::executed`].
+    pub fn delivered(&mut self, replica: ReplicaId, decided: &CertifiedBatch, header: &Header) {
+        if self.honest.contains(&replica) {
+            let allowed = self.steps.executed(replica, decided, header);
+            self.judge(Property::Model, allowed);
+        }
+    }
+
+    pub fn answered(&mut self, from: ReplicaId, message: &ToClient) {
+        self.answers.heard(from, message);
+    }
+
+    /// Just before [`Self::returned`], with the members that the client knows.
+    pub fn believed(&mut self, id: RequestId, members: &Membership) {
+        self.judge(Property::Model, self.answers.believed(id, members));
+    }
+
     pub fn stored(&mut self, replica: ReplicaId, records: &[Record]) {
+        let allowed = self.steps.write_landed(replica);
+        self.judge(Property::Model, allowed);
         for record in records {
             let voting_in = self.voting_in.entry(replica).or_default();
             if let Record::Standing(Standing::Voting(epoch)) = record {

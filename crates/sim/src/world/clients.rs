@@ -142,7 +142,10 @@ impl World {
                     self.lead_user_to(user, epoch_chain);
                 }
             }
-            message => client.session.receive(from, message, self.now),
+            message => {
+                self.checkers.answered(from, &message);
+                client.session.receive(from, message, self.now);
+            }
         }
         self.flush_user(user);
     }
@@ -156,6 +159,10 @@ impl World {
                     self.users[user].receipts.insert(receipt.request(), *receipt);
                 }
                 Output::Finished(id, outcome) => {
+                    // Some of etcd's reads need fewer voters, by rules that the model leaves out.
+                    if outcome.is_ok() && !self.plan.etcd {
+                        self.checkers.believed(id, self.users[user].session.members());
+                    }
                     outcome.iter().for_each(|outcome| self.checkers.returned(id, outcome));
                     self.module_workload_hears(id, outcome.as_ref().ok());
                     self.etcd_workload_hears(user, id, outcome.as_ref().ok());

@@ -41,6 +41,7 @@ impl World {
         if let (Ok(Some(block)), Ok(Some(outcomes))) = (disk.block(head.height), disk.outcomes(head.height)) {
             let outcomes = Vec::from_iter(block.batch.requests().iter().map(Request::id).zip(outcomes));
             self.follow_governance(access);
+            self.checkers.delivered(self.hosts[host].id(), &block, head);
             self.checkers.executed(self.hosts[host].id(), &block.batch, head, &outcomes);
         }
     }
@@ -56,6 +57,7 @@ impl World {
                 self.store_votes(host, records);
             }
         }
+        self.checkers.crashed(self.hosts[host].id());
         let disk = &self.hosts[host].disk;
         let surviving = self.rng.random_range(0..=disk.unsynced_writes());
         self.marks.count_if(surviving < disk.unsynced_writes(), "crash lost unsynced state");
@@ -68,8 +70,7 @@ impl World {
         let shares_turn = matches!(input, Input::Peer(..) | Input::Client(..)) && self.arrives_now(host);
         let machine = &mut self.hosts[host];
         let Some((node, booted)) = machine.node_mut() else { return };
-        let speed = 1000u64.saturating_add_signed(self.plan.drift.get(host).copied().unwrap_or(0));
-        let clock = Now { wall, steady: (self.now - booted) * speed / 1000 };
+        let clock = Now { wall, steady: self.plan.as_timed_by(host, self.now - booted) };
         let ticked = matches!(input, Input::Tick);
         if ticked {
             node.handle(Input::DiskLow(self.faults.disk_is_low(host)), clock);
@@ -105,6 +106,7 @@ impl World {
             }
             Action::Persist(records) => {
                 machine.begin_write(records);
+                self.checkers.write_began(id);
                 let delay = self.disk_delay(host);
                 self.after(delay, SimEvent::WriteDone { host, life });
             }
@@ -131,6 +133,7 @@ impl World {
                 self.checkers.noted(id, event);
                 self.trace.event(self.now, host, event);
             }
+            Action::Step(epoch, step) => self.checkers.stepped(id, epoch, *step, self.plan.as_timed_by(host, self.now)),
             Action::Wasted(..) => {}
             Action::Halt(why) => {
                 machine.halted = Some(why);
@@ -194,7 +197,7 @@ impl World {
         let id = self.hosts[host].id();
         self.hosts[host].disk.fail_state_syncs(self.faults.has(Fault::FailedSync { host, votes: false }));
         let job = self.hosts[host].jobs().pop_front().expect("a job is under way");
-        let batch = if let Job::Execute(decided) = &job { Some(decided.batch.clone()) } else { None };
+        let decided = if let Job::Execute(decided) = &job { Some(decided.clone()) } else { None };
         let inputs = match self.hosts[host].run(job) {
             Ok(inputs) => inputs,
             Err(StoreError::Failed(_)) => return self.stop_on_failed_sync(host),
@@ -208,11 +211,13 @@ impl World {
             self.schedule_job(host);
         }
         for input in inputs {
-            if let (Input::Done(Done::Executed(block, access)), Some(batch)) = (&input, &batch) {
+            if let (Input::Done(Done::Executed(block, access)), Some(decided)) = (&input, &decided) {
+                let batch = &decided.batch;
                 self.follow_governance(access);
                 self.marks.count_block(block);
                 self.marks.count_requests(batch, block);
                 self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
+                self.checkers.delivered(id, decided, &block.header.body);
                 self.checkers.timed(id, batch, START_TIME + self.now);
                 self.checkers.executed(id, batch, &block.header.body, &block.outcomes);
             }

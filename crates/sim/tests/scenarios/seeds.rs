@@ -2,7 +2,7 @@
 
 use quorate_sim::adversary::Kind;
 use quorate_sim::check::Property;
-use quorate_sim::{Choices, Plan, Role, Summary, diagram};
+use quorate_sim::{Choices, Plan, Role, Summary, Twins, diagram};
 use quorate_types::membership::Mode;
 
 fn passing(seeds: std::ops::Range<u64>, choices: &Choices) -> Summary {
@@ -55,6 +55,7 @@ fn one_liar_forks_paxos_and_not_pbft() {
         faulty: Some(1),
         adversary: Some(Role::Byzantine(Kind::Equivocate)),
         changes: Some(false),
+        twins: None,
         only_faults: None,
     };
     let violations = quorate_sim::campaign(0..10, &liar(Mode::Paxos), |_| true).violations;
@@ -104,4 +105,22 @@ fn colluders_beyond_f_fork_the_cluster_are_named_and_the_failure_shrinks() {
     let only_faults = Some(shrunk.episodes.iter().map(|episode| episode.number).collect());
     let again = quorate_sim::run(Plan::draw(*seed, &Choices { only_faults, ..choices }), true);
     assert!(diagram::page(&again).contains("agreement is violated"));
+}
+
+#[test]
+fn each_twins_schedule_has_a_number_of_its_own() {
+    let choices = Choices { twins: Some(2), ..Choices::default() };
+    let count = Twins::new(2, &choices).count().unwrap();
+    let plans = (0..count).map(|number| Plan::draw(number, &choices));
+    let distinct = std::collections::BTreeSet::from_iter(plans.map(|plan| format!("{:?}", (plan.roles, plan.episodes))));
+    assert_eq!((count, distinct.len()), (4 * 32 * 32, 4096));
+}
+
+#[test]
+fn no_round_with_one_twin_forks_pbft_and_some_round_with_two_does() {
+    let twins = |count| Choices { twins: Some(1), faulty: Some(count), ..Choices::default() };
+    passing(0..Twins::new(1, &twins(1)).count().unwrap(), &twins(1));
+    let schedules = 0..Twins::new(1, &twins(2)).count().unwrap();
+    let violations = quorate_sim::campaign(schedules, &twins(2), |so_far| so_far.violations.is_empty()).violations;
+    assert!(violations.iter().any(|(_, violation)| violation.property == Property::Agreement));
 }

@@ -1,0 +1,50 @@
+//! The steps that a Paxos voter might take.
+
+use quorate_model::paxos::{Message, Replica, Step};
+use quorate_model::{Epoch, Slot, View, Vote};
+
+use crate::cluster::{Bounds, Explored};
+
+impl Explored for Replica {
+    fn candidates(&self, epoch: &Epoch<Self>, bounds: &Bounds) -> Vec<Step> {
+        let (mut steps, view) = (Vec::new(), self.promised);
+        // With only its stable checkpoint, it is still free to know of any decided slots or none.
+        let known = self.stable..=if bounds.checkpoints { bounds.slot } else { self.stable };
+        for ballot in view + View::from(!bounds.restarts || view == 0)..=bounds.view {
+            steps.extend(known.clone().map(|decided| Step::Promise { ballot, decided }));
+        }
+        for slot in bounds.slots(&epoch.rules) {
+            for vote in (1..=bounds.value).map(|value| Vote { slot, view, value }) {
+                steps.extend([Step::Propose(vote), Step::Accept(vote)]);
+                steps.extend(bounds.leases.then_some(Step::Announce(slot, vote.value)));
+            }
+            steps.extend(bounds.checkpoints.then_some(Step::Stabilize(slot)));
+        }
+        if bounds.leases {
+            steps.extend([Step::Grant(view), Step::Lapse, Step::Resign]);
+        }
+        steps
+    }
+
+    /// A leader holds a lease only while a majority is bound to its ballot.
+    fn reads_are_fresh(voters: &[&Self], epoch: &Epoch<Self>, _: &Bounds) -> bool {
+        let announced = epoch.sent_from(Message::Decided(0, 0)).filter_map(|(_, message)| match message {
+            Message::Decided(slot, _) => Some(*slot),
+            _ => None,
+        });
+        let Some(announced) = announced.max() else { return true };
+        let is_bound = |voter: &Self, to: &Self| {
+            voter.bound && epoch.rules.primary(voter.promised) == epoch.rules.primary(to.promised) && voter.promised >= to.promised
+        };
+        let holds_lease = |leader: &Self| voters.iter().filter(|voter| is_bound(voter, leader)).count() >= epoch.rules.quorum;
+        !voters.iter().any(|leader| holds_lease(leader) && leader.read(announced - 1, epoch).is_ok())
+    }
+
+    fn view(&self) -> View {
+        self.promised
+    }
+
+    fn stable(&self) -> Slot {
+        self.stable
+    }
+}
