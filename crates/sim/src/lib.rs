@@ -15,6 +15,7 @@ mod marks;
 mod network;
 mod plan;
 mod schedule;
+mod signature_cache;
 mod simulate;
 pub mod stage;
 mod timeline;
@@ -53,6 +54,7 @@ pub fn run(mut plan: Plan, traced: bool) -> Run {
 }
 
 fn live(world: &mut World) -> Result<(), Violation> {
+    world.network.defers_checks = true;
     world.users.iter_mut().for_each(|user| (user.quota, user.short_lived) = (usize::MAX, true));
     world.run_for(world.plan.healed)?;
     world.operator.wanted.clear();

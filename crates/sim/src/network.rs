@@ -1,7 +1,5 @@
 //! Puts messages through the real codec and verifier, and keeps a digest of them all.
 
-use std::collections::HashSet;
-
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_replica::PeerMessage;
 use quorate_types::crypto::{Digest, Invalid, Verifiable, Verified, Verifier};
@@ -11,6 +9,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use crate::fault::HostId;
+use crate::signature_cache::SignatureCache;
 
 /// Says whether a message from one host to another gets through.
 pub type Filter = Box<dyn FnMut(HostId, HostId, &PeerMessage) -> bool>;
@@ -18,7 +17,9 @@ pub type Filter = Box<dyn FnMut(HostId, HostId, &PeerMessage) -> bool>;
 pub struct Network {
     /// For scripted scenarios. It sees every message between replicas.
     pub filter: Option<Filter>,
-    /// A verdict is the same wherever it is reached, so each is reached once.
+    /// Whether honest hosts' signatures are checked in batches. A script may have one send a false signature.
+    pub defers_checks: bool,
+    pub(super) signatures: SignatureCache,
     verifier: Verifier,
     history: blake3::Hasher,
     seed: u64,
@@ -26,8 +27,9 @@ pub struct Network {
 
 impl Network {
     pub(super) fn new(seed: u64) -> Self {
-        let verifier = Verifier::new([0; 32]).helped_by(HashSet::new());
-        Self { filter: None, verifier, history: blake3::Hasher::new(), seed }
+        let signatures = SignatureCache::default();
+        let verifier = signatures.verifier();
+        Self { filter: None, defers_checks: false, signatures, verifier, history: blake3::Hasher::new(), seed }
     }
 
     pub(super) fn verifier(&mut self) -> &mut Verifier {
@@ -55,9 +57,10 @@ impl Network {
         &mut self,
         bytes: &[u8],
         members: Option<&Membership>,
+        trusted: Option<HostId>,
     ) -> Result<Verified<T>, Invalid> {
         let message = codec::decode(bytes).map_err(|_| Invalid::Shape("it does not decode"))?;
-        self.verifier.verify(members.ok_or(Invalid::OtherEpoch)?, message)
+        self.signatures.trusting(trusted, || self.verifier.verify(members.ok_or(Invalid::OtherEpoch)?, message))
     }
 
     /// Covers every message sent so far, with its sender and time.

@@ -1,6 +1,6 @@
 //! What is due to happen, in order of virtual time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use quorate_replica::Input;
 use quorate_types::crypto::PublicKey;
@@ -21,26 +21,26 @@ pub enum SimEvent {
     End(usize),
 }
 
+/// Events at one time keep the order in which they were scheduled. No queue is empty.
 #[derive(Default)]
-pub struct Timeline {
-    /// Events at one time keep the order in which they were scheduled.
-    queue: BTreeMap<(Millis, u64), SimEvent>,
-    scheduled: u64,
-}
+pub struct Timeline(BTreeMap<Millis, VecDeque<Box<SimEvent>>>);
 
 impl Timeline {
     pub fn schedule(&mut self, at: Millis, event: SimEvent) {
-        self.scheduled += 1;
-        self.queue.insert((at, self.scheduled), event);
+        self.0.entry(at).or_default().push_back(Box::new(event));
     }
 
     /// The next event, if it is due by then.
     pub fn peek(&self, by: Millis) -> Option<&SimEvent> {
-        self.queue.first_key_value().filter(|((at, _), _)| *at <= by).map(|(_, event)| event)
+        Some(self.0.first_key_value().filter(|(at, _)| **at <= by)?.1.front()?)
     }
 
     pub fn pop(&mut self, by: Millis) -> Option<(Millis, SimEvent)> {
-        let ((at, _), event) = self.queue.first_entry().filter(|next| next.key().0 <= by)?.remove_entry();
-        Some((at, event))
+        let mut next = self.0.first_entry().filter(|next| *next.key() <= by)?;
+        let (at, event) = (*next.key(), next.get_mut().pop_front()?);
+        if next.get().is_empty() {
+            next.remove();
+        }
+        Some((at, *event))
     }
 }

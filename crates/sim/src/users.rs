@@ -24,8 +24,8 @@ pub struct User {
 }
 
 impl User {
-    pub(super) fn new(epoch_chain: &EpochChain, number: usize) -> Self {
-        let session = Session::new(epoch_chain.clone(), Verifier::new([0; 32]));
+    pub(super) fn new(epoch_chain: &EpochChain, number: usize, verifier: Verifier) -> Self {
+        let session = Session::new(epoch_chain.clone(), verifier);
         Self {
             key: key("client", number),
             requests: BTreeMap::new(),

@@ -17,7 +17,6 @@ pub struct Ballots {
     highest: BTreeMap<ReplicaId, Ballot>,
     acceptors: BTreeMap<(Height, Proposal<Digest>), BTreeSet<ReplicaId>>,
     chosen: BTreeMap<Height, Proposal<Digest>>,
-    proposed: BTreeMap<(Height, Ballot), Digest>,
 }
 
 impl Ballots {
@@ -47,15 +46,6 @@ impl Ballots {
         match *self.chosen.entry(slot).or_insert(proposal) {
             first if first.value == proposal.value => Ok(()),
             first => Err((Property::Agreement, format!("slot {slot} chose both {first:?} and {proposal:?}"))),
-        }
-    }
-
-    /// A leader proposes one batch for each slot of its ballot.
-    pub fn proposed_once(&mut self, replica: ReplicaId, message: &Message) -> Finding {
-        let Message::Accept { ballot, slot, batch } = message else { return Ok(()) };
-        match *self.proposed.entry((*slot, *ballot)).or_insert(batch.digest()) == batch.digest() {
-            true => Ok(()),
-            false => Err(format!("replica {replica} proposed two batches for slot {slot} in ballot {ballot}")),
         }
     }
 

@@ -4,13 +4,14 @@
 mod agreement;
 mod ballots;
 mod bounds;
+mod cast_vote;
 mod conservation;
+mod double_votes;
 mod etcd;
 mod linearizability;
 mod privacy;
 mod progress;
 mod requests;
-mod signatures;
 mod steps;
 mod time;
 mod write_ahead;
@@ -20,7 +21,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use agreement::Agreement;
+pub use cast_vote::{CastVote, Phase};
 pub use conservation::{Conservation, ledger_operations};
+pub use double_votes::DoubleVotes;
 pub use linearizability::{History, any_op};
 pub use privacy::AUDITING;
 pub use progress::{serve, settle};
@@ -35,6 +38,7 @@ use quorate_types::{Epoch, Event, Height, Millis, ReplicaId, Timestamp};
 pub use requests::Requests;
 
 use crate::disk::MemoryDisk;
+use crate::fault::HostId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Property {
@@ -123,6 +127,7 @@ pub struct Checkers {
     history: History,
     etcd: etcd::Etcd,
     time: time::Time,
+    double_votes: DoubleVotes,
     steps: steps::Steps,
     answers: steps::Answers,
 }
@@ -132,7 +137,6 @@ struct InEpoch {
     members: Arc<Membership>,
     commits: agreement::Commits,
     ballots: ballots::Ballots,
-    signatures: signatures::Signatures,
     write_ahead: write_ahead::WriteAhead,
 }
 
@@ -154,6 +158,7 @@ impl Checkers {
             history,
             etcd: etcd::Etcd::default(),
             time: time::Time::default(),
+            double_votes: DoubleVotes::default(),
             steps: steps::Steps::default(),
             answers: steps::Answers::default(),
         };
@@ -164,8 +169,8 @@ impl Checkers {
     pub fn began(&mut self, members: Arc<Membership>) {
         if !self.epochs.contains_key(&members.epoch()) {
             self.steps.began(&members, &self.honest);
-            let (commits, ballots, signatures, write_ahead) = Default::default();
-            self.epochs.insert(members.epoch(), InEpoch { members, commits, ballots, signatures, write_ahead });
+            let (commits, ballots, write_ahead) = Default::default();
+            self.epochs.insert(members.epoch(), InEpoch { members, commits, ballots, write_ahead });
         }
     }
 
@@ -189,9 +194,7 @@ impl Checkers {
 
     fn judge(&mut self, property: Property, finding: Finding) {
         if let (Err(detail), None) = (finding, &self.violation) {
-            let culprits: BTreeSet<_> =
-                self.epochs.values().flat_map(|epoch| epoch.signatures.double_signers()).collect();
-            self.violation = Some(Violation { property, detail, culprits: culprits.into_iter().collect() });
+            self.violation = Some(Violation { property, detail, culprits: self.double_votes.double_signers() });
         }
     }
 
@@ -201,7 +204,10 @@ impl Checkers {
             findings.push((Property::ValidMessages, Err(format!("replica {sender} sent a message in which {flaw}"))));
         }
         if let Some(epoch) = message.epoch().filter(|_| flaw.is_none()).and_then(|epoch| self.epochs.get_mut(&epoch)) {
-            findings.push((Property::NoDoubleVote, epoch.signatures.observe(message, &self.honest)));
+            for vote in CastVote::all_in(sender, message) {
+                let once = self.double_votes.observe(vote);
+                findings.extend(self.honest.contains(&vote.voter).then_some((Property::NoDoubleVote, once)));
+            }
             findings.push((Property::Agreement, epoch.commits.observe(message, epoch.members.faults().quorum())));
             if honest {
                 findings.push((Property::WriteAhead, epoch.write_ahead.check(sender, message, disk.synced_height())));
@@ -210,11 +216,14 @@ impl Checkers {
                 findings.push((Property::Model, self.steps.checkpointed(sender, vote.epoch, vote.body.height)));
             }
             if let Some(message) = message.as_paxos().filter(|_| honest) {
-                findings.push((Property::NoDoubleVote, epoch.ballots.proposed_once(sender, message)));
                 findings.push((Property::WriteAhead, epoch.ballots.written_ahead(sender, message)));
             }
         }
         findings.into_iter().for_each(|(property, finding)| self.judge(property, finding));
+    }
+
+    pub fn forged(&mut self, host: HostId) {
+        self.judge(Property::ValidMessages, Err(format!("host {host} has lately sent a false signature")));
     }
 
     /// `now` is by that replica's steady clock, as if it never restarted.

@@ -93,6 +93,7 @@ pub fn settle(world: &mut World) -> Result<(), Violation> {
     let repaired = unrepaired(world, height);
     world.checkers.judge(Property::Repair, repaired);
 
+    world.check_deferred_signatures();
     let disks: Vec<_> = members(world).map(|host| (host.id(), host.disk.clone())).collect();
     world.checkers.finish(disks.iter().map(|(id, disk)| (*id, disk)));
     world.run_for(0)

@@ -128,7 +128,7 @@ impl World {
     }
 
     pub(super) fn answer_user(&mut self, user: usize, (from, key): (ReplicaId, PublicKey), message: ToClient) {
-        let client = &mut self.users[user];
+        let (trusted, client) = (self.trusted(from.into()), &mut self.users[user]);
         match message {
             _ if !client.knows((from, key)) => {}
             ToClient::QueryChunk(_, part) => client.parts.push(part),
@@ -144,7 +144,7 @@ impl World {
             }
             message => {
                 self.checkers.answered(from, &message);
-                client.session.receive(from, message, self.now);
+                self.network.signatures.trusting(trusted, || client.session.receive(from, message, self.now));
             }
         }
         self.flush_user(user);

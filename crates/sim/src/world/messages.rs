@@ -8,21 +8,38 @@ use quorate_types::{Epoch, Millis, ReplicaId, codec};
 
 use super::World;
 use crate::fault::{Fault, HostId, Traffic};
+use crate::plan::Role;
 use crate::timeline::SimEvent;
 
 impl World {
     fn receive<T: BorshDeserialize + Verifiable>(
         &mut self,
+        from: HostId,
         bytes: &[u8],
         epoch: Option<Epoch>,
     ) -> Result<Verified<T>, Invalid> {
-        self.network.receive(bytes, epoch.map_or(Some(&*self.members), |epoch| self.checkers.members_of(epoch)))
+        if self.network.signatures.has_a_batch() {
+            self.check_deferred_signatures();
+        }
+        let members = epoch.map_or(Some(&*self.members), |epoch| self.checkers.members_of(epoch));
+        self.network.receive(bytes, members, self.trusted(from))
+    }
+
+    /// That host or user, if its signatures may be checked later.
+    pub(super) fn trusted(&self, from: HostId) -> Option<HostId> {
+        let is_honest_user = || from - self.hosts.len() < self.plan.clients;
+        let honest = self.hosts.get(from).map_or_else(is_honest_user, |host| host.role == Role::Honest);
+        (honest && self.network.defers_checks).then_some(from)
+    }
+
+    pub fn check_deferred_signatures(&mut self) {
+        self.network.signatures.forger(&self.members).into_iter().for_each(|host| self.checkers.forged(host));
     }
 
     /// Sends as that host, whether or not it is up. A script speaks for a faulty replica with this.
     pub fn send(&mut self, from: HostId, to: &[ReplicaId], message: &PeerMessage) {
         let (bytes, mut dice) = self.network.launch(self.now, from, to, message);
-        let (sender, verdict) = (self.hosts[from].id(), self.receive::<PeerMessage>(&bytes, message.epoch()));
+        let (sender, verdict) = (self.hosts[from].id(), self.receive::<PeerMessage>(from, &bytes, message.epoch()));
         self.checkers.sent(sender, message, verdict.as_ref().err(), &self.hosts[from].disk);
         self.marks.count_if(verdict.is_err(), "forged message dropped");
         let input = verdict.map_or(Input::Forged, |message| Input::Peer(sender, message));
@@ -48,7 +65,7 @@ impl World {
     pub fn send_as_user(&mut self, user: usize, to: &[ReplicaId], message: &ToReplica) {
         let from = self.hosts.len() + user;
         let (bytes, mut dice) = self.network.launch(self.now, from, to, message);
-        let verdict = self.receive::<ToReplica>(&bytes, None);
+        let verdict = self.receive::<ToReplica>(from, &bytes, None);
         for host in 0..self.hosts.len() {
             if to.contains(&self.hosts[host].id()) {
                 let delays = self.faults.delays((from, host), Traffic::Request, self.plan.latency, &mut dice);

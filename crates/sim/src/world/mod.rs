@@ -102,14 +102,15 @@ impl World {
             Host::new(config, plan.roles[id], applications(host))
         };
         let honest = (0..plan.roles.len()).filter(|&id| plan.roles[id] == Role::Honest).map(|id| id as ReplicaId);
+        let network = Network::new(plan.seed);
         let mut world = Self {
             now: 0,
             hosts: plan.hosted().into_iter().enumerate().map(host).collect(),
             sent_transfers: Vec::new(),
             users: (0..plan.clients + usize::from(plan.faulty_client))
-                .map(|user| User::new(&epoch_chain, user))
+                .map(|user| User::new(&epoch_chain, user, network.signatures.verifier()))
                 .collect(),
-            network: Network::new(plan.seed),
+            network,
             checkers: Checkers::new(members.clone(), honest.collect()),
             marks: Marks::of(plan.mode),
             trace: Trace::default(),

@@ -3,15 +3,15 @@
 use quorate_app::kv::Op;
 use quorate_app::{Application, Applications, Context, SYSTEM, ledger};
 use quorate_consensus::paxos::synod::Proposal;
-use quorate_consensus::pbft::Message;
-use quorate_consensus::{Record, paxos};
-use quorate_replica::Footprint;
+use quorate_consensus::pbft::{Complaint, Message, PbftRecord};
+use quorate_consensus::{Message as Either, Record, paxos};
+use quorate_replica::{CoreStep, Footprint};
 use quorate_sim::check::{self, Property};
 use quorate_sim::stage::{Stage, under_paxos};
 use quorate_sim::{MemoryDisk, Plan, Traffic, World};
-use quorate_types::crypto::{Digest, Verifier};
-use quorate_types::message::{Header, OpResult, Outcome, Permit, Rejection, Request, RequestId, SystemOp, Vote};
-use quorate_types::{Event, Height, View, codec};
+use quorate_types::crypto::{Digest, Signed, Verifier};
+use quorate_types::message::{Commit, Header, OpResult, Outcome, Permit, PrePrepare, Rejection, Request, RequestId, SystemOp, Vote};
+use quorate_types::{Epoch, Event, Height, View, codec};
 
 use crate::certificates::Keys;
 
@@ -98,8 +98,41 @@ fn a_stale_read_breaks_linearizability() {
 fn an_honest_replica_is_held_to_one_durable_and_valid_vote() {
     assert_eq!(verdict(|stage| stage.prepare(1, &[], Vote { slot: Height(1), ..VOTE })), Property::NoDoubleVote);
     assert_eq!(verdict(|stage| stage.prepare(1, &[], VOTE)), Property::WriteAhead);
-    let short = Keys::four().certificate([1], quorate_types::message::Commit(VOTE));
+    let short = Keys::four().certificate([1], Commit(VOTE));
     assert_eq!(verdict(|stage| stage.say(1, &[], Message::Decided(short))), Property::ValidMessages);
+}
+
+#[test]
+fn a_false_signature_whose_check_was_put_off_is_still_caught() {
+    let forge = |stage: &mut Stage| {
+        stage.world.network.defers_checks = true;
+        let genuine = stage.sign(1, Complaint { view: View(7) });
+        stage.say(1, &[], Message::Complaints(vec![Signed { signer: 2, ..genuine }]));
+    };
+    assert_eq!(verdict(forge), Property::ValidMessages);
+}
+
+#[test]
+fn a_step_that_no_guard_allows_breaks_the_model() {
+    let takes = |plan: Plan, step: fn(&Stage) -> CoreStep| {
+        let take = |stage: &mut Stage| stage.world.checkers.stepped(1, Epoch::FIRST, step(stage), stage.world.now);
+        verdict_on(Stage::planned(plan), |stage| {
+            take(stage);
+            stage.world.checkers.write_began(1);
+            stage.world.checkers.stored(1, &[]);
+        })
+    };
+    let unproposed = |stage: &Stage| CoreStep::Persist(Record::Pbft(PbftRecord::Accepted(stage.sign(0, PrePrepare(VOTE)))));
+    let unprepared = |stage: &Stage| CoreStep::Send(Either::Pbft(Message::Commit(stage.sign(1, Commit(VOTE)))));
+    let leased = |_: &Stage| CoreStep::Persist(Record::Paxos(paxos::PaxosRecord::Promised(View(5))));
+    let unelected = |_: &Stage| CoreStep::Send(Either::Paxos(paxos::Message::Decided(Height(1), VOTE.digest)));
+    assert_eq!([unproposed, unprepared].map(|step| takes(Plan::calm(4), step)), [Property::Model; 2]);
+    assert_eq!([leased, unelected].map(|step| takes(under_paxos(3), step)), [Property::Model; 2]);
+    let unanswered = |stage: &mut Stage| {
+        let (id, members) = (stage.increment(0).id(), stage.world.members.clone());
+        stage.world.checkers.believed(id, &members);
+    };
+    assert_eq!(verdict(unanswered), Property::Model);
 }
 
 #[test]

@@ -141,7 +141,7 @@ pub trait Helper: Send {
     }
 }
 
-/// Its memory has no bound, so it is for the simulator.
+/// Its memory has no bound, so it is for tests.
 impl Helper for HashSet<Claim> {
     fn knows(&self, claim: &Claim) -> bool {
         self.contains(claim)
