@@ -14,7 +14,11 @@ const ATTACKS_PER_CALM_RUN: usize = 7;
 
 async fn play(mut scenario: Scenario) -> Run {
     scenario.load = Load { warm_up: None, ..load(Workload::Append, 8, 1024) };
-    testnet::run(Path::new(PROGRAM), &scenario, scratch().path(), &|_| {}).await.unwrap().runs.remove(0)
+    testnet::run(&testnet::Programs::only(Path::new(PROGRAM)), &scenario, scratch().path(), &|_| {})
+        .await
+        .unwrap()
+        .runs
+        .remove(0)
 }
 
 fn print(name: &str, run: &Run, calm: f64) {

@@ -92,8 +92,11 @@ pub async fn measure(wanted: &Wanted) {
             let text = format!("duration = '1s'\n[[event]]\nat = '0s'\ndo.link = {{ delay = '{delay}ms' }}");
             let mut scenario = Scenario::parse(&name, &text).unwrap();
             scenario.load = Load { warm_up: None, ..load(Workload::Append, clients, inflight) };
-            let run =
-                testnet::run(Path::new(PROGRAM), &scenario, scratch().path(), &|_| {}).await.unwrap().runs.remove(0);
+            let run = testnet::run(&testnet::Programs::only(Path::new(PROGRAM)), &scenario, scratch().path(), &|_| {})
+                .await
+                .unwrap()
+                .runs
+                .remove(0);
             table.row(format_args!("{name} | {} | {} |", cells(run.load), run.peak_memory_mib));
         }
     }

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use quorate_app::Applications;
 use quorate_client::entropy::random_bytes;
-use quorate_replica::Replica;
 use quorate_replica::execution::StoreError;
+use quorate_replica::{Node, Replica};
 use quorate_sim::adversary::{Byzantine, FIERCE, Kind};
 use quorate_types::text::printable;
 use serde_json::json;
@@ -19,6 +19,7 @@ use serde_json::json;
 use super::node_flags::NodeFlags;
 use super::{Failure, Output, files, logging};
 use crate::daemon::{Daemon, DaemonError, WORKER_PANICS, WORKER_THREAD};
+use crate::testnet::vote_printer::{PRINT_VOTES, VotePrinter};
 
 #[derive(Args)]
 pub struct Run {
@@ -95,15 +96,19 @@ impl Run {
             return Err(Failure::at(&self.config, cause, "Make one that is: quorate init DIR --testnet"));
         }
         let id = config.id;
+        let prints_votes = std::env::var_os(PRINT_VOTES).is_some() && config.cluster.members().genesis().testnet;
         let after_damage = std::env::var_os(RESTARTS).is_some();
         let daemon = Daemon { config, applications, stop_on_stdin_close: self.stop_on_stdin_close, after_damage };
         let began = Instant::now();
-        let ending = daemon.run(|seat, stored| match self.byzantine {
-            Some(kind) => {
-                tracing::warn!("this replica misbehaves on purpose: {kind:?}");
-                Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes()), FIERCE))
-            }
-            None => Box::new(Replica::new(seat, stored)),
+        let ending = daemon.run(|seat, stored| {
+            let node: Box<dyn Node> = match self.byzantine {
+                Some(kind) => {
+                    tracing::warn!("this replica misbehaves on purpose: {kind:?}");
+                    Box::new(Byzantine::new(kind, seat, stored, u64::from_le_bytes(random_bytes()), FIERCE))
+                }
+                None => Box::new(Replica::new(seat, stored)),
+            };
+            if prints_votes { Box::new(VotePrinter(node)) } else { node }
         });
         if let Err(DaemonError::Store(StoreError::Damaged(cause))) = &ending {
             tracing::warn!("starting again, to repair a store: {cause}");

@@ -1,6 +1,6 @@
 //! Counts finished operations, for a whole run and for each slice of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -8,7 +8,7 @@ use quorate_types::message::RequestId;
 
 use super::Performed;
 
-/// Later requests are counted, and not looked up afterwards.
+/// Earlier requests are counted, and not looked up afterwards. The cluster forgets those first.
 const MAX_REMEMBERED_REQUESTS: usize = 100_000;
 
 #[derive(Clone, Debug, serde::Serialize)]
@@ -65,9 +65,8 @@ pub struct Tally {
     last_finished: Instant,
     longest_gap: Duration,
     errors: u64,
-    requests: HashMap<RequestId, u64>,
-    /// Operations of one request finish together, so this saves most lookups in the table.
-    run: Option<(RequestId, u64)>,
+    /// Operations of one request mostly finish together, and then share an entry.
+    requests: VecDeque<(RequestId, u64)>,
 }
 
 impl Tally {
@@ -78,28 +77,23 @@ impl Tally {
             last_finished: Instant::now(),
             longest_gap: Duration::ZERO,
             errors: 0,
-            requests: HashMap::new(),
-            run: None,
+            requests: VecDeque::new(),
         }
     }
 
     pub fn record(&mut self, performed: Performed, began: Instant, now: Instant) {
-        match (performed, &mut self.run) {
+        match (performed, self.requests.back_mut()) {
             (Performed::Failed, _) => return self.errors += 1,
             (Performed::In(request), Some((id, count))) if request == *id => *count += 1,
-            (Performed::In(request), _) => self.start_run(Some(request)),
+            (Performed::In(request), _) => {
+                self.requests.push_back((request, 1));
+                self.requests.drain(..self.requests.len().saturating_sub(MAX_REMEMBERED_REQUESTS));
+            }
             (Performed::Untraced, _) => {}
         }
         let micros = now.saturating_duration_since(began).as_micros() as u64;
         self.slice.micros.record(micros).expect("the histogram grows to fit");
         self.close_gap(now);
-    }
-
-    fn start_run(&mut self, next: Option<RequestId>) {
-        let ended = std::mem::replace(&mut self.run, next.map(|id| (id, 1)));
-        if let Some((id, count)) = ended.filter(|_| self.requests.len() < MAX_REMEMBERED_REQUESTS) {
-            *self.requests.entry(id).or_default() += count;
-        }
     }
 
     fn close_gap(&mut self, now: Instant) {
@@ -116,7 +110,8 @@ impl Tally {
 
     pub fn report(&mut self, unfinished: Option<u64>) -> Report {
         self.end_slice();
-        self.start_run(None);
+        let mut requests = HashMap::new();
+        self.requests.drain(..).for_each(|(id, count)| *requests.entry(id).or_default() += count);
         self.close_gap(Instant::now());
         Report {
             operations: self.whole.micros.len(),
@@ -129,7 +124,7 @@ impl Tally {
             errors: self.errors,
             unfinished,
             missing: None,
-            requests: std::mem::take(&mut self.requests),
+            requests,
         }
     }
 }

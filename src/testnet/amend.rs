@@ -27,7 +27,9 @@ impl Testnet {
             let proposal = Proposal::new(governance.cluster, governance.serial, change);
             let next = amended(cluster.members(), governance.highest_id, &proposal).map_err(Error::Rejected)?;
             let (mut approvals, started) = (Approvals::from([proposal.approve(admin)]), Instant::now());
-            while required_signers::check(cluster.members(), &next, &proposal.change, &approvals).is_err()
+            // Version 1 takes only the admins' signatures.
+            while cluster.members().version() >= 2
+                && required_signers::check(cluster.members(), &next, &proposal.change, &approvals).is_err()
                 && started.elapsed() < PATIENCE
             {
                 let signed = survey::attestations(cluster, admin, &proposal, PATIENCE).await;
@@ -59,7 +61,7 @@ impl Testnet {
         self.enact(Change::AddLearner { id, key: key.public(), addresses }).await?;
         self.replicas += 1;
         self.folder.prepare_newcomer(id, &key)?;
-        self.start(id)?;
+        self.disk_replaced(id).and_then(|()| self.start(id))?;
         if seat == Seat::Voter {
             let follows =
                 self.monitor.until(PATIENCE, |seen| seen.status(id).is_some_and(|its| its.duty == Duty::Learner));

@@ -42,6 +42,11 @@ impl Shell {
         Ok(Self { folder: folder.into(), environment, logs: logs.into(), label: label.into() })
     }
 
+    pub fn with(mut self, environment: impl IntoIterator<Item = (&'static str, std::ffi::OsString)>) -> Self {
+        self.environment.extend(environment);
+        self
+    }
+
     pub fn start(&self, name: &'static str, script: &str) -> io::Result<Job> {
         let log = self.logs.join(format!("{}-{name}.log", self.label));
         let (file, mut command) = (File::create(&log)?, Command::new("sh"));

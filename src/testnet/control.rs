@@ -14,7 +14,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::folder::{Shape, TestnetFolder};
 use super::running::Testnet;
-use super::{Fault, TestnetError};
+use super::{Fault, Programs, TestnetError};
 
 pub const SOCKET: &str = "control.sock";
 const MAX_ORDER_BYTES: u64 = 16_384;
@@ -42,9 +42,11 @@ pub fn give(order: &Order) -> io::Result<Result<String, String>> {
 pub async fn serve(program: &Path, mode: Mode, founders: ReplicaId, ready: impl FnOnce()) -> Result<(), TestnetError> {
     let listener = UnixListener::bind(SOCKET)?;
     let (rules, view_timeout) = (Rules::for_voters(founders.into()), Duration::from_secs(1));
+    let (programs, retain_blocks) = (Programs::only(program), RETAIN_BLOCKS);
+    let rules_version = programs.first_version;
     let shape =
-        Shape { mode, founders, room: founders, view_timeout, retain_blocks: RETAIN_BLOCKS, load_keys: 0, rules };
-    let mut testnet = Testnet::new(program, TestnetFolder::create(Path::new("."), shape)?)?;
+        Shape { mode, founders, room: founders, view_timeout, retain_blocks, load_keys: 0, rules, rules_version };
+    let mut testnet = Testnet::new(&programs, TestnetFolder::create(Path::new("."), shape)?)?;
     testnet.launch()?;
     testnet.until_up(PATIENCE).await?;
     ready();

@@ -107,6 +107,20 @@ pub enum Fault {
     Wipe(Who),
     /// When it ends, the replica's data goes back to what it was when it began.
     Rollback(Who),
+    /// Left out, `hosts` is every replica. They start again when it ends.
+    PowerCut {
+        hosts: Option<Vec<Who>>,
+    },
+    Disk(DiskFault),
+    Rot {
+        replica: Who,
+        store: Store,
+        bits: u32,
+    },
+    Clock(ClockFault),
+    Upgrade(Upgraded),
+    /// Back to the program that the testnet began with.
+    Downgrade(Who),
     /// Nothing crosses between these and the rest.
     Partition(Vec<Place>),
     /// One way only. A side that is left out is everyone.
@@ -138,6 +152,79 @@ pub struct LinkFault {
     pub megabits: Option<f64>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct DiskFault {
+    pub hosts: Option<Vec<Who>>,
+    #[serde(with = "humantime_serde")]
+    pub sync_delay: Duration,
+    pub sync_fails: bool,
+    pub free_mib: Option<u32>,
+}
+
+impl DiskFault {
+    /// Whether a replica may rightly stop for it.
+    pub fn is_fatal(&self) -> bool {
+        self.sync_fails || self.free_mib.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ClockFault {
+    pub hosts: Option<Vec<Place>>,
+    #[serde(with = "humantime_serde")]
+    pub ahead: Duration,
+    #[serde(with = "humantime_serde")]
+    pub behind: Duration,
+    pub drift_percent: f64,
+}
+
+impl ClockFault {
+    /// Fifty years, as a duration counts them.
+    pub const MAX_LEAP: Duration = Duration::from_secs(50 * 31_557_600);
+    pub const MAX_DRIFT: f64 = 90.0;
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Store {
+    Votes,
+    State,
+}
+
+impl Store {
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Votes => "votes",
+            Self::State => "state",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "toml::Value", into = "String")]
+pub enum Upgraded {
+    /// It restarts with the runner's own program.
+    Replica(Who),
+    Rules,
+}
+
+impl TryFrom<toml::Value> for Upgraded {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let replica = || Who::try_from(value.clone()).map_err(|_| r#"give an id, "leader", "leader+1" or "rules""#);
+        if value.as_str() == Some("rules") { Ok(Self::Rules) } else { replica().map(Self::Replica) }
+    }
+}
+
+impl From<Upgraded> for String {
+    fn from(upgraded: Upgraded) -> Self {
+        if let Upgraded::Replica(who) = upgraded { who.into() } else { "rules".into() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Seat {
@@ -156,7 +243,9 @@ pub struct Event {
 impl Fault {
     /// Whether it goes on until it is ended.
     pub fn lasts(&self) -> bool {
-        !matches!(self, Self::Restart(_) | Self::Wipe(_) | Self::Add(_) | Self::Remove(_) | Self::SetMode(_))
+        let strikes = matches!(self, Self::Restart(_) | Self::Wipe(_) | Self::Rot { .. });
+        let changes = matches!(self, Self::Add(_) | Self::Remove(_) | Self::SetMode(_));
+        !(strikes || changes || matches!(self, Self::Upgrade(_) | Self::Downgrade(_)))
     }
 
     fn places(&self) -> Vec<Place> {
@@ -167,14 +256,20 @@ impl Fault {
             | Self::Restart(who)
             | Self::Wipe(who)
             | Self::Rollback(who)
+            | Self::Rot { replica: who, .. }
+            | Self::Upgrade(Upgraded::Replica(who))
+            | Self::Downgrade(who)
             | Self::Remove(who) => vec![Place::Replica(*who)],
             Self::Twin { replica, with } => with.iter().chain([replica]).copied().map(Place::Replica).collect(),
             Self::Partition(side) => side.clone(),
             Self::Cut { from, to } | Self::Link(LinkFault { from, to, .. }) => {
                 from.iter().chain(to).flatten().copied().collect()
             }
-            Self::Uplink { hosts, .. } => hosts.clone().unwrap_or_default(),
-            Self::ClientAttack(_) | Self::Add(_) | Self::SetMode(_) => Vec::new(),
+            Self::Uplink { hosts, .. } | Self::Clock(ClockFault { hosts, .. }) => hosts.clone().unwrap_or_default(),
+            Self::PowerCut { hosts } | Self::Disk(DiskFault { hosts, .. }) => {
+                hosts.iter().flatten().copied().map(Place::Replica).collect()
+            }
+            Self::ClientAttack(_) | Self::Add(_) | Self::SetMode(_) | Self::Upgrade(Upgraded::Rules) => Vec::new(),
         }
     }
 
@@ -195,7 +290,28 @@ impl Fault {
             }
             Self::Link(link) if !(0.0..=100.0).contains(&link.loss_percent) => "loss_percent is from 0 to 100",
             Self::Link(link) if link.delay.max(link.jitter) > MAX_DELAY => "delay and jitter are at most 10s",
-            Self::Uplink { hosts, .. } if empty(hosts) => "an empty list names no host; leave it out to name every one",
+            Self::Uplink { hosts: Some(_), .. }
+            | Self::Clock(ClockFault { hosts: Some(_), .. })
+            | Self::PowerCut { hosts: Some(_) }
+            | Self::Disk(DiskFault { hosts: Some(_), .. })
+                if self.places().is_empty() =>
+            {
+                "an empty list names no host; leave it out to name every one"
+            }
+            Self::Disk(disk) if disk.sync_delay.is_zero() && !disk.is_fatal() => {
+                "give the disk a sync_delay, sync_fails or free_mib"
+            }
+            Self::Disk(disk) if disk.sync_delay > MAX_DELAY => "sync_delay is at most 10s",
+            Self::Rot { bits, .. } if !(1..=10_000).contains(bits) => "bits is from 1 to 10000",
+            Self::Clock(clock) if clock.ahead == clock.behind && clock.drift_percent == 0.0 => {
+                "put the clock ahead or behind, or give it a drift_percent"
+            }
+            Self::Clock(clock) if clock.ahead.max(clock.behind) > ClockFault::MAX_LEAP => {
+                "ahead and behind are at most 50 years"
+            }
+            Self::Clock(clock) if !(0.0..=ClockFault::MAX_DRIFT).contains(&clock.drift_percent.abs()) => {
+                "drift_percent is from -90 to 90"
+            }
             Self::Link(LinkFault { megabits: Some(rate), .. }) | Self::Uplink { megabits: rate, .. }
                 if !(0.01..=1e6).contains(rate) =>
             {

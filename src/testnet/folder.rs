@@ -11,7 +11,7 @@ use quorate_sim::adversary::hog;
 use quorate_types::crypto::SecretKey;
 use quorate_types::limits::{MAX_BATCH_BYTES, MIB};
 use quorate_types::membership::{ClientPolicy, Mode, Rules};
-use quorate_types::{Address, ReplicaId};
+use quorate_types::{Address, Height, ReplicaId, SYSTEM, Version};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -34,6 +34,13 @@ pub struct Shape {
     pub retain_blocks: u64,
     pub load_keys: usize,
     pub rules: Rules,
+    pub rules_version: Version,
+}
+
+impl Shape {
+    pub fn first_retained(&self, head: Height) -> Height {
+        (head + 1).saturating_sub(self.retain_blocks).max(Height(1))
+    }
 }
 
 pub struct TestnetFolder {
@@ -86,6 +93,7 @@ impl TestnetFolder {
         let spec = ClusterSpec::new(shape.mode, shape.founders, ports.base);
         let cluster =
             layout.create_amended(ClusterSpec { testnet: true, rules: shape.rules, ..spec }, |genesis, replicas| {
+                genesis.versions.0.insert(SYSTEM, shape.rules_version);
                 genesis.admins.extend(probes.iter().map(SecretKey::public));
                 if let ClientPolicy::Listed(clients) = &mut genesis.clients {
                     clients.extend(load.iter().chain([&monitor, &attack_client]).map(SecretKey::public));

@@ -39,11 +39,16 @@ impl LocalCluster {
 
     /// `arguments` are added to `run`'s.
     pub fn start(&mut self, id: ReplicaId, arguments: &[&str]) -> io::Result<u32> {
-        let log = OpenOptions::new().create(true).append(true).open(self.log_file(id))?;
         let mut command = Command::new(&self.program);
+        self.start_as(id, command.stdout(Stdio::null()), arguments).map(|child| child.id())
+    }
+
+    /// With a command that has its program, its environment and its output already.
+    pub fn start_as(&mut self, id: ReplicaId, command: &mut Command, arguments: &[&str]) -> io::Result<&mut Child> {
+        let log = OpenOptions::new().create(true).append(true).open(self.log_file(id))?;
         command.arg("run").arg(self.layout.node_file(id)).arg("--stop-on-stdin-close").args(arguments);
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).spawn()?;
-        Ok(self.running.entry(id).insert_entry(child).get().id())
+        let child = command.stdin(Stdio::piped()).stderr(log).spawn()?;
+        Ok(self.running.entry(id).insert_entry(child).into_mut())
     }
 
     pub fn pid(&self, id: ReplicaId) -> Option<u32> {

@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::attack_client::Attack;
-use super::fault::{Event, Fault, LinkFault, Place, Who};
+use super::fault::{ClockFault, DiskFault, Event, Fault, LinkFault, Place, Who};
 
 /// A wiped replica counts as faulty until it has rejoined, so nothing else happens for this long.
 const REJOIN_TIME: Duration = Duration::from_secs(15);
@@ -46,7 +46,7 @@ pub fn events(random: Random, duration: Duration, cluster: (ReplicaId, bool, boo
 fn draw(rng: &mut ChaCha8Rng, (replicas, tolerant, lies): (ReplicaId, bool, bool)) -> Fault {
     let who = if rng.random() { Who::Leader(0) } else { Who::Id(rng.random_range(0..replicas)) };
     let (side, millis) = (vec![Place::Replica(who)], Duration::from_millis(rng.random_range(1..100)));
-    match rng.random_range(0..12) {
+    match rng.random_range(0..15) {
         0 => Fault::Pause(who),
         1 => Fault::Restart(who),
         2 => Fault::Partition(side),
@@ -65,6 +65,13 @@ fn draw(rng: &mut ChaCha8Rng, (replicas, tolerant, lies): (ReplicaId, bool, bool
         10 if tolerant && lies => {
             let kind = *Kind::value_variants().choose(rng).expect("there are some");
             Fault::Attack { replica: Who::Id(replicas - 1), kind }
+        }
+        11 => Fault::PowerCut { hosts: rng.random_ratio(2, 3).then(|| vec![who]) },
+        12 => Fault::Disk(DiskFault { hosts: Some(vec![who]), sync_delay: 5 * millis, ..DiskFault::default() }),
+        13 => {
+            let (error, right) = (1000 * millis, Duration::ZERO);
+            let (ahead, behind) = if rng.random() { (error, right) } else { (right, error) };
+            Fault::Clock(ClockFault { hosts: Some(side), ahead, behind, drift_percent: 0.0 })
         }
         _ => Fault::Kill(who),
     }

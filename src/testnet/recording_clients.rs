@@ -164,7 +164,8 @@ impl Probe {
     fn sign(&mut self, list: &[(AppId, Vec<u8>)]) -> Request {
         let (members, mut operations) = (self.session.members(), Operations::default());
         list.iter().for_each(|(app, operation)| operations.push(*app, operation).expect("it is small"));
-        let expiry = unix_time() + members.rules().usual_lifetime();
+        let time = self.session.cluster_time(unix_time(), self.now()).unwrap_or_else(unix_time);
+        let expiry = time + members.rules().usual_lifetime();
         Request::sign(members.cluster(), &self.key, self.rng.random(), expiry, operations)
     }
 

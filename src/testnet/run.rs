@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use quorate_client::clock::unix_time;
 use quorate_sim::check::Property;
+use quorate_types::Height;
 use quorate_types::membership::{Mode, Rules};
-use quorate_types::{Duty, Height, ReplicaId};
 use tokio::task::JoinSet;
 
 use super::commands::{Job, Shell};
@@ -17,21 +17,18 @@ use super::monitor::{Process, Seen};
 use super::recording_clients::Probes;
 use super::report::{self, Episode, Hardware, LeaderTerm, ProcessUse, Report, Run, Sample, Status, Usage, Verdict};
 use super::running::Testnet;
-use super::{Fault, Scenario, TestnetError, disks, verdict};
+use super::{Fault, Programs, Scenario, TestnetError, disks, settle, verdict};
 use crate::loadgen::{self, Generator, Workload};
 
 const POLL: Duration = Duration::from_millis(50);
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-/// In view timeouts: room for a faulty primary after a long run of failed views.
-const SETTLING: u32 = 60;
-const LEAST_SETTLING: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const SHORTEST_SLICE: Duration = Duration::from_millis(200);
 const MAX_SLICES: u32 = 600;
 
 /// The replicas' data is kept in `folder` meanwhile, and their logs are left there. `say` is told of each event.
 pub async fn run(
-    program: &Path,
+    programs: &Programs,
     scenario: &Scenario,
     folder: &Path,
     say: &dyn Fn(&str),
@@ -42,8 +39,11 @@ pub async fn run(
             let label = if setting.is_some() { format!("{number}-{mode}") } else { mode.to_string() };
             setting.inspect(|setting| say(setting));
             let data = tempfile::Builder::new().prefix("data-").tempdir_in(folder)?;
-            let mut testnet = Testnet::new(program, TestnetFolder::create(data.path(), shape(variant, mode))?)?;
-            let shell = Shell::new(program, &testnet.folder, &scenario.folder, folder, &label)?;
+            let mut testnet =
+                Testnet::new(programs, TestnetFolder::create(data.path(), shape(variant, mode, programs))?)?;
+            let shell = Shell::new(&programs.own, &testnet.folder, &scenario.folder, folder, &label)?;
+            let bends_clocks = variant.events.iter().any(|event| matches!(event.fault, Fault::Clock(_)));
+            let shell = shell.with(testnet.client_environment().into_iter().filter(|_| bends_clocks));
             let run = Play { scenario: variant, testnet: &mut testnet, shell, episodes: Vec::new(), say }.play().await;
             for id in 0..testnet.replicas {
                 let _ = std::fs::copy(testnet.processes.log_file(id), folder.join(format!("{label}-{id}.log")));
@@ -63,7 +63,7 @@ pub async fn run(
     })
 }
 
-fn shape(scenario: &Scenario, mode: Mode) -> Shape {
+fn shape(scenario: &Scenario, mode: Mode, programs: &Programs) -> Shape {
     let founders = scenario.founders(mode);
     Shape {
         mode,
@@ -72,6 +72,7 @@ fn shape(scenario: &Scenario, mode: Mode) -> Shape {
         view_timeout: scenario.view_timeout,
         retain_blocks: scenario.retain_blocks,
         load_keys: scenario.load.clients as usize,
+        rules_version: scenario.rules_version.min(programs.first_version),
         // Short, so that a long run's state stays level and it can lose many disks.
         rules: Rules {
             id_retention: 10_000,
@@ -111,7 +112,7 @@ impl Play<'_> {
         sampling.spawn(sample(load.duration, generator.clone(), self.testnet.monitor.sampler(), timeline.clone()));
         self.follow_timeline(early, started, &probes).await?;
         sampling.shutdown().await;
-        let (load, seconds) = (generator.report(), started.elapsed().as_secs_f64());
+        let (mut load, seconds) = (generator.report(), started.elapsed().as_secs_f64());
         drop((generator, clients));
         let (processes, mut own_verdicts) = (self.processes(seconds), Vec::new());
         if let Some(job) = own_load {
@@ -120,14 +121,22 @@ impl Play<'_> {
         if load.operations == 0 {
             probes.log().judge(Property::Progress, Err("the load completed no operation".into()));
         }
-        let settled = self.settle(&probes).await?;
+        let settled = settle::settle(self.testnet, &probes).await?;
+        if settled {
+            load.missing = settle::lost_operations(self.testnet, &probes, std::mem::take(&mut load.requests)).await;
+        }
+        let ended = Instant::now();
         own_verdicts.extend(self.check(settled).await?);
         self.testnet.halt()?;
-        let (mut log, testnet) = (probes.finish(), &*self.testnet);
-        if scenario.load.workload != Workload::Transfer {
+        let (mut log, testnet) = (probes.finish(), &mut *self.testnet);
+        // Only then are the probes' transfers all that there are.
+        if scenario.load.workload != Workload::Transfer && commands.is_empty() {
             log.conservation.close();
         }
         let mut found = disks::examine(&testnet.folder, &Vec::from_iter(testnet.honest_members()), settled, &mut log)?;
+        // Only now, since blocks are synced only at checkpoints.
+        testnet.cut_power(&(0..testnet.replicas).collect())?;
+        let broken_vote = settle::judge_votes(testnet, &mut log);
         if let Some(fork) = &mut found.fork {
             fork.at_s = fork.blocks[0].time.min(fork.blocks[1].time).saturating_sub(date.0) as f64 / 1000.0;
             log.findings.insert(Property::Agreement, fork.to_string());
@@ -139,6 +148,8 @@ impl Play<'_> {
             log.judge(Property::Linearizability, log.history.check(|_| None));
         }
         let leaders = terms(&testnet.monitor.seen(), started);
+        let slot = broken_vote.or(found.fork.as_ref().map(|fork| Height(fork.height)));
+        let messages = if log.findings.is_empty() { Vec::new() } else { testnet.votes.around(slot, ended, started) };
         let honest = processes.iter().filter(|process| !process.faulty);
         let mut run = Run {
             mode: testnet.folder.shape.mode,
@@ -146,7 +157,7 @@ impl Play<'_> {
             replicas: testnet.folder.shape.founders,
             faulty: testnet.faulty.clone(),
             passed: false,
-            verdicts: verdict::of_properties(&log, settled),
+            verdicts: verdict::of_properties(&log, settled, testnet.votes.are_seen()),
             seconds,
             stopped_early: seconds < scenario.load.duration.as_secs_f64(),
             load,
@@ -160,10 +171,11 @@ impl Play<'_> {
             processes,
             evidence: found.evidence,
             fork: found.fork,
+            messages,
         };
         run.verdicts.extend(own_verdicts);
         run.verdicts.extend(verdict::of_expectations(&scenario.expect, &run));
-        run.passed = run.verdicts.iter().all(|verdict| verdict.status == Status::Held);
+        run.passed = run.verdicts.iter().all(|verdict| verdict.status != Status::Violated);
         Ok(run)
     }
 
@@ -218,17 +230,6 @@ impl Play<'_> {
         Ok(())
     }
 
-    /// False once there is no point in going on.
-    fn is_sound(&mut self, probes: &Probes) -> bool {
-        let mut log = probes.log();
-        for (id, ending) in self.testnet.casualties() {
-            let words = self.testnet.processes.last_words(id);
-            log.judge(Property::NoPanic, Err(format!("replica {id} ended ({ending}): {words}")));
-        }
-        log.judge(Property::Agreement, self.testnet.monitor.seen().fork.clone().map_or(Ok(()), Err));
-        log.findings.is_empty()
-    }
-
     async fn follow_timeline(
         &mut self,
         early: Vec<usize>,
@@ -244,7 +245,7 @@ impl Play<'_> {
         for (time, step) in steps {
             while started.elapsed() < time {
                 tokio::time::sleep(POLL.min(time.saturating_sub(started.elapsed()))).await;
-                if !self.is_sound(probes) {
+                if !settle::is_sound(self.testnet, probes) {
                     return Ok(());
                 }
             }
@@ -259,34 +260,6 @@ impl Play<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Heals the faults, while the liars keep lying, and waits for every answer and every honest replica.
-    async fn settle(&mut self, probes: &Probes) -> Result<bool, TestnetError> {
-        probes.log().stopping = true;
-        self.testnet.heal(false)?;
-        let deadline = Instant::now() + LEAST_SETTLING.max(SETTLING * self.scenario.view_timeout);
-        while self.is_sound(probes) {
-            let (unanswered, needed) = {
-                let log = probes.log();
-                (log.unanswered, log.highest_block)
-            };
-            let serves = |&id: &ReplicaId| {
-                let status = self.testnet.monitor.seen().status(id);
-                status
-                    .is_some_and(|its| its.height >= Height(needed) && matches!(its.duty, Duty::Voter | Duty::Learner))
-            };
-            let awaited = match self.testnet.honest_members().find(|id| !serves(id)) {
-                _ if unanswered > 0 => "a probe is still waiting".into(),
-                Some(id) => format!("replica {id} has not come back to its duty at height {needed}"),
-                None => return Ok(true),
-            };
-            if Instant::now() > deadline {
-                probes.log().judge(Property::Progress, Err(awaited));
-            }
-            tokio::time::sleep(POLL).await;
-        }
-        Ok(false)
     }
 
     fn processes(&self, seconds: f64) -> Vec<ProcessUse> {

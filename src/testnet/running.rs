@@ -1,34 +1,41 @@
 //! A running testnet: begins faults, and ends them. No process outlives it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use quorate_net::Destination;
 use quorate_sim::adversary::Kind;
-use quorate_types::ReplicaId;
+use quorate_sim::check::CastVote;
 use quorate_types::message::{Change, ReplicaStatus};
+use quorate_types::{ReplicaId, Versions};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::attack_client::{Attack, AttackClient};
-use super::fault::{Fault, LinkFault, Place, Who};
+use super::fault::{Fault, LinkFault, Place, Upgraded, Who};
 use super::folder::TestnetFolder;
+use super::host::{Host, Preload};
 use super::links::{Condition, End, Impairment, seconds_per_byte};
 use super::monitor::{Monitor, Process, Seen, Subjects};
 use super::ports::REAL;
 use super::relay::Relay;
-use super::{LocalCluster, TestnetError, name_of};
+use super::vote_printer::PRINT_VOTES;
+use super::votes::Votes;
+use super::{LocalCluster, Programs, TestnetError, name_of};
 
 /// What is going on because of a fault.
-enum Lasting {
+pub(super) enum Lasting {
     Links,
     Uplinks,
     Attack(ReplicaId, Kind),
     AttackClient(AttackClient),
     Twin(ReplicaId),
-    Killed(ReplicaId),
+    Down(BTreeSet<ReplicaId>),
+    /// Their disks or clocks. These replicas may stop meanwhile.
+    Hosts {
+        stopped: BTreeSet<ReplicaId>,
+    },
     Paused(ReplicaId),
     /// With the copy of its data.
     Rollback(ReplicaId, TempDir),
@@ -38,11 +45,18 @@ pub struct Testnet {
     pub processes: LocalCluster,
     twins: LocalCluster,
     /// By the number of their fault.
-    lasting: BTreeMap<usize, Lasting>,
+    pub(super) lasting: BTreeMap<usize, Lasting>,
     pub relay: Relay,
     pub monitor: Monitor,
     pub folder: TestnetFolder,
-    program: PathBuf,
+    programs: Programs,
+    upgraded: BTreeSet<ReplicaId>,
+    library: Preload,
+    pub(super) hosts: BTreeMap<End, Host>,
+    pub votes: Votes,
+    /// The first that a power cut took from an honest replica, with that in words.
+    pub forgotten_vote: Option<(CastVote, String)>,
+    pub rotted: BTreeSet<ReplicaId>,
     /// How many there have been.
     pub replicas: ReplicaId,
     /// Those that have ever lied or had a twin.
@@ -51,26 +65,56 @@ pub struct Testnet {
     launched: bool,
 }
 
-fn listed(ends: &BTreeSet<End>) -> String {
+pub(super) fn listed(ends: &BTreeSet<End>) -> String {
     let name = |end: &End| if let End::Replica(id) = end { id.to_string() } else { "clients".into() };
     Vec::from_iter(ends.iter().map(name)).join(", ")
 }
 
+fn printing_votes(program: &std::path::Path) -> Command {
+    let mut command = Command::new(program);
+    command.env(PRINT_VOTES, "1").stdout(Stdio::piped());
+    command
+}
+
 impl Testnet {
     /// It starts no replica.
-    pub fn new(program: &Path, folder: TestnetFolder) -> Result<Self, TestnetError> {
-        Ok(Self {
-            processes: LocalCluster::new(program, folder.layout.clone()),
-            twins: LocalCluster::new(program, folder.twins.clone()),
+    pub fn new(programs: &Programs, folder: TestnetFolder) -> Result<Self, TestnetError> {
+        let host = |end| Ok((end, Host::new(folder.layout.0.join("hosts").join(listed(&[end].into())))?));
+        let hosts = (0..folder.shape.room).map(End::Replica).chain([End::Clients]).map(host);
+        let testnet = Self {
+            processes: LocalCluster::new(&programs.first, folder.layout.clone()),
+            twins: LocalCluster::new(&programs.own, folder.twins.clone()),
             lasting: BTreeMap::new(),
             relay: Relay::start(folder.ports.base, folder.shape.room)?,
             monitor: Monitor::start(folder.cluster.members().tag(), &folder.monitor),
-            program: program.into(),
+            programs: programs.clone(),
+            upgraded: BTreeSet::new(),
+            library: Preload::new()?,
+            hosts: hosts.collect::<std::io::Result<_>>()?,
+            votes: Votes::default(),
+            forgotten_vote: None,
+            rotted: BTreeSet::new(),
             replicas: folder.shape.founders,
             faulty: BTreeSet::new(),
             launched: false,
             folder,
-        })
+        };
+        (0..testnet.replicas).try_for_each(|id| testnet.disk_replaced(id)).map(|()| testnet)
+    }
+
+    pub(super) fn host(&mut self, end: End) -> &mut Host {
+        self.hosts.get_mut(&end).expect("there is one for every replica that may be added")
+    }
+
+    /// What gives a process the clients' clock.
+    pub fn client_environment(&self) -> [(&'static str, std::ffi::OsString); 2] {
+        self.hosts[&End::Clients].environment(&self.library)
+    }
+
+    /// The runner has written the replica's data, and that is all synced.
+    pub(super) fn disk_replaced(&self, id: ReplicaId) -> Result<(), TestnetError> {
+        self.votes.disk_replaced(id);
+        Ok(self.hosts[&End::Replica(id)].syncs.cover(&self.folder.data(id))?)
     }
 
     pub fn launch(&mut self) -> Result<(), TestnetError> {
@@ -93,7 +137,9 @@ impl Testnet {
             let up =
                 |seen: &Seen| honest.iter().all(|&id| seen.status(id).is_some_and(in_touch) && seen.leader().is_some());
             if self.monitor.until(Duration::from_millis(100), up).await {
-                return Ok(());
+                let loaded = honest.iter().all(|&id| self.hosts[&End::Replica(id)].has_loaded());
+                let cause = "the replicas' program preloads no library; it must be linked to libc dynamically";
+                return if loaded { Ok(()) } else { Err(TestnetError::Other(cause.into())) };
             } else if Instant::now() > deadline {
                 return Err(TestnetError::Other("the replicas did not find each other".into()));
             }
@@ -102,26 +148,35 @@ impl Testnet {
 
     /// Unless it is running, or a fault keeps it down.
     pub(super) fn start(&mut self, id: ReplicaId) -> Result<(), TestnetError> {
-        let killed = self.lasting.values().any(|it| matches!(it, Lasting::Killed(victim) if *victim == id));
+        let killed = self.lasting.values().any(|it| matches!(it, Lasting::Down(victims) if victims.contains(&id)));
         if self.launched && !killed && self.processes.pid(id).is_none() {
             let lie =
                 |it: &Lasting| if let Lasting::Attack(liar, kind) = *it { (liar == id).then_some(kind) } else { None };
-            match self.lasting.values().rev().find_map(lie) {
-                Some(kind) => self.processes.start(id, &["--byzantine", &name_of(kind)])?,
-                None => self.processes.start(id, &[])?,
-            };
+            let kind = self.lasting.values().rev().find_map(lie).map(name_of);
+            let is_own = kind.is_some() || self.upgraded.contains(&id);
+            let mut command = printing_votes(if is_own { &self.programs.own } else { &self.programs.first });
+            command.envs(self.hosts[&End::Replica(id)].environment(&self.library));
+            let arguments = Vec::from_iter(kind.iter().flat_map(|kind| ["--byzantine", kind]));
+            let output = self.processes.start_as(id, &mut command, &arguments)?.stdout.take();
+            self.votes.read_to_the_end(id);
+            self.votes.follow(id, kind.is_none(), output.expect("it is piped"));
         }
         self.publish();
         Ok(())
     }
 
-    fn stop(&mut self, id: ReplicaId, signal: Signal) -> Result<(), TestnetError> {
+    pub(super) fn stop(&mut self, id: ReplicaId, signal: Signal) -> Result<(), TestnetError> {
         self.monitor.sample();
         if self.processes.signal(id, Signal::CONT).is_ok() {
             self.processes.stop(id, signal)?;
         }
+        self.votes.read_to_the_end(id);
         self.publish();
         Ok(())
+    }
+
+    pub fn restart(&mut self, id: ReplicaId) -> Result<(), TestnetError> {
+        self.stop(id, Signal::TERM).and_then(|()| self.start(id))
     }
 
     /// The honest replicas that have ended unasked since the last call.
@@ -130,7 +185,7 @@ impl Testnet {
         if !ended.is_empty() {
             self.publish();
         }
-        ended.retain(|(id, _)| !self.faulty.contains(id));
+        ended.retain(|&(id, _)| !self.faulty.contains(&id) && !self.hosts[&End::Replica(id)].disk_fails());
         ended
     }
 
@@ -162,7 +217,7 @@ impl Testnet {
         self.monitor.follow(Subjects { processes, honest: honest.collect() });
     }
 
-    fn find(&self, who: Who) -> ReplicaId {
+    pub(super) fn find(&self, who: Who) -> ReplicaId {
         let (members, leader) = (self.folder.cluster.members(), self.monitor.seen().leader());
         match who {
             Who::Id(id) => id,
@@ -173,7 +228,7 @@ impl Testnet {
         }
     }
 
-    fn ends(&self, places: Option<&[Place]>) -> BTreeSet<End> {
+    pub(super) fn ends(&self, places: Option<&[Place]>) -> BTreeSet<End> {
         let end =
             |place: &Place| if let Place::Replica(who) = place { End::Replica(self.find(*who)) } else { End::Clients };
         let all = || (0..self.folder.shape.room).map(End::Replica).chain([End::Clients]).collect();
@@ -208,7 +263,7 @@ impl Testnet {
                 if *attack == Attack::Hoard {
                     self.limit_attack_client().await?;
                 }
-                let attack_client = AttackClient::start(&self.program, *attack, &self.folder)?;
+                let attack_client = AttackClient::start(&self.programs.own, *attack, &self.folder)?;
                 self.lasting.insert(number, Lasting::AttackClient(attack_client));
                 self.publish();
                 format!("a client attacks: {}", name_of(*attack))
@@ -216,7 +271,7 @@ impl Testnet {
             Fault::Twin { replica, with } => self.begin_twin(number, self.find(*replica), with)?,
             Fault::Kill(who) => {
                 let id = self.find(*who);
-                self.lasting.insert(number, Lasting::Killed(id));
+                self.lasting.insert(number, Lasting::Down([id].into()));
                 self.stop(id, Signal::KILL).map(|()| format!("replica {id} is killed"))?
             }
             Fault::Pause(who) => {
@@ -227,14 +282,33 @@ impl Testnet {
             }
             Fault::Restart(who) => {
                 let id = self.find(*who);
-                self.stop(id, Signal::TERM).and_then(|()| self.start(id)).map(|()| format!("replica {id} restarts"))?
+                self.restart(id).map(|()| format!("replica {id} restarts"))?
             }
             Fault::Wipe(who) => {
                 let id = self.find(*who);
-                self.stop(id, Signal::KILL).and_then(|()| self.folder.wipe(id)).and_then(|()| self.start(id))?;
+                self.stop(id, Signal::KILL).and_then(|()| self.folder.wipe(id))?;
+                self.disk_replaced(id).and_then(|()| self.start(id))?;
                 format!("replica {id} loses its disk, and rejoins")
             }
             Fault::Rollback(who) => self.begin_rollback(number, self.find(*who))?,
+            Fault::PowerCut { hosts } => self.begin_power_cut(number, hosts)?,
+            Fault::Disk(disk) => self.begin_disk(number, disk)?,
+            Fault::Rot { replica, store, bits } => self.rot(self.find(*replica), *store, *bits)?,
+            Fault::Clock(clock) => self.begin_clock(number, clock)?,
+            Fault::Upgrade(Upgraded::Replica(who)) => {
+                let id = self.find(*who);
+                self.upgraded.insert(id);
+                self.restart(id).map(|()| format!("replica {id} restarts with the runner's program"))?
+            }
+            Fault::Downgrade(who) => {
+                let id = self.find(*who);
+                self.upgraded.remove(&id);
+                self.restart(id).map(|()| format!("replica {id} restarts with its first program"))?
+            }
+            Fault::Upgrade(Upgraded::Rules) => {
+                let newest = Versions::built_in();
+                self.enact(Change::Upgrade(newest.clone())).await.map(|()| format!("the cluster runs {newest}"))?
+            }
             Fault::Uplink { hosts, megabits } => {
                 let ends = self.ends(hosts.as_deref());
                 let whose = if hosts.is_some() { listed(&ends) } else { "all".into() };
@@ -288,7 +362,8 @@ impl Testnet {
         let words = format!("replica {id} has a twin, which talks to {peers:?}");
         self.faulty.insert(id);
         self.folder.prepare_twin(id)?;
-        self.twins.start(id, &["--twin"])?;
+        let output = self.twins.start_as(id, &mut printing_votes(&self.programs.own), &["--twin"])?.stdout.take();
+        self.votes.follow(id, false, output.expect("it is piped"));
         self.relay.routes().twins.insert(id, peers);
         self.lasting.insert(number, Lasting::Twin(id));
         self.publish();
@@ -303,14 +378,15 @@ impl Testnet {
             Some(Lasting::Rollback(id, copy)) => {
                 self.stop(id, Signal::KILL)?;
                 self.folder.roll_back(id, copy.path())?;
-                self.start(id)?;
+                self.disk_replaced(id).and_then(|()| self.start(id))?;
             }
             Some(Lasting::Attack(id, _)) => self.stop(id, Signal::KILL).and_then(|()| self.start(id))?,
             Some(Lasting::Twin(id)) => {
                 self.relay.routes().twins.remove(&id);
                 self.twins.stop(id, Signal::KILL)?;
             }
-            Some(Lasting::Killed(id)) => self.start(id)?,
+            Some(Lasting::Down(ids)) => ids.into_iter().try_for_each(|id| self.start(id))?,
+            Some(Lasting::Hosts { stopped }) => self.end_host_fault(number, &stopped)?,
             Some(Lasting::Paused(id)) => drop(self.processes.signal(id, Signal::CONT)),
             Some(Lasting::AttackClient(_)) | None => {}
         }

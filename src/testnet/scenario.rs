@@ -7,12 +7,12 @@ use std::time::Duration;
 use humantime_serde::Serde;
 use quorate_client::config::ConfigError;
 use quorate_types::membership::Mode;
-use quorate_types::{ReplicaId, document};
+use quorate_types::{ReplicaId, Version, Versions, document};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::fault::{Event, Fault, MAX_DELAY};
+use super::fault::{Event, Fault, MAX_DELAY, Upgraded};
 use super::random::{self, Random};
 use super::sweep::{self, Sweep};
 use crate::loadgen::{Load, Workload};
@@ -42,6 +42,7 @@ struct File {
     description: String,
     mode: Option<Spanned<toml::Value>>,
     replicas: Option<Spanned<ReplicaId>>,
+    rules_version: Option<Spanned<Version>>,
     duration: Time,
     view_timeout: Option<Time>,
     rejoin_period: Option<Time>,
@@ -98,6 +99,12 @@ pub struct Commands {
     pub check: Option<String>,
 }
 
+impl Commands {
+    pub fn is_empty(&self) -> bool {
+        self.setup.is_none() && self.load.is_none() && self.check.is_none()
+    }
+}
+
 /// What the run must show, beyond the properties that every run must.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -139,6 +146,7 @@ pub struct Scenario {
     /// One run for each.
     pub modes: Vec<Mode>,
     replicas: Option<ReplicaId>,
+    pub rules_version: Version,
     pub view_timeout: Duration,
     pub rejoin_period: Duration,
     pub retain_blocks: u64,
@@ -237,6 +245,7 @@ impl File {
             self.rejoin_period.as_ref().map(|given| time("rejoin_period", given, 10 * SECOND..=86_400 * SECOND));
         let view_timeout =
             self.view_timeout.as_ref().map(|given| time("view_timeout", given, SECOND / 10..=60 * SECOND));
+        let newest = Versions::built_in().own();
         let light = self.load.is_none() && self.commands.load.is_some();
         let load = self.load.unwrap_or_default().check(duration)?;
         let mut scenario = Scenario {
@@ -245,6 +254,7 @@ impl File {
             description: self.description,
             modes: self.mode.as_ref().map_or(Ok(vec![Mode::Pbft]), modes)?,
             replicas: number("replicas", &self.replicas, 1..=MAX_REPLICAS)?,
+            rules_version: number("rules_version", &self.rules_version, 1..=newest)?.unwrap_or(newest),
             view_timeout: view_timeout.transpose()?.unwrap_or(SECOND),
             rejoin_period: rejoin_period.transpose()?.unwrap_or(10 * SECOND),
             retain_blocks: number("retain_blocks", &self.retain_blocks, 0..=1_000_000)?.unwrap_or(200),
@@ -259,7 +269,7 @@ impl File {
         let sizes = || scenario.modes.iter().map(|&mode| scenario.founders(mode));
         let (fewest, most) = (sizes().min().unwrap_or(1), sizes().max().unwrap_or(1));
         scenario.latency = self.latency_ms.as_ref().map_or(Ok(Vec::new()), |matrix| latencies(matrix, most))?;
-        scenario.events = events(self.event, duration, (fewest, most))?;
+        scenario.events = events(self.event, duration, (fewest, most), scenario.rules_version < newest)?;
         if let Some(RandomFile { every, seed, at_once }) = self.random {
             let every = time("every", &every, 2 * SECOND..=duration.max(2 * SECOND))?;
             let lies = scenario.modes == [Mode::Pbft];
@@ -321,6 +331,7 @@ fn events(
     mut given: Vec<EventFile>,
     duration: Duration,
     (fewest, most): (ReplicaId, ReplicaId),
+    mut has_old_rules: bool,
 ) -> Result<Vec<Event>, Flaw> {
     given.sort_by_key(|event| **event.at.get_ref());
     let (mut events, mut added) = (Vec::new(), 0);
@@ -334,6 +345,9 @@ fn events(
             require(**until.get_ref() <= duration, until, "the run is over by then: until is at most duration")?;
         }
         fault.get_ref().check(fewest + added).map_err(|cause| (fault.span(), cause))?;
+        if let Fault::Upgrade(Upgraded::Rules) = fault.get_ref() {
+            require(std::mem::take(&mut has_old_rules), &fault, "the rules are the newest by then; set rules_version")?;
+        }
         added += ReplicaId::from(matches!(fault.get_ref(), Fault::Add(_)));
         require(most + added <= MAX_REPLICAS, &fault, format!("a testnet has at most {MAX_REPLICAS} replicas"))?;
         events.push(Event { at: begins, until: until.map(|until| **until.get_ref()), fault: fault.into_inner() });

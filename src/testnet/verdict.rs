@@ -10,7 +10,7 @@ use super::report::{Run, Sample, Status, Usage, Verdict};
 use super::scenario::Expect;
 
 /// With what each means, and whether it can be judged only of a run that has settled.
-const PROPERTIES: [(Property, &str, bool); 10] = [
+const PROPERTIES: [(Property, &str, bool); 13] = [
     (Property::Agreement, "Honest replicas ran the same blocks.", false),
     (Property::Authenticity, "Only signed requests ran.", false),
     (Property::AtMostOnce, "No request ran twice.", false),
@@ -18,6 +18,9 @@ const PROPERTIES: [(Property, &str, bool); 10] = [
     (Property::Linearizability, "One order explains every result that the probes got.", true),
     (Property::Conservation, "Money was neither made nor lost.", true),
     (Property::Receipts, "Every receipt verifies against the first cluster file.", false),
+    (Property::Repair, "Every honest replica holds a sound state, and all the blocks that it is to retain.", true),
+    (Property::NoDoubleVote, "No honest replica contradicted a vote, or voted in a view that it had left.", false),
+    (Property::WriteAhead, "No power cut, not even one at the end, took a vote that had been sent.", false),
     (Property::NoFalseAccusation, "No honest replica is accused of signing twice.", false),
     (Property::NoPanic, "No honest replica stopped unasked.", false),
     (
@@ -30,12 +33,15 @@ const PROPERTIES: [(Property, &str, bool); 10] = [
 /// The last third of a level run peaks within a quarter of the middle third, or within this much.
 const SLACK: Usage = Usage { memory_mib: 32, open_files: 16, disk_mib: 64 };
 
-pub fn of_properties(log: &Log, settled: bool) -> Vec<Verdict> {
+pub fn of_properties(log: &Log, settled: bool, votes_seen: bool) -> Vec<Verdict> {
     let verdict = |(property, meaning, needs_settling): (Property, &str, bool)| {
         let (status, detail) = match log.findings.get(&property) {
             Some(finding) => (Status::Violated, finding.clone()),
             None if (needs_settling || property == Property::Progress) && !settled => {
                 (Status::Unchecked, "The run did not settle.".into())
+            }
+            None if matches!(property, Property::NoDoubleVote | Property::WriteAhead) && !votes_seen => {
+                (Status::Unchecked, "No replica showed its votes. The first release cannot.".into())
             }
             None => (Status::Held, meaning.into()),
         };

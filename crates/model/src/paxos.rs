@@ -43,7 +43,10 @@ pub struct Promise {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     /// Phase 1b. Any ballot may have been asked for, so phase 1a needs no step.
-    Promise { ballot: View, decided: Slot },
+    Promise {
+        ballot: View,
+        decided: Slot,
+    },
     /// Phase 2a.
     Propose(Vote),
     /// Phase 2b.
@@ -72,12 +75,13 @@ impl Voter for Replica {
                 let known = decided >= self.stable && (self.stable + 1..=decided).all(|slot| epoch.is_decided(slot));
                 require(known, "those slots are not the decided ones")?;
                 let same_leader = rules.primary(ballot) == leader;
-                let free = !self.bound || same_leader || epoch.has_sent(leader, &Message::Resigned(self.promised));
+                let bound = self.bound && !epoch.has_sent(leader, &Message::Resigned(self.promised));
+                let free = !bound || same_leader;
                 require(free || is_majority(promises(ballot, epoch), rules), "its lease to another has not run out")?;
                 if ballot > self.promised {
                     self.term = (rules.primary(ballot) == self.me).then(Term::default);
                 }
-                (self.promised, self.bound) = (ballot, self.bound && same_leader);
+                (self.promised, self.bound) = (ballot, bound && same_leader);
                 let accepted = self.accepted.range(decided + 1..).map(|(_, vote)| *vote).collect();
                 Some(Message::Promise(Promise { ballot, decided, accepted }))
             }
@@ -96,7 +100,8 @@ impl Voter for Replica {
                 Some(Message::Accepted(vote))
             }
             Step::Announce(slot, value) => {
-                let (term, vote) = (self.term.as_mut().ok_or("it does not lead")?, Vote { slot, view: self.promised, value });
+                let (term, vote) =
+                    (self.term.as_mut().ok_or("it does not lead")?, Vote { slot, view: self.promised, value });
                 let acceptors = (0..rules.voters).filter(|&id| epoch.has_sent(id, &Message::Accepted(vote)));
                 require(acceptors.count() >= rules.quorum, "no majority has accepted that in its ballot")?;
                 term.announced = term.announced.max(slot);

@@ -112,9 +112,12 @@ impl Voter for Replica {
                 self.settled = new_view.stable + new_view.proposals.len() as u64;
                 self.accepted.clear();
                 self.stabilize(new_view.stable);
+                // A NEW-VIEW holds every PRE-PREPARE, even for a slot that its sender has freed.
                 let stable = self.stable;
-                let open = new_view.proposals.iter().filter(|vote| vote.slot > stable);
-                Ok(open.map(|&vote| self.accept(vote, rules)).chain(leads.then_some(announcement)).collect())
+                let voted = new_view.proposals.iter().filter(|vote| leads || vote.slot > stable);
+                let sent = voted.map(|&vote| self.accept(vote, rules)).chain(leads.then_some(announcement)).collect();
+                self.stabilize(stable);
+                Ok(sent)
             }
             // §4.3
             Step::Stabilize(slot) => {

@@ -18,7 +18,9 @@ fn main() {
     };
     let round = 4 * rayon::current_num_threads();
     let seeds = Vec::from_iter(0..seeds);
-    if let Some((seed, violation)) = seeds.chunks(round).find_map(|some| some.par_iter().copied().find_map_first(failure)) {
+    if let Some((seed, violation)) =
+        seeds.chunks(round).find_map(|some| some.par_iter().copied().find_map_first(failure))
+    {
         println!("{seed} | {}", violation.property.name());
         eprintln!("{violation}");
     }

@@ -93,7 +93,9 @@ pub fn describe(message: &PeerMessage) -> String {
 /// As a verb and its object.
 pub fn describe_step(epoch: Epoch, step: &CoreStep) -> String {
     let stored = match step {
-        CoreStep::Send(message) => return format!("sent {}", describe(&PeerMessage::Consensus(epoch, message.clone()))),
+        CoreStep::Send(message) => {
+            return format!("sent {}", describe(&PeerMessage::Consensus(epoch, message.clone())));
+        }
         CoreStep::Read(index) => return format!("took slot {} to be enough for a read", index.height),
         CoreStep::Persist(Record::Pbft(record)) => match record {
             PbftRecord::Accepted(proposal) => format!("its acceptance of {:?}", proposal.body.0),

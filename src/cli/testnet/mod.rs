@@ -13,7 +13,7 @@ use super::runtime::{on_every_core, on_one_thread, unless_stopped};
 use super::{Failure, Output, Target};
 use crate::testnet::attack_client::{self, Attack};
 use crate::testnet::control::Order;
-use crate::testnet::{Fault, Place};
+use crate::testnet::{Fault, Place, Programs};
 
 #[derive(Subcommand)]
 pub enum Testnet {
@@ -24,6 +24,9 @@ pub enum Testnet {
         /// The folder for report.html, report.json, report.xml and the logs; the replicas' data is there until the run ends
         #[arg(long, value_name = "DIR", default_value = "report")]
         report: PathBuf,
+        /// Another release, which the replicas run until an event upgrades them [default: this program]
+        #[arg(long, value_name = "FILE")]
+        program: Option<PathBuf>,
     },
     /// Start a testnet in the background, for an application of your own
     Up(Size),
@@ -75,8 +78,12 @@ impl Testnet {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let program = std::env::current_exe().map_err(Failure::of_host)?;
         match self {
-            Self::Run { scenario, report } => {
-                on_every_core(unless_stopped(run::run(&program, &scenario, &report, output)))
+            Self::Run { scenario, report, program: other } => {
+                let mut programs = Programs::only(&program);
+                if let Some(other) = other {
+                    programs = programs.beginning_with(&other)?;
+                }
+                on_every_core(unless_stopped(run::run(&programs, &scenario, &report, output)))
             }
             Self::Up(size) => size.start(&program, output),
             Self::Attack { who, kind, home } => {

@@ -7,14 +7,14 @@ use quorate_types::text::printable;
 use crate::cli::files::{advise, cannot_write};
 use crate::cli::{Failure, Output, progress};
 use crate::testnet::report::{self, Report, Status};
-use crate::testnet::{self, Scenario};
+use crate::testnet::{self, Programs, Scenario};
 
-pub async fn run(program: &Path, scenario: &Path, folder: &Path, output: Output) -> Result<(), Failure> {
+pub async fn run(programs: &Programs, scenario: &Path, folder: &Path, output: Output) -> Result<(), Failure> {
     let scenario =
         Scenario::load(scenario).map_err(advise("Correct that, or start from a sample in deploy/scenarios"))?;
     std::fs::create_dir_all(folder).map_err(cannot_write(folder))?;
     let bar = progress::lasting(scenario.plays().map(|(_, it)| it.load.duration * it.modes.len() as u32).sum());
-    let report = testnet::run(program, &scenario, folder, &|line| bar.println(line)).await?;
+    let report = testnet::run(programs, &scenario, folder, &|line| bar.println(line)).await?;
     drop(bar);
     let (page, data) = (folder.join("report.html"), folder.join("report.json"));
     std::fs::write(&page, report::page(&report)).map_err(cannot_write(&page))?;

@@ -1,6 +1,7 @@
 //! What a testnet run showed. `report.json` is this data, and `report.html` draws it.
 
 mod chart;
+mod diagram;
 mod junit;
 mod page;
 
@@ -61,6 +62,8 @@ pub struct Run {
     pub processes: Vec<ProcessUse>,
     pub evidence: Vec<Charge>,
     pub fork: Option<Fork>,
+    /// Around a violation of a property, if there was one.
+    pub messages: Vec<SentMessage>,
 }
 
 impl Run {
@@ -117,6 +120,15 @@ pub struct Episode {
     /// `None` if it lasted to the end.
     pub until_s: Option<f64>,
     pub what: String,
+}
+
+#[derive(Serialize)]
+pub struct SentMessage {
+    pub at_s: f64,
+    pub from: ReplicaId,
+    pub to: BTreeSet<ReplicaId>,
+    pub what: String,
+    pub batch: Option<String>,
 }
 
 #[derive(Serialize)]

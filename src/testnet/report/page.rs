@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use quorate_types::{Millis, ReplicaId};
 
+use super::diagram::diagram;
 use super::{Fork, Hardware, Report, Run, Status, chart};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -100,6 +101,7 @@ fn section(run: &Run) -> Markup {
         (chart::lines(run, "Latency, ms", 110.0, &[("p50", |it| it.load.p50_ms), ("p99", |it| it.load.p99_ms)]))
         (chart::leaders(run))
         p.note { "Faults are shaded. A dashed line is a new view or epoch, and a red bar a faulty leader." }
+        @if !run.messages.is_empty() { (diagram(run)) }
         details open[run.events.len() <= 20] {
             summary { "Faults: " (run.events.len()) }
             ol {

@@ -67,7 +67,7 @@ pub enum Action<S> {
     Take(usize, S),
     Sync(usize),
     Restart(usize),
-    Checkpoint(usize, Slot),
+    /// Every voter signs its checkpoint at once, since a signature only allows more steps.
     Execute(Slot, Value),
     /// It frees its votes, and never casts another in the epoch that it leaves.
     NextEpoch(usize),
@@ -105,12 +105,12 @@ impl<V: Explored> Model for Cluster<V> {
         let (bounds, newest) = (&self.0, &state.epochs[state.epochs.len() - 1]);
         for (at, host) in state.hosts.iter().enumerate() {
             let epoch = &state.epochs[host.epoch];
-            actions.extend(host.memory.candidates(epoch, bounds).into_iter().map(|step| Action::Take(at, step)));
+            // Nobody can see a step that is not synced, so a second would show nothing new.
+            if host.unsynced.is_none() {
+                actions.extend(host.memory.candidates(epoch, bounds).into_iter().map(|step| Action::Take(at, step)));
+            }
             if bounds.restarts {
                 actions.extend([Action::Sync(at), Action::Restart(at)]);
-            }
-            if bounds.checkpoints {
-                actions.extend(bounds.slots(&epoch.rules).map(|slot| Action::Checkpoint(at, slot)));
             }
             actions.extend((host.epoch + 1 < state.epochs.len()).then_some(Action::NextEpoch(at)));
         }
@@ -129,11 +129,8 @@ impl<V: Explored> Model for Cluster<V> {
                 let (host, epoch) = state.host(at);
                 let disk = bounds.restarts.then(|| host.memory.clone());
                 let mut messages = host.memory.take(&step, epoch).ok()?;
-                if let Some(disk) = disk {
-                    let (_, held) = host.unsynced.get_or_insert((disk, Vec::new()));
-                    held.extend(messages.extract_if(.., |_| !bounds.sends_before_sync));
-                    held.sort();
-                    held.dedup();
+                if let Some(disk) = disk.filter(|disk| *disk != host.memory) {
+                    host.unsynced = Some((disk, messages.extract_if(.., |_| !bounds.sends_before_sync).collect()));
                 }
                 send(epoch, host.id, messages);
             }
@@ -146,13 +143,11 @@ impl<V: Explored> Model for Cluster<V> {
                 host.unsynced.take().into_iter().for_each(|(disk, _)| host.memory = disk);
                 host.memory.restart();
             }
-            Action::Checkpoint(at, slot) => {
-                let (host, epoch) = state.host(at);
-                Arc::make_mut(epoch).checkpoint(host.id, slot).ok()?;
-            }
             Action::Execute(slot, value) => {
                 let is_last = value == LAST && state.epochs.len() < bounds.epochs;
-                Arc::make_mut(state.epochs.last_mut()?).execute(slot, value, is_last).ok()?;
+                let epoch = Arc::make_mut(state.epochs.last_mut()?);
+                epoch.execute(slot, value, is_last).ok()?;
+                state.hosts.iter().try_for_each(|host| epoch.checkpoint(host.id, slot)).ok()?;
                 state.epochs.extend(is_last.then(|| Arc::new(Epoch::new(Rules { start: slot, ..bounds.rules }))));
             }
             Action::NextEpoch(at) => {
@@ -180,13 +175,16 @@ impl<V: Explored> Model for Cluster<V> {
                 state.hosts.iter().all(|host| host.memory.view() == cluster.0.view)
             }),
         ];
-        properties.extend(bounds.checkpoints.then(|| {
-            Property::sometimes("votes are freed", |_, state: &State<V>| state.hosts[0].memory.stable() > 0)
-        }));
+        properties.extend(
+            bounds.checkpoints.then(|| {
+                Property::sometimes("votes are freed", |_, state: &State<V>| state.hosts[0].memory.stable() > 0)
+            }),
+        );
         properties.extend((bounds.epochs > 1).then(|| {
             Property::sometimes("two epochs decide one slot differently", |_, state: &State<V>| {
                 let rivals = |next: &Arc<Epoch<V>>| {
-                    let differs = |new: &(Slot, Value)| state.epochs[0].decided().iter().any(|old| old.0 == new.0 && old != new);
+                    let differs =
+                        |new: &(Slot, Value)| state.epochs[0].decided().iter().any(|old| old.0 == new.0 && old != new);
                     next.decided().iter().any(differs)
                 };
                 state.epochs.get(1).is_some_and(rivals)

@@ -8,7 +8,7 @@ use crate::cluster::{Bounds, Explored};
 impl Explored for Replica {
     fn candidates(&self, epoch: &Epoch<Self>, bounds: &Bounds) -> Vec<Step> {
         let (mut steps, view) = (Vec::new(), self.promised);
-        // With only its stable checkpoint, it is still free to know of any decided slots or none.
+        // It may know of any of the decided slots, or of none.
         let known = self.stable..=if bounds.checkpoints { bounds.slot } else { self.stable };
         for ballot in view + View::from(!bounds.restarts || view == 0)..=bounds.view {
             steps.extend(known.clone().map(|decided| Step::Promise { ballot, decided }));
@@ -34,9 +34,12 @@ impl Explored for Replica {
         });
         let Some(announced) = announced.max() else { return true };
         let is_bound = |voter: &Self, to: &Self| {
-            voter.bound && epoch.rules.primary(voter.promised) == epoch.rules.primary(to.promised) && voter.promised >= to.promised
+            voter.bound
+                && epoch.rules.primary(voter.promised) == epoch.rules.primary(to.promised)
+                && voter.promised >= to.promised
         };
-        let holds_lease = |leader: &Self| voters.iter().filter(|voter| is_bound(voter, leader)).count() >= epoch.rules.quorum;
+        let holds_lease =
+            |leader: &Self| voters.iter().filter(|voter| is_bound(voter, leader)).count() >= epoch.rules.quorum;
         !voters.iter().any(|leader| holds_lease(leader) && leader.read(announced - 1, epoch).is_ok())
     }
 

@@ -19,7 +19,8 @@ impl Explored for Replica {
         }
         steps.extend((view + 1..=bounds.view).map(Step::ChangeView));
         for later in view + View::from(self.active)..=bounds.view {
-            let openings = BTreeMap::from_iter(quorums(later, epoch, bounds).into_iter().map(|it| (select(later, &it), it)));
+            let openings =
+                BTreeMap::from_iter(quorums(later, epoch, bounds).into_iter().map(|it| (select(later, &it), it)));
             steps.extend(openings.into_iter().map(|(new_view, changes)| Step::EnterView(new_view, changes)));
         }
         steps
@@ -71,7 +72,9 @@ fn lies(view: View, epoch: &Epoch<Replica>, bounds: &Bounds) -> Vec<ViewChange> 
         let votes = (0..view).flat_map(|view| (NULL..=bounds.value).map(move |value| Vote { slot, view, value }));
         let without = Vec::from_iter(lies.iter().filter(|lie| epoch.rules.in_window(lie.stable, slot)).cloned());
         for vote in votes.filter(|&vote| is_prepared(vote, epoch)) {
-            lies.extend(without.iter().map(|lie| ViewChange { prepared: [&lie.prepared[..], &[vote]].concat(), ..*lie }));
+            lies.extend(
+                without.iter().map(|lie| ViewChange { prepared: [&lie.prepared[..], &[vote]].concat(), ..*lie }),
+            );
         }
     }
     lies

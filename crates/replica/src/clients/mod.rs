@@ -17,11 +17,11 @@ pub use replies::Block;
 use replies::{Awaited, ReplyRouter};
 use std::sync::Arc;
 
-use crate::{ConnectionId, CoreStep};
 use crate::context::ReplicaContext;
 use crate::execution::AccessControl;
 use crate::fairness::{ABANDONED_AFTER, Admission, RequestScheduler};
 use crate::outbox::Outbox;
+use crate::{ConnectionId, CoreStep};
 
 /// Work is counted in the time that it takes to receive one byte, which is about 4 ns.
 pub const FRAME_WORK: usize = 500;

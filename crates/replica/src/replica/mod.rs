@@ -51,8 +51,8 @@ use crate::retention::Retention;
 use crate::sync::StateSync;
 use crate::tick_requester::TickRequester;
 use crate::{
-    Action, Block, ChainTime, ClusterClock, ConnectionId, CoreStep, Done, Input, Node, PeerMessage, Progress, RecoveredState,
-    ReplicaConfig, Settings,
+    Action, Block, ChainTime, ClusterClock, ConnectionId, CoreStep, Done, Input, Node, PeerMessage, Progress,
+    RecoveredState, ReplicaConfig, Settings,
 };
 
 pub struct Replica {

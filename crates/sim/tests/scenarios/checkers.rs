@@ -10,7 +10,9 @@ use quorate_sim::check::{self, Property};
 use quorate_sim::stage::{Stage, under_paxos};
 use quorate_sim::{MemoryDisk, Plan, Traffic, World};
 use quorate_types::crypto::{Digest, Signed, Verifier};
-use quorate_types::message::{Commit, Header, OpResult, Outcome, Permit, PrePrepare, Rejection, Request, RequestId, SystemOp, Vote};
+use quorate_types::message::{
+    Commit, Header, OpResult, Outcome, Permit, PrePrepare, Rejection, Request, RequestId, SystemOp, Vote,
+};
 use quorate_types::{Epoch, Event, Height, View, codec};
 
 use crate::certificates::Keys;
@@ -122,7 +124,8 @@ fn a_step_that_no_guard_allows_breaks_the_model() {
             stage.world.checkers.stored(1, &[]);
         })
     };
-    let unproposed = |stage: &Stage| CoreStep::Persist(Record::Pbft(PbftRecord::Accepted(stage.sign(0, PrePrepare(VOTE)))));
+    let unproposed =
+        |stage: &Stage| CoreStep::Persist(Record::Pbft(PbftRecord::Accepted(stage.sign(0, PrePrepare(VOTE)))));
     let unprepared = |stage: &Stage| CoreStep::Send(Either::Pbft(Message::Commit(stage.sign(1, Commit(VOTE)))));
     let leased = |_: &Stage| CoreStep::Persist(Record::Paxos(paxos::PaxosRecord::Promised(View(5))));
     let unelected = |_: &Stage| CoreStep::Send(Either::Paxos(paxos::Message::Decided(Height(1), VOTE.digest)));

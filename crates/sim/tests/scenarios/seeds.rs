@@ -112,7 +112,8 @@ fn each_twins_schedule_has_a_number_of_its_own() {
     let choices = Choices { twins: Some(2), ..Choices::default() };
     let count = Twins::new(2, &choices).count().unwrap();
     let plans = (0..count).map(|number| Plan::draw(number, &choices));
-    let distinct = std::collections::BTreeSet::from_iter(plans.map(|plan| format!("{:?}", (plan.roles, plan.episodes))));
+    let distinct =
+        std::collections::BTreeSet::from_iter(plans.map(|plan| format!("{:?}", (plan.roles, plan.episodes))));
     assert_eq!((count, distinct.len()), (4 * 32 * 32, 4096));
 }
 

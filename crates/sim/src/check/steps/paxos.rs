@@ -48,7 +48,9 @@ impl Translation for Paxos {
 impl Paxos {
     fn sends(&mut self, voter: &mut Stepper<'_, Replica>, message: &Message, now: Millis) -> Guarded {
         match *message {
-            Message::Prepare(ballot) | Message::Promise(Promises { ballot, .. }) if ballot.0 != voter.state.promised => {
+            Message::Prepare(ballot) | Message::Promise(Promises { ballot, .. })
+                if ballot.0 != voter.state.promised =>
+            {
                 Err("it has no record of that promise")
             }
             Message::Promise(Promises { ballot, decided, ref accepted, .. }) => {
