@@ -1,6 +1,6 @@
 CARGO := deploy/with-rocksdb cargo
 
-.PHONY: build deb image python typescript examples demo demo-kubernetes test test-clients test-systemd test-containers test-install test-upgrade lint-rust lint deny bench mutants mutants-rotating fuzz
+.PHONY: build deb image python typescript examples demo demo-kubernetes test test-clients test-systemd test-containers test-install test-upgrade lint-rust lint deny bench model mutants mutants-rotating cargo-mutants fuzz
 
 build:
 	$(CARGO) build --locked --release
@@ -58,6 +58,8 @@ test-upgrade: build
 	git archive $(RELEASE) | tar -x -C target/$(RELEASE)
 	$(CARGO) build --locked --release --manifest-path target/$(RELEASE)/Cargo.toml
 	tests/upgrade/run target/$(RELEASE)/target/release/quorate target/release/quorate
+	target/release/quorate testnet run deploy/scenarios/upgrade.toml --report target/upgrade \
+		--program target/$(RELEASE)/target/release/quorate
 
 lint-rust:
 	cargo fmt --all --check
@@ -74,6 +76,7 @@ lint: lint-rust
 		tests/outside/run tests/outside/lint tests/outside/venv.sh \
 		sdk/python/build sdk/typescript/build sdk/typescript/lint sdk/typescript/modules.sh \
 		deploy/deb/* deploy/image/build tests/systemd/* tests/containers/* tests/install/run tests/upgrade/run
+	$(CC) -fsyntax-only -Wall -Wextra -Werror src/testnet/preload.c
 	tests/outside/lint
 	deploy/with-wasm sdk/guest/lint
 	sdk/typescript/lint
@@ -88,11 +91,18 @@ bench: python examples
 	deploy/need softhsm2=softhsm2-util
 	deploy/with-etcd $(CARGO) bench --locked --bench cluster -- $(RUNS)
 
+model:
+	cargo test --locked --package quorate-model -- --include-ignored --nocapture --test-threads 1
+
 mutants:
 	deploy/with-rocksdb tests/mutants/run
 
 mutants-rotating:
 	deploy/with-rocksdb tests/mutants/run --rotating
+
+# Needs cargo-mutants. .cargo/mutants.toml says what it changes.
+cargo-mutants:
+	cargo mutants --package quorate-consensus --package quorate-replica --output target
 
 # Needs cargo-fuzz. The crate has no unsafe code, so it runs on stable Rust, with no sanitizer.
 FUZZ_SECONDS ?= 600

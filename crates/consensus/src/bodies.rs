@@ -41,3 +41,33 @@ impl Bodies {
         self.bytes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use quorate_types::limits::KIB;
+
+    use super::*;
+    use crate::testing::{START, batch, batch_of, request};
+
+    #[test]
+    fn a_slot_holds_its_latest_batch_and_the_empty_one() {
+        let (mut bodies, [a, b], slot) = (Bodies::default(), ['a', 'b'].map(batch), Height(1));
+        [&a, &b].into_iter().for_each(|batch| bodies.insert(slot, batch.clone()));
+        assert_eq!(
+            [&a, &b, &Batch::null()].map(|batch| bodies.get(slot, batch.digest()).is_some()),
+            [false, true, true]
+        );
+        assert_eq!(bodies.bytes(), b.size());
+    }
+
+    #[test]
+    fn beyond_its_limit_the_highest_slot_goes() {
+        let (size, mut bodies) = (512 * KIB, Bodies::default());
+        let (large, fit) =
+            (batch_of(&[request(0, size - request(0, 0).size())], START), (MAX_HELD_BATCH_BYTES / size) as u64);
+        (1..=fit + 1).rev().for_each(|slot| bodies.insert(Height(slot), large.clone()));
+        assert_eq!([fit, fit + 1].map(|slot| bodies.get(Height(slot), large.digest()).is_some()), [true, false]);
+        bodies.free_through(Height(2));
+        assert_eq!(bodies.bytes(), MAX_HELD_BATCH_BYTES - 2 * size);
+    }
+}

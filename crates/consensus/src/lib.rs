@@ -9,6 +9,8 @@ pub mod paxos;
 pub mod pbft;
 mod record;
 pub mod stamp;
+#[cfg(test)]
+mod testing;
 pub mod watermarks;
 
 use std::sync::Arc;

@@ -79,3 +79,44 @@ impl Watermarks {
         newer
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use quorate_types::membership::Mode;
+
+    use super::*;
+    use crate::testing::Script;
+
+    /// The interval is 4, and the span 12.
+    fn at(stable: u64, delivered: u64) -> Watermarks {
+        let keys = Script::new(Mode::Pbft, 4, 0);
+        Watermarks::restore(&keys.members, Height(delivered), &[Record::Stable(keys.checkpoint(stable))])
+    }
+
+    fn range(watermarks: &Watermarks, holds: fn(&Watermarks, Height) -> bool) -> (u64, u64) {
+        let slots = Vec::from_iter((0..99).filter(|&slot| holds(watermarks, Height(slot))));
+        (slots[0], slots[slots.len() - 1])
+    }
+
+    #[test]
+    fn votes_and_proposals_count_from_the_checkpoint_and_memory_from_what_is_undelivered() {
+        assert_eq!(
+            [Watermarks::may_vote, Watermarks::may_propose].map(|it| range(&at(20, 0), it)),
+            [(21, 32), (0, 28)]
+        );
+        assert_eq!(
+            [0, 15, 25].map(|delivered| range(&at(20, delivered), Watermarks::tracks)),
+            [(9, 32), (16, 32), (21, 32)]
+        );
+        assert_eq!([15, 25].map(|delivered| at(20, delivered).known_decided().0), [20, 25]);
+    }
+
+    #[test]
+    fn an_epochs_start_becomes_stable_once_and_any_other_checkpoint_if_it_is_newer() {
+        let mut voter = Script::new(Mode::Pbft, 4, 0);
+        assert_eq!(
+            [0, 0, 8, 4, 8, 0].map(|height| !voter.stabilize(height).is_empty()),
+            [true, false, true, false, false, false]
+        );
+    }
+}

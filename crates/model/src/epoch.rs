@@ -64,10 +64,14 @@ impl<V: Voter> Epoch<V> {
     }
 
     /// A slot that this epoch decides beyond its last is void. The next epoch decides it afresh.
-    pub fn execute(&mut self, slot: Slot, value: Value, is_last: bool) -> Guarded {
+    pub fn deliver(&self, slot: Slot, value: Value) -> Guarded {
         require(self.decided.contains(&(slot, value)), "no quorum has decided that batch")?;
+        require(slot <= self.executed || !self.ended, "the epoch has ended before that slot")
+    }
+
+    pub fn execute(&mut self, slot: Slot, value: Value, is_last: bool) -> Guarded {
+        self.deliver(slot, value)?;
         require(slot <= self.executed + 1, "the slot before it has not run")?;
-        require(slot <= self.executed || !self.ended, "the epoch has ended before that slot")?;
         (self.executed, self.ended) = (self.executed.max(slot), self.ended || is_last);
         Ok(())
     }

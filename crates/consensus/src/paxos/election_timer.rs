@@ -68,3 +68,61 @@ impl ElectionTimer {
         self.waited > self.timeout()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn after(ballots: usize) -> ElectionTimer {
+        let mut timer = ElectionTimer::new(Digest::default(), 0, Ballot::FIRST);
+        (0..ballots).for_each(|_| timer.new_ballot());
+        timer
+    }
+
+    /// Over many restarts.
+    fn ticks_until(mut timer: ElectionTimer, holds: fn(&ElectionTimer) -> bool) -> Vec<Ticks> {
+        let wait = |_| {
+            timer.restart();
+            (1..999).find(|_| {
+                timer.tick(false);
+                holds(&timer)
+            })
+        };
+        BTreeSet::from_iter((0..50).filter_map(wait)).into_iter().collect()
+    }
+
+    #[test]
+    fn a_voter_supports_a_rival_before_it_stands_itself_and_a_leader_waits_longest() {
+        assert_eq!(ticks_until(after(2), ElectionTimer::is_wearing_thin), [7]);
+        assert_eq!(ticks_until(after(2), ElectionTimer::has_run_out), [11, 12, 13, 14, 15]);
+        assert_eq!(ticks_until(after(2), ElectionTimer::has_run_out_as_leader), [21]);
+    }
+
+    #[test]
+    fn each_ballot_after_the_first_doubles_the_wait_unless_it_is_excused() {
+        assert_eq!([0, 1, 2, 6, 7].map(|ballots| after(ballots).timeout()), [10, 10, 20, 320, 320]);
+        let mut timer = after(3);
+        timer.excuse_ballot();
+        assert_eq!(timer.timeout(), 20);
+    }
+
+    #[test]
+    fn a_whole_timeout_under_a_prompt_leader_halves_it() {
+        let timeout = |ticks, heard_every, led| {
+            let mut timer = after(3);
+            for tick in 1..=ticks {
+                timer.tick(led);
+                if tick % heard_every == 0 {
+                    timer.restart();
+                }
+            }
+            timer.timeout()
+        };
+        assert_eq!(
+            [timeout(39, 10, true), timeout(40, 10, true), timeout(99, 11, true), timeout(99, 1, false)],
+            [40, 20, 40, 40]
+        );
+    }
+}

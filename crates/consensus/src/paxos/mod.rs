@@ -279,3 +279,6 @@ impl Consensus for Paxos {
         (self.accepted.len().max(self.decided.len()), self.bodies.bytes())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -158,3 +158,6 @@ impl FailureDetector {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -99,3 +99,67 @@ impl PrimaryMonitor {
         self.watch_afresh();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{START, batch_of, request};
+
+    /// Its ticks take 100 ms.
+    fn with_round_trips(millis: [Millis; 3]) -> PrimaryMonitor {
+        let mut monitor = PrimaryMonitor::default();
+        monitor.probed(0..3, 0);
+        (0..).zip(millis).for_each(|(peer, millis)| monitor.echoed(peer, 0, millis));
+        [900, 1000].into_iter().for_each(|now| monitor.keep_time(now));
+        monitor
+    }
+
+    fn ticks_until_late(monitor: &mut PrimaryMonitor) -> Option<usize> {
+        (1..99).find(|_| {
+            monitor.judge(true, 2);
+            monitor.debt > 0
+        })
+    }
+
+    #[test]
+    fn the_allowance_follows_the_slowest_peer_but_f_and_falls_slowly() {
+        let mut monitor = with_round_trips([10, 80, 9000]);
+        assert_eq!((monitor.allowance(2), monitor.allowance_in_ticks(2), monitor.allowance(3)), (640, 6, 80));
+        monitor.echoed(1, 1000, 1000);
+        assert_eq!(monitor.allowance(2), 560);
+        [700, 900].into_iter().for_each(|sent| monitor.probed(0..1, sent));
+        assert_eq!(monitor.allowance(2), 2400);
+    }
+
+    #[test]
+    fn a_request_is_late_beyond_the_allowance_and_the_work_that_went_first() {
+        let mut monitor = with_round_trips([25; 3]);
+        assert_eq!(ticks_until_late(&mut monitor), Some(3));
+        monitor.forgive();
+        let batch = batch_of(&vec![request(0, 8 * KIB); 20], START);
+        (0..10).for_each(|_| monitor.delivered(&batch));
+        monitor.judge(false, 2);
+        assert_eq!((monitor.excused, ticks_until_late(&mut monitor)), (240, Some(5)));
+        monitor.judge(false, 2);
+        assert_eq!(monitor.debt, 1);
+    }
+
+    #[test]
+    fn each_conviction_beyond_f_makes_the_next_harder_until_it_expires() {
+        let mut monitor = with_round_trips([0; 3]);
+        let convict = |monitor: &mut PrimaryMonitor| {
+            let late = ticks_until_late(monitor).unwrap();
+            let verdicts = [true, true, true, false, false].map(|waiting| {
+                monitor.judge(waiting, 2);
+                monitor.convicts(3)
+            });
+            assert_eq!(verdicts, [false, false, true, true, true]);
+            monitor.forgive();
+            late
+        };
+        assert_eq!([(); 6].map(|()| convict(&mut monitor)), [1, 1, 2, 5, 10, 11]);
+        monitor.forgive();
+        (0..3 * 6000).for_each(|_| monitor.judge(false, 2));
+        assert_eq!(convict(&mut monitor), 5);
+    }
+}

@@ -68,3 +68,6 @@ impl Gate {
         self.held.len()
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -240,10 +240,17 @@ impl Checkers {
         self.steps.crashed(replica);
     }
 
-    /// Just before [`Self::executed`].
-    pub fn delivered(&mut self, replica: ReplicaId, decided: &CertifiedBatch, header: &Header) {
+    /// As the worker takes it up.
+    pub fn delivered(&mut self, replica: ReplicaId, decided: &CertifiedBatch) {
         if self.honest.contains(&replica) {
-            let allowed = self.steps.executed(replica, decided, header);
+            self.judge(Property::Model, self.steps.delivered(replica, decided));
+        }
+    }
+
+    /// Just before [`Self::executed`].
+    pub fn ran_slot(&mut self, replica: ReplicaId, header: &Header) {
+        if self.honest.contains(&replica) {
+            let allowed = self.steps.executed(replica, header);
             self.judge(Property::Model, allowed);
         }
     }

@@ -41,7 +41,7 @@ impl World {
         if let (Ok(Some(block)), Ok(Some(outcomes))) = (disk.block(head.height), disk.outcomes(head.height)) {
             let outcomes = Vec::from_iter(block.batch.requests().iter().map(Request::id).zip(outcomes));
             self.follow_governance(access);
-            self.checkers.delivered(self.hosts[host].id(), &block, head);
+            self.checkers.ran_slot(self.hosts[host].id(), head);
             self.checkers.executed(self.hosts[host].id(), &block.batch, head, &outcomes);
         }
     }
@@ -198,6 +198,10 @@ impl World {
         self.hosts[host].disk.fail_state_syncs(self.faults.has(Fault::FailedSync { host, votes: false }));
         let job = self.hosts[host].jobs().pop_front().expect("a job is under way");
         let decided = if let Job::Execute(decided) = &job { Some(decided.clone()) } else { None };
+        decided.iter().for_each(|decided| self.checkers.delivered(id, decided));
+        if self.checkers.violation.is_some() {
+            return;
+        }
         let inputs = match self.hosts[host].run(job) {
             Ok(inputs) => inputs,
             Err(StoreError::Failed(_)) => return self.stop_on_failed_sync(host),
@@ -217,7 +221,7 @@ impl World {
                 self.marks.count_block(block);
                 self.marks.count_requests(batch, block);
                 self.marks.count_if(!self.members.is_voter(id), "block run by a learner");
-                self.checkers.delivered(id, decided, &block.header.body);
+                self.checkers.ran_slot(id, &block.header.body);
                 self.checkers.timed(id, batch, START_TIME + self.now);
                 self.checkers.executed(id, batch, &block.header.body, &block.outcomes);
             }

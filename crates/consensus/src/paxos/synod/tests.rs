@@ -185,3 +185,15 @@ fn ballots_rise_and_no_two_proposers_share_one() {
         assert!((0..proposers).all(|proposer| next_ballot(View(seen), proposer, proposers).0 % proposers == proposer));
     }
 }
+
+#[test]
+fn a_proposer_needs_a_majority_of_its_own_ballot_and_adopts_the_latest_value() {
+    let (mut proposer, own) = (Proposer::new(View(5), 2), 0);
+    let promise =
+        |ballot, at, value| Promise { ballot: View(ballot), accepted: Some(Proposal { ballot: View(at), value }) };
+    proposer.promised(0, promise(5, 3, 30));
+    proposer.promised(1, promise(6, 4, 40));
+    assert_eq!(proposer.propose(own), None);
+    proposer.promised(2, promise(5, 2, 20));
+    assert_eq!(proposer.propose(own), Some(Proposal { ballot: View(5), value: 30 }));
+}

@@ -67,6 +67,7 @@ trait Follower {
     fn follow(&mut self, replica: ReplicaId, step: &CoreStep, now: Millis) -> Guarded;
     fn restart(&mut self, replica: ReplicaId);
     fn checkpoint(&mut self, replica: ReplicaId, height: Height) -> Guarded;
+    fn deliver(&self, decided: &CertifiedBatch) -> Guarded;
     fn execute(&mut self, header: &Header) -> Guarded;
 }
 
@@ -96,6 +97,10 @@ impl<T: Translation> Follower for Following<T> {
 
     fn checkpoint(&mut self, replica: ReplicaId, height: Height) -> Guarded {
         self.epoch.checkpoint(place(&self.members, replica)?, height.0)
+    }
+
+    fn deliver(&self, decided: &CertifiedBatch) -> Guarded {
+        self.epoch.deliver(decided.slot.0, value(decided.batch.digest()))
     }
 
     fn execute(&mut self, header: &Header) -> Guarded {
@@ -184,9 +189,14 @@ impl Steps {
         allowed.map_err(|guard| format!("replica {replica} signed checkpoint {height}, but {guard}"))
     }
 
-    pub fn executed(&mut self, replica: ReplicaId, decided: &CertifiedBatch, header: &Header) -> Finding {
-        let epoch = self.epochs.get_mut(&decided.proof.epoch().unwrap_or(header.epoch));
-        let allowed = epoch.map_or(Ok(()), |epoch| epoch.execute(header));
+    pub fn delivered(&self, replica: ReplicaId, decided: &CertifiedBatch) -> Finding {
+        let epoch = decided.proof.epoch().and_then(|epoch| self.epochs.get(&epoch));
+        let allowed = epoch.map_or(Ok(()), |epoch| epoch.deliver(decided));
+        allowed.map_err(|guard| format!("replica {replica} delivered slot {}, but {guard}", decided.slot))
+    }
+
+    pub fn executed(&mut self, replica: ReplicaId, header: &Header) -> Finding {
+        let allowed = self.epochs.get_mut(&header.epoch).map_or(Ok(()), |epoch| epoch.execute(header));
         allowed.map_err(|guard| format!("replica {replica} ran slot {}, but {guard}", header.height))
     }
 }

@@ -7,8 +7,8 @@ use quorate_types::testing::{genesis, key};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::*;
 use crate::Record;
+use crate::pbft::*;
 
 const VOTERS: ReplicaId = 4;
 
