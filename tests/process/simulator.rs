@@ -43,5 +43,8 @@ async fn a_failure_exits_1_with_a_command_that_repeats_it_and_draws_it() {
 async fn bad_arguments_exit_2_with_the_valid_choices() {
     finish(quorate(&["sim", "--seeds", "9..3"])).await.fails(2, &["A below B"]);
     finish(quorate(&["sim", "--adversary", "sulk"])).await.fails(2, &["equivocate", "twins"]);
+    finish(quorate(&["sim", "--twins", "1", "--seeds", "0..129"])).await.fails(2, &["only 128"]);
+    finish(quorate(&["sim", "--twins", "8"])).await.fails(2, &["fewer rounds"]);
+    finish(quorate(&["sim", "--twins", "1", "--faulty", "5"])).await.fails(2, &["one twin at most"]);
     finish(quorate(&["sim", "--replicas", "4", "--faulty", "5"])).await.fails(2, &["from 0 to 4"]);
 }

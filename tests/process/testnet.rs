@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use quorate::testnet::Scenario;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::lab::{Ran, eventually, finish, offline, quorate};
+use crate::lab::{PROGRAM, Ran, eventually, finish, offline, quorate, succeed};
 
 fn shipped(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("deploy/scenarios/{name}.toml"))
@@ -20,7 +20,7 @@ fn text_of(name: &str) -> String {
     fs::read_to_string(shipped(name)).unwrap().split("[expect]").next().unwrap().into()
 }
 
-fn command(scenario: &str) -> (TempDir, std::process::Command) {
+fn command(scenario: &str) -> (TempDir, Command) {
     let folder = tempfile::Builder::new().prefix("a testnet é").tempdir().unwrap();
     fs::write(folder.path().join("scenario.toml"), scenario).unwrap();
     let mut command = quorate(&["testnet", "run", "scenario.toml", "--report", "out"]);
@@ -30,7 +30,21 @@ fn command(scenario: &str) -> (TempDir, std::process::Command) {
 
 /// Returns how it ended, its JSON and its page.
 async fn play(scenario: &str) -> (Ran, Value, String) {
-    let (folder, command) = command(scenario);
+    finish_play(command(scenario)).await
+}
+
+/// The replicas' program is the real one, after a shell has run these lines.
+async fn play_after(lines: &str, scenario: &str) -> (Ran, Value, String) {
+    let (folder, mut command) = command(scenario);
+    let script = format!("#!/bin/sh\nif [ $1 = run ]; then {lines}; fi\nexec '{PROGRAM}' \"$@\"\n");
+    // Written by another process, since a thread of this one may fork while the file is open.
+    let write = ["-c", r#"printf %s "$0" >program && chmod +x program"#, &script];
+    succeed(Command::new("sh").args(write).current_dir(&folder));
+    command.args(["--program", "program"]);
+    finish_play((folder, command)).await
+}
+
+async fn finish_play((folder, command): (TempDir, Command)) -> (Ran, Value, String) {
     let ran = finish(command).await;
     let read =
         |name| fs::read_to_string(folder.path().join("out").join(name)).unwrap_or_else(|_| panic!("{}", ran.stderr));
@@ -94,14 +108,93 @@ async fn colluders_over_the_limit_fork_the_cluster_and_are_named() {
     assert!(fork["signed_both"] == json!([0, 1]) && fork["blocks"][0]["batch"] != fork["blocks"][1]["batch"], "{fork}");
     assert!(page.contains(fork["blocks"][1]["header"].as_str().unwrap()));
     assert!(["stopped early", ">fork</text>", "replicas 0, 1"].iter().all(|words| page.contains(words)));
+    let drawn = report["runs"][0]["messages"].as_array().unwrap();
+    assert!([0, 1].iter().all(|side| drawn.iter().any(|message| message["batch"] == fork["blocks"][side]["batch"])));
+    assert!(page.contains(&format!("slot {}, batch", fork["height"])));
     assert!(fork["at_s"].as_f64() <= report["runs"][0]["seconds"].as_f64());
 }
 
-#[tokio::test]
-async fn a_rolled_back_replica_recovers_and_etcdctl_loses_nothing() {
-    for name in ["rollback", "etcd-client"] {
-        let (ran, ..) = play(&text_of(name)).await;
+async fn every_property_holds(names: &[&str]) {
+    for name in names {
+        let (ran, report, _) = play(&text_of(name)).await;
         assert_eq!(ran.code, Some(0), "{name}: {}", String::from_utf8_lossy(&ran.stdout));
+        let verdicts = report["runs"].as_array().unwrap().iter().flat_map(|run| run["verdicts"].as_array().unwrap());
+        assert!(verdicts.into_iter().all(|verdict| verdict["status"] == "held"), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn power_cuts_rot_and_a_rollback_lose_nothing() {
+    every_property_holds(&["power-cut", "bit-rot", "rollback"]).await;
+}
+
+#[tokio::test]
+async fn wrong_clocks_and_an_upgrade_lose_nothing_and_nor_does_etcdctl() {
+    every_property_holds(&["clock-leap", "upgrade", "etcd-client"]).await;
+}
+
+#[tokio::test]
+async fn a_replica_whose_syncs_do_nothing_breaks_write_ahead() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (source, library) = (scratch.path().join("lazy.c"), scratch.path().join("lazy.so"));
+    fs::write(&source, "int fdatasync(int file) { return 0; }").unwrap();
+    succeed(Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]));
+    let preload = format!(r#"export LD_PRELOAD="{} $LD_PRELOAD""#, library.display());
+    let (ran, report, page) = play_after(&preload, "duration = '2s'\nload.rate = 500").await;
+    assert!(ran.code == Some(1) && violated(&report).contains(&"write_ahead") && page.contains("The votes around"));
+}
+
+#[tokio::test]
+async fn a_replica_that_votes_twice_unbeknown_to_the_runner_is_caught() {
+    let lie = r#"case "$2" in */node-1/*) set -- "$@" --byzantine double-vote; esac"#;
+    let (_, report, _) = play_after(lie, "duration = '60s'\nload.rate = 500").await;
+    assert!(violated(&report).contains(&"no_double_vote"));
+}
+
+#[tokio::test]
+async fn damage_that_is_never_mended_breaks_repair() {
+    // The checker runs after the replica has had its time to repair.
+    let spoil = r#"for file in "${QUORATE_CLUSTER%/*}"/node-0/data/state/*.sst; do : >"$file"; done"#;
+    let events = "[[event]]\nat = '900ms'\ndo.restart = 0";
+    let (_, report, _) = play(&format!("duration = '1s'\nreplicas = 1\ncommands.check = '{spoil}'\n{events}")).await;
+    assert!(violated(&report).contains(&"repair"));
+}
+
+/// Each event lasts a second, and then the replica's own log must show it.
+#[tokio::test]
+async fn a_host_gets_the_disk_and_the_clock_that_its_events_give_it() {
+    let events = [
+        ("disk = { sync_fails = true }", "Input/output error"),
+        ("disk = { free_mib = 0 }", r"No space left\| 0 MiB free"),
+        ("clock = { hosts = [0], ahead = '40years' }", r"^2\(0[6-9]\|1\)"),
+    ];
+    for (fault, logged) in events {
+        let wait = format!(r#"until grep -q "{logged}" "${{QUORATE_CLUSTER%/*}}/node-0/log"; do sleep 0.1; done"#);
+        let restart = "[[event]]\nat = '1s'\ndo.restart = 0";
+        let scenario = format!(
+            "duration = '2s'\nreplicas = 1\ncommands.check = '{wait}'\n[[event]]\nat = '900ms'\ndo.{fault}\n{restart}"
+        );
+        let (ran, ..) = play(&scenario).await;
+        assert_eq!(ran.code, Some(0), "{fault}: {}", String::from_utf8_lossy(&ran.stdout));
+    }
+    let scenario = r#"duration = '3s'
+        replicas = 1
+        commands.load = 'until [ $(date +%s) -lt $(($(LD_PRELOAD= date +%s) - 3600)) ]; do :; done; touch "$SCRATCH/seen"'
+        commands.check = 'test -e "$SCRATCH/seen" && test $(date +%s) -gt $(($(LD_PRELOAD= date +%s) - 3600))'
+        event = [
+            { at = '0s', do.disk = { sync_delay = '100ms' } },
+            { at = '0s', do.clock = { hosts = ['clients'], behind = '1day' } },
+        ]"#;
+    let (_, report, _) = play(scenario).await;
+    assert!(violated(&report).is_empty() && report["runs"][0]["load"]["p50_ms"].as_f64() >= Some(100.0));
+}
+
+#[tokio::test]
+async fn a_program_that_is_no_release_is_refused() {
+    for (program, cause) in [("absent", "cannot run absent"), ("/bin/true", "made no cluster")] {
+        let (_folder, mut command) = command("duration = '1s'");
+        command.args(["--program", program]);
+        finish(command).await.fails(2, &[cause]);
     }
 }
 

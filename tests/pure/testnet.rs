@@ -1,11 +1,16 @@
 //! Scenario files, spoilt links, and the testnet's own checks.
 
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use quorate::loadgen::Slice;
 use quorate::testnet::report::{Sample, Usage};
-use quorate::testnet::{Condition, End, Impairment, Links, Scenario, Uplinks, levelness};
+use quorate::testnet::{Condition, End, Impairment, Links, Scenario, Syncs, Uplinks, flip_bits, levelness};
 use quorate_net::{Admission, HandshakeLimiter};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 
 const ONE_WAY: (End, End) = (End::Replica(0), End::Clients);
 
@@ -42,6 +47,17 @@ fn a_bad_scenario_is_refused_with_its_line() {
         (event("do.twin = { replica = 0, with = [1], whit = [2] }"), 4, "whit"),
         (event("do.uplink = { megabits = 0 }"), 4, "megabits is from"),
         (event("do.uplink = { hosts = [7], megabits = 1 }"), 4, "no replica 7"),
+        (event("do.power-cut = { hosts = [] }"), 4, "empty list"),
+        (event("do.power-cut = { hosts = ['clients'] }"), 4, "a replica is"),
+        (event("do.disk = { hosts = [1] }"), 4, "give the disk"),
+        (event("do.disk = { sync_delay = '1m' }"), 4, "at most 10s"),
+        (event("do.rot = { replica = 0, store = 'state', bits = 0 }"), 4, "bits is from"),
+        (event("do.clock = {}"), 4, "ahead or behind"),
+        (event("do.clock = { behind = '51years' }"), 4, "at most 50 years"),
+        (event("do.clock = { drift_percent = nan }"), 4, "from -90 to 90"),
+        (event("do.upgrade = 'all'"), 4, r#"or "rules""#),
+        (event("do.upgrade = 'rules'"), 4, "set rules_version"),
+        ("rules_version = 0".into(), 2, "rules_version is from 1"),
         ("[random]\nevery = '2s'\nat_once = 9".into(), 4, "from 1 to 4"),
         ("[commands]\nchek = 'true'".into(), 3, "chek"),
         ("[sweep]\nsetting = 'replicas'\nvalues = []".into(), 4, "1 to 32 values"),
@@ -132,6 +148,34 @@ fn a_link_loses_delays_and_narrows_one_way_until_it_is_healed() {
     assert!(arrivals(&mut links).is_empty() && links.arrival((ONE_WAY.1, ONE_WAY.0), 1, now) == Some(now));
     links.impair(0, Vec::new());
     assert_eq!(arrivals(&mut links), [now; 1000]);
+}
+
+#[test]
+fn a_power_cut_drops_shortens_or_tears_only_what_was_not_synced() {
+    const SYNCED: usize = 5000;
+    let outcome = |seed| {
+        let (folder, rng) = (tempfile::tempdir().unwrap(), &mut ChaCha8Rng::seed_from_u64(seed));
+        let (syncs, data) = (Syncs::create(&folder.path().join("synced")).unwrap(), folder.path().join("data"));
+        let mut file = fs::create_dir(&data).and_then(|()| fs::File::create(data.join("log"))).unwrap();
+        file.write_all(&[1; SYNCED])
+            .and_then(|()| syncs.cover(&data))
+            .and_then(|()| file.write_all(&[1; 50_000]))
+            .unwrap();
+        assert_eq!([(); 2].map(|()| syncs.cut_power(&data, rng).unwrap()), [50_000, 0]);
+        let left = fs::read(data.join("log")).unwrap();
+        assert_eq!(left[..SYNCED], [1; SYNCED]);
+        (left.len() > SYNCED, left.contains(&0))
+    };
+    assert_eq!(BTreeSet::from_iter((0..20).map(outcome)), [(false, false), (true, false), (true, true)].into());
+}
+
+#[test]
+fn rot_flips_just_so_many_bits() {
+    let (folder, rng) = (tempfile::tempdir().unwrap(), &mut ChaCha8Rng::seed_from_u64(0));
+    assert_eq!(flip_bits(folder.path(), 5, rng).unwrap(), 0);
+    fs::write(folder.path().join("table"), [0; 100_000]).unwrap();
+    assert_eq!(flip_bits(folder.path(), 5, rng).unwrap(), 5);
+    assert_eq!(fs::read(folder.path().join("table")).unwrap().iter().map(|byte| byte.count_ones()).sum::<u32>(), 5);
 }
 
 #[test]
