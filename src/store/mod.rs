@@ -105,9 +105,12 @@ fn store_error(error: rocksdb::Error) -> StoreError {
     }
 }
 
-/// A bad sector and a lost file are damage too. RocksDB tells them from a lack of descriptors only in words.
+/// A bad sector and a lost file are damage too. RocksDB tells them from a lack of descriptors, and from a write that
+/// failed as it opened a sound store, only in words.
 fn unreadable(error: rocksdb::Error) -> StoreError {
+    const WRITES: [&str; 3] = ["While fdatasync", "While fsync", "While appending"];
     match store_error(error) {
+        StoreError::Failed(cause) if WRITES.iter().any(|sign| cause.contains(sign)) => StoreError::Failed(cause),
         StoreError::Failed(cause) if ["Input/output error", "No such file"].iter().any(|sign| cause.contains(sign)) => {
             StoreError::Damaged(cause)
         }

@@ -45,6 +45,8 @@ pub struct Host {
     shared: File,
     conditions: Conditions,
     changes: u64,
+    /// How much of what the clocks have gained has been taken off the wall clock.
+    corrected: i64,
     /// By the number of their fault.
     clocks: BTreeMap<usize, ClockFault>,
     disks: BTreeMap<usize, DiskFault>,
@@ -55,8 +57,8 @@ impl Host {
     pub fn new(folder: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
         let (shared, syncs) = (File::create(folder.join("conditions"))?, Syncs::create(&folder.join("synced"))?);
-        let (conditions, changes, clocks, disks) = Default::default();
-        let mut host = Self { folder, shared, conditions, changes, clocks, disks, syncs };
+        let (conditions, changes, corrected, clocks, disks) = Default::default();
+        let mut host = Self { folder, shared, conditions, changes, corrected, clocks, disks, syncs };
         host.publish().map(|()| host)
     }
 
@@ -100,8 +102,9 @@ impl Host {
         let leaps = self.clocks.values().map(|clock| clock.ahead.as_nanos() as i128 - clock.behind.as_nanos() as i128);
         let limit = ClockFault::MAX_LEAP.as_nanos() as i128;
         let drift = (drift.clamp(-ClockFault::MAX_DRIFT, ClockFault::MAX_DRIFT) * 1e4) as i64;
+        self.corrected = if drift == 0 { gained } else { self.corrected };
         self.conditions = Conditions {
-            wall_ahead: leaps.sum::<i128>().clamp(-limit, limit) as i64 - if drift == 0 { gained } else { 0 },
+            wall_ahead: leaps.sum::<i128>().clamp(-limit, limit) as i64 - self.corrected,
             gained,
             since,
             drift,

@@ -127,6 +127,9 @@ impl Play<'_> {
         }
         let ended = Instant::now();
         own_verdicts.extend(self.check(settled).await?);
+        if settled && settle::is_sound(self.testnet, &probes) {
+            settle::stop_rotted(self.testnet).await?;
+        }
         self.testnet.halt()?;
         let (mut log, testnet) = (probes.finish(), &mut *self.testnet);
         // Only then are the probes' transfers all that there are.
@@ -157,7 +160,7 @@ impl Play<'_> {
             replicas: testnet.folder.shape.founders,
             faulty: testnet.faulty.clone(),
             passed: false,
-            verdicts: verdict::of_properties(&log, settled, testnet.votes.are_seen()),
+            verdicts: verdict::of_properties(&log, settled, testnet.votes.are_seen(&testnet.faulty)),
             seconds,
             stopped_early: seconds < scenario.load.duration.as_secs_f64(),
             load,

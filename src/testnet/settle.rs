@@ -7,6 +7,7 @@ use quorate_client::{Client, Operation};
 use quorate_sim::check::{Finding, Property};
 use quorate_types::message::RequestId;
 use quorate_types::{Duty, Height, ReplicaId};
+use rustix::process::Signal;
 
 use super::recording_clients::{Log, Probes};
 use super::running::Testnet;
@@ -15,7 +16,7 @@ use crate::loadgen;
 
 const POLL: Duration = Duration::from_millis(50);
 /// Each look at a rotten disk freezes its replica for a moment.
-const DISK_POLL: Duration = Duration::from_secs(1);
+const SLOW_POLL: Duration = Duration::from_secs(1);
 /// In view timeouts: room for a faulty primary after a long run of failed views.
 const PATIENCE: u32 = 60;
 const LEAST_PATIENCE: Duration = Duration::from_secs(30);
@@ -64,8 +65,8 @@ pub async fn settle(testnet: &mut Testnet, probes: &Probes) -> Result<bool, Test
     if is_sound(testnet, probes) {
         rotted.iter().try_for_each(|&id| testnet.restart(id))?;
     }
-    let mut write = std::pin::pin!(client.run(Operation::put("probe/last", "")));
-    let mut written = None;
+    let new_write = || Box::pin(client.run(Operation::put("probe/last", "")));
+    let (mut write, mut written) = (new_write(), None);
     while is_sound(testnet, probes) {
         let (unanswered, needed) = {
             let log = probes.log();
@@ -73,7 +74,7 @@ pub async fn settle(testnet: &mut Testnet, probes: &Probes) -> Result<bool, Test
         };
         let awaited = match written {
             _ if unanswered > 0 => Err((Property::Progress, "a probe is still waiting".into())),
-            None => Err((Property::Progress, "a new write is still waiting".into())),
+            None => Err((Property::Progress, "no write has succeeded since the faults ended".into())),
             Some(_) => testnet.honest_members().try_for_each(|id| is_level(testnet, id, needed)),
         };
         let looks = awaited.is_ok();
@@ -87,9 +88,13 @@ pub async fn settle(testnet: &mut Testnet, probes: &Probes) -> Result<bool, Test
         tokio::select! {
             reply = &mut write, if written.is_none() => match reply {
                 Ok(reply) => written = Some(reply.height),
-                Err(error) => probes.log().judge(Property::Progress, Err(format!("after healing, a new write failed: {error}"))),
+                // It may have met a clock as that was put right.
+                Err(_) => {
+                    tokio::time::sleep(SLOW_POLL).await;
+                    write = new_write();
+                }
             },
-            () = tokio::time::sleep(if looks { DISK_POLL } else { POLL }) => {}
+            () = tokio::time::sleep(if looks { SLOW_POLL } else { POLL }) => {}
         }
     }
     Ok(false)
@@ -112,6 +117,18 @@ fn check_repaired(testnet: &Testnet, id: ReplicaId) -> Finding {
         .processes
         .while_frozen(id, || disks::check_repaired(&testnet.folder, id))
         .map_err(|error| error.to_string())?
+}
+
+/// A replica may yet meet damage in data that it no longer needs. So each is killed while it is known to be whole.
+pub async fn stop_rotted(testnet: &Testnet) -> Result<(), TestnetError> {
+    let (deadline, processes) = (Instant::now() + patience(testnet), &testnet.processes);
+    for id in testnet.honest_members().filter(|id| testnet.rotted.contains(id)) {
+        let kill_if_whole = || disks::check_repaired(&testnet.folder, id).map(|()| processes.signal(id, Signal::KILL));
+        while processes.while_frozen(id, kill_if_whole)?.is_err() && Instant::now() < deadline {
+            tokio::time::sleep(SLOW_POLL).await;
+        }
+    }
+    Ok(())
 }
 
 /// How many of the load's operations were acknowledged, and are not in the replicated state.

@@ -41,7 +41,7 @@ pub fn of_properties(log: &Log, settled: bool, votes_seen: bool) -> Vec<Verdict>
                 (Status::Unchecked, "The run did not settle.".into())
             }
             None if matches!(property, Property::NoDoubleVote | Property::WriteAhead) && !votes_seen => {
-                (Status::Unchecked, "No replica showed its votes. The first release cannot.".into())
+                (Status::Unchecked, "The honest replicas did not show their votes. 0.1.0 cannot.".into())
             }
             None => (Status::Held, meaning.into()),
         };

@@ -31,6 +31,7 @@ struct Log {
     sent: BTreeMap<ReplicaId, VecDeque<(Instant, SentVote)>>,
     /// When each replica's disk was last replaced.
     replaced: BTreeMap<ReplicaId, Instant>,
+    garbled: bool,
     double_votes: DoubleVotes,
     /// Each replica's first.
     findings: BTreeMap<ReplicaId, (CastVote, String)>,
@@ -55,6 +56,8 @@ impl Votes {
                 kept.push_back((Instant::now(), sent));
                 kept.drain(..kept.len().saturating_sub(KEPT_VOTES));
             }
+            let rest = std::io::copy(&mut output, &mut std::io::sink());
+            lock(&log).garbled |= rest.is_ok_and(|bytes| bytes > 0);
         });
         self.readers.extend(honest.then_some((id, reader)));
     }
@@ -68,9 +71,10 @@ impl Votes {
         lock(&self.log).replaced.insert(id, Instant::now());
     }
 
-    /// Whether any process has printed a vote.
-    pub fn are_seen(&self) -> bool {
-        !lock(&self.log).sent.is_empty()
+    /// Whether an honest replica has printed a vote, and none has printed anything else.
+    pub fn are_seen(&self, faulty: &BTreeSet<ReplicaId>) -> bool {
+        let log = lock(&self.log);
+        !log.garbled && log.sent.keys().any(|id| !faulty.contains(id))
     }
 
     /// The latest of those that its present disk must stand behind.

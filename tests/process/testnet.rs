@@ -160,7 +160,7 @@ async fn damage_that_is_never_mended_breaks_repair() {
     assert!(violated(&report).contains(&"repair"));
 }
 
-/// Each event lasts a second, and then the replica's own log must show it.
+/// The replica starts during each event. Its own log must then show the fault, and call no store damaged.
 #[tokio::test]
 async fn a_host_gets_the_disk_and_the_clock_that_its_events_give_it() {
     let events = [
@@ -170,6 +170,7 @@ async fn a_host_gets_the_disk_and_the_clock_that_its_events_give_it() {
     ];
     for (fault, logged) in events {
         let wait = format!(r#"until grep -q "{logged}" "${{QUORATE_CLUSTER%/*}}/node-0/log"; do sleep 0.1; done"#);
+        let wait = format!(r#"{wait}; ! grep damaged "${{QUORATE_CLUSTER%/*}}/node-0/log""#);
         let restart = "[[event]]\nat = '1s'\ndo.restart = 0";
         let scenario = format!(
             "duration = '2s'\nreplicas = 1\ncommands.check = '{wait}'\n[[event]]\nat = '900ms'\ndo.{fault}\n{restart}"

@@ -114,7 +114,7 @@ pub enum Reads {
 #[derive(Clone, Copy, Debug)]
 pub struct ReadIndex {
     pub height: Height,
-    view: View,
+    pub view: View,
     /// The round of heartbeats that must confirm it, or 0.
     pub round: u64,
 }

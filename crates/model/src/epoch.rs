@@ -31,6 +31,12 @@ impl<V: Voter> Epoch<V> {
         }
     }
 
+    /// From now on that voter lies.
+    pub fn corrupt(&mut self, voter: Id) {
+        self.rules.liars |= 1 << voter;
+        Vec::from_iter(self.sent.keys().cloned()).into_iter().for_each(|message| self.send(voter, message));
+    }
+
     fn senders(&self, message: &V::Message) -> u64 {
         self.sent.get(message).copied().unwrap_or(0) | self.rules.liars
     }

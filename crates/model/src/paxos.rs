@@ -13,6 +13,8 @@ pub struct Replica {
     pub stable: Slot,
     /// It has granted a lease to the owner of that ballot, and the lease has not run out.
     pub bound: bool,
+    /// The ballots whose leaders may still be counting on a grant of its. No guard reads this.
+    pub granted: BTreeSet<View>,
     /// While it owns the promised ballot. It is not kept on disk, so a ballot is never used after a restart.
     term: Option<Term>,
 }
@@ -64,7 +66,8 @@ impl Voter for Replica {
     type Message = Message;
 
     fn new(me: Id, rules: &Rules) -> Self {
-        Self { me, promised: 0, accepted: BTreeMap::new(), stable: rules.start, bound: false, term: None }
+        let (accepted, granted) = Default::default();
+        Self { me, promised: 0, accepted, stable: rules.start, bound: false, granted, term: None }
     }
 
     fn take(&mut self, step: &Step, epoch: &Epoch<Self>) -> Guarded<Vec<Message>> {
@@ -110,10 +113,12 @@ impl Voter for Replica {
             Step::Grant(ballot) => {
                 require(ballot == self.promised, "that is not the ballot that it has promised")?;
                 self.bound = true;
+                self.granted.insert(ballot);
                 None
             }
             Step::Lapse => {
                 self.bound = false;
+                self.granted.clear();
                 None
             }
             Step::Resign => {

@@ -39,6 +39,6 @@ impl Rules {
     /// PBFT §4.1 and §5.1. With f = 0 the one that answers is honest, and answers a read only if it may.
     pub fn believe(&self, replied: usize, answered_unordered: usize) -> Guarded {
         let readers = if self.f == 0 { 1 } else { self.quorum };
-        require(replied > self.f || answered_unordered >= readers, "too few voters have answered")
+        require(replied > self.f || answered_unordered >= readers, "too few voters gave it")
     }
 }

@@ -65,6 +65,8 @@ pub enum CoreStep {
     Persist(Record),
     Send(Message),
     Read(ReadIndex),
+    /// That read may now run.
+    Confirmed(ReadIndex),
 }
 
 /// This replica's stores or program cannot be squared with the cluster.

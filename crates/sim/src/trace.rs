@@ -97,6 +97,7 @@ pub fn describe_step(epoch: Epoch, step: &CoreStep) -> String {
             return format!("sent {}", describe(&PeerMessage::Consensus(epoch, message.clone())));
         }
         CoreStep::Read(index) => return format!("took slot {} to be enough for a read", index.height),
+        CoreStep::Confirmed(_) => return "answered a read".into(),
         CoreStep::Persist(Record::Pbft(record)) => match record {
             PbftRecord::Accepted(proposal) => format!("its acceptance of {:?}", proposal.body.0),
             PbftRecord::Prepared(prepared) => format!("a prepared certificate of {:?}", prepared.vote()),

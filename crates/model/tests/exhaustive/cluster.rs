@@ -22,14 +22,26 @@ pub struct Bounds {
     pub restarts: bool,
     pub leases: bool,
     pub epochs: usize,
-    /// A flaw, which must be found.
+    /// These two are flaws, which must be found.
     pub sends_before_sync: bool,
+    pub forgets_leases: bool,
 }
 
 impl Bounds {
     pub fn new(rules: Rules, view: View, slot: Slot) -> Self {
-        let (checkpoints, restarts, leases, sends_before_sync) = Default::default();
-        Self { rules, view, slot, value: 2, checkpoints, restarts, leases, epochs: 1, sends_before_sync }
+        let (checkpoints, restarts, leases, sends_before_sync, forgets_leases) = Default::default();
+        Self {
+            rules,
+            view,
+            slot,
+            value: 2,
+            checkpoints,
+            restarts,
+            leases,
+            epochs: 1,
+            sends_before_sync,
+            forgets_leases,
+        }
     }
 
     pub fn slots(&self, rules: &Rules) -> impl Iterator<Item = Slot> + Clone + use<> {
@@ -42,6 +54,9 @@ pub trait Explored: Voter<Step: Send + Sync, Message: Send + Sync> + Send + Sync
     /// They must include every step within the bounds that its guards allow, and that changes anything.
     fn candidates(&self, epoch: &Epoch<Self>, bounds: &Bounds) -> Vec<Self::Step>;
     fn reads_are_fresh(voters: &[&Self], epoch: &Epoch<Self>, bounds: &Bounds) -> bool;
+    fn reboot(&mut self, _: &Bounds) {
+        self.restart();
+    }
     fn view(&self) -> View;
     fn stable(&self) -> Slot;
 }
@@ -68,7 +83,7 @@ pub enum Action<S> {
     Sync(usize),
     Restart(usize),
     /// Every voter signs its checkpoint at once, since a signature only allows more steps.
-    Execute(Slot, Value),
+    Execute(usize, Slot, Value),
     /// It frees its votes, and never casts another in the epoch that it leaves.
     NextEpoch(usize),
 }
@@ -102,20 +117,20 @@ impl<V: Explored> Model for Cluster<V> {
     }
 
     fn actions(&self, state: &State<V>, actions: &mut Vec<Self::Action>) {
-        let (bounds, newest) = (&self.0, &state.epochs[state.epochs.len() - 1]);
+        let bounds = &self.0;
         for (at, host) in state.hosts.iter().enumerate() {
             let epoch = &state.epochs[host.epoch];
             // Nobody can see a step that is not synced, so a second would show nothing new.
             if host.unsynced.is_none() {
                 actions.extend(host.memory.candidates(epoch, bounds).into_iter().map(|step| Action::Take(at, step)));
             }
-            if bounds.restarts {
+            if bounds.restarts || bounds.leases {
                 actions.extend([Action::Sync(at), Action::Restart(at)]);
             }
             actions.extend((host.epoch + 1 < state.epochs.len()).then_some(Action::NextEpoch(at)));
         }
-        if bounds.checkpoints || bounds.epochs > 1 {
-            actions.extend(newest.decided().iter().map(|&(slot, value)| Action::Execute(slot, value)));
+        for (number, epoch) in state.epochs.iter().enumerate().filter(|_| bounds.checkpoints || bounds.epochs > 1) {
+            actions.extend(epoch.decided().iter().map(|&(slot, value)| Action::Execute(number, slot, value)));
         }
     }
 
@@ -141,11 +156,11 @@ impl<V: Explored> Model for Cluster<V> {
             Action::Restart(at) => {
                 let (host, _) = state.host(at);
                 host.unsynced.take().into_iter().for_each(|(disk, _)| host.memory = disk);
-                host.memory.restart();
+                host.memory.reboot(bounds);
             }
-            Action::Execute(slot, value) => {
+            Action::Execute(number, slot, value) => {
                 let is_last = value == LAST && state.epochs.len() < bounds.epochs;
-                let epoch = Arc::make_mut(state.epochs.last_mut()?);
+                let epoch = Arc::make_mut(&mut state.epochs[number]);
                 epoch.execute(slot, value, is_last).ok()?;
                 state.hosts.iter().try_for_each(|host| epoch.checkpoint(host.id, slot)).ok()?;
                 state.epochs.extend(is_last.then(|| Arc::new(Epoch::new(Rules { start: slot, ..bounds.rules }))));
@@ -175,6 +190,9 @@ impl<V: Explored> Model for Cluster<V> {
                 state.hosts.iter().all(|host| host.memory.view() == cluster.0.view)
             }),
         ];
+        properties.extend((bounds.rules.liars != 0 && bounds.view > 0 && bounds.rules.window > 1).then(|| {
+            Property::sometimes("a gap is filled", |_, state: &State<V>| state.decisions().contains(&(1, NULL)))
+        }));
         properties.extend(
             bounds.checkpoints.then(|| {
                 Property::sometimes("votes are freed", |_, state: &State<V>| state.hosts[0].memory.stable() > 0)

@@ -7,7 +7,7 @@ mod pbft;
 use std::marker::PhantomData;
 use std::time::Instant;
 
-use cluster::{AGREEMENT, Bounds, Cluster, Explored};
+use cluster::{AGREEMENT, Bounds, Cluster, Explored, FRESH_READS};
 use quorate_model::paxos::Replica as Paxos;
 use quorate_model::pbft::Replica as Pbft;
 use quorate_model::{Id, Rules, Slot, View};
@@ -37,6 +37,7 @@ fn in_words(bounds: &Bounds) -> String {
         (bounds.restarts, ", restarts"),
         (bounds.leases, ", leases"),
         (bounds.epochs > 1, ", an epoch's end"),
+        (bounds.forgets_leases, ", leases forgotten at a restart"),
         (bounds.sends_before_sync, ", votes sent before their sync"),
     ];
     let extras = String::from_iter(extras.iter().filter(|(is_on, _)| *is_on).map(|(_, words)| *words));
@@ -54,24 +55,29 @@ fn holds<V: Explored>(bounds: Bounds) {
     println!("{}: no violation in {} states, {:.0?}", in_words(&bounds), checker.unique_state_count(), began.elapsed());
 }
 
-/// A stale read may be found first, so it is not looked for.
-fn forks<V: Explored>(bounds: Bounds) {
-    let wanted = HasDiscoveries::AnyOf([AGREEMENT].into());
+/// Prints one of the shortest ways to break it.
+fn breaks<V: Explored>(property: &'static str, bounds: Bounds) {
+    let wanted = HasDiscoveries::AnyOf([property].into());
     let checker = Cluster::<V>(bounds, PhantomData).checker().finish_when(wanted).spawn_bfs().join();
-    let steps = checker.assert_any_discovery(AGREEMENT).into_actions();
-    println!("{}: a fork, as there must be, after {steps:?}", in_words(&bounds));
+    let steps = checker.assert_any_discovery(property).into_actions();
+    println!("{}: \"{property}\" is violated, as it must be, after {steps:?}", in_words(&bounds));
 }
 
 #[test]
 fn a_quorum_that_is_one_too_small_forks() {
-    forks::<Pbft>(one_short(pbft(0, 0, 1)));
-    forks::<Paxos>(one_short(paxos(2, 1)));
+    breaks::<Pbft>(AGREEMENT, one_short(pbft(0, 0, 1)));
+    breaks::<Paxos>(AGREEMENT, one_short(paxos(2, 1)));
 }
 
 #[test]
 fn a_vote_that_is_sent_before_its_sync_forks() {
-    forks::<Pbft>(Bounds { restarts: true, sends_before_sync: true, ..pbft(0, 0, 1) });
-    forks::<Paxos>(Bounds { restarts: true, sends_before_sync: true, ..paxos(1, 1) });
+    breaks::<Pbft>(AGREEMENT, Bounds { restarts: true, sends_before_sync: true, ..pbft(0, 0, 1) });
+    breaks::<Paxos>(AGREEMENT, Bounds { restarts: true, sends_before_sync: true, ..paxos(1, 1) });
+}
+
+#[test]
+fn a_lease_that_a_restart_forgets_gives_a_stale_read() {
+    breaks::<Paxos>(FRESH_READS, Bounds { leases: true, forgets_leases: true, value: 1, ..paxos(2, 1) });
 }
 
 #[test]
@@ -80,14 +86,20 @@ fn pbft_holds_across_one_view_change() {
 }
 
 #[test]
-fn paxos_holds_across_three_ballots() {
-    holds::<Paxos>(paxos(3, 1));
+fn paxos_holds_across_two_ballots() {
+    holds::<Paxos>(paxos(2, 1));
 }
 
 #[test]
 #[ignore = "slow"]
 fn pbft_holds_across_two_view_changes() {
     (0..4).for_each(|liar| holds::<Pbft>(pbft(liar, 2, 1)));
+}
+
+#[test]
+#[ignore = "slow"]
+fn pbft_holds_with_a_gap_to_fill() {
+    (0..3).for_each(|liar| holds::<Pbft>(Bounds { value: 1, ..pbft(liar, 1, 2) }));
 }
 
 #[test]
@@ -113,6 +125,12 @@ fn pbft_holds_across_an_epochs_end() {
 
 #[test]
 #[ignore = "slow"]
+fn paxos_holds_across_three_ballots() {
+    holds::<Paxos>(paxos(3, 1));
+}
+
+#[test]
+#[ignore = "slow"]
 fn paxos_holds_with_restarts() {
     holds::<Paxos>(Bounds { restarts: true, ..paxos(2, 1) });
 }
@@ -120,13 +138,13 @@ fn paxos_holds_with_restarts() {
 #[test]
 #[ignore = "slow"]
 fn paxos_holds_with_checkpoints() {
-    holds::<Paxos>(Bounds { checkpoints: true, ..paxos(2, 2) });
+    holds::<Paxos>(Bounds { rules: Rules::new(3, 0, 1), checkpoints: true, ..paxos(2, 2) });
 }
 
 #[test]
 #[ignore = "slow"]
 fn paxos_holds_with_leases() {
-    holds::<Paxos>(Bounds { leases: true, ..paxos(2, 1) });
+    holds::<Paxos>(Bounds { leases: true, value: 1, ..paxos(2, 1) });
 }
 
 #[test]

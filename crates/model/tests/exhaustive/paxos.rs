@@ -1,7 +1,7 @@
 //! The steps that a Paxos voter might take.
 
 use quorate_model::paxos::{Message, Replica, Step};
-use quorate_model::{Epoch, Slot, View, Vote};
+use quorate_model::{Epoch, Slot, View, Vote, Voter};
 
 use crate::cluster::{Bounds, Explored};
 
@@ -10,7 +10,7 @@ impl Explored for Replica {
         let (mut steps, view) = (Vec::new(), self.promised);
         // It may know of any of the decided slots, or of none.
         let known = self.stable..=if bounds.checkpoints { bounds.slot } else { self.stable };
-        for ballot in view + View::from(!bounds.restarts || view == 0)..=bounds.view {
+        for ballot in view.max(1)..=bounds.view {
             steps.extend(known.clone().map(|decided| Step::Promise { ballot, decided }));
         }
         for slot in bounds.slots(&epoch.rules) {
@@ -26,21 +26,21 @@ impl Explored for Replica {
         steps
     }
 
-    /// A leader holds a lease only while a majority is bound to its ballot.
+    /// A leader knows nothing of what its voters have promised since they granted its lease.
     fn reads_are_fresh(voters: &[&Self], epoch: &Epoch<Self>, _: &Bounds) -> bool {
         let announced = epoch.sent_from(Message::Decided(0, 0)).filter_map(|(_, message)| match message {
             Message::Decided(slot, _) => Some(*slot),
             _ => None,
         });
         let Some(announced) = announced.max() else { return true };
-        let is_bound = |voter: &Self, to: &Self| {
-            voter.bound
-                && epoch.rules.primary(voter.promised) == epoch.rules.primary(to.promised)
-                && voter.promised >= to.promised
-        };
-        let holds_lease =
-            |leader: &Self| voters.iter().filter(|voter| is_bound(voter, leader)).count() >= epoch.rules.quorum;
+        let grants = |leader: &Self| voters.iter().filter(|voter| voter.granted.contains(&leader.promised)).count();
+        let holds_lease = |leader: &Self| grants(leader) >= epoch.rules.quorum;
         !voters.iter().any(|leader| holds_lease(leader) && leader.read(announced - 1, epoch).is_ok())
+    }
+
+    fn reboot(&mut self, bounds: &Bounds) {
+        self.restart();
+        self.bound &= !bounds.forgets_leases;
     }
 
     fn view(&self) -> View {

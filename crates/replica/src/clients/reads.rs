@@ -11,7 +11,7 @@ use quorate_types::{Epoch, Quota, TICKS_PER_TIMEOUT, Ticks, Usage};
 use crate::context::ReplicaContext;
 use crate::execution::calls_a_module;
 use crate::fairness::{FairQueue, ShareHolders, Shares};
-use crate::{ConnectionId, Job};
+use crate::{ConnectionId, CoreStep, Job};
 
 /// Each delays the blocks behind it.
 const MAX_RUNNING: usize = 2;
@@ -86,8 +86,11 @@ impl ReadQueue {
         if cx.epoch_may_be_over() {
             return;
         }
-        let passed = |index: ReadIndex| index.height <= cx.apply_queue.delivered() && cx.core.has_confirmed(index);
-        while let Some(read) = self.waiting.pop_front_if(|read| passed(read.index)) {
+        let passed = |index: ReadIndex, cx: &ReplicaContext| {
+            index.height <= cx.apply_queue.delivered() && cx.core.has_confirmed(index)
+        };
+        while let Some(read) = self.waiting.pop_front_if(|read| passed(read.index, cx)) {
+            cx.report(|| CoreStep::Confirmed(read.index));
             self.ready.push(self.holders.of(read.request.client()), read);
         }
         while self.running < MAX_RUNNING

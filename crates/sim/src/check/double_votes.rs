@@ -1,15 +1,18 @@
 //! No honest voter says two things on one subject, or votes in a view that it has left, however often it restarts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use quorate_types::crypto::Digest;
 use quorate_types::{Epoch, Height, ReplicaId, View};
 
 use super::{CastVote, Finding, Phase};
 
+type Subject = (Epoch, Height, ReplicaId, Phase, View);
+
 #[derive(Default)]
 pub struct DoubleVotes {
-    said: BTreeMap<(Epoch, Height, ReplicaId, Phase, View), Digest>,
+    said: BTreeMap<Subject, Digest>,
+    oldest_first: VecDeque<Subject>,
     double_signers: BTreeSet<ReplicaId>,
     left_for: BTreeMap<(Epoch, ReplicaId), View>,
 }
@@ -22,7 +25,9 @@ impl DoubleVotes {
     /// It must truly be that voter's. The finding holds against an honest one.
     pub fn observe(&mut self, vote: CastVote) -> Finding {
         let CastVote { epoch, voter, phase, view, slot, digest } = vote;
-        let earlier = self.said.insert((epoch, slot, voter, phase, view), digest);
+        let subject = (epoch, slot, voter, phase, view);
+        let earlier = self.said.insert(subject, digest);
+        self.oldest_first.extend(earlier.is_none().then_some(subject));
         if earlier.is_some_and(|earlier| earlier != digest) {
             self.double_signers.extend(vote.is_signed().then_some(voter));
             return Err(format!("replica {voter} sent two different votes as its {vote}"));
@@ -37,10 +42,9 @@ impl DoubleVotes {
         Ok(())
     }
 
-    /// Those of the lowest slots go first.
     pub fn keep_at_most(&mut self, votes: usize) {
-        while self.said.len() > votes {
-            self.said.pop_first();
+        for subject in self.oldest_first.drain(..self.said.len().saturating_sub(votes)) {
+            self.said.remove(&subject);
         }
     }
 }

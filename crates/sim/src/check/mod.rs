@@ -189,7 +189,7 @@ impl Checkers {
     /// For a script that speaks with this replica's key.
     pub fn distrust(&mut self, replica: ReplicaId) {
         self.honest.remove(&replica);
-        self.steps.stop_following();
+        self.steps.distrust(replica);
     }
 
     fn judge(&mut self, property: Property, finding: Finding) {
@@ -228,8 +228,10 @@ impl Checkers {
 
     /// `now` is by that replica's steady clock, as if it never restarted.
     pub fn stepped(&mut self, replica: ReplicaId, epoch: Epoch, step: CoreStep, now: Millis) {
-        let allowed = self.steps.stepped(replica, epoch, step, now);
-        self.judge(Property::Model, allowed);
+        if self.honest.contains(&replica) {
+            let allowed = self.steps.stepped(replica, epoch, step, now);
+            self.judge(Property::Model, allowed);
+        }
     }
 
     pub fn write_began(&mut self, replica: ReplicaId) {
@@ -256,12 +258,13 @@ impl Checkers {
     }
 
     pub fn answered(&mut self, from: ReplicaId, message: &ToClient) {
-        self.answers.heard(from, message);
+        self.answers.heard(from, message, |height| self.epochs.values().any(|epoch| epoch.members.start() == height));
     }
 
     /// Just before [`Self::returned`], with the members that the client knows.
-    pub fn believed(&mut self, id: RequestId, members: &Membership) {
-        self.judge(Property::Model, self.answers.believed(id, members));
+    pub fn believed(&mut self, id: RequestId, outcome: &Outcome, members: &Membership) {
+        let allowed = self.answers.believed(id, outcome, members);
+        self.judge(Property::Model, allowed);
     }
 
     pub fn stored(&mut self, replica: ReplicaId, records: &[Record]) {
@@ -366,7 +369,11 @@ impl Checkers {
     }
 
     pub fn called_etcd(&mut self, id: RequestId, operation: quorate_app::etcd::Op) {
-        self.reads.extend(operation.only_reads().then_some(id));
+        if operation.only_reads() {
+            self.reads.insert(id);
+            // Some need fewer voters, by rules that the model leaves out.
+            self.answers.exempt(id);
+        }
         self.etcd.called(id, operation);
     }
 

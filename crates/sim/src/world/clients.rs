@@ -159,11 +159,10 @@ impl World {
                     self.users[user].receipts.insert(receipt.request(), *receipt);
                 }
                 Output::Finished(id, outcome) => {
-                    // Some of etcd's reads need fewer voters, by rules that the model leaves out.
-                    if outcome.is_ok() && !self.plan.etcd {
-                        self.checkers.believed(id, self.users[user].session.members());
+                    if let Ok(outcome) = &outcome {
+                        self.checkers.believed(id, outcome, self.users[user].session.members());
+                        self.checkers.returned(id, outcome);
                     }
-                    outcome.iter().for_each(|outcome| self.checkers.returned(id, outcome));
                     self.module_workload_hears(id, outcome.as_ref().ok());
                     self.etcd_workload_hears(user, id, outcome.as_ref().ok());
                     self.users[user].finish(id, outcome);

@@ -133,7 +133,7 @@ fn a_step_that_no_guard_allows_breaks_the_model() {
     assert_eq!([leased, unelected].map(|step| takes(under_paxos(3), step)), [Property::Model; 2]);
     let unanswered = |stage: &mut Stage| {
         let (id, members) = (stage.increment(0).id(), stage.world.members.clone());
-        stage.world.checkers.believed(id, &members);
+        stage.world.checkers.believed(id, &Outcome::Expired, &members);
     };
     assert_eq!(verdict(unanswered), Property::Model);
 }

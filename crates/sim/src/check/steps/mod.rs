@@ -66,6 +66,8 @@ impl<V: Voter> Stepper<'_, V> {
 trait Follower {
     fn follow(&mut self, replica: ReplicaId, step: &CoreStep, now: Millis) -> Guarded;
     fn restart(&mut self, replica: ReplicaId);
+    /// False if that makes more liars than it tolerates.
+    fn corrupt(&mut self, replica: ReplicaId) -> bool;
     fn checkpoint(&mut self, replica: ReplicaId, height: Height) -> Guarded;
     fn deliver(&self, decided: &CertifiedBatch) -> Guarded;
     fn execute(&mut self, header: &Header) -> Guarded;
@@ -93,6 +95,11 @@ impl<T: Translation> Follower for Following<T> {
 
     fn restart(&mut self, replica: ReplicaId) {
         place(&self.members, replica).into_iter().for_each(|me| self.voters[me].0.restart());
+    }
+
+    fn corrupt(&mut self, replica: ReplicaId) -> bool {
+        place(&self.members, replica).into_iter().for_each(|liar| self.epoch.corrupt(liar));
+        self.epoch.rules.liars.count_ones() as usize <= self.epoch.rules.f
     }
 
     fn checkpoint(&mut self, replica: ReplicaId, height: Height) -> Guarded {
@@ -137,14 +144,14 @@ impl Steps {
         }
     }
 
-    /// The model's liars are fixed, so it cannot follow the epochs that have begun.
-    pub fn stop_following(&mut self) {
-        self.epochs.clear();
+    pub fn distrust(&mut self, replica: ReplicaId) {
+        self.waiting.remove(&replica);
+        self.epochs.retain(|_, epoch| epoch.corrupt(replica));
     }
 
     pub fn stepped(&mut self, replica: ReplicaId, epoch: Epoch, step: CoreStep, now: Millis) -> Finding {
         // A read passes no gate.
-        if let CoreStep::Read(_) = step {
+        if let CoreStep::Read(_) | CoreStep::Confirmed(_) = step {
             return self.follow(replica, epoch, &step, now);
         }
         if !matches!(step, CoreStep::Persist(Record::Body { .. })) {

@@ -1,5 +1,7 @@
 //! An acceptor's records are the model's steps. A leader keeps none, so its steps are what it sends.
 
+use std::collections::BTreeMap;
+
 use quorate_consensus::paxos::synod::Proposal;
 use quorate_consensus::paxos::{Message, PaxosRecord, Promises};
 use quorate_consensus::{Message as Either, Record};
@@ -7,7 +9,7 @@ use quorate_model::paxos::{self as model, Replica, Step};
 use quorate_model::{Guarded, Vote};
 use quorate_replica::CoreStep;
 use quorate_types::crypto::Digest;
-use quorate_types::{Height, Millis};
+use quorate_types::{Height, Millis, View};
 
 use super::{Stepper, Translation, value};
 
@@ -18,6 +20,8 @@ const ROUNDING: Millis = 2;
 pub struct Paxos {
     /// When the lease that it last granted runs out, by a clock that goes on through restarts.
     lease_ends: Millis,
+    /// For each ballot, the round of the first read that arrived when a later ballot had won.
+    rivalled: BTreeMap<View, u64>,
 }
 
 impl Translation for Paxos {
@@ -38,8 +42,16 @@ impl Translation for Paxos {
             CoreStep::Send(Either::Paxos(message)) => self.sends(voter, message, now),
             CoreStep::Read(index) => {
                 voter.state.read(index.height.0, voter.epoch)?;
-                if index.round == 0 { voter.state.is_unrivalled(voter.epoch) } else { Ok(()) }
+                let unrivalled = voter.state.is_unrivalled(voter.epoch);
+                if unrivalled.is_err() && index.round > 0 {
+                    self.rivalled.entry(index.view).or_insert(index.round);
+                }
+                if index.round == 0 { unrivalled } else { Ok(()) }
             }
+            CoreStep::Confirmed(index) => match self.rivalled.get(&index.view) {
+                Some(&first) if index.round >= first => Err("a later ballot had a majority when it arrived"),
+                _ => Ok(()),
+            },
             CoreStep::Persist(_) | CoreStep::Send(_) => Err("Paxos has no such step"),
         }
     }

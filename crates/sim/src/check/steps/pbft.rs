@@ -46,6 +46,7 @@ impl Translation for Pbft {
                 | Message::Echo(_) => return Ok(()),
             }),
             CoreStep::Read(index) => voter.state.read(index.height.0),
+            CoreStep::Confirmed(_) => Ok(()),
             CoreStep::Persist(_) | CoreStep::Send(_) => Err("PBFT has no such step"),
         }
     }
