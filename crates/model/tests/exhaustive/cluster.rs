@@ -21,6 +21,8 @@ pub struct Bounds {
     /// Otherwise each step is on disk at once.
     pub restarts: bool,
     pub leases: bool,
+    /// A Paxos voter may answer one Prepare again, with what it has learnt since.
+    pub repeats_promises: bool,
     pub epochs: usize,
     /// These two are flaws, which must be found.
     pub sends_before_sync: bool,
@@ -29,19 +31,8 @@ pub struct Bounds {
 
 impl Bounds {
     pub fn new(rules: Rules, view: View, slot: Slot) -> Self {
-        let (checkpoints, restarts, leases, sends_before_sync, forgets_leases) = Default::default();
-        Self {
-            rules,
-            view,
-            slot,
-            value: 2,
-            checkpoints,
-            restarts,
-            leases,
-            epochs: 1,
-            sends_before_sync,
-            forgets_leases,
-        }
+        let (checkpoints, restarts, leases, repeats_promises, sends_before_sync, forgets_leases) = Default::default();
+        Self { rules, view, slot, value: 2, checkpoints, restarts, leases, repeats_promises, epochs: 1, sends_before_sync, forgets_leases }
     }
 
     pub fn slots(&self, rules: &Rules) -> impl Iterator<Item = Slot> + Clone + use<> {
@@ -122,7 +113,9 @@ impl<V: Explored> Model for Cluster<V> {
             let epoch = &state.epochs[host.epoch];
             // Nobody can see a step that is not synced, so a second would show nothing new.
             if host.unsynced.is_none() {
-                actions.extend(host.memory.candidates(epoch, bounds).into_iter().map(|step| Action::Take(at, step)));
+                let allowed = |step: &V::Step| host.memory.clone().take(step, epoch).is_ok();
+                let steps = host.memory.candidates(epoch, bounds).into_iter().filter(allowed);
+                actions.extend(steps.map(|step| Action::Take(at, step)));
             }
             if bounds.restarts || bounds.leases {
                 actions.extend([Action::Sync(at), Action::Restart(at)]);

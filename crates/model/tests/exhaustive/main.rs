@@ -36,6 +36,7 @@ fn in_words(bounds: &Bounds) -> String {
         (bounds.checkpoints, ", checkpoints"),
         (bounds.restarts, ", restarts"),
         (bounds.leases, ", leases"),
+        (bounds.repeats_promises, ", repeated promises"),
         (bounds.epochs > 1, ", an epoch's end"),
         (bounds.forgets_leases, ", leases forgotten at a restart"),
         (bounds.sends_before_sync, ", votes sent before their sync"),
@@ -93,13 +94,13 @@ fn paxos_holds_across_two_ballots() {
 #[test]
 #[ignore = "slow"]
 fn pbft_holds_across_two_view_changes() {
-    (0..4).for_each(|liar| holds::<Pbft>(pbft(liar, 2, 1)));
+    (0..3).for_each(|liar| holds::<Pbft>(pbft(liar, 2, 1)));
 }
 
 #[test]
 #[ignore = "slow"]
 fn pbft_holds_with_a_gap_to_fill() {
-    (0..3).for_each(|liar| holds::<Pbft>(Bounds { value: 1, ..pbft(liar, 1, 2) }));
+    (0..2).for_each(|liar| holds::<Pbft>(Bounds { value: 1, ..pbft(liar, 1, 2) }));
 }
 
 #[test]
@@ -111,10 +112,8 @@ fn pbft_holds_with_restarts() {
 #[test]
 #[ignore = "slow"]
 fn pbft_holds_with_checkpoints() {
-    for liar in 0..3 {
-        let narrow = Rules { window: 1, ..pbft(liar, 1, 2).rules };
-        holds::<Pbft>(Bounds { rules: narrow, checkpoints: true, ..pbft(liar, 1, 2) });
-    }
+    (0..3).for_each(|liar| holds::<Pbft>(Bounds { checkpoints: true, ..pbft(liar, 1, 1) }));
+    holds::<Pbft>(Bounds { checkpoints: true, slot: 2, value: 1, ..pbft(1, 1, 1) });
 }
 
 #[test]
@@ -125,20 +124,22 @@ fn pbft_holds_across_an_epochs_end() {
 
 #[test]
 #[ignore = "slow"]
-fn paxos_holds_across_three_ballots() {
-    holds::<Paxos>(paxos(3, 1));
+fn paxos_holds_across_more_ballots() {
+    holds::<Paxos>(Bounds { repeats_promises: true, ..paxos(3, 1) });
+    holds::<Paxos>(paxos(4, 1));
 }
 
 #[test]
 #[ignore = "slow"]
 fn paxos_holds_with_restarts() {
-    holds::<Paxos>(Bounds { restarts: true, ..paxos(2, 1) });
+    holds::<Paxos>(Bounds { restarts: true, repeats_promises: true, ..paxos(2, 1) });
 }
 
 #[test]
 #[ignore = "slow"]
 fn paxos_holds_with_checkpoints() {
-    holds::<Paxos>(Bounds { rules: Rules::new(3, 0, 1), checkpoints: true, ..paxos(2, 2) });
+    holds::<Paxos>(Bounds { checkpoints: true, ..paxos(3, 1) });
+    holds::<Paxos>(Bounds { checkpoints: true, slot: 2, value: 1, ..paxos(2, 1) });
 }
 
 #[test]

@@ -10,7 +10,7 @@ impl Explored for Replica {
         let (mut steps, view) = (Vec::new(), self.promised);
         // It may know of any of the decided slots, or of none.
         let known = self.stable..=if bounds.checkpoints { bounds.slot } else { self.stable };
-        for ballot in view.max(1)..=bounds.view {
+        for ballot in view + View::from(!bounds.repeats_promises || view == 0)..=bounds.view {
             steps.extend(known.clone().map(|decided| Step::Promise { ballot, decided }));
         }
         for slot in bounds.slots(&epoch.rules) {
