@@ -35,6 +35,14 @@ fn a_waiting_request_draws_a_complaint_unless_this_voter_is_behind_or_its_window
 }
 
 #[test]
+fn one_dead_primary_does_not_lengthen_the_timeout() {
+    let mut backup = with_a_request(voter(2));
+    backup.complaints(&[1, 3], 0);
+    backup.enter(1, 0, &[]);
+    assert_eq!(complaint(&mut backup), Some((11, "RequestWaiting".into())));
+}
+
+#[test]
 fn a_next_slot_that_stays_undecided_draws_a_complaint_from_a_backup() {
     let stuck = Some((22, "RequestWaiting".into()));
     let after = |me, script: fn(&mut Script) -> String| {

@@ -20,6 +20,13 @@ fn two_complaints_move_a_voter_past_the_lower_and_it_reports_what_is_not_stable(
 }
 
 #[test]
+fn a_voters_later_complaint_replaces_its_earlier_one() {
+    let mut backup = voter(3);
+    assert_eq!([0, 5].map(|view| backup.complaints(&[1], view)), ["", ""]);
+    assert!(backup.complaints(&[2], 5).contains("VIEW-CHANGE 6"));
+}
+
+#[test]
 fn a_voter_complains_once_in_each_view() {
     let mut backup = voter(2);
     let complain = |backup: &mut Script| backup.call(|core| core.complain(Grievance::Slow));
