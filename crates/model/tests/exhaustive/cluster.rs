@@ -32,7 +32,19 @@ pub struct Bounds {
 impl Bounds {
     pub fn new(rules: Rules, view: View, slot: Slot) -> Self {
         let (checkpoints, restarts, leases, repeats_promises, sends_before_sync, forgets_leases) = Default::default();
-        Self { rules, view, slot, value: 2, checkpoints, restarts, leases, repeats_promises, epochs: 1, sends_before_sync, forgets_leases }
+        Self {
+            rules,
+            view,
+            slot,
+            value: 2,
+            checkpoints,
+            restarts,
+            leases,
+            repeats_promises,
+            epochs: 1,
+            sends_before_sync,
+            forgets_leases,
+        }
     }
 
     pub fn slots(&self, rules: &Rules) -> impl Iterator<Item = Slot> + Clone + use<> {
@@ -112,7 +124,7 @@ impl<V: Explored> Model for Cluster<V> {
         for (at, host) in state.hosts.iter().enumerate() {
             let epoch = &state.epochs[host.epoch];
             // Nobody can see a step that is not synced, so a second would show nothing new.
-            if host.unsynced.is_none() {
+            if host.unsynced.is_none() || bounds.sends_before_sync {
                 let allowed = |step: &V::Step| host.memory.clone().take(step, epoch).is_ok();
                 let steps = host.memory.candidates(epoch, bounds).into_iter().filter(allowed);
                 actions.extend(steps.map(|step| Action::Take(at, step)));
@@ -138,7 +150,8 @@ impl<V: Explored> Model for Cluster<V> {
                 let disk = bounds.restarts.then(|| host.memory.clone());
                 let mut messages = host.memory.take(&step, epoch).ok()?;
                 if let Some(disk) = disk.filter(|disk| *disk != host.memory) {
-                    host.unsynced = Some((disk, messages.extract_if(.., |_| !bounds.sends_before_sync).collect()));
+                    host.unsynced
+                        .get_or_insert((disk, messages.extract_if(.., |_| !bounds.sends_before_sync).collect()));
                 }
                 send(epoch, host.id, messages);
             }

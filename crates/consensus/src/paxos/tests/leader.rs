@@ -117,10 +117,13 @@ fn a_leader_that_makes_no_progress_resigns_and_says_why() {
         leader.now.wall += 99_000;
     };
     assert_eq!(resigns(waiting(), leaping).unwrap(), "11 WrongClock to Some(1)");
-    let heard_until_700 = |leader: &mut Script| (leader.now.steady < 700).then(|| grants(leader)).unwrap_or_default();
-    let heard_until_600 = |leader: &mut Script| (leader.now.steady < 600).then(|| grants(leader)).unwrap_or_default();
-    assert_eq!(resigns(waiting(), heard_until_700).unwrap(), "11 Stalled to Some(1)");
-    assert_eq!(resigns(waiting(), heard_until_600).unwrap(), "11 NoMajority to None");
+    fn heard_until<const MILLIS: u64>(leader: &mut Script) {
+        if leader.now.steady < MILLIS {
+            grants(leader);
+        }
+    }
+    assert_eq!(resigns(waiting(), heard_until::<700>).unwrap(), "11 Stalled to Some(1)");
+    assert_eq!(resigns(waiting(), heard_until::<600>).unwrap(), "11 NoMajority to None");
 }
 
 #[test]
