@@ -138,7 +138,10 @@ impl Charter {
         self.admins.contains(key) || self.voters.values().chain(self.learners.values()).any(|its| its == key)
     }
 
-    pub(super) fn check(&self, genesis: &Genesis) -> Result<(), CharterError> {
+    /// A key costs as much to check as a signature, so those of a charter that has passed are not checked again.
+    pub(super) fn check(&self, genesis: &Genesis, passed: Option<&Self>) -> Result<(), CharterError> {
+        let is_sound =
+            |key: &PublicKey| passed.is_some_and(|it| it.has_key(key)) || zip215::Key::admit(&key.0).is_some();
         let Versions(versions) = &self.versions;
         if !versions.contains_key(&SYSTEM)
             || versions.len() > 1 + MAX_APPLICATIONS
@@ -150,8 +153,8 @@ impl Charter {
             return Err(CharterError::Changes);
         }
         self.check_extension(genesis)?;
-        self.check_members()?;
-        self.check_admins()?;
+        self.check_members(is_sound)?;
+        self.check_admins(is_sound)?;
         let founding = |id| genesis.voters.contains_key(id) || genesis.learners.contains_key(id);
         let mut members = self.voters.keys().chain(self.learners.keys());
         let unplaced = members.find(|id| !founding(id) && !self.addresses.contains_key(id));
@@ -180,7 +183,7 @@ impl Charter {
         Ok(rules.iter().try_for_each(|rules| rules.check_in_place_of(&genesis.rules))?)
     }
 
-    fn check_members(&self) -> Result<(), CharterError> {
+    fn check_members(&self, is_sound: impl Fn(&PublicKey) -> bool) -> Result<(), CharterError> {
         if !(1..=MAX_VOTERS).contains(&self.voters.len()) {
             return Err(CharterError::Size(self.voters.len()));
         }
@@ -192,7 +195,9 @@ impl Charter {
         }
         let mut owners = BTreeMap::new();
         for (&id, key) in self.voters.iter().chain(&self.learners) {
-            zip215::Key::admit(&key.0).ok_or(CharterError::UnsoundKey(id))?;
+            if !is_sound(key) {
+                return Err(CharterError::UnsoundKey(id));
+            }
             if let Some(first) = owners.insert(key, id) {
                 return Err(CharterError::SharedKey(first, id));
             }
@@ -203,7 +208,7 @@ impl Charter {
         Ok(())
     }
 
-    fn check_admins(&self) -> Result<(), CharterError> {
+    fn check_admins(&self, is_sound: impl Fn(&PublicKey) -> bool) -> Result<(), CharterError> {
         let (admins, threshold) = (self.admins.len(), self.threshold);
         if admins > MAX_ADMINS {
             return Err(CharterError::Admins(admins));
@@ -212,7 +217,7 @@ impl Charter {
         if !(1..=admins.max(usize::from(self.number == 0))).contains(&threshold.into()) {
             return Err(CharterError::Threshold { threshold, admins });
         }
-        let unsound = self.admins.iter().find(|key| zip215::Key::admit(&key.0).is_none());
+        let unsound = self.admins.iter().find(|key| !is_sound(key));
         unsound.map_or(Ok(()), |&key| Err(CharterError::UnsoundAdmin(key)))
     }
 }

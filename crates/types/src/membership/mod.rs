@@ -27,7 +27,7 @@ impl Membership {
     /// Of epoch 0.
     pub fn new(genesis: Genesis) -> Result<Self, CharterError> {
         let charter = Charter::first(&genesis);
-        charter.check(&genesis)?;
+        charter.check(&genesis, None)?;
         genesis.rules.check()?;
         Ok(Self {
             cluster: Digest::of(Domain::Genesis, &genesis),
@@ -41,7 +41,7 @@ impl Membership {
 
     /// Of a later epoch of the same cluster.
     pub fn later(&self, epoch: Epoch, start: Height, charter: Charter) -> Result<Self, CharterError> {
-        charter.check(&self.genesis)?;
+        charter.check(&self.genesis, Some(&self.charter))?;
         let faults = charter.mode.faults(charter.voters.len());
         Ok(Self { epoch, start, faults, charter: Arc::new(charter), ..self.clone() })
     }
@@ -158,5 +158,26 @@ impl fmt::Display for Membership {
             1 => write!(f, "; 1 learner"),
             learners => write!(f, "; {learners} learners"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::genesis;
+
+    #[test]
+    fn a_key_of_small_order_is_refused_in_a_genesis_and_in_a_later_charter() {
+        let (unsound, first) = (PublicKey([0; 32]), Membership::new(genesis(4)).unwrap());
+        let founded = Membership::new(Genesis { voters: [(0, unsound)].into(), ..genesis(1) });
+        assert!(matches!(founded, Err(CharterError::UnsoundKey(0))));
+        let later = |change: &dyn Fn(&mut Charter)| {
+            let mut charter = first.charter().clone();
+            change(&mut charter);
+            first.later(Epoch(1), Height(1), charter)
+        };
+        assert!(later(&|_| {}).is_ok());
+        assert!(matches!(later(&|it| _ = it.voters.insert(2, unsound)), Err(CharterError::UnsoundKey(2))));
+        assert!(matches!(later(&|it| _ = it.admins.insert(unsound)), Err(CharterError::UnsoundAdmin(_))));
     }
 }
