@@ -11,7 +11,6 @@ mod disks;
 mod fault;
 mod folder;
 mod host;
-mod host_faults;
 mod links;
 mod local;
 mod monitor;

@@ -9,10 +9,10 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rustix::process::Signal;
 
-use super::fault::{ClockFault, DiskFault, Store, Who};
-use super::links::End;
-use super::running::{Lasting, Testnet, listed};
-use super::{TestnetError, power_cut, write_ahead};
+use super::{Lasting, Testnet, listed};
+use crate::testnet::fault::{ClockFault, DiskFault, Store, Who};
+use crate::testnet::links::End;
+use crate::testnet::{TestnetError, power_cut, write_ahead};
 
 fn dice() -> ChaCha8Rng {
     ChaCha8Rng::from_seed(random_bytes())
@@ -46,7 +46,7 @@ impl Testnet {
     }
 
     /// On all at one moment. Returns how many bytes were not synced.
-    pub(super) fn cut_power(&mut self, ids: &BTreeSet<ReplicaId>) -> Result<u64, TestnetError> {
+    pub fn cut_power(&mut self, ids: &BTreeSet<ReplicaId>) -> Result<u64, TestnetError> {
         self.monitor.sample();
         ids.iter().for_each(|&id| drop(self.processes.signal(id, Signal::KILL)));
         let mut at_stake = 0;
