@@ -53,7 +53,7 @@ pub struct Testnet {
     pub folder: TestnetFolder,
     programs: Programs,
     upgraded: BTreeSet<ReplicaId>,
-    library: Preload,
+    preload: Preload,
     hosts: BTreeMap<End, Host>,
     pub votes: Votes,
     /// The first that a power cut took from an honest replica, with that in words.
@@ -91,7 +91,7 @@ impl Testnet {
             monitor: Monitor::start(folder.cluster.members().tag(), &folder.monitor),
             programs: programs.clone(),
             upgraded: BTreeSet::new(),
-            library: Preload::new()?,
+            preload: Preload::new()?,
             hosts: hosts.collect::<std::io::Result<_>>()?,
             votes: Votes::default(),
             forgotten_vote: None,
@@ -110,7 +110,7 @@ impl Testnet {
 
     /// What gives a process the clients' clock.
     pub fn client_environment(&self) -> [(&'static str, std::ffi::OsString); 2] {
-        self.hosts[&End::Clients].environment(&self.library)
+        self.hosts[&End::Clients].environment(&self.preload)
     }
 
     /// The runner has written the replica's data, and that is all synced.
@@ -157,7 +157,7 @@ impl Testnet {
             let kind = self.lasting.values().rev().find_map(lie).map(name_of);
             let is_own = kind.is_some() || self.upgraded.contains(&id);
             let mut command = printing_votes(if is_own { &self.programs.own } else { &self.programs.first });
-            command.envs(self.hosts[&End::Replica(id)].environment(&self.library));
+            command.envs(self.hosts[&End::Replica(id)].environment(&self.preload));
             let arguments = Vec::from_iter(kind.iter().flat_map(|kind| ["--byzantine", kind]));
             let output = self.processes.start_as(id, &mut command, &arguments)?.stdout.take();
             self.votes.read_to_the_end(id);
