@@ -2,23 +2,17 @@
 
 use std::path::Path;
 
-use quorate::loadgen::{Load, Workload};
+use quorate::loadgen::Workload;
 use quorate::testnet::report::Run;
 use quorate::testnet::{self, Scenario};
 
-use crate::lab::scratch;
-use crate::{PROGRAM, Wanted, load};
+use crate::{Wanted, lab, load};
 
 /// The machine's speed drifts, so each attack is compared with the calm runs on either side of it.
 const ATTACKS_PER_CALM_RUN: usize = 7;
 
-async fn play(mut scenario: Scenario) -> Run {
-    scenario.load = Load { warm_up: None, ..load(Workload::Append, 8, 1024) };
-    testnet::run(&testnet::Programs::only(Path::new(PROGRAM)), &scenario, scratch().path(), &|_| {})
-        .await
-        .unwrap()
-        .runs
-        .remove(0)
+async fn play(scenario: Scenario) -> Run {
+    lab::play(scenario, load(Workload::Append, 8, 1024)).await
 }
 
 fn print(name: &str, run: &Run, calm: f64) {

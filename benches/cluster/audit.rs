@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use quorate::config::layout::Layout;
 use quorate::testnet::LocalCluster;
 
-use crate::PROGRAM;
 use crate::lab::peak_mebibytes;
+use crate::lab::program;
 
 const SAMPLING: Duration = Duration::from_millis(10);
 
@@ -31,7 +31,7 @@ pub fn measure(replicas: &mut LocalCluster) -> Vec<Step> {
 }
 
 fn run(layout: &Layout, arguments: &[&str]) -> (Duration, u64, serde_json::Value) {
-    let (started, mut command, mut memory) = (Instant::now(), Command::new(PROGRAM), 0);
+    let (started, mut command, mut memory) = (Instant::now(), Command::new(program()), 0);
     command.args(arguments).arg("--json").current_dir(&layout.0).stdout(Stdio::piped()).stderr(Stdio::null());
     let child =
         command.env("QUORATE_CLUSTER", layout.cluster_file()).env("QUORATE_KEY", layout.admin_key()).spawn().unwrap();

@@ -16,8 +16,8 @@ use quorate_etcd::remote::Remote;
 use quorate_types::membership::Mode;
 
 use crate::etcd::Etcd;
-use crate::lab::{Lab, TIMEOUT, scratch};
-use crate::{DURATION, PROGRAM, Table, Wanted, load};
+use crate::lab::{Lab, TIMEOUT, program, scratch};
+use crate::{DURATION, Table, Wanted, load};
 
 const ROUNDS: usize = 3;
 const KEYS: u64 = 10_000;
@@ -122,7 +122,7 @@ impl Drop for FrontEnd {
 }
 
 async fn of_quorate(mode: Mode, folder: &Path) -> [f64; 3] {
-    let (lab, mut command, folder) = (Lab::smallest(mode), Command::new(PROGRAM), folder.join("tls"));
+    let (lab, mut command, folder) = (Lab::smallest(mode), Command::new(program()), folder.join("tls"));
     command.args(["etcd", "--json", "--listen", "127.0.0.1:0", "--tls-dir"]).arg(&folder);
     command
         .arg("--cluster")

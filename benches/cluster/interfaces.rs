@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use crate::lab::{Lab, TIMEOUT};
-use crate::{DURATION, PROGRAM, Table, WARM_UP, Wanted, load};
+use crate::lab::{Lab, TIMEOUT, program};
+use crate::{DURATION, Table, WARM_UP, Wanted, load};
 
 const ROUNDS: usize = 3;
 
@@ -43,7 +43,7 @@ struct Gateway {
 
 impl Gateway {
     fn start(lab: &Lab) -> Self {
-        let (mut command, layout) = (Command::new(PROGRAM), lab.replicas.layout());
+        let (mut command, layout) = (Command::new(program()), lab.replicas.layout());
         command.args(["gateway", "--json", "--listen", "127.0.0.1:0", "--timeout", "20s"]);
         command.arg("--cluster").arg(layout.cluster_file()).arg("--key").arg(layout.admin_key());
         let (mut process, mut line) = (command.stdout(Stdio::piped()).spawn().unwrap(), String::new());

@@ -1,13 +1,14 @@
 //! A cluster of real processes, in a folder that is deleted afterwards.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
 use quorate::config::layout::{ClusterSpec, Layout};
 use quorate::loadgen::{self, Load, Report};
 use quorate::store::free_bytes;
-use quorate::testnet::{LocalCluster, PortRange};
+use quorate::testnet::report::Run;
+use quorate::testnet::{self, LocalCluster, PortRange, Programs, Scenario};
 use quorate::{Client, Cluster, Operation, SecretKey};
 use quorate_client::survey::{statuses, survey};
 use quorate_types::membership::Mode;
@@ -16,11 +17,11 @@ use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
 
-use crate::PROGRAM;
-
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 /// Twice what the longest run without retention writes.
 const LEAST_FREE_GIB: u64 = 40;
+/// The scrub takes less.
+const QUIET_SHARE: f64 = 0.1;
 const FILLED_AT_ONCE: u64 = 1024;
 
 pub struct Lab {
@@ -43,6 +44,16 @@ pub fn scratch() -> TempDir {
     folder
 }
 
+/// `PROGRAM` names another build for the replicas, to compare two.
+pub fn program() -> PathBuf {
+    std::env::var_os("PROGRAM").map_or(env!("CARGO_BIN_EXE_quorate").into(), PathBuf::from)
+}
+
+pub async fn play(mut scenario: Scenario, load: Load) -> Run {
+    scenario.load = Load { warm_up: None, ..load };
+    testnet::run(&Programs::only(&program()), &scenario, scratch().path(), &|_| {}).await.unwrap().runs.remove(0)
+}
+
 impl Lab {
     /// The smallest cluster that survives a fault, with default settings.
     pub fn smallest(mode: Mode) -> Self {
@@ -54,7 +65,7 @@ impl Lab {
         let (layout, ports) = (Layout(folder.path().into()), PortRange::reserve(members).unwrap());
         let cluster = layout.create(ClusterSpec { learners, ..ClusterSpec::new(mode, voters, ports.base) }).unwrap();
         let key = quorate::load_key(layout.admin_key()).unwrap();
-        let mut replicas = LocalCluster::new(PROGRAM, layout);
+        let mut replicas = LocalCluster::new(program(), layout);
         for id in 0..members {
             let file = replicas.layout().node_file(id);
             std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + settings).unwrap();
@@ -100,6 +111,24 @@ impl Lab {
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {
         (0..self.members).filter_map(|id| self.replicas.pid(id))
+    }
+
+    /// Of a core, for the replica that uses most in this time.
+    pub async fn busiest_share(&self, time: Duration) -> f64 {
+        let nanos = |pid| {
+            let threads = procfs::process::Process::new(pid as i32).unwrap().tasks().unwrap().flatten();
+            threads.filter_map(|thread| thread.schedstat().ok()).map(|it| it.sum_exec_runtime).sum::<u64>()
+        };
+        let before = Vec::from_iter(self.pids().map(nanos));
+        tokio::time::sleep(time).await;
+        let used = self.pids().map(nanos).zip(before).map(|(after, before)| after.saturating_sub(before));
+        used.max().unwrap() as f64 / time.as_nanos() as f64
+    }
+
+    /// So that its compactions take nothing from what is measured next.
+    pub async fn once_quiet<T>(&self, next: impl FnOnce() -> T) -> T {
+        while self.busiest_share(Duration::from_secs(2)).await > QUIET_SHARE {}
+        next()
     }
 
     /// In MiB, of the replica that has used most.

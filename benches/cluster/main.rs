@@ -13,6 +13,8 @@ mod lab;
 mod ledger;
 mod model;
 mod modules;
+mod peers;
+mod ratios;
 mod repair;
 mod runs;
 mod steps;
@@ -23,7 +25,6 @@ use std::time::Duration;
 
 use quorate::loadgen::{Load, Workload};
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_quorate");
 const DURATION: Duration = Duration::from_secs(10);
 const WARM_UP: Duration = Duration::from_secs(2);
 
@@ -52,8 +53,20 @@ impl Table {
 }
 
 fn load(workload: Workload, clients: u32, inflight: u32) -> Load {
-    let (size, keys, duration, warm_up) = (128, 1_000_000, DURATION, Some(WARM_UP));
-    Load { workload, clients, inflight, size, duration, warm_up, rate: None, keys, sign_each: false, hot: false }
+    let (size, keys, duration, warm_up, operations) = (128, 1_000_000, DURATION, Some(WARM_UP), None);
+    Load {
+        workload,
+        clients,
+        inflight,
+        size,
+        duration,
+        operations,
+        warm_up,
+        rate: None,
+        keys,
+        sign_each: false,
+        hot: false,
+    }
 }
 
 #[tokio::main]

@@ -6,8 +6,8 @@ use quorate::loadgen::{self, Generator, Load, Performed, Service, Task, Workload
 use quorate::{Client, Operation};
 use quorate_types::membership::Mode;
 
-use crate::lab::{Lab, TIMEOUT};
-use crate::{PROGRAM, Table, Wanted, load};
+use crate::lab::{Lab, TIMEOUT, program};
+use crate::{Table, Wanted, load};
 
 const ROUNDS: usize = 3;
 /// From `make examples`.
@@ -37,7 +37,7 @@ async fn rate<T: Clone + Send + Sync + 'static>(lab: &Lab, operation: Operation<
 }
 
 fn deploy(lab: &Lab, name: &str, file: &[u8]) {
-    let (mut command, layout) = (std::process::Command::new(PROGRAM), lab.replicas.layout());
+    let (mut command, layout) = (std::process::Command::new(program()), lab.replicas.layout());
     let path = layout.0.join("module.wasm");
     std::fs::write(&path, file).unwrap();
     command.args(["admin", "deploy", name]).arg(path).arg("--cluster").arg(layout.cluster_file());

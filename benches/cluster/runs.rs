@@ -1,15 +1,14 @@
 //! One run each: both modes under other loads, faults, sizes and distances.
 
-use std::path::Path;
 use std::time::Duration;
 
 use quorate::loadgen::{Load, Report, Workload};
-use quorate::testnet::{self, Scenario};
+use quorate::testnet::Scenario;
 use quorate_types::membership::Mode;
 use rustix::process::Signal;
 
-use crate::lab::{Lab, scratch};
-use crate::{DURATION, PROGRAM, Table, WARM_UP, Wanted, audit, load};
+use crate::lab::{Lab, play, program};
+use crate::{DURATION, Table, WARM_UP, Wanted, audit, load};
 
 const OUTAGE: Duration = Duration::from_secs(3);
 const RETENTION: &str = "retain_blocks = 100\n";
@@ -90,13 +89,7 @@ pub async fn measure(wanted: &Wanted) {
         let name = format!("scale: {delay} ms each way, {clients} × {inflight}");
         if wanted.has(&name) {
             let text = format!("duration = '1s'\n[[event]]\nat = '0s'\ndo.link = {{ delay = '{delay}ms' }}");
-            let mut scenario = Scenario::parse(&name, &text).unwrap();
-            scenario.load = Load { warm_up: None, ..load(Workload::Append, clients, inflight) };
-            let run = testnet::run(&testnet::Programs::only(Path::new(PROGRAM)), &scenario, scratch().path(), &|_| {})
-                .await
-                .unwrap()
-                .runs
-                .remove(0);
+            let run = play(Scenario::parse(&name, &text).unwrap(), load(Workload::Append, clients, inflight)).await;
             table.row(format_args!("{name} | {} | {} |", cells(run.load), run.peak_memory_mib));
         }
     }
@@ -132,7 +125,7 @@ async fn strike(lab: &mut Lab, twist: Twist) {
         Twist::FreezeFollower => lab.replicas.signal((lab.leader().await + 1) % lab.voters, Signal::STOP).unwrap(),
         Twist::FreezeLearner => lab.replicas.signal(lab.voters, Signal::STOP).unwrap(),
         Twist::SwitchMode => {
-            let (mut admin, layout) = (std::process::Command::new(PROGRAM), lab.replicas.layout());
+            let (mut admin, layout) = (std::process::Command::new(program()), lab.replicas.layout());
             admin.args(["admin", "set-mode", "pbft", "--key"]).arg(layout.admin_key());
             admin.arg("--cluster").arg(layout.cluster_file());
             assert!(tokio::task::spawn_blocking(move || admin.output()).await.unwrap().unwrap().status.success());

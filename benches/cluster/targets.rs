@@ -1,9 +1,9 @@
-//! The goals for speed. Each is a ratio to an anchor from the same machine, and each figure is the median of several runs.
+//! The goals for speed. Each is a ratio to an anchor that is measured in turn with it.
 
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use quorate::loadgen::{self, Load, Performed, Report, Service, Task, Workload};
+use quorate::testnet::Scenario;
 use quorate::{Client, Operation};
 use quorate_app::kv;
 use quorate_types::codec;
@@ -12,177 +12,147 @@ use rustix::process::Signal;
 
 use crate::etcd::Etcd;
 use crate::floor::StorageFloor;
-use crate::lab::{Lab, TIMEOUT, scratch};
+use crate::lab::{Lab, TIMEOUT, play, scratch};
+use crate::peers::{HotStuff, TigerBeetle};
+use crate::ratios::Goal::{AtLeast, AtMost};
+use crate::ratios::{Pair, Ratios};
 use crate::runs::{self, Twist};
-use crate::{DURATION, Table, WARM_UP, Wanted, load, steps};
+use crate::{DURATION, WARM_UP, Wanted, load, steps};
 
-const RUNS: usize = 3;
+const ACCOUNTS: u64 = 100_000;
+const MODES: [Mode; 2] = [Mode::Pbft, Mode::Paxos];
+const UPLINK_MEGABITS: f64 = 50.0;
 
-/// These peers do not run here. `docs/performance.md` has their versions and settings.
-const HOTSTUFF_PEAK: &[f64] = &[321_500.0, 334_000.0, 332_000.0];
-const BFT_SMART_P50_MS: &[f64] = &[9.27, 10.49, 7.1];
-const BFT_SMART_GAP_MS: &[f64] = &[4136.0, 4142.0, 4107.0];
-
-#[derive(Clone)]
-struct Figure(Vec<f64>);
-
-impl Figure {
-    fn of(samples: impl IntoIterator<Item = f64>) -> Self {
-        let mut samples = Vec::from_iter(samples);
-        samples.sort_by(f64::total_cmp);
-        Self(samples)
-    }
-
-    fn median(&self) -> f64 {
-        self.0[self.0.len() / 2]
-    }
+/// With the peak memory so far.
+async fn run(lab: &Lab, load: Load) -> (Report, u64) {
+    (lab.run(load).await, lab.memory())
 }
 
-impl fmt::Display for Figure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = if self.median() < 20.0 { 2 } else { 0 };
-        write!(f, "{:.digits$}", self.median())?;
-        let [least, .., most] = self.0[..] else { return Ok(()) };
-        write!(f, " ({least:.digits$} to {most:.digits$})")
-    }
+async fn run_afresh(mode: Mode, load: Load) -> (Report, u64) {
+    let lab = Lab::smallest(mode);
+    run(&lab, load).await
 }
 
-enum Goal {
-    AtLeast(f64),
-    AtMost(f64),
+async fn filled(mode: Mode, load: Load) -> Lab {
+    let lab = Lab::smallest(mode);
+    lab.fill(load).await;
+    lab
 }
 
-struct Series {
-    reports: Vec<Report>,
-    memory: u64,
-}
-
-impl Series {
-    async fn of(lab: &Lab, load: Load) -> Self {
-        if matches!(load.workload, Workload::Put | Workload::Get) {
-            lab.fill(load).await;
-        }
-        Self { reports: repeat(async || lab.run(load).await).await, memory: lab.memory() }
-    }
-
-    async fn pbft(load: Load) -> Self {
-        Self::of(&Lab::smallest(Mode::Pbft), load).await
-    }
-
-    fn figure(&self, of: fn(&Report) -> f64) -> Figure {
-        Figure::of(self.reports.iter().map(of))
-    }
-
-    fn rate(&self) -> Figure {
-        self.figure(|report| report.ops_per_s)
-    }
-}
-
-async fn repeat<T>(mut run: impl AsyncFnMut() -> T) -> Vec<T> {
-    let mut results = Vec::new();
-    for _ in 0..RUNS {
-        results.push(run().await);
-    }
-    results
-}
-
-fn storage_floor(keys: u64) -> Figure {
-    let mut floor = StorageFloor::with_keys(keys);
-    Figure::of((0..RUNS).map(|_| floor.measure()))
-}
-
-struct Rows(Table);
-
-impl Rows {
-    fn add(&mut self, name: &str, figure: Figure, (anchor, its): (&str, Figure), goal: Goal, more: &str) {
-        let ratio = figure.median() / its.median();
-        let (met, goal) = match goal {
-            Goal::AtLeast(least) => (ratio >= least, format!("≥ {least:.2}")),
-            Goal::AtMost(most) => (ratio <= most, format!("≤ {most:.2}")),
-        };
-        let verdict = if met { "met" } else { "MISSED" };
-        self.0.row(format_args!("{name} | {figure} | {anchor}: {its} | {ratio:.2} | {goal}, {verdict} | {more}"));
-    }
-
-    fn rate(&mut self, name: &str, series: &Series, anchor: (&str, Figure), least: f64) {
-        let [p50, p99] = [|it: &Report| it.p50_ms, |it: &Report| it.p99_ms].map(|of| series.figure(of).median());
-        let more = format!("p50 {p50:.0} ms, p99 {p99:.0} ms, {} MiB", series.memory);
-        self.add(name, series.rate(), anchor, Goal::AtLeast(least), &more);
-    }
+/// On a new ledger, in each mode.
+async fn transfers(clients: u32, inflight: u32, count: u64) -> [(Report, u64); 2] {
+    let (keys, operations, duration) = (ACCOUNTS, Some(count), 60 * DURATION);
+    let load = Load { keys, operations, duration, warm_up: None, ..load(Workload::Transfer, clients, inflight) };
+    [run_afresh(MODES[0], load).await, run_afresh(MODES[1], load).await]
 }
 
 pub async fn measure(wanted: &Wanted) {
-    let mut rows = Rows(Table::of("Target | Figure | Anchor | Ratio | Goal | Also"));
-    let has = |name| wanted.has(&format!("target: {name}"));
+    let (mut ratios, has) = (Ratios::new(), |name| wanted.has(&format!("target: {name}")));
     let (packed, put) = (load(Workload::Append, 8, 4096), load(Workload::Put, 8, 1024));
+    let tigerbeetle = |count, batch| TigerBeetle::given().map(|it| it.transfers_per_second(ACCOUNTS, count, batch));
+    if has("transfers") {
+        let rows = [("transfer, op/s", "TigerBeetle", AtLeast(1.0)), ("the same, Paxos", "the same", AtLeast(1.5))];
+        let round = async || {
+            let (count, anchor) = (1_000_000, tigerbeetle(1_000_000, None));
+            transfers(8, 1024, count).await.map(|ours| Pair::of_rate(&ours, anchor))
+        };
+        ratios.measure(rows, round).await;
+    }
+    if has("put") {
+        let (lab, mut floor) = (filled(Mode::Pbft, put).await, StorageFloor::with_keys(put.keys));
+        let round = async || [Pair::of_rate(&run(&lab, put).await, lab.once_quiet(|| floor.measure()).await)];
+        ratios.measure([("put, a million keys, op/s", "storage floor", AtLeast(1.2))], round).await;
+    }
+    if has("ten million") {
+        let larger = Load { keys: 10 * put.keys, ..put };
+        let (small, large) = (filled(Mode::Pbft, put).await, filled(Mode::Pbft, larger).await);
+        let round = async || {
+            let anchor = large.once_quiet(|| small.run(put)).await.await.ops_per_s;
+            [Pair::of_rate(&small.once_quiet(|| run(&large, larger)).await.await, anchor)]
+        };
+        ratios.measure([("put, ten million keys, op/s", "a million", AtLeast(0.7))], round).await;
+    }
     if has("signatures") {
-        let floor = ("signature floor", Figure::of((0..RUNS).map(|_| steps::signature_floor())));
-        let series = Series::pbft(Load { sign_each: true, ..load(Workload::Append, 16, 128) }).await;
-        rows.rate("append, one signature each, op/s", &series, floor, 0.5);
+        let each = Load { sign_each: true, ..load(Workload::Append, 16, 128) };
+        let round = async || [Pair::of_rate(&run_afresh(Mode::Pbft, each).await, steps::signature_floor())];
+        ratios.measure([("append, one signature each, op/s", "signature floor", AtLeast(0.5))], round).await;
     }
-    if has("append") || has("catch-up") {
-        let series = Series::pbft(packed).await;
-        rows.rate("append, op/s", &series, ("HotStuff", Figure::of(HOTSTUFF_PEAK.iter().copied())), 1.0);
-        if has("catch-up") {
-            let half = Load { rate: Some(series.rate().median() as u32 / 2), ..packed };
-            let (fetched, grown): (Vec<_>, Vec<_>) = repeat(async || catch_up(half).await).await.into_iter().unzip();
-            rows.add(
-                "catch-up, blocks/s",
-                Figure::of(fetched),
-                ("the chain", Figure::of(grown)),
-                Goal::AtLeast(2.0),
-                "",
-            );
-        }
-    }
-    if has("put") || has("ten million") {
-        let series = Series::pbft(put).await;
-        rows.rate("put, op/s", &series, ("storage floor", storage_floor(put.keys)), 0.6);
-        if has("ten million") {
-            let larger = Series::pbft(Load { keys: 10 * put.keys, ..put }).await;
-            rows.rate("put, ten million keys, op/s", &larger, ("a million", series.rate()), 0.5);
-        }
-    }
-    if has("transfer") {
-        let series = Series::pbft(Load { keys: 100_000, ..load(Workload::Transfer, 8, 1024) }).await;
-        rows.rate("transfer, op/s", &series, ("storage floor", storage_floor(100_000)), 0.25);
-    }
-    if has("get") {
-        let (lab, get) = (Lab::smallest(Mode::Pbft), Load { keys: 10_000, ..load(Workload::Get, 8, 1024) });
-        let series = Series::of(&lab, get).await;
-        let clients = loadgen::connect(&lab.cluster, std::slice::from_ref(&lab.key), TIMEOUT, get).await.unwrap();
-        let clients = Vec::from_iter(clients.into_iter().map(OrderedReads));
-        let ordered = repeat(async || loadgen::drive(&clients, get).await.ops_per_s).await;
-        rows.rate("get, op/s", &series, ("ordered", Figure::of(ordered)), 2.0);
+    if has("append") {
+        let hotstuff = || HotStuff::given().map(|it| it.peak(packed.size));
+        let round = async || [Pair::of_rate(&run_afresh(Mode::Pbft, packed).await, hotstuff())];
+        ratios.measure([("append, packed, op/s", "HotStuff", AtLeast(1.3))], round).await;
     }
     if has("one client") {
-        let p50 = Series::pbft(load(Workload::Append, 1, 1)).await.figure(|report| report.p50_ms);
-        let anchor = ("BFT-SMaRt", Figure::of(BFT_SMART_P50_MS.iter().copied()));
-        rows.add("one client, p50 ms", p50, anchor, Goal::AtMost(1.0 / 5.0), "");
+        let rows = [("one client, ms", "TigerBeetle", AtMost(2.0)), ("the same, Paxos", "the same", AtMost(1.0))];
+        let round = async || {
+            let anchor = tigerbeetle(4000, Some(1)).map(|rate| 1000.0 / rate);
+            transfers(1, 1, 4000).await.map(|(ours, _)| Pair::new(1000.0 / ours.ops_per_s, anchor))
+        };
+        ratios.measure(rows, round).await;
+    }
+    if has("read under load") {
+        let (lab, get) = (filled(Mode::Pbft, put).await, Load { rate: Some(100), ..load(Workload::Get, 1, 128) });
+        let round = async || {
+            let (writes, reads) = tokio::join!(lab.run(put), lab.run(get));
+            [Pair::new(reads.p99_ms, writes.p50_ms)]
+        };
+        ratios.measure([("a read's p99 under full put load, ms", "a write's p50", AtMost(0.25))], round).await;
+    }
+    if has("uplink") {
+        let ninth = UPLINK_MEGABITS * 1e6 / 8.0 / 9.0;
+        let round = async || [Pair::new(bytes_ordered_under_a_cap().await, ninth)];
+        ratios.measure([("10 voters, capped, bytes/s", "a ninth of an uplink", AtLeast(3.0))], round).await;
+    }
+    if has("catch-up") {
+        let half = Load { rate: Some(run_afresh(Mode::Pbft, packed).await.0.ops_per_s as u32 / 2), ..packed };
+        let round = async || {
+            let (fetched, grown) = catch_up(half).await;
+            [Pair::new(fetched, grown)]
+        };
+        ratios.measure([("catch-up, blocks/s", "the chain", AtLeast(2.0))], round).await;
+    }
+    if has("get") {
+        let get = Load { keys: 10_000, ..load(Workload::Get, 8, 1024) };
+        let lab = filled(Mode::Pbft, get).await;
+        let clients = loadgen::connect(&lab.cluster, std::slice::from_ref(&lab.key), TIMEOUT, get).await.unwrap();
+        let clients = Vec::from_iter(clients.into_iter().map(OrderedReads));
+        let round = async || [Pair::of_rate(&run(&lab, get).await, loadgen::drive(&clients, get).await.ops_per_s)];
+        ratios.measure([("get, op/s", "ordered", AtLeast(2.0))], round).await;
     }
     if has("primary killed") {
-        let moderate = load(Workload::Append, 8, 128);
-        let gaps = repeat(async || runs::run(Mode::Pbft, moderate, Twist::KillLeader).await.1.longest_gap_ms).await;
-        let anchor = ("BFT-SMaRt", Figure::of(BFT_SMART_GAP_MS.iter().copied()));
-        rows.add("primary killed, longest gap ms", Figure::of(gaps), anchor, Goal::AtMost(1.0 / 6.0), "");
+        let round = async || {
+            let (_, report) = runs::run(Mode::Pbft, load(Workload::Append, 8, 128), Twist::KillLeader).await;
+            [Pair::new(report.longest_gap_ms, 1000.0)]
+        };
+        ratios.measure([("primary killed, longest gap ms", "the view timeout", AtMost(0.7))], round).await;
     }
     if has("etcd") {
-        let put = Load { size: 1024, keys: 100_000, ..put };
-        let series = Series::of(&Lab::smallest(Mode::Paxos), put).await;
-        let folder = scratch();
-        let etcd = Etcd::start(folder.path());
-        etcd.leader().await;
-        rows.rate("Paxos put, 1 KiB, op/s", &series, ("etcd's own load test", Figure::of([etcd.check_perf()])), 10.0);
-        let driven = repeat(async || etcd.run(Load { inflight: 128, ..put }).await.ops_per_s).await;
-        rows.rate("the same", &series, ("etcd under our generator", Figure::of(driven)), 10.0);
+        let (put, folder) = (Load { size: 1024, keys: 100_000, ..put }, scratch());
+        let (lab, etcd) = (filled(Mode::Paxos, put).await, Etcd::start(folder.path()));
+        let anchors = ["etcd's own load test", "etcd under our generator"];
+        let round = async || {
+            let (ours, driven) = (run(&lab, put).await, etcd.run(Load { inflight: 128, ..put }).await);
+            [etcd.check_perf(), driven.ops_per_s].map(|anchor| Pair::of_rate(&ours, anchor))
+        };
+        ratios.measure(anchors.map(|anchor| ("Paxos put, 1 KiB, op/s", anchor, AtLeast(10.0))), round).await;
     }
     if has("idle") {
         let lab = Lab::smallest(Mode::Pbft);
         lab.run(Load { duration: WARM_UP, ..packed }).await;
         tokio::time::sleep(DURATION / 2).await;
-        let shares = Figure::of(repeat(async || idle_percent(&lab).await).await);
-        rows.add("idle, % of a core for each replica", shares, ("the limit", Figure::of([1.0])), Goal::AtMost(1.0), "");
+        let round = async || [Pair::new(100.0 * lab.busiest_share(DURATION).await, 1.0)];
+        ratios.measure([("idle, % of a core for each replica", "the limit", AtMost(1.0))], round).await;
     }
+}
+
+/// Each second, of the records alone.
+async fn bytes_ordered_under_a_cap() -> f64 {
+    let cap = format!("do.uplink = {{ megabits = {UPLINK_MEGABITS} }}");
+    let text = format!("replicas = 10\nduration = '1s'\n[[event]]\nat = '0s'\n{cap}");
+    let load = Load { size: 1024, duration: 2 * DURATION, ..load(Workload::Append, 8, 128) };
+    let run = play(Scenario::parse("uplink", &text).unwrap(), load).await;
+    assert!(run.passed);
+    run.load.ops_per_s * f64::from(load.size)
 }
 
 /// A backup is down for a while under load. Returns the blocks a second that it then runs, and that the chain gains.
@@ -203,17 +173,6 @@ async fn catch_up(load: Load) -> (f64, f64) {
     }
     let (reached, later_head) = (lab.status(backup).await.unwrap().height, lab.status(0).await.unwrap().height);
     [reached - left_at, later_head - head].map(|blocks| blocks as f64 / started.elapsed().as_secs_f64()).into()
-}
-
-async fn idle_percent(lab: &Lab) -> f64 {
-    let nanos = |pid| {
-        let threads = procfs::process::Process::new(pid as i32).unwrap().tasks().unwrap().flatten();
-        threads.map(|thread| thread.schedstat().unwrap().sum_exec_runtime).sum::<u64>()
-    };
-    let before = Vec::from_iter(lab.pids().map(nanos));
-    tokio::time::sleep(DURATION).await;
-    let most = lab.pids().map(nanos).zip(before).map(|(after, before)| after - before).max().unwrap();
-    100.0 * most as f64 / DURATION.as_nanos() as f64
 }
 
 #[derive(Clone)]

@@ -6,8 +6,8 @@ use quorate::loadgen::{Load, Report, Workload};
 use quorate::testnet::LocalCluster;
 use quorate_types::membership::Mode;
 
-use crate::lab::Lab;
-use crate::{PROGRAM, Table, Wanted, load};
+use crate::lab::{Lab, program};
+use crate::{Table, Wanted, load};
 
 const PAIRS: usize = 3;
 /// In the cluster's folder. It leaves a script that runs the program with that token.
@@ -26,7 +26,7 @@ async fn run(load: Load, in_token: bool) -> Report {
         lab.leader().await;
         lab.replicas.shut_down();
         let layout = lab.replicas.layout().clone();
-        let import = Command::new("sh").args(["-ec", IMPORT, PROGRAM]).current_dir(&layout.0).output().unwrap();
+        let import = Command::new("sh").args(["-ec", IMPORT]).arg(program()).current_dir(&layout.0).output().unwrap();
         assert!(import.status.success(), "{}", String::from_utf8_lossy(&import.stderr));
         lab.replicas = LocalCluster::new(layout.0.join("program"), layout);
         // SoftHSM rewrites its token's file at each login, and a process that starts just then finds no token.

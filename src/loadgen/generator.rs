@@ -19,6 +19,7 @@ use super::{Load, Report, Slice};
 const MAX_CALLERS: u32 = 128;
 /// At a fixed rate, an operation waits no longer than a timer's step for the rest of its group.
 const LEAST_GROUPS_PER_SECOND: u32 = 1000;
+const COUNTING_PERIOD: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub enum Performed {
@@ -91,6 +92,15 @@ impl Generator {
 
     pub fn count_afresh(&self) {
         *self.shared.tally() = Tally::new();
+    }
+
+    /// Returns once this many more operations have.
+    pub async fn until_ended(&self, count: u64) {
+        let ended = || self.shared.ended.load(Ordering::Relaxed);
+        let before = ended();
+        while ended() - before < count {
+            tokio::time::sleep(COUNTING_PERIOD).await;
+        }
     }
 
     /// What has finished since the last one.

@@ -35,6 +35,9 @@ pub struct Load {
     /// How long to measure
     #[arg(long, default_value = "10s", value_parser = parse_duration)]
     pub duration: Duration,
+    /// Stop sooner, once this many have finished
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    pub operations: Option<u64>,
     /// Run for this long first, and count nothing
     #[arg(long, value_parser = parse_duration)]
     pub warm_up: Option<Duration>,

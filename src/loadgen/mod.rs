@@ -59,7 +59,7 @@ pub async fn drive(clients: &[impl Service], load: Load) -> Report {
         tokio::time::sleep(warm_up).await;
         generator.count_afresh();
     }
-    tokio::time::sleep(load.duration).await;
+    let _ = tokio::time::timeout(load.duration, generator.until_ended(load.operations.unwrap_or(u64::MAX))).await;
     generator.report()
 }
 

@@ -367,6 +367,7 @@ impl LoadFile {
             sign_each: self.sign_each,
             hot: false,
             warm_up: None,
+            operations: None,
             duration,
         };
         let fits = load.outstanding_bytes() <= Load::MAX_OUTSTANDING_BYTES;
