@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use quorate_app::Applications;
 use quorate_client::config::Cluster;
-use quorate_replica::execution::{Executor, StoreError};
+use quorate_replica::execution::{Executor, StoreError, sum_after};
 use quorate_types::Height;
+use quorate_types::crypto::lthash::StateSum;
 use quorate_types::membership::Membership;
 use quorate_types::message::Checkpoint;
 use quorate_types::proof::Block;
@@ -18,6 +19,7 @@ use crate::store::Scratch;
 pub struct Rerun {
     executor: Executor,
     state: Scratch,
+    sum: StateSum,
     applications: Applications,
     /// The founding members of each cluster that has yet to take over.
     successors: VecDeque<Arc<Membership>>,
@@ -29,11 +31,11 @@ impl Rerun {
         let mut successors = VecDeque::from(cluster.succession());
         let Some(first) = successors.pop_front().filter(|first| first.start() == Height::ZERO) else { return Ok(None) };
         let (executor, state) = (Executor::new(first, applications.clone()), Scratch::create(scratch)?);
-        Ok(Some(Self { executor, state, applications, successors }))
+        Ok(Some(Self { executor, state, sum: StateSum::default(), applications, successors }))
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        self.executor.tip().checkpoint()
+        self.executor.tip().with(self.sum.clone()).checkpoint()
     }
 
     /// For the next block. Returns how it differs from what running it gives, if it does.
@@ -46,6 +48,7 @@ impl Rerun {
             return Ok(Some("it holds a request for another cluster".into()));
         }
         let executed = self.executor.execute(&self.state, &block.batch)?;
+        self.sum = sum_after(std::mem::take(&mut self.sum), &executed.changes, &self.state)?;
         self.state.apply(&executed.changes)?;
         let mut outcomes = executed.outcomes.iter().zip(&block.outcomes);
         if let Some(((request, _), _)) = outcomes.find(|((_, replayed), recorded)| replayed != *recorded) {

@@ -65,7 +65,7 @@ impl<D: Disk> Salvage<D> {
             && let Some(batch) = disk.body(slot, digest)?.or(Some(Batch::null()).filter(|null| null.digest() == digest))
         {
             let executed = executor.execute(&disk, &batch)?;
-            disk.apply(executed.changes, executor.tip())?;
+            disk.apply(executed.changes, &executor)?;
             let outcomes = executed.outcomes.into_iter().map(|(_, outcome)| outcome).collect();
             voted.insert(
                 slot,
@@ -74,7 +74,8 @@ impl<D: Disk> Salvage<D> {
             prepared.extend(proof);
         }
 
-        let (tip, checkpoint) = (executor.tip(), executor.tip().checkpoint());
+        let tip = executor.tip().with(disk.tip()?.map(|tip| tip.sum).unwrap_or_default());
+        let checkpoint = tip.checkpoint();
         let stable =
             records.iter().find_map(|it| if let Record::Stable(stable) = it { Some(stable.clone()) } else { None });
         let members = epoch_chain.as_of(executor.members().epoch().min(epoch_chain.newest().epoch()));

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use super::node_flags::NodeFlags;
 use super::{Failure, Output, files, logging};
-use crate::daemon::{Daemon, DaemonError, WORKER_PANICS, WORKER_THREAD};
+use crate::daemon::{Daemon, DaemonError, READER_THREAD, WORKER_PANICS, WORKER_THREAD};
 use crate::testnet::vote_printer::{PRINT_VOTES, VotePrinter};
 
 #[derive(Args)]
@@ -71,7 +71,7 @@ fn handle_panics() {
         let trace = trace.map(|trace| format!("\n{trace}")).unwrap_or_default();
         let words = format!("{:.1000}{trace}", printable(panic.to_string().replace('\n', " ").as_bytes()));
         // Each of these lines has its own rate, so that a client's operations cannot crowd out the last words.
-        if std::thread::current().name() == Some(WORKER_THREAD) {
+        if matches!(std::thread::current().name(), Some(WORKER_THREAD | READER_THREAD)) {
             WORKER_PANICS.fetch_add(1, Ordering::Relaxed);
             return tracing::error!("{words}");
         }

@@ -10,9 +10,9 @@ use quorate_app::Applications;
 use quorate_client::entropy::random_bytes;
 use quorate_consensus::Record;
 use quorate_replica::execution::StoreError;
-use quorate_replica::{Input, Job, RecoveredState, ReplicaConfig, Worker};
+use quorate_replica::{Input, Job, ReadJob, RecoveredState, ReplicaConfig, Worker};
 
-use super::{DriverEvent, ReplicaHandle, WORKER_THREAD, named};
+use super::{DriverEvent, READER_THREAD, ReplicaHandle, WORKER_THREAD, named};
 use crate::store::{Pruned, StateStore, VoteStore};
 
 const OUTDATE_PERIOD: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ pub fn start_vote_writer<'s>(
     writes
 }
 
-/// Returns the worker's queue, and what the replica starts from.
+/// Returns the worker's queue, that of reads, and what the replica starts from.
 pub fn start_worker<'s>(
     scope: &'s Scope<'s, '_>,
     config: &'s ReplicaConfig,
@@ -55,36 +55,41 @@ pub fn start_worker<'s>(
     votes: &'s VoteStore,
     records: Vec<Record>,
     handle: ReplicaHandle,
-) -> Result<(Sender<Job>, RecoveredState), StoreError> {
-    let (jobs, queue) = mpsc::channel();
-    let (ready, started) = mpsc::channel();
-    let thread = move || {
-        let worker = state.disk(votes).and_then(|disk| Worker::new(config, applications, disk));
-        if let Some(cause) = worker.as_ref().ok().and_then(Worker::discarded_state) {
+) -> Result<(Sender<Job>, Sender<ReadJob>, RecoveredState), StoreError> {
+    let ((jobs, queue), (reads, read_queue), (ready, started)) = (mpsc::channel(), mpsc::channel(), mpsc::channel());
+    let for_reader = handle.clone();
+    spawn_for_applications(scope, WORKER_THREAD, move || {
+        let opened = state.disk(votes).and_then(|disk| Ok((disk.view(), Worker::new(config, applications, disk)?)));
+        let (view, mut worker) = match opened {
+            Ok(opened) => opened,
+            Err(error) => return drop(ready.send(Err(error))),
+        };
+        if let Some(cause) = worker.discarded_state() {
             tracing::warn!("the state was damaged, and is rebuilt from blocks or from a peer: {cause}");
         }
-        let _ =
-            ready.send(worker.as_ref().map(|worker| worker.stored(records, random_bytes())).map_err(StoreError::clone));
-        if let Ok(mut worker) = worker
-            && serve(queue, &handle, |job| worker.run(job))
+        let _ = ready.send(Ok((view, worker.stored(records, random_bytes()))));
+        if serve(queue, &handle, |job| worker.run(job))
             && let Err(error) = worker.close()
         {
             tracing::warn!("the next start will run the last blocks again: {error}");
         }
-    };
-    // What reaches here is no application's panic, so it is raised again in a thread that stops the process.
+    });
+    let (view, stored) = started.recv().expect("the worker reports before it ends")?;
+    spawn_for_applications(scope, READER_THREAD, move || {
+        serve(read_queue, &for_reader, |read| view.answer(read).map(|done| vec![Input::Done(done)]));
+    });
+    Ok((jobs, reads, stored))
+}
+
+/// A panic that ends `work` is no application's, so it is raised again in a thread that stops the process.
+fn spawn_for_applications<'s>(scope: &'s Scope<'s, '_>, name: &'static str, work: impl FnOnce() + Send + 's) {
     let thread = move || {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(thread)) {
-            let _ = std::thread::spawn(|| {
-                std::panic::panic_any(
-                    panic.downcast::<String>().map_or("the worker has panicked".into(), |words| *words),
-                )
-            })
-            .join();
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
+            let words = panic.downcast::<String>().map_or(format!("the {name} has panicked"), |words| *words);
+            let _ = std::thread::spawn(|| std::panic::panic_any(words)).join();
         }
     };
-    named(WORKER_THREAD).spawn_scoped(scope, thread).expect("a thread can be started");
-    Ok((jobs, started.recv().expect("the worker reports before it ends")?))
+    named(name).spawn_scoped(scope, thread).expect("a thread can be started");
 }
 
 /// Gives the space of pruned blocks back, as soon as pruning has paused.

@@ -9,7 +9,7 @@ use quorate_client::config::Cluster;
 use quorate_consensus::Record;
 use quorate_net::{ClientPort, ClientQuota, Destination, Frame, Outbox, PeerPort};
 use quorate_replica::execution::{AccessControl, StoreError};
-use quorate_replica::{Action, ConnectionId, Input, Job, Node, PeerSet};
+use quorate_replica::{Action, ConnectionId, Input, Job, Node, PeerSet, ReadJob};
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::ToClient;
 use quorate_types::{Millis, Now};
@@ -38,6 +38,7 @@ pub struct Wiring {
     pub refill: Arc<BudgetRefill>,
     pub writes: Sender<Vec<Record>>,
     pub jobs: Sender<Job>,
+    pub reads: Sender<ReadJob>,
 }
 
 pub struct Driver {
@@ -142,6 +143,7 @@ impl Driver {
                 }
                 drop(self.wiring.jobs.send(job));
             }
+            Action::Read(job) => drop(self.wiring.reads.send(job)),
             Action::Wasted(connection, work) => {
                 self.outboxes.get(&connection).iter().for_each(|(_, it)| it.wasted(work))
             }

@@ -50,8 +50,9 @@ use crate::store::{self, DataDir, OpenError};
 
 pub static WORKER_PANICS: AtomicU64 = AtomicU64::new(0);
 pub static DROPPED_LOG_LINES: AtomicU64 = AtomicU64::new(0);
-/// The one thread in which an application runs, and so the one in which a panic may be survived.
+/// The two threads in which an application runs, and so those in which a panic may be survived.
 pub const WORKER_THREAD: &str = "worker";
+pub const READER_THREAD: &str = "reader";
 
 /// At least this long without a tick, and `/healthz` says no.
 const LEAST_PATIENCE: Duration = Duration::from_secs(5);
@@ -125,12 +126,12 @@ impl Daemon {
         let state = stores::open_state(&config)?;
         let outcome = thread::scope(|scope| {
             let writes = disk_threads::start_vote_writer(scope, &votes, metrics.fsync.clone(), handle.clone());
-            let (jobs, stored) =
+            let (jobs, reads, stored) =
                 disk_threads::start_worker(scope, &replica, applications, &state, &votes, records, handle.clone())?;
             let _reclaimer = config.settings.retain_blocks.map(|_| disk_threads::start_reclaimer(scope, &state));
             announce(&config, stored.head.height, bound);
             let (cluster, peers, clients) = (config.cluster.clone(), peers.clone(), clients.clone());
-            let wiring = Wiring { cluster, peers, clients, peer_set, refill, writes, jobs };
+            let wiring = Wiring { cluster, peers, clients, peer_set, refill, writes, jobs, reads };
             let driver = Driver::new(make(replica.clone(), stored), wiring, Telemetry::new(metrics.clone()));
             let watchdog = Watchdog {
                 data: config.data.clone(),

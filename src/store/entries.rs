@@ -1,256 +1,274 @@
-//! The hashed state and its tip. Changes gather in memory, and go to RocksDB many blocks at a time, sorted.
+//! The hashed state. Changes gather in a write buffer, which is flushed at each checkpoint or once it is full, while the
+//! next one fills. So an entry is hashed and written once, however often it has changed.
 //!
-//! Under load they skip RocksDB's log, since blocks can be run again. The tip is written with them, in the same
-//! column family, so a crash always leaves the state of one block.
+//! Blocks can be run again, and each flush is atomic, so a crash always leaves the state of one block.
 
-use std::sync::LazyLock;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 
 use quorate_app::Visitor;
-use quorate_replica::execution::{Change, Key, KeyTable, StateReader, StoreError, Tip, Value};
-use quorate_types::crypto::lthash::EntryHash;
+use quorate_replica::Snapshot;
+use quorate_replica::execution::{ChainTip, Change, Executor, StateReader, StoreError, Tip};
 use quorate_types::limits::{KIB, MIB};
 use quorate_types::message::StateEntry;
 use quorate_types::{Height, codec};
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode, WriteBatch};
+use rocksdb::{SnapshotWithThreadMode, WriteBatch};
 
 use super::families::{Db, Families, Family, STATES};
-use super::read_cache::ReadCache;
+use super::flush::{Flush, FlushError, LEAST_TABLE_BYTES, sum_with};
+use super::stored_state::{StoredState, TIP_KEY, scan, uncached};
+use super::view::{Layers, StateView};
+use super::write_buffer::WriteBuffer;
 use super::{decode, synced, unreadable};
 
-/// Every entry's key starts with its application.
-const TIP_KEY: &[u8] = b"";
-const LEAST_KEY: &[u8] = &[0];
 const LIVE_KEY: &[u8] = b"live state";
 
-const MAX_HELD_BYTES: usize = 32 * MIB;
-const ENTRY_OVERHEAD: usize = 80;
-/// Less than this between two checkpoints goes to the log, or it would take long to reach a table.
-const LEAST_UNLOGGED_BYTES: usize = 4 * MIB;
+const MAX_BUFFER_BYTES: usize = 72 * MIB;
+/// How far the buffers that wait may run ahead of the flush that is under way. Blocks then slow to its pace, and never
+/// stop for the whole of it.
+const LEAD_BYTES: usize = 8 * MIB;
+/// A smaller buffer is flushed before the worker goes on.
+const LEAST_BACKGROUND_BYTES: usize = MIB;
 
-/// A start runs no more than this again.
+/// A start runs little more than this again.
 const MAX_BLOCK_BYTES_OWED: usize = 512 * MIB;
 const BLOCK_OVERHEAD: usize = 32 * KIB;
-
-const READER_THREADS: usize = 4;
-const LEAST_KEYS_PER_READER: usize = 128;
-
-/// They wait for the disk, so they are not the threads that check signatures.
-static READERS: LazyLock<ThreadPool> = LazyLock::new(|| {
-    let pool = ThreadPoolBuilder::new().num_threads(READER_THREADS).thread_name(|_| "reader".into());
-    pool.build().expect("a thread can be started")
-});
 
 pub type Pin<'a> = (SnapshotWithThreadMode<'a, Db>, Family<'a>);
 
 pub struct Entries<'a> {
-    store: &'a Families,
-    db: &'a Db,
-    /// One holds the state and the other stages a snapshot. Installing it swaps their roles.
-    families: [Family<'a>; 2],
+    store: &'a Arc<Families>,
+    /// One family holds the state and the other stages a snapshot. Installing it swaps their roles.
     live: bool,
-    /// Making these anew would cost each read an allocation.
-    reading: ReadOptions,
-    read_cache: ReadCache,
-    held: KeyTable<Value>,
-    held_bytes: usize,
-    /// Unless RocksDB has the latest.
-    held_tip: Option<Tip>,
-    bytes_since_sync: usize,
-    /// Since the state last went to the log.
+    stored: Arc<StoredState>,
+    view: StateView,
+    /// Of the active buffer, if any block is in it, and the size of those blocks.
+    chain: Option<ChainTip>,
     block_bytes: usize,
-    /// Some write may be only in RocksDB's memory. No later one may go to the log, which would leave a gap.
-    unlogged: bool,
+    /// The oldest first, each with whether a checkpoint waits for it. Only the first has begun.
+    flushes: VecDeque<(Arc<Flush>, bool)>,
+    flusher: Option<JoinHandle<()>>,
+    /// The first flush has met this damage, and stays where it is.
+    unsummable: Option<String>,
+    checkpoints: Vec<Snapshot<Pin<'a>>>,
+    /// Fresh memory costs a page fault for every few entries.
+    spare: Option<WriteBuffer>,
+    filter_scan: Option<(JoinHandle<()>, Arc<AtomicBool>)>,
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    std::thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
 }
 
 impl<'a> Entries<'a> {
-    pub fn open(store: &'a Families) -> Result<Self, StoreError> {
-        Ok(Self::of(store, store.db.get(LIVE_KEY).map_err(unreadable)?.map(decode).transpose()?.unwrap_or(false)))
+    pub fn open(store: &'a Arc<Families>) -> Result<Self, StoreError> {
+        let live = store.db.get(LIVE_KEY).map_err(unreadable)?.map(decode).transpose()?.unwrap_or(false);
+        Ok(Self::of(store, live, None))
     }
 
-    fn of(store: &'a Families, live: bool) -> Self {
-        let (reading, held, held_bytes, held_tip, bytes_since_sync, block_bytes, unlogged) = Default::default();
+    /// Whoever holds `view` goes on to read this state.
+    fn of(store: &'a Arc<Families>, live: bool, view: Option<StateView>) -> Self {
+        let stored = Arc::new(StoredState::new(store.clone(), STATES[usize::from(live)]));
+        let layers = || Layers::over(stored.clone());
+        let view = view.inspect(|view| *view.write() = layers()).unwrap_or_else(|| StateView::of(layers()));
+        let (chain, block_bytes, flushes, flusher, unsummable, checkpoints, spare, filter_scan) = Default::default();
         Self {
             store,
-            db: &store.db,
-            families: STATES.map(|name| store.get(name)),
             live,
-            reading,
-            read_cache: ReadCache::new(),
-            held,
-            held_bytes,
-            held_tip,
-            bytes_since_sync,
+            stored,
+            view,
+            chain,
             block_bytes,
-            unlogged,
+            flushes,
+            flusher,
+            unsummable,
+            checkpoints,
+            spare,
+            filter_scan,
         }
     }
 
-    pub fn family(&self) -> &Family<'a> {
-        &self.families[usize::from(self.live)]
+    pub fn view(&self) -> &StateView {
+        &self.view
     }
 
-    fn staging(&self) -> &Family<'a> {
-        &self.families[usize::from(!self.live)]
+    pub fn family(&self) -> Family<'a> {
+        self.store.get(self.stored.name)
     }
 
+    /// It hashes whatever has yet to be flushed.
     pub fn tip(&self) -> Result<Option<Tip>, StoreError> {
-        let tip = self.held_tip.clone().map_or_else(|| self.stored_tip(&self.reading), |tip| Ok(Some(tip)))?;
-        let mut stray = false;
-        if tip.is_none() {
-            self.scan(&[], &mut |_, _| std::mem::replace(&mut stray, true))?;
+        self.flushes.front().inspect(|(flush, _)| flush.wait_for(usize::MAX));
+        let (layers, stored) = (self.view.read(), self.stored.tip()?);
+        let Some(chain) = self.chain.as_ref().or(self.flushes.back().map(|(flush, _)| &flush.chain)) else {
+            let mut stray = false;
+            if stored.is_none() {
+                layers.scan(&[], &mut |_, _| std::mem::replace(&mut stray, true))?;
+            }
+            // A damaged log can lose the write that installed a snapshot, and keep its entries.
+            return if stray {
+                Err(StoreError::Damaged("the state has entries, and no tip".into()))
+            } else {
+                Ok(stored)
+            };
+        };
+        match self.flushes.front().and_then(|(flush, _)| flush.progress().outcome.clone()?.err()) {
+            Some(FlushError::Unsummable(cause)) => return Err(StoreError::Damaged(cause)),
+            Some(FlushError::Store(error)) => return Err(error),
+            None => {}
         }
-        // A damaged log can lose the write that installed a snapshot, and keep its entries.
-        if stray { Err(StoreError::Damaged("the state has entries, and no tip".into())) } else { Ok(tip) }
-    }
-
-    fn stored_tip(&self, reading: &ReadOptions) -> Result<Option<Tip>, StoreError> {
-        self.db.get_cf_opt(self.family(), TIP_KEY, reading).map_err(unreadable)?.map(decode).transpose()
+        let mut all = WriteBuffer::default();
+        layers.buffers().rev().flat_map(|buffer| buffer.entries_from(&[])).for_each(|(key, value)| all.set(key, value));
+        let sum = stored.map(|tip| tip.sum).unwrap_or_default();
+        sum_with(sum, (&all, &all.sorted()), &self.stored, false).map(|sum| Some(chain.with(sum)))
     }
 
     /// A crash that keeps the next write to the log keeps the state of this block, or of a later one.
     pub fn lasting_height(&self) -> Result<Height, StoreError> {
-        let mut reading = ReadOptions::default();
-        reading.set_read_tier(if self.unlogged { ReadTier::Persisted } else { ReadTier::All });
-        Ok(self.stored_tip(&reading)?.map_or(Height::ZERO, |tip| tip.header.height))
+        Ok(self.stored.tip()?.map_or(Height::ZERO, |tip| tip.header.height))
     }
 
     pub fn count_block(&mut self, bytes: usize) {
         self.block_bytes += BLOCK_OVERHEAD + bytes;
     }
 
-    pub fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
-        for (key, value) in changes {
-            let weight = |value: &Value| value.as_ref().map_or(0, Vec::len);
-            let overhead = ENTRY_OVERHEAD + key.len();
-            self.held_bytes += weight(&value);
-            match self.held.entries.insert_full(key, value) {
-                (_, Some(old)) => self.held_bytes -= weight(&old),
-                (place, None) => {
-                    self.held_bytes += overhead;
-                    self.held.show_to_scans(place);
-                }
-            }
+    pub fn apply(&mut self, changes: Vec<Change>, executor: &Executor) -> Result<(), StoreError> {
+        let mut layers = self.view.write();
+        changes.iter().for_each(|(key, value)| layers.active.set(key, value.as_deref()));
+        (layers.executor, self.chain) = (Some(executor.clone()), Some(executor.tip().clone()));
+        let is_full = layers.active.size() >= MAX_BUFFER_BYTES || self.block_bytes >= MAX_BLOCK_BYTES_OWED;
+        drop(layers);
+        if is_full && !self.store.read_only {
+            self.queue_flush(false);
         }
-        self.held_tip = Some(tip.clone());
-        let overdue = self.block_bytes >= MAX_BLOCK_BYTES_OWED;
-        if !self.store.read_only && (overdue || self.held_bytes >= MAX_HELD_BYTES) {
-            self.settle(overdue)
-        } else {
-            Ok(())
+        self.advance(|entries| {
+            let waiting: usize = entries.flushes.iter().skip(1).map(|(flush, _)| flush.buffer.size()).sum();
+            (entries.view.read().active.size() + waiting).saturating_sub(LEAD_BYTES)
+        })
+    }
+
+    fn queue_flush(&mut self, checkpoint: bool) {
+        let Some(chain) = self.chain.take() else { return };
+        let (mut layers, spare) = (self.view.write(), self.spare.take());
+        let next = match layers.active.size() {
+            ..LEAST_TABLE_BYTES => WriteBuffer::default(),
+            _ => spare.unwrap_or_else(|| WriteBuffer::with_capacity(MAX_BUFFER_BYTES + LEAD_BYTES)),
+        };
+        let flush = Flush::new(std::mem::replace(&mut layers.active, next), chain);
+        layers.flushing.push_front(flush.clone());
+        self.flushes.push_back((flush, checkpoint));
+        self.block_bytes = 0;
+    }
+
+    /// Takes in the flushes that have ended, and starts the next. It waits until the one that is under way has been
+    /// through as many bytes as `due` says.
+    fn advance(&mut self, due: impl Fn(&Self) -> usize) -> Result<(), StoreError> {
+        while let Some((flush, checkpoint)) = self.flushes.front().filter(|_| self.unsummable.is_none()).cloned() {
+            if self.flusher.is_none() {
+                self.begin(&flush);
+            }
+            flush.wait_for(due(self));
+            let Some(outcome) = flush.progress().outcome.clone() else { break };
+            self.join_flusher();
+            match outcome {
+                Ok(tip) => self.checkpoints.extend(checkpoint.then(|| Snapshot { pin: self.pin(), tip })),
+                Err(FlushError::Unsummable(cause)) => return Ok(_ = self.unsummable.insert(cause)),
+                Err(FlushError::Store(error)) => return Err(error),
+            }
+            self.flushes.pop_front();
+            self.view.write().flushing.pop_back();
+            let emptied = Arc::into_inner(flush).map(|flush| flush.buffer).filter(|it| it.size() >= LEAST_TABLE_BYTES);
+            self.spare = emptied.map(|mut buffer| (buffer.clear(), buffer).1);
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, flush: &Arc<Flush>) {
+        let (flush, stored) = (flush.clone(), self.stored.clone());
+        let sum = match stored.tip() {
+            Ok(tip) => tip.map(|tip| tip.sum).unwrap_or_default(),
+            Err(error) => return flush.progress().outcome = Some(Err(FlushError::of_reading(error))),
+        };
+        if let Some(bits) = stored.filter.begin_if_due(&sum) {
+            self.end_filter_scan();
+            let (stored, cancelled) = (stored.clone(), Arc::<AtomicBool>::default());
+            let flag = cancelled.clone();
+            self.filter_scan = Some((spawn("key-filter", move || stored.fill_filter(&bits, &cancelled)), flag));
+        }
+        match flush.buffer.size() {
+            ..LEAST_BACKGROUND_BYTES => flush.run(&stored, sum),
+            _ => self.flusher = Some(spawn("flusher", move || flush.run(&stored, sum))),
+        }
+    }
+
+    fn join_flusher(&mut self) {
+        self.flusher.take().into_iter().for_each(|thread| thread.join().expect("its panic ends the process"));
+    }
+
+    fn end_filter_scan(&mut self) {
+        if let Some((thread, cancelled)) = self.filter_scan.take() {
+            cancelled.store(true, Ordering::Relaxed);
+            thread.join().expect("its panic ends the process");
         }
     }
 
     pub fn sync(&mut self) -> Result<(), StoreError> {
-        self.settle(self.bytes_since_sync + self.held_bytes < LEAST_UNLOGGED_BYTES)?;
-        self.bytes_since_sync = 0;
-        self.db.flush_wal(true).map_err(|error| self.store.unwritable(error))
+        self.queue_flush(false);
+        self.advance(|_| usize::MAX).and_then(|()| self.store.sync())
     }
 
-    fn settle(&mut self, logged: bool) -> Result<(), StoreError> {
-        let Some(tip) = self.held_tip.take() else { return Ok(()) };
-        let (mut batch, family) = (WriteBatch::with_capacity_bytes(self.held_bytes), &self.family().clone());
-        batch.put_cf(family, TIP_KEY, codec::encode(&tip));
-        let held = std::mem::take(&mut self.held);
-        for (key, value) in held.sorted_places().into_iter().filter_map(|place| held.entries.get_index(place)) {
-            match value {
-                Some(value) => batch.put_cf(family, key, value),
-                None => batch.delete_cf(family, key),
-            }
-        }
-        self.read_cache.update(held.entries);
-        self.bytes_since_sync += std::mem::take(&mut self.held_bytes);
-        if logged {
-            self.block_bytes = 0;
-        }
-        match (std::mem::replace(&mut self.unlogged, !logged), logged) {
-            (false, true) => self.db.write(batch),
-            (true, true) => self.db.flush_cf(family).and_then(|()| self.db.write(batch)),
-            // The state must never outlast its blocks.
-            (_, false) => self.db.flush_wal(true).and_then(|()| self.db.write_without_wal(batch)),
-        }
-        .map_err(|error| self.store.unwritable(error))
+    pub fn begin_checkpoint(&mut self, chain: &ChainTip) -> Result<(), StoreError> {
+        // The log's window would otherwise fill while they waited.
+        self.advance(|entries| if entries.flushes.iter().any(|(_, checkpoint)| *checkpoint) { usize::MAX } else { 0 })?;
+        self.chain = Some(chain.clone());
+        self.queue_flush(true);
+        self.advance(|_| 0)
+    }
+
+    pub fn take_checkpoints(&mut self) -> Result<Vec<Snapshot<Pin<'a>>>, StoreError> {
+        self.advance(|_| 0).map(|()| std::mem::take(&mut self.checkpoints))
+    }
+
+    pub fn check_sum(&self) -> Result<(), StoreError> {
+        self.unsummable.clone().map(StoreError::Damaged).map_or(Ok(()), Err)
     }
 
     pub fn pin(&self) -> Pin<'a> {
-        assert!(self.held_tip.is_none(), "the worker syncs before it pins");
-        (self.db.snapshot(), self.family().clone())
+        (self.store.db.snapshot(), self.family())
     }
 
     pub fn scan_pinned((snapshot, family): &Pin<'a>, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        let mut reading = ReadOptions::default();
-        reading.fill_cache(false);
-        scan(snapshot.raw_iterator_cf_opt(family, reading), from, visit)
+        scan(snapshot.raw_iterator_cf_opt(family, uncached()), from, visit)
     }
 
     pub fn clear_staging(&mut self) -> Result<(), StoreError> {
-        let place = usize::from(!self.live);
-        self.families[place] = self.store.empty(STATES[place])?;
-        Ok(())
+        self.store.empty(STATES[usize::from(!self.live)])
     }
 
     pub fn stage(&self, entries: &[StateEntry]) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
+        let (mut batch, staging) = (WriteBatch::default(), self.store.get(STATES[usize::from(!self.live)]));
         // No true snapshot has that key, so one that does is never installed.
         let entries = entries.iter().filter(|(key, _)| key != TIP_KEY);
-        entries.for_each(|(key, value)| batch.put_cf(self.staging(), key, value));
-        self.db.write(batch).map_err(|error| self.store.unwritable(error))
+        entries.for_each(|(key, value)| batch.put_cf(&staging, key, value));
+        self.store.db.write(batch).map_err(|error| self.store.unwritable(error))
     }
 
     /// The old state stays, as what is staged, until that is cleared.
     pub fn install(&mut self, tip: Option<&Tip>) -> Result<(), StoreError> {
-        *self = Self::of(self.store, !self.live);
+        *self = Self::of(self.store, !self.live, Some(self.view.clone()));
         let mut batch = WriteBatch::default();
         batch.put(LIVE_KEY, codec::encode(&self.live));
-        tip.iter().for_each(|tip| batch.put_cf(self.family(), TIP_KEY, codec::encode(tip)));
-        self.db.write_opt(batch, &synced()).map_err(|error| self.store.unwritable(error))
+        tip.iter().for_each(|tip| batch.put_cf(&self.family(), TIP_KEY, codec::encode(tip)));
+        self.store.db.write_opt(batch, &synced()).map_err(|error| self.store.unwritable(error))
     }
 }
 
-pub fn scan(
-    mut entries: DBRawIteratorWithThreadMode<'_, Db>,
-    from: &[u8],
-    visit: Visitor<'_>,
-) -> Result<(), StoreError> {
-    entries.seek(from.max(LEAST_KEY));
-    while entries.item().is_some_and(|(key, value)| visit(key, value)) {
-        entries.next();
-    }
-    entries.status().map_err(unreadable)
-}
-
-impl StateReader for Entries<'_> {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        match self.held.entries.get(key) {
-            Some(value) => Ok(value.clone()),
-            None => self
-                .read_cache
-                .get_or_read(key, || self.db.get_cf_opt(self.family(), key, &self.reading).map_err(unreadable)),
-        }
-    }
-
-    fn entry_hashes(&self, keys: &[Key]) -> Result<Vec<Option<EntryHash>>, StoreError> {
-        let (db, family, reading, held) = (self.db, self.family(), &self.reading, &self.held.entries);
-        let entry_hash = |key: &Key| match held.get(key) {
-            Some(value) => Ok(value.as_ref().map(|value| EntryHash::of(key, value))),
-            None => Ok(db
-                .get_pinned_cf_opt(family, key, reading)
-                .map_err(unreadable)?
-                .map(|value| EntryHash::of(key, &value))),
-        };
-        if keys.len() < 2 * LEAST_KEYS_PER_READER {
-            return keys.iter().map(entry_hash).collect();
-        }
-        READERS.install(|| keys.par_iter().with_min_len(LEAST_KEYS_PER_READER).map(entry_hash).collect())
-    }
-
-    fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        self.held.scan_over(
-            |value| Some(value),
-            (&[], from),
-            visit,
-            |visit| scan(self.db.raw_iterator_cf(self.family()), from, visit),
-        )
+/// So that no thread uses a family that is about to be dropped, or keeps the store open.
+impl Drop for Entries<'_> {
+    fn drop(&mut self) {
+        self.end_filter_scan();
+        self.join_flusher();
     }
 }

@@ -14,11 +14,12 @@ use quorate_replica::execution::StoreError;
 use quorate_types::limits::{KIB, MIB};
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BoundColumnFamily, Cache, ColumnFamilyDescriptor, DBCompressionType,
-    DBPinnableSlice, DBWithThreadMode, DataBlockIndexType, ErrorKind, MultiThreaded, Options, ReadOptions,
+    DBPinnableSlice, DBWithThreadMode, DataBlockIndexType, ErrorKind, IngestExternalFileOptions, MultiThreaded,
+    Options, ReadOptions, SstFileWriter,
 };
 
 use super::folder::raise_format;
-use super::{failure, unreadable};
+use super::{failure, store_error, unreadable};
 
 pub type Db = DBWithThreadMode<MultiThreaded>;
 pub type Family<'a> = Arc<BoundColumnFamily<'a>>;
@@ -28,6 +29,7 @@ pub const IDS: &str = "ids";
 pub const STATES: [&str; 2] = ["state-0", "state-1"];
 /// An empty file with this name and a family's marks that family as frozen.
 const FROZEN: &str = "FROZEN-";
+const INCOMING: &str = "INCOMING";
 
 pub struct Families {
     pub db: Db,
@@ -75,15 +77,32 @@ impl Families {
     }
 
     /// Its files go once nothing reads them, damaged or not.
-    pub fn empty(&self, name: &str) -> Result<Family<'_>, StoreError> {
+    pub fn empty(&self, name: &str) -> Result<(), StoreError> {
         self.db
             .drop_cf(name)
             .and_then(|()| self.db.create_cf(name, &options_of(name, &self.cache)))
             .map_err(|it| self.unwritable(it))?;
-        match fs::remove_file(mark(&self.folder, name)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failure(&self.folder, error)),
-            _ => Ok(self.get(name)),
-        }
+        remove(&mark(&self.folder, name))
+    }
+
+    pub fn sync(&self) -> Result<(), StoreError> {
+        self.db.flush_wal(true).map_err(|error| self.unwritable(error))
+    }
+
+    /// Adds what `fill` writes, in order of key, as one table: all or none, and durably. One may run at a time.
+    pub fn ingest(
+        &self,
+        family: &str,
+        fill: impl FnOnce(&mut SstFileWriter<'_>) -> Result<(), rocksdb::Error>,
+    ) -> Result<(), StoreError> {
+        let (options, path) = (options_of(family, &self.cache), self.folder.join(INCOMING));
+        // A crash can leave that name on a file that RocksDB has taken.
+        remove(&path)?;
+        let mut table = SstFileWriter::create(&options);
+        table.open(&path).and_then(|()| fill(&mut table)).and_then(|()| table.finish()).map_err(store_error)?;
+        let mut moving = IngestExternalFileOptions::default();
+        moving.set_move_files(true);
+        self.db.ingest_external_file_cf_opts(&self.get(family), &moving, vec![path]).map_err(|it| self.unwritable(it))
     }
 
     /// A write fails for damage once a compaction has met some. The store must then be opened again.
@@ -102,6 +121,13 @@ impl Families {
             Ok(()) if damaged => StoreError::Damaged(cause),
             _ => StoreError::Failed(cause),
         }
+    }
+}
+
+fn remove(file: &Path) -> Result<(), StoreError> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failure(file, error)),
+        _ => Ok(()),
     }
 }
 

@@ -9,12 +9,17 @@ mod bodies;
 mod copy_detection;
 mod entries;
 mod families;
+mod flush;
 mod folder;
+mod key_filter;
 mod new_folder;
 mod read_cache;
 mod scratch;
 mod state;
+mod stored_state;
+mod view;
 mod votes;
+mod write_buffer;
 
 use std::fmt::Display;
 use std::fs::File;
@@ -34,6 +39,7 @@ use rocksdb::{ErrorKind, LogLevel, Options, WriteOptions};
 use rustix::process::{Resource, getrlimit};
 pub use scratch::Scratch;
 pub use state::{Pruned, StateStore};
+pub use view::StateView;
 pub use votes::VoteStore;
 
 const OWNER_KEY: &[u8] = b"\0owner";

@@ -1,60 +1,47 @@
 //! Copies of the small state entries that are read most. A read of RocksDB costs many cache misses, even from memory.
 
-use std::cell::RefCell;
+use std::sync::Arc;
 
 use quick_cache::Weighter;
-use quick_cache::unsync::Cache;
-use quorate_replica::execution::{Change, Key, StoreError};
+use quick_cache::sync::Cache;
+use quorate_replica::execution::Key;
 use quorate_types::limits::MIB;
 
 const CAPACITY_BYTES: usize = 32 * MIB;
 const MAX_VALUE_BYTES: usize = 512;
-const ENTRY_OVERHEAD: usize = 96;
-
-type Bytes = Box<[u8]>;
+const ENTRY_OVERHEAD: usize = 112;
 
 #[derive(Clone)]
 struct BySize;
 
-impl Weighter<Key, Bytes> for BySize {
-    fn weight(&self, key: &Key, value: &Bytes) -> u64 {
+impl Weighter<Key, Arc<[u8]>> for BySize {
+    fn weight(&self, key: &Key, value: &Arc<[u8]>) -> u64 {
         (ENTRY_OVERHEAD + key.len() + value.len()) as u64
     }
 }
 
-pub struct ReadCache(RefCell<Cache<Key, Bytes, BySize>>);
+pub struct ReadCache(Cache<Key, Arc<[u8]>, BySize>);
 
 impl ReadCache {
     pub fn new() -> Self {
-        Self(RefCell::new(Cache::with_weighter(CAPACITY_BYTES as u64, BySize)))
+        Self(Cache::with_weighter(CAPACITY_BYTES / (2 * ENTRY_OVERHEAD), CAPACITY_BYTES as u64, BySize))
     }
 
-    pub fn get_or_read(
-        &self,
-        key: &[u8],
-        read: impl FnOnce() -> Result<Option<Vec<u8>>, StoreError>,
-    ) -> Result<Option<Vec<u8>>, StoreError> {
-        let mut entries = self.0.borrow_mut();
-        if let Some(value) = entries.get(key) {
-            return Ok(Some(value.to_vec()));
-        }
-        let value = read()?;
-        if let Some(value) = value.as_deref().filter(|value| value.len() <= MAX_VALUE_BYTES) {
-            entries.insert(Key::from_slice(key), value.into());
-        }
-        Ok(value)
+    pub fn get(&self, key: &[u8]) -> Option<Arc<[u8]>> {
+        self.0.get(key)
     }
 
-    /// A write alone earns an entry no place.
-    pub fn update(&mut self, changes: impl IntoIterator<Item = Change>) {
-        let entries = self.0.get_mut();
-        for (key, value) in changes {
-            match value.filter(|value| value.len() <= MAX_VALUE_BYTES) {
-                Some(value) => {
-                    entries.peek_mut(&key[..]).into_iter().zip([value]).for_each(|(mut old, new)| *old = new.into())
-                }
-                None => drop(entries.remove(&key[..])),
-            }
+    pub fn insert(&self, key: &[u8], value: &[u8]) {
+        if value.len() <= MAX_VALUE_BYTES {
+            self.0.insert(Key::from_slice(key), value.into());
+        }
+    }
+
+    /// For a key that it holds. A write alone earns an entry no place.
+    pub fn replace(&self, key: &[u8], value: Option<&[u8]>) {
+        match value.filter(|value| value.len() <= MAX_VALUE_BYTES) {
+            Some(value) => self.insert(key, value),
+            None => drop(self.0.remove(key)),
         }
     }
 }

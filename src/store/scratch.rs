@@ -7,10 +7,10 @@ use quorate_replica::execution::{Change, StateReader, StoreError};
 use quorate_types::limits::MIB;
 use rocksdb::{Cache, WriteBatch};
 
-use super::entries::scan;
 use super::families::{Db, family_options};
 use super::max_open_files;
 use super::store_error;
+use super::stored_state::scan;
 
 const CACHE_BYTES: usize = 128 * MIB;
 

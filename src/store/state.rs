@@ -2,14 +2,13 @@
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use quorate_app::Visitor;
 use quorate_consensus::CertifiedBatch;
-use quorate_replica::Disk;
-use quorate_replica::execution::{Change, Executed, Key, StateReader, StoreError, Tip};
+use quorate_replica::execution::{ChainTip, Change, Executed, Executor, StateReader, StoreError, Tip};
+use quorate_replica::{Disk, Snapshot};
 use quorate_types::crypto::Digest;
-use quorate_types::crypto::lthash::EntryHash;
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::limits::MIB;
 use quorate_types::message::{Batch, Header, Outcome, RequestId, StateEntry};
@@ -21,16 +20,16 @@ use super::blocks::Blocks;
 use super::bodies::BodyFiles;
 use super::entries::{self, Entries};
 use super::families::{BLOCKS, Families, IDS, STATES};
-use super::{OpenError, Owner, VoteStore, claim, common_options, is_claimed, max_open_files, set_aside};
+use super::{OpenError, Owner, StateView, VoteStore, claim, common_options, is_claimed, max_open_files, set_aside};
 
 pub(super) const FOLDER: &str = "state";
 
 /// Write buffers are charged to the cache, so this bounds both.
-const CACHE_BYTES: usize = 160 * MIB;
-const WRITE_BUFFER_BYTES: usize = 96 * MIB;
+const CACHE_BYTES: usize = 112 * MIB;
+const WRITE_BUFFER_BYTES: usize = 64 * MIB;
 
 pub struct StateStore {
-    families: Families,
+    families: Arc<Families>,
     path: PathBuf,
     pruned: Mutex<Pruned>,
 }
@@ -66,7 +65,7 @@ impl StateStore {
 
         let families =
             Families::open(&path, &options, cache, read_only).map_err(|error| OpenError::opening(&path, error))?;
-        let store = Self { families, path, pruned: Mutex::default() };
+        let store = Self { families: Arc::new(families), path, pruned: Mutex::default() };
         let own = |claimed| if claimed { Ok(()) } else { claim(&store.families.db, owner) };
         let opened = is_claimed(&store.families.db, owner).and_then(own).and_then(|()| store.parts().map(drop));
         opened.map_err(|error| OpenError::of(&store.path, error))?;
@@ -132,23 +131,23 @@ pub struct StateDisk<'a> {
 }
 
 impl StateDisk<'_> {
+    pub fn view(&self) -> StateView {
+        self.entries.view().clone()
+    }
+
     /// Changes a value behind the replica's back.
     pub fn corrupt(&self, key: &[u8], value: &[u8]) {
-        self.store.families.db.put_cf(self.entries.family(), key, value).expect("the disk works");
+        self.store.families.db.put_cf(&self.entries.family(), key, value).expect("the disk works");
     }
 }
 
 impl StateReader for StateDisk<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        self.entries.get(key)
-    }
-
-    fn entry_hashes(&self, keys: &[Key]) -> Result<Vec<Option<EntryHash>>, StoreError> {
-        self.entries.entry_hashes(keys)
+        self.entries.view().read().get(key)
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
-        self.entries.scan(from, visit)
+        self.entries.view().read().scan(from, visit)
     }
 }
 
@@ -159,15 +158,31 @@ impl<'a> Disk for StateDisk<'a> {
         self.entries.tip()
     }
 
-    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
+    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &ChainTip) -> Result<(), StoreError> {
         self.entries.count_block(block.batch.size());
         let outcomes = Vec::from_iter(executed.outcomes.iter().map(|(_, outcome)| outcome));
         let shared_with = self.votes.map(VoteStore::files);
         self.blocks.add(block, (&tip.header, &tip.history), (&outcomes, &executed.answered), shared_with)
     }
 
-    fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
-        self.entries.apply(changes, tip)
+    fn apply(&mut self, changes: Vec<Change>, executor: &Executor) -> Result<(), StoreError> {
+        self.entries.apply(changes, executor)
+    }
+
+    fn lend(&mut self, executor: Option<&Executor>) {
+        self.entries.view().write().executor = executor.cloned();
+    }
+
+    fn check_sum(&self) -> Result<(), StoreError> {
+        self.entries.check_sum()
+    }
+
+    fn begin_checkpoint(&mut self, tip: &ChainTip) -> Result<(), StoreError> {
+        self.entries.begin_checkpoint(tip)
+    }
+
+    fn take_checkpoints(&mut self) -> Result<Vec<Snapshot<Self::Pin>>, StoreError> {
+        self.entries.take_checkpoints()
     }
 
     fn sync(&mut self) -> Result<(), StoreError> {

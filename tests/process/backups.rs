@@ -7,7 +7,7 @@ use borsh::BorshDeserialize;
 use quorate::Applications;
 use quorate::backup::Backup;
 use quorate::store::Scratch;
-use quorate_replica::execution::Executor;
+use quorate_replica::execution::{Executor, sum_after};
 use quorate_types::codec::encode;
 use quorate_types::membership::Mode;
 use quorate_types::message::{Batch, Header};
@@ -47,13 +47,16 @@ async fn backups_taken_between_two_hundred_kills_match_a_replay_to_their_block()
 
     let (mut blocks, state) = (lab.archive().follow(1), Scratch::create(&lab.scratch("replay")).unwrap());
     let mut executor = Executor::new(epoch_chain.first().clone(), Applications::built_in());
+    let mut sum = Default::default();
     for backup in backups {
         while executor.tip().header.height < backup.height {
             let (_, batch): (Header, Batch) =
                 BorshDeserialize::deserialize(&mut &*encode(&blocks.next().await.unwrap())).unwrap();
-            state.apply(&executor.execute(&state, &batch).unwrap().changes).unwrap();
+            let changes = executor.execute(&state, &batch).unwrap().changes;
+            sum = sum_after(sum, &changes, &state).unwrap();
+            state.apply(&changes).unwrap();
         }
-        assert_eq!(executor.tip().checkpoint(), backup);
+        assert_eq!(executor.tip().with(sum.clone()).checkpoint(), backup);
     }
     for id in 0..lab.size {
         lab.cli(&["backup", "verify", "--replica", &id.to_string()]).await.text();

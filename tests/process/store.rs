@@ -1,17 +1,18 @@
 //! The real stores: against a map, and across kills with no peer to make up for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use quorate::Operation;
 use quorate::store::{NewDataDir, Owner, StateStore, VoteStore};
+use quorate_app::{Applications, Visitor};
 use quorate_consensus::{CertifiedBatch, Proof, Record};
-use quorate_replica::Disk;
-use quorate_replica::execution::{Executed, StateReader, StoreError, Tip};
+use quorate_replica::execution::{ChainTip, Change, Executed, Executor, StateReader, StoreError};
+use quorate_replica::{Disk, Snapshot};
 use quorate_sim::Plan;
 use quorate_sim::world::genesis;
-use quorate_types::crypto::lthash::EntryHash;
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::Tree;
 use quorate_types::membership::Membership;
 use quorate_types::message::{BatchBuilder, Operations, Request};
@@ -37,54 +38,107 @@ fn batch_files(store: &Path) -> Vec<PathBuf> {
     entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).collect()
 }
 
-/// Some are too large for the store to keep a copy in memory, and some make it skip its log.
+type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// Some are too large for the store to keep a copy in memory, and some make it flush in the background, to a table.
 fn value(rng: &mut ChaCha8Rng) -> Option<Vec<u8>> {
     let sizes = [None, Some(0), Some(8), Some(512), Some(513)];
     let size = if rng.random_ratio(1, 50) { Some(5 << 20) } else { sizes[rng.random_range(0..5)] };
     size.map(|size| vec![rng.random(); size])
 }
 
+fn sum_of(entries: &Entries) -> StateSum {
+    let mut sum = StateSum::default();
+    entries.iter().for_each(|(key, value)| sum.add(EntryHash::of(key, value)));
+    sum
+}
+
+fn scanned(scan: impl FnOnce(Visitor<'_>) -> Result<(), StoreError>) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let mut entries = Vec::new();
+    let mut collect = |key: &[u8], value: &[u8]| {
+        entries.push((key.to_vec(), value.to_vec()));
+        true
+    };
+    scan(&mut collect).map(|()| entries).unwrap()
+}
+
+fn apply(disk: &mut impl Disk, executor: &Executor, expected: &mut Entries, changes: Vec<Change>) {
+    for (key, value) in changes.clone() {
+        match value {
+            Some(value) => expected.insert(key.to_vec(), value),
+            None => expected.remove(&key[..]),
+        };
+    }
+    disk.apply(changes, executor).unwrap();
+}
+
 #[test]
-fn a_read_sees_the_latest_block_or_snapshot_and_never_an_older_copy() {
+fn a_read_sees_the_latest_block_and_a_checkpoint_the_block_at_which_it_began() {
     let scratch = tempfile::tempdir().unwrap();
     let (members, votes, state) = open(scratch.path());
-    let (mut disk, tip) = (state.disk(&votes).unwrap(), Tip::genesis(&members));
-    let (mut expected, mut rng) = (BTreeMap::new(), ChaCha8Rng::seed_from_u64(0));
-    let present = |entries: &BTreeMap<Vec<u8>, Option<Vec<u8>>>| {
-        Vec::from_iter(entries.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))))
-    };
-    let (mut pin, mut pinned) = (disk.pin(), Vec::new());
+    let (mut disk, executor) = (state.disk(&votes).unwrap(), Executor::new(members.into(), Applications::built_in()));
+    let (mut expected, mut begun, mut rng) = (Entries::new(), VecDeque::new(), ChaCha8Rng::seed_from_u64(0));
     for step in 1..300 {
-        match rng.random_range(0..10) {
+        match rng.random_range(0..20) {
             0 => {
-                expected = (0..KEYS).map(|key| (vec![key], value(&mut rng))).collect();
-                disk.stage(&present(&expected)).unwrap();
-                disk.install(Some(&tip)).and_then(|()| disk.clear_staging()).unwrap();
+                expected = (0..KEYS).filter_map(|key| Some((vec![key], value(&mut rng)?))).collect();
+                disk.stage(&Vec::from_iter(expected.clone())).unwrap();
+                disk.install(Some(&executor.tip().with(sum_of(&expected))))
+                    .and_then(|()| disk.clear_staging())
+                    .unwrap();
+                begun.clear();
             }
-            1 | 2 => {
-                disk.sync().unwrap();
-                (pin, pinned) = (disk.pin(), present(&expected));
+            1 => disk.sync().unwrap(),
+            2 => assert!(disk.tip().unwrap().is_none_or(|tip| tip.sum == sum_of(&expected)), "at step {step}"),
+            3..7 => {
+                disk.begin_checkpoint(executor.tip()).unwrap();
+                begun.push_back(expected.clone());
             }
             _ => {
-                let (key, value) = (vec![rng.random_range(0..KEYS)], value(&mut rng));
-                expected.insert(key.clone(), value.clone());
-                disk.apply(vec![(key.into(), value)], &tip).unwrap();
+                let change = (vec![rng.random_range(0..KEYS)].into(), value(&mut rng));
+                apply(&mut disk, &executor, &mut expected, vec![change]);
             }
         }
-        assert!(expected.iter().all(|(key, value)| disk.get(key).unwrap() == *value), "after step {step}");
-        // Enough of them, at times, for several threads.
-        let large = expected.values().flatten().any(|value| value.len() > 1000);
-        let asked = || expected.iter().cycle().take(if large { KEYS.into() } else { 600 });
-        let entry_hashes = disk.entry_hashes(&Vec::from_iter(asked().map(|(key, _)| key[..].into()))).unwrap();
-        let due = asked().map(|(key, value)| value.as_ref().map(|value| EntryHash::of(key, value)));
-        assert!(entry_hashes.into_iter().eq(due), "after step {step}");
-        let mut scanned = Vec::new();
-        let mut collect = |key: &[u8], value: &[u8]| {
-            scanned.push((key.to_vec(), value.to_vec()));
-            true
-        };
-        disk.scan(&[], &mut collect).and_then(|()| disk.scan_pinned(&pin, &[], &mut collect)).unwrap();
-        assert!(scanned == [present(&expected), pinned.clone()].concat(), "after step {step}");
+        assert!((0..KEYS).all(|key| disk.get(&[key]).unwrap().as_ref() == expected.get(&vec![key])), "at step {step}");
+        let from = vec![rng.random_range(0..KEYS)];
+        let due = expected.range(from.clone()..).map(|(key, value)| (key.clone(), value.clone()));
+        assert!(due.eq(scanned(|visit| disk.scan(&from, visit))), "at step {step}");
+        for Snapshot { pin, tip } in disk.take_checkpoints().unwrap() {
+            let then = begun.pop_front().unwrap();
+            assert!(tip.sum == sum_of(&then), "at step {step}");
+            assert!(then.into_iter().eq(scanned(|visit| disk.scan_pinned(&pin, &[], visit))), "at step {step}");
+        }
+        assert!(begun.len() <= 1);
+    }
+}
+
+/// Enough keys are absent for the store to make its filter, and to make it again.
+#[test]
+fn no_key_is_lost_among_many_that_are_new_and_the_sum_survives_a_restart() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (members, votes, state) = open(scratch.path());
+    let executor = Executor::new(members.into(), Applications::built_in());
+    let (mut expected, mut rng) = (Entries::new(), ChaCha8Rng::seed_from_u64(0));
+    let any_key = |rng: &mut ChaCha8Rng| [&[1; 23][..], &rng.random::<u16>().to_be_bytes()].concat();
+    for _ in 0..2 {
+        let mut disk = state.disk(&votes).unwrap();
+        for block in 1..=24 {
+            let change = |rng: &mut _| (any_key(rng).into(), Some(vec![block; rng.random_range(0..999)]));
+            let mut changes = Vec::from_iter((0..2000).map(|_| change(&mut rng)));
+            changes.iter_mut().step_by(4).for_each(|(_, value)| *value = None);
+            apply(&mut disk, &executor, &mut expected, changes);
+            if block % 6 == 0 || block == 7 {
+                disk.begin_checkpoint(executor.tip()).unwrap();
+            }
+            for key in (0..1000).map(|_| any_key(&mut rng)) {
+                assert_eq!(disk.get(&key).unwrap().as_ref(), expected.get(&key));
+            }
+            let (from, mut next) = (any_key(&mut rng), Vec::new());
+            disk.scan(&from, &mut |key, _| (next.push(key.to_vec()), next.len() < 50).1).unwrap();
+            assert!(expected.range(from..).take(50).map(|(key, _)| key).eq(&next));
+        }
+        disk.sync().unwrap();
+        assert!(disk.tip().unwrap().unwrap().sum == sum_of(&expected));
     }
 }
 
@@ -110,7 +164,7 @@ fn a_large_batch_is_written_once_and_damage_to_its_file_is_named() {
             answered: vec![],
         };
         let block = CertifiedBatch { slot: Height(slot), batch: batch.clone(), proof: Proof::History };
-        disk.add_block(&block, &executed, &Tip::genesis(&members)).unwrap();
+        disk.add_block(&block, &executed, &ChainTip::genesis(&members)).unwrap();
         assert_eq!(disk.block(Height(slot)).unwrap().unwrap().batch.digest(), batch.digest());
     }
 

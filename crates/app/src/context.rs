@@ -16,10 +16,6 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
 pub trait State {
     fn get(&mut self, key: &[u8]) -> Option<Vec<u8>>;
     fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>);
-    /// For a key that has never had a value, which spares the store a search for the old one.
-    fn set_new(&mut self, key: Vec<u8>, value: Vec<u8>) {
-        self.set(key, Some(value));
-    }
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
     /// Only the keys with this prefix. Its work counts nothing beyond them, and counts the block's deletions that it passes.
     fn scan_within(&mut self, prefix: &[u8], from: &[u8], visit: Visitor<'_>) {

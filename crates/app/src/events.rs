@@ -57,7 +57,7 @@ impl EventStream {
         let mut page = state.get(&self.key).unwrap_or_default();
         let last = page.first_chunk().map_or(0, |count| u64::from_le_bytes(*count));
         if page.len() >= FULL_PAGE_BYTES {
-            state.set_new(self.page_key(last), std::mem::take(&mut page));
+            state.set(self.page_key(last), Some(std::mem::take(&mut page)));
         }
         page.resize(page.len().max(8), 0);
         page[..8].copy_from_slice(&(last + 1).to_le_bytes());

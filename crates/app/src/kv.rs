@@ -34,6 +34,28 @@ impl Op {
     }
 }
 
+/// The one key that an operation uses.
+#[doc(hidden)]
+#[derive(Debug, PartialEq, Eq)]
+pub enum Footprint<'a> {
+    Reads(&'a [u8]),
+    Writes(&'a [u8]),
+}
+
+impl<'a> Footprint<'a> {
+    /// From an [`Op`]'s first bytes alone. There is none for a scan, or for what is too short to run.
+    pub fn of(encoded: &'a [u8]) -> Option<Self> {
+        let (tag, rest) = encoded.split_first()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let key = rest.get(..u32::from_le_bytes(*length) as usize)?;
+        match tag {
+            1 => Some(Self::Reads(key)),
+            5 => None,
+            _ => Some(Self::Writes(key)),
+        }
+    }
+}
+
 /// Part of a scan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
@@ -105,4 +127,29 @@ fn scan(context: &mut Context<'_>, prefix: &[u8], from: &[u8], limit: u32) -> Re
         true
     });
     Ok(page)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_operation_has_the_footprint_of_what_it_does() {
+        let (key, value) = (|| b"k".to_vec(), || b"value".to_vec());
+        for operation in [
+            Op::Put { key: key(), value: value() },
+            Op::Get { key: key() },
+            Op::Delete { key: key() },
+            Op::Add { key: key(), amount: 1 },
+            Op::Cas { key: key(), expected: None, value: value() },
+            Op::Scan { prefix: key(), from: value(), limit: 1 },
+        ] {
+            let due = match operation {
+                Op::Put { .. } | Op::Delete { .. } | Op::Add { .. } | Op::Cas { .. } => Some(Footprint::Writes(b"k")),
+                Op::Get { .. } => Some(Footprint::Reads(b"k")),
+                Op::Scan { .. } => None,
+            };
+            assert_eq!(Footprint::of(&codec::encode(&operation)), due);
+        }
+    }
 }

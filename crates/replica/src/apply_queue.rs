@@ -1,5 +1,6 @@
 //! Hands decided batches to the worker, in order and no faster than it runs them, and knows how far it has got.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use quorate_types::{Epoch, Height, ReplicaId};
 
 use crate::Job;
 use crate::execution::AccessControl;
+use crate::key_set::KeySet;
 use crate::outbox::Outbox;
 
 pub struct ApplyQueue {
@@ -29,6 +31,14 @@ pub struct Pending {
     pub decided: CertifiedBatch,
     /// Whether each request had come from its client.
     pub from_client: Vec<bool>,
+    /// Once a read has asked.
+    written: OnceCell<KeySet>,
+}
+
+impl Pending {
+    pub fn new(decided: CertifiedBatch, from_client: Vec<bool>) -> Self {
+        Self { decided, from_client, written: OnceCell::new() }
+    }
 }
 
 impl ApplyQueue {
@@ -55,6 +65,16 @@ impl ApplyQueue {
 
     pub fn holds(&self, id: RequestId) -> bool {
         self.requests.contains(&id)
+    }
+
+    /// The block after which a read gets the answer that it would get after `index`, which has been delivered.
+    pub fn last_to_affect(&self, read: &Request, index: Height) -> Height {
+        let (keys, earlier) = (OnceCell::new(), self.pending.iter().rev().filter(|it| it.decided.slot <= index));
+        let affects = |Pending { decided, written, .. }: &&Pending| {
+            let written = || written.get_or_init(|| KeySet::written_by(&decided.batch));
+            keys.get_or_init(|| KeySet::read_by(read)).may_be_in(written)
+        };
+        earlier.into_iter().find(affects).map_or(self.head.height, |pending| pending.decided.slot)
     }
 
     pub fn len(&self) -> usize {

@@ -2,10 +2,10 @@
 
 use quorate_consensus::{Message, ReadIndex, Record};
 use quorate_types::crypto::{PublicKey, Verified};
-use quorate_types::message::{ToClient, ToReplica};
+use quorate_types::message::{Checkpoint, ToClient, ToReplica};
 use quorate_types::{Epoch, Event, Height, Now, ReplicaId, Rulebook};
 
-use crate::{Condition, Done, Job, PeerMessage, Replica};
+use crate::{Condition, Done, Job, PeerMessage, ReadJob, Replica};
 
 /// The driver's number for a client connection. It is never used twice.
 pub type ConnectionId = u64;
@@ -29,8 +29,10 @@ pub enum Input {
     Disconnected(ConnectionId),
     /// The last [`Action::Persist`] is durable.
     Synced,
-    /// Jobs finish in the order in which they were given.
+    /// Jobs finish in the order in which they were given. Reads keep no order with them.
     Done(Done),
+    /// The state that this describes is synced, and kept as a snapshot. Later blocks may have run meanwhile.
+    Checkpointed(Checkpoint),
     Condition(Condition),
     /// Whether the disk is nearly full.
     DiskLow(bool),
@@ -50,6 +52,7 @@ pub enum Action {
     /// Write these to the vote store, all or none, and sync. There is one at a time.
     Persist(Vec<Record>),
     Run(Job),
+    Read(ReadJob),
     Note(Event),
     /// This connection caused work for nothing, worth this many bytes. Its key should be slowed if that goes on.
     Wasted(ConnectionId, usize),

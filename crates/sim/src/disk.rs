@@ -8,8 +8,8 @@ use std::rc::Rc;
 use quorate_app::Visitor;
 use quorate_consensus::stamp::Incarnations;
 use quorate_consensus::{CertifiedBatch, Proof, Record, Standing};
-use quorate_replica::Disk;
-use quorate_replica::execution::{Change, Executed, StateReader, StoreError, Tip};
+use quorate_replica::execution::{ChainTip, Change, Executed, Executor, StateReader, StoreError, Tip, sum_after};
+use quorate_replica::{Disk, Snapshot};
 use quorate_types::crypto::Digest;
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::message::{Batch, Header, Outcome, RequestId, StateEntry};
@@ -17,6 +17,9 @@ use quorate_types::proof::Block;
 use quorate_types::{Height, HeightSet, Nonce};
 
 const SETTLE_PERIOD: u64 = 7;
+/// A checkpoint at every such height ends only this many jobs later, as a large one does.
+const SLOW_CHECKPOINT_PERIOD: u64 = 5;
+const SLOW_CHECKPOINT_JOBS: u8 = 2;
 
 /// Clones are the same file, so they rot together.
 type Rot<T> = Rc<RefCell<BTreeSet<T>>>;
@@ -130,11 +133,16 @@ pub struct MemoryDisk {
     stores: Rc<RefCell<Stores>>,
     /// As of when this handle was made or last wrote.
     missing: HeightSet,
+    /// Those that this handle has begun, each with the jobs that it has yet to take.
+    checkpoints: VecDeque<(Snapshot<State>, u8)>,
+    /// A change has overwritten a rotten entry, and whether a checkpoint has since come to hash it.
+    unsummable: Option<StoreError>,
+    has_flushed: bool,
 }
 
 impl Clone for MemoryDisk {
     fn clone(&self) -> Self {
-        Self { stores: self.stores.clone(), missing: self.stores.borrow().live.missing.clone() }
+        Self { stores: self.stores.clone(), missing: self.stores.borrow().live.missing.clone(), ..Self::default() }
     }
 }
 
@@ -311,15 +319,45 @@ impl Disk for MemoryDisk {
         Ok(self.stores.borrow().live.tip.clone())
     }
 
-    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError> {
+    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &ChainTip) -> Result<(), StoreError> {
         let outcomes = executed.outcomes.iter().map(|(_, outcome)| outcome.clone()).collect();
         let header = (tip.header, tip.history.clone());
         let kept = Kept { block: block.clone(), header, outcomes, answered: executed.answered.clone() };
         self.write(Write::Block(Rc::new(kept)))
     }
 
-    fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError> {
-        self.write(Write::Changes(changes, tip.clone()))
+    fn apply(&mut self, changes: Vec<Change>, executor: &Executor) -> Result<(), StoreError> {
+        let before = self.tip()?.map(|tip| tip.sum).unwrap_or_default();
+        let sum = self.unsummable.clone().map_or_else(|| sum_after(before.clone(), &changes, self), Err);
+        self.unsummable = sum.as_ref().err().cloned();
+        match sum {
+            Ok(sum) => self.write(Write::Changes(changes, executor.tip().with(sum)))?,
+            Err(_) => self.stores.borrow_mut().live.apply(Write::Changes(changes, executor.tip().with(before))),
+        }
+        Ok(())
+    }
+
+    fn check_sum(&self) -> Result<(), StoreError> {
+        self.unsummable.clone().filter(|_| self.has_flushed).map_or(Ok(()), Err)
+    }
+
+    fn begin_checkpoint(&mut self, tip: &ChainTip) -> Result<(), StoreError> {
+        self.sync()?;
+        self.has_flushed = self.unsummable.is_some();
+        if self.unsummable.is_none() {
+            let tip = tip.with(self.tip()?.map(|tip| tip.sum).unwrap_or_default());
+            let is_slow = tip.header.height.is_multiple_of(SLOW_CHECKPOINT_PERIOD);
+            self.checkpoints
+                .push_back((Snapshot { pin: self.pin(), tip }, if is_slow { SLOW_CHECKPOINT_JOBS } else { 0 }));
+        }
+        Ok(())
+    }
+
+    fn take_checkpoints(&mut self) -> Result<Vec<Snapshot<State>>, StoreError> {
+        let ended = std::iter::from_fn(|| self.checkpoints.pop_front_if(|(_, jobs)| *jobs == 0));
+        let ended = ended.map(|(snapshot, _)| snapshot).collect();
+        self.checkpoints.iter_mut().for_each(|(_, jobs)| *jobs = jobs.saturating_sub(1));
+        Ok(ended)
     }
 
     fn sync(&mut self) -> Result<(), StoreError> {
@@ -403,6 +441,7 @@ impl Disk for MemoryDisk {
     }
 
     fn install(&mut self, tip: Option<&Tip>) -> Result<(), StoreError> {
+        *self = self.clone();
         self.write(Write::Install(tip.cloned(), Rot::default()))?;
         self.stores.borrow_mut().sync_first(usize::MAX);
         Ok(())

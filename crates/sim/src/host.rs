@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use quorate_app::Applications;
 use quorate_consensus::Record;
 use quorate_replica::execution::{AccessControl, StoreError};
-use quorate_replica::{Divergence, Input, Job, Node, PeerSet, Replica, ReplicaConfig, Settings, Worker};
+use quorate_replica::{Divergence, Done, Input, Job, Node, PeerSet, ReadJob, Replica, ReplicaConfig, Settings, Worker};
 use quorate_types::message::{Header, ReplicaReport, ReplicaStatus};
 use quorate_types::{Event, Millis, ReplicaId};
 use rand::Rng;
@@ -118,6 +118,10 @@ impl Host {
 
     pub(super) fn run(&mut self, job: Job) -> Result<Vec<Input>, StoreError> {
         self.process().worker.run(job)
+    }
+
+    pub(super) fn read(&mut self, job: ReadJob) -> Result<Done, StoreError> {
+        self.process().worker.read(job)
     }
 
     pub fn id(&self) -> ReplicaId {

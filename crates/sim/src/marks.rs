@@ -42,6 +42,7 @@ const IN_PAXOS: &[&str] = &[
 
 const IN_BOTH: &[&str] = &[
     "read answered without ordering",
+    "read answered ahead of blocks",
     "view entered",
     "undecided slot carried over",
     "gap filled with a null batch",

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use quorate_replica::Input;
+use quorate_replica::{Input, ReadJob};
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::ToClient;
 use quorate_types::{Millis, ReplicaId};
@@ -15,6 +15,7 @@ pub enum SimEvent {
     Arrival { host: HostId, life: u64, input: Input },
     WriteDone { host: HostId, life: u64 },
     JobDone { host: HostId, life: u64 },
+    ReadDone { host: HostId, life: u64, job: ReadJob },
     Answer { user: usize, from: (ReplicaId, PublicKey), message: ToClient },
     UserTick { user: usize },
     Begin(Episode),

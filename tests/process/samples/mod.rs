@@ -37,7 +37,7 @@ fn files_in(folder: &Path) -> impl Iterator<Item = (String, Vec<u8>)> {
 fn contents(members: &Arc<Membership>, disk: &mut impl Disk, records: &[Record]) -> String {
     let (mut executor, mut bytes) = (Executor::new(members.clone(), Applications::built_in()), Vec::new());
     recover(&mut executor, disk).unwrap();
-    let (tip, first) = (executor.tip(), disk.first_block());
+    let (tip, first) = (&disk.tip().unwrap().unwrap(), disk.first_block());
     codec::append(&mut bytes, &(tip, records));
     for height in first.through(tip.header.height) {
         let block = disk.block(height).unwrap().unwrap();

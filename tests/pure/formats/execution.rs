@@ -58,7 +58,7 @@ impl Script {
     }
 
     fn note(&mut self, words: String) {
-        let state = self.chain.executor.tip().checkpoint();
+        let state = self.chain.executor.tip().with(self.chain.sum.clone()).checkpoint();
         self.lines.text(&format!("{:.16} {:.16}", state.header, state.state), words);
     }
 

@@ -183,7 +183,7 @@ impl ClientService {
         self.queries.finished(cx, asker, tag, answer);
     }
 
-    /// Gives the worker the reads and queries that it can answer now.
+    /// Starts the reads and queries that can be answered now.
     pub fn run_jobs(&mut self, cx: &mut ReplicaContext, offered: Option<&Certificate<Checkpoint>>) {
         self.reads.run(cx);
         self.queries.run(cx, offered, |connection| self.replies.key_of(connection).is_some());

@@ -6,23 +6,25 @@ use quorate_consensus::ReadIndex;
 use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_READ_BYTES, MAX_READ_FUEL, MAX_READS};
 use quorate_types::message::Request;
-use quorate_types::{Epoch, Quota, TICKS_PER_TIMEOUT, Ticks, Usage};
+use quorate_types::{Epoch, Height, Quota, TICKS_PER_TIMEOUT, Ticks, Usage};
 
 use crate::context::ReplicaContext;
 use crate::execution::calls_a_module;
 use crate::fairness::{FairQueue, ShareHolders, Shares};
-use crate::{ConnectionId, CoreStep, Job};
+use crate::{Action, ConnectionId, CoreStep, ReadJob};
 
-/// Each delays the blocks behind it.
+/// The rest wait here, where their keys take turns.
 const MAX_RUNNING: usize = 2;
 /// Beyond this a key's calls to modules are ordered, where it has only its share.
 const EXTRA_FUEL: Quota = Quota { amount: 16 * MAX_READ_FUEL as u64, period: 1000 };
 
 pub struct ReadQueue {
     waiting: VecDeque<Read>,
+    /// Confirmed, by the block that must run first.
+    behind: BTreeMap<Height, Vec<Read>>,
     ready: FairQueue<Read>,
     running: usize,
-    /// Of those that wait, and those that the worker has.
+    /// Of those that wait, and those that are running.
     places: Shares,
     bytes: Shares,
     holders: ShareHolders,
@@ -42,6 +44,7 @@ impl ReadQueue {
         let (places, bytes) = (Shares::new(MAX_READS), Shares::new(MAX_READ_BYTES));
         Self {
             waiting: VecDeque::new(),
+            behind: BTreeMap::new(),
             ready: FairQueue::default(),
             running: 0,
             places,
@@ -80,7 +83,6 @@ impl ReadQueue {
         self.waiting.push_back(Read { index, epoch: cx.members().epoch(), connection, request, arrived: cx.ticks });
     }
 
-    /// The worker takes jobs in order, so a read follows every block that it has been given.
     pub fn run(&mut self, cx: &mut ReplicaContext) {
         // The next epoch may finish writes that this one's voters never hear of.
         if cx.epoch_may_be_over() {
@@ -91,10 +93,14 @@ impl ReadQueue {
         };
         while let Some(read) = self.waiting.pop_front_if(|read| passed(read.index, cx)) {
             cx.report(|| CoreStep::Confirmed(read.index));
+            self.behind.entry(cx.apply_queue.last_to_affect(&read.request, read.index.height)).or_default().push(read);
+        }
+        let needs = cx.apply_queue.head().height;
+        for read in self.behind.extract_if(..=needs, |_, _| true).flat_map(|(_, reads)| reads) {
             self.ready.push(self.holders.of(read.request.client()), read);
         }
         while self.running < MAX_RUNNING
-            && let Some(Read { epoch, connection, request, .. }) = self.ready.pop(|_| true)
+            && let Some(Read { index, epoch, connection, request, .. }) = self.ready.pop(|_| true)
         {
             // Its client will ask for it to be ordered.
             if !self.has_fuel(cx, &request) {
@@ -102,7 +108,7 @@ impl ReadQueue {
                 continue;
             }
             self.running += 1;
-            cx.outbox.run(Job::Read(connection, request, epoch));
+            cx.outbox.push(Action::Read(ReadJob { connection, request, epoch, needs, index: index.height }));
         }
     }
 
@@ -123,8 +129,9 @@ impl ReadQueue {
         }
     }
 
-    /// Takes out one that the worker does not have.
+    /// Takes out one that is not running.
     pub fn cancel_next(&mut self) -> Option<(ConnectionId, Request)> {
+        self.waiting.extend(std::mem::take(&mut self.behind).into_values().flatten());
         let Read { connection, request, .. } = self.ready.pop(|_| true).or_else(|| self.waiting.pop_front())?;
         self.release(&request);
         Some((connection, request))

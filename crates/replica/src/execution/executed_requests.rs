@@ -15,6 +15,7 @@ const TABLE: u8 = 0;
 /// For each idempotency key, the digest of its operations and the request that first had it.
 const IDEMPOTENCY_KEYS: u8 = 1;
 
+#[derive(Clone)]
 pub struct RequestTable {
     retention: Millis,
     /// No key of the table is below this. It saves work and changes no result.
@@ -27,6 +28,11 @@ fn key(suffix: &[u8]) -> Vec<u8> {
 
 fn idempotency_key(digest: Digest) -> Vec<u8> {
     quorate_app::state_key(quorate_app::SYSTEM, &[&[IDEMPOTENCY_KEYS], &digest.0[..]].concat())
+}
+
+/// Whether a key of the system's is in one of these two tables.
+pub fn holds(key: &[u8]) -> bool {
+    matches!(key.get(2), Some(&(TABLE | IDEMPOTENCY_KEYS)))
 }
 
 /// The idempotency key that is forgotten with it, its client, its height, and its results.

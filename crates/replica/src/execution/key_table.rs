@@ -20,14 +20,14 @@ pub type Change = (Key, Value);
 /// Its order is that of insertion, and never of hashes.
 pub struct KeyTable<T> {
     /// None may be removed.
-    pub entries: IndexMap<Key, T>,
+    pub entries: IndexMap<Key, T, ahash::RandomState>,
     /// The places of the entries that a scan must see: in order as of the last scan, and those added since.
     places: RefCell<(BTreeMap<Key, usize>, Vec<usize>)>,
 }
 
 impl<T> Default for KeyTable<T> {
     fn default() -> Self {
-        Self { entries: IndexMap::new(), places: RefCell::default() }
+        Self { entries: IndexMap::default(), places: RefCell::default() }
     }
 }
 
@@ -53,33 +53,29 @@ impl<T> KeyTable<T> {
         places.extend(newer.drain(..).map(|place| (self.key(place).clone(), place)));
         let later = places.range::<[u8], _>((Bound::Included(from), Bound::Unbounded));
         let later = later.take_while(|(key, _)| key.starts_with(prefix));
-        let mut later = later.map(|(key, &place)| (&key[..], change(&self.entries[place]))).peekable();
-        let mut wanted = true;
-        scan(&mut |key, value| {
-            let mut replaced = false;
-            while wanted && let Some((changed, new)) = later.next_if(|(changed, _)| *changed <= key) {
-                replaced = changed == key && new.is_some();
-                wanted = new.and_then(Option::as_ref).is_none_or(|value| visit(changed, value));
-            }
-            wanted = wanted && (replaced || visit(key, value));
-            wanted
-        })?;
-        while wanted && let Some((key, new)) = later.next() {
-            wanted = new.and_then(Option::as_ref).is_none_or(|value| visit(key, value));
-        }
-        Ok(())
+        let later = later.map(|(key, &place)| (&key[..], change(&self.entries[place]).map(Option::as_deref)));
+        scan_over(later, visit, scan)
     }
+}
 
-    /// The places of its entries, in the order of their keys.
-    pub fn sorted_places(&self) -> Vec<usize> {
-        // Most keys differ within these bytes, which compare as numbers.
-        let head = |key: &Key| {
-            let (mut head, length) = ([[0; 8]; 3], key.len().min(24));
-            head.as_flattened_mut()[..length].copy_from_slice(&key[..length]);
-            head.map(u64::from_be_bytes)
-        };
-        let mut heads = Vec::from_iter(self.entries.keys().map(head).zip(0..));
-        heads.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.key(a.1).cmp(self.key(b.1))));
-        heads.into_iter().map(|(_, place)| place).collect()
+/// Visits what `scan` would, as it is with these changes. They are in order of key, and `None` changes nothing.
+pub fn scan_over<'a>(
+    changes: impl Iterator<Item = (&'a [u8], Option<Option<&'a [u8]>>)>,
+    visit: Visitor<'_>,
+    scan: impl FnOnce(Visitor<'_>) -> Result<(), StoreError>,
+) -> Result<(), StoreError> {
+    let (mut later, mut wanted) = (changes.peekable(), true);
+    scan(&mut |key, value| {
+        let mut replaced = false;
+        while wanted && let Some((changed, new)) = later.next_if(|(changed, _)| *changed <= key) {
+            replaced = changed == key && new.is_some();
+            wanted = new.flatten().is_none_or(|value| visit(changed, value));
+        }
+        wanted = wanted && (replaced || visit(key, value));
+        wanted
+    })?;
+    while wanted && let Some((key, new)) = later.next() {
+        wanted = new.flatten().is_none_or(|value| visit(key, value));
     }
+    Ok(())
 }

@@ -11,7 +11,6 @@ mod budget;
 mod clock;
 mod costs;
 mod disk_alarm;
-mod entry_hashes;
 mod executed_requests;
 mod governance;
 mod key_table;
@@ -26,33 +25,32 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod tip;
 mod uploads;
 
 use std::sync::Arc;
 
 pub use access::AccessControl;
 pub use amendments::{amended, taken_over};
-use borsh::{BorshDeserialize, BorshSerialize};
 use budget::{BlockBudget, Room};
 pub use costs::{Costs, Worth};
-use entry_hashes::EntryHashCache;
 use executed_requests::RequestTable;
 pub use governance::check_approvals;
-pub use key_table::{Change, Key, KeyTable, Value};
+pub use key_table::{Change, Key, Value, scan_over};
 pub use modules::calls_a_module;
 use overlay::Overlay;
 use parties::Parties;
 use quorate_app::modules::{OUT_OF_FUEL, Programs};
 use quorate_app::{Applications, Visitor};
 use quorate_types::crypto::PublicKey;
-use quorate_types::crypto::lthash::{EntryHash, StateSum};
-use quorate_types::crypto::merkle::{Frontier, Tree};
+use quorate_types::crypto::merkle::Tree;
 use quorate_types::limits::{
     MAX_BLOCK_RESULT_BYTES, MAX_BLOCK_WORK_BYTES, MAX_READ_FUEL, MAX_READ_WORK_BYTES, REQUEST_KEPT_BYTES,
 };
 use quorate_types::membership::Membership;
-use quorate_types::message::{Batch, Checkpoint, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
+use quorate_types::message::{Batch, Fate, Header, OpResult, Outcome, Rejection, Request, RequestId};
 use quorate_types::{Height, Rulebook, Timestamp, Versions, codec};
+pub use tip::{ChainTip, Tip, sum_after};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -67,39 +65,10 @@ pub enum StoreError {
 pub trait StateReader {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
-
-    /// One for each key. A store may look for several at once.
-    fn entry_hashes(&self, keys: &[Key]) -> Result<Vec<Option<EntryHash>>, StoreError> {
-        keys.iter().map(|key| Ok(self.get(key)?.map(|value| EntryHash::of(key, &value)))).collect()
-    }
-}
-
-/// Where execution stands. It is stored in the same write as the state that it describes.
-#[derive(Clone, BorshSerialize, BorshDeserialize)]
-pub struct Tip {
-    pub header: Header,
-    /// The edge of the tree whose root is `header.history`.
-    pub history: Frontier,
-    pub sum: StateSum,
-}
-
-impl Tip {
-    pub fn genesis(members: &Membership) -> Self {
-        Self { header: Header::genesis(members.cluster()), history: Frontier::default(), sum: StateSum::default() }
-    }
-
-    pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint {
-            height: self.header.height,
-            header: self.header.digest(),
-            state: self.sum.digest(),
-            entries: self.sum.entries(),
-            bytes: self.sum.bytes(),
-        }
-    }
 }
 
 pub struct Executed {
+    /// Each key once. One that was not read may be set to what it had.
     pub changes: Vec<Change>,
     /// One for each request of the batch, in its order.
     pub outcomes: Vec<(RequestId, Outcome)>,
@@ -121,14 +90,15 @@ fn must_be_ordered() -> Rejection {
     Rejection::invalid("a request that writes must be ordered")
 }
 
+/// It is cheap to clone.
+#[derive(Clone)]
 pub struct Executor {
     first: Arc<Membership>,
     applications: Applications,
     known_versions: Versions,
     requests: RequestTable,
     access: Arc<AccessControl>,
-    tip: Tip,
-    entry_hashes: EntryHashCache,
+    tip: ChainTip,
     programs: Programs,
 }
 
@@ -181,8 +151,8 @@ impl<'a> BlockContext<'a> {
 impl Executor {
     /// At the genesis.
     pub fn new(members: Arc<Membership>, applications: Applications) -> Self {
-        let (access, tip) = (Arc::new(AccessControl::genesis(members.clone())), Tip::genesis(&members));
-        let (requests, entry_hashes) = (RequestTable::new(members.rules()), EntryHashCache::new());
+        let (access, tip) = (Arc::new(AccessControl::genesis(members.clone())), ChainTip::genesis(&members));
+        let requests = RequestTable::new(members.rules());
         Self {
             first: members,
             known_versions: applications.versions(),
@@ -190,12 +160,11 @@ impl Executor {
             requests,
             access,
             tip,
-            entry_hashes,
             programs: Programs::new(),
         }
     }
 
-    pub fn tip(&self) -> &Tip {
+    pub fn tip(&self) -> &ChainTip {
         &self.tip
     }
 
@@ -229,17 +198,16 @@ impl Executor {
     }
 
     /// Continues from a stored state.
-    pub fn jump_to(&mut self, tip: Tip, stored: &dyn StateReader) -> Result<(), StoreError> {
+    pub fn jump_to(&mut self, tip: ChainTip, stored: &dyn StateReader) -> Result<(), StoreError> {
         self.access = AccessControl::load(self.first.clone(), stored)?;
         let mut state = Overlay::new(stored);
         self.programs = self.programs_for(&mut state);
-        state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?;
-        (self.requests, self.entry_hashes, self.tip) =
-            (RequestTable::new(self.first.rules()), EntryHashCache::new(), tip);
+        state.finish()?;
+        (self.requests, self.tip) = (RequestTable::new(self.first.rules()), tip);
         Ok(())
     }
 
-    /// The caller must store the changes with the new tip before the next call.
+    /// The caller must store the changes before the next call.
     pub fn execute(&mut self, stored: &dyn StateReader, batch: &Batch) -> Result<Executed, StoreError> {
         if let Some(unknown) = self.unknown_version() {
             return Err(StoreError::Failed(format!("it holds blocks of {unknown}, which this program lacks")));
@@ -256,7 +224,7 @@ impl Executor {
         );
         context.costs.overrun = budget.is_overrun();
         let programs = context.changed_modules.then(|| self.programs_for(&mut context.state));
-        let changes = context.state.finish(&mut self.tip.sum, &mut self.entry_hashes)?;
+        let changes = context.state.finish()?;
         programs.into_iter().for_each(|programs| self.programs = programs);
         let epoch = self.members().epoch();
         AccessControl::follow(&mut self.access, &changes)?;
@@ -295,7 +263,7 @@ impl Executor {
         let has = |code| results.iter().any(|it| matches!(it, OpResult::Rejected(why) if why.code() == code));
         let (needs_more, met_a_rule) =
             (calls_a_module && has(OUT_OF_FUEL), !calls_a_module && asks_the_ledger && has("rule_refused"));
-        if !context.state.finish(&mut StateSum::default(), &mut EntryHashCache::new())?.is_empty() || met_a_rule {
+        if context.state.changes_anything()? || met_a_rule {
             results.fill(OpResult::Rejected(must_be_ordered()));
         }
         let outcome = (!needs_more).then_some(Outcome::Ran { height: head.height, results });

@@ -4,17 +4,15 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 
 use borsh::BorshDeserialize;
 use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
 use quorate_app::{State, Visitor};
 use quorate_types::codec;
-use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::limits::{ENTRY_WORK_BYTES, MIB};
 
-use super::entry_hashes::EntryHashCache;
-use super::{Change, Key, KeyTable, StateReader, StoreError, Value};
+use super::key_table::KeyTable;
+use super::{Change, Key, StateReader, StoreError, Value, executed_requests};
 
 const PASSED_ENTRY_WORK: usize = 32;
 const MAX_READ_BYTES: usize = 16 * MIB;
@@ -25,7 +23,7 @@ fn weight(key: &[u8], value: Option<&[u8]>) -> usize {
 
 #[derive(Default)]
 struct Touched {
-    /// If it has been read. `finish` would otherwise read it again.
+    /// If it has been read.
     stored: Option<Value>,
     written: Option<Value>,
 }
@@ -137,30 +135,32 @@ impl<'a> Overlay<'a> {
         passed.get()
     }
 
-    /// The net changes in key order, with `sum` brought up to date.
-    pub fn finish(mut self, sum: &mut StateSum, recent: &mut EntryHashCache) -> Result<Vec<Change>, StoreError> {
+    /// The system's changes come first, in key order.
+    pub fn finish(self) -> Result<Vec<Change>, StoreError> {
+        let is_system = |key: &[u8]| key.starts_with(&quorate_app::SYSTEM.to_be_bytes());
+        // Rights and members follow those, and must not see a change where there is none.
+        let changes = self.changes(|key| is_system(key) && !executed_requests::holds(key))?;
+        let (mut all, others): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(key, _)| is_system(key));
+        all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        all.extend(others);
+        Ok(all)
+    }
+
+    pub fn changes_anything(self) -> Result<bool, StoreError> {
+        self.changes(|_| true).map(|changes| !changes.is_empty())
+    }
+
+    /// A write that leaves the value as it was is left out, if the key was read or `is_checked`.
+    fn changes(self, is_checked: impl Fn(&[u8]) -> bool) -> Result<Vec<Change>, StoreError> {
         self.failure.map_or(Ok(()), Err)?;
-        let (mut writes, mut unknown) = (Vec::with_capacity(self.touched.entries.len()), Vec::new());
-        // The store finds keys sooner in their order.
-        for place in self.touched.sorted_places() {
-            let (key, touched) = self.touched.entries.get_index_mut(place).expect("nothing is removed");
-            let Some(value) = touched.written.take() else { continue };
-            let entry_hash = |value: &Value| value.as_ref().map(|value| EntryHash::of(key, value));
-            let (read, new) = (touched.stored.take().map(|stored| entry_hash(&stored)), entry_hash(&value));
-            let remembered = recent.replace(key, new.filter(|_| read.is_none()));
-            // What was read comes first, so that a damaged value which an operation has used spoils the sum.
-            let old = read.or(remembered.map(Some));
-            unknown.extend(old.is_none().then(|| Key::from_slice(key)));
-            writes.push(((Key::from_slice(key), value), old, new));
-        }
-        let (mut fetched, mut changes) =
-            (self.base.entry_hashes(&unknown)?.into_iter(), Vec::with_capacity(writes.len()));
-        for (change, old, new) in writes {
-            let old = old.or_else(|| fetched.next()).expect("there is one for each key");
-            if old != new {
-                old.into_iter().for_each(|old| sum.remove(old));
-                new.into_iter().for_each(|new| sum.add(new));
-                changes.push(change);
+        let mut changes = Vec::with_capacity(self.touched.entries.len());
+        for (key, Touched { mut stored, written }) in self.touched.entries {
+            let Some(value) = written else { continue };
+            if stored.is_none() && is_checked(&key) {
+                stored = Some(self.base.get(&key)?);
+            }
+            if stored.as_ref() != Some(&value) {
+                changes.push((key, value));
             }
         }
         Ok(changes)
@@ -195,12 +195,6 @@ impl State for Overlay<'_> {
             touched.stored = Some(value.clone());
         }
         value
-    }
-
-    fn set_new(&mut self, key: Vec<u8>, value: Vec<u8>) {
-        self.set(key, Some(value));
-        let &(place, _) = self.undo.last().expect("it has just been set");
-        self.touched.entries[place].stored.get_or_insert(None);
     }
 
     fn report_damage(&mut self) {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use quorate_app::{Applications, Visitor};
 use quorate_types::crypto::PublicKey;
+use quorate_types::crypto::lthash::StateSum;
 use quorate_types::membership::{Genesis, Membership};
 use quorate_types::message::{AppId, BatchBuilder, Change, OpResult, Operations, Outcome, Proposal, Request, SystemOp};
 use quorate_types::proof::Block;
 use quorate_types::testing::{genesis, key};
 use quorate_types::{Millis, SYSTEM, Timestamp, Versions, codec};
 
-use crate::execution::{Executor, StateReader, StoreError};
+use crate::execution::{Executor, StateReader, StoreError, sum_after};
 
 /// The genesis lists clients 0 to 2, and makes this one an admin.
 pub const ADMIN: usize = 0;
@@ -36,6 +37,7 @@ pub struct Chain {
     pub members: Arc<Membership>,
     pub executor: Executor,
     pub state: State,
+    pub sum: StateSum,
     last_block: Vec<u8>,
     signed: u128,
 }
@@ -67,7 +69,7 @@ impl Chain {
     pub fn founded(genesis: Genesis, applications: Applications) -> Self {
         let members = Arc::new(Membership::new(genesis).unwrap());
         let executor = Executor::new(members.clone(), applications);
-        Self { members, executor, state: State::default(), last_block: Vec::new(), signed: 0 }
+        Self { members, executor, state: State::default(), sum: StateSum::default(), last_block: Vec::new(), signed: 0 }
     }
 
     pub fn request_by(&mut self, client: usize, expiry: Millis, list: &[(AppId, Vec<u8>)]) -> Request {
@@ -92,6 +94,7 @@ impl Chain {
         assert!(requests.iter().all(|request| builder.add(request)));
         let batch = builder.build(0, Timestamp(time));
         let executed = self.executor.execute(&self.state, &batch).unwrap();
+        self.sum = sum_after(std::mem::take(&mut self.sum), &executed.changes, &self.state).unwrap();
         for (key, value) in executed.changes {
             match value {
                 Some(value) => self.state.0.insert(key.into_vec(), value),

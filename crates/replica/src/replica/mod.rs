@@ -99,6 +99,10 @@ impl Node for Replica {
             Input::Condition(condition) => self.sync.on_condition(&mut context!(self), condition),
             Input::DiskLow(low) => self.disk_reporter.measured(low),
             Input::Done(done) => self.on_done(done),
+            Input::Checkpointed(checkpoint) => {
+                let evidence = self.checkpoints.on_own(&mut context!(self), checkpoint);
+                evidence.into_iter().for_each(|evidence| self.accuse(evidence));
+            }
             Input::Malformed => self.outbox.dropped.malformed += 1,
             Input::Forged => self.outbox.dropped.forged += 1,
             Input::Stale => self.outbox.note(Event::Stale),
@@ -355,9 +359,6 @@ impl Replica {
                 let answer = part.map_err(|error| self.sync.repair().unless_backfilling(cx, error));
                 self.clients.query_done(cx, (connection, asker), tag, answer);
             }
-            Done::Checkpointed(checkpoint) => {
-                self.checkpoints.on_own(cx, checkpoint).into_iter().for_each(|evidence| self.accuse(evidence));
-            }
             Done::Served { peer, answer } => {
                 if let Some(PeerMessage::Body(slot, batch)) = self.sync.on_served(cx, peer, answer) {
                     self.on_body(slot, batch);
@@ -366,7 +367,7 @@ impl Replica {
             Done::Staged | Done::Backfilled(_) | Done::Scrubbed { .. } => self.sync.on_done(cx, done),
             Done::Installed(installed) => self.on_installed(installed),
             Done::Pruned => self.retention.pruned(),
-            Done::Blocked => {}
+            Done::CheckpointBegun | Done::Blocked => {}
         }
     }
 
@@ -392,7 +393,7 @@ impl Replica {
         {
             let from_client = self.scheduler.decided(&decided.batch, self.apply_queue.access());
             self.fetch_limiter.chain_grew(decided.batch.size());
-            let asks_for_checkpoint = self.apply_queue.push(Pending { decided, from_client }, &mut self.outbox);
+            let asks_for_checkpoint = self.apply_queue.push(Pending::new(decided, from_client), &mut self.outbox);
             self.checkpoints.delivered(&mut context!(self), asks_for_checkpoint);
         }
     }

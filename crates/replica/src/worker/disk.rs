@@ -10,7 +10,8 @@ use quorate_types::message::{Batch, Header, Outcome, RequestId, StateEntry};
 use quorate_types::proof::Block;
 use quorate_types::{Height, HeightSet};
 
-use crate::execution::{Change, Executed, Executor, StateReader, StoreError, Tip};
+use super::Snapshot;
+use crate::execution::{ChainTip, Change, Executed, Executor, StateReader, StoreError, Tip};
 
 /// Each write is atomic. A crash may lose the latest ones, back to the last `sync`, but leaves no gap.
 ///
@@ -19,14 +20,23 @@ pub trait Disk: StateReader {
     /// The state as it was at one moment. It does not survive a restart.
     type Pin;
 
-    /// The block that the state is at. `None` before the first.
+    /// The block that the state is at. `None` before the first. It may have much to hash.
     fn tip(&self) -> Result<Option<Tip>, StoreError>;
-    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &Tip) -> Result<(), StoreError>;
-    /// The changes of a block that is held.
-    fn apply(&mut self, changes: Vec<Change>, tip: &Tip) -> Result<(), StoreError>;
+    fn add_block(&mut self, block: &CertifiedBatch, executed: &Executed, tip: &ChainTip) -> Result<(), StoreError>;
+    /// The changes of a block that is held, and the executor that has just run it. They may be hashed much later.
+    fn apply(&mut self, changes: Vec<Change>, executor: &Executor) -> Result<(), StoreError>;
+    /// Lends reads an executor for the state as it is, or withdraws it. `apply` lends one too, and `install` withdraws it.
+    fn lend(&mut self, _executor: Option<&Executor>) {}
+    /// Fails once an old value that the state's sum needs has proved damaged. Until the next `install`, changes are then
+    /// kept only in memory, and no checkpoint ends.
+    fn check_sum(&self) -> Result<(), StoreError>;
     fn sync(&mut self) -> Result<(), StoreError>;
 
-    /// Straight after a `sync`.
+    /// Starts to sync the state as it is now, which is at this tip.
+    fn begin_checkpoint(&mut self, tip: &ChainTip) -> Result<(), StoreError>;
+    /// Those that have ended since the last call, oldest first. `install` drops any others.
+    fn take_checkpoints(&mut self) -> Result<Vec<Snapshot<Self::Pin>>, StoreError>;
+    /// If nothing has been applied since the last checkpoint that ended.
     fn pin(&self) -> Self::Pin;
     fn scan_pinned(&self, pin: &Self::Pin, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
 
@@ -85,9 +95,10 @@ pub trait Disk: StateReader {
 /// It stops before a block that is missing or damaged. So [`StoreError::Damaged`] is about the state.
 pub fn recover(executor: &mut Executor, disk: &mut impl Disk) -> Result<(), StoreError> {
     match disk.tip()? {
-        Some(tip) => executor.jump_to(tip, disk)?,
+        Some(tip) => executor.jump_to(tip.chain(), disk)?,
         None => executor.reset(),
     }
+    disk.lend(Some(executor));
     // With a version that it lacks, the replica stops and names that.
     while executor.unknown_version().is_none() && !executor.lacks_origin() {
         let height = executor.tip().header.height + 1;
@@ -103,7 +114,7 @@ pub fn recover(executor: &mut Executor, disk: &mut impl Disk) -> Result<(), Stor
                  Start the program that last ran, or: quorate rejoin NODE.toml"
             )));
         }
-        disk.apply(changes, executor.tip())?;
+        disk.apply(changes, executor).and_then(|()| disk.check_sum())?;
     }
     Ok(())
 }

@@ -16,15 +16,13 @@ use crate::{Block, ConnectionId, Fetch, PeerMessage};
 #[derive(Clone, Debug)]
 pub enum Job {
     Execute(CertifiedBatch),
-    /// With the epoch of its read index, which says how many answers a client needs. The state may be past it.
-    Read(ConnectionId, Request, Epoch),
     Answer {
         connection: ConnectionId,
         asker: PublicKey,
         ask: QueryRequest,
         offered: Option<Certificate<Checkpoint>>,
     },
-    /// Sync the state, and keep it as a snapshot.
+    /// Begin to sync the state, and to keep it as a snapshot.
     Checkpoint,
     Serve {
         peer: ReplicaId,
@@ -63,11 +61,11 @@ pub enum Done {
         connection: ConnectionId,
         request: Request,
         epoch: Epoch,
-        /// `None` if the state is damaged, or a module needs more fuel.
+        /// `None` if the state is damaged or being replaced, or a module needs more fuel.
         outcome: Option<Outcome>,
         extra_fuel: usize,
     },
-    Checkpointed(Checkpoint),
+    CheckpointBegun,
     Served {
         peer: ReplicaId,
         answer: Option<PeerMessage>,

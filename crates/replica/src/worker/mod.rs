@@ -1,16 +1,19 @@
-//! Does a replica's slow work, one job at a time: execution, and every use of the state store.
+//! Does a replica's slow work, one job at a time: execution, and every use of the state store but reads.
 //!
 //! Damage that a read meets is reported, and repaired from peers. Any error that leaves here stops the process.
 
 mod block_server;
 mod disk;
 mod job;
+mod read;
 mod scrub;
 mod snapshots;
 
 pub use block_server::{Failure as BlockFailure, StoredBlocks};
 pub use disk::{Disk, recover};
 pub use job::{Condition, Done, Job, StateCondition};
+pub use read::ReadJob;
+pub use snapshots::Snapshot;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -22,7 +25,7 @@ use quorate_types::message::{Checkpoint, Header, Offer, QueryError};
 use quorate_types::proof::{Chain, Run};
 use quorate_types::{Height, Nonce, ReplicaId, codec};
 
-use crate::execution::{Executor, Reading, StoreError, Tip};
+use crate::execution::{ChainTip, Executor, StoreError, Tip};
 use crate::sync::MAX_REPLAYED_BLOCKS;
 use crate::{Block, Fetch, Input, PeerMessage, RecoveredState, ReplicaConfig};
 use block_server::{BlockServer, Failure, part_of};
@@ -113,13 +116,29 @@ impl<D: Disk> Worker<D> {
 
     /// Returns what the replica is to be told, in order.
     pub fn run(&mut self, job: Job) -> Result<Vec<Input>, StoreError> {
-        let done = Input::Done(self.perform(job)?);
-        if (self.state, self.disk.missing()) == (self.reported.state, &self.reported.missing) {
-            return Ok(vec![done]);
+        let (done, mut inputs) = (self.perform(job)?, Vec::new());
+        let checkpoints = self.disk.take_checkpoints()?;
+        self.unless_damaged(self.disk.check_sum(), StateCondition::Unusable)?;
+        if (self.state, self.disk.missing()) != (self.reported.state, &self.reported.missing) {
+            (self.reported.state, self.reported.missing) = (self.state, self.disk.missing().clone());
+            let newly_damaged = std::mem::take(&mut self.newly_damaged);
+            inputs.push(Input::Condition(Condition { newly_damaged, ..self.reported.clone() }));
         }
-        (self.reported.state, self.reported.missing) = (self.state, self.disk.missing().clone());
-        let condition = Condition { newly_damaged: std::mem::take(&mut self.newly_damaged), ..self.reported.clone() };
-        Ok(vec![Input::Condition(condition), done])
+        inputs.push(Input::Done(done));
+        if self.state == StateCondition::Unusable {
+            self.disk.lend(None);
+            return Ok(inputs);
+        }
+        for snapshot in checkpoints {
+            inputs.push(Input::Checkpointed(snapshot.tip.checkpoint()));
+            self.snapshots.add(snapshot);
+        }
+        Ok(inputs)
+    }
+
+    /// For a driver that has no thread for reads.
+    pub fn read(&self, job: ReadJob) -> Result<Done, StoreError> {
+        job.run(Some(&self.executor).filter(|_| self.state != StateCondition::Unusable), &self.disk)
     }
 
     fn perform(&mut self, job: Job) -> Result<Done, StoreError> {
@@ -127,12 +146,6 @@ impl<D: Disk> Worker<D> {
         match job {
             Job::Execute(_) | Job::Checkpoint if !usable => Ok(Done::Blocked),
             Job::Execute(decided) => self.execute(&decided),
-            Job::Read(connection, request, epoch) => {
-                let read = if usable { self.executor.read(&self.disk, &request) } else { Ok(Reading::default()) };
-                let Reading { outcome, extra_fuel } =
-                    self.unless_damaged(read, StateCondition::Damaged)?.unwrap_or_default();
-                Ok(Done::Read { connection, request, epoch, outcome, extra_fuel })
-            }
             Job::Answer { connection, asker, ask, offered } => {
                 let (signer, offered) = (self.signer(), offered.filter(|_| self.state == StateCondition::Sound));
                 let mut block_server =
@@ -141,7 +154,7 @@ impl<D: Disk> Worker<D> {
                 let part = self.unless_lacking(whole)?.map(|whole| part_of(&whole, ask.skip));
                 Ok(Done::Answered { connection, asker, tag: ask.tag, part })
             }
-            Job::Checkpoint => self.checkpoint(),
+            Job::Checkpoint => self.disk.begin_checkpoint(self.executor.tip()).map(|()| Done::CheckpointBegun),
             Job::Serve { peer, fetch, offered } => Ok(Done::Served { peer, answer: self.serve(peer, fetch, offered)? }),
             Job::ClearStaging => {
                 self.staged = StateSum::default();
@@ -209,7 +222,7 @@ impl<D: Disk> Worker<D> {
         let executed = self.executor.execute(&self.disk, &decided.batch);
         let Some(executed) = self.unless_damaged(executed, StateCondition::Unusable)? else { return Ok(Done::Blocked) };
         self.disk.add_block(decided, &executed, self.executor.tip())?;
-        self.disk.apply(executed.changes, self.executor.tip())?;
+        self.disk.apply(executed.changes, &self.executor)?;
         // Any other block can be decided again from the vote stores, which the next epoch clears.
         if self.head().next.is_some() {
             self.disk.sync()?;
@@ -222,17 +235,11 @@ impl<D: Disk> Worker<D> {
         ))
     }
 
-    fn checkpoint(&mut self) -> Result<Done, StoreError> {
-        self.disk.sync()?;
-        self.snapshots.add(self.disk.pin(), self.executor.tip().clone());
-        Ok(Done::Checkpointed(self.executor.tip().checkpoint()))
-    }
-
     fn prune(&mut self, below: Height) -> Result<(), StoreError> {
         self.disk.prune(below)?;
         // A pin keeps whatever the store held at the time, and an idle cluster would never take another.
-        if self.snapshots.newest().is_some_and(|snapshot| snapshot.tip.header == self.head()) {
-            self.snapshots.add(self.disk.pin(), self.executor.tip().clone());
+        if let Some(newest) = self.snapshots.newest().filter(|snapshot| snapshot.tip.header == self.head()) {
+            self.snapshots.add(Snapshot { pin: self.disk.pin(), tip: newest.tip.clone() });
         }
         Ok(())
     }
@@ -277,7 +284,7 @@ impl<D: Disk> Worker<D> {
 
     /// The root of all headers up to this one. `None` if the header that commits to that is not held.
     fn history_through(&mut self, last: Height) -> Result<Option<Digest>, StoreError> {
-        let Tip { header, history, .. } = self.executor.tip();
+        let ChainTip { header, history } = self.executor.tip();
         if last == header.height {
             let mut history = history.clone();
             history.push(header.leaf());

@@ -47,8 +47,8 @@ impl<D: Disk> SnapshotRegistry<D> {
         Self { snapshots: BTreeMap::new(), offered: Height::ZERO, leases: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, pin: D::Pin, tip: Tip) {
-        self.snapshots.insert(tip.header.height, Arc::new(Snapshot { pin, tip }));
+    pub fn add(&mut self, snapshot: Snapshot<D::Pin>) {
+        self.snapshots.insert(snapshot.tip.header.height, Arc::new(snapshot));
         let spare = self.snapshots.keys().rev().filter(|&&height| height != self.offered);
         if let Some(&surplus) = spare.into_iter().nth(KEPT_CHECKPOINTS) {
             self.snapshots.remove(&surplus);

@@ -34,7 +34,7 @@ impl Restart {
     }
 
     pub fn act(&mut self, action: &Action) {
-        self.unfinished += usize::from(matches!(action, Action::Run(_) | Action::Persist(_)));
+        self.unfinished += usize::from(matches!(action, Action::Run(_) | Action::Read(_) | Action::Persist(_)));
     }
 
     pub fn is_possible(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use quorate_consensus::Record;
 use quorate_replica::execution::{AccessControl, StoreError};
-use quorate_replica::{Action, Disk, Done, Input, Job};
+use quorate_replica::{Action, Disk, Done, Input, Job, ReadJob};
 use quorate_types::message::{Header, Request};
 use quorate_types::{Duty, Event, Millis, Now};
 use rand::Rng;
@@ -116,6 +116,11 @@ impl World {
                     self.schedule_job(host);
                 }
             }
+            Action::Read(job) => {
+                self.marks.count_if(job.needs < job.index, "read answered ahead of blocks");
+                let delay = self.disk_delay(host);
+                self.after(delay, SimEvent::ReadDone { host, life, job });
+            }
             Action::Note(event) => {
                 machine.events.push(event);
                 if machine.role == Role::Honest {
@@ -193,6 +198,11 @@ impl World {
         }
     }
 
+    pub(super) fn finish_read(&mut self, host: HostId, job: ReadJob) {
+        let done = self.hosts[host].read(job).expect("a simulated read fails only for damage");
+        self.turn(host, Input::Done(done));
+    }
+
     pub(super) fn finish_job(&mut self, host: HostId) {
         let id = self.hosts[host].id();
         self.hosts[host].disk.fail_state_syncs(self.faults.has(Fault::FailedSync { host, votes: false }));
@@ -225,7 +235,7 @@ impl World {
                 self.checkers.timed(id, batch, START_TIME + self.now);
                 self.checkers.executed(id, batch, &block.header.body, &block.outcomes);
             }
-            if let Input::Done(Done::Checkpointed(_)) = input {
+            if let Input::Checkpointed(_) = input {
                 self.checkers.checkpointed(id, &self.hosts[host].disk);
             }
             self.turn(host, input);

@@ -182,6 +182,7 @@ impl World {
         if let SimEvent::Tick { host, life }
         | SimEvent::Arrival { host, life, .. }
         | SimEvent::WriteDone { host, life }
+        | SimEvent::ReadDone { host, life, .. }
         | SimEvent::JobDone { host, life } = event
         {
             if life != self.hosts[host].life || self.hosts[host].node().is_none() {
@@ -200,6 +201,7 @@ impl World {
             SimEvent::Arrival { host, input, .. } => self.turn(host, input),
             SimEvent::WriteDone { host, .. } => self.finish_write(host),
             SimEvent::JobDone { host, .. } => self.finish_job(host),
+            SimEvent::ReadDone { host, job, .. } => self.finish_read(host, job),
             SimEvent::Answer { user, from, message } => self.answer_user(user, from, message),
             SimEvent::UserTick { user } => self.tick_user(user),
             SimEvent::Begin(episode) => {

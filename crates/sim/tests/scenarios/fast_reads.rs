@@ -1,9 +1,9 @@
 //! Reads that PBFT answers without ordering.
 
-use quorate_app::kv::Op;
+use quorate_app::kv::{self, Op};
 use quorate_sim::stage::{MOMENT, Stage, T, pruning, under_paxos};
 use quorate_sim::{Amendment, Fault, Hosts, Plan, Traffic};
-use quorate_types::message::{OpResult, Outcome, RequestId, ToClient, ToReplica};
+use quorate_types::message::{OpResult, Outcome, RequestId, SystemOp, ToClient, ToReplica};
 use quorate_types::{Epoch, Event, Height, codec};
 
 fn read(stage: &mut Stage) -> RequestId {
@@ -145,4 +145,28 @@ fn a_read_that_would_write_changes_nothing() {
     stage.world.send_as_user(1, &[0, 1, 2, 3], &ToReplica::Read(request));
     stage.run(T);
     assert!((0..4).all(|host| stage.status(host).height == Height::ZERO));
+}
+
+#[test]
+fn a_read_waits_only_for_blocks_that_could_change_its_answer() {
+    let add = |key: &str| (kv::ID, codec::encode(&Op::Add { key: key.into(), amount: 1 }));
+    for (operation, waits, count) in [
+        (add("other"), false, "1"),
+        ((quorate_app::log::ID, Vec::new()), false, "1"),
+        (add("n"), true, "2"),
+        ((quorate_app::SYSTEM, codec::encode(&SystemOp::Governance)), true, "1"),
+    ] {
+        let mut stage = Stage::new(4);
+        stage.write(1);
+        stage.run(MOMENT);
+        (2..4).for_each(|host| stage.world.begin(host, Fault::StuckWorker { host }));
+        let write = stage.world.sign_counted(0, &[operation], 120_000);
+        stage.world.submit(0, write.clone());
+        stage.outcome(write.id(), MOMENT);
+        let id = read(&mut stage);
+        stage.run(MOMENT);
+        assert_eq!(stage.world.users[1].requests[&id].is_none(), waits);
+        (2..4).for_each(|number| stage.world.end(number));
+        assert_eq!(stage.outcome(id, T), Outcome::Ran { height: Height(2), results: holding(count) });
+    }
 }

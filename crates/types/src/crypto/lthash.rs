@@ -44,7 +44,21 @@ impl StateSum {
         self.bytes = self.bytes.wrapping_add(entry.bytes);
     }
 
-    /// Wraps if the entry was never added. Only a damaged store does that, and the next checkpoint reveals it.
+    /// `None` stands for no entry.
+    pub fn replace(&mut self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) {
+        if old != new {
+            old.into_iter().for_each(|old| self.remove(EntryHash::of(key, old)));
+            new.into_iter().for_each(|new| self.add(EntryHash::of(key, new)));
+        }
+    }
+
+    /// Takes in the additions and removals that another has had.
+    pub fn merge(&mut self, other: &Self) {
+        self.lanes.iter_mut().zip(*other.lanes).for_each(|(lane, its)| *lane = lane.wrapping_add(its));
+        (self.entries, self.bytes) = (self.entries.wrapping_add(other.entries), self.bytes.wrapping_add(other.bytes));
+    }
+
+    /// Wraps if the entry was never added. In a whole sum only a damaged store does that, and the next checkpoint reveals it.
     pub fn remove(&mut self, entry: EntryHash) {
         self.combine(entry.digest, u16::wrapping_sub);
         self.entries = self.entries.wrapping_sub(1);

@@ -45,7 +45,7 @@ impl Chain {
     fn sum_is_true(&self) -> bool {
         let mut afresh = StateSum::default();
         self.state.0.iter().rev().for_each(|(key, value)| afresh.add(EntryHash::of(key, value)));
-        afresh == self.executor.tip().sum
+        afresh == self.sum
     }
 
     fn idempotent(&mut self, client: usize, expiry: Millis, ops: &[Op]) -> Request {
