@@ -25,6 +25,10 @@ use std::time::Duration;
 
 use quorate::loadgen::{Load, Workload};
 
+/// As in `quorate bench`.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 const DURATION: Duration = Duration::from_secs(10);
 const WARM_UP: Duration = Duration::from_secs(2);
 

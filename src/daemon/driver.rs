@@ -7,12 +7,12 @@ use std::sync::mpsc::Sender;
 use quorate_client::clock::unix_time;
 use quorate_client::config::Cluster;
 use quorate_consensus::Record;
-use quorate_net::{ClientPort, ClientQuota, Destination, Frame, Outbox, PeerPort};
+use quorate_net::{ClientPort, ClientQuota, Destination, Frame, Outbox, PeerEvent, PeerPort};
 use quorate_replica::execution::{AccessControl, StoreError};
-use quorate_replica::{Action, ConnectionId, Input, Job, Node, PeerSet, ReadJob};
+use quorate_replica::{Action, ConnectionId, Input, Job, Node, PeerMessage, PeerSet, ReadJob};
 use quorate_types::crypto::PublicKey;
 use quorate_types::message::ToClient;
-use quorate_types::{Millis, Now};
+use quorate_types::{Millis, Now, ReplicaId};
 use tokio::sync::watch;
 
 use super::DaemonError;
@@ -115,15 +115,23 @@ impl Driver {
         }
     }
 
+    fn send(&mut self, peers: &[ReplicaId], message: &PeerMessage) {
+        let (frame, bulk, version) = (Frame::of(message), message.is_bulk(), message.wire_version());
+        for _ in peers.iter().filter(|&&peer| !self.wiring.peers.send(peer, &frame, bulk, version)) {
+            self.telemetry.overflowed("peer");
+        }
+    }
+
     /// A send to a disk thread fails only after that thread has reported why.
     fn carry_out(&mut self, action: Action) -> Result<(), DaemonError> {
         self.telemetry.action(&action);
         match action {
-            Action::Send(peers, message) => {
-                let (frame, bulk, version) = (Frame::of(&message), message.is_bulk(), message.wire_version());
-                for _ in peers.into_iter().filter(|&peer| !self.wiring.peers.send(peer, &frame, bulk, version)) {
-                    self.telemetry.overflowed("peer");
-                }
+            Action::Send(peers, message) => match self.node.replica().shards_for(&peers, &message) {
+                Some(shards) => shards.into_iter().for_each(|(peer, its)| self.send(&[peer], &PeerMessage::Shard(its))),
+                None => self.send(&peers, &message),
+            },
+            Action::Join(primary, shards) => {
+                self.wiring.peers.deliver_as(primary, PeerEvent::Relayed(Box::new(|| shards.join())))
             }
             Action::Reply(connection, mut message) => {
                 let link = self.outboxes.get(&connection).filter(|(outbox, _)| outbox.speaks(message.wire_version()));

@@ -92,13 +92,15 @@ fn run(id: ReplicaId, queue: &Receiver<PeerEvent>, common: Common, mut budget: P
         let most = if paced && budget.units == 0 { 1 } else { MAX_BATCH_FRAMES };
         // Work on other threads would earn it no rest.
         ingress.verifier.most_pieces = most.min(SignatureCache::most_pieces());
-        let events = Vec::from_iter(std::iter::once(first).chain(queue.try_iter()).take(most));
-        let frames = events.iter().map(|event| match event {
-            PeerEvent::Frame(frame) => (id, &frame.bytes[..]),
-            // No message is empty.
-            PeerEvent::Oversized => (id, &[][..]),
-        });
         let (began, checked) = (Instant::now(), ingress.verifier.checked());
+        let open = |event| match event {
+            PeerEvent::Frame(mut frame) => (std::mem::take(&mut frame.bytes), Some(frame)),
+            PeerEvent::Relayed(join) => (join(), None),
+            // No message is empty.
+            PeerEvent::Oversized => (Vec::new(), None),
+        };
+        let events = Vec::from_iter(std::iter::once(first).chain(queue.try_iter()).take(most).map(open));
+        let frames = events.iter().map(|(bytes, _)| (id, &bytes[..]));
         let bytes: usize = frames.clone().map(|(_, bytes)| bytes.len()).sum();
         let inputs = Vec::from_iter(ingress.verify(frames).into_iter().map(|(_, input)| input));
         let units = (inputs.len() + bytes / BYTES_PER_UNIT) as u64 + ingress.verifier.checked() - checked;

@@ -17,7 +17,7 @@ use quorate_types::{Height, codec};
 use rocksdb::{SnapshotWithThreadMode, WriteBatch};
 
 use super::families::{Db, Families, Family, STATES};
-use super::flush::{Flush, FlushError, LEAST_TABLE_BYTES, sum_with};
+use super::flush::{Flush, FlushError, LEAST_TABLE_BYTES, sum_with, yield_to_requests};
 use super::stored_state::{StoredState, TIP_KEY, scan, uncached};
 use super::view::{Layers, StateView};
 use super::write_buffer::WriteBuffer;
@@ -59,6 +59,10 @@ pub struct Entries<'a> {
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    let work = || {
+        yield_to_requests();
+        work()
+    };
     std::thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
 }
 
@@ -120,7 +124,7 @@ impl<'a> Entries<'a> {
             None => {}
         }
         let mut all = WriteBuffer::default();
-        layers.buffers().rev().flat_map(|buffer| buffer.entries_from(&[])).for_each(|(key, value)| all.set(key, value));
+        all.extend(layers.buffers().rev().flat_map(|buffer| buffer.entries_from(&[])));
         let sum = stored.map(|tip| tip.sum).unwrap_or_default();
         sum_with(sum, (&all, &all.sorted()), &self.stored, false).map(|sum| Some(chain.with(sum)))
     }
@@ -136,7 +140,7 @@ impl<'a> Entries<'a> {
 
     pub fn apply(&mut self, changes: Vec<Change>, executor: &Executor) -> Result<(), StoreError> {
         let mut layers = self.view.write();
-        changes.iter().for_each(|(key, value)| layers.active.set(key, value.as_deref()));
+        layers.active.extend(changes.iter().map(|(key, value)| (&key[..], value.as_deref())));
         (layers.executor, self.chain) = (Some(executor.clone()), Some(executor.tip().clone()));
         let is_full = layers.active.size() >= MAX_BUFFER_BYTES || self.block_bytes >= MAX_BLOCK_BYTES_OWED;
         drop(layers);

@@ -183,7 +183,7 @@ fn options_of(family: &str, cache: &Cache) -> Options {
         options.set_min_blob_size(KIB as u64);
     } else if STATES.contains(&family) {
         // Each flush spans all the keys, so each compaction rewrites the whole of the next level.
-        options.set_level_zero_file_num_compaction_trigger(8);
+        options.set_level_zero_file_num_compaction_trigger(12);
     }
     options
 }

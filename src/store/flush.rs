@@ -17,6 +17,7 @@ use super::write_buffer::WriteBuffer;
 
 /// Smaller files would be too many.
 pub const LEAST_TABLE_BYTES: usize = 4 * MIB;
+const NICENESS: i32 = 10;
 const HASHER_THREADS: usize = 4;
 const ENTRIES_PER_PIECE: usize = 512;
 const ENTRIES_PER_STEP: usize = 8 * ENTRIES_PER_PIECE;
@@ -26,8 +27,13 @@ const HASHING_SHARES: usize = 3;
 /// They wait for the disk, so they are not the threads that check signatures.
 static HASHERS: LazyLock<ThreadPool> = LazyLock::new(|| {
     let pool = ThreadPoolBuilder::new().num_threads(HASHER_THREADS).thread_name(|_| "hasher".into());
-    pool.build().expect("a thread can be started")
+    pool.start_handler(|_| yield_to_requests()).build().expect("a thread can be started")
 });
+
+/// For a thread that no client waits for. On Linux a priority is one thread's.
+pub fn yield_to_requests() {
+    let _ = rustix::process::nice(NICENESS);
+}
 
 #[derive(Clone)]
 pub enum FlushError {
@@ -69,7 +75,7 @@ pub fn sum_with(
     stored: &StoredState,
     to_write: bool,
 ) -> Result<StateSum, StoreError> {
-    let difference = |piece: &[u32]| stored.difference(piece.iter().map(|&place| buffer.entry(place)), to_write);
+    let difference = |piece: &[u32]| stored.difference(buffer.entries(piece), to_write);
     let differences: Result<Vec<_>, _> = match places.len() {
         ..=ENTRIES_PER_PIECE => [places].into_iter().map(difference).collect(),
         _ => HASHERS.install(|| places.par_chunks(ENTRIES_PER_PIECE).map(difference).collect()),
@@ -112,6 +118,7 @@ impl Flush {
             self.report(|progress| progress.bytes = bytes);
         };
         for step in steps.clone() {
+            stored.hashes.allow_for(sum.entries());
             sum = sum_with(sum, (&self.buffer, step), stored, true).map_err(FlushError::of_reading)?;
             count(HASHING_SHARES);
         }
@@ -119,7 +126,7 @@ impl Flush {
         if self.buffer.size() < LEAST_TABLE_BYTES {
             let mut batch = WriteBatch::with_capacity_bytes(self.buffer.size());
             batch.put_cf(&family, TIP_KEY, codec::encode(&tip));
-            places.iter().map(|&place| self.buffer.entry(place)).for_each(|(key, value)| match value {
+            self.buffer.entries(&places).for_each(|(key, value)| match value {
                 Some(value) => batch.put_cf(&family, key, value),
                 None => batch.delete_cf(&family, key),
             });
@@ -130,7 +137,7 @@ impl Flush {
             store.ingest(stored.name, |table| {
                 table.put(TIP_KEY, codec::encode(&tip))?;
                 for step in steps.clone() {
-                    step.iter().map(|&place| self.buffer.entry(place)).try_for_each(|(key, value)| match value {
+                    self.buffer.entries(step).try_for_each(|(key, value)| match value {
                         Some(value) => table.put(key, value),
                         None => table.delete(key),
                     })?;

@@ -11,6 +11,7 @@ mod entries;
 mod families;
 mod flush;
 mod folder;
+mod hash_index;
 mod key_filter;
 mod new_folder;
 mod read_cache;

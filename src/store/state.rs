@@ -25,8 +25,8 @@ use super::{OpenError, Owner, StateView, VoteStore, claim, common_options, is_cl
 pub(super) const FOLDER: &str = "state";
 
 /// Write buffers are charged to the cache, so this bounds both.
-const CACHE_BYTES: usize = 112 * MIB;
-const WRITE_BUFFER_BYTES: usize = 64 * MIB;
+const CACHE_BYTES: usize = 80 * MIB;
+const WRITE_BUFFER_BYTES: usize = 40 * MIB;
 
 pub struct StateStore {
     families: Arc<Families>,

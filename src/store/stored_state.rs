@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use quorate_app::Visitor;
 use quorate_replica::execution::{StoreError, Tip};
-use quorate_types::crypto::lthash::StateSum;
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions};
 
 use super::families::{Db, Families, Family};
+use super::hash_index::HashIndex;
 use super::key_filter::{Bits, KeyFilter};
 use super::read_cache::ReadCache;
 use super::write_buffer::{Entry, KeyHash};
@@ -24,6 +25,7 @@ pub struct StoredState {
     pub store: Arc<Families>,
     pub name: &'static str,
     pub filter: KeyFilter,
+    pub hashes: HashIndex,
     cache: ReadCache,
     /// Making these anew would cost each read an allocation.
     reading: ReadOptions,
@@ -37,7 +39,8 @@ pub fn uncached() -> ReadOptions {
 
 impl StoredState {
     pub fn new(store: Arc<Families>, name: &'static str) -> Self {
-        Self { store, name, filter: KeyFilter::default(), cache: ReadCache::new(), reading: ReadOptions::default() }
+        let (filter, hashes, cache) = (KeyFilter::default(), HashIndex::new(), ReadCache::new());
+        Self { store, name, filter, hashes, cache, reading: ReadOptions::default() }
     }
 
     pub fn family(&self) -> Family<'_> {
@@ -65,27 +68,26 @@ impl StoredState {
         scan(self.store.db.raw_iterator_cf(&self.family()), from, visit)
     }
 
-    /// What these changes, in order of key, add to the state's sum. With `to_write`, the cache and the filter take them.
+    /// What these changes, in order of key, add to the state's sum. With `to_write`, the cache, the index and the filter take them.
     pub fn difference<'a>(
         &self,
         changes: impl Iterator<Item = Entry<'a>>,
         to_write: bool,
     ) -> Result<StateSum, StoreError> {
         let (mut sum, mut unknown, filter) = (StateSum::default(), Vec::new(), self.filter.read());
-        for (key, new) in changes {
-            let hash = KeyHash::of(key);
-            if !filter.may_hold(hash) {
-                sum.replace(key, None, new);
-            } else if let Some(old) = self.cache.get(key) {
-                sum.replace(key, Some(&old), new);
-                if to_write {
-                    self.cache.replace(key, new);
-                }
-            } else {
-                unknown.push((key, new));
+        for (key, value) in changes {
+            let (hash, new) = (KeyHash::of(key), value.map(|value| EntryHash::of(key, value)));
+            let is_indexed = to_write && quorate_app::may_overwrite_unread(key);
+            let (indexed, may_exist) =
+                (is_indexed.then(|| self.hashes.replace(key, new)).flatten(), filter.may_hold(hash));
+            let cached = may_exist.then(|| self.cache.get(key)).flatten();
+            match indexed.or_else(|| cached.as_ref().map(|old| EntryHash::of(key, old))) {
+                None if may_exist => unknown.push((key, new)),
+                old => sum.replace(old, new),
             }
-            if to_write && new.is_some() {
-                filter.add(hash);
+            if to_write {
+                cached.inspect(|_| self.cache.replace(key, value));
+                value.inspect(|_| filter.add(hash));
             }
         }
         drop(filter);
@@ -97,7 +99,7 @@ impl StoredState {
                 if old.is_none() {
                     self.filter.count_miss();
                 }
-                sum.replace(key, old.as_deref(), new);
+                sum.replace(old.map(|old| EntryHash::of(key, &old)), new);
             }
         }
         Ok(sum)

@@ -1,15 +1,20 @@
 //! The changes of many blocks, each key with its latest value. They lie in one allocation, and are put in order only
 //! when something needs that.
+//!
+//! Its time goes in cache misses. So it touches the memory of several entries before it uses any, and the misses overlap.
+//! No library's table allows that.
 
+use std::hint::black_box;
 use std::sync::{Arc, LazyLock, Mutex};
-
-use hashbrown::HashTable;
 
 /// A place counts in these, so that it fits in 32 bits.
 const WORD: usize = 8;
 const HEAD_BYTES: usize = 16;
 /// In the table and in a sorted run.
-const INDEX_BYTES: usize = 20;
+const INDEX_BYTES: usize = 28;
+const LEAST_SLOTS: usize = 64;
+const TOUCHED_AT_ONCE: usize = 16;
+const CACHE_LINE: usize = 64;
 const DELETED: u32 = u32::MAX;
 
 /// Keyed in secret, since clients choose the keys.
@@ -27,22 +32,24 @@ impl KeyHash {
 type Place = u32;
 pub type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
 
-/// It keeps half of its key's hash, so that the table can grow without reading any key.
-#[derive(Clone, Copy)]
+/// It keeps half of its key's hash, so that the table can grow without reading any key. That is 0 only if it is empty.
+#[derive(Clone, Copy, Default)]
 struct Slot {
     hash: u32,
     place: Place,
 }
 
-fn widened(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+fn half_of(KeyHash(hash): KeyHash) -> u32 {
+    hash as u32 | 1 << 31
 }
 
 #[derive(Default)]
 pub struct WriteBuffer {
     /// An entry is four numbers: its key's length, its value's, the room that its value has, and the place of that. Its key follows.
     bytes: Vec<u8>,
-    table: HashTable<Slot>,
+    /// Probed in order. Its length is a power of two, and it is at most half full.
+    table: Vec<Slot>,
+    count: usize,
     order: Mutex<Order>,
 }
 
@@ -69,29 +76,74 @@ impl WriteBuffer {
     }
 
     pub fn size(&self) -> usize {
-        self.bytes.len() + INDEX_BYTES * self.table.len()
+        self.bytes.len() + INDEX_BYTES * self.count
     }
 
     pub fn clear(&mut self) {
         self.bytes.clear();
-        self.table.clear();
-        self.order = Mutex::default();
+        self.table.fill(Slot::default());
+        (self.count, self.order) = Default::default();
     }
 
-    pub fn entry(&self, place: Place) -> Entry<'_> {
+    fn touch(&self, place: Place, lines: usize) -> u8 {
+        self.bytes[place as usize * WORD..].iter().step_by(CACHE_LINE).take(lines).fold(0, |all, byte| all ^ byte)
+    }
+
+    pub fn entries<'a>(&'a self, places: &'a [Place]) -> impl Iterator<Item = Entry<'a>> {
+        let touch = |group: &&[Place]| _ = black_box(group.iter().fold(0, |all, &place| all ^ self.touch(place, 5)));
+        places.chunks(TOUCHED_AT_ONCE).inspect(touch).flatten().map(|&place| self.entry(place))
+    }
+
+    fn entry(&self, place: Place) -> Entry<'_> {
         let [_, length, _, value] = head(&self.bytes, place);
         let value = (length != DELETED).then(|| &self.bytes[value as usize * WORD..][..length as usize]);
         (key(&self.bytes, place), value)
     }
 
-    fn find(&self, wanted: &[u8], KeyHash(hash): KeyHash) -> Option<Place> {
-        let is_it = |slot: &Slot| slot.hash == hash as u32 && key(&self.bytes, slot.place) == wanted;
-        self.table.find(widened(hash as u32), is_it).map(|slot| slot.place)
+    /// The slots that may hold a key with this hash, and then the empty one that it would take.
+    fn probe(&self, hash: u32) -> impl Iterator<Item = usize> {
+        let slots = (0..self.table.len()).map(move |step| (hash as usize + step) & (self.table.len() - 1));
+        slots.filter(move |&at| [0, hash].contains(&self.table[at].hash))
+    }
+
+    fn find(&self, wanted: &[u8], hash: u32) -> Option<usize> {
+        self.probe(hash).find(|&at| self.table[at].hash == 0 || key(&self.bytes, self.table[at].place) == wanted)
     }
 
     /// `Some(None)` if it has been deleted.
     pub fn get(&self, key: &[u8], hash: KeyHash) -> Option<Option<&[u8]>> {
-        self.find(key, hash).map(|place| self.entry(place).1)
+        let slot = self.table[self.find(key, half_of(hash))?];
+        (slot.hash != 0).then(|| self.entry(slot.place).1)
+    }
+
+    fn make_room(&mut self, more: usize) {
+        let slots = (2 * (self.count + more)).next_power_of_two().max(LEAST_SLOTS);
+        if slots > self.table.len() {
+            for slot in
+                std::mem::replace(&mut self.table, vec![Slot::default(); slots]).into_iter().filter(|it| it.hash != 0)
+            {
+                let free = self.probe(slot.hash).find(|&at| self.table[at].hash == 0).expect("it is never full");
+                self.table[free] = slot;
+            }
+        }
+    }
+
+    pub fn extend<'a>(&mut self, changes: impl Iterator<Item = Entry<'a>>) {
+        let (mut changes, mut group) =
+            (changes.map(|entry| (half_of(KeyHash::of(entry.0)), entry)).peekable(), Vec::new());
+        while changes.peek().is_some() {
+            group.extend(changes.by_ref().take(TOUCHED_AT_ONCE));
+            self.make_room(group.len());
+            let first_slots =
+                || group.iter().map(|&(hash, _)| (hash, self.table[hash as usize & (self.table.len() - 1)]));
+            black_box(first_slots().fold(0, |all, (_, slot)| all ^ slot.hash));
+            black_box(
+                first_slots()
+                    .filter(|(hash, slot)| *hash == slot.hash)
+                    .fold(0, |all, it| all ^ self.touch(it.1.place, 3)),
+            );
+            group.drain(..).for_each(|(hash, entry)| self.set(hash, entry));
+        }
     }
 
     fn append(&mut self, parts: &[&[u8]]) -> Place {
@@ -101,14 +153,14 @@ impl WriteBuffer {
         place
     }
 
-    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
-        let hash = KeyHash::of(key);
-        let place = self.find(key, hash).unwrap_or_else(|| {
-            let slot = Slot { hash: hash.0 as u32, place: self.append(&[&[0; HEAD_BYTES], key]) };
-            self.table.insert_unique(widened(slot.hash), slot, |slot| widened(slot.hash));
-            self.order.get_mut().expect("nothing panics while it is held").unsorted.push(slot.place);
-            slot.place
-        });
+    fn set(&mut self, hash: u32, (key, value): Entry<'_>) {
+        let slot = self.find(key, hash).expect("it is never full");
+        if self.table[slot].hash == 0 {
+            self.table[slot] = Slot { hash, place: self.append(&[&[0; HEAD_BYTES], key]) };
+            self.count += 1;
+            self.order.get_mut().expect("nothing panics while it is held").unsorted.push(self.table[slot].place);
+        }
+        let place = self.table[slot].place;
         let ([_, _, mut room, mut at], new) = (head(&self.bytes, place), value.unwrap_or_default());
         if new.len() > room as usize {
             (room, at) = (new.len().next_multiple_of(WORD) as u32, self.append(&[new]));

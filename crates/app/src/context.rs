@@ -4,6 +4,7 @@ use quorate_types::crypto::PublicKey;
 use quorate_types::limits::{MAX_EVENT_BYTES, MAX_KEY_BYTES, MAX_PAGE_EVENTS, MAX_TIMER_KEY_BYTES, MAX_VALUE_BYTES};
 use quorate_types::message::{RawEvent, Rejection};
 use quorate_types::{AppId, Height, Millis, Timestamp, Version};
+use smallvec::SmallVec;
 
 use crate::events::EventStream;
 use crate::modules::Programs;
@@ -15,7 +16,11 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> bool;
 /// The state of all applications, with the changes of the current block.
 pub trait State {
     fn get(&mut self, key: &[u8]) -> Option<Vec<u8>>;
-    fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>);
+    /// Counts as `get` does, and copies nothing.
+    fn with_value(&mut self, key: &[u8], read: &mut dyn FnMut(Option<&[u8]>)) {
+        read(self.get(key).as_deref());
+    }
+    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>);
     fn scan(&mut self, from: &[u8], visit: Visitor<'_>);
     /// Only the keys with this prefix. Its work counts nothing beyond them, and counts the block's deletions that it passes.
     fn scan_within(&mut self, prefix: &[u8], from: &[u8], visit: Visitor<'_>) {
@@ -57,8 +62,6 @@ pub struct Invocation<'a> {
 pub struct Context<'a> {
     call: Invocation<'a>,
     keeps_changes: bool,
-    /// The last that was read, so that the next needs no allocation.
-    key: Vec<u8>,
     state: &'a mut dyn State,
 }
 
@@ -70,7 +73,7 @@ pub fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Rejection
 impl<'a> Context<'a> {
     #[doc(hidden)]
     pub fn new(call: Invocation<'a>, state: &'a mut dyn State) -> Self {
-        Self { call, keeps_changes: false, key: Vec::new(), state }
+        Self { call, keeps_changes: false, state }
     }
 
     #[doc(hidden)]
@@ -135,24 +138,27 @@ impl<'a> Context<'a> {
 
     /// Reads a key, as earlier operations and this one have left it.
     pub fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
-        self.key.clear();
-        self.key.reserve(64);
-        self.key.extend_from_slice(&self.call.app.to_be_bytes());
-        self.key.extend_from_slice(key);
-        self.state.get(&self.key)
+        self.state.get(&short_key(self.call.app, &[key]))
+    }
+
+    /// For a key that is given in parts.
+    pub(crate) fn read<T>(&mut self, key: &[&[u8]], decode: impl Fn(&[u8]) -> T) -> Option<T> {
+        let mut decoded = None;
+        self.state.with_value(&short_key(self.call.app, key), &mut |value| decoded = value.map(&decode));
+        decoded
     }
 
     /// Sets a key. It fails if the key is over 4 KiB or the value over 1 MiB.
     pub fn put(&mut self, key: &[u8], value: Vec<u8>) -> Result<(), Rejection> {
         check_size("a key", key.len(), MAX_KEY_BYTES)?;
         check_size("a value", value.len(), MAX_VALUE_BYTES)?;
-        self.state.set(state_key(self.call.app, key), Some(value));
+        self.state.set(&short_key(self.call.app, &[key]), Some(value));
         Ok(())
     }
 
     /// Removes a key, if it is there.
     pub fn delete(&mut self, key: &[u8]) {
-        self.state.set(state_key(self.call.app, key), None);
+        self.state.set(&short_key(self.call.app, &[key]), None);
     }
 
     /// Visits the entries from `from` on, in key order, until `visit` returns false.
@@ -237,6 +243,13 @@ impl<'a> Context<'a> {
         self.state.fail(cause.into());
         Rejection::new("failed", cause)
     }
+}
+
+/// The same as [`state_key`], with no allocation for most keys.
+pub(crate) fn short_key(app: AppId, parts: &[&[u8]]) -> SmallVec<[u8; 64]> {
+    let mut key = SmallVec::from_slice(&app.to_be_bytes());
+    parts.iter().for_each(|part| key.extend_from_slice(part));
+    key
 }
 
 pub fn state_key(app: AppId, key: &[u8]) -> Vec<u8> {

@@ -8,8 +8,10 @@ use quorate_types::crypto::PublicKey;
 use quorate_types::limits::MAX_PAGE_BYTES;
 use quorate_types::message::RawEvent;
 use quorate_types::{AppId, Height, SYSTEM, Timestamp, codec};
+use smallvec::SmallVec;
 
 use crate::State;
+use crate::context::short_key;
 
 /// Within the system's keys.
 const TABLE: u8 = 11;
@@ -17,7 +19,7 @@ const FULL_PAGE_BYTES: usize = 416;
 
 /// One party's events in one application.
 pub struct EventStream {
-    key: Vec<u8>,
+    key: SmallVec<[u8; 64]>,
 }
 
 fn party_prefix(party: &PublicKey) -> Vec<u8> {
@@ -45,7 +47,7 @@ fn events_in(mut page: &[u8]) -> Option<Vec<RawEvent>> {
 
 impl EventStream {
     pub fn of(party: &PublicKey, app: AppId) -> Self {
-        Self { key: [&SYSTEM.to_be_bytes()[..], &[TABLE], &party.0, &app.to_be_bytes()].concat() }
+        Self { key: short_key(SYSTEM, &[&[TABLE], &party.0, &app.to_be_bytes()]) }
     }
 
     fn page_key(&self, last: u64) -> Vec<u8> {
@@ -54,16 +56,20 @@ impl EventStream {
 
     /// Returns its number.
     pub fn append(self, state: &mut dyn State, height: Height, date: Timestamp, data: &[u8]) -> u64 {
-        let mut page = state.get(&self.key).unwrap_or_default();
+        let mut page = Vec::new();
+        state.with_value(&self.key, &mut |old| {
+            page.reserve_exact(old.map_or(8, <[u8]>::len) + 20 + data.len());
+            page.extend_from_slice(old.unwrap_or_default());
+        });
         let last = page.first_chunk().map_or(0, |count| u64::from_le_bytes(*count));
         if page.len() >= FULL_PAGE_BYTES {
-            state.set(self.page_key(last), Some(std::mem::take(&mut page)));
+            state.set(&self.page_key(last), Some(std::mem::take(&mut page)));
         }
         page.resize(page.len().max(8), 0);
         page[..8].copy_from_slice(&(last + 1).to_le_bytes());
         page.reserve_exact(20 + data.len());
         codec::append(&mut page, &(height, date, data));
-        state.set(self.key, Some(page));
+        state.set(&self.key, Some(page));
         last + 1
     }
 

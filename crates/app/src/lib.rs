@@ -41,6 +41,11 @@ pub fn adds_data(app: AppId, operation: &[u8]) -> Option<bool> {
     })
 }
 
+/// Whether the application that this key of the state belongs to may overwrite an entry that it has not just read.
+pub fn may_overwrite_unread(key: &[u8]) -> bool {
+    ![SYSTEM, ledger::ID, etcd::ID].iter().any(|app| key.starts_with(&app.to_be_bytes()))
+}
+
 /// A deterministic state machine.
 ///
 /// Every replica must reach the same result and the same state. So `execute` may depend only on its

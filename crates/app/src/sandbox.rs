@@ -40,10 +40,10 @@ impl State for Entries {
         self.0.get(key).cloned()
     }
 
-    fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
+    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>) {
         match value {
-            Some(value) => self.0.insert(key, value),
-            None => self.0.remove(&key),
+            Some(value) => self.0.insert(key.into(), value),
+            None => self.0.remove(key),
         };
     }
 

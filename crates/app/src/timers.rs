@@ -36,15 +36,15 @@ impl Timer {
     }
 
     pub fn set(&self, state: &mut dyn State) {
-        state.set(self.state_key(), Some(Vec::new()));
+        state.set(&self.state_key(), Some(Vec::new()));
         if self.queue().earliest(state).is_none_or(|earliest| self.at < earliest) {
-            state.set(self.queue().earliest_key(), Some(codec::encode(&self.at)));
+            state.set(&self.queue().earliest_key(), Some(codec::encode(&self.at)));
         }
     }
 
     /// Returns whether it was set.
     pub fn cancel(&self, state: &mut dyn State) -> bool {
-        state.get(&self.state_key()).map(|_| state.set(self.state_key(), None)).is_some()
+        state.get(&self.state_key()).map(|_| state.set(&self.state_key(), None)).is_some()
     }
 }
 
@@ -97,6 +97,6 @@ impl Queue {
     /// After timers have fired.
     pub fn find_earliest(self, state: &mut dyn State) {
         let first = self.due(state, Timestamp::MAX, 1).pop();
-        state.set(self.earliest_key(), first.map(|timer| codec::encode(&timer.at)));
+        state.set(&self.earliest_key(), first.map(|timer| codec::encode(&timer.at)));
     }
 }

@@ -129,6 +129,8 @@ pub struct PendingWork {
     pub executing: bool,
     /// The last slot that has been run, and not merely delivered.
     pub executed: Height,
+    /// A bit for each slot after the last delivered one, which is set if its proposal is on its way in parts.
+    pub arriving: u64,
 }
 
 #[derive(Debug)]

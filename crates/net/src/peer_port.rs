@@ -34,6 +34,8 @@ const HEAD_START: Duration = Duration::from_millis(500);
 pub enum PeerEvent {
     Frame(Received),
     Oversized,
+    /// Makes a frame that came by way of other peers.
+    Relayed(Box<dyn FnOnce() -> Vec<u8> + Send>),
 }
 
 type Deliver = Box<dyn Fn(PeerEvent) + Send + Sync>;
@@ -148,6 +150,13 @@ impl PeerPort {
         let link = peers.as_ref().and_then(|peers| peers.get(&to)).map(|peer| peer.current.borrow());
         let outbox = link.as_deref().and_then(Option::as_ref).map(|current| &current.outboxes[usize::from(bulk)]);
         outbox.filter(|outbox| outbox.speaks(version)).is_none_or(|outbox| outbox.push(frame))
+    }
+
+    /// In turn with what that peer has sent itself.
+    pub fn deliver_as(&self, from: ReplicaId, event: PeerEvent) {
+        if let Some(peer) = self.peers.borrow().as_ref().and_then(|peers| peers.get(&from)) {
+            (peer.deliver)(event);
+        }
     }
 
     /// Each peer's round trip, if its link is up.

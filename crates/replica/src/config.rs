@@ -23,6 +23,9 @@ pub struct Settings {
     pub ignores_echoes: bool,
     /// Off only for a benchmark's baseline, and for tests of what else finds damage.
     pub scrubs: bool,
+    /// For the simulator, whose batches and clusters are mostly too small for that to pay.
+    #[serde(default)]
+    pub codes_every_proposal: bool,
     /// For the simulator, which checks each step of the core against a model.
     #[serde(skip)]
     pub reports_steps: bool,
@@ -38,6 +41,7 @@ impl Default for Settings {
             pool_requests: MAX_POOL_REQUESTS,
             ignores_echoes: false,
             scrubs: true,
+            codes_every_proposal: false,
             reports_steps: false,
         }
     }

@@ -5,6 +5,7 @@ use quorate_types::crypto::{PublicKey, Verified};
 use quorate_types::message::{Checkpoint, ToClient, ToReplica};
 use quorate_types::{Epoch, Event, Height, Now, ReplicaId, Rulebook};
 
+use crate::dispersal::Shards;
 use crate::{Condition, Done, Job, PeerMessage, ReadJob, Replica};
 
 /// The driver's number for a client connection. It is never used twice.
@@ -47,7 +48,10 @@ pub enum Input {
 
 #[derive(Clone, Debug)]
 pub enum Action {
+    /// Send [`Replica::shards_for`] it instead, if there are any.
     Send(Vec<ReplicaId>, PeerMessage),
+    /// Join these, and take the bytes as a frame from that peer.
+    Join(ReplicaId, Shards),
     Reply(ConnectionId, ToClient),
     /// Write these to the vote store, all or none, and sync. There is one at a time.
     Persist(Vec<Record>),

@@ -10,6 +10,7 @@ mod clock;
 mod config;
 mod context;
 mod disk_reporter;
+pub mod dispersal;
 mod durability;
 mod epochs;
 pub mod execution;

@@ -12,6 +12,7 @@ use quorate_types::proof::HistoryProof;
 use quorate_types::{Epoch, Height, HeightSet, WireVersion, codec};
 
 use crate::ClockReading;
+use crate::dispersal::Shard;
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum PeerMessage {
@@ -60,6 +61,7 @@ pub enum PeerMessage {
     Clock(ClockReading),
     /// The replica checks it, against the newest admins that it knows.
     Retirement(Retirement),
+    Shard(Shard),
 }
 
 /// A peer's own word. It says whom to ask, and never what is true.
@@ -127,6 +129,7 @@ impl PeerMessage {
             Self::Blocks(blocks) => blocks.first()?.proof.epoch(),
             Self::Offer(offer) => Some(offer.certificate.epoch),
             Self::EpochEnd(vote) => Some(vote.epoch),
+            Self::Shard(shard) => Some(shard.epoch),
             _ => None,
         }
     }
@@ -135,7 +138,7 @@ impl PeerMessage {
     pub fn wire_version(&self) -> WireVersion {
         match self {
             Self::Stamp(_) | Self::Announce { .. } | Self::StampEcho { .. } | Self::Clock(_) | Self::Retirement(_) => 2,
-            Self::Holdings { .. } | Self::History { .. } | Self::Fetch(Fetch::History { .. }) => 2,
+            Self::Holdings { .. } | Self::History { .. } | Self::Fetch(Fetch::History { .. }) | Self::Shard(_) => 2,
             _ => 1,
         }
     }
@@ -161,6 +164,7 @@ impl Verifiable for PeerMessage {
         match self {
             Self::Consensus(epoch, _) if *epoch != claims.members().epoch() => Err(Invalid::OtherEpoch),
             Self::Consensus(_, message) => message.claims(claims),
+            Self::Shard(shard) => shard.claims(claims),
             Self::Forward(request) => request.claims(claims),
             Self::Checkpoint(vote) => vote.claims(claims),
             Self::Stable(certificate) => certificate.claims(faults.quorum(), claims),

@@ -80,7 +80,7 @@ impl Traffic {
 
     pub fn of(message: &PeerMessage) -> Self {
         match (message, message.as_pbft()) {
-            (_, Some(Message::PrePrepare(..))) => Self::Proposal,
+            (_, Some(Message::PrePrepare(..))) | (PeerMessage::Shard(_), _) => Self::Proposal,
             (_, Some(Message::Prepare(_))) => Self::Prepare,
             (_, Some(Message::Commit(_) | Message::Decided(_))) => Self::Commit,
             (_, Some(Message::Complaints(_))) => Self::Complaint,

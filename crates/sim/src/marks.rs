@@ -27,6 +27,8 @@ const IN_PBFT: &[&str] = &[
     "backfill rejected",
     "double signer accused",
     "forged message dropped",
+    "proposal rebuilt from shards",
+    "spoilt shards rejected",
 ];
 
 const IN_PAXOS: &[&str] = &[

@@ -173,6 +173,7 @@ impl Plan {
             retain_blocks: if plan.attacks_snapshots() { Some(0) } else { pick(rng, &[None, Some(0), Some(4)]) },
             chunk_bytes: pick(rng, &[300, 2000, plan.settings.chunk_bytes]),
             pool_requests: pick(rng, &[2, 64, plan.settings.pool_requests]),
+            codes_every_proposal: seed % 4 == 3 || plan.has(Kind::BadShard),
             ..plan.settings
         };
         if plan.mode == Mode::Paxos {

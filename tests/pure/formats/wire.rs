@@ -6,6 +6,7 @@ use quorate_consensus::paxos::{self, Promises, Renewal};
 use quorate_consensus::stamp::{Doubt, Incarnations, Position, Stamp, Stamps};
 use quorate_consensus::{CertifiedBatch, Proof, Record, Standing, pbft};
 use quorate_net::{CloseReason, Frame, Hello, Port};
+use quorate_replica::dispersal::{Code, Shard};
 use quorate_replica::{ClockReading, Fetch, PeerMessage, Progress};
 use quorate_types::crypto::Digest;
 use quorate_types::membership::Mode;
@@ -91,6 +92,8 @@ fn peers(lines: &mut Lines) {
         blocks: vec![(header(), batch())],
         path: vec![digest(2)],
     };
+    // Its digests pin the erasure code.
+    let (manifest, _) = Code { total: 6, needed: 4 }.split((0..=255).chain(0..99).collect());
     let messages = [
         PeerMessage::Consensus(Epoch(2), echo),
         PeerMessage::Forward(request()),
@@ -119,6 +122,13 @@ fn peers(lines: &mut Lines) {
         PeerMessage::History { last: Height(1), skip: 2, part: Some(QueryChunk { total: 3, bytes: vec![4] }) },
         PeerMessage::Clock(ClockReading { counted: Timestamp(1), wanted_offset: Some(-2) }),
         PeerMessage::Retirement(retirement()),
+        PeerMessage::Shard(Shard {
+            epoch: Epoch(1),
+            view: View(2),
+            slot: Height(3),
+            manifest: Some(manifest),
+            bytes: vec![4],
+        }),
     ];
     lines.variants("peer", messages);
 }

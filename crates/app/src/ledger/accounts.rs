@@ -120,7 +120,8 @@ impl Row {
 pub fn stored(context: &mut Context<'_>, name: &str) -> Result<StoredRow, Rejection> {
     check_name("an account's name", name)?;
     let unknown = || Rejection::new("unknown_account", format_args!("there is no account \"{name}\""));
-    let mut row = decode_row(&context.get(&key(name)).ok_or_else(unknown)?).ok_or_else(|| damaged(context))?;
+    let mut row =
+        context.read(&[ACCOUNTS, name.as_bytes()], decode_row).ok_or_else(unknown)?.ok_or_else(|| damaged(context))?;
     // Anybody can open an account for a key, which may then join a party.
     let (StoredRow::Current(Row { owner, .. })
     | StoredRow::Version1(v1::book::Row { account: Account { owner, .. }, .. })) = &mut row;

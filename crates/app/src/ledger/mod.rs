@@ -137,7 +137,7 @@ fn require_admin(context: &Context<'_>, to: &str) -> Result<(), Rejection> {
 }
 
 fn load<T: BorshDeserialize>(context: &mut Context<'_>, key: &[u8]) -> Result<Option<T>, Rejection> {
-    context.get(key).map(|bytes| codec::decode(&bytes).map_err(|_| damaged(context))).transpose()
+    context.read(&[key], codec::decode).transpose().map_err(|_| damaged(context))
 }
 
 /// The key and value of the first entry from `from` on, if that key starts with `prefix`.

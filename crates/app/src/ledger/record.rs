@@ -44,8 +44,10 @@ pub struct Pending {
     pub reserved: BTreeSet<PublicKey>,
 }
 
-fn key(transfer: Ref) -> Vec<u8> {
-    [b"t", &transfer.0[..]].concat()
+fn key(transfer: Ref) -> [u8; 33] {
+    let mut key = [b't'; 33];
+    key[1..].copy_from_slice(&transfer.0);
+    key
 }
 
 impl Stored {

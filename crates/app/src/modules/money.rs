@@ -35,7 +35,7 @@ pub fn pay(context: &mut Context<'_>, module: ModuleName, transfer: Transfer) ->
         let key = state_key(SYSTEM, &codec::encode(&(PAYMENTS, module)));
         let made = context.state().get(&key).map_or(Ok(0), |bytes| codec::decode::<u64>(&bytes));
         let number = made.inspect_err(|_| context.report_damage()).unwrap_or_default() + 1;
-        context.state().set(key, Some(codec::encode(&number)));
+        context.state().set(&key, Some(codec::encode(&number)));
         for_modules::pay(context, Transfer { id: number.to_string(), ..transfer })
     })
 }

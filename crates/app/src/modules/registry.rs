@@ -36,7 +36,7 @@ impl StoredFile {
     }
 
     pub fn delete(&self, state: &mut dyn State) {
-        (0..self.parts()).for_each(|index| state.set(self.part_key(index), None));
+        (0..self.parts()).for_each(|index| state.set(&self.part_key(index), None));
     }
 }
 
@@ -75,7 +75,7 @@ impl Deployed {
     }
 
     pub fn store(&self, state: &mut dyn State) {
-        state.set(key(self.name.as_str()), Some(codec::encode(self)));
+        state.set(&key(self.name.as_str()), Some(codec::encode(self)));
     }
 
     pub fn listed(&self) -> Module {

@@ -159,7 +159,11 @@ impl Consensus for Pbft {
         }
         let probe = (pending.oldest.is_some() || self.ticks % TICKS_PER_TIMEOUT == 1).then_some(now.steady);
         probe.inspect(|&now| self.failure_detector.primary_monitor.probed(self.members.others(self.signer.id()), now));
-        self.send(To::Others, Message::Status(Status { probe, ..self.status() }));
+        let status = self.status();
+        self.send(
+            To::Others,
+            Message::Status(Status { probe, accepted: status.accepted | pending.arriving, ..status }),
+        );
         self.retransmit();
     }
 

@@ -374,7 +374,7 @@ impl AccessControl {
             }
             *added += 1;
         }
-        state.set(state_key(&key.0), differs.then(|| codec::encode(&rights)));
+        state.set(&state_key(&key.0), differs.then(|| codec::encode(&rights)));
         Ok(rights)
     }
 

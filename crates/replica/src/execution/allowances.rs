@@ -85,7 +85,7 @@ impl BlockContext<'_> {
     pub(super) fn charge(&mut self, limit: Limit, bytes: u64) {
         let mut usage = self.usage_of(limit);
         limit.quota().charge(&mut usage, bytes, self.time);
-        self.state.set(table_key(limit.table, &limit.party.0), Some(codec::encode(&usage)));
+        self.state.set(&table_key(limit.table, &limit.party.0), Some(codec::encode(&usage)));
     }
 }
 
@@ -113,8 +113,8 @@ impl Executor {
             }
             context.added_allowances += 1;
         }
-        context.state.set(table_key(SETTINGS, &key.0), Some(codec::encode(&mib_per_hour)));
-        [USAGE, ALARM_USAGE].into_iter().for_each(|table| context.state.set(table_key(table, &key.0), None));
+        context.state.set(&table_key(SETTINGS, &key.0), Some(codec::encode(&mib_per_hour)));
+        [USAGE, ALARM_USAGE].into_iter().for_each(|table| context.state.set(&table_key(table, &key.0), None));
         Ok(Vec::new())
     }
 }

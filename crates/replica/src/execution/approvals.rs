@@ -73,13 +73,13 @@ impl BlockContext<'_> {
         if let Some((at, _)) = self.state.load::<(Timestamp, Mark)>(&table_key(TABLE, &key)) {
             Timer { at, app: SYSTEM, key: key.clone() }.cancel(&mut self.state);
         }
-        self.state.set(table_key(TABLE, &key), mark.map(|mark| codec::encode(&(expiry, mark))));
+        self.state.set(&table_key(TABLE, &key), mark.map(|mark| codec::encode(&(expiry, mark))));
         if mark.is_some() {
             Timer { at: expiry, app: SYSTEM, key }.set(&mut self.state);
         }
     }
 
     pub(super) fn forget_approval(&mut self, timer: &Timer) {
-        self.state.set(table_key(TABLE, &timer.key), None);
+        self.state.set(&table_key(TABLE, &timer.key), None);
     }
 }

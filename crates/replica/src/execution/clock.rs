@@ -52,7 +52,7 @@ impl Executor {
             clock.offset = offset;
             clock.reports.retain(|_, (report, _)| beyond(offset, *report));
         }
-        context.state.set(state_key(), Some(codec::encode(&clock)));
+        context.state.set(&state_key(), Some(codec::encode(&clock)));
         Ok(())
     }
 
@@ -69,7 +69,7 @@ impl Executor {
         let stored =
             context.state.load::<(Digest, Timestamp)>(&key).filter(|(cluster, _)| *cluster == members.cluster());
         if stored.is_none() {
-            context.state.set(key, Some(codec::encode(&(members.cluster(), context.time))));
+            context.state.set(&key, Some(codec::encode(&(members.cluster(), context.time))));
         }
         Some(stored.map_or(context.time, |(_, time)| time))
     }

@@ -44,7 +44,7 @@ impl Executor {
         let mut disks: BTreeSet<ReplicaId> = context.state.load(&state_key()).unwrap_or_default();
         disks.retain(|&id| id != voter && members.is_voter(id));
         disks.extend(low.then_some(voter));
-        context.state.set(state_key(), Some(codec::encode(&disks)));
+        context.state.set(&state_key(), Some(codec::encode(&disks)));
         Ok(())
     }
 }

@@ -85,7 +85,7 @@ impl RequestTable {
     ) {
         let claim = request.idempotency().filter(|_| claims_key && OpResult::took_the_key(results));
         if let Some((digest, operations)) = claim {
-            state.set(idempotency_key(digest), Some(codec::encode(&(operations, request.id()))));
+            state.set(&idempotency_key(digest), Some(codec::encode(&(operations, request.id()))));
         }
         let mut room = REMEMBERED_RESULT_BYTES;
         let shrink = |result: &OpResult| match result.size() {
@@ -103,7 +103,7 @@ impl RequestTable {
         }
         let entry: StoredRequest =
             (claim.map(|(digest, _)| digest), *request.client(), height, results.iter().map(shrink).collect());
-        state.set(key, Some(codec::encode(&entry)));
+        state.set(&key, Some(codec::encode(&entry)));
     }
 
     /// Deletes the oldest ids past their retention: a bounded number, but more than the block can add.
@@ -124,7 +124,7 @@ impl RequestTable {
         });
         self.floor = first_kept.unwrap_or(cutoff);
         for (key, claimed) in old {
-            claimed.map(idempotency_key).into_iter().chain([key]).for_each(|key| state.set(key, None));
+            claimed.map(idempotency_key).into_iter().chain([key]).for_each(|key| state.set(&key, None));
         }
     }
 }

@@ -67,7 +67,7 @@ impl Executor {
         };
         context.set_names(&clients)?;
         governance.serial += 1;
-        context.state.set(state_key(), Some(codec::encode(&governance)));
+        context.state.set(&state_key(), Some(codec::encode(&governance)));
         Ok(result)
     }
 
@@ -103,7 +103,7 @@ impl Executor {
         }
         adopt(&mut governance, &next, context.height);
         governance.serial += 1;
-        context.state.set(state_key(), Some(codec::encode(&governance)));
+        context.state.set(&state_key(), Some(codec::encode(&governance)));
         Ok(())
     }
 
@@ -138,7 +138,7 @@ impl Executor {
             (governance.epoch, governance.start) = (rejoin.votes_from, context.height);
         }
         governance.rejoins.insert(id, rejoin);
-        context.state.set(state_key(), Some(codec::encode(&governance)));
+        context.state.set(&state_key(), Some(codec::encode(&governance)));
         Ok(())
     }
 }

@@ -100,6 +100,8 @@ pub struct Executor {
     access: Arc<AccessControl>,
     tip: ChainTip,
     programs: Programs,
+    /// How many the last block made, which is the best guess for the next.
+    last_changes: usize,
 }
 
 /// The block being made.
@@ -161,6 +163,7 @@ impl Executor {
             access,
             tip,
             programs: Programs::new(),
+            last_changes: 0,
         }
     }
 
@@ -215,6 +218,7 @@ impl Executor {
         let previous = self.tip.header;
         let (height, time) = (previous.height + 1, self.access.time_of(&previous).max(batch.time()));
         let mut context = BlockContext::new(stored, height, time, &self.access);
+        context.state.reserve(self.last_changes);
         context.founded = self.founding_time(&mut context);
         self.requests.forget_old(&mut context.state, time, batch.requests().len());
         context.was_due = self.run_what_is_due(&mut context);
@@ -225,6 +229,7 @@ impl Executor {
         context.costs.overrun = budget.is_overrun();
         let programs = context.changed_modules.then(|| self.programs_for(&mut context.state));
         let changes = context.state.finish()?;
+        self.last_changes = changes.len();
         programs.into_iter().for_each(|programs| self.programs = programs);
         let epoch = self.members().epoch();
         AccessControl::follow(&mut self.access, &changes)?;

@@ -28,8 +28,8 @@ impl BlockContext<'_> {
     pub(super) fn set_names(&mut self, names: &Names) -> Result<(), Rejection> {
         let count = self.require_room_for(names)?;
         for (key, name) in names {
-            self.state.set(table_key(TABLE, &key.0), Some(codec::encode(name)));
-            self.state.set(table_key(TABLE, &[]), Some(codec::encode(&count)));
+            self.state.set(&table_key(TABLE, &key.0), Some(codec::encode(name)));
+            self.state.set(&table_key(TABLE, &[]), Some(codec::encode(&count)));
         }
         Ok(())
     }

@@ -57,6 +57,10 @@ impl<'a> Overlay<'a> {
         }
     }
 
+    pub fn reserve(&mut self, entries: usize) {
+        self.touched.entries.reserve(entries);
+    }
+
     /// A value that the cluster itself wrote.
     pub fn load<T: BorshDeserialize>(&mut self, key: &[u8]) -> Option<T> {
         codec::decode(&self.get(key)?).inspect_err(|_| self.report_damage()).ok()
@@ -139,11 +143,15 @@ impl<'a> Overlay<'a> {
     pub fn finish(self) -> Result<Vec<Change>, StoreError> {
         let is_system = |key: &[u8]| key.starts_with(&quorate_app::SYSTEM.to_be_bytes());
         // Rights and members follow those, and must not see a change where there is none.
-        let changes = self.changes(|key| is_system(key) && !executed_requests::holds(key))?;
-        let (mut all, others): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(key, _)| is_system(key));
-        all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        all.extend(others);
-        Ok(all)
+        let (mut changes, mut systems) = (self.changes(|key| is_system(key) && !executed_requests::holds(key))?, 0);
+        for place in 0..changes.len() {
+            if is_system(&changes[place].0) {
+                changes.swap(systems, place);
+                systems += 1;
+            }
+        }
+        changes[..systems].sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(changes)
     }
 
     pub fn changes_anything(self) -> Result<bool, StoreError> {
@@ -169,13 +177,19 @@ impl<'a> Overlay<'a> {
 
 impl State for Overlay<'_> {
     fn get(&mut self, key: &[u8]) -> Option<Vec<u8>> {
+        let mut copy = None;
+        self.with_value(key, &mut |value| copy = value.map(<[u8]>::to_vec));
+        copy
+    }
+
+    fn with_value(&mut self, key: &[u8], read: &mut dyn FnMut(Option<&[u8]>)) {
         let hash = self.touched.entries.hasher().hash_one(key);
         let entry = self.touched.entries.raw_entry_mut_v1().from_key_hashed_nocheck(hash, key);
         if let RawEntryMut::Occupied(known) = &entry
             && let Some(value) = known.get().written.as_ref().or(known.get().stored.as_ref())
         {
             self.work += weight(key, value.as_deref());
-            return value.clone();
+            return read(value.as_deref());
         }
         self.in_store.set(true);
         let value = self.base.get(key).unwrap_or_else(|error| {
@@ -185,6 +199,7 @@ impl State for Overlay<'_> {
         self.in_store.set(false);
         self.work += weight(key, value.as_deref());
         self.read_bytes += weight(key, value.as_deref());
+        read(value.as_deref());
         if self.read_bytes <= MAX_READ_BYTES {
             let touched = match entry {
                 RawEntryMut::Occupied(entry) => entry.into_mut(),
@@ -192,9 +207,8 @@ impl State for Overlay<'_> {
                     entry.insert_hashed_nocheck(hash, Key::from_slice(key), Touched::default()).1
                 }
             };
-            touched.stored = Some(value.clone());
+            touched.stored = Some(value);
         }
-        value
     }
 
     fn report_damage(&mut self) {
@@ -220,10 +234,10 @@ impl State for Overlay<'_> {
         }
     }
 
-    fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
-        self.work += weight(&key, value.as_deref());
+    fn set(&mut self, key: &[u8], value: Option<Vec<u8>>) {
+        self.work += weight(key, value.as_deref());
         self.written_bytes += value.as_ref().map_or(0, |value| key.len() + value.len());
-        let entry = self.touched.entries.entry(Key::from_slice(&key));
+        let entry = self.touched.entries.entry(Key::from_slice(key));
         let (place, before) = (entry.index(), entry.or_default().written.replace(value));
         if before.is_none() {
             self.touched.show_to_scans(place);

@@ -180,7 +180,7 @@ impl Executor {
             let why = format_args!("a party has at most {its_own} keys in its life, and all parties {in_all}");
             return Err(Rejection::invalid(why));
         }
-        context.state.set(table_key(TABLE, &party.id.0), Some(bytes.clone()));
+        context.state.set(&table_key(TABLE, &party.id.0), Some(bytes.clone()));
         context.changed_party = Some(party.id);
         Ok(bytes)
     }

@@ -46,7 +46,7 @@ impl Executor {
                 });
             }
         }
-        context.state.set(migrated_key(), Some(codec::encode(now)));
+        context.state.set(&migrated_key(), Some(codec::encode(now)));
     }
 
     /// No key pays for a module's timers, so they have a small part of a block. Modules take turns to go first.
@@ -92,7 +92,7 @@ impl BlockContext<'_> {
 
     /// None of a module's timers fires before this.
     pub(super) fn pause_timers(&mut self, module: AppId, until: Option<Timestamp>) {
-        self.state.set(Queue(Some(module)).key_in(PAUSED), until.map(|until| codec::encode(&until)));
+        self.state.set(&Queue(Some(module)).key_in(PAUSED), until.map(|until| codec::encode(&until)));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where execution stands. No block commits to the state's digest, so that is brought up to date apart, and less often.
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use quorate_types::crypto::lthash::StateSum;
+use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::Frontier;
 use quorate_types::membership::Membership;
 use quorate_types::message::{Checkpoint, Header};
@@ -52,7 +52,8 @@ impl Tip {
 /// For changes that have yet to be stored.
 pub fn sum_after(mut sum: StateSum, changes: &[Change], stored: &dyn StateReader) -> Result<StateSum, StoreError> {
     for (key, value) in changes {
-        sum.replace(key, stored.get(key)?.as_deref(), value.as_deref());
+        let [old, new] = [&stored.get(key)?, value].map(|it| it.as_ref().map(|value| EntryHash::of(key, value)));
+        sum.replace(old, new);
     }
     Ok(sum)
 }

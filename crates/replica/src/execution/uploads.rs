@@ -36,7 +36,7 @@ impl Upload {
 
     /// Its parts stay.
     pub fn take(self, state: &mut Overlay<'_>) -> StoredFile {
-        state.set(self.key(), None);
+        state.set(&self.key(), None);
         self.file
     }
 }
@@ -66,7 +66,7 @@ impl Executor {
             let wait = upload.file.size.div_ceil(COMPILED_BYTES_PER_MILLI as u32);
             upload.ready = Some(context.time.saturating_add(wait.into()));
         }
-        state.set(upload.key(), Some(codec::encode(&upload)));
+        state.set(&upload.key(), Some(codec::encode(&upload)));
         Ok(())
     }
 
@@ -97,7 +97,7 @@ impl Executor {
         if bytes.len() != MODULE_PART_BYTES.min(size as usize - index as usize * MODULE_PART_BYTES) {
             return Err(Rejection::invalid(format_args!("each part but the last is {MODULE_PART_BYTES} bytes")));
         }
-        state.set(upload.file.part_key(index), Some(bytes));
+        state.set(&upload.file.part_key(index), Some(bytes));
         upload.received += 1;
         Ok(Some(upload))
     }

@@ -41,6 +41,7 @@ use crate::apply_queue::{ApplyQueue, Pending};
 use crate::checkpoints::Checkpoints;
 use crate::clients::{self, ClientService, SIGNATURE_WORK};
 use crate::disk_reporter::DiskReporter;
+use crate::dispersal::{self, Dispersal, Shard};
 use crate::durability::Durability;
 use crate::epochs::Epochs;
 use crate::execution::AccessControl;
@@ -69,6 +70,7 @@ pub struct Replica {
     clients: ClientService,
     scheduler: RequestScheduler,
     core: Box<dyn Consensus>,
+    dispersal: Dispersal,
     durability: Durability,
     apply_queue: ApplyQueue,
     checkpoints: Checkpoints,
@@ -145,6 +147,7 @@ impl Replica {
             clients: ClientService::new(),
             scheduler: RequestScheduler::new(&settings, head.height),
             core,
+            dispersal: Dispersal::default(),
             durability: Durability::restore(records, nonce, &epochs, settings.ignores_echoes),
             apply_queue,
             checkpoints: Checkpoints::default(),
@@ -186,6 +189,11 @@ impl Replica {
         self.outbox.take()
     }
 
+    /// One for each of these peers, if the message is better sent so.
+    pub fn shards_for(&self, to: &[ReplicaId], message: &PeerMessage) -> Option<Vec<(ReplicaId, Shard)>> {
+        dispersal::split((to, message), self.epochs.members(), &self.settings)
+    }
+
     fn tick(&mut self, now: Now) {
         self.ticks += 1;
         self.deliver();
@@ -193,9 +201,10 @@ impl Replica {
         self.scheduler.tick(&mut context!(self));
         self.clients.tick(&mut context!(self));
         let (executed, executing) = (self.apply_queue.head().height, self.apply_queue.len() > 0);
+        let arriving = self.dispersal.tick(&context!(self));
         if self.core_may_run() {
             let (oldest, stalled_locally) = (self.scheduler.timed_request(), self.is_stalled_locally());
-            self.core.tick(PendingWork { oldest, stalled_locally, executing, executed }, now);
+            self.core.tick(PendingWork { oldest, stalled_locally, executing, executed, arriving }, now);
         }
         self.checkpoints.tick(&mut context!(self), self.sync.peers());
         self.sync.tick_catch_up(&mut context!(self), self.checkpoints.offered());
@@ -296,6 +305,7 @@ impl Replica {
             Err(other) => other,
         };
         match message {
+            PeerMessage::Shard(shard) => self.dispersal.on_shard(&mut context!(self), from, shard),
             PeerMessage::Forward(request) => self.on_forward(from, request),
             PeerMessage::Body(slot, batch) => self.on_body(slot, batch),
 

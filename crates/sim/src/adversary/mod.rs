@@ -4,6 +4,7 @@
 //! key, and is as pure as the replica, so a seed repeats it.
 
 mod amnesia;
+mod bad_shard;
 mod bad_snapshot;
 mod censor;
 mod collude;
@@ -91,6 +92,8 @@ pub enum Kind {
     SlowSnapshot,
     /// Stalls as primary, and otherwise ends epochs by rejoining
     Usurp,
+    /// Withholds and spoils the shards of large proposals
+    BadShard,
 }
 
 trait Adversary: Send {
@@ -204,6 +207,7 @@ impl Byzantine {
             Kind::Rubbish => Box::new(rubbish::Rubbish),
             Kind::Repeat => Box::<repeat::Repeat>::default(),
             Kind::SlowSnapshot => Box::<slow_snapshot::SlowSnapshot>::default(),
+            Kind::BadShard => Box::new(bad_shard::BadShard),
             Kind::Usurp => Box::new(usurp::Usurp::new(Restart::new(stored.head))),
         };
         let replica = Replica::new(config.clone(), stored);

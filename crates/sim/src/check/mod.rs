@@ -222,6 +222,16 @@ impl Checkers {
         findings.into_iter().for_each(|(property, finding)| self.judge(property, finding));
     }
 
+    /// No backup can make an honest primary's shards give anything but its proposal.
+    pub fn joined(&mut self, primary: ReplicaId, flaw: Option<&Invalid>) {
+        if let Some(flaw) = flaw.filter(|_| self.honest.contains(&primary)) {
+            self.judge(
+                Property::ValidMessages,
+                Err(format!("replica {primary}'s shards gave a message in which {flaw}")),
+            );
+        }
+    }
+
     pub fn forged(&mut self, host: HostId) {
         self.judge(Property::ValidMessages, Err(format!("host {host} has lately sent a false signature")));
     }

@@ -100,6 +100,7 @@ impl World {
                 self.send(host, &to, &message);
                 self.crash_if_due(host, traffic);
             }
+            Action::Join(primary, shards) => self.join(host, primary, shards),
             Action::Reply(connection, message) => {
                 self.reply(host, connection, message);
                 self.crash_if_due(host, Traffic::Reply);

@@ -1,6 +1,7 @@
 //! Carries each message to its hosts or its user, and shows it to the checkers.
 
 use borsh::BorshDeserialize;
+use quorate_replica::dispersal::Shards;
 use quorate_replica::{ConnectionId, Input, PeerMessage};
 use quorate_types::crypto::{Invalid, Verifiable, Verified};
 use quorate_types::message::{Outcome, ToClient, ToReplica};
@@ -39,9 +40,13 @@ impl World {
     /// Sends as that host, whether or not it is up. A script speaks for a faulty replica with this.
     pub fn send(&mut self, from: HostId, to: &[ReplicaId], message: &PeerMessage) {
         let (bytes, mut dice) = self.network.launch(self.now, from, to, message);
+        let shards = self.hosts[from].node().and_then(|node| node.replica().shards_for(to, message));
         let (sender, verdict) = (self.hosts[from].id(), self.receive::<PeerMessage>(from, &bytes, message.epoch()));
         self.checkers.sent(sender, message, verdict.as_ref().err(), &self.hosts[from].disk);
         self.marks.count_if(verdict.is_err(), "forged message dropped");
+        if let Some(shards) = shards {
+            return shards.into_iter().for_each(|(backup, its)| self.send(from, &[backup], &PeerMessage::Shard(its)));
+        }
         let input = verdict.map_or(Input::Forged, |message| Input::Peer(sender, message));
         let traffic = Traffic::of(message);
         for host in 0..self.hosts.len() {
@@ -60,6 +65,15 @@ impl World {
             self.trace.message(self.now, (from, host), traffic, &delays, || crate::trace::describe(message));
             self.deliver(host, &input, delays);
         }
+    }
+
+    pub(super) fn join(&mut self, host: HostId, primary: ReplicaId, shards: Shards) {
+        let (bytes, origin) = (shards.join(), usize::from(primary));
+        let epoch = codec::decode::<PeerMessage>(&bytes).ok().and_then(|message| message.epoch());
+        let verdict = self.receive::<PeerMessage>(origin, &bytes, epoch);
+        self.marks.count(if verdict.is_ok() { "proposal rebuilt from shards" } else { "spoilt shards rejected" });
+        self.checkers.joined(primary, verdict.as_ref().err());
+        self.deliver(host, &verdict.map_or(Input::Forged, |message| Input::Peer(primary, message)), vec![1]);
     }
 
     pub fn send_as_user(&mut self, user: usize, to: &[ReplicaId], message: &ToReplica) {

@@ -19,6 +19,7 @@ mod rejoin;
 mod repair;
 mod rights;
 mod seeds;
+mod shards;
 mod timers;
 mod upgrades;
 mod view_change;

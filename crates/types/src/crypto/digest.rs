@@ -35,6 +35,7 @@ pub enum Domain {
     Consent = 21,
     Approval = 22,
     ModuleParty = 23,
+    Shard = 24,
     PrePrepare = 32,
     Prepare = 33,
     Commit = 34,

@@ -27,8 +27,8 @@ impl Default for StateSum {
 /// All that the sum needs to know of an entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct EntryHash {
-    digest: Digest,
-    bytes: u64,
+    pub digest: Digest,
+    pub bytes: u64,
 }
 
 impl EntryHash {
@@ -45,10 +45,10 @@ impl StateSum {
     }
 
     /// `None` stands for no entry.
-    pub fn replace(&mut self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) {
+    pub fn replace(&mut self, old: Option<EntryHash>, new: Option<EntryHash>) {
         if old != new {
-            old.into_iter().for_each(|old| self.remove(EntryHash::of(key, old)));
-            new.into_iter().for_each(|new| self.add(EntryHash::of(key, new)));
+            old.into_iter().for_each(|old| self.remove(old));
+            new.into_iter().for_each(|new| self.add(new));
         }
     }
 

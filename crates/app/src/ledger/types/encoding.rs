@@ -25,11 +25,16 @@ fn read_short_amount(reader: &mut impl Read) -> Result<Amount> {
     read::<i64>(reader).map(Amount::from)
 }
 
-fn read_list<T, R: Read>(reader: &mut R, item: impl Fn(&mut R) -> Result<T>) -> Result<Vec<T>> {
-    (0..read::<u32>(reader)?).map(|_| item(reader)).collect()
+fn read_text(length: u32, reader: &mut impl Read) -> Result<String> {
+    read(&mut length.to_le_bytes().as_slice().chain(reader))
+}
+
+fn read_list<T, R: Read>(count: u32, reader: &mut R, item: impl Fn(&mut R) -> Result<T>) -> Result<Vec<T>> {
+    (0..count).map(|_| item(reader)).collect()
 }
 
 /// Gives a type both forms, from its `is_short`, `write_short` and `read_short`, and the fields of its long form.
+/// Each short form starts with a length, which `read_short` is given.
 macro_rules! two_forms {
     ($type:ident { $($field:ident),* }) => {
         impl BorshSerialize for $type {
@@ -42,7 +47,7 @@ macro_rules! two_forms {
             fn deserialize_reader<R: Read>(reader: &mut R) -> Result<Self> {
                 let start: [u8; 4] = read(reader)?;
                 if start != LONG {
-                    return Self::read_short(&mut start.as_slice().chain(reader));
+                    return Self::read_short(u32::from_le_bytes(start), reader);
                 }
                 let value = Self { $($field: read(reader)?),* };
                 if value.is_short() { Err(codec::refuse("a value is not in its shortest form")) } else { Ok(value) }
@@ -65,8 +70,8 @@ impl NewAccount {
         (&self.name, &self.asset, self.owner, self.overdraft).serialize(writer)
     }
 
-    fn read_short(reader: &mut impl Read) -> Result<Self> {
-        let (name, asset, owner, overdraft) = read(reader)?;
+    fn read_short(length: u32, reader: &mut impl Read) -> Result<Self> {
+        let (name, (asset, owner, overdraft)) = (read_text(length, reader)?, read(reader)?);
         Ok(Self { name, asset, owner, overdraft, metadata: Metadata::new() })
     }
 }
@@ -80,8 +85,8 @@ impl Account {
         (&self.asset, self.owner, self.overdraft, self.balance as i64, self.held as i64).serialize(writer)
     }
 
-    fn read_short(reader: &mut impl Read) -> Result<Self> {
-        let (asset, owner, overdraft) = read(reader)?;
+    fn read_short(length: u32, reader: &mut impl Read) -> Result<Self> {
+        let (asset, (owner, overdraft)) = (read_text(length, reader)?, read(reader)?);
         Ok(Self { asset, owner, overdraft, balance: read_short_amount(reader)?, held: read_short_amount(reader)? })
     }
 }
@@ -98,9 +103,11 @@ impl Transfer {
         (&self.memo, self.hold).serialize(writer)
     }
 
-    fn read_short(reader: &mut impl Read) -> Result<Self> {
-        let id: String = read(reader)?;
-        let legs = read_list(reader, |it| Ok(Leg { from: read(it)?, to: read(it)?, amount: read_short_amount(it)? }))?;
+    fn read_short(length: u32, reader: &mut impl Read) -> Result<Self> {
+        let id = read_text(length, reader)?;
+        let legs = read_list(read(reader)?, reader, |it| {
+            Ok(Leg { from: read(it)?, to: read(it)?, amount: read_short_amount(it)? })
+        })?;
         Ok(Self { legs, memo: read(reader)?, hold: read(reader)?, ..Self::new(id) })
     }
 }
@@ -118,8 +125,8 @@ impl Statement {
         self.next.serialize(writer)
     }
 
-    fn read_short(reader: &mut impl Read) -> Result<Self> {
-        let entries = read_list(reader, |it| {
+    fn read_short(length: u32, reader: &mut impl Read) -> Result<Self> {
+        let entries = read_list(length, reader, |it| {
             Ok(Entry { sender: read(it)?, transfer: read(it)?, posted: read(it)?, balance: read_short_amount(it)? })
         })?;
         Ok(Self { entries, next: read(reader)? })

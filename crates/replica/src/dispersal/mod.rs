@@ -1,0 +1,147 @@
+//! Spreads a large PRE-PREPARE through the backups, so that the primary's uplink does not carry a copy for each.
+//!
+//! The primary sends each backup one shard, with the digests of all. Each backup passes its own on to the rest, and keeps
+//! only those that have the digests which it was itself given. So a backup can withhold a shard and cannot spoil one.
+//! What they rebuild is then taken as any frame from the primary is, and verified whole. Safety rests on nothing here:
+//! if too few arrive, the primary resends the PRE-PREPARE as it would one that was lost.
+
+mod shards;
+
+use std::collections::BTreeMap;
+
+use quorate_types::limits::{KIB, MAX_HELD_BATCH_BYTES, MIB};
+use quorate_types::membership::{Membership, Mode};
+use quorate_types::{Epoch, Height, ReplicaId, TICKS_PER_TIMEOUT, Ticks, View, codec};
+use shards::place_of;
+pub use shards::{Code, Manifest, Shard, Shards};
+
+use crate::context::ReplicaContext;
+use crate::{Action, PeerMessage, Settings};
+
+/// Coding costs another hop, and the backups' uplinks. It pays once a shard is a small part of a large batch.
+const LEAST_SHARDS_NEEDED: usize = 4;
+const LEAST_CODED_BYTES: usize = 32 * KIB;
+/// Shards that came before their manifest. The voters have equal parts of this.
+const MAX_EARLY_BYTES: usize = 32 * MIB;
+/// For this long the primary is asked not to resend a proposal whose shards are arriving.
+const PATIENCE: Ticks = TICKS_PER_TIMEOUT / 2;
+const ABANDONED_AFTER: Ticks = 10 * TICKS_PER_TIMEOUT;
+
+/// What to send in place of a message. `None` unless it is a large proposal for every backup.
+pub fn split(
+    (to, message): (&[ReplicaId], &PeerMessage),
+    members: &Membership,
+    settings: &Settings,
+) -> Option<Vec<(ReplicaId, Shard)>> {
+    let Some(quorate_consensus::pbft::Message::PrePrepare(proposal, batch)) = message.as_pbft() else { return None };
+    let (code, epoch, view, slot) = (code_of(members)?, members.epoch(), proposal.body.0.view, proposal.body.0.slot);
+    let pays = code.needed >= LEAST_SHARDS_NEEDED && batch.size() >= LEAST_CODED_BYTES;
+    if !(pays || settings.codes_every_proposal)
+        || message.epoch() != Some(epoch)
+        || !members.others(members.primary(view)).eq(to.iter().copied())
+    {
+        return None;
+    }
+    let (manifest, shards) = code.split(codec::encode(message));
+    let shard = |bytes| Shard { epoch, view, slot, manifest: Some(manifest.clone()), bytes };
+    Some(to.iter().copied().zip(shards.into_iter().map(shard)).collect())
+}
+
+/// Under version 1, a voter may know nothing of shards.
+fn code_of(members: &Membership) -> Option<Code> {
+    Code::of(members).filter(|_| members.mode() == Mode::Pbft && members.version() >= 2)
+}
+
+/// A backup's side.
+#[derive(Default)]
+pub struct Dispersal {
+    /// What the rest is about.
+    view: (Epoch, View),
+    /// The highest slot whose shard it has passed on. A primary proposes in order, so this limits it to one for each.
+    relayed: Height,
+    assemblies: BTreeMap<Height, Assembly>,
+}
+
+struct Assembly {
+    opened: Ticks,
+    manifest: Option<Manifest>,
+    /// By place. They are unchecked until there is a manifest, and gone once they have been joined.
+    shards: Option<BTreeMap<usize, Vec<u8>>>,
+}
+
+impl Dispersal {
+    pub fn on_shard(&mut self, cx: &mut ReplicaContext, from: ReplicaId, shard: Shard) {
+        self.forget_old(cx);
+        let (members, me, view, slot) = (cx.members(), cx.id(), shard.view, shard.slot);
+        let low = cx.core.stable_height().max(members.start());
+        let Some((code, own)) = code_of(members).zip(place_of(me, members, view)) else { return };
+        if view != self.view.1 || slot <= low || slot > low + members.window() {
+            return;
+        }
+        match (shard.manifest.clone(), place_of(from, members, view)) {
+            (Some(manifest), _) if from == members.primary(view) => {
+                if slot <= self.relayed || !code.fits(&manifest, own, &shard.bytes) {
+                    return;
+                }
+                self.relayed = slot;
+                let relayed = PeerMessage::Shard(Shard { manifest: None, ..shard.clone() });
+                cx.outbox.send_to_all(members.others(from).filter(|&id| id != me), relayed);
+                self.begin(cx, slot, code, manifest, (own, shard.bytes));
+            }
+            (None, Some(place)) => self.add(cx, slot, code, (place, shard.bytes)),
+            _ => return,
+        }
+        if let Some(Assembly { manifest: Some(manifest), shards, .. }) = self.assemblies.get_mut(&slot)
+            && let Some(by_place) = shards.take_if(|shards| shards.len() >= code.needed)
+        {
+            let shards = Shards { code, length: manifest.length as usize, by_place };
+            cx.outbox.push(Action::Join(members.primary(view), shards));
+        }
+    }
+
+    fn open(&mut self, cx: &ReplicaContext, slot: Height) -> &mut Assembly {
+        let new = Assembly { opened: cx.ticks, manifest: None, shards: Some(BTreeMap::new()) };
+        self.assemblies.entry(slot).or_insert(new)
+    }
+
+    fn begin(&mut self, cx: &ReplicaContext, slot: Height, code: Code, manifest: Manifest, own: (usize, Vec<u8>)) {
+        // Those that were joined count until they are delivered, since they may still wait to be verified.
+        let manifests = self.assemblies.values().filter_map(|it| it.manifest.as_ref()).chain([&manifest]);
+        if manifests.map(|it| it.length as usize).sum::<usize>() > MAX_HELD_BATCH_BYTES {
+            return;
+        }
+        let assembly = self.open(cx, slot);
+        let shards = assembly.shards.get_or_insert_default();
+        shards.retain(|&place, shard| code.fits(&manifest, place, shard));
+        shards.insert(own.0, own.1);
+        (assembly.opened, assembly.manifest) = (cx.ticks, Some(manifest));
+    }
+
+    fn add(&mut self, cx: &ReplicaContext, slot: Height, code: Code, (place, shard): (usize, Vec<u8>)) {
+        let unchecked = self.assemblies.values().filter(|it| it.manifest.is_none());
+        let early: usize = unchecked.filter_map(|it| it.shards.as_ref()?.get(&place)).map(Vec::len).sum();
+        let Assembly { manifest, shards: Some(shards), .. } = self.open(cx, slot) else { return };
+        let has_room = early + shard.len() <= MAX_EARLY_BYTES / code.total;
+        if !shards.contains_key(&place) && manifest.as_ref().map_or(has_room, |it| code.fits(it, place, &shard)) {
+            shards.insert(place, shard);
+        }
+    }
+
+    fn forget_old(&mut self, cx: &ReplicaContext) {
+        let view = (cx.members().epoch(), cx.core.leadership().view);
+        if self.view != view {
+            *self = Self { view, ..Self::default() };
+        }
+        let delivered = cx.apply_queue.delivered();
+        self.assemblies.retain(|&slot, it| slot > delivered && cx.ticks - it.opened < ABANDONED_AFTER);
+    }
+
+    /// Returns a bit for each slot after the last delivered one, which is set if its proposal is on its way.
+    pub fn tick(&mut self, cx: &ReplicaContext) -> u64 {
+        self.forget_old(cx);
+        let arriving =
+            self.assemblies.iter().filter(|(_, it)| it.manifest.is_some() && cx.ticks - it.opened <= PATIENCE);
+        let bit = |slot: Height| 1u64.checked_shl((slot - cx.apply_queue.delivered() - 1).try_into().ok()?);
+        arriving.filter_map(|(&slot, _)| bit(slot)).sum()
+    }
+}
