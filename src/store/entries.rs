@@ -17,7 +17,7 @@ use quorate_types::{Height, codec};
 use rocksdb::{SnapshotWithThreadMode, WriteBatch};
 
 use super::families::{Db, Families, Family, STATES};
-use super::flush::{Flush, FlushError, LEAST_TABLE_BYTES, sum_with, yield_to_requests};
+use super::flush::{Flush, FlushError, LEAST_TABLE_BYTES, sum_with};
 use super::stored_state::{StoredState, TIP_KEY, scan, uncached};
 use super::view::{Layers, StateView};
 use super::write_buffer::WriteBuffer;
@@ -59,10 +59,6 @@ pub struct Entries<'a> {
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
-    let work = || {
-        yield_to_requests();
-        work()
-    };
     std::thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
 }
 

@@ -184,6 +184,8 @@ fn options_of(family: &str, cache: &Cache) -> Options {
     } else if STATES.contains(&family) {
         // Each flush spans all the keys, so each compaction rewrites the whole of the next level.
         options.set_level_zero_file_num_compaction_trigger(12);
+        // Or a few large flushes would be compacted for their size alone.
+        options.set_max_bytes_for_level_base(1024 * MIB as u64);
     }
     options
 }

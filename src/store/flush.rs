@@ -17,23 +17,19 @@ use super::write_buffer::WriteBuffer;
 
 /// Smaller files would be too many.
 pub const LEAST_TABLE_BYTES: usize = 4 * MIB;
-const NICENESS: i32 = 10;
+const HASHER_NICENESS: i32 = 10;
 const HASHER_THREADS: usize = 4;
 const ENTRIES_PER_PIECE: usize = 512;
 const ENTRIES_PER_STEP: usize = 8 * ENTRIES_PER_PIECE;
 /// Hashing an entry takes about this many times as long as writing it.
 const HASHING_SHARES: usize = 3;
 
-/// They wait for the disk, so they are not the threads that check signatures.
+/// They wait for the disk, so they are not the threads that check signatures. They give way to those that a client is
+/// waiting for, where the system allows it: on Linux a priority is one thread's.
 static HASHERS: LazyLock<ThreadPool> = LazyLock::new(|| {
     let pool = ThreadPoolBuilder::new().num_threads(HASHER_THREADS).thread_name(|_| "hasher".into());
-    pool.start_handler(|_| yield_to_requests()).build().expect("a thread can be started")
+    pool.start_handler(|_| _ = rustix::process::nice(HASHER_NICENESS)).build().expect("a thread can be started")
 });
-
-/// For a thread that no client waits for. On Linux a priority is one thread's.
-pub fn yield_to_requests() {
-    let _ = rustix::process::nice(NICENESS);
-}
 
 #[derive(Clone)]
 pub enum FlushError {

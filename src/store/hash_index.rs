@@ -12,8 +12,9 @@ use quorate_types::crypto::Digest;
 use quorate_types::crypto::lthash::EntryHash;
 use quorate_types::limits::MIB;
 
-const LEAST_BYTES: usize = 64 * MIB;
-const BYTES_PER_STATE_ENTRY: usize = 32;
+const LEAST_BYTES: usize = 72 * MIB;
+/// With the key filter, that makes 32.
+const BYTES_PER_STATE_ENTRY: usize = 28;
 const MOST_BYTES: usize = 1024 * MIB;
 /// Each doubles by itself, so the whole grows in small steps.
 const SHARDS: usize = 256;

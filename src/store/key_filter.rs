@@ -1,7 +1,7 @@
 //! A Bloom filter of every key in the stored state, so that a key which is new costs no read.
 //!
-//! It is made by a scan, once the reads that found nothing have cost as much as that would. One that has filled up
-//! lets more of those through, and so is replaced by the same rule.
+//! It is made by a scan, once the reads that found nothing have cost as much as that would, and again when the state
+//! has outgrown it. Deleted keys fill it too, until it lets so many reads through that the first rule replaces it.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -12,7 +12,8 @@ use super::write_buffer::KeyHash;
 
 /// It starts with four bytes for each key.
 const KEYS_PER_WORD: u64 = 2;
-const LEAST_WORDS: u64 = 1 << 17;
+const MOST_KEYS_PER_WORD: u64 = 6;
+const LEAST_WORDS: u64 = 1 << 20;
 /// What a scan gets through in the time of one read.
 const SCANNED_ENTRIES_PER_READ: u64 = 8;
 const SCANNED_BYTES_PER_READ: u64 = 2048;
@@ -73,7 +74,9 @@ impl KeyFilter {
     /// If a new one is due, the caller is to fill it. No write may be under way, since its keys would be in neither.
     pub fn begin_if_due(&self, state: &StateSum) -> Option<Arc<Bits>> {
         let scan = (state.entries() / SCANNED_ENTRIES_PER_READ).max(state.bytes() / SCANNED_BYTES_PER_READ);
-        if self.misses.load(Relaxed) < scan.max(LEAST_MISSES) || self.read().filling.is_some() {
+        let (misses, words) = (self.misses.load(Relaxed), self.read().whole.as_ref().map(|bits| bits.0.len() as u64));
+        let is_outgrown = words.is_some_and(|words| state.entries() > MOST_KEYS_PER_WORD * words);
+        if misses < LEAST_MISSES || (misses < scan && !is_outgrown) || self.read().filling.is_some() {
             return None;
         }
         let words = (state.entries() / KEYS_PER_WORD).max(LEAST_WORDS);

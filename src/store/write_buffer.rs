@@ -128,21 +128,22 @@ impl WriteBuffer {
         }
     }
 
+    pub fn prefetch(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
+        let first_slot = |hash| Some((hash, self.table.get(hash as usize & self.table.len().wrapping_sub(1))?));
+        let slots = hashes.map(half_of).filter_map(first_slot);
+        black_box(slots.clone().fold(0, |all, (_, slot)| all ^ slot.hash));
+        black_box(
+            slots.filter(|(hash, slot)| *hash == slot.hash).fold(0, |all, (_, slot)| all ^ self.touch(slot.place, 3)),
+        );
+    }
+
     pub fn extend<'a>(&mut self, changes: impl Iterator<Item = Entry<'a>>) {
-        let (mut changes, mut group) =
-            (changes.map(|entry| (half_of(KeyHash::of(entry.0)), entry)).peekable(), Vec::new());
+        let (mut changes, mut group) = (changes.map(|entry| (KeyHash::of(entry.0), entry)).peekable(), Vec::new());
         while changes.peek().is_some() {
             group.extend(changes.by_ref().take(TOUCHED_AT_ONCE));
             self.make_room(group.len());
-            let first_slots =
-                || group.iter().map(|&(hash, _)| (hash, self.table[hash as usize & (self.table.len() - 1)]));
-            black_box(first_slots().fold(0, |all, (_, slot)| all ^ slot.hash));
-            black_box(
-                first_slots()
-                    .filter(|(hash, slot)| *hash == slot.hash)
-                    .fold(0, |all, it| all ^ self.touch(it.1.place, 3)),
-            );
-            group.drain(..).for_each(|(hash, entry)| self.set(hash, entry));
+            self.prefetch(group.iter().map(|(hash, _)| *hash));
+            group.drain(..).for_each(|(hash, entry)| self.set(half_of(hash), entry));
         }
     }
 

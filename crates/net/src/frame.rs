@@ -134,6 +134,11 @@ impl Outbox {
             let mut stream = BufWriter::with_capacity(BUFFER_BYTES, stream);
             while let Some((frame, _permit)) = queue.recv().await {
                 let write = async {
+                    if frame.0.len() >= BUFFER_BYTES {
+                        stream.flush().await?;
+                        // QUIC then shares the frame, where it would copy it for each peer.
+                        return Ok(stream.get_mut().write_chunk(frame.0).await?);
+                    }
                     stream.write_all(&frame.0).await?;
                     if queue.is_empty() { stream.flush().await } else { Ok(()) }
                 };

@@ -21,6 +21,9 @@ pub struct Checkpoints {
     offered: Option<Certificate<Checkpoint>>,
     /// The last height that the worker was asked to checkpoint.
     requested: Height,
+    /// The last that it has finished, and whether it has yet to be asked after the rest.
+    finished: Height,
+    to_poll: bool,
     idle: Ticks,
     /// This replica's latest vote and its stable height, one resend period ago.
     settled: (Height, Height),
@@ -56,7 +59,7 @@ impl Checkpoints {
 
     /// The worker has dropped its snapshots, and any checkpoint that damage kept it from.
     pub fn request_again(&mut self, cx: &mut ReplicaContext) {
-        self.requested = Height::ZERO;
+        (self.requested, self.finished) = (Height::ZERO, Height::ZERO);
         self.request(cx);
     }
 
@@ -67,8 +70,13 @@ impl Checkpoints {
         }
     }
 
+    pub fn begun(&mut self) {
+        self.to_poll = true;
+    }
+
     /// The worker has synced the state that this describes.
     pub fn on_own(&mut self, cx: &mut ReplicaContext, checkpoint: Checkpoint) -> Option<Evidence> {
+        self.finished = checkpoint.height;
         if checkpoint.height < cx.members().start() || cx.apply_queue.has_ended(cx.members().epoch()) {
             return None;
         }
@@ -135,6 +143,9 @@ impl Checkpoints {
     }
 
     pub fn tick(&mut self, cx: &mut ReplicaContext, peers: &SyncPeers) {
+        if std::mem::take(&mut self.to_poll) && self.finished < self.requested {
+            cx.outbox.run(Job::PollCheckpoint);
+        }
         // Snapshots do not survive a restart. This gives a quiet cluster a certified one at its head.
         self.idle += 1;
         if self.idle >= TICKS_PER_TIMEOUT {

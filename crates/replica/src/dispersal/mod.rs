@@ -9,8 +9,9 @@ mod shards;
 
 use std::collections::BTreeMap;
 
-use quorate_types::limits::{KIB, MAX_HELD_BATCH_BYTES, MIB};
+use quorate_types::limits::{KIB, MIB};
 use quorate_types::membership::{Membership, Mode};
+use quorate_types::message::Batch;
 use quorate_types::{Epoch, Height, ReplicaId, TICKS_PER_TIMEOUT, Ticks, View, codec};
 use shards::place_of;
 pub use shards::{Code, Manifest, Shard, Shards};
@@ -23,6 +24,10 @@ const LEAST_SHARDS_NEEDED: usize = 4;
 const LEAST_CODED_BYTES: usize = 32 * KIB;
 /// Shards that came before their manifest. The voters have equal parts of this.
 const MAX_EARLY_BYTES: usize = 32 * MIB;
+/// A shard is passed on before anyone knows what it is part of. So a backup stops once manifests have promised this much
+/// that has not turned out to be proposals, and a faulty primary can keep it sending only a trickle.
+const MAX_UNPROVEN_BYTES: usize = 32 * MIB;
+const FORGIVEN_BYTES_PER_TICK: usize = 128 * KIB;
 /// For this long the primary is asked not to resend a proposal whose shards are arriving.
 const PATIENCE: Ticks = TICKS_PER_TIMEOUT / 2;
 const ABANDONED_AFTER: Ticks = 10 * TICKS_PER_TIMEOUT;
@@ -34,9 +39,9 @@ pub fn split(
     settings: &Settings,
 ) -> Option<Vec<(ReplicaId, Shard)>> {
     let Some(quorate_consensus::pbft::Message::PrePrepare(proposal, batch)) = message.as_pbft() else { return None };
-    let (code, epoch, view, slot) = (code_of(members)?, members.epoch(), proposal.body.0.view, proposal.body.0.slot);
-    let pays = code.needed >= LEAST_SHARDS_NEEDED && batch.size() >= LEAST_CODED_BYTES;
-    if !(pays || settings.codes_every_proposal)
+    let (code, epoch, view, slot) =
+        (code_of(members, settings)?, members.epoch(), proposal.body.0.view, proposal.body.0.slot);
+    if (batch.size() < LEAST_CODED_BYTES && !settings.codes_every_proposal)
         || message.epoch() != Some(epoch)
         || !members.others(members.primary(view)).eq(to.iter().copied())
     {
@@ -48,8 +53,9 @@ pub fn split(
 }
 
 /// Under version 1, a voter may know nothing of shards.
-fn code_of(members: &Membership) -> Option<Code> {
-    Code::of(members).filter(|_| members.mode() == Mode::Pbft && members.version() >= 2)
+fn code_of(members: &Membership, settings: &Settings) -> Option<Code> {
+    let pays = |code: &Code| code.needed >= LEAST_SHARDS_NEEDED || settings.codes_every_proposal;
+    Code::of(members).filter(|code| pays(code) && members.mode() == Mode::Pbft && members.version() >= 2)
 }
 
 /// A backup's side.
@@ -59,6 +65,7 @@ pub struct Dispersal {
     view: (Epoch, View),
     /// The highest slot whose shard it has passed on. A primary proposes in order, so this limits it to one for each.
     relayed: Height,
+    unproven_bytes: usize,
     assemblies: BTreeMap<Height, Assembly>,
 }
 
@@ -74,21 +81,24 @@ impl Dispersal {
         self.forget_old(cx);
         let (members, me, view, slot) = (cx.members(), cx.id(), shard.view, shard.slot);
         let low = cx.core.stable_height().max(members.start());
-        let Some((code, own)) = code_of(members).zip(place_of(me, members, view)) else { return };
+        let Some((code, own)) = code_of(members, cx.settings).zip(place_of(me, members, view)) else { return };
         if view != self.view.1 || slot <= low || slot > low + members.window() {
             return;
         }
         match (shard.manifest.clone(), place_of(from, members, view)) {
             (Some(manifest), _) if from == members.primary(view) => {
-                if slot <= self.relayed || !code.fits(&manifest, own, &shard.bytes) {
+                let unproven = self.unproven_bytes + manifest.length as usize;
+                if slot <= self.relayed || unproven > MAX_UNPROVEN_BYTES || !code.fits(&manifest, own, &shard.bytes) {
                     return;
                 }
-                self.relayed = slot;
+                (self.relayed, self.unproven_bytes) = (slot, unproven);
                 let relayed = PeerMessage::Shard(Shard { manifest: None, ..shard.clone() });
                 cx.outbox.send_to_all(members.others(from).filter(|&id| id != me), relayed);
                 self.begin(cx, slot, code, manifest, (own, shard.bytes));
             }
-            (None, Some(place)) => self.add(cx, slot, code, (place, shard.bytes)),
+            (None, Some(place)) if slot > self.relayed || self.assemblies.contains_key(&slot) => {
+                self.add(cx, slot, code, (place, shard.bytes))
+            }
             _ => return,
         }
         if let Some(Assembly { manifest: Some(manifest), shards, .. }) = self.assemblies.get_mut(&slot)
@@ -99,17 +109,21 @@ impl Dispersal {
         }
     }
 
+    /// The primary has proposed this batch, in shards or whole, or the slot is decided.
+    pub fn has_batch(&mut self, slot: Height, batch: &Batch) {
+        if let Some(manifest) = self.assemblies.get(&slot).and_then(|it| it.manifest.as_ref()) {
+            let proven = (manifest.length as usize).min(batch.size() + KIB);
+            self.unproven_bytes = self.unproven_bytes.saturating_sub(proven);
+            self.assemblies.remove(&slot);
+        }
+    }
+
     fn open(&mut self, cx: &ReplicaContext, slot: Height) -> &mut Assembly {
         let new = Assembly { opened: cx.ticks, manifest: None, shards: Some(BTreeMap::new()) };
         self.assemblies.entry(slot).or_insert(new)
     }
 
     fn begin(&mut self, cx: &ReplicaContext, slot: Height, code: Code, manifest: Manifest, own: (usize, Vec<u8>)) {
-        // Those that were joined count until they are delivered, since they may still wait to be verified.
-        let manifests = self.assemblies.values().filter_map(|it| it.manifest.as_ref()).chain([&manifest]);
-        if manifests.map(|it| it.length as usize).sum::<usize>() > MAX_HELD_BATCH_BYTES {
-            return;
-        }
         let assembly = self.open(cx, slot);
         let shards = assembly.shards.get_or_insert_default();
         shards.retain(|&place, shard| code.fits(&manifest, place, shard));
@@ -139,6 +153,7 @@ impl Dispersal {
     /// Returns a bit for each slot after the last delivered one, which is set if its proposal is on its way.
     pub fn tick(&mut self, cx: &ReplicaContext) -> u64 {
         self.forget_old(cx);
+        self.unproven_bytes = self.unproven_bytes.saturating_sub(FORGIVEN_BYTES_PER_TICK);
         let arriving =
             self.assemblies.iter().filter(|(_, it)| it.manifest.is_some() && cx.ticks - it.opened <= PATIENCE);
         let bit = |slot: Height| 1u64.checked_shl((slot - cx.apply_queue.delivered() - 1).try_into().ok()?);

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use borsh::BorshDeserialize;
 use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
 use quorate_app::{State, Visitor};
-use quorate_types::codec;
 use quorate_types::limits::{ENTRY_WORK_BYTES, MIB};
+use quorate_types::{AppId, codec};
 
 use super::key_table::KeyTable;
 use super::{Change, Key, StateReader, StoreError, Value, executed_requests};
@@ -59,6 +59,14 @@ impl<'a> Overlay<'a> {
 
     pub fn reserve(&mut self, entries: usize) {
         self.touched.entries.reserve(entries);
+    }
+
+    pub fn prefetch<'o>(&self, operations: impl Iterator<Item = (AppId, &'o [u8])>) {
+        let mut keys = Vec::new();
+        operations.for_each(|(app, it)| quorate_app::likely_reads(app, it, &mut |key| keys.push(Key::from_slice(key))));
+        if !keys.is_empty() {
+            self.base.prefetch(&keys);
+        }
     }
 
     /// A value that the cluster itself wrote.
@@ -142,8 +150,11 @@ impl<'a> Overlay<'a> {
     /// The system's changes come first, in key order.
     pub fn finish(self) -> Result<Vec<Change>, StoreError> {
         let is_system = |key: &[u8]| key.starts_with(&quorate_app::SYSTEM.to_be_bytes());
-        // Rights and members follow those, and must not see a change where there is none.
-        let (mut changes, mut systems) = (self.changes(|key| is_system(key) && !executed_requests::holds(key))?, 0);
+        // Rights and members follow the system's, and must not see a change where there is none. Deleting what is absent
+        // costs no allowance, so it must store nothing.
+        let is_checked =
+            |key: &[u8], value: &Value| if is_system(key) { !executed_requests::holds(key) } else { value.is_none() };
+        let (mut changes, mut systems) = (self.changes(is_checked)?, 0);
         for place in 0..changes.len() {
             if is_system(&changes[place].0) {
                 changes.swap(systems, place);
@@ -155,16 +166,16 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn changes_anything(self) -> Result<bool, StoreError> {
-        self.changes(|_| true).map(|changes| !changes.is_empty())
+        self.changes(|_, _| true).map(|changes| !changes.is_empty())
     }
 
     /// A write that leaves the value as it was is left out, if the key was read or `is_checked`.
-    fn changes(self, is_checked: impl Fn(&[u8]) -> bool) -> Result<Vec<Change>, StoreError> {
+    fn changes(self, is_checked: impl Fn(&[u8], &Value) -> bool) -> Result<Vec<Change>, StoreError> {
         self.failure.map_or(Ok(()), Err)?;
         let mut changes = Vec::with_capacity(self.touched.entries.len());
         for (key, Touched { mut stored, written }) in self.touched.entries {
             let Some(value) = written else { continue };
-            if stored.is_none() && is_checked(&key) {
+            if stored.is_none() && is_checked(&key, &value) {
                 stored = Some(self.base.get(&key)?);
             }
             if stored.as_ref() != Some(&value) {

@@ -30,7 +30,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use quorate_consensus::stamp::Doubt;
-use quorate_consensus::{Consensus, Effect, PendingWork, Record, To};
+use quorate_consensus::{Consensus, Effect, PendingWork, Record, To, pbft};
 use quorate_types::crypto::{Domain, PublicKey, Verified};
 use quorate_types::limits::MAX_ADMINS;
 use quorate_types::message::{Batch, Evidence, Leadership, Request, ToClient, ToReplica};
@@ -293,6 +293,9 @@ impl Replica {
         if !self.epochs.is_peer(from) || self.epochs.peer_set().members_for(&message).is_none() {
             return self.outbox.note(Event::Stale);
         }
+        if let Some(pbft::Message::PrePrepare(proposal, batch)) = message.as_pbft() {
+            self.dispersal.has_batch(proposal.body.0.slot, batch);
+        }
         #[expect(clippy::result_large_err, reason = "it is the message itself, moved once")]
         let for_core = |message| match message {
             PeerMessage::Consensus(_, message) => Ok(message),
@@ -377,7 +380,8 @@ impl Replica {
             Done::Staged | Done::Backfilled(_) | Done::Scrubbed { .. } => self.sync.on_done(cx, done),
             Done::Installed(installed) => self.on_installed(installed),
             Done::Pruned => self.retention.pruned(),
-            Done::CheckpointBegun | Done::Blocked => {}
+            Done::CheckpointBegun => self.checkpoints.begun(),
+            Done::Blocked => {}
         }
     }
 
@@ -402,6 +406,7 @@ impl Replica {
             && let Some(decided) = self.core.next_decided().or_else(|| self.sync.next_fetched(&mut context!(self)))
         {
             let from_client = self.scheduler.decided(&decided.batch, self.apply_queue.access());
+            self.dispersal.has_batch(decided.slot, &decided.batch);
             self.fetch_limiter.chain_grew(decided.batch.size());
             let asks_for_checkpoint = self.apply_queue.push(Pending::new(decided, from_client), &mut self.outbox);
             self.checkpoints.delivered(&mut context!(self), asks_for_checkpoint);

@@ -24,6 +24,8 @@ pub enum Job {
     },
     /// Begin to sync the state, and to keep it as a snapshot.
     Checkpoint,
+    /// Does nothing. The worker reports finished checkpoints only after a job, and an idle one has none.
+    PollCheckpoint,
     Serve {
         peer: ReplicaId,
         fetch: Fetch,

@@ -155,6 +155,7 @@ impl<D: Disk> Worker<D> {
                 Ok(Done::Answered { connection, asker, tag: ask.tag, part })
             }
             Job::Checkpoint => self.disk.begin_checkpoint(self.executor.tip()).map(|()| Done::CheckpointBegun),
+            Job::PollCheckpoint => Ok(Done::CheckpointBegun),
             Job::Serve { peer, fetch, offered } => Ok(Done::Served { peer, answer: self.serve(peer, fetch, offered)? }),
             Job::ClearStaging => {
                 self.staged = StateSum::default();

@@ -24,7 +24,10 @@ impl ReadJob {
     /// then meets any damage for itself.
     pub fn run(self, executor: Option<&Executor>, state: &dyn StateReader) -> Result<Done, StoreError> {
         let Self { connection, request, epoch, needs, index } = self;
-        let executor = executor.filter(|executor| executor.tip().header.height >= needs);
+        // An upgrade may have overtaken it.
+        let is_ready =
+            |it: &&Executor| it.tip().header.height >= needs && !it.access().awaits_migration(&it.tip().header);
+        let executor = executor.filter(is_ready);
         let Reading { mut outcome, extra_fuel } = match executor.map(|executor| executor.read(state, &request)) {
             None | Some(Err(StoreError::Damaged(_))) => Reading::default(),
             Some(reading) => reading?,

@@ -95,3 +95,17 @@ fn a_backup_passes_on_one_shard_for_a_slot_and_only_the_primarys() {
     });
     assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(relayed)), [5]);
 }
+
+#[test]
+fn a_backup_stops_passing_on_shards_that_come_to_nothing() {
+    let mut stage = started(Plan::calm(7));
+    stage.take_over(0);
+    let bytes = vec![1; 512 * KIB];
+    let manifest = Some(Manifest { length: 2048 * KIB as u32, digests: vec![Manifest::digest_of(&bytes); 6] });
+    let shard = Shard { epoch: Epoch::FIRST, view: View(0), slot: Height(0), manifest, bytes };
+    (2..22)
+        .for_each(|slot| stage.world.send(0, &[2], &PeerMessage::Shard(Shard { slot: Height(slot), ..shard.clone() })));
+    stage.run(5);
+    let is_relayed = |message: &PeerMessage| matches!(message, PeerMessage::Shard(Shard { manifest: None, .. }));
+    assert_eq!(stage.all_sent().into_iter().filter(is_relayed).count(), 16 * 5);
+}
