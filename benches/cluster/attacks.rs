@@ -2,17 +2,19 @@
 
 use std::path::Path;
 
-use quorate::loadgen::Workload;
+use quorate::loadgen::{Load, Workload};
 use quorate::testnet::report::Run;
 use quorate::testnet::{self, Scenario};
+use quorate_types::membership::Mode;
 
-use crate::{Wanted, lab, load};
+use crate::{DURATION, Wanted, lab, load};
 
 /// The machine's speed drifts, so each attack is compared with the calm runs on either side of it.
 const ATTACKS_PER_CALM_RUN: usize = 7;
 
 async fn play(scenario: Scenario) -> Run {
-    lab::play(scenario, load(Workload::Append, 8, 1024)).await
+    let duration = scenario.load.duration.max(DURATION);
+    lab::play(scenario, Load { duration, ..load(Workload::Append, 8, 1024) }).await
 }
 
 fn print(name: &str, run: &Run, calm: f64) {
@@ -34,25 +36,29 @@ pub async fn measure(wanted: &Wanted) {
     let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/scenarios").read_dir().unwrap();
     let mut attacks = Vec::from_iter(files.map(|file| Scenario::load(&file.unwrap().path()).unwrap()));
     attacks.retain(|scenario| scenario.name.starts_with("attack-") && wanted.has(&scenario.name));
-    attacks.sort_by(|a, b| a.name.cmp(&b.name));
+    let size = |scenario: &Scenario| scenario.founders(Mode::Pbft);
+    attacks.sort_by_key(|scenario| (size(scenario), scenario.name.clone()));
     if attacks.is_empty() {
         return;
     }
     println!("\n| Attack | op/s | Share | Longest pause ms | View changes | Memory MiB | Attacker's CPU | Verdict |");
     println!("|---|--:|--:|--:|--:|--:|--:|---|");
-    let calm = async || {
-        let run = play(Scenario::parse("calm", "duration = '1s'").unwrap()).await;
-        print("none", &run, run.load.ops_per_s);
-        run.load.ops_per_s
-    };
-    let mut before = calm().await;
-    for group in attacks.chunks(ATTACKS_PER_CALM_RUN) {
-        let mut runs = Vec::new();
-        for scenario in group {
-            runs.push((&scenario.name, play(scenario.clone()).await));
+    for same_size in attacks.chunk_by(|a, b| size(a) == size(b)) {
+        let calm = async || {
+            let text = format!("duration = '1s'\nreplicas = {}", size(&same_size[0]));
+            let run = play(Scenario::parse("calm", &text).unwrap()).await;
+            print(&format!("none, {} voters", size(&same_size[0])), &run, run.load.ops_per_s);
+            run.load.ops_per_s
+        };
+        let mut before = calm().await;
+        for group in same_size.chunks(ATTACKS_PER_CALM_RUN) {
+            let mut runs = Vec::new();
+            for scenario in group {
+                runs.push((&scenario.name, play(scenario.clone()).await));
+            }
+            let after = calm().await;
+            runs.iter().for_each(|(name, run)| print(name, run, f64::midpoint(before, after)));
+            before = after;
         }
-        let after = calm().await;
-        runs.iter().for_each(|(name, run)| print(name, run, f64::midpoint(before, after)));
-        before = after;
     }
 }

@@ -49,6 +49,8 @@ async fn transfers(clients: u32, inflight: u32, count: u64) -> [(Report, u64); 2
 pub async fn measure(wanted: &Wanted) {
     let (mut ratios, has) = (Ratios::new(), |name| wanted.has(&format!("target: {name}")));
     let (packed, put) = (load(Workload::Append, 8, 4096), load(Workload::Put, 8, 1024));
+    // Long enough to take in a compaction or two.
+    let lasting = Load { duration: 3 * DURATION, ..put };
     let tigerbeetle = |count, batch| TigerBeetle::given().map(|it| it.transfers_per_second(ACCOUNTS, count, batch));
     if has("transfers") {
         let rows = [("transfer, op/s", "TigerBeetle", AtLeast(1.0)), ("the same, Paxos", "the same", AtLeast(1.5))];
@@ -60,14 +62,14 @@ pub async fn measure(wanted: &Wanted) {
     }
     if has("put") {
         let (lab, mut floor) = (filled(Mode::Pbft, put).await, StorageFloor::with_keys(put.keys));
-        let round = async || [Pair::of_rate(&run(&lab, put).await, lab.once_quiet(|| floor.measure()).await)];
+        let round = async || [Pair::of_rate(&run(&lab, lasting).await, lab.once_quiet(|| floor.measure()).await)];
         ratios.measure([("put, a million keys, op/s", "storage floor", AtLeast(1.2))], round).await;
     }
     if has("ten million") {
-        let larger = Load { keys: 10 * put.keys, ..put };
+        let larger = Load { keys: 10 * put.keys, duration: 6 * DURATION, ..put };
         let (small, large) = (filled(Mode::Pbft, put).await, filled(Mode::Pbft, larger).await);
         let round = async || {
-            let anchor = large.once_quiet(|| small.run(put)).await.await.ops_per_s;
+            let anchor = large.once_quiet(|| small.run(lasting)).await.await.ops_per_s;
             [Pair::of_rate(&small.once_quiet(|| run(&large, larger)).await.await, anchor)]
         };
         ratios.measure([("put, ten million keys, op/s", "a million", AtLeast(0.7))], round).await;

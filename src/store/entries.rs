@@ -32,7 +32,7 @@ const LEAD_BYTES: usize = 8 * MIB;
 /// A smaller buffer is flushed before the worker goes on.
 const LEAST_BACKGROUND_BYTES: usize = MIB;
 
-/// A start runs little more than this again.
+/// For each buffer, so a start runs about twice this again at most.
 const MAX_BLOCK_BYTES_OWED: usize = 512 * MIB;
 const BLOCK_OVERHEAD: usize = 32 * KIB;
 

@@ -68,7 +68,7 @@ fn a_snapshot_is_served_even_when_no_quorum_is_left_without_its_receiver() {
 fn stable_checkpoints_free_the_vote_store() {
     let mut stage = Stage::planned(with_interval(Plan::calm(4), 4));
     stage.write(41);
-    stage.run(MOMENT);
+    stage.run(T / 2);
     // The starts, the stamps, the stable certificate, and slot 41's proposal and prepared certificate.
     assert_eq!(stage.world.hosts[1].disk.records().len(), 5);
 }

@@ -147,7 +147,7 @@ fn checkpoints_free_the_votes_and_a_voter_returns_by_snapshot() {
     let mut stage = Stage::planned(pruning(under_paxos(3)));
     stage.world.crash(2);
     stage.write(21);
-    stage.run(MOMENT);
+    stage.run(T / 2);
     // The starts, the stamps, the promise, the stable certificate, and slot 21.
     assert_eq!(stage.world.hosts[1].disk.records().len(), 5);
     stage.run(3 * T);

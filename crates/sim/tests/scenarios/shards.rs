@@ -26,8 +26,9 @@ fn started(plan: Plan) -> Stage {
     stage
 }
 
+/// To a voter that no test here makes faulty.
 fn resent(stage: &Stage) -> bool {
-    stage.noted(0, |event| matches!(event, Event::Resent { .. }))
+    stage.noted(0, |event| matches!(event, Event::Resent { to: 4.. }))
 }
 
 #[test]

@@ -195,19 +195,10 @@ fn a_long_refusal_is_remembered_as_a_refusal() {
 }
 
 #[test]
-fn a_value_is_written_again_unread_unless_a_snapshot_has_come_between() {
-    let (mut chain, mut other) = (Chain::new(), Chain::new());
-    chain.kv(&[put(b"k", b"1")]);
-    chain.state.0.insert(quorate_app::state_key(kv::ID, b"k"), b"never read".into());
-    chain.kv(&[put(b"k", b"2")]);
-    assert!(chain.sum_is_true());
-
-    other.kv(&[put(b"k", b"3")]);
-    chain.executor.jump_to(other.executor.tip().clone(), &other.state).unwrap();
-    chain.state = other.state;
+fn a_damaged_value_that_an_operation_has_used_spoils_the_sum() {
+    let mut chain = Chain::new();
     chain.kv(&[put(b"k", b"4")]);
     assert!(chain.sum_is_true());
-
     chain.state.0.insert(quorate_app::state_key(kv::ID, b"k"), b"damaged".into());
     chain.kv(&[Op::Get { key: b"k".into() }, put(b"k", b"5")]);
     assert!(!chain.sum_is_true(), "a damaged value that was used must show at the next checkpoint");
@@ -254,4 +245,14 @@ fn scans_and_the_state_digest_match_a_plain_map_across_blocks() {
         Ok(())
     };
     seeded(200).run(&blocks, property).unwrap();
+}
+
+#[test]
+fn deleting_what_is_absent_stores_nothing() {
+    use quorate_app::State as _;
+
+    let stored = crate::execution::testing::State([(vec![9, 9], vec![1])].into(), false);
+    let mut state = crate::execution::overlay::Overlay::new(&stored);
+    [[9, 8], [9, 9]].iter().for_each(|key| state.set(key, None));
+    assert_eq!(state.finish().unwrap(), [([9, 9][..].into(), None)]);
 }

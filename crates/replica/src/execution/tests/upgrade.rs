@@ -1,10 +1,11 @@
 //! A ledger that version 1 stored, and that is too large to bring over in one block.
 
 use quorate_app::ledger::{self, AccountPage, Asset, Moment, NewAccount, Op, Period, StatementPage};
-use quorate_types::codec;
+use quorate_types::{Epoch, Height, codec};
 
 use super::ledger::{Bank, pay};
 use crate::execution::testing::{ADMIN, Chain, code_of, value_of};
+use crate::{Done, ReadJob};
 
 const ACCOUNTS: i128 = 3000;
 
@@ -55,4 +56,19 @@ fn the_ledger_serves_while_it_is_carried_over_and_then_has_all_of_its_past() {
     assert_eq!((page.opening, page.next), (-2000, None));
     let listed = Op::Accounts { prefix: "mi".into(), from: String::new(), at: Moment::NOW.by_time(10), limit: 9 };
     assert_eq!(value_of::<AccountPage>(&bank.ask(ADMIN, listed)).accounts[0].balance, -2000);
+}
+
+#[test]
+fn a_read_is_answered_neither_from_too_early_a_state_nor_between_an_upgrade_and_its_migration() {
+    let mut chain = Chain::under_version_1();
+    let request = chain.request(1000, &[(ledger::ID, codec::encode(&Op::Asset { name: "EUR".into() }))]);
+    let is_answered = |chain: &Chain, needs| {
+        let job = ReadJob { connection: 0, request: request.clone(), epoch: Epoch::FIRST, needs, index: needs };
+        matches!(job.run(Some(&chain.executor), &chain.state), Ok(Done::Read { outcome: Some(_), .. }))
+    };
+    assert!(is_answered(&chain, Height(0)) && !is_answered(&chain, Height(1)));
+    chain.upgrade();
+    assert!(!is_answered(&chain, Height(0)));
+    chain.wait(1);
+    assert!(is_answered(&chain, Height(1)));
 }
