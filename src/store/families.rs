@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use rocksdb::{
     DBPinnableSlice, DBWithThreadMode, DataBlockIndexType, ErrorKind, IngestExternalFileOptions, MultiThreaded,
     Options, ReadOptions, SstFileWriter,
 };
+use rustix::fs::{Advice, fadvise};
 
 use super::folder::raise_format;
 use super::{failure, store_error, unreadable};
@@ -100,6 +102,7 @@ impl Families {
         remove(&path)?;
         let mut table = SstFileWriter::create(&options);
         table.open(&path).and_then(|()| fill(&mut table)).and_then(|()| table.finish()).map_err(store_error)?;
+        read_ahead(&path).map_err(|error| failure(&path, error))?;
         let mut moving = IngestExternalFileOptions::default();
         moving.set_move_files(true);
         self.db.ingest_external_file_cf_opts(&self.get(family), &moving, vec![path]).map_err(|it| self.unwritable(it))
@@ -122,6 +125,15 @@ impl Families {
             _ => StoreError::Failed(cause),
         }
     }
+}
+
+/// The writer of a table drops it from the page cache, though what is newest is the most likely to be read.
+fn read_ahead(table: &Path) -> io::Result<()> {
+    // The kernel may take no more at once.
+    const STEP: usize = 128 * KIB;
+    let file = File::open(table)?;
+    let mut offsets = (0..file.metadata()?.len()).step_by(STEP);
+    Ok(offsets.try_for_each(|offset| fadvise(&file, offset, NonZeroU64::new(STEP as u64), Advice::WillNeed))?)
 }
 
 fn remove(file: &Path) -> Result<(), StoreError> {

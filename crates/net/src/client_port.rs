@@ -90,6 +90,8 @@ impl ClientPort {
         let judge = move |key: &PublicKey| match knows(&allowlist.borrow(), key) {
             false => Err(CloseReason::UnknownKey),
             true if doorman.quota(key).is_cut_off() => Err(CloseReason::CutOff),
+            // Refused here, it counts as a handshake that came to nothing.
+            true if doorman.quota(key).places.available_permits() == 0 => Err(CloseReason::Full),
             true => Ok(()),
         };
         let serve = move |key, link| self.clone().serve(key, link);

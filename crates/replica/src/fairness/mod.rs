@@ -56,6 +56,8 @@ pub enum Admission {
     Ignored,
     Refused(Refusal),
     Busy,
+    /// Busy, since its key has far more waiting than its share lets through.
+    Crowding,
 }
 
 impl RequestScheduler {
@@ -91,6 +93,8 @@ impl RequestScheduler {
             Some(Admission::Refused(Refusal::AllowanceSpent))
         } else if pending >= self.waste.room_for(&access.share_of(key), now) {
             Some(Admission::Busy)
+        } else if self.pool.is_crowded_by(&self.pool.holder(request)) {
+            Some(Admission::Crowding)
         } else {
             (!cx.leads() && !self.is_due(cx, request)).then_some(Admission::Ignored)
         }

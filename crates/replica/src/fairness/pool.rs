@@ -17,6 +17,8 @@ use crate::execution::AccessControl;
 const LEAST_SHARE: usize = 128 * KIB;
 /// A batch of this weight repays the votes, syncs and replies that any block costs.
 const AMPLE_BATCH: usize = 1024 * KIB;
+/// What a key may have waiting while another is active. Each has cost a signature check, and one client sends no more.
+const MAX_REQUESTS_BESIDE_OTHERS: usize = 4096;
 const MAX_GATHERING_TICKS: Ticks = 2;
 
 /// Roughly what a request costs the cluster, in the time that it takes to order one byte.
@@ -193,6 +195,11 @@ impl Pool {
     /// Of the key's requests that have yet to run.
     pub fn weight_of(&self, key: &PublicKey) -> usize {
         self.accounts.get(key).map_or(0, |account| account.queued + account.in_flight())
+    }
+
+    pub fn is_crowded_by(&self, key: &PublicKey) -> bool {
+        let waiting = self.accounts.get(key).map_or(0, |account| account.arrivals.len());
+        self.share < usize::MAX && waiting >= MAX_REQUESTS_BESIDE_OTHERS
     }
 
     /// Drops what no client has asked for lately. The timed one stays, since the leader is being timed on it.

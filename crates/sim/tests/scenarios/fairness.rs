@@ -177,3 +177,19 @@ fn a_small_request_behind_a_large_batch_waits_for_company_but_no_longer_than_two
     assert_eq!(sizes(20), [1, 2, 1]);
     assert_eq!(sizes(T / 4), [1, 2, 1], "the second batch left before the first had run, and before the last request");
 }
+
+#[test]
+fn beside_another_key_one_may_have_only_so_many_requests_waiting() {
+    for (other_is_active, waiting) in [(false, 4300), (true, 4097)] {
+        let mut stage = Stage::new(4);
+        stage.block(|_, _, traffic| traffic == Traffic::Proposal);
+        flood(&mut stage, &[0], 1, 8);
+        if other_is_active {
+            stage.submit();
+        }
+        stage.run(T / 5);
+        flood(&mut stage, &[0], 4299, 8);
+        stage.run(MOMENT);
+        assert_eq!(stage.world.hosts[0].node().unwrap().replica().footprint().pool_requests, waiting);
+    }
+}
