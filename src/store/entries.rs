@@ -25,7 +25,7 @@ use super::{decode, synced, unreadable};
 
 const LIVE_KEY: &[u8] = b"live state";
 
-const MAX_BUFFER_BYTES: usize = 72 * MIB;
+const MAX_BUFFER_BYTES: usize = 60 * MIB;
 /// How far the buffers that wait may run ahead of the flush that is under way. Blocks then slow to its pace, and never
 /// stop for the whole of it.
 const LEAD_BYTES: usize = 8 * MIB;

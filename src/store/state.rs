@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use quorate_app::Visitor;
 use quorate_consensus::CertifiedBatch;
-use quorate_replica::execution::{ChainTip, Change, Executed, Executor, Key, StateReader, StoreError, Tip};
+use quorate_replica::execution::{ChainTip, Change, Executed, Executor, StateReader, StoreError, Tip};
 use quorate_replica::{Disk, Snapshot};
 use quorate_types::crypto::Digest;
 use quorate_types::crypto::merkle::Frontier;
@@ -20,7 +20,6 @@ use super::blocks::Blocks;
 use super::bodies::BodyFiles;
 use super::entries::{self, Entries};
 use super::families::{BLOCKS, Families, IDS, STATES};
-use super::write_buffer::KeyHash;
 use super::{OpenError, Owner, StateView, VoteStore, claim, common_options, is_claimed, max_open_files, set_aside};
 
 pub(super) const FOLDER: &str = "state";
@@ -145,11 +144,6 @@ impl StateDisk<'_> {
 impl StateReader for StateDisk<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.entries.view().read().get(key)
-    }
-
-    fn prefetch(&self, keys: &[Key]) {
-        let hashes = Vec::from_iter(keys.iter().map(|key| KeyHash::of(key)));
-        self.entries.view().read().buffers().for_each(|buffer| buffer.prefetch(hashes.iter().copied()));
     }
 
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {

@@ -82,7 +82,7 @@ impl StoredState {
                 (is_indexed.then(|| self.hashes.replace(key, new)).flatten(), filter.may_hold(hash));
             let cached = may_exist.then(|| self.cache.get(key)).flatten();
             match indexed.or_else(|| cached.as_ref().map(|old| EntryHash::of(key, old))) {
-                None if may_exist => unknown.push((key, new)),
+                None if may_exist => unknown.push((key, new, value.filter(|_| to_write && !is_indexed))),
                 old => sum.replace(old, new),
             }
             if to_write {
@@ -94,10 +94,13 @@ impl StoredState {
         let (family, reading) = (self.family(), ReadOptions::default());
         for group in unknown.chunks(KEYS_PER_READ) {
             let found = self.store.db.batched_multi_get_cf_opt(&family, group.iter().map(|it| it.0), true, &reading);
-            for (&(key, new), old) in group.iter().zip(found) {
+            for (&(key, new, to_cache), old) in group.iter().zip(found) {
                 let old = old.map_err(unreadable)?;
                 if old.is_none() {
                     self.filter.count_miss();
+                } else if let Some(value) = to_cache {
+                    // It was read, but from a write buffer.
+                    self.cache.insert(key, value);
                 }
                 sum.replace(old.map(|old| EntryHash::of(key, &old)), new);
             }

@@ -128,7 +128,7 @@ impl WriteBuffer {
         }
     }
 
-    pub fn prefetch(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
+    fn prefetch(&self, hashes: impl Iterator<Item = KeyHash> + Clone) {
         let first_slot = |hash| Some((hash, self.table.get(hash as usize & self.table.len().wrapping_sub(1))?));
         let slots = hashes.map(half_of).filter_map(first_slot);
         black_box(slots.clone().fold(0, |all, (_, slot)| all ^ slot.hash));

@@ -46,13 +46,6 @@ pub fn may_overwrite_unread(key: &[u8]) -> bool {
     ![SYSTEM, ledger::ID, etcd::ID].iter().any(|app| key.starts_with(&app.to_be_bytes()))
 }
 
-/// Names entries that an operation of a built-in application is likely to read. It only saves time.
-pub fn likely_reads(app: AppId, operation: &[u8], read: &mut dyn FnMut(&[u8])) {
-    if app == ledger::ID {
-        ledger::likely_reads(operation, |parts| read(&context::short_key(app, parts)));
-    }
-}
-
 /// A deterministic state machine.
 ///
 /// Every replica must reach the same result and the same state. So `execute` may depend only on its

@@ -128,7 +128,7 @@ impl Host {
         self.config.id
     }
 
-    pub fn node(&self) -> Option<&dyn Node> {
+    pub(super) fn node(&self) -> Option<&dyn Node> {
         self.process.as_ref().map(|process| process.node.as_ref())
     }
 

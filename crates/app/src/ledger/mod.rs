@@ -105,19 +105,6 @@ impl Application for Ledger {
     }
 }
 
-/// The accounts of a plain transfer's first leg, found without decoding it. For any other operation it names nothing, or
-/// keys that are of no use.
-pub(crate) fn likely_reads(operation: &[u8], mut read: impl FnMut(&[&[u8]])) -> Option<()> {
-    fn text(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-        let (length, rest) = bytes.split_first_chunk()?;
-        rest.split_at_checked(u32::from_le_bytes(*length) as usize).filter(|(text, _)| text.len() <= MAX_NAME_BYTES)
-    }
-    let (_id, legs) = text(operation.get(1..)?)?;
-    let (from, rest) = text(legs.get(4..)?)?;
-    [from, text(rest)?.0].into_iter().for_each(|name| read(&[accounts::ACCOUNTS, name]));
-    Some(())
-}
-
 fn decode(operation: &[u8], context: &Context<'_>) -> Option<Op> {
     codec::decode(operation).ok().filter(|operation: &Op| context.version() >= 2 || operation.is_of_version_1())
 }

@@ -118,8 +118,8 @@ impl ClientService {
             Admission::Queued => {}
             Admission::Ignored => cx.outbox.wasted(connection, SIGNATURE_WORK + size),
             Admission::Busy => turn_away(cx.outbox, connection, id, size),
-            // It counts twice: a client that pauses when it is told to will not notice.
-            Admission::Crowding => turn_away(cx.outbox, connection, id, SIGNATURE_WORK + 2 * size),
+            // It counts three times: a client that pauses when it is told to will not notice.
+            Admission::Crowding => turn_away(cx.outbox, connection, id, 2 * SIGNATURE_WORK + 3 * size),
             Admission::Refused(refusal) => {
                 cx.outbox.note(if refusal == Refusal::AllowanceSpent {
                     Event::AllowanceSpent

@@ -65,9 +65,6 @@ pub enum StoreError {
 pub trait StateReader {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
     fn scan(&self, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
-
-    /// These are about to be read. A store may fetch them together, and so wait once.
-    fn prefetch(&self, _keys: &[Key]) {}
 }
 
 pub struct Executed {

@@ -13,8 +13,6 @@ use quorate_types::{Version, codec};
 use super::budget::Room;
 use super::{BlockContext, Executor};
 
-const PREFETCHED_OPERATIONS: usize = 16;
-
 /// Whom an application runs for.
 pub(super) struct Caller<'a> {
     pub party: PublicKey,
@@ -46,13 +44,9 @@ impl Executor {
         let (mut caller, mut joint) = (self.caller(context, key), context.parties.with_threshold(key));
         let share = self.access.share_of(key);
         let under_alarm = self.access.has_disk_alarm() && !self.access.is_admin(key);
-        let mut ahead = request.operations().iter();
         for (app, operation) in request.operations().iter() {
             if spent.work >= room.work {
                 break;
-            }
-            if results.len().is_multiple_of(PREFETCHED_OPERATIONS) {
-                context.state.prefetch(ahead.by_ref().take(PREFETCHED_OPERATIONS));
             }
             context.state.begin_operation();
             let mut ran = match app {

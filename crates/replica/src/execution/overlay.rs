@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use borsh::BorshDeserialize;
 use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
 use quorate_app::{State, Visitor};
+use quorate_types::codec;
 use quorate_types::limits::{ENTRY_WORK_BYTES, MIB};
-use quorate_types::{AppId, codec};
 
 use super::key_table::KeyTable;
 use super::{Change, Key, StateReader, StoreError, Value, executed_requests};
@@ -59,14 +59,6 @@ impl<'a> Overlay<'a> {
 
     pub fn reserve(&mut self, entries: usize) {
         self.touched.entries.reserve(entries);
-    }
-
-    pub fn prefetch<'o>(&self, operations: impl Iterator<Item = (AppId, &'o [u8])>) {
-        let mut keys = Vec::new();
-        operations.for_each(|(app, it)| quorate_app::likely_reads(app, it, &mut |key| keys.push(Key::from_slice(key))));
-        if !keys.is_empty() {
-            self.base.prefetch(&keys);
-        }
     }
 
     /// A value that the cluster itself wrote.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 use std::ops::Bound;
 
 use quorate_types::crypto::PublicKey;
-use quorate_types::limits::{KIB, MAX_POOL_BYTES};
+use quorate_types::limits::{KIB, MAX_POOL_BYTES, MIB};
 use quorate_types::message::{Batch, BatchBuilder, Request, RequestId};
 use quorate_types::{ReplicaId, Ticks, Timestamp};
 
@@ -17,8 +17,8 @@ use crate::execution::AccessControl;
 const LEAST_SHARE: usize = 128 * KIB;
 /// A batch of this weight repays the votes, syncs and replies that any block costs.
 const AMPLE_BATCH: usize = 1024 * KIB;
-/// What a key may have waiting while another is active. Each has cost a signature check, and one client sends no more.
-const MAX_REQUESTS_BESIDE_OTHERS: usize = 4096;
+/// What a key may have waiting while another is active. It has all been verified, and one client sends no more.
+const MAX_WEIGHT_BESIDE_OTHERS: usize = 20 * MIB;
 const MAX_GATHERING_TICKS: Ticks = 2;
 
 /// Roughly what a request costs the cluster, in the time that it takes to order one byte.
@@ -198,8 +198,7 @@ impl Pool {
     }
 
     pub fn is_crowded_by(&self, key: &PublicKey) -> bool {
-        let waiting = self.accounts.get(key).map_or(0, |account| account.arrivals.len());
-        self.share < usize::MAX && waiting >= MAX_REQUESTS_BESIDE_OTHERS
+        self.share < usize::MAX && self.weight_of(key) >= MAX_WEIGHT_BESIDE_OTHERS
     }
 
     /// Drops what no client has asked for lately. The timed one stays, since the leader is being timed on it.
@@ -211,7 +210,10 @@ impl Pool {
     pub fn decided(&mut self, batch: &Batch, access: &AccessControl) -> Vec<bool> {
         let held = |request: &Request| {
             self.note_party(request.client(), access);
-            self.accounts.entry(self.holder(request)).or_default().running += weight(request);
+            let account = self.accounts.entry(self.holder(request)).or_default();
+            account.running += weight(request);
+            // A backup learns in no other way that the key is active.
+            account.demand[0] = account.demand[0].max(account.running);
             self.remove(request)
         };
         batch.requests().iter().map(held).collect()

@@ -179,17 +179,14 @@ fn a_small_request_behind_a_large_batch_waits_for_company_but_no_longer_than_two
 }
 
 #[test]
-fn beside_another_key_one_may_have_only_so_many_requests_waiting() {
-    for (other_is_active, waiting) in [(false, 4300), (true, 4097)] {
+fn a_key_that_crowds_a_backup_is_turned_away_sooner_while_another_is_active() {
+    for other_is_active in [false, true] {
         let mut stage = Stage::new(4);
-        stage.block(|_, _, traffic| traffic == Traffic::Proposal);
-        flood(&mut stage, &[0], 1, 8);
-        if other_is_active {
-            stage.submit();
-        }
-        stage.run(T / 5);
-        flood(&mut stage, &[0], 4299, 8);
-        stage.run(MOMENT);
-        assert_eq!(stage.world.hosts[0].node().unwrap().replica().footprint().pool_requests, waiting);
+        flood(&mut stage, &[1], 1, 8);
+        stage.write(other_is_active.into());
+        stage.run(T / 10);
+        flood(&mut stage, &[1], 1800, 8 * KIB);
+        stage.run(5);
+        assert_eq!(stage.noted(1, |event| *event == Event::Busy), other_is_active);
     }
 }
