@@ -12,7 +12,9 @@ use crate::{DURATION, Wanted, lab, load};
 /// The machine's speed drifts, so each attack is compared with the calm runs on either side of it.
 const ATTACKS_PER_CALM_RUN: usize = 7;
 
-async fn play(scenario: Scenario) -> Run {
+async fn play(mut scenario: Scenario) -> Run {
+    // That limit allows for the scenario's own load, which is far lighter.
+    scenario.expect.max_disk_mib = None;
     let duration = scenario.load.duration.max(DURATION);
     lab::play(scenario, Load { duration, ..load(Workload::Append, 8, 1024) }).await
 }
