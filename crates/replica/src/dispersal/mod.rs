@@ -25,7 +25,7 @@ const LEAST_CODED_BYTES: usize = 32 * KIB;
 /// Shards that came before their manifest. The voters have equal parts of this.
 const MAX_EARLY_BYTES: usize = 32 * MIB;
 /// A shard is passed on before anyone knows what it is part of. So a backup stops once manifests have promised this much
-/// that has not turned out to be proposals, and a faulty primary can keep it sending only a trickle.
+/// that has not become accepted proposals, and a faulty primary can keep it sending only a trickle.
 const MAX_UNPROVEN_BYTES: usize = 32 * MIB;
 const FORGIVEN_BYTES_PER_TICK: usize = 128 * KIB;
 /// For this long the primary is asked not to resend a proposal whose shards are arriving.
@@ -77,23 +77,22 @@ struct Assembly {
 }
 
 impl Dispersal {
-    pub fn on_shard(&mut self, cx: &mut ReplicaContext, from: ReplicaId, shard: Shard) {
+    pub fn on_shard(&mut self, cx: &mut ReplicaContext, from: ReplicaId, mut shard: Shard) {
         self.forget_old(cx);
         let (members, me, view, slot) = (cx.members(), cx.id(), shard.view, shard.slot);
         let low = cx.core.stable_height().max(members.start());
         let Some((code, own)) = code_of(members, cx.settings).zip(place_of(me, members, view)) else { return };
-        if view != self.view.1 || slot <= low || slot > low + members.window() {
+        if view != self.view.1 || slot <= low.max(cx.apply_queue.delivered()) || slot > low + members.window() {
             return;
         }
-        match (shard.manifest.clone(), place_of(from, members, view)) {
+        match (shard.manifest.take(), place_of(from, members, view)) {
             (Some(manifest), _) if from == members.primary(view) => {
                 let unproven = self.unproven_bytes + manifest.length as usize;
                 if slot <= self.relayed || unproven > MAX_UNPROVEN_BYTES || !code.fits(&manifest, own, &shard.bytes) {
                     return;
                 }
                 (self.relayed, self.unproven_bytes) = (slot, unproven);
-                let relayed = PeerMessage::Shard(Shard { manifest: None, ..shard.clone() });
-                cx.outbox.send_to_all(members.others(from).filter(|&id| id != me), relayed);
+                cx.outbox.send_to_all(members.others(from).filter(|&id| id != me), PeerMessage::Shard(shard.clone()));
                 self.begin(cx, slot, code, manifest, (own, shard.bytes));
             }
             (None, Some(place)) if slot > self.relayed || self.assemblies.contains_key(&slot) => {
@@ -109,7 +108,7 @@ impl Dispersal {
         }
     }
 
-    /// The primary has proposed this batch, in shards or whole, or the slot is decided.
+    /// The core has accepted this batch, or the slot is decided. One that has merely arrived may be anybody's.
     pub fn has_batch(&mut self, slot: Height, batch: &Batch) {
         if let Some(manifest) = self.assemblies.get(&slot).and_then(|it| it.manifest.as_ref()) {
             let proven = (manifest.length as usize).min(batch.size() + KIB);

@@ -30,7 +30,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use quorate_consensus::stamp::Doubt;
-use quorate_consensus::{Consensus, Effect, PendingWork, Record, To, pbft};
+use quorate_consensus::{Consensus, Effect, PendingWork, Record, To};
 use quorate_types::crypto::{Domain, PublicKey, Verified};
 use quorate_types::limits::MAX_ADMINS;
 use quorate_types::message::{Batch, Evidence, Leadership, Request, ToClient, ToReplica};
@@ -293,9 +293,6 @@ impl Replica {
         if !self.epochs.is_peer(from) || self.epochs.peer_set().members_for(&message).is_none() {
             return self.outbox.note(Event::Stale);
         }
-        if let Some(pbft::Message::PrePrepare(proposal, batch)) = message.as_pbft() {
-            self.dispersal.has_batch(proposal.body.0.slot, batch);
-        }
         #[expect(clippy::result_large_err, reason = "it is the message itself, moved once")]
         let for_core = |message| match message {
             PeerMessage::Consensus(_, message) => Ok(message),
@@ -432,8 +429,10 @@ impl Replica {
         loop {
             match self.core.poll() {
                 Some(Effect::Persist(record)) => {
-                    if matches!(record, Record::Stable(_)) {
-                        self.checkpoints.compare_with_stable(&mut context!(self));
+                    match &record {
+                        Record::Stable(_) => self.checkpoints.compare_with_stable(&mut context!(self)),
+                        Record::Body { slot, batch } => self.dispersal.has_batch(*slot, batch),
+                        _ => {}
                     }
                     // The store may hold the votes of another epoch, which this record would free.
                     if self.epochs.is_voter() {

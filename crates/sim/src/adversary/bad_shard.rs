@@ -1,9 +1,12 @@
 //! Withholds and spoils the shards of proposals. As primary it lists the digests of spoilt ones, so that backups rebuild
-//! different bytes.
+//! different bytes. As a backup it also proposes for the same slot, in a view of its own.
 
+use quorate_consensus::pbft::Message;
 use quorate_replica::dispersal::{Manifest, Shard};
 use quorate_replica::{Action, PeerMessage};
-use quorate_types::ReplicaId;
+use quorate_types::limits::MAX_VOTERS;
+use quorate_types::message::{BatchBuilder, PrePrepare, Vote};
+use quorate_types::{ReplicaId, Timestamp, View};
 use rand::Rng;
 
 use super::{Adversary, FaultyReplica};
@@ -14,7 +17,16 @@ fn spoil(bytes: &mut [u8], faulty: &mut FaultyReplica) {
     bytes[faulty.rng.random_range(0..bytes.len())] ^= 1;
 }
 
+fn propose_too(to: &[ReplicaId], shard: &Shard, faulty: &mut FaultyReplica) {
+    let me = faulty.replica.signer().id();
+    let view = (shard.view.0..).map(View).take(MAX_VOTERS).find(|&view| faulty.members().primary(view) == me);
+    let (Some(view), batch) = (view, BatchBuilder::default().build(me, Timestamp::ZERO)) else { return };
+    let proposal = faulty.sign(PrePrepare(Vote { view, slot: shard.slot, digest: batch.digest() }));
+    faulty.send_pbft(to.into(), Message::PrePrepare(proposal, batch));
+}
+
 fn as_backup(to: &[ReplicaId], mut shard: Shard, faulty: &mut FaultyReplica) {
+    propose_too(to, &shard, faulty);
     let (spared, deceived) = faulty.split(to);
     if faulty.rng.random() {
         faulty.send(spared, PeerMessage::Shard(shard.clone()));

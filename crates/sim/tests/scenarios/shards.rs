@@ -31,6 +31,15 @@ fn resent(stage: &Stage) -> bool {
     stage.noted(0, |event| matches!(event, Event::Resent { to: 4.. }))
 }
 
+/// The first byte of each different shard that a backup has passed on.
+fn relayed(stage: &Stage) -> Vec<u8> {
+    let relayed = stage.all_sent().into_iter().filter_map(|message| match message {
+        PeerMessage::Shard(Shard { manifest: None, bytes, .. }) => Some(bytes[0]),
+        _ => None,
+    });
+    Vec::from_iter(std::collections::BTreeSet::from_iter(relayed))
+}
+
 #[test]
 fn a_primary_sends_a_large_batch_once_and_a_half_where_there_are_enough_voters() {
     for (voters, bytes, copies) in [(10, LARGE, 1.5), (7, LARGE, 1.5), (4, LARGE, 3.0), (10, LARGE / 2, 9.0)] {
@@ -90,11 +99,7 @@ fn a_backup_passes_on_one_shard_for_a_slot_and_only_the_primarys() {
         stage.world.send(from, &[2], &shard(view, slot, byte));
         stage.run(5);
     }
-    let relayed = stage.all_sent().into_iter().filter_map(|message| match message {
-        PeerMessage::Shard(Shard { manifest: None, bytes, .. }) => Some(bytes[0]),
-        _ => None,
-    });
-    assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(relayed)), [5]);
+    assert_eq!(relayed(&stage), [5]);
 }
 
 #[test]
@@ -109,4 +114,18 @@ fn a_backup_stops_passing_on_shards_that_come_to_nothing() {
     stage.run(5);
     let is_relayed = |message: &PeerMessage| matches!(message, PeerMessage::Shard(Shard { manifest: None, .. }));
     assert_eq!(stage.all_sent().into_iter().filter(is_relayed).count(), 16 * 5);
+}
+
+#[test]
+fn a_backup_passes_on_no_shard_for_a_slot_that_it_has_delivered() {
+    let mut stage = started(Plan::calm(7));
+    stage.take_over(0);
+    for slot in [1, 2] {
+        let bytes = vec![slot; 64];
+        let manifest = Some(Manifest { length: 256, digests: vec![Manifest::digest_of(&bytes); 6] });
+        let shard = Shard { epoch: Epoch::FIRST, view: View(0), slot: Height(slot.into()), manifest, bytes };
+        stage.world.send(0, &[2], &PeerMessage::Shard(shard));
+    }
+    stage.run(5);
+    assert_eq!(relayed(&stage), [2]);
 }
