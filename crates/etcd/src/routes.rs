@@ -165,7 +165,8 @@ async fn unimplemented(request: Request) -> Response {
     let status = Status::unimplemented(format!("Quorate does not serve {:.200}", request.uri().path()));
     match request.headers().get(header::CONTENT_TYPE) {
         Some(kind) if kind.as_bytes().starts_with(b"application/grpc") => status.into_http(),
-        _ => json_error(&status),
+        // An early answer would reset an HTTP/2 stream that is still being sent, and some clients then drop that answer.
+        _ => json_error(&read_body(request, MAX_JSON_BYTES).await.err().unwrap_or(status)),
     }
 }
 

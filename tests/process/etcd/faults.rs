@@ -128,7 +128,9 @@ async fn it_serves_only_its_own_clients_and_only_with_its_keys_rights() {
     let txn = r#"{"compare": [{"key": "aw==", "target": "MOD", "modRevision": 2}], "success": [{"requestRange": {"key": "aw=="}}]}"#;
     assert_eq!(curl(own, "/v3/kv/txn", txn).await.json()["responses"][0]["response_range"]["kvs"][0]["value"], "dg==");
     assert_eq!(curl(own, "/v3/kv/range", r#"{"key": "?"}"#).await.json()["error"], "key: it must be in base64");
-    assert_eq!(curl(own, "/v3/auth/enable", "{}").await.json()["code"], 12);
+    for _ in 0..20 {
+        assert_eq!(curl(own, "/v3/auth/enable", "{}").await.json()["code"], 12);
+    }
     // As etcd's Go client 3.5.0 does. The second call, on the same connection, refers to the first one's headers.
     let old = format!("{own} --http2 -H 'Host: #initially=[{0}]' {0}/v3/kv/range", server.url);
     assert_eq!(curl(&old, "/v3/kv/range", put).await.text().matches(r#""count":"1""#).count(), 2);
