@@ -12,7 +12,7 @@ pub fn as_json(Party { id, keys, threshold, retired, .. }: &Party) -> Value {
 pub fn in_words(Party { id, keys, threshold, retired, .. }: &Party) -> String {
     let (count, retired) = (keys.len(), retired.len());
     let keys = String::from_iter(keys.iter().map(|key| format!("\n  {key}")));
-    format!("Party {id} has retired {retired} keys. A write takes {threshold} of these {count}:{keys}")
+    format!("Party {id} has retired {retired} of its keys. A write takes {threshold} of these {count}:{keys}")
 }
 
 pub fn change_in_words(KeyChange { added, removed, threshold, .. }: &KeyChange) -> String {

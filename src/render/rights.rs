@@ -43,7 +43,10 @@ pub fn in_words(Rights { blocks, usual, exceptions }: &Rights, modules: &[Module
     };
     let mut parts: Vec<_> = exceptions.iter().map(one).collect();
     if *usual != Level::None {
-        parts.push(format!("{} every {}application", verb(*usual), if parts.is_empty() { "" } else { "other " }));
+        // Writing does not show it the whole ledger.
+        let hides_accounts = *usual == Level::Write && !blocks && !exceptions.contains_key(&quorate_app::ledger::ID);
+        let verb = if hides_accounts { "write to" } else { verb(*usual) };
+        parts.push(format!("{verb} every {}application", if parts.is_empty() { "" } else { "other " }));
     }
     parts.extend(blocks.then(|| "read blocks, which show everything".into()));
     if parts.is_empty() { "do nothing".into() } else { parts.join("; ") }

@@ -1,5 +1,6 @@
 //! Checks a change against the running cluster, submits it, and brings the cluster file up to date.
 
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use quorate_app::ledger;
@@ -36,6 +37,8 @@ pub struct Session<'a> {
     archive: Archive,
     cluster: Cluster,
     governance: Governance,
+    /// A direct change is both proposed and enacted.
+    warned: Once,
 }
 
 fn refused(why: Rejection) -> Failure {
@@ -46,7 +49,14 @@ impl<'a> Session<'a> {
     pub async fn open(caller: &'a Caller, output: Output) -> Result<Self, Failure> {
         let archive = caller.target.archive()?;
         let governance = caller.target.client()?.run(Operation::governance()).await.map_err(Error::of_read)?.result;
-        Ok(Self { cluster: archive.reach(governance.epoch).await?, caller, output, archive, governance })
+        Ok(Self {
+            cluster: archive.reach(governance.epoch).await?,
+            caller,
+            output,
+            archive,
+            governance,
+            warned: Once::new(),
+        })
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -99,7 +109,7 @@ impl<'a> Session<'a> {
                 "Choose another with --peers or --clients. A new key on the same host takes rotate-key",
             ));
         }
-        next.faults().warning().iter().for_each(|warning| self.output.warn(warning));
+        next.faults().warning().iter().for_each(|warning| self.warned.call_once(|| self.output.warn(warning)));
         Ok(Some(next))
     }
 
