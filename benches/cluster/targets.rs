@@ -9,6 +9,8 @@ use quorate_app::kv;
 use quorate_types::codec;
 use quorate_types::membership::Mode;
 use rustix::process::Signal;
+use tokio::runtime::Builder;
+use tokio::task::spawn_blocking;
 
 use crate::etcd::Etcd;
 use crate::floor::StorageFloor;
@@ -93,10 +95,13 @@ pub async fn measure(wanted: &Wanted) {
         ratios.measure(rows, round).await;
     }
     if has("read under load") {
-        let (lab, get) = (filled(Mode::Pbft, put).await, Load { rate: Some(100), ..load(Workload::Get, 1, 128) });
+        let (lab, get) = (filled(Mode::Pbft, put).await, load(Workload::Get, 1, 128));
+        let get = Load { rate: Some(100), duration: lasting.duration, ..get };
         let round = async || {
-            let (writes, reads) = tokio::join!(lab.run(put), lab.run(get));
-            [Pair::new(reads.p99_ms, writes.p50_ms)]
+            // In the writers' runtime, a read would wait behind their thousand tasks.
+            let (reading, runtime) = (lab.run(get), Builder::new_current_thread().enable_all().build().unwrap());
+            let (writes, reads) = tokio::join!(lab.run(lasting), spawn_blocking(move || runtime.block_on(reading)));
+            [Pair::new(reads.unwrap().p99_ms, writes.p50_ms)]
         };
         ratios.measure([("a read's p99 under full put load, ms", "a write's p50", AtMost(0.25))], round).await;
     }

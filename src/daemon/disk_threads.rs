@@ -10,7 +10,7 @@ use quorate_app::Applications;
 use quorate_client::entropy::random_bytes;
 use quorate_consensus::Record;
 use quorate_replica::execution::StoreError;
-use quorate_replica::{Input, Job, ReadJob, RecoveredState, ReplicaConfig, Worker};
+use quorate_replica::{ChunkJob, Input, Job, ReadJob, RecoveredState, ReplicaConfig, Worker};
 
 use super::{DriverEvent, READER_THREAD, ReplicaHandle, WORKER_THREAD, named};
 use crate::store::{Pruned, StateStore, VoteStore};
@@ -57,7 +57,10 @@ pub fn start_worker<'s>(
     handle: ReplicaHandle,
 ) -> Result<(Sender<Job>, Sender<ReadJob>, RecoveredState), StoreError> {
     let ((jobs, queue), (reads, read_queue), (ready, started)) = (mpsc::channel(), mpsc::channel(), mpsc::channel());
-    let for_reader = handle.clone();
+    let ((chunks, chunk_queue), for_chunks, for_reader) = (mpsc::channel(), handle.clone(), handle.clone());
+    let read_chunks =
+        move || serve(chunk_queue, &for_chunks, |job: ChunkJob<_>| job.run().map(|done| vec![Input::Done(done)]));
+    named("snapshots").spawn_scoped(scope, read_chunks).expect("a thread can be started");
     spawn_for_applications(scope, WORKER_THREAD, move || {
         let opened = state.disk(votes).and_then(|disk| Ok((disk.view(), Worker::new(config, applications, disk)?)));
         let (view, mut worker) = match opened {
@@ -68,7 +71,7 @@ pub fn start_worker<'s>(
             tracing::warn!("the state was damaged, and is rebuilt from blocks or from a peer: {cause}");
         }
         let _ = ready.send(Ok((view, worker.stored(records, random_bytes()))));
-        if serve(queue, &handle, |job| worker.run(job))
+        if serve(queue, &handle, |job| worker.run(job, |chunk| drop(chunks.send(chunk))))
             && let Err(error) = worker.close()
         {
             tracing::warn!("the next start will run the last blocks again: {error}");

@@ -3,7 +3,6 @@
 //!
 //! Blocks can be run again, and each flush is atomic, so a crash always leaves the state of one block.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
@@ -16,9 +15,9 @@ use quorate_types::message::StateEntry;
 use quorate_types::{Height, codec};
 use rocksdb::{SnapshotWithThreadMode, WriteBatch};
 
-use super::families::{Db, Families, Family, STATES};
+use super::families::{Db, Families, Family, STATES, uncached};
 use super::flush::{Flush, FlushError, LEAST_TABLE_BYTES, sum_with};
-use super::stored_state::{StoredState, TIP_KEY, scan, uncached};
+use super::stored_state::{StoredState, TIP_KEY, scan};
 use super::view::{Layers, StateView};
 use super::write_buffer::WriteBuffer;
 use super::{decode, synced, unreadable};
@@ -47,11 +46,8 @@ pub struct Entries<'a> {
     /// Of the active buffer, if any block is in it, and the size of those blocks.
     chain: Option<ChainTip>,
     block_bytes: usize,
-    /// The oldest first, each with whether a checkpoint waits for it. Only the first has begun.
-    flushes: VecDeque<(Arc<Flush>, bool)>,
+    /// That of the oldest flush. No other has begun.
     flusher: Option<JoinHandle<()>>,
-    /// The first flush has met this damage, and stays where it is.
-    unsummable: Option<String>,
     checkpoints: Vec<Snapshot<Pin<'a>>>,
     /// Fresh memory costs a page fault for every few entries.
     spare: Option<WriteBuffer>,
@@ -60,6 +56,15 @@ pub struct Entries<'a> {
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
     std::thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
+}
+
+/// The next checkpoint must wait for the last. So by each block of the interval, beyond its first quarter, the flushes
+/// up to that one are due to be so much further.
+fn due_for_checkpoint(layers: &Layers, height: Height, interval: u64) -> usize {
+    let mut flushes = layers.flushing.iter().skip_while(|flush| !flush.is_checkpoint).peekable();
+    let Some(last) = flushes.peek().map(|flush| flush.chain.header.height) else { return 0 };
+    let (blocks, lead) = ((height - last).min(interval) as usize, interval as usize / 4);
+    flushes.map(|flush| flush.buffer.size()).sum::<usize>() * blocks.saturating_sub(lead) / (interval as usize - lead)
 }
 
 impl<'a> Entries<'a> {
@@ -73,21 +78,8 @@ impl<'a> Entries<'a> {
         let stored = Arc::new(StoredState::new(store.clone(), STATES[usize::from(live)]));
         let layers = || Layers::over(stored.clone());
         let view = view.inspect(|view| *view.write() = layers()).unwrap_or_else(|| StateView::of(layers()));
-        let (chain, block_bytes, flushes, flusher, unsummable, checkpoints, spare, filter_scan) = Default::default();
-        Self {
-            store,
-            live,
-            stored,
-            view,
-            chain,
-            block_bytes,
-            flushes,
-            flusher,
-            unsummable,
-            checkpoints,
-            spare,
-            filter_scan,
-        }
+        let (chain, block_bytes, flusher, checkpoints, spare, filter_scan) = Default::default();
+        Self { store, live, stored, view, chain, block_bytes, flusher, checkpoints, spare, filter_scan }
     }
 
     pub fn view(&self) -> &StateView {
@@ -100,9 +92,10 @@ impl<'a> Entries<'a> {
 
     /// It hashes whatever has yet to be flushed.
     pub fn tip(&self) -> Result<Option<Tip>, StoreError> {
-        self.flushes.front().inspect(|(flush, _)| flush.wait_for(usize::MAX));
+        let failure = self.oldest_flush().and_then(|flush| flush.wait_for(usize::MAX)?.err());
+        failure.map_or(Ok(()), |failure| Err(failure.into_store_error()))?;
         let (layers, stored) = (self.view.read(), self.stored.tip()?);
-        let Some(chain) = self.chain.as_ref().or(self.flushes.back().map(|(flush, _)| &flush.chain)) else {
+        let Some(chain) = self.chain.as_ref().or(layers.flushing.front().map(|flush| &flush.chain)) else {
             let mut stray = false;
             if stored.is_none() {
                 layers.scan(&[], &mut |_, _| std::mem::replace(&mut stray, true))?;
@@ -114,15 +107,14 @@ impl<'a> Entries<'a> {
                 Ok(stored)
             };
         };
-        match self.flushes.front().and_then(|(flush, _)| flush.progress().outcome.clone()?.err()) {
-            Some(FlushError::Unsummable(cause)) => return Err(StoreError::Damaged(cause)),
-            Some(FlushError::Store(error)) => return Err(error),
-            None => {}
-        }
         let mut all = WriteBuffer::default();
         all.extend(layers.buffers().rev().flat_map(|buffer| buffer.entries_from(&[])));
         let sum = stored.map(|tip| tip.sum).unwrap_or_default();
         sum_with(sum, (&all, &all.sorted()), &self.stored, false).map(|sum| Some(chain.with(sum)))
+    }
+
+    fn oldest_flush(&self) -> Option<Arc<Flush>> {
+        self.view.read().flushing.back().cloned()
     }
 
     /// A crash that keeps the next write to the log keeps the state of this block, or of a later one.
@@ -143,9 +135,10 @@ impl<'a> Entries<'a> {
         if is_full && !self.store.read_only {
             self.queue_flush(false);
         }
-        self.advance(|entries| {
-            let waiting: usize = entries.flushes.iter().skip(1).map(|(flush, _)| flush.buffer.size()).sum();
-            (entries.view.read().active.size() + waiting).saturating_sub(LEAD_BYTES)
+        let (height, interval) = (executor.tip().header.height, executor.members().rules().checkpoint_interval);
+        self.advance(|layers| {
+            let waiting: usize = layers.buffers().rev().skip(1).map(WriteBuffer::size).sum();
+            waiting.saturating_sub(LEAD_BYTES).max(due_for_checkpoint(layers, height, interval))
         })
     }
 
@@ -156,28 +149,27 @@ impl<'a> Entries<'a> {
             ..LEAST_TABLE_BYTES => WriteBuffer::default(),
             _ => spare.unwrap_or_else(|| WriteBuffer::with_capacity(MAX_BUFFER_BYTES + LEAD_BYTES)),
         };
-        let flush = Flush::new(std::mem::replace(&mut layers.active, next), chain);
-        layers.flushing.push_front(flush.clone());
-        self.flushes.push_back((flush, checkpoint));
+        let flush = Flush::new(std::mem::replace(&mut layers.active, next), chain, checkpoint);
+        layers.flushing.push_front(flush);
         self.block_bytes = 0;
     }
 
     /// Takes in the flushes that have ended, and starts the next. It waits until the one that is under way has been
     /// through as many bytes as `due` says.
-    fn advance(&mut self, due: impl Fn(&Self) -> usize) -> Result<(), StoreError> {
-        while let Some((flush, checkpoint)) = self.flushes.front().filter(|_| self.unsummable.is_none()).cloned() {
-            if self.flusher.is_none() {
+    fn advance(&mut self, due: impl Fn(&Layers) -> usize) -> Result<(), StoreError> {
+        while let Some(flush) = self.oldest_flush() {
+            if self.flusher.is_none() && flush.outcome().is_none() {
                 self.begin(&flush);
             }
-            flush.wait_for(due(self));
-            let Some(outcome) = flush.progress().outcome.clone() else { break };
+            let due = due(&self.view.read());
+            let Some(outcome) = flush.wait_for(due) else { break };
             self.join_flusher();
             match outcome {
-                Ok(tip) => self.checkpoints.extend(checkpoint.then(|| Snapshot { pin: self.pin(), tip })),
-                Err(FlushError::Unsummable(cause)) => return Ok(_ = self.unsummable.insert(cause)),
+                Ok(tip) => self.checkpoints.extend(flush.is_checkpoint.then(|| Snapshot { pin: self.pin(), tip })),
+                // It stays where it is, and `check_sum` says so.
+                Err(FlushError::Unsummable(_)) => break,
                 Err(FlushError::Store(error)) => return Err(error),
             }
-            self.flushes.pop_front();
             self.view.write().flushing.pop_back();
             let emptied = Arc::into_inner(flush).map(|flush| flush.buffer).filter(|it| it.size() >= LEAST_TABLE_BYTES);
             self.spare = emptied.map(|mut buffer| (buffer.clear(), buffer).1);
@@ -189,7 +181,7 @@ impl<'a> Entries<'a> {
         let (flush, stored) = (flush.clone(), self.stored.clone());
         let sum = match stored.tip() {
             Ok(tip) => tip.map(|tip| tip.sum).unwrap_or_default(),
-            Err(error) => return flush.progress().outcome = Some(Err(FlushError::of_reading(error))),
+            Err(error) => return flush.end(Err(FlushError::of_reading(error))),
         };
         if let Some(bits) = stored.filter.begin_if_due(&sum) {
             self.end_filter_scan();
@@ -221,7 +213,7 @@ impl<'a> Entries<'a> {
 
     pub fn begin_checkpoint(&mut self, chain: &ChainTip) -> Result<(), StoreError> {
         // The log's window would otherwise fill while they waited.
-        self.advance(|entries| if entries.flushes.iter().any(|(_, checkpoint)| *checkpoint) { usize::MAX } else { 0 })?;
+        self.advance(|layers| if layers.flushing.iter().any(|flush| flush.is_checkpoint) { usize::MAX } else { 0 })?;
         self.chain = Some(chain.clone());
         self.queue_flush(true);
         self.advance(|_| 0)
@@ -232,7 +224,10 @@ impl<'a> Entries<'a> {
     }
 
     pub fn check_sum(&self) -> Result<(), StoreError> {
-        self.unsummable.clone().map(StoreError::Damaged).map_or(Ok(()), Err)
+        match self.oldest_flush().and_then(|flush| flush.outcome()) {
+            Some(Err(FlushError::Unsummable(cause))) => Err(StoreError::Damaged(cause)),
+            _ => Ok(()),
+        }
     }
 
     pub fn pin(&self) -> Pin<'a> {

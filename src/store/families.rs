@@ -71,11 +71,8 @@ impl Families {
     }
 
     pub fn table(&self, name: &str) -> Table<'_> {
-        let mut reading = ReadOptions::default();
-        // Few are read twice, and a copy in the cache would hide damage from the scrub.
-        reading.fill_cache(false);
         let layers = generations(&self.folder, name).iter().rev().filter_map(|name| self.db.cf_handle(name)).collect();
-        Table { db: &self.db, layers, reading }
+        Table { db: &self.db, layers, reading: uncached() }
     }
 
     /// Its files go once nothing reads them, damaged or not.
@@ -125,6 +122,13 @@ impl Families {
             _ => StoreError::Failed(cause),
         }
     }
+}
+
+/// For what is seldom read twice. A copy in the cache would also hide damage from the scrub.
+pub fn uncached() -> ReadOptions {
+    let mut reading = ReadOptions::default();
+    reading.fill_cache(false);
+    reading
 }
 
 /// The writer of a table drops it from the page cache, though what is newest is the most likely to be read.

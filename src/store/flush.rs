@@ -17,7 +17,7 @@ use super::write_buffer::WriteBuffer;
 
 /// Smaller files would be too many.
 pub const LEAST_TABLE_BYTES: usize = 4 * MIB;
-const HASHER_NICENESS: i32 = 10;
+const HASHER_NICENESS: i32 = 4;
 const HASHER_THREADS: usize = 4;
 const ENTRIES_PER_PIECE: usize = 512;
 const ENTRIES_PER_STEP: usize = 8 * ENTRIES_PER_PIECE;
@@ -42,6 +42,13 @@ impl FlushError {
     pub fn of_reading(error: StoreError) -> Self {
         if let StoreError::Damaged(cause) = error { Self::Unsummable(cause) } else { Self::Store(error) }
     }
+
+    pub fn into_store_error(self) -> StoreError {
+        match self {
+            Self::Unsummable(cause) => StoreError::Damaged(cause),
+            Self::Store(error) => error,
+        }
+    }
 }
 
 impl From<StoreError> for FlushError {
@@ -50,16 +57,19 @@ impl From<StoreError> for FlushError {
     }
 }
 
+type Outcome = Result<Tip, FlushError>;
+
 #[derive(Default)]
-pub struct Progress {
+struct Progress {
     /// The part of the buffer that it has been through.
-    pub bytes: usize,
-    pub outcome: Option<Result<Tip, FlushError>>,
+    bytes: usize,
+    outcome: Option<Outcome>,
 }
 
 pub struct Flush {
     pub buffer: WriteBuffer,
     pub chain: ChainTip,
+    pub is_checkpoint: bool,
     progress: Mutex<Progress>,
     progressed: Condvar,
 }
@@ -81,17 +91,26 @@ pub fn sum_with(
 }
 
 impl Flush {
-    pub fn new(buffer: WriteBuffer, chain: ChainTip) -> Arc<Self> {
-        Arc::new(Self { buffer, chain, progress: Mutex::default(), progressed: Condvar::new() })
+    pub fn new(buffer: WriteBuffer, chain: ChainTip, is_checkpoint: bool) -> Arc<Self> {
+        Arc::new(Self { buffer, chain, is_checkpoint, progress: Mutex::default(), progressed: Condvar::new() })
     }
 
-    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+    fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock().expect("nothing panics while it is held")
     }
 
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.progress().outcome.clone()
+    }
+
     /// Until it has ended, or been through this much.
-    pub fn wait_for(&self, bytes: usize) {
+    pub fn wait_for(&self, bytes: usize) -> Option<Outcome> {
         drop(self.progressed.wait_while(self.progress(), |it| it.outcome.is_none() && it.bytes < bytes));
+        self.outcome()
+    }
+
+    pub fn end(&self, outcome: Outcome) {
+        self.report(|progress| progress.outcome = Some(outcome));
     }
 
     fn report(&self, change: impl FnOnce(&mut Progress)) {
@@ -101,11 +120,10 @@ impl Flush {
 
     /// `sum` is that of the stored state. The blocks and the state are durable once this has succeeded.
     pub fn run(&self, stored: &StoredState, sum: StateSum) {
-        let outcome = self.write(stored, sum);
-        self.report(|progress| progress.outcome = Some(outcome));
+        self.end(self.write(stored, sum));
     }
 
-    fn write(&self, stored: &StoredState, mut sum: StateSum) -> Result<Tip, FlushError> {
+    fn write(&self, stored: &StoredState, mut sum: StateSum) -> Outcome {
         let (store, family, places) = (&stored.store, stored.family(), self.buffer.sorted());
         let (steps, mut shares_done) = (places.chunks(ENTRIES_PER_STEP), 0);
         let mut count = |shares| {

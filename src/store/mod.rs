@@ -39,7 +39,7 @@ use quorate_types::{ReplicaId, codec};
 use rocksdb::{ErrorKind, LogLevel, Options, WriteOptions};
 use rustix::process::{Resource, getrlimit};
 pub use scratch::Scratch;
-pub use state::{Pruned, StateStore};
+pub use state::{Pruned, StateDisk, StateStore};
 pub use view::StateView;
 pub use votes::VoteStore;
 
@@ -150,6 +150,8 @@ fn max_open_files() -> i32 {
 fn common_options(open_files: i32) -> Options {
     let mut options = Options::default();
     options.set_max_open_files(open_files);
+    // Or a compaction's whole table would be written at once, and the next vote would wait behind it.
+    options.set_bytes_per_sync(MIB as u64);
     // Each shard may keep one file beyond its share.
     options.set_table_cache_num_shard_bits(2);
     options.set_track_and_verify_wals_in_manifest(true);

@@ -193,7 +193,7 @@ impl<'a> Disk for StateDisk<'a> {
         self.entries.pin()
     }
 
-    fn scan_pinned(&self, pin: &Self::Pin, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+    fn scan_pinned(pin: &Self::Pin, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
         Entries::scan_pinned(pin, from, visit)
     }
 

@@ -8,7 +8,7 @@ use quorate_replica::execution::{StoreError, Tip};
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions};
 
-use super::families::{Db, Families, Family};
+use super::families::{Db, Families, Family, uncached};
 use super::hash_index::HashIndex;
 use super::key_filter::{Bits, KeyFilter};
 use super::read_cache::ReadCache;
@@ -29,12 +29,6 @@ pub struct StoredState {
     cache: ReadCache,
     /// Making these anew would cost each read an allocation.
     reading: ReadOptions,
-}
-
-pub fn uncached() -> ReadOptions {
-    let mut reading = ReadOptions::default();
-    reading.fill_cache(false);
-    reading
 }
 
 impl StoredState {
@@ -91,9 +85,9 @@ impl StoredState {
             }
         }
         drop(filter);
-        let (family, reading) = (self.family(), ReadOptions::default());
+        let (family, reading) = (self.family(), &self.reading);
         for group in unknown.chunks(KEYS_PER_READ) {
-            let found = self.store.db.batched_multi_get_cf_opt(&family, group.iter().map(|it| it.0), true, &reading);
+            let found = self.store.db.batched_multi_get_cf_opt(&family, group.iter().map(|it| it.0), true, reading);
             for (&(key, new, to_cache), old) in group.iter().zip(found) {
                 let old = old.map_err(unreadable)?;
                 if old.is_none() {

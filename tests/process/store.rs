@@ -5,13 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use quorate::Operation;
-use quorate::store::{NewDataDir, Owner, StateStore, VoteStore};
-use quorate_app::{Applications, Visitor};
+use quorate::store::{NewDataDir, Owner, StateDisk, StateStore, VoteStore};
+use quorate_app::{Applications, Visitor, kv};
 use quorate_consensus::{CertifiedBatch, Proof, Record};
 use quorate_replica::execution::{ChainTip, Change, Executed, Executor, StateReader, StoreError};
-use quorate_replica::{Disk, Snapshot};
-use quorate_sim::Plan;
+use quorate_replica::{Disk, Job, Snapshot, Worker};
 use quorate_sim::world::genesis;
+use quorate_sim::{Plan, World};
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::merkle::Tree;
 use quorate_types::membership::Membership;
@@ -106,7 +106,7 @@ fn a_read_sees_the_latest_block_and_a_checkpoint_the_block_at_which_it_began() {
         for Snapshot { pin, tip } in disk.take_checkpoints().unwrap() {
             let then = begun.pop_front().unwrap();
             assert!(tip.sum == sum_of(&then), "at step {step}");
-            assert!(then.into_iter().eq(scanned(|visit| disk.scan_pinned(&pin, &[], visit))), "at step {step}");
+            assert!(then.into_iter().eq(scanned(|visit| StateDisk::scan_pinned(&pin, &[], visit))), "at step {step}");
         }
         assert!(begun.len() <= 1);
     }
@@ -180,6 +180,31 @@ fn a_large_batch_is_written_once_and_damage_to_its_file_is_named() {
     drop(votes);
     // The vote names the digest, so none is forgotten.
     VoteStore::open(&scratch.path().join("data"), Owner { cluster: members.tag(), id: 0 }).unwrap();
+}
+
+#[test]
+fn blocks_that_a_damaged_log_has_lost_from_under_the_state_are_known_to_be_missing() {
+    let scratch = tempfile::tempdir().unwrap();
+    let ((members, _, state), config) = (open(scratch.path()), World::new(Plan::calm(1)).hosts[0].config.clone());
+    let mut worker = Worker::new(&config, Applications::built_in(), state.disk(None).unwrap()).unwrap();
+    // They are enough to be flushed to a table.
+    for number in 1..=5 {
+        let put = Operation::put([number], vec![number; 1_000_000]);
+        let (mut builder, put) = (BatchBuilder::default(), Operations::one(kv::ID, put.encoded()).unwrap());
+        assert!(builder.add(&Request::sign(members.cluster(), &key("client", 0), [0; 16], Timestamp(1), put)));
+        let (slot, batch) = (Height(number.into()), builder.build(0, Timestamp::ZERO));
+        worker.run(Job::Execute(CertifiedBatch { slot, batch, proof: Proof::History }), drop).unwrap();
+    }
+    worker.close().unwrap();
+    drop(state);
+    let data = scratch.path().join("data");
+    let files = data.join("state").read_dir().unwrap().map(|file| file.unwrap().path());
+    std::fs::write(files.filter(|file| file.extension().is_some_and(|it| it == "log")).max().unwrap(), []).unwrap();
+
+    let state = StateStore::open(&data, Owner { cluster: members.tag(), id: 0 }).unwrap();
+    let worker = Worker::new(&config, Applications::built_in(), state.disk(None).unwrap()).unwrap();
+    let stored = worker.stored(Vec::new(), [0; 16]);
+    assert_eq!((stored.head.height, stored.missing.range_of(Height(5))), (Height(5), Some(Height(1)..=Height(5))));
 }
 
 #[tokio::test]

@@ -165,7 +165,7 @@ impl<'a> Context<'a> {
     pub fn scan(&mut self, from: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> bool) {
         let prefix = self.call.app.to_be_bytes();
         let mut within_app = |key: &[u8], value: &[u8]| key.strip_prefix(&prefix).is_some_and(|key| visit(key, value));
-        self.state.scan(&state_key(self.call.app, from), &mut within_app);
+        self.state.scan(&short_key(self.call.app, &[from]), &mut within_app);
     }
 
     /// Tells a party something, in up to 4 KiB that are kept for good, and returns the event's number.
@@ -222,7 +222,7 @@ impl<'a> Context<'a> {
     /// The first that is not before `from`.
     pub fn next_key(&mut self, from: &[u8]) -> Option<Vec<u8>> {
         let (prefix, mut first) = (self.call.app.to_be_bytes(), None);
-        self.state.scan_within(&prefix, &state_key(self.call.app, from), &mut |key, _| {
+        self.state.scan_within(&prefix, &short_key(self.call.app, &[from]), &mut |key, _| {
             first = Some(key[prefix.len()..].to_vec());
             false
         });
@@ -245,7 +245,7 @@ impl<'a> Context<'a> {
     }
 }
 
-/// The same as [`state_key`], with no allocation for most keys.
+/// Most keys take no allocation.
 pub(crate) fn short_key(app: AppId, parts: &[&[u8]]) -> SmallVec<[u8; 64]> {
     let mut key = SmallVec::from_slice(&app.to_be_bytes());
     parts.iter().for_each(|part| key.extend_from_slice(part));
@@ -253,5 +253,5 @@ pub(crate) fn short_key(app: AppId, parts: &[&[u8]]) -> SmallVec<[u8; 64]> {
 }
 
 pub fn state_key(app: AppId, key: &[u8]) -> Vec<u8> {
-    [&app.to_be_bytes(), key].concat()
+    short_key(app, &[key]).into_vec()
 }

@@ -56,19 +56,17 @@ impl EventStream {
 
     /// Returns its number.
     pub fn append(self, state: &mut dyn State, height: Height, date: Timestamp, data: &[u8]) -> u64 {
-        let mut page = Vec::new();
+        let (event, mut page, mut full, mut last) = (codec::encode(&(height, date, data)), Vec::new(), None, 0);
         state.with_value(&self.key, &mut |old| {
-            page.reserve_exact(old.map_or(8, <[u8]>::len) + 20 + data.len());
-            page.extend_from_slice(old.unwrap_or_default());
+            let old = old.unwrap_or_default();
+            last = old.first_chunk().map_or(0, |count| u64::from_le_bytes(*count));
+            full = (old.len() >= FULL_PAGE_BYTES).then(|| old.to_vec());
+            let kept = old.get(size_of::<u64>()..).filter(|_| full.is_none()).unwrap_or_default();
+            page = [&(last + 1).to_le_bytes(), kept, &event].concat();
         });
-        let last = page.first_chunk().map_or(0, |count| u64::from_le_bytes(*count));
-        if page.len() >= FULL_PAGE_BYTES {
-            state.set(&self.page_key(last), Some(std::mem::take(&mut page)));
+        if full.is_some() {
+            state.set(&self.page_key(last), full);
         }
-        page.resize(page.len().max(8), 0);
-        page[..8].copy_from_slice(&(last + 1).to_le_bytes());
-        page.reserve_exact(20 + data.len());
-        codec::append(&mut page, &(height, date, data));
         state.set(&self.key, Some(page));
         last + 1
     }

@@ -27,10 +27,15 @@ pub enum Op {
     Scan { prefix: Vec<u8>, from: Vec<u8>, limit: u32 },
 }
 
+/// The first byte of an encoded [`Op`].
+const GET: u8 = 1;
+const DELETE: u8 = 2;
+const SCAN: u8 = 5;
+
 impl Op {
-    /// By its tag alone, since every queued request is asked: all but `Get`, `Delete` and `Scan`.
+    /// By its tag alone, since every queued request is asked.
     pub fn adds_data(encoded: &[u8]) -> bool {
-        !matches!(encoded.first(), Some(1 | 2 | 5))
+        !matches!(encoded.first(), Some(&(GET | DELETE | SCAN)))
     }
 }
 
@@ -48,9 +53,9 @@ impl<'a> Footprint<'a> {
         let (tag, rest) = encoded.split_first()?;
         let (length, rest) = rest.split_first_chunk()?;
         let key = rest.get(..u32::from_le_bytes(*length) as usize)?;
-        match tag {
-            1 => Some(Self::Reads(key)),
-            5 => None,
+        match *tag {
+            GET => Some(Self::Reads(key)),
+            SCAN => None,
             _ => Some(Self::Writes(key)),
         }
     }

@@ -109,8 +109,11 @@ async fn read_frame(stream: &mut BufReader<RecvStream>, limit: usize, budget: &B
         return Err(ReadError::TooLarge { size, limit });
     }
     let permit = budget.take(size).await;
-    let mut bytes = vec![0; size];
-    timeout(STALL, stream.read_exact(&mut bytes)).await.map_err(io::Error::from)??;
+    let mut bytes = Vec::with_capacity(size);
+    timeout(STALL, stream.take(size as u64).read_to_end(&mut bytes)).await.map_err(io::Error::from)??;
+    if bytes.len() < size {
+        return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+    }
     Ok(Received { bytes, _permit: permit })
 }
 

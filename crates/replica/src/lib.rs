@@ -33,4 +33,6 @@ pub use epochs::PeerSet;
 pub use interface::{Action, ConnectionId, CoreStep, Divergence, Input, Node};
 pub use peer_message::{Fetch, PeerMessage, Progress};
 pub use replica::{Footprint, Replica};
-pub use worker::{BlockFailure, Condition, Disk, Done, Job, ReadJob, Snapshot, StoredBlocks, Worker, recover};
+pub use worker::{
+    BlockFailure, ChunkJob, Condition, Disk, Done, Job, ReadJob, Snapshot, StoredBlocks, Worker, recover,
+};

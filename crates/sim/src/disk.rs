@@ -373,7 +373,7 @@ impl Disk for MemoryDisk {
         self.stores.borrow().live.state.clone()
     }
 
-    fn scan_pinned(&self, pin: &State, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
+    fn scan_pinned(pin: &State, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError> {
         pin.scan(from, visit)
     }
 

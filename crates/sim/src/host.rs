@@ -117,7 +117,10 @@ impl Host {
     }
 
     pub(super) fn run(&mut self, job: Job) -> Result<Vec<Input>, StoreError> {
-        self.process().worker.run(job)
+        let mut chunk = None;
+        let mut inputs = self.process().worker.run(job, |job| chunk = Some(job))?;
+        inputs.extend(chunk.map(|job| job.run()).transpose()?.map(Input::Done));
+        Ok(inputs)
     }
 
     pub(super) fn read(&mut self, job: ReadJob) -> Result<Done, StoreError> {

@@ -30,9 +30,9 @@ fn idempotency_key(digest: Digest) -> Vec<u8> {
     quorate_app::state_key(quorate_app::SYSTEM, &[&[IDEMPOTENCY_KEYS], &digest.0[..]].concat())
 }
 
-/// Whether a key of the system's is in one of these two tables.
+/// Whether a key is in one of these two tables.
 pub fn holds(key: &[u8]) -> bool {
-    matches!(key.get(2), Some(&(TABLE | IDEMPOTENCY_KEYS)))
+    matches!(key.strip_prefix(&quorate_app::SYSTEM.to_be_bytes()), Some([TABLE | IDEMPOTENCY_KEYS, ..]))
 }
 
 /// The idempotency key that is forgotten with it, its client, its height, and its results.

@@ -16,9 +16,8 @@ impl BlockContext<'_> {
     }
 
     pub(super) fn number_records(&mut self, request: &Request, results: &[OpResult]) {
-        let appended =
-            |((app, _), result): &((u16, &[u8]), &OpResult)| *app == log::ID && matches!(result, OpResult::Done);
-        let count = request.operations().iter().zip(results).filter(appended).count() as u64;
+        let appended = |(place, _): &(usize, &[u8])| matches!(results[*place], OpResult::Done);
+        let count = request.operations().of(log::ID).filter(appended).count() as u64;
         if count > 0 {
             let stream = EventStream::of(&self.parties.id_of(request.client()), log::ID);
             let last = stream.newest(&mut self.state).pop().and_then(|event| self.records_in(&event));

@@ -153,5 +153,5 @@ pub(super) fn by_id(state: &mut Overlay<'_>, permit: Permit) -> Result<Permit, R
 }
 
 pub fn calls_a_module(request: &Request) -> bool {
-    request.operations().iter().any(|(app, _)| app == quorate_app::modules::ID)
+    request.operations().of(quorate_app::modules::ID).next().is_some()
 }

@@ -146,14 +146,10 @@ impl<'a> Overlay<'a> {
         // costs no allowance, so it must store nothing.
         let is_checked =
             |key: &[u8], value: &Value| if is_system(key) { !executed_requests::holds(key) } else { value.is_none() };
-        let (mut changes, mut systems) = (self.changes(is_checked)?, 0);
-        for place in 0..changes.len() {
-            if is_system(&changes[place].0) {
-                changes.swap(systems, place);
-                systems += 1;
-            }
-        }
-        changes[..systems].sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let mut changes = self.changes(is_checked)?;
+        let mut systems = Vec::from_iter(changes.extract_if(.., |(key, _)| is_system(key)));
+        systems.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        changes.splice(..0, systems);
         Ok(changes)
     }
 

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use quorate_consensus::CertifiedBatch;
 use quorate_types::crypto::merkle::{self, Frontier};
 use quorate_types::crypto::{Certificate, Digest, PublicKey, Signer};
-use quorate_types::limits::{MAX_BATCH_BYTES, MAX_CHUNK_BYTES, MAX_FETCHED_BLOCKS, MAX_PART_BYTES};
+use quorate_types::limits::{MAX_BATCH_BYTES, MAX_FETCHED_BLOCKS, MAX_PART_BYTES};
 use quorate_types::message::{Answer, Checkpoint, Header, Permit, Query, QueryChunk, QueryError, RequestId};
 use quorate_types::proof::{Block, Chain, HistoryProof, Inclusion, Run};
 use quorate_types::{Height, codec};
@@ -25,6 +25,15 @@ pub struct BlockServer<'a, D: Disk> {
 
 /// The blocks on a disk, each with what it takes to prove it.
 pub struct StoredBlocks<'a, D>(pub &'a D);
+
+pub enum Found {
+    Whole(Vec<u8>),
+    /// The asker may have it, and it has yet to be read.
+    Chunk {
+        height: Height,
+        from: Vec<u8>,
+    },
+}
 
 pub enum Failure {
     QueryError(QueryError),
@@ -55,12 +64,12 @@ impl<D: Disk> BlockServer<'_, D> {
         (connection, asker): (ConnectionId, &PublicKey),
         query: Query,
         offered: Option<Certificate<Checkpoint>>,
-    ) -> Result<Vec<u8>, Failure> {
+    ) -> Result<Found, Failure> {
         let (head, access) = (self.executor.tip().header, self.executor.access());
         let blocks = StoredBlocks(self.disk);
         require(access.knows(asker), QueryError::Denied)?;
         require(query.awaits() <= head.height, QueryError::Later)?;
-        Ok(match query {
+        Ok(Found::Whole(match query {
             Query::Header(height) if height < head.height => codec::encode(&self.signer.sign(blocks.header(height)?.0)),
             Query::Head { .. } | Query::Header(_) => codec::encode(&self.signer.sign(head)),
             Query::Path { height, anchor } => codec::encode(&blocks.path(height, anchor)?),
@@ -76,17 +85,13 @@ impl<D: Disk> BlockServer<'_, D> {
                     recent.and_then(|certificate| self.snapshots.offer(Reader::Backup(connection), certificate));
                 codec::encode(&offer.ok_or(Failure::QueryError(QueryError::Later))?)
             }
-            Query::Chunk { height, from } => {
-                let chunk =
-                    self.snapshots.chunk(self.disk, Reader::Backup(connection), (height, from), MAX_CHUNK_BYTES)?;
-                codec::encode(&chunk.ok_or(Failure::QueryError(QueryError::NotFound))?)
-            }
+            Query::Chunk { height, from } => return Ok(Found::Chunk { height, from }),
             Query::Request(id) => {
                 let inclusion = blocks.inclusion(id, head.height)?;
                 require(access.may_see(asker, inclusion.request.client()), QueryError::Denied)?;
                 codec::encode(&inclusion)
             }
-        })
+        }))
     }
 }
 

@@ -38,7 +38,7 @@ pub trait Disk: StateReader {
     fn take_checkpoints(&mut self) -> Result<Vec<Snapshot<Self::Pin>>, StoreError>;
     /// If nothing has been applied since the last checkpoint that ended.
     fn pin(&self) -> Self::Pin;
-    fn scan_pinned(&self, pin: &Self::Pin, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
+    fn scan_pinned(pin: &Self::Pin, from: &[u8], visit: Visitor<'_>) -> Result<(), StoreError>;
 
     /// The blocks that have been pruned, skipped by a snapshot, or found damaged. It holds the rest, up to the tip.
     fn missing(&self) -> &HeightSet;
@@ -82,6 +82,13 @@ pub trait Disk: StateReader {
             }
         }
         Ok(known)
+    }
+
+    /// The state may have skipped the store's log, and so have outlasted the blocks that damage there has cut off.
+    fn mark_lost_through(&mut self, tip: Height) -> Result<(), StoreError> {
+        let is_lost = |&height: &Height| matches!(self.header(height), Ok(None));
+        let first_lost = self.first_block().through(tip).rev().take_while(is_lost).last();
+        first_lost.map_or(Ok(()), |first| self.mark_missing(first..=tip))
     }
 
     fn discard_state(&mut self) -> Result<(), StoreError> {

@@ -1,8 +1,9 @@
-//! Does a replica's slow work, one job at a time: execution, and every use of the state store but reads.
+//! Does a replica's slow work, one job at a time: execution, and every use of the state store but reads and snapshots' chunks.
 //!
 //! Damage that a read meets is reported, and repaired from peers. Any error that leaves here stops the process.
 
 mod block_server;
+mod chunk;
 mod disk;
 mod job;
 mod read;
@@ -10,6 +11,7 @@ mod scrub;
 mod snapshots;
 
 pub use block_server::{Failure as BlockFailure, StoredBlocks};
+pub use chunk::ChunkJob;
 pub use disk::{Disk, recover};
 pub use job::{Condition, Done, Job, StateCondition};
 pub use read::ReadJob;
@@ -21,14 +23,16 @@ use quorate_app::Applications;
 use quorate_consensus::{CertifiedBatch, Record};
 use quorate_types::crypto::lthash::{EntryHash, StateSum};
 use quorate_types::crypto::{Certificate, Digest, SecretKey, Signer};
-use quorate_types::message::{Checkpoint, Header, Offer, QueryError};
+use quorate_types::limits::MAX_CHUNK_BYTES;
+use quorate_types::message::{Checkpoint, Header, Offer, QueryError, QueryRequest};
 use quorate_types::proof::{Chain, Run};
 use quorate_types::{Height, Nonce, ReplicaId, codec};
 
 use crate::execution::{ChainTip, Executor, StoreError, Tip};
 use crate::sync::MAX_REPLAYED_BLOCKS;
 use crate::{Block, Fetch, Input, PeerMessage, RecoveredState, ReplicaConfig};
-use block_server::{BlockServer, Failure, part_of};
+use block_server::{BlockServer, Failure, Found, part_of};
+use chunk::Recipient;
 use scrub::Scrub;
 use snapshots::{Reader, SnapshotRegistry};
 
@@ -75,6 +79,7 @@ impl<D: Disk> Worker<D> {
             }
             other => other.map(|()| None)?,
         };
+        disk.mark_lost_through(executor.tip().header.height)?;
         Ok(Self {
             reported: Condition { missing: disk.missing().clone(), ..Condition::default() },
             disk,
@@ -114,9 +119,12 @@ impl<D: Disk> Worker<D> {
         }
     }
 
-    /// Returns what the replica is to be told, in order.
-    pub fn run(&mut self, job: Job) -> Result<Vec<Input>, StoreError> {
-        let (done, mut inputs) = (self.perform(job)?, Vec::new());
+    /// Returns what the replica is to be told, in order. A chunk goes to `aside`, whose caller reports its end.
+    pub fn run(&mut self, job: Job, aside: impl FnOnce(ChunkJob<D>)) -> Result<Vec<Input>, StoreError> {
+        if self.snapshots.follow_readers() {
+            self.state = self.state.max(StateCondition::Damaged);
+        }
+        let (done, mut inputs) = (self.perform(job, aside)?, Vec::new());
         let checkpoints = self.disk.take_checkpoints()?;
         self.unless_damaged(self.disk.check_sum(), StateCondition::Unusable)?;
         if (self.state, self.disk.missing()) != (self.reported.state, &self.reported.missing) {
@@ -124,7 +132,7 @@ impl<D: Disk> Worker<D> {
             let newly_damaged = std::mem::take(&mut self.newly_damaged);
             inputs.push(Input::Condition(Condition { newly_damaged, ..self.reported.clone() }));
         }
-        inputs.push(Input::Done(done));
+        inputs.extend(done.map(Input::Done));
         if self.state == StateCondition::Unusable {
             self.disk.lend(None);
             return Ok(inputs);
@@ -141,42 +149,51 @@ impl<D: Disk> Worker<D> {
         job.run(Some(&self.executor).filter(|_| self.state != StateCondition::Unusable), &self.disk)
     }
 
-    fn perform(&mut self, job: Job) -> Result<Done, StoreError> {
+    fn perform(&mut self, job: Job, aside: impl FnOnce(ChunkJob<D>)) -> Result<Option<Done>, StoreError> {
         let usable = self.state != StateCondition::Unusable;
-        match job {
-            Job::Execute(_) | Job::Checkpoint if !usable => Ok(Done::Blocked),
-            Job::Execute(decided) => self.execute(&decided),
-            Job::Answer { connection, asker, ask, offered } => {
+        Ok(Some(match job {
+            Job::Execute(_) | Job::Checkpoint if !usable => Done::Blocked,
+            Job::Execute(decided) => self.execute(&decided)?,
+            Job::Answer { connection, asker, ask: QueryRequest { query, tag, skip }, offered } => {
                 let (signer, offered) = (self.signer(), offered.filter(|_| self.state == StateCondition::Sound));
                 let mut block_server =
                     BlockServer { signer, disk: &self.disk, executor: &self.executor, snapshots: &mut self.snapshots };
-                let whole = block_server.answer((connection, &asker), ask.query, offered);
-                let part = self.unless_lacking(whole)?.map(|whole| part_of(&whole, ask.skip));
-                Ok(Done::Answered { connection, asker, tag: ask.tag, part })
+                let found = block_server.answer((connection, &asker), query, offered);
+                let part = match self.unless_lacking(found)? {
+                    Ok(Found::Chunk { height, from }) => {
+                        let source = self.snapshots.renew(Reader::Backup(connection), height);
+                        let recipient = Recipient::Backup { connection, asker, tag, skip };
+                        aside(ChunkJob { recipient, source, from, bytes: MAX_CHUNK_BYTES });
+                        return Ok(None);
+                    }
+                    Ok(Found::Whole(whole)) => Ok(part_of(&whole, skip)),
+                    Err(lack) => Err(lack),
+                };
+                Done::Answered { connection, asker, tag, part }
             }
-            Job::Checkpoint => self.disk.begin_checkpoint(self.executor.tip()).map(|()| Done::CheckpointBegun),
-            Job::PollCheckpoint => Ok(Done::CheckpointBegun),
-            Job::Serve { peer, fetch, offered } => Ok(Done::Served { peer, answer: self.serve(peer, fetch, offered)? }),
+            Job::Checkpoint => self.disk.begin_checkpoint(self.executor.tip()).map(|()| Done::CheckpointBegun)?,
+            Job::PollCheckpoint => Done::CheckpointBegun,
+            Job::Serve { peer, fetch, offered } => return self.serve(peer, fetch, offered, aside),
             Job::ClearStaging => {
                 self.staged = StateSum::default();
-                self.disk.clear_staging().map(|()| Done::Staged)
+                self.disk.clear_staging().map(|()| Done::Staged)?
             }
             Job::Stage(entries) => {
                 entries.iter().for_each(|(key, value)| self.staged.add(EntryHash::of(key, value)));
-                self.disk.stage(&entries).map(|()| Done::Staged)
+                self.disk.stage(&entries).map(|()| Done::Staged)?
             }
-            Job::Install(offer) => self.install(*offer),
+            Job::Install(offer) => self.install(*offer)?,
             Job::Prune { blocks, snapshots } => {
                 let below = self.snapshots.prune(snapshots).map_or(blocks, |needed| needed.min(blocks));
                 if below > self.disk.missing().skip(Height(1)) {
                     self.prune(below)?;
                 }
-                Ok(Done::Pruned)
+                Done::Pruned
             }
-            Job::Backfill { last, run } => self.backfill(last, &run).map(Done::Backfilled),
-            Job::Scrub => self.scrub(),
-            Job::Replay => self.replay(),
-        }
+            Job::Backfill { last, run } => Done::Backfilled(self.backfill(last, &run)?),
+            Job::Scrub => self.scrub()?,
+            Job::Replay => self.replay()?,
+        }))
     }
 
     /// So that the next start has less to run again.
@@ -312,7 +329,7 @@ impl<D: Disk> Worker<D> {
 
     fn scrub(&mut self) -> Result<Done, StoreError> {
         let mut scrub = self.scrub.take().unwrap_or_else(|| Scrub::begin(self.snapshots.newest(), self.head().height));
-        let step = scrub.step_state(&self.disk);
+        let step = scrub.step_state::<D>();
         if self.unless_damaged(step, StateCondition::Damaged)? == Some(false) {
             self.state = StateCondition::Unusable;
         }
@@ -326,9 +343,10 @@ impl<D: Disk> Worker<D> {
         peer: ReplicaId,
         fetch: Fetch,
         offered: Option<Certificate<Checkpoint>>,
-    ) -> Result<Option<PeerMessage>, StoreError> {
+        aside: impl FnOnce(ChunkJob<D>),
+    ) -> Result<Option<Done>, StoreError> {
         let (blocks, head) = (StoredBlocks(&self.disk), self.head().height);
-        Ok(match fetch {
+        let answer = match fetch {
             Fetch::Body { slot, digest } => {
                 let batch = match self.disk.body(slot, digest)? {
                     None if slot <= head => {
@@ -362,10 +380,11 @@ impl<D: Disk> Worker<D> {
                 Some(offer.map_or(PeerMessage::NoSnapshot, |offer| PeerMessage::Offer(Box::new(offer))))
             }
             Fetch::Chunk { height, from, bytes } => {
-                let chunk = self.snapshots.chunk(&self.disk, Reader::Peer(peer), (height, from), bytes as usize);
-                let chunk = self.unless_damaged(chunk, StateCondition::Damaged)?.flatten();
-                Some(chunk.map_or(PeerMessage::NoSnapshot, PeerMessage::Chunk))
+                let source = self.snapshots.renew(Reader::Peer(peer), height);
+                aside(ChunkJob { recipient: Recipient::Peer(peer), source, from, bytes: bytes as usize });
+                return Ok(None);
             }
-        })
+        };
+        Ok(Some(Done::Served { peer, answer }))
     }
 }

@@ -43,10 +43,10 @@ impl<Pin> Scrub<Pin> {
     }
 
     /// False if every entry could be read, and yet they are not the state: then no value can be trusted.
-    pub fn step_state(&mut self, disk: &impl Disk<Pin = Pin>) -> Result<bool, StoreError> {
+    pub fn step_state<D: Disk<Pin = Pin>>(&mut self) -> Result<bool, StoreError> {
         let Some((snapshot, from, mut sum)) = self.state.take() else { return Ok(true) };
         let (mut work, mut next) = (0, None);
-        disk.scan_pinned(&snapshot.pin, &from, &mut |key, value| {
+        D::scan_pinned(&snapshot.pin, &from, &mut |key, value| {
             if work >= STEP_WORK {
                 next = Some(key.to_vec());
                 return false;

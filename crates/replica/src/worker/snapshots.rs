@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use quorate_types::crypto::Certificate;
-use quorate_types::limits::{MAX_BACKUPS, MAX_CHUNK_BYTES};
-use quorate_types::message::{Checkpoint, Chunk, ENTRY_FRAMING, Offer};
+use quorate_types::limits::MAX_BACKUPS;
+use quorate_types::message::{Checkpoint, Offer};
 use quorate_types::{Height, ReplicaId};
 
+use super::chunk::Source;
 use crate::checkpoints::KEPT_CHECKPOINTS;
-use crate::execution::{StoreError, Tip};
+use crate::execution::Tip;
 use crate::{ConnectionId, Disk};
 
 /// In view timeouts: how long a lease lasts unused, and in all.
@@ -33,6 +35,7 @@ struct Lease<Pin> {
     first_block: Height,
     idle: u64,
     age: u64,
+    reached_end: Arc<AtomicBool>,
 }
 
 pub struct SnapshotRegistry<D: Disk> {
@@ -40,11 +43,12 @@ pub struct SnapshotRegistry<D: Disk> {
     /// The snapshot that the replica offers. It stays however many newer ones lack signatures.
     offered: Height,
     leases: BTreeMap<Reader, Lease<D::Pin>>,
+    met_damage: Arc<AtomicBool>,
 }
 
 impl<D: Disk> SnapshotRegistry<D> {
     pub fn new() -> Self {
-        Self { snapshots: BTreeMap::new(), offered: Height::ZERO, leases: BTreeMap::new() }
+        Self { snapshots: BTreeMap::new(), offered: Height::ZERO, leases: BTreeMap::new(), met_damage: Arc::default() }
     }
 
     pub fn add(&mut self, snapshot: Snapshot<D::Pin>) {
@@ -88,32 +92,23 @@ impl<D: Disk> SnapshotRegistry<D> {
             return None;
         }
         let (header, history) = (snapshot.tip.header, snapshot.tip.history.clone());
-        self.leases.insert(reader, Lease { snapshot: Some(snapshot), first_block: header.height + 1, idle: 0, age: 0 });
+        let (first_block, reached_end) = (header.height + 1, Arc::default());
+        self.leases.insert(reader, Lease { snapshot: Some(snapshot), first_block, idle: 0, age: 0, reached_end });
         Some(Offer { certificate, header, history })
     }
 
-    /// At least `wanted` bytes, unless the snapshot ends first. `None` if the reader has no lease on it.
-    pub fn chunk(
-        &mut self,
-        disk: &D,
-        reader: Reader,
-        (height, from): (Height, Vec<u8>),
-        wanted: usize,
-    ) -> Result<Option<Chunk>, StoreError> {
-        let Some(Lease { snapshot: Some(snapshot), idle, .. }) = self.leases.get_mut(&reader) else { return Ok(None) };
-        if snapshot.tip.header.height != height {
-            return Ok(None);
-        }
-        *idle = 0;
-        let (mut entries, mut bytes, wanted) = (Vec::new(), 0, wanted.min(MAX_CHUNK_BYTES));
-        disk.scan_pinned(&snapshot.pin, &from, &mut |key, value| {
-            entries.push((key.to_vec(), value.to_vec()));
-            bytes += key.len() + value.len() + ENTRY_FRAMING;
-            bytes < wanted
-        })?;
-        if bytes < wanted && matches!(reader, Reader::Backup(_)) {
-            self.leases.remove(&reader);
-        }
-        Ok(Some(Chunk { height, from, entries }))
+    /// `None` if the reader has no lease on that snapshot.
+    pub(super) fn renew(&mut self, reader: Reader, height: Height) -> Option<Source<D::Pin>> {
+        let lease = self.leases.get_mut(&reader)?;
+        let snapshot = lease.snapshot.clone().filter(|snapshot| snapshot.tip.header.height == height)?;
+        lease.idle = 0;
+        Some(Source { snapshot, reached_end: lease.reached_end.clone(), met_damage: self.met_damage.clone() })
+    }
+
+    /// Takes in what the reading of chunks has found. True if any has met damage.
+    pub fn follow_readers(&mut self) -> bool {
+        // A peer goes on to the blocks.
+        self.leases.retain(|reader, lease| matches!(reader, Reader::Peer(_)) || !lease.reached_end.load(Relaxed));
+        self.met_damage.load(Relaxed)
     }
 }

@@ -1,11 +1,30 @@
 //! blake3 digests, kept apart by what they are digests of.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Digest(pub [u8; 32]);
+
+/// That of its bytes. Words compare in line, where bytes would call `memcmp` at each step through a tree.
+impl Ord for Digest {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let halves = |Self(bytes): &Self| {
+            let halves = bytes.as_chunks().0;
+            (u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
+        };
+        halves(self).cmp(&halves(other))
+    }
+}
+
+impl PartialOrd for Digest {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 /// The first byte hashed, so that a digest or signature of one thing never passes for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -137,3 +137,13 @@ fn a_short_values_digest_is_the_same_either_way() {
         assert_eq!(super::Digest::of_short(domain, &bytes), of(domain, &bytes));
     }
 }
+
+#[test]
+fn digests_are_in_the_order_of_their_bytes() {
+    let all = Vec::from_iter(
+        (0..32).flat_map(|place| [1, 128].map(|byte| std::array::from_fn(|at| if at == place { byte } else { 7 }))),
+    );
+    for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+        assert_eq!(super::Digest(*a).cmp(&super::Digest(*b)), a.cmp(b));
+    }
+}

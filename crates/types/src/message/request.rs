@@ -75,6 +75,12 @@ pub enum TooLarge {
 pub struct Operations {
     bytes: Vec<u8>,
     count: usize,
+    /// A bit for each application's id, modulo 64. It saves a walk through memory that has long left the cache.
+    applications: u64,
+}
+
+fn bit_of(app: AppId) -> u64 {
+    1 << (app % 64)
 }
 
 impl Operations {
@@ -97,6 +103,7 @@ impl Operations {
         }
         codec::append(&mut self.bytes, &(app, operation));
         self.count += 1;
+        self.applications |= bit_of(app);
         Ok(())
     }
 
@@ -106,6 +113,12 @@ impl Operations {
 
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// One application's, each with its place among all.
+    pub fn of(&self, app: AppId) -> impl Iterator<Item = (usize, &[u8])> {
+        let searched = if self.applications & bit_of(app) == 0 { 0 } else { self.count };
+        self.iter().take(searched).enumerate().filter(move |(_, it)| it.0 == app).map(|(place, it)| (place, it.1))
     }
 
     /// Stops at the first operation that is cut short.
@@ -129,22 +142,29 @@ impl BorshSerialize for Operations {
 
 impl BorshDeserialize for Operations {
     fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
-        let mut operations = Self { bytes: Vec::deserialize_reader(reader)?, count: 0 };
-        let (mut count, mut covered) = (0, 0);
-        for (_, operation) in operations.iter() {
+        let size = u32::deserialize_reader(reader)? as usize;
+        if size > MAX_REQUEST_BYTES {
+            return Err(codec::refuse(TooLarge::Request.to_string()));
+        }
+        // borsh would first fill it with zeros.
+        let mut operations = Self { bytes: Vec::with_capacity(size), ..Self::default() };
+        reader.take(size as u64).read_to_end(&mut operations.bytes)?;
+        let (mut count, mut covered, mut applications) = (0, 0, 0);
+        for (app, operation) in operations.iter() {
             if operation.len() > MAX_OPERATION_BYTES {
                 return Err(codec::refuse(TooLarge::Operation(operation.len()).to_string()));
             }
             count += 1;
             covered += Self::FRAMING + operation.len();
+            applications |= bit_of(app);
         }
-        if covered != operations.size() {
+        if covered != size {
             return Err(codec::refuse("an operation is cut short"));
         }
-        if count > MAX_REQUEST_OPERATIONS || covered > MAX_REQUEST_BYTES {
+        if count > MAX_REQUEST_OPERATIONS {
             return Err(codec::refuse(TooLarge::Request.to_string()));
         }
-        operations.count = count;
+        (operations.count, operations.applications) = (count, applications);
         Ok(operations)
     }
 }

@@ -141,7 +141,7 @@ impl SystemOp {
     }
 
     pub fn all_in(request: &Request) -> impl Iterator<Item = Self> {
-        request.operations().iter().filter(|(app, _)| *app == SYSTEM).filter_map(|(_, bytes)| codec::decode(bytes).ok())
+        request.operations().of(SYSTEM).filter_map(|(_, bytes)| codec::decode(bytes).ok())
     }
 }
 
