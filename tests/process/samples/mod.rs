@@ -1,4 +1,4 @@
-//! Everything that format 1 stores, as it was first written, in `tests/samples/1`. Each must open whole, for good.
+//! Everything that each version stores, as it was first written, in `tests/samples`. Each must open whole, for good.
 //!
 //! The same checks run on what this release writes. With `KEEP_SAMPLES=FOLDER`, that is kept for a new format.
 
@@ -22,9 +22,13 @@ use walkdir::WalkDir;
 
 use crate::lab::{Lab, edit};
 
-const PINNED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/1");
+const PINNED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples");
 /// The samples' own. Tests move them to free ones.
 const BASE_PORT: u16 = 7100;
+
+fn applications() -> Applications {
+    Applications::built_in().with_engine(quorate_wasm::Wasm::default())
+}
 
 fn files_in(folder: &Path) -> impl Iterator<Item = (String, Vec<u8>)> {
     let paths = WalkDir::new(folder).sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
@@ -35,7 +39,7 @@ fn files_in(folder: &Path) -> impl Iterator<Item = (String, Vec<u8>)> {
 
 /// Everything that one replica's stores hold, after it has run any blocks that its state lacks.
 fn contents(members: &Arc<Membership>, disk: &mut impl Disk, records: &[Record]) -> String {
-    let (mut executor, mut bytes) = (Executor::new(members.clone(), Applications::built_in()), Vec::new());
+    let (mut executor, mut bytes) = (Executor::new(members.clone(), applications()), Vec::new());
     recover(&mut executor, disk).unwrap();
     let (tip, first) = (&disk.tip().unwrap().unwrap(), disk.first_block());
     codec::append(&mut bytes, &(tip, records));
@@ -99,7 +103,8 @@ fn documents_are_unchanged(sample: &Path) {
     assert_eq!(evidence::to_json(&epoch_chain, &proofs), text("evidence.json"));
 }
 
-async fn opens_whole(sample: &Path, mode: Mode) {
+/// Returns its running cluster.
+async fn opens_whole(sample: &Path, mode: Mode) -> Lab {
     documents_are_unchanged(sample);
     let lab = unpacked(sample, mode);
     assert_eq!(stores_read_whole(&lab), std::fs::read_to_string(sample.join("contents.txt")).unwrap());
@@ -123,12 +128,41 @@ async fn opens_whole(sample: &Path, mode: Mode) {
     }
     let statement = lab.cli(&["ledger", "statement", "shop", "--json"]).await.json();
     assert_eq!(statement["entries"][0]["balance"], "25", "{statement}");
+    lab
+}
+
+async fn opens_whole_with_what_version_2_adds(sample: &Path, mode: Mode) {
+    let text = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
+    assert_eq!(Card::parse(&text("named.card")).unwrap().to_toml(), text("named.card"));
+    let proposal = SignedProposal::parse(&text("named-proposal.toml")).unwrap();
+    assert!(proposal.proposal.expiry.is_some() && !proposal.proposal.names.is_empty());
+    assert_eq!(proposal.to_toml(), text("named-proposal.toml"));
+
+    let (lab, file) = (opens_whole(sample, mode).await, |name: &str| sample.join(name).to_str().unwrap().to_owned());
+    let (whole, later, stopped) = (file("state.backup"), file("later.backup"), file("stopped.backup"));
+    for files in [&[&later[..], "--extends", &whole][..], &[&stopped]] {
+        let checked = lab.cli(&[&["backup", "verify", "--json"], files].concat()).await.json();
+        assert_eq!(checked["valid"], true, "{checked}");
+    }
+    let (client, stranger) = (lab.client(), key("stranger", 0).public());
+    let total = client.run(Operation::call(write::MODULE.parse().unwrap(), [])).await.unwrap().result;
+    assert_eq!(total, 10u64.to_le_bytes());
+    assert_eq!(client.run(Operation::<i64>::etcd(&quorate_app::etcd::Op::Revision)).await.unwrap().result, 2);
+    assert_eq!(client.run(Operation::party()).await.unwrap().result.keys.len(), 2);
+    assert_eq!(client.run(Operation::names(vec![stranger])).await.unwrap().result[&stranger], write::name());
 }
 
 #[tokio::test]
 async fn what_format_1_stored_opens_whole_and_its_votes_in_flight_are_kept() {
     for mode in [Mode::Pbft, Mode::Paxos] {
-        opens_whole(&Path::new(PINNED).join(mode.to_string()), mode).await;
+        opens_whole(&Path::new(PINNED).join(format!("1/{mode}")), mode).await;
+    }
+}
+
+#[tokio::test]
+async fn what_format_2_stored_opens_whole_and_its_votes_in_flight_are_kept() {
+    for mode in [Mode::Pbft, Mode::Paxos] {
+        opens_whole_with_what_version_2_adds(&Path::new(PINNED).join(format!("2/{mode}")), mode).await;
     }
 }
 
@@ -139,14 +173,15 @@ async fn what_this_release_stores_opens_likewise() {
     for mode in [Mode::Pbft, Mode::Paxos] {
         let sample = folder.join(mode.to_string());
         write::sample(&sample, mode).await;
-        opens_whole(&sample, mode).await;
+        opens_whole_with_what_version_2_adds(&sample, mode).await;
     }
 }
 
 #[test]
 fn no_byte_of_the_samples_has_changed() {
-    let digest = blake3::hash(&codec::encode(&Vec::from_iter(files_in(Path::new(PINNED)))));
-    assert_eq!(digest.to_string(), "a168131d60139421e03193d695f8f426b7205869fd8fc3e4f4a93a7acd3e60d4");
+    let digest = |version| blake3::hash(&codec::encode(&Vec::from_iter(files_in(&Path::new(PINNED).join(version)))));
+    assert_eq!(digest("1").to_string(), "a168131d60139421e03193d695f8f426b7205869fd8fc3e4f4a93a7acd3e60d4");
+    assert_eq!(digest("2").to_string(), "a84bacbe9fcc9c03d121840ea15b859bd4b799ed818883bda916c86c5ca9927b");
 }
 
 fn cluster_text(

@@ -1,4 +1,4 @@
-//! The formats, byte for byte. Version 1 is released, so no line of its files may change. The files `*-2.txt` hold
+//! The formats, byte for byte. They are released, so no line of these files may change. The files `*-2.txt` hold
 //! what version 2 adds.
 
 mod execution;
