@@ -13,7 +13,10 @@ const summary = ({ status, code, ran }) => [status, code, ran];
 /** A client of a server that stands in for a proxy. */
 async function through(t, handle) {
   const server = createServer(handle).listen(0, "127.0.0.1");
-  t.after(() => server.close().closeAllConnections());
+  t.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
   await once(server, "listening");
   return connect({ ...setting.patient, url: `http://127.0.0.1:${server.address().port}` });
 }

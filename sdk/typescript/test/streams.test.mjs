@@ -75,7 +75,10 @@ test("a repeat is dropped, and a gap is an error", async (t) => {
     response.writeHead(200, { "Content-Type": "text/event-stream" });
     for (const number of [1, 1, 2, 4]) response.write(`id: ${number}\ndata: {"number":${number}}\n\n`);
   }).listen(0, "127.0.0.1");
-  t.after(() => server.close().closeAllConnections());
+  t.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
   await once(server, "listening");
   const stream = connect({ url: `http://127.0.0.1:${server.address().port}`, token: "any" }).streamEvents();
   assert.deepEqual([await next(stream), await next(stream)], [{ number: 1 }, { number: 2 }]);
