@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, to_bytes};
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -17,7 +17,7 @@ use futures_util::{FutureExt, StreamExt};
 use prost::Message;
 use quorate_types::limits::MIB;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::server::{Grpc, StreamingService, UnaryService};
 use tonic::{Status, Streaming};
 use tonic_prost::ProstCodec;
@@ -79,8 +79,12 @@ fn authority(request: &Request) -> String {
     request.uri().authority().map(|it| it.as_str()).or_else(host).unwrap_or_default().into()
 }
 
-/// A caller that stalls must not keep its place.
-async fn read_body(request: Request, limit: usize) -> Result<(Parts, Bytes), Status> {
+async fn take_place(places: &Semaphore) -> SemaphorePermit<'_> {
+    places.acquire().await.expect("it is never closed")
+}
+
+/// Only a call that has a place may hold a body. One that stalls must not keep that place.
+async fn read_body(_: &SemaphorePermit<'_>, request: Request, limit: usize) -> Result<(Parts, Bytes), Status> {
     let (parts, body) = request.into_parts();
     match tokio::time::timeout(BODY_TIME, to_bytes(body, limit)).await {
         Ok(body) => Ok((parts, body.map_err(|_| invalid("request is too large"))?)),
@@ -89,8 +93,8 @@ async fn read_body(request: Request, limit: usize) -> Result<(Parts, Bytes), Sta
 }
 
 /// A body may hold several, one after another.
-async fn from_json<Q: Wire>(request: Request) -> Result<Vec<Q>, Status> {
-    let (_, body) = read_body(request, MAX_JSON_BYTES).await?;
+async fn from_json<Q: Wire>(place: &SemaphorePermit<'_>, request: Request) -> Result<Vec<Q>, Status> {
+    let (_, body) = read_body(place, request, MAX_JSON_BYTES).await?;
     let parse = |(count, json): (usize, serde_json::Result<Value>)| match count {
         MAX_JSON_REQUESTS.. => Err(format!("a body holds at most {MAX_JSON_REQUESTS} requests")),
         _ => Q::from_json(json.map_err(|error| error.to_string())?, &[]),
@@ -125,16 +129,16 @@ impl Routes {
     fn unary<Q: Wire, A: Wire>(mut self, method: &str, paths: &[&str], call: Call<Q, A>) -> Self {
         let (front_end, places) = (self.front_end.clone(), self.places.clone());
         let over_grpc = async move |request: Request| {
-            let (_place, service) = (places.acquire().await, Unary(front_end, authority(&request), call));
-            match read_body(request, MAX_MESSAGE_BYTES).await {
+            let (place, service) = (take_place(&places).await, Unary(front_end, authority(&request), call));
+            match read_body(&place, request, MAX_MESSAGE_BYTES).await {
                 Ok((parts, body)) => grpc().unary(service, Request::from_parts(parts, Body::from(body))).await,
                 Err(status) => status.into_http(),
             }
         };
         let (front_end, places) = (self.front_end.clone(), self.places.clone());
         let over_json = async move |request: Request| {
-            let (_place, authority) = (places.acquire().await, authority(&request));
-            let answer = match from_json(request).await {
+            let (place, authority) = (take_place(&places).await, authority(&request));
+            let answer = match from_json(&place, request).await {
                 Ok(requests) => call(front_end, authority, requests.into_iter().next().unwrap_or_default()).await,
                 Err(status) => Err(status),
             };
@@ -148,8 +152,8 @@ impl Routes {
     fn duplex<Q: Wire, A: Wire>(mut self, method: &str, path: &str, exchange: Exchange<Q, A>) -> Self {
         let front_end = self.front_end.clone();
         let over_grpc = async move |request: Request| grpc().streaming(Duplex(front_end, exchange), request).await;
-        let front_end = self.front_end.clone();
-        let over_json = async move |request: Request| match from_json(request).await {
+        let (front_end, places) = (self.front_end.clone(), self.places.clone());
+        let over_json = async move |request: Request| match from_json(&take_place(&places).await, request).await {
             Ok(requests) => {
                 let lines = exchange(front_end, stream::iter(requests).map(Ok).boxed()).map(json_line);
                 ([(header::CONTENT_TYPE, "application/json")], Body::from_stream(lines)).into_response()
@@ -161,12 +165,12 @@ impl Routes {
     }
 }
 
-async fn unimplemented(request: Request) -> Response {
+async fn unimplemented(State(places): State<Arc<Semaphore>>, request: Request) -> Response {
     let status = Status::unimplemented(format!("Quorate does not serve {:.200}", request.uri().path()));
     match request.headers().get(header::CONTENT_TYPE) {
         Some(kind) if kind.as_bytes().starts_with(b"application/grpc") => status.into_http(),
         // An early answer would reset an HTTP/2 stream that is still being sent, and some clients then drop that answer.
-        _ => json_error(&read_body(request, MAX_JSON_BYTES).await.err().unwrap_or(status)),
+        _ => json_error(&read_body(&take_place(&places).await, request, MAX_JSON_BYTES).await.err().unwrap_or(status)),
     }
 }
 
@@ -185,8 +189,9 @@ pub fn all(front_end: Shared) -> Router {
         }
     };
     let version = async || JsonBody(json!({"etcdserver": VERSION, "etcdcluster": "3.5.0"}));
+    let places = Arc::new(Semaphore::new(MAX_CALLS));
     let router = Router::new().route("/health", get(health)).route("/version", get(version)).fallback(unimplemented);
-    Routes { router, front_end, places: Arc::new(Semaphore::new(MAX_CALLS)) }
+    Routes { router: router.with_state(places.clone()), front_end, places }
         .unary(RANGE, &["/v3/kv/range"], call!(|it, request| it.store.range(request)))
         .unary(PUT_KEY, &["/v3/kv/put"], call!(|it, request| it.store.put(request)))
         .unary(DELETE_RANGE, &["/v3/kv/deleterange"], call!(|it, request| it.store.delete_range(request)))

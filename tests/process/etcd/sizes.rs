@@ -1,6 +1,14 @@
 //! What does not fit in one request, one result or one queue.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
+
+use axum::body::Body;
+use futures_util::{FutureExt, stream};
+use quorate_etcd::FrontEnd;
 use quorate_types::membership::Mode;
+use tower_service::Service;
 
 use super::*;
 
@@ -69,4 +77,26 @@ async fn a_watcher_that_stops_reading_misses_nothing_and_holds_up_no_other() {
     }
     let (responses, through) = slow.until_progress().await;
     assert_eq!((revisions_in(&responses), through), (Vec::from_iter(2..122), 121));
+}
+
+#[tokio::test]
+async fn no_path_reads_more_bodies_at_once_than_the_limit_on_calls() {
+    let lab = Lab::surviving(0, Mode::Pbft);
+    for path in [PUT_KEY, "/v3/kv/put", "/v3/watch", "/v3/lease/keepalive", "/v3/auth/enable"] {
+        let (mut routes, read) =
+            (FrontEnd::new(&lab.cluster(), lab.client()).into_routes(), Arc::<AtomicUsize>::default());
+        let stalled = |_| {
+            let read = read.clone();
+            let body = stream::poll_fn(move |_| {
+                read.fetch_add(1, Ordering::Relaxed);
+                Poll::<Option<std::io::Result<Bytes>>>::Pending
+            });
+            let request = http::Request::post(path).body(Body::from_stream(body)).unwrap();
+            let mut call = Box::pin(tokio::task::unconstrained(routes.call(request)));
+            assert!(call.as_mut().now_or_never().is_none());
+            call
+        };
+        let _calls = Vec::from_iter((0..4100).map(stalled));
+        assert_eq!(read.load(Ordering::Relaxed), 4096, "{path}");
+    }
 }
