@@ -20,7 +20,7 @@ use super::flush::{Flush, FlushError, LEAST_TABLE_BYTES, sum_with};
 use super::stored_state::{StoredState, TIP_KEY, scan};
 use super::view::{Layers, StateView};
 use super::write_buffer::WriteBuffer;
-use super::{decode, synced, unreadable};
+use super::{CheckpointPace, decode, synced, unreadable};
 
 const LIVE_KEY: &[u8] = b"live state";
 
@@ -49,6 +49,7 @@ pub struct Entries<'a> {
     /// That of the oldest flush. No other has begun.
     flusher: Option<JoinHandle<()>>,
     checkpoints: Vec<Snapshot<Pin<'a>>>,
+    pace: CheckpointPace,
     /// Fresh memory costs a page fault for every few entries.
     spare: Option<WriteBuffer>,
     filter_scan: Option<(JoinHandle<()>, Arc<AtomicBool>)>,
@@ -58,13 +59,10 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
     std::thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
 }
 
-/// The next checkpoint must wait for the last. So by each block of the interval, beyond its first quarter, the flushes
-/// up to that one are due to be so much further.
-fn due_for_checkpoint(layers: &Layers, height: Height, interval: u64) -> usize {
-    let mut flushes = layers.flushing.iter().skip_while(|flush| !flush.is_checkpoint).peekable();
-    let Some(last) = flushes.peek().map(|flush| flush.chain.header.height) else { return 0 };
-    let (blocks, lead) = ((height - last).min(interval) as usize, interval as usize / 4);
-    flushes.map(|flush| flush.buffer.size()).sum::<usize>() * blocks.saturating_sub(lead) / (interval as usize - lead)
+/// The size of the buffers that must be flushed for the checkpoint that is under way, if there is one.
+fn owed_for_checkpoint(layers: &Layers) -> Option<usize> {
+    let flushes = layers.flushing.iter().skip_while(|flush| !flush.is_checkpoint);
+    flushes.map(|flush| flush.buffer.size()).reduce(|sum, size| sum + size)
 }
 
 impl<'a> Entries<'a> {
@@ -78,8 +76,8 @@ impl<'a> Entries<'a> {
         let stored = Arc::new(StoredState::new(store.clone(), STATES[usize::from(live)]));
         let layers = || Layers::over(stored.clone());
         let view = view.inspect(|view| *view.write() = layers()).unwrap_or_else(|| StateView::of(layers()));
-        let (chain, block_bytes, flusher, checkpoints, spare, filter_scan) = Default::default();
-        Self { store, live, stored, view, chain, block_bytes, flusher, checkpoints, spare, filter_scan }
+        let (chain, block_bytes, flusher, checkpoints, pace, spare, filter_scan) = Default::default();
+        Self { store, live, stored, view, chain, block_bytes, flusher, checkpoints, pace, spare, filter_scan }
     }
 
     pub fn view(&self) -> &StateView {
@@ -136,9 +134,11 @@ impl<'a> Entries<'a> {
             self.queue_flush(false);
         }
         let (height, interval) = (executor.tip().header.height, executor.members().rules().checkpoint_interval);
+        let pace = self.pace;
         self.advance(|layers| {
             let waiting: usize = layers.buffers().rev().skip(1).map(WriteBuffer::size).sum();
-            waiting.saturating_sub(LEAD_BYTES).max(due_for_checkpoint(layers, height, interval))
+            let for_checkpoint = owed_for_checkpoint(layers).map_or(0, |owed| pace.due(owed, height, interval));
+            waiting.saturating_sub(LEAD_BYTES).max(for_checkpoint)
         })
     }
 
@@ -213,9 +213,10 @@ impl<'a> Entries<'a> {
 
     pub fn begin_checkpoint(&mut self, chain: &ChainTip) -> Result<(), StoreError> {
         // The log's window would otherwise fill while they waited.
-        self.advance(|layers| if layers.flushing.iter().any(|flush| flush.is_checkpoint) { usize::MAX } else { 0 })?;
+        self.advance(|layers| owed_for_checkpoint(layers).map_or(0, |_| usize::MAX))?;
         self.chain = Some(chain.clone());
         self.queue_flush(true);
+        self.pace = CheckpointPace::new(chain.header.height, owed_for_checkpoint(&self.view.read()).unwrap_or(0));
         self.advance(|_| 0)
     }
 

@@ -235,3 +235,12 @@ async fn a_lone_replica_that_is_killed_while_its_state_lags_has_kept_the_blocks_
     })
     .await;
 }
+
+#[test]
+fn a_checkpoint_falls_due_evenly_however_many_flushes_it_takes() {
+    let pace = quorate::store::CheckpointPace::new(Height(32), 120);
+    let due = |owed, blocks: u64| pace.due(owed, Height(32 + blocks), 16);
+    assert_eq!([0, 4, 5, 10, 16, 99].map(|blocks| due(120, blocks)), [0, 0, 10, 60, 120, 120]);
+    // A first flush, of 70, has ended.
+    assert_eq!([5, 11, 12, 16].map(|blocks| due(50, blocks)), [0, 0, 10, 50]);
+}
