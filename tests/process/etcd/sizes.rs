@@ -80,7 +80,7 @@ async fn a_watcher_that_stops_reading_misses_nothing_and_holds_up_no_other() {
 }
 
 #[tokio::test]
-async fn no_path_reads_more_bodies_at_once_than_the_limit_on_calls() {
+async fn bodies_that_are_read_whole_count_against_the_limit_on_calls() {
     let lab = Lab::surviving(0, Mode::Pbft);
     for path in [PUT_KEY, "/v3/kv/put", "/v3/watch", "/v3/lease/keepalive", "/v3/auth/enable"] {
         let (mut routes, read) =
